@@ -1,0 +1,115 @@
+"""Exact conditional moments of an AR(p) process that is seen without noise, but with gaps.
+
+The state is the last p values, newest first. After p values in a row it is known, and the plain
+AR formula applies. Only the few values that follow a gap need the Kalman filter, which crosses
+each gap in one jump.
+"""
+
+from typing import TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.linalg import toeplitz
+from jaxtyping import Array, Float, Int
+
+Belief: TypeAlias = tuple[Float[Array, " order"], Float[Array, "order order"]]
+
+
+def levinson(partial: Float[Array, " order"]) -> Belief:
+    """The coefficients, and the state's stationary covariance for unit innovations."""
+    coefficients, correlations, unexplained = jnp.zeros(0), jnp.ones(1), jnp.ones(())
+    for value in partial:
+        following = coefficients @ correlations[:0:-1] + value * unexplained
+        correlations = jnp.append(correlations, following)
+        coefficients = jnp.append(coefficients - value * coefficients[::-1], value)
+        unexplained *= 1 - value**2
+    return coefficients, toeplitz(correlations[:-1]) / unexplained
+
+
+def one_step_ahead(
+    steps: Int[np.ndarray, " observed"],
+    values: Float[Array, " observed"],
+    scale: Float[Array, " time"],
+    partial: Float[Array, " order"],
+) -> tuple[Float[Array, " observed"], Float[Array, " observed"]]:
+    """The mean and standard deviation of each value, given the values before it."""
+    order, n_values = len(partial), len(steps)
+    coefficients, stationary = levinson(partial)
+    padded = jnp.concatenate([jnp.zeros(order), values])
+    lagged = [padded[order - lag : order - lag + n_values] for lag in range(1, order + 1)]
+    mean = sum(phi * past for phi, past in zip(coefficients, lagged, strict=True))
+
+    # The step of the p-th value back tells whether the p before this one came in a row.
+    regular = steps - np.concatenate([np.full(order, -order - 1), steps])[:n_values] == order
+    irregular = np.flatnonzero(~regular)
+    earlier = np.concatenate([[-1], steps])[irregular]
+    jumps, noises = _across_gaps(_companion(coefficients), scale, earlier, steps[irregular])
+    noises = noises.at[0].add(scale[0] ** 2 * jumps[0] @ stationary @ jumps[0].T)
+    known = jnp.stack([past[irregular] for past in lagged], axis=-1)
+    from_known = np.concatenate([[True], regular])[irregular]
+
+    def advance(belief: Belief, inputs: tuple[Array, ...]) -> tuple[Belief, tuple[Array, Array]]:
+        jump, noise, state, restart, value = inputs
+        centre = jump @ jnp.where(restart, state, belief[0])
+        spread = jump @ jnp.where(restart, 0.0, belief[1]) @ jump.T + noise
+        return _observe((centre, spread), value), (centre[0], jnp.sqrt(spread[0, 0]))
+
+    if order == 1:  # Each value is the whole state, so nothing is sequential.
+        centres, sds = jumps[:, 0, 0] * known[:, 0], jnp.sqrt(noises[:, 0, 0])
+    else:
+        inputs = jumps, noises, known, from_known, values[irregular]
+        _, (centres, sds) = jax.lax.scan(advance, (known[0], stationary), inputs)
+    return jnp.asarray(mean).at[irregular].set(centres), scale[steps].at[irregular].set(sds)
+
+
+def simulate(
+    shocks: Float[Array, " time"], scale: Float[Array, " time"], partial: Float[Array, " order"]
+) -> Float[Array, " time"]:
+    """The series whose standardised innovations are the `shocks`."""
+    coefficients, stationary = levinson(partial)
+    transition, order = _companion(coefficients), len(partial)
+    belief = jnp.zeros(order), scale[0] ** 2 * stationary
+    first = []
+    for shock, size in zip(shocks[:order], scale[:order], strict=True):
+        centre = transition @ belief[0]
+        spread = (transition @ belief[1] @ transition.T).at[0, 0].add(size**2)
+        first.append(centre[0] + jnp.sqrt(spread[0, 0]) * shock)
+        belief = _observe((centre, spread), first[-1])
+
+    def advance(state: Array, innovation: Array) -> tuple[Array, Array]:
+        value = (coefficients * state).sum() + innovation
+        return jnp.append(value, state[:-1]), value
+
+    _, rest = jax.lax.scan(advance, belief[0], (scale * shocks)[order:])
+    return jnp.concatenate([jnp.stack(first), rest])
+
+
+def _companion(coefficients: Float[Array, " order"]) -> Float[Array, "order order"]:
+    return jnp.eye(len(coefficients), k=-1).at[0].set(coefficients)
+
+
+def _observe(belief: Belief, value: Array) -> Belief:
+    centre, spread = belief
+    gain = spread[0] / spread[0, 0]
+    return centre + gain * (value - centre[0]), spread - jnp.outer(gain, spread[0])
+
+
+def _across_gaps(
+    transition: Float[Array, "order order"],
+    scale: Float[Array, " time"],
+    starts: Int[np.ndarray, " gap"],
+    ends: Int[np.ndarray, " gap"],
+) -> tuple[Float[Array, "gap order order"], Float[Array, "gap order order"]]:
+    """From each start to its end: the state's transition, and the covariance it gains."""
+    lengths = ends - starts
+    powers, doubled = jnp.eye(len(transition))[None], transition
+    while len(powers) <= lengths.max():
+        powers = jnp.concatenate([powers, (powers[..., None] * doubled).sum(axis=-2)])
+        doubled = (doubled[..., None] * doubled).sum(axis=-2)
+
+    gap = np.repeat(np.arange(len(lengths)), lengths)
+    age = np.arange(len(gap)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    response = powers[age, :, 0] * scale[ends[gap] - age, None]
+    gained = response[:, :, None] * response[:, None, :]
+    return powers[lengths], jax.ops.segment_sum(gained, gap, len(lengths), indices_are_sorted=True)

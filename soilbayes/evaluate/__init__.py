@@ -1,0 +1,1 @@
+"""Judging draws and predictions, as functions of plain arrays."""

@@ -1,0 +1,24 @@
+"""The one place that knows how ArviZ 0.23 and 1.x differ."""
+
+import warnings
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import xarray as xr
+
+
+@cache
+def arviz() -> Any:
+    """The ArviZ module. It is slow to import, and 0.23 announces its successor once a day."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
+        import arviz
+    return arviz
+
+
+def container(groups: Mapping[str, xr.Dataset]) -> Any:
+    """An ``InferenceData`` under ArviZ 0.23, and a ``DataTree`` from 1.0."""
+    if arviz().__version__.startswith("0."):
+        return arviz().InferenceData(**groups)
+    return xr.DataTree.from_dict(groups)

@@ -1,0 +1,90 @@
+"""Convergence diagnostics, after Vehtari et al. (2021)."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float
+
+from soilbayes.evaluate.arviz_adapter import arviz
+
+MAX_RHAT = 1.01
+MIN_ESS = 400
+MAX_DIVERGENT = 0.01
+
+
+class Diagnostics(NamedTuple):
+    """The worst rank-normalised split R-hat and effective sample sizes, and the divergent share."""
+
+    max_rhat: float
+    min_ess_bulk: float
+    min_ess_tail: float
+    divergent: float
+
+    @property
+    def converged(self) -> bool:
+        """Whether all are within their limits."""
+        enough = min(self.min_ess_bulk, self.min_ess_tail) >= MIN_ESS
+        return self.max_rhat <= MAX_RHAT and enough and self.divergent < MAX_DIVERGENT
+
+    @property
+    def shortfall(self) -> float:
+        """About how many times as many draws it would take to converge."""
+        least = max(min(self.min_ess_bulk, self.min_ess_tail), 1)
+        return max(MIN_ESS / least, (self.max_rhat - 1) / (MAX_RHAT - 1))
+
+    def __str__(self) -> str:
+        return (
+            f"R-hat {self.max_rhat:.3f}, bulk ESS {self.min_ess_bulk:.0f}, "
+            f"tail ESS {self.min_ess_tail:.0f}, {self.divergent:.1%} divergent"
+        )
+
+
+def diagnose(
+    draws: Float[np.ndarray, "chain draw parameter"], diverging: Bool[np.ndarray, "chain draw"]
+) -> Diagnostics:
+    """The diagnostics of the worst parameter."""
+    rhat, bulk, tail = np.array([_mixing(one) for one in np.moveaxis(draws, -1, 0)]).T
+    return Diagnostics(*map(float, (rhat.max(), bulk.min(), tail.min(), diverging.mean())))
+
+
+def parameter_table(draws: Mapping[str, Float[np.ndarray, "chain draw"]]) -> pd.DataFrame:
+    """Moments, the equal-tailed 95 % interval and the diagnostics of each parameter."""
+    rows = {
+        name: (
+            values.mean(),
+            values.std(ddof=1),
+            *np.quantile(values, [0.025, 0.5, 0.975]),
+            _scalar(arviz().mcse(values, method="mean")),
+            *_mixing(values),
+        )
+        for name, values in draws.items()
+    }
+    columns = [
+        "mean",
+        "sd",
+        "2.5%",
+        "median",
+        "97.5%",
+        "mcse_mean",
+        "r_hat",
+        "ess_bulk",
+        "ess_tail",
+    ]
+    return pd.DataFrame.from_dict(rows, orient="index", columns=columns)
+
+
+def _mixing(draws: Float[np.ndarray, "chain draw"]) -> tuple[float, float, float]:
+    if (np.ptp(draws, axis=1) == 0).all():  # ArviZ credits chains that never moved with full ESS.
+        return np.inf, 0.0, 0.0
+    az = arviz()
+    return (
+        _scalar(az.rhat(draws)),
+        _scalar(az.ess(draws, method="bulk")),
+        _scalar(az.ess(draws, method="tail", prob=(0.05, 0.95))),
+    )
+
+
+def _scalar(value: object) -> float:
+    return float(np.asarray(value).item())

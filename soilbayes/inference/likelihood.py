@@ -1,0 +1,92 @@
+"""A soil model and an error model, joined on one record."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+from numpyro.distributions import Distribution
+
+from soilbayes.data.site import Site
+from soilbayes.distributions import AutoregressiveSeries
+from soilbayes.inference.errors import ErrorModel
+from soilbayes.models import Model, Run
+
+Values: TypeAlias = Mapping[str, Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """The law of a site's observations, given the values of all parameters.
+
+    Autocorrelated errors need a regular series, so the observations take places on a lattice of
+    their typical interval, with empty places in the gaps. Independent errors need no empty ones.
+    """
+
+    site: Site
+    model: Model
+    errors: ErrorModel
+    substeps: int = 1
+    compiled: bool = True
+
+    @cached_property
+    def lags(self) -> Int[np.ndarray, " observation-1"]:
+        """The whole number of typical intervals from each observation to the next."""
+        spacing = np.diff(self.site.position(self.site.observations["time"]))
+        return np.maximum(np.rint(spacing / self.site.observation_interval), 1).astype(int)
+
+    @cached_property
+    def places(self) -> Int[np.ndarray, " observation"]:
+        """Where each observation lies on the lattice."""
+        lags = self.lags if self.errors.order else np.ones_like(self.lags)
+        return np.concatenate([[0], np.cumsum(lags)])
+
+    def run(self, values: Values) -> Run:
+        """The soil model on the site's grid."""
+        own = {name: values[name] for name in self.model.defaults}
+        return self.model.simulate(self.site, own, substeps=self.substeps, compiled=self.compiled)
+
+    def simulated(self, values: Values) -> Float[Array, " place"]:
+        """The model's efflux at each place, interpolated between the middles of its steps."""
+        efflux = self.run(values).efflux
+        positions = self.site.position(self.site.observations["time"])
+        positions = np.interp(np.arange(self.places[-1] + 1), self.places, positions)
+        positions = positions.clip(0, len(efflux) - 1)
+        before = np.minimum(positions.astype(int), len(efflux) - 2)
+        weight = positions - before
+        return (1 - weight) * efflux[before] + weight * efflux[before + 1]
+
+    def law(self, simulated: Float[Array, " place"], values: Values) -> Distribution:
+        """The distribution of the efflux on the lattice."""
+        return self.errors.distribution(simulated, values, self._occupied)
+
+    def log_density(self, values: Values) -> Float[Array, ""]:
+        """The log likelihood. It is minus infinity where the solve fails."""
+        simulated = self.simulated(values)
+        total = self.law(simulated, values).log_prob(self._observed).sum()
+        return jnp.where(jnp.isfinite(total), total, -jnp.inf)
+
+    def pointwise(self, values: Values) -> Float[Array, " observation"]:
+        """The log density of each observation, given those before it."""
+        law = self.law(self.simulated(values), values)
+        if isinstance(law, AutoregressiveSeries):
+            return law.step_log_prob(self._observed)[self.places]
+        return law.log_prob(self._observed)
+
+    def residuals(self, values: Values) -> Float[Array, " observation"]:
+        """The standardised residuals, which the error model takes to be independent."""
+        law = self.law(self.simulated(values), values)
+        if isinstance(law, AutoregressiveSeries):
+            return law.innovations(self._observed)
+        return (self._observed - law.mean) / jnp.sqrt(law.variance)
+
+    @property
+    def _occupied(self) -> Bool[np.ndarray, " place"]:
+        return np.bincount(self.places).astype(bool)
+
+    @property
+    def _observed(self) -> Float[np.ndarray, " place"]:
+        return np.bincount(self.places, self.site.observations["efflux"].to_numpy())

@@ -1,0 +1,162 @@
+"""The priors in force for one fit, and the unconstrained space that they span."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+from numpyro.distributions import Distribution
+from scipy.special import expit, logit
+
+from soilbayes.data.site import Site
+from soilbayes.exceptions import InputError, unknown
+from soilbayes.inference.errors import ErrorModel
+from soilbayes.models import Model
+from soilbayes.models.parameter import Parameter, Prior, describe_prior
+
+#: Air-filled pore space left at the wettest reading, where the default porosity is too small.
+_AIR_AT_WETTEST = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Priors:
+    """The estimated parameters, each with its prior and its range, and the fixed values.
+
+    Samplers work on unconstrained coordinates: the logit within a range, the logarithm of the
+    distance from a single bound, or else the value itself.
+    """
+
+    free: tuple[Parameter, ...]
+    fixed: dict[str, float]
+
+    @property
+    def names(self) -> list[str]:
+        """The estimated parameters, in the order of the coordinates."""
+        return [parameter.name for parameter in self.free]
+
+    @property
+    def bounds(self) -> Float[np.ndarray, "2 free"]:
+        """The lower and the upper ends of the ranges."""
+        return np.array([parameter.bounds for parameter in self.free]).T
+
+    def constrain(self, point: Float[Array, " free"]) -> tuple[dict[str, Array], Array]:
+        """Every parameter's value at an unconstrained point, and the log prior density there."""
+        values, density = {}, jnp.zeros(())
+        for parameter, coordinate in zip(self.free, point, strict=True):
+            low, high = parameter.bounds
+            if np.isfinite(high - low):
+                value = low + (high - low) * jax.nn.sigmoid(coordinate)
+                density += coordinate - 2 * jax.nn.softplus(coordinate)
+            elif np.isfinite(low) or np.isfinite(high):
+                value = (
+                    low + jnp.exp(coordinate) if np.isfinite(low) else high - jnp.exp(coordinate)
+                )
+                density += coordinate
+            else:
+                value = coordinate
+            values[parameter.name] = value
+            density += parameter.prior.log_prob(value)
+        return {**self.fixed, **values}, density  # type: ignore[dict-item]
+
+    def values(self, points: Float[np.ndarray, "*draw free"]) -> dict[str, np.ndarray]:
+        """The estimated parameters at many unconstrained points."""
+        low, high = self.bounds
+        with np.errstate(invalid="ignore", over="ignore"):
+            options = [
+                low + (high - low) * expit(points),
+                low + np.exp(points),
+                high - np.exp(points),
+            ]
+        values = np.select(np.isfinite([high - low, low, high]), options, points)
+        return dict(zip(self.names, np.moveaxis(values, -1, 0), strict=True))
+
+    def points(self, values: Float[np.ndarray, "*draw free"]) -> Float[np.ndarray, "*draw free"]:
+        """The unconstrained coordinates of values. They are not finite outside the ranges."""
+        low, high = self.bounds
+        with np.errstate(invalid="ignore", divide="ignore"):
+            options = [
+                logit((values - low) / (high - low)),
+                np.log(values - low),
+                np.log(high - values),
+            ]
+        return np.select(np.isfinite([high - low, low, high]), options, values)
+
+    def sample(self, rng: np.random.Generator, size: int) -> Float[np.ndarray, "draw free"]:
+        """Unconstrained points drawn from the priors, truncated to their ranges."""
+        keys = jax.random.split(jax.random.key(rng.integers(2**32)), len(self.free))
+        draws = [p.prior.sample(key, (4 * size,)) for p, key in zip(self.free, keys, strict=True)]
+        columns = []
+        for parameter, column in zip(self.free, self.points(np.stack(draws, -1)).T, strict=True):
+            inside = column[np.isfinite(column)]
+            if len(inside) < size / 10:
+                low, high = parameter.bounds
+                raise InputError(
+                    f"The prior of {parameter.name} lies almost wholly outside {low:g} to {high:g}; "
+                    f"check that it is in {parameter.unit}."
+                )
+            columns.append(rng.permutation(np.resize(inside, size)))
+        return np.stack(columns, axis=-1)
+
+    def describe(self) -> dict[str, dict[str, str]]:
+        """Each estimated parameter's unit, meaning and prior, as text."""
+        return {
+            p.name: {"unit": p.unit, "meaning": p.meaning, "prior": describe_prior(p.prior)}
+            for p in self.free
+        }
+
+
+def resolve_priors(
+    site: Site, model: Model, errors: ErrorModel, chosen: str | Mapping[str, Prior] | None
+) -> tuple[Priors, list[str]]:
+    """Lay the user's choices, or a preset, over the defaults. Also say what was adapted."""
+    if isinstance(chosen, str):
+        if chosen not in model.presets:
+            raise unknown(f"preset of {model.name} called", chosen, model.presets or ["none"])
+        chosen = model.presets[chosen]
+    chosen = dict(chosen or {})
+    parameters = {p.name: p for p in (*model.parameters, *errors.parameters)}
+    for name in chosen.keys() - parameters.keys():
+        raise unknown(f"parameter of {model.name} with {errors.name} called", name, parameters)
+
+    notes = []
+    if porosity := parameters.get("porosity"):
+        wettest = float(site.drivers["moisture"].max())
+        if "porosity" not in chosen and wettest + _AIR_AT_WETTEST > porosity.default:
+            chosen["porosity"] = round(min(wettest + _AIR_AT_WETTEST, 1.0), 3)
+            notes.append(
+                f"The moisture reaches {wettest:.3g}, so the porosity was taken as "
+                f"{chosen['porosity']:g}. If you know this soil's, fix the parameter porosity."
+            )
+        if isinstance(chosen.get("porosity"), Distribution):
+            parameters["porosity"] = replace(porosity, bounds=(wettest, 1.0))
+
+    priors = _split(
+        list(parameters.values()),
+        {**model.priors, **{p.name: p.prior for p in errors.parameters}, **chosen},
+    )
+    model.check(site, priors.fixed)
+    return priors, notes
+
+
+def _split(parameters: Sequence[Parameter], assumed: Mapping[str, Prior]) -> Priors:
+    free, fixed = [], {}
+    for parameter in parameters:
+        prior = assumed[parameter.name]
+        if isinstance(prior, Distribution) and not prior.shape() and not prior.is_discrete:
+            low = max(parameter.bounds[0], float(getattr(prior.support, "lower_bound", -np.inf)))
+            high = min(parameter.bounds[1], float(getattr(prior.support, "upper_bound", np.inf)))
+            free.append(replace(parameter, prior=prior, bounds=(low, high)))
+        elif isinstance(prior, Real | jax.Array) and np.ndim(prior) == 0:
+            fixed[parameter.name] = float(prior)
+            parameter.check(fixed[parameter.name])
+        else:
+            raise InputError(
+                f"The prior of {parameter.name} is {prior!r}; give a number, or a numpyro "
+                "distribution of one continuous value."
+            )
+    if not free:
+        raise InputError("Every parameter is fixed; give at least one a prior, or use simulate.")
+    return Priors(tuple(free), fixed)

@@ -1,0 +1,183 @@
+"""A finished fit."""
+
+import os
+import warnings
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from soilbayes import models
+from soilbayes.data.site import Site
+from soilbayes.evaluate.arviz_adapter import container
+from soilbayes.evaluate.convergence import parameter_table
+from soilbayes.evaluate.scores import score
+from soilbayes.exceptions import ConvergenceWarning, InputError
+from soilbayes.inference import storage
+from soilbayes.inference.errors import error_model
+from soilbayes.inference.likelihood import Likelihood
+from soilbayes.inference.prediction import over_draws, predict
+from soilbayes.inference.settings import Settings
+from soilbayes.inference.verdict import Verdict
+
+#: The probability of the stored bands.
+BAND = 0.95
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """Posterior draws, the data and settings behind them, and the verdict on them.
+
+    Attributes:
+        site: The whole record, the held-out part included.
+        settings: What was asked for, and how it ran.
+        verdict: The checks, and what to do about each.
+        posterior: The draws, by chain and draw.
+        prior: Draws from the priors.
+        sample_stats: What the sampler noted at each draw.
+        prediction: The 95 % bands; `predict` returns a copy.
+        soil_model: The model, unless the fit was loaded from a file.
+    """
+
+    site: Site
+    settings: Settings
+    verdict: Verdict
+    posterior: xr.Dataset
+    prior: xr.Dataset
+    sample_stats: xr.Dataset
+    prediction: pd.DataFrame
+    soil_model: models.Model | None = field(default=None)
+
+    @property
+    def converged(self) -> bool:
+        """Whether every check passed."""
+        return self.verdict.converged
+
+    @property
+    def title(self) -> str:
+        """The model, the errors and the site."""
+        label = " (simulated data)" * self.site.simulated
+        return (
+            f"{self.settings.model} with {self.settings.errors} errors on {self.site.name}{label}"
+        )
+
+    def summary(self) -> pd.DataFrame:
+        """Each estimated parameter's moments, equal-tailed 95 % interval, diagnostics and unit."""
+        self._warn()
+        return self._table.copy()
+
+    def predict(self, level: float = BAND) -> pd.DataFrame:
+        """The prediction at each observation, in µmol CO2 m-2 s-1.
+
+        ``lower`` and ``upper`` bound the total band, of parameters and errors together;
+        ``parameter_lower`` and ``parameter_upper`` that of the parameters alone. Both are
+        equal-tailed with probability `level`, and free-running: no observation corrects them.
+        """
+        self._warn()
+        if level == BAND:
+            return self.prediction.copy()
+        if not 0 < level < 1:
+            raise InputError(f"level is {level!r}; give a probability such as 0.9.")
+        fixed, seed = self.settings.fixed, self.settings.seed
+        return predict(self._likelihood(), self._draws(), fixed, self._split, level, seed)
+
+    def scores(self) -> pd.DataFrame:
+        """NSME, RMSE, bias, and the 95 % band's coverage and sharpness, in each period."""
+        self._warn()
+        return self._scores.copy()
+
+    def to_arviz(self, log_likelihood: bool = False) -> Any:
+        """The fit as ArviZ holds one: ``InferenceData`` in 0.23, ``DataTree`` from 1.0.
+
+        Args:
+            log_likelihood: Add each calibration observation's term at each draw, which
+                ``az.loo`` needs. It takes a solve per draw, and 8 bytes per term.
+        """
+        self._warn()
+        groups = storage.arviz_groups(self)
+        if log_likelihood:
+            likelihood = replace(self._likelihood(), site=self.site.until(self._split))
+            terms = over_draws(
+                lambda v, _: likelihood.pointwise(v), self._draws(), self.settings.fixed, 0
+            )
+            terms = terms.reshape(*self.sample_stats["lp"].shape, -1)
+            groups["log_likelihood"] = xr.Dataset(
+                {"efflux": (("chain", "draw", "time"), terms)},
+                coords={**self.posterior.coords, **groups["observed_data"].coords},
+            )
+        return container(groups)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit as netCDF, which `soilbayes.load` and ``arviz.from_netcdf`` both open."""
+        storage.write(self, path)
+
+    def __repr__(self) -> str:
+        table = self._shown.to_string(float_format="{:.4g}".format)
+        scores = self._scores.to_string(float_format="{:.3f}".format)
+        return f"{self.title}\n{self.verdict!r}\n\n{table}\n\n{scores}"
+
+    def _repr_html_(self) -> str:
+        colour = "#007a5a" if self.converged else "#c23b00"
+        findings = "".join(
+            f"<li>{f.level.title()}: {escape(f.text)}</li>" for f in self.verdict.findings
+        )
+        return (
+            f"<h4>{escape(self.title)}</h4>"
+            f"<p style='color: {colour}'><b>{self.verdict.headline}</b></p><ul>{findings}</ul>"
+            + self._shown.to_html(float_format="{:.4g}".format)
+            + self._scores.to_html(float_format="{:.3f}".format)
+        )
+
+    @cached_property
+    def _table(self) -> pd.DataFrame:
+        table = parameter_table(
+            {str(name): draws.to_numpy() for name, draws in self.posterior.items()}
+        )
+        units = {name: prior["unit"] for name, prior in self.settings.priors.items()}
+        return table.assign(unit=[units.get(name, "-") for name in table.index])
+
+    @property
+    def _shown(self) -> pd.DataFrame:
+        columns = ["mean", "sd", "2.5%", "97.5%", "r_hat", "ess_bulk", "unit"]
+        return self._table[columns].round({"ess_bulk": 0})
+
+    @cached_property
+    def _scores(self) -> pd.DataFrame:
+        periods = self.prediction.groupby("period")
+        return pd.DataFrame.from_dict({name: score(rows) for name, rows in periods}, orient="index")
+
+    @property
+    def _split(self) -> pd.Timestamp:
+        return pd.Timestamp(self.settings.split)
+
+    def _draws(self) -> dict[str, np.ndarray]:
+        return {name: self.posterior[name].to_numpy().ravel() for name in self.settings.priors}
+
+    def _likelihood(self) -> Likelihood:
+        if self.soil_model is None and not self.settings.recipe:
+            raise InputError(
+                f"{self.settings.model} is not in the catalogue, and a saved fit holds no code; "
+                "pass the model to sb.load as model=."
+            )
+        soil = self.soil_model or models.model(**self.settings.recipe)
+        return Likelihood(
+            self.site, soil, error_model(self.settings.errors), self.settings.substeps
+        )
+
+    def _warn(self) -> None:
+        if not self.converged:
+            warnings.warn(self.verdict.headline, ConvergenceWarning, stacklevel=3)
+
+
+def load(path: str | os.PathLike[str], model: models.Model | None = None) -> Fit:
+    """Open a saved fit. Nothing in the file is run.
+
+    Args:
+        path: A file that `Fit.save` wrote.
+        model: The soil model, if it was your own and you want to solve it again.
+    """
+    return Fit(**storage.read(path), soil_model=model)

@@ -1,0 +1,50 @@
+"""The record of how a fit was made."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What was asked of a fit, and how it ran.
+
+    Attributes:
+        model: The soil model's name.
+        recipe: The arguments of `soilbayes.model` that build it; empty for a user's own.
+        errors: The error model's name.
+        sampler: The sampler's name.
+        priors: Each estimated parameter's unit, meaning and prior, as text.
+        fixed: The value of every other parameter.
+        holdout: The share of the period kept for validation.
+        split: The end of the calibration period, in ISO 8601.
+        seed: The random seed.
+        max_draws: The budget of draws per chain.
+        starts: The optimiser starts that ran.
+        substeps: Solver steps to each step of the drivers.
+        path: How the model was solved: ``compiled``, ``portable`` or ``closed form``.
+        device: Where: ``cpu`` or ``gpu``.
+        threads: How many chains ran at once.
+        warm_up: The draws per chain that were discarded.
+        gradients: The sampler's gradient evaluations, warm-up included.
+        seconds: The time that the fit took.
+        versions: The version of soilbayes and of each library that bears on the result.
+    """
+
+    model: str
+    recipe: dict[str, str]
+    errors: str
+    sampler: str
+    priors: dict[str, dict[str, str]]
+    fixed: dict[str, float]
+    holdout: float
+    split: str
+    seed: int
+    max_draws: int
+    starts: int
+    substeps: int
+    path: str
+    device: str
+    threads: int
+    warm_up: int
+    gradients: int
+    seconds: float
+    versions: dict[str, str]

@@ -1,0 +1,144 @@
+"""A fit as grouped netCDF: arrays and JSON, never a pickle. docs/outputs.md gives the format."""
+
+import json
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Protocol
+
+import pandas as pd
+import xarray as xr
+
+from soilbayes.data.site import Site
+from soilbayes.evaluate.convergence import Diagnostics
+from soilbayes.exceptions import InputError
+from soilbayes.files import atomically
+from soilbayes.inference.settings import Settings
+from soilbayes.inference.verdict import Finding, Verdict
+
+FORMAT = 1
+_DRAWS = ("posterior", "prior", "sample_stats")
+
+
+class Stored(Protocol):
+    """The parts of a fit that a file holds."""
+
+    @property
+    def site(self) -> Site: ...  # noqa: D102
+    @property
+    def settings(self) -> Settings: ...  # noqa: D102
+    @property
+    def verdict(self) -> Verdict: ...  # noqa: D102
+    @property
+    def prediction(self) -> pd.DataFrame: ...  # noqa: D102
+
+
+def arviz_groups(fit: Stored) -> dict[str, xr.Dataset]:
+    """The groups that ArviZ has names for."""
+    groups = {name: getattr(fit, name).copy(deep=True) for name in _DRAWS}
+    groups["posterior"].attrs.update(
+        converged=int(fit.verdict.converged), verdict=fit.verdict.headline
+    )
+    calibration = fit.prediction[fit.prediction["period"] == "calibration"]
+    groups["observed_data"] = xr.Dataset(
+        {"efflux": ("time", calibration["observed"].to_numpy())},
+        coords={"time": calibration["time"].to_numpy("datetime64[us]")},
+    )
+    return groups
+
+
+def write(fit: Stored, path: str | os.PathLike[str]) -> None:
+    """Write a fit, atomically."""
+    site = fit.site
+    tables = {
+        "record": site.record,
+        "drivers": site.drivers.reset_index(),
+        "prediction": fit.prediction,
+    }
+    verdict = {
+        **asdict(fit.verdict),
+        "diagnostics": fit.verdict.diagnostics._asdict(),
+        "findings": [finding._asdict() for finding in fit.verdict.findings],
+    }
+    about = {"name": site.name, "notes": site.notes, "simulated": site.simulated}
+    root = xr.Dataset(
+        attrs={
+            "soilbayes_format": FORMAT,
+            "converged": int(fit.verdict.converged),
+            "settings": json.dumps(asdict(fit.settings)),
+            "verdict": json.dumps(verdict),
+            "site": json.dumps(about),
+        }
+    )
+    groups = {
+        "/": root,
+        **arviz_groups(fit),
+        **{name: _pack(rows) for name, rows in tables.items()},
+    }
+    with atomically(path) as partial:
+        xr.DataTree.from_dict(groups).to_netcdf(partial, engine="h5netcdf")
+
+
+def read(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The parts of a stored fit, by the names of `Fit`'s fields."""
+    path = Path(path).expanduser()
+    path = path / "fit.nc" if path.is_dir() else path
+    if not path.exists():
+        raise InputError(f"There is no file {path}; give the path of a saved fit.")
+    try:
+        with xr.open_datatree(path, engine="h5netcdf") as opened:
+            tree = opened.load()
+        if (number := tree.attrs["soilbayes_format"]) > FORMAT:
+            raise InputError(
+                f"{path} has format {number}, from a newer soilbayes; upgrade to open it."
+            )
+        verdict = json.loads(tree.attrs["verdict"])
+        verdict["diagnostics"] = Diagnostics(**verdict["diagnostics"])
+        verdict["findings"] = tuple(Finding(**finding) for finding in verdict["findings"])
+        about = json.loads(tree.attrs["site"])
+        site = Site(
+            record=_unpack(tree["record"]),
+            drivers=_unpack(tree["drivers"]).set_index("time"),
+            **{**about, "notes": tuple(about["notes"])},
+        )
+        return {
+            "site": site,
+            "settings": Settings(**json.loads(tree.attrs["settings"])),
+            "verdict": Verdict(**verdict),
+            "prediction": _unpack(tree["prediction"]),
+            **{name: tree[name].to_dataset().drop_attrs() for name in _DRAWS},
+        }
+    except InputError:
+        raise
+    except (OSError, KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{path} is damaged or is not a fit; give a file that Fit.save wrote."
+        ) from error
+
+
+def _pack(table: pd.DataFrame) -> xr.Dataset:
+    """netCDF has no time zones and bars some characters from names, so both become attributes."""
+    times = pd.DatetimeIndex(table["time"])
+    attributes = {"columns": json.dumps(list(table.columns))}
+    if times.tz is not None:
+        attributes["time_zone"] = str(times.tz)
+        table = table.assign(time=times.tz_convert(None))
+    return xr.Dataset(
+        {_variable(i, name): ("row", table[name].to_numpy()) for i, name in enumerate(table)},
+        attrs=attributes,
+    )
+
+
+def _unpack(group: Any) -> pd.DataFrame:
+    names = json.loads(group.attrs["columns"])
+    table = pd.DataFrame(
+        {name: group[_variable(i, name)].to_numpy() for i, name in enumerate(names)}
+    )
+    table["time"] = table["time"].dt.as_unit("us")
+    if zone := group.attrs.get("time_zone"):
+        table["time"] = table["time"].dt.tz_localize("UTC").dt.tz_convert(zone)
+    return table
+
+
+def _variable(position: int, name: str) -> str:
+    return name if name.isidentifier() and name != "row" else f"column {position}"

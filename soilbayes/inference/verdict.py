@@ -1,0 +1,181 @@
+"""Whether a fit can be trusted, and what to do where it cannot."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from soilbayes.evaluate.convergence import MAX_DIVERGENT, MAX_RHAT, MIN_ESS, Diagnostics
+from soilbayes.inference.errors import ErrorModel
+from soilbayes.models import Parameter
+from soilbayes.samplers.modes import CONFIRMATIONS
+from soilbayes.samplers.rivals import Rival
+
+#: The solver's error may move an estimate by at most this many posterior standard deviations.
+MAX_STEP_ERROR = 0.5
+#: An unsampled mode with more of the posterior's mass than this fails the fit.
+MAX_RIVAL_SHARE = 0.05
+_NOTABLE_CORRELATION = 0.2
+
+
+class Finding(NamedTuple):
+    """Something that the user should know. A failure means that the fit has not converged."""
+
+    level: Literal["failure", "caution", "note"]
+    topic: str
+    text: str
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict:
+    """The checks of one fit.
+
+    Attributes:
+        diagnostics: R-hat, effective sample sizes and the divergent share.
+        divergences: How many of the kept draws diverged.
+        failed_solves: Points rejected because the model could not be solved, in all stages.
+        residual_autocorrelation: At lag 1, in residuals that the error model takes as independent.
+        step_error: A bound on the solver's effect on any estimate, in posterior sd.
+        findings: What they mean, and what to do.
+    """
+
+    diagnostics: Diagnostics
+    divergences: int
+    failed_solves: int
+    residual_autocorrelation: float
+    step_error: float
+    findings: tuple[Finding, ...]
+
+    @property
+    def converged(self) -> bool:
+        """Whether no check failed."""
+        return all(finding.level != "failure" for finding in self.findings)
+
+    @property
+    def headline(self) -> str:
+        """The verdict in a line."""
+        if self.converged:
+            return f"Converged: {self.diagnostics}."
+        return f"NOT CONVERGED, so do not use these numbers: {self.diagnostics}."
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            [self.headline, *(f"- {f.level.title()}: {f.text}" for f in self.findings)]
+        )
+
+
+def check_mixing(state: Diagnostics, max_draws: int) -> Iterator[Finding]:
+    """R-hat, effective sample size and divergences."""
+    more = f"raise max_draws above {max_draws}"
+    if not state.max_rhat <= MAX_RHAT:
+        yield Finding(
+            "failure",
+            "rhat",
+            f"The chains disagree (R-hat {state.max_rhat:.3f}, limit {MAX_RHAT}). If it is close, "
+            f"{more}; otherwise fix the parameters with the highest R-hat or narrow their priors.",
+        )
+    if not (least := min(state.min_ess_bulk, state.min_ess_tail)) >= MIN_ESS:
+        text = f"There are only {least:.0f} effective draws, of {MIN_ESS} needed; {more}."
+        yield Finding("failure", "ess", text)
+    if state.divergent >= MAX_DIVERGENT:
+        yield Finding(
+            "failure",
+            "divergences",
+            f"{state.divergent:.1%} of the draws diverged (limit {MAX_DIVERGENT:.0%}), so part of "
+            "the posterior may be missed. Narrow the widest priors, or fix those parameters.",
+        )
+
+
+def check_modes(rivals: Sequence[Rival], hits: int, starts: int) -> Iterator[Finding]:
+    """Whether the sampled mode is the only one that matters."""
+    if hits < CONFIRMATIONS:
+        yield Finding(
+            "caution",
+            "search",
+            f"Only {hits} of {starts} optimiser starts reached the best mode, so a better one may "
+            "exist. Raise starts, or repeat with another seed.",
+        )
+    if not rivals:
+        return
+    rival = max(rivals, key=lambda rival: (rival.share, -rival.drop))
+    where = f"{rival.drop:.1f} log units below the best"
+    if rival.share > MAX_RIVAL_SHARE:
+        yield Finding(
+            "failure",
+            "rival modes",
+            f"A rival mode, {where}, holds about {rival.share:.0%} of the posterior, and no chain "
+            f"went there. It differs most in {rival.differs_in}; choose between them by a prior.",
+        )
+    else:
+        yield Finding(
+            "note",
+            "rival modes",
+            f"{hits} of {starts} optimiser starts reached the best mode. The strongest rival is "
+            f"{where} and differs most in {rival.differs_in}; it has too little mass to matter.",
+        )
+
+
+def check_priors(
+    parameters: Sequence[Parameter],
+    posterior: Mapping[str, Float[np.ndarray, "chain draw"]],
+    prior: Mapping[str, Float[np.ndarray, " draw"]],
+) -> Iterator[Finding]:
+    """Parameters that the data push against a bound, or far into a prior's tail."""
+    piled, far = [], []
+    for parameter in parameters:
+        draws, before = posterior[parameter.name], prior[parameter.name]
+        # A density that peaks at a bound has its mean within 1.33 sd of it; a flat one, 1.73.
+        near = [end for end in parameter.bounds if abs(draws.mean() - end) < 1.5 * draws.std()]
+        if near and np.isfinite(parameter.bounds).all() and draws.std() < 0.7 * before.std():
+            piled.append(f"{parameter.name} at {near[0]:g}")
+        elif not 0.002 < (before < np.median(draws)).mean() < 0.998:
+            far.append(parameter.name)
+    if piled:
+        yield Finding(
+            "caution",
+            "bounds",
+            f"Piled at a bound: {', '.join(piled)}. The data ask for more than the range allows, "
+            "so read these as limits; widen the prior if values beyond make sense.",
+        )
+    if far:
+        yield Finding(
+            "caution",
+            "prior tails",
+            f"Far in the tail of the prior: {', '.join(far)}. They may be making up for a process "
+            "that the model lacks; compare other models before you interpret them.",
+        )
+
+
+def check_residuals(correlation: float, errors: ErrorModel) -> Iterator[Finding]:
+    """The autocorrelation that the error model ignores."""
+    text = f"The residuals have a lag-1 autocorrelation of {correlation:.2f}"
+    if correlation > _NOTABLE_CORRELATION:
+        remedy = "a higher order" if errors.order else f"{errors.name}-AC+"
+        yield Finding(
+            "caution",
+            "autocorrelation",
+            f"{text}, which {errors.name} ignores. Parameter intervals are too narrow, by a factor "
+            f"of {np.sqrt((1 + correlation) / (1 - correlation)):.1f} or more; compare {remedy}.",
+        )
+    else:
+        yield Finding("note", "autocorrelation", f"{text}.")
+
+
+def check_solver(step_error: float, substeps: int, failed_solves: int) -> Iterator[Finding]:
+    """The step size, and points that could not be solved."""
+    if not step_error <= 2 * MAX_STEP_ERROR:  # Slack, since the step was chosen at the mode alone.
+        yield Finding(
+            "failure",
+            "step size",
+            f"With {substeps} substeps the solver's error could move estimates by {step_error:.1f} "
+            f"posterior sd. Set substeps to {4 * substeps}.",
+        )
+    if failed_solves:
+        yield Finding(
+            "note",
+            "failed solves",
+            f"The model could not be solved at {failed_solves:,} points, which were rejected. "
+            "If there are many, narrow the priors that allow extreme rates.",
+        )

@@ -1,0 +1,182 @@
+"""What every soil model offers."""
+
+import abc
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from html import escape
+from types import SimpleNamespace
+from typing import Any
+
+import diffrax
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jaxtyping import Array, ArrayLike, Float
+from numpyro.distributions import Distribution
+
+from soilbayes.data.grid import DRIVERS, HOUR
+from soilbayes.data.site import Site
+from soilbayes.exceptions import InputError, unknown
+from soilbayes.models.parameter import Parameter, Prior, describe_prior
+
+
+@partial(jax.tree_util.register_dataclass, data_fields=["efflux", "pools"], meta_fields=["path"])
+@dataclass(frozen=True)
+class Run:
+    """A simulation on a site's grid.
+
+    Attributes:
+        efflux: The mean over each step, in µmol CO2 m-2 s-1.
+        pools: Each pool at the end of each step, in mg C cm-3.
+        path: How it was solved: ``compiled``, ``portable``, ``diffrax`` or ``closed form``.
+    """
+
+    efflux: Float[Array, " step"]
+    pools: dict[str, Float[Array, " step"]]
+    path: str
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    """How to solve a model; the arguments of `Model.simulate` explain the fields."""
+
+    substeps: int = 1
+    compiled: bool = True
+    solver: diffrax.AbstractSolver | None = None
+    options: Mapping[str, Any] | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Model(abc.ABC):
+    """A soil model: efflux as a function of drivers and parameters.
+
+    Attributes:
+        name: Its name.
+        description: What it is, in a line.
+        parameters: Its parameters.
+        presets: Named sets of priors and fixed values, which `soilbayes.fit` takes as ``priors``.
+        recipe: The arguments of `soilbayes.model` that build it, if it is in the catalogue.
+    """
+
+    name: str
+    description: str = ""
+    parameters: tuple[Parameter, ...]
+    presets: Mapping[str, Mapping[str, Prior]] = field(default_factory=dict)
+    recipe: Mapping[str, Any] | None = None
+
+    @property
+    def defaults(self) -> dict[str, float]:
+        """The default value of every parameter."""
+        return {parameter.name: parameter.default for parameter in self.parameters}
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        """What a fit assumes by default: a prior, or a fixed value, for every parameter."""
+        return {p.name: p.prior if p.estimated else p.default for p in self.parameters}
+
+    def simulate(
+        self,
+        site: Site,
+        parameters: Mapping[str, ArrayLike] | None = None,
+        *,
+        initial: Mapping[str, ArrayLike] | None = None,
+        substeps: int = 1,
+        compiled: bool = True,
+        solver: diffrax.AbstractSolver | None = None,
+        **options: Any,
+    ) -> Run:
+        """Run the model over a site's drivers. Works under ``jax.jit``, ``grad`` and ``vmap``.
+
+        Args:
+            site: Supplies the drivers, each of which holds for one step of its grid.
+            parameters: Values by name; the others keep their defaults.
+            initial: Starting pools by name, in mg C cm-3, in place of the model's own.
+            substeps: Solver steps to each step of the grid. The error falls as its square.
+            compiled: False takes the portable JAX path, which forward-mode derivatives need.
+            solver: Any diffrax solver, in place of MPRK22.
+            options: For ``diffrax.diffeqsolve``, such as ``stepsize_controller`` or ``adjoint``.
+        """
+        if not jax.config.read("jax_enable_x64"):
+            raise InputError(
+                "Slow pools lose their turnover to rounding in float32; "
+                "call jax.config.update('jax_enable_x64', True)."
+            )
+        if not isinstance(substeps, int) or substeps < 1:
+            raise InputError(f"substeps is {substeps!r}; give a whole number from 1 up.")
+        values = {**self.defaults, **(parameters or {})}
+        for name in values.keys() - self.defaults.keys():
+            raise unknown(f"parameter of {self.name} called", name, self.defaults)
+        self.check(site, values)
+        return self._solve(
+            forcing(site),
+            float(site.step / HOUR),
+            {name: jnp.asarray(value, float) for name, value in values.items()},
+            {name: jnp.asarray(value, float) for name, value in (initial or {}).items()},
+            Method(substeps, compiled, solver, options),
+        )
+
+    def check(self, site: Site, values: Mapping[str, Any]) -> None:
+        """Refuse values that cannot be right. Traced values and priors pass unchecked."""
+        known = {
+            name: float(value)  # type: ignore[arg-type]
+            for name, value in values.items()
+            if not isinstance(value, jax.core.Tracer | Distribution) and np.ndim(value) == 0
+        }
+        for parameter in self.parameters:
+            parameter.check(known.get(parameter.name, parameter.default))
+        wettest = site.drivers["moisture"].max()
+        if wettest > known.get("porosity", np.inf):
+            raise InputError(
+                f"The moisture reaches {wettest:.3g}, above the porosity of {known['porosity']:g}; "
+                "set the parameter porosity to this soil's."
+            )
+
+    @abc.abstractmethod
+    def _solve(
+        self,
+        drivers: Mapping[str, Float[np.ndarray, " step"]],
+        step: float,
+        values: Mapping[str, Array],
+        initial: Mapping[str, Array],
+        method: Method,
+    ) -> Run: ...
+
+    def _structure(self) -> list[str]:
+        """Lines that say how the model is built."""
+        return []
+
+    def table(self) -> pd.DataFrame:
+        """Each parameter's default, unit, prior, meaning and source."""
+        rows = {
+            p.name: (f"{p.default:.4g}", p.unit, describe_prior(prior), p.meaning, p.source)
+            for p, prior in zip(self.parameters, self.priors.values(), strict=True)
+        }
+        columns = ["default", "unit", "prior", "meaning", "source"]
+        return pd.DataFrame.from_dict(rows, orient="index", columns=columns)
+
+    def _heading(self) -> str:
+        return "\n".join([f"{self.name}: {self.description}", *self._structure()])
+
+    def __repr__(self) -> str:
+        return f"{self._heading()}\nParameters:\n{self.table().drop(columns='source').to_string()}"
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(self._heading())}</pre>{self.table().to_html()}"
+
+
+def forcing(site: Site) -> dict[str, Float[np.ndarray, " step"]]:
+    """What rate laws may read at each step: the drivers, the last step's moisture, the length."""
+    drivers = {name: site.drivers[name].to_numpy(float) for name in DRIVERS}
+    moisture = drivers["moisture"]
+    return {
+        **drivers,
+        "previous_moisture": np.concatenate([moisture[:1], moisture[:-1]]),
+        "step": np.full(len(moisture), site.step / HOUR),
+    }
+
+
+def by_attribute(values: Mapping[str, Any]) -> SimpleNamespace:
+    """Let a rate law write ``p.cue`` for ``p["cue"]``."""
+    return SimpleNamespace(**values)

@@ -1,0 +1,65 @@
+"""A model's parameters: value, unit, source and prior."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpyro import distributions as dist
+
+from soilbayes.exceptions import InputError
+
+#: What a fit assumes of a parameter: a distribution, or a fixed value.
+Prior: TypeAlias = dist.Distribution | float
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    """One number of a model.
+
+    Attributes:
+        name: What rate laws, priors and results call it.
+        default: Its value unless it is estimated or set.
+        unit: Its unit.
+        meaning: What it is, in a few words.
+        source: Where the default comes from.
+        prior: Its prior, whenever it is estimated.
+        estimated: Whether a fit estimates it by default.
+        bounds: The values that make physical sense. They truncate any prior.
+    """
+
+    name: str
+    default: float
+    unit: str
+    meaning: str
+    source: str
+    prior: dist.Distribution
+    estimated: bool = True
+    bounds: tuple[float, float] = (0.0, np.inf)
+
+    def check(self, value: float) -> None:
+        """Refuse a value outside the bounds."""
+        low, high = self.bounds
+        if not (np.isfinite(value) and low <= value <= high):
+            raise InputError(f"{self.name} cannot be {value:g}; give it from {low:g} to {high:g}.")
+
+
+def within_factor(median: float, factor: float) -> dist.LogNormal:
+    """A log-normal prior with 95 % of its mass within `factor` of the `median`."""
+    return dist.LogNormal(float(np.log(median)), float(np.log(factor) / 1.96))
+
+
+def describe_prior(prior: Prior) -> str:
+    """A prior, or a fixed value, in a line."""
+    if not isinstance(prior, dist.Distribution):
+        return f"fixed at {prior:.4g}"
+    if isinstance(prior, dist.LogNormal):
+        return f"LogNormal(median {np.exp(prior.loc):.3g}, log sd {float(prior.scale):.2g})"
+    if isinstance(prior, dist.Beta):
+        return f"Beta({float(prior.concentration1):g}, {float(prior.concentration0):g})"
+    values = {name: getattr(prior, name, None) for name in prior.arg_constraints}
+    parts = [f"{name} {float(value):.3g}" for name, value in values.items() if value is not None]
+    if isinstance(base := getattr(prior, "base_dist", None), dist.Distribution) and (
+        "Truncated" in type(prior).__name__ or not parts
+    ):
+        parts.insert(0, describe_prior(base))
+    return f"{type(prior).__name__}({', '.join(parts)})"

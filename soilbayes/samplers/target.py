@@ -1,0 +1,66 @@
+"""What a sampler knows of the distribution that it samples."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from threading import Event
+from typing import Any, TypeAlias, TypeVar
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+
+Point: TypeAlias = Float[np.ndarray, " dim"]
+Points: TypeAlias = Float[np.ndarray, "draw dim"]
+
+_Job = TypeVar("_Job")
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """A density on unconstrained coordinates.
+
+    Attributes:
+        potential: Minus the log density, as a JAX function. It is infinite where impossible.
+        bounds: The range of the parameter behind each coordinate, which hints at its shape.
+        solves: Whether the model behind the density can be solved at a point.
+    """
+
+    potential: Callable[[Float[Array, " dim"]], Float[Array, ""]]
+    bounds: Float[np.ndarray, "2 dim"]
+    solves: Callable[[Point], bool] = lambda point: True
+
+    @cached_property
+    def compiled(self) -> Any:
+        """The potential and its gradient, compiled."""
+        return jax.jit(jax.value_and_grad(self.potential)).lower(self.bounds[0]).compile()
+
+    def value_and_gradient(self, point: Point) -> tuple[float, Point]:
+        """The potential and its gradient; infinity and zeros where either is not finite."""
+        value, gradient = map(np.asarray, self.compiled(point))
+        if np.isfinite(value) and np.isfinite(gradient).all():
+            return float(value), gradient
+        return np.inf, np.zeros_like(point)
+
+
+def available_cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_parallel(
+    work: Callable[[_Job, Event], _Result], jobs: Iterable[_Job], threads: int
+) -> list[_Result]:
+    """Run compiled work on threads, which needs no devices set up before JAX starts.
+
+    Each job is handed an event that tells it to stop early, as after Ctrl-C.
+    """
+    stop = Event()
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            return list(pool.map(lambda job: work(job, stop), jobs))
+        finally:
+            stop.set()

@@ -1,0 +1,177 @@
+"""A change of variables that straightens a posterior's curved ridges.
+
+A long record pins sums and products of parameters to a fraction of a percent, while each of
+them roams over a factor of ten. No mass matrix follows such a ridge. This triangular map does
+(Parno and Marzouk 2018): coordinates are ordered from loose to tight, and each is a regression
+on those before it plus a residual, which is all that the sampler sees. The Jacobian is known,
+so a poor map costs time and never correctness.
+"""
+
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+from scipy.linalg import qr
+from scipy.optimize import minimize
+
+from soilbayes.samplers.target import Point, Points
+
+
+class Basis(NamedTuple):
+    """The functions of each coordinate that the regressions use, all standardised.
+
+    They are the coordinate, the logarithm of the parameter behind it, and that parameter: so
+    products of parameters are linear in them, and sums too.
+    """
+
+    centre: Point
+    spread: Point
+    bounded: Bool[np.ndarray, " dim"]
+    offset: Point
+    mean: Float[np.ndarray, "dim 3"]
+    sd: Float[np.ndarray, "dim 3"]
+
+    def __call__(self, standard: Any, xp: ModuleType = np) -> Any:
+        """The three features of each standardised coordinate, on a new last axis."""
+        moved = self.spread * standard
+        in_range = self.offset + 1 / (1 + xp.exp(-xp.where(self.bounded, self.centre + moved, 0)))
+        value = xp.where(self.bounded, in_range, xp.exp(moved / xp.maximum(self.spread / 2, 1)))
+        return (xp.stack([standard, xp.log(value), value], axis=-1) - self.mean) / self.sd
+
+
+class Transport(NamedTuple):
+    """Maps nearly standard normal coordinates to the target's own."""
+
+    order: Int[np.ndarray, " dim"]
+    basis: Basis
+    linear: Float[np.ndarray, "dim dim 3"]
+    quadratic: Float[np.ndarray, "dim dim dim"]
+    shift: Point
+    scale: Point
+    skew: Point
+
+    def forward(self, normal: Float[Array, " dim"]) -> tuple[Float[Array, " dim"], Array]:
+        """The target's coordinates, and the log Jacobian up to a constant."""
+        bent = _bend(normal, self.skew, jnp)
+
+        def fill(standard: Array, row: tuple[Array, ...]) -> tuple[Array, None]:
+            index, linear, quadratic, residual = row
+            return standard.at[index].set(
+                residual + _trend(self.basis(standard, jnp), linear, quadratic)
+            ), None
+
+        rows = jnp.arange(len(normal)), self.linear, self.quadratic, self.shift + self.scale * bent
+        standard, _ = jax.lax.scan(fill, jnp.zeros_like(normal), rows)
+        point = (
+            jnp.zeros_like(normal)
+            .at[self.order]
+            .set(self.basis.centre + self.basis.spread * standard)
+        )
+        return point, 0.5 * (jnp.log1p(bent**2) - jnp.log1p(normal**2)).sum()
+
+    def inverse(self, point: Point) -> Point:
+        """The normal coordinates of a point."""
+        standard = (point[self.order] - self.basis.centre) / self.basis.spread
+        residual = standard - _trend(self.basis(standard), self.linear, self.quadratic)
+        return _bend((residual - self.shift) / self.scale, -self.skew)
+
+
+def learn_transport(
+    points: Points, gradients: Points, bounds: Float[np.ndarray, "2 dim"], curved: bool = True
+) -> Transport:
+    """Fit the map to draws and to the potential's gradients at them.
+
+    Given the earlier coordinates, the gradient along the last has mean zero, and says how far a
+    draw lies off the ridge. As one more regressor it takes most of the noise out of the fit.
+    Shearing that coordinate away makes the one before it the last, and so on.
+    """
+    n_draws, dim = points.shape
+    order = qr(points - points.mean(axis=0), mode="r", pivoting=True)[1].astype(int)
+    basis = _basis(points[:, order], bounds[:, order])
+    standard = (points[:, order] - basis.centre) / basis.spread
+    gradients = gradients[:, order] * basis.spread
+    features = basis(standard)
+    slopes = (basis(standard + 1e-4) - basis(standard - 1e-4)) / 2e-4
+    logs = features[..., 1]
+    # As in a Taylor series, a product of two logarithms matters as much as both of them vary.
+    reach = np.minimum(basis.sd[:, 1], 1) / 2
+
+    linear, quadratic = np.zeros((dim, dim, 3)), np.zeros((dim, dim, dim))
+    shapes = np.zeros((dim, 3))
+    for k in reversed(range(dim)):
+        i, j = np.tril_indices(k)
+        plain = np.column_stack([standard[:, :k], np.ones(n_draws), gradients[:, k]])
+        bends = np.hstack([features[:, :k, 1:].reshape(n_draws, 2 * k), logs[:, i] * logs[:, j]])
+        sizes = curved * np.concatenate([np.ones(2 * k), reach[i] * reach[j]])
+        slope, bend = _regress(standard[:, k], plain, bends * sizes)
+        bend *= sizes
+        linear[k, :k] = np.column_stack([slope[:k], bend[: 2 * k].reshape(k, 2)])
+        quadratic[k, i, j] = bend[2 * k :]
+
+        shapes[k] = _residual_shape(standard[:, k] - _trend(features, linear[k], quadratic[k]))
+        ridge = (linear[k] * slopes).sum(-1) + logs @ (quadratic[k] + quadratic[k].T) * slopes[
+            ..., 1
+        ]
+        gradients += gradients[:, k, None] * ridge
+    return Transport(order, basis, linear, quadratic, *shapes.T)
+
+
+def _basis(points: Points, bounds: Float[np.ndarray, "2 dim"]) -> Basis:
+    low, high = bounds
+    bounded = np.isfinite(high - low)
+    offset = np.divide(low, high - low, out=np.zeros_like(low), where=bounded & (low > 0))
+    centre, spread = points.mean(axis=0), points.std(axis=0)
+    raw = Basis(centre, spread, bounded, offset, np.zeros(1), np.ones(1))
+    features = raw((points - centre) / spread)
+    return raw._replace(mean=features.mean(axis=0), sd=np.maximum(features.std(axis=0), 1e-12))
+
+
+def _trend(features: Any, linear: Any, quadratic: Any) -> Any:
+    logs = features[..., 1]
+    pairs = logs[..., None] * logs[..., None, :]
+    return (linear * features).sum(axis=(-2, -1)) + (quadratic * pairs).sum(axis=(-2, -1))
+
+
+def _regress(
+    response: Float[np.ndarray, " draw"],
+    plain: Float[np.ndarray, "draw plain"],
+    shrunk: Float[np.ndarray, "draw shrunk"],
+) -> tuple[Float[np.ndarray, " plain"], Float[np.ndarray, " shrunk"]]:
+    """Least squares, with a ridge penalty on some columns chosen by generalised cross-validation."""
+    solve = np.linalg.pinv(plain)
+    rest, left = shrunk - plain @ (solve @ shrunk), response - plain @ (solve @ response)
+    values, vectors = np.linalg.eigh(rest.T @ rest)
+    values, projected = values.clip(0), vectors.T @ (rest.T @ left)
+    penalties = np.logspace(-6, 8, 29)[:, None]
+    squares = left @ left - (
+        projected**2 * (values + 2 * penalties) / (values + penalties) ** 2
+    ).sum(1)
+    # Draws are correlated, so each degree of freedom is charged twice.
+    spare = len(left) - 2 * ((values / (values + penalties)).sum(1) + plain.shape[1])
+    score = np.where(spare > 0.1 * len(left), squares / np.maximum(spare, 1) ** 2, np.inf)
+    penalty = penalties[score.argmin() if np.isfinite(score).any() else -1]
+    weights = vectors @ (projected / (values + penalty))
+    return solve @ (response - shrunk @ weights), weights
+
+
+def _residual_shape(residual: Float[np.ndarray, " draw"]) -> tuple[float, float, float]:
+    """The shift, scale and skew of a sinh-arcsinh distribution (Jones and Pewsey 2009)."""
+    mean, sd = residual.mean(), residual.std()
+
+    def cost(shape: Float[np.ndarray, " 3"]) -> float:
+        shift, log_scale, skew = shape
+        bent = ((residual - mean) / sd - shift) / np.exp(log_scale)
+        normal = _bend(bent, -skew)
+        terms = normal**2 - np.log1p(normal**2) + np.log1p(bent**2)
+        return terms.mean() / 2 + log_scale + 0.02 * skew**2
+
+    shift, log_scale, skew = minimize(cost, np.zeros(3), bounds=[(-2, 2)] * 3).x
+    return mean + sd * shift, sd * np.exp(log_scale), skew
+
+
+def _bend(value: Any, skew: Any, xp: ModuleType = np) -> Any:
+    """``sinh(arcsinh(value) + skew)``."""
+    return value * xp.cosh(skew) + xp.sqrt(1 + value**2) * xp.sinh(skew)

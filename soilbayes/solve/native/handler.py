@@ -1,0 +1,117 @@
+"""Compile LLVM code into a handler for XLA's typed foreign function interface.
+
+Field positions are those of ``xla/ffi/api/c_api.h``, which jaxlib ships. On a 64-bit machine
+each field used here starts a word, so a struct is addressed as an array of words.
+"""
+
+import ctypes
+import itertools
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+from llvmlite import binding as llvm
+from llvmlite import ir
+
+from soilbayes.solve.native.translate import NotCompilable
+
+INDEX = ir.IntType(64)
+_INT = ir.IntType(32)
+_POINTER = ir.PointerType()
+
+_FRAME_EXTENSION, _FRAME_ARGUMENTS, _FRAME_RESULTS = 1, 9, 14
+_EXTENSION_TYPE, _EXTENSION_METADATA = 1, 3
+_METADATA_VERSION_SIZE, _METADATA_VERSION, _METADATA_TRAITS = 1, 3, 4
+_BUFFER_DATA, _BUFFER_DIMENSIONS = 3, 5
+_METADATA_QUERY = 1
+_VERSION_STRUCT_SIZE = 24
+
+_serial = itertools.count()
+_engines: list[llvm.ExecutionEngine] = []  # XLA keeps handlers for good, so their code must stay.
+
+
+class Frame(NamedTuple):
+    """The buffers of one call, for the code being written."""
+
+    builder: ir.IRBuilder
+    address: ir.Value
+
+    def argument(self, index: int) -> ir.Value:
+        """A pointer to an argument's data."""
+        return _follow(self.builder, self.address, _FRAME_ARGUMENTS, index, _BUFFER_DATA)
+
+    def result(self, index: int) -> ir.Value:
+        """A pointer to a result's data."""
+        return _follow(self.builder, self.address, _FRAME_RESULTS, index, _BUFFER_DATA)
+
+    def length(self, index: int) -> ir.Value:
+        """The size of an argument's first axis."""
+        sizes = _follow(self.builder, self.address, _FRAME_ARGUMENTS, index, _BUFFER_DIMENSIONS)
+        return self.builder.load(sizes, typ=INDEX)
+
+
+def register(write_body: Callable[[Frame], None]) -> str:
+    """Compile a handler for this CPU, and return the name that ``jax.ffi.ffi_call`` takes."""
+    name = f"soilbayes_loop_{next(_serial)}"
+    module = ir.Module(name)
+    function = ir.Function(module, ir.FunctionType(_POINTER, [_POINTER]), name)
+    builder = ir.IRBuilder(function.append_basic_block())
+    _answer_metadata_query(builder, function.args[0])
+    write_body(Frame(builder, function.args[0]))
+    builder.ret(ir.Constant(_POINTER, None))
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        cpu=llvm.get_host_cpu_name(), features=llvm.get_host_cpu_features().flatten(), jit=True
+    )
+    parsed = llvm.parse_assembly(str(module))
+    parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
+    parsed.verify()
+    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
+    passes.getModulePassManager().run(parsed, passes)
+    engine = llvm.create_mcjit_compiler(parsed, machine)
+    engine.finalize_object()
+    _engines.append(engine)
+
+    pointer = ctypes.cast(engine.get_function_address(name), ctypes.CFUNCTYPE(None))
+    jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(pointer), platform="cpu")
+    return name
+
+
+def _answer_metadata_query(builder: ir.IRBuilder, frame: ir.Value) -> None:
+    """XLA first calls a handler without buffers, to ask which API version it was built for."""
+    extension = _follow(builder, frame, _FRAME_EXTENSION)
+    with builder.if_then(builder.icmp_unsigned("!=", builder.ptrtoint(extension, INDEX), INDEX(0))):
+        kind = builder.load(_word(builder, extension, _EXTENSION_TYPE), typ=_INT)
+        with builder.if_then(builder.icmp_unsigned("==", kind, _INT(_METADATA_QUERY))):
+            metadata = _follow(builder, extension, _EXTENSION_METADATA)
+            version = ir.Constant(ir.ArrayType(_INT, 2), _api_version())
+            builder.store(
+                INDEX(_VERSION_STRUCT_SIZE), _word(builder, metadata, _METADATA_VERSION_SIZE)
+            )
+            builder.store(version, _word(builder, metadata, _METADATA_VERSION))
+            builder.store(_INT(0), _word(builder, metadata, _METADATA_TRAITS))
+            builder.ret(ir.Constant(_POINTER, None))
+
+
+@cache
+def _api_version() -> list[int]:
+    header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text(encoding="utf-8")
+    major, minor = map(int, re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", header))
+    if major != 0:  # Only a new major version may move fields.
+        raise NotCompilable(f"version {major} of XLA's foreign function interface")
+    return [major, minor]
+
+
+def _word(builder: ir.IRBuilder, struct: ir.Value, position: int) -> ir.Value:
+    return builder.gep(struct, [INDEX(position)], source_etype=INDEX)
+
+
+def _follow(builder: ir.IRBuilder, struct: ir.Value, *positions: int) -> ir.Value:
+    for position in positions:
+        struct = builder.load(_word(builder, struct, position), typ=_POINTER)
+    return struct
