@@ -118,7 +118,7 @@ def fit(
 
         shown.stage("Checking the fit")
         findings += [Finding("note", "porosity", note) for note in notes]
-        verdict = _judge(posterior, ends, sampled, prior_points, failed, findings, max_draws, cores)
+        verdict = _judge(posterior, ends, sampled, prior_points, failed, findings, max_draws)
         draws = assumed.values(sampled.draws.points)
         flat = {name: values.ravel() for name, values in draws.items()}
         shown.stage("Predicting", ensemble_size(len(site.observations), sampled.draws.lp.size))
@@ -226,24 +226,24 @@ def _judge(
     failed_in_search: int,
     earlier: list[Finding],
     max_draws: int,
-    cores: int,
 ) -> Verdict:
     priors, likelihood, draws = posterior.priors, posterior.likelihood, sampled.draws
     points = np.vstack(draws.points)
     values = priors.values(draws.points)
     state = diagnose(np.stack(list(values.values()), axis=-1), draws.diverging)
-    rivals = find_rivals(posterior.target, ends, points, priors.names, cores)
+    rivals = find_rivals(posterior.target, ends, points, priors.names)
     correlation = neighbour_correlation(
         posterior.residuals(points[draws.lp.argmax()]), likelihood.lags
     )
     step_error = float(np.median([posterior.step_error(u) for u in points[:: len(points) // 16]]))
     failed = failed_in_search + sampled.failed_solves
+    fell_back = posterior.path == "portable" and jax.default_backend() == "cpu"
     findings = [
         *checks.check_mixing(state, max_draws),
         *checks.check_residuals(correlation, likelihood.errors),
         *checks.check_priors(priors.free, values, priors.values(prior_points)),
         *checks.check_modes(rivals, hits(ends), len(ends)),
-        *checks.check_solver(step_error, likelihood.substeps, failed),
+        *checks.check_solver(step_error, likelihood.substeps, failed, fell_back),
         *earlier,
     ]
     findings.sort(key=lambda finding: ("failure", "caution", "note").index(finding.level))

@@ -72,7 +72,7 @@ class ErrorModel:
         values: Mapping[str, Array],
         observed: Bool[np.ndarray, " time"] | None = None,
     ) -> dist.Distribution:
-        """The law of the efflux. If autocorrelated it is one series, with gaps unless `observed`."""
+        """The law of the efflux. If autocorrelated, it is one series with gaps; see `observed`."""
         scale = values["sigma0"] + (values["sigma1"] * simulated if self.weighted else 0.0)
         shape = {name: values[name] for name in ("xi", "beta") if self.skewed}
         # Validation would raise on a failed solve, which must only be rejected.

@@ -94,7 +94,7 @@ class Priors:
             if len(inside) < size / 10:
                 low, high = parameter.bounds
                 raise InputError(
-                    f"The prior of {parameter.name} lies almost wholly outside {low:g} to {high:g}; "
+                    f"The prior of {parameter.name} lies mostly outside {low:g} to {high:g}; "
                     f"check that it is in {parameter.unit}."
                 )
             columns.append(rng.permutation(np.resize(inside, size)))

@@ -117,7 +117,7 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def _pack(table: pd.DataFrame) -> xr.Dataset:
-    """netCDF has no time zones and bars some characters from names, so both become attributes."""
+    """NetCDF has no time zones and bars some characters from names, so both become attributes."""
     times = pd.DatetimeIndex(table["time"])
     attributes = {"columns": json.dumps(list(table.columns))}
     if times.tz is not None:

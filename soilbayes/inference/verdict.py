@@ -163,8 +163,17 @@ def check_residuals(correlation: float, errors: ErrorModel) -> Iterator[Finding]
         yield Finding("note", "autocorrelation", f"{text}.")
 
 
-def check_solver(step_error: float, substeps: int, failed_solves: int) -> Iterator[Finding]:
-    """The step size, and points that could not be solved."""
+def check_solver(
+    step_error: float, substeps: int, failed_solves: int, fell_back: bool
+) -> Iterator[Finding]:
+    """The step size, points that could not be solved, and a needlessly slow path."""
+    if fell_back:
+        yield Finding(
+            "note",
+            "solver path",
+            "A rate law could not be compiled, so the slower portable solver ran. Where a rate "
+            "depends on the pools, keep to scalar arithmetic, exp, log, powers and where.",
+        )
     if not step_error <= 2 * MAX_STEP_ERROR:  # Slack, since the step was chosen at the mode alone.
         yield Finding(
             "failure",
@@ -176,6 +185,6 @@ def check_solver(step_error: float, substeps: int, failed_solves: int) -> Iterat
         yield Finding(
             "note",
             "failed solves",
-            f"The model could not be solved at {failed_solves:,} points, which were rejected. "
+            f"Points rejected because the model could not be solved: {failed_solves:,}. "
             "If there are many, narrow the priors that allow extreme rates.",
         )

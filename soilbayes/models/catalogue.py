@@ -31,7 +31,8 @@ def model(name: str = "6C", **options: str) -> Model:
         name: Its name, in any letter case.
         options: For the pool models, ``oxygen="constant"`` stops oxygen from limiting uptake.
             For the two with five pools, ``new_doc`` says which new DOC is shared with the dry
-            pores: all (``"split"``), input and dead microbes (``"necromass"``), or none (``"wet"``).
+            pores: all (``"split"``), input and dead microbes (``"necromass"``), or
+            none (``"wet"``).
     """
     build = CATALOGUE.get(str(name).upper())
     if build is None:

@@ -57,7 +57,7 @@ def zhang_parameters(dry_enzymes: bool, oxygen: bool, porosity: bool) -> tuple[P
         Parameter("dry_efficiency", 0.5, "-", "catalysis in dry pores, relative to wet",
                   _ELSHALL, Uniform(0.2, 0.8), bounds=_FRACTION),
         Parameter("dry_enzyme_turnover", 1.8e-5, _RATE, "enzyme decay rate in dry pores",
-                  _ELSHALL, within_factor(1.8e-5, 10)),
+                  _ELSHALL, Uniform(3.6e-9, 3.6e-5)),
         Parameter("soc_input", 5e-4, _INPUT, "input to SOC",
                   _ALLISON, within_factor(5e-4, 10), estimated=False),
         Parameter("doc_input", 5e-4, _INPUT, "input to DOC",

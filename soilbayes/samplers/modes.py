@@ -15,7 +15,8 @@ from soilbayes.samplers.target import Point, Points, Target, in_parallel
 
 _ADAM = optax.adam(0.1)
 _ADAM_STEPS = 60
-_BFGS_STEPS = 500
+_BFGS_STEPS = 300
+_BFGS_RUNS = 6
 _BATCH = 8
 
 #: Ends this close to the best, in log density, count as having found it.
@@ -78,9 +79,14 @@ def descend(
             change, state = _adam_update(gradient, state)
             point = point + np.asarray(change)
         options = {"maxiter": _BFGS_STEPS, "gtol": 0.05, "hess_inv0": 1e-3 * np.eye(len(point))}
-        result = minimize(objective, best.point, jac=True, method="BFGS", options=options)
+        # A run can stall on a stale curvature estimate, so begin afresh while that gains.
+        for _ in range(_BFGS_RUNS):
+            result = minimize(objective, best.point, jac=True, method="BFGS", options=options)
+            before, best = best, End(float(result.fun), result.x, failed)
+            if not best.potential < before.potential - SAME_HEIGHT:
+                break
         advance()
-        return End(float(result.fun), result.x, failed)
+        return best
 
     with warnings.catch_warnings():  # Line searches complain at kinks and at impossible points.
         warnings.simplefilter("ignore", RuntimeWarning)

@@ -23,23 +23,27 @@ from soilbayes.samplers.target import Point, Points
 class Basis(NamedTuple):
     """The functions of each coordinate that the regressions use, all standardised.
 
-    They are the coordinate, the logarithm of the parameter behind it, and that parameter: so
-    products of parameters are linear in them, and sums too.
+    They include the parameter behind the coordinate and its logarithm, so that both sums and
+    products of parameters are linear in them. The first is the one that a plain regression would
+    use, and the second the logarithm. For a bounded parameter all level off at the bounds.
     """
 
     centre: Point
     spread: Point
     bounded: Bool[np.ndarray, " dim"]
     offset: Point
-    mean: Float[np.ndarray, "dim 3"]
-    sd: Float[np.ndarray, "dim 3"]
+    mean: Float[np.ndarray, "dim feature"]
+    sd: Float[np.ndarray, "dim feature"]
 
     def __call__(self, standard: Any, xp: ModuleType = np) -> Any:
-        """The three features of each standardised coordinate, on a new last axis."""
-        moved = self.spread * standard
-        in_range = self.offset + 1 / (1 + xp.exp(-xp.where(self.bounded, self.centre + moved, 0)))
-        value = xp.where(self.bounded, in_range, xp.exp(moved / xp.maximum(self.spread / 2, 1)))
-        return (xp.stack([standard, xp.log(value), value], axis=-1) - self.mean) / self.sd
+        """The features of each standardised coordinate, on a new last axis."""
+        share = _logistic(self.centre + self.spread * standard, xp)
+        moved = share - _logistic(self.centre, xp)
+        within = [moved, xp.log(self.offset + share), moved**2, moved**3]
+        growth = xp.exp(standard * xp.minimum(self.spread, 2))
+        free = [standard * self.spread, standard * self.spread, growth, 0 * standard]
+        raw = xp.where(self.bounded[:, None], xp.stack(within, axis=-1), xp.stack(free, axis=-1))
+        return (raw - self.mean) / self.sd
 
 
 class Transport(NamedTuple):
@@ -47,7 +51,7 @@ class Transport(NamedTuple):
 
     order: Int[np.ndarray, " dim"]
     basis: Basis
-    linear: Float[np.ndarray, "dim dim 3"]
+    linear: Float[np.ndarray, "dim dim feature"]
     quadratic: Float[np.ndarray, "dim dim dim"]
     shift: Point
     scale: Point
@@ -90,7 +94,7 @@ def learn_transport(
     """
     n_draws, dim = points.shape
     order = qr(points - points.mean(axis=0), mode="r", pivoting=True)[1].astype(int)
-    basis = _basis(points[:, order], bounds[:, order])
+    basis = _basis(points[:, order], bounds[:, order], curved)
     standard = (points[:, order] - basis.centre) / basis.spread
     gradients = gradients[:, order] * basis.spread
     features = basis(standard)
@@ -99,17 +103,17 @@ def learn_transport(
     # As in a Taylor series, a product of two logarithms matters as much as both of them vary.
     reach = np.minimum(basis.sd[:, 1], 1) / 2
 
-    linear, quadratic = np.zeros((dim, dim, 3)), np.zeros((dim, dim, dim))
+    linear, quadratic = np.zeros((dim, *basis.sd.shape)), np.zeros((dim, dim, dim))
     shapes = np.zeros((dim, 3))
     for k in reversed(range(dim)):
         i, j = np.tril_indices(k)
-        plain = np.column_stack([standard[:, :k], np.ones(n_draws), gradients[:, k]])
-        bends = np.hstack([features[:, :k, 1:].reshape(n_draws, 2 * k), logs[:, i] * logs[:, j]])
-        sizes = curved * np.concatenate([np.ones(2 * k), reach[i] * reach[j]])
+        plain = np.column_stack([features[:, :k, 0], np.ones(n_draws), gradients[:, k]])
+        bends = np.hstack([features[:, :k, 1:].reshape(n_draws, 3 * k), logs[:, i] * logs[:, j]])
+        sizes = curved * np.concatenate([np.ones(3 * k), reach[i] * reach[j]])
         slope, bend = _regress(standard[:, k], plain, bends * sizes)
         bend *= sizes
-        linear[k, :k] = np.column_stack([slope[:k], bend[: 2 * k].reshape(k, 2)])
-        quadratic[k, i, j] = bend[2 * k :]
+        linear[k, :k] = np.column_stack([slope[:k], bend[: 3 * k].reshape(k, 3)])
+        quadratic[k, i, j] = bend[3 * k :]
 
         shapes[k] = _residual_shape(standard[:, k] - _trend(features, linear[k], quadratic[k]))
         ridge = (linear[k] * slopes).sum(-1) + logs @ (quadratic[k] + quadratic[k].T) * slopes[
@@ -119,14 +123,18 @@ def learn_transport(
     return Transport(order, basis, linear, quadratic, *shapes.T)
 
 
-def _basis(points: Points, bounds: Float[np.ndarray, "2 dim"]) -> Basis:
+def _basis(points: Points, bounds: Float[np.ndarray, "2 dim"], curved: bool) -> Basis:
     low, high = bounds
-    bounded = np.isfinite(high - low)
+    bounded = np.isfinite(high - low) & curved
     offset = np.divide(low, high - low, out=np.zeros_like(low), where=bounded & (low > 0))
     centre, spread = points.mean(axis=0), points.std(axis=0)
     raw = Basis(centre, spread, bounded, offset, np.zeros(1), np.ones(1))
     features = raw((points - centre) / spread)
     return raw._replace(mean=features.mean(axis=0), sd=np.maximum(features.std(axis=0), 1e-12))
+
+
+def _logistic(value: Any, xp: ModuleType) -> Any:
+    return 1 / (1 + xp.exp(-xp.clip(value, -200, 200)))
 
 
 def _trend(features: Any, linear: Any, quadratic: Any) -> Any:
@@ -140,7 +148,7 @@ def _regress(
     plain: Float[np.ndarray, "draw plain"],
     shrunk: Float[np.ndarray, "draw shrunk"],
 ) -> tuple[Float[np.ndarray, " plain"], Float[np.ndarray, " shrunk"]]:
-    """Least squares, with a ridge penalty on some columns chosen by generalised cross-validation."""
+    """Least squares, with a ridge penalty on `shrunk` set by generalised cross-validation."""
     solve = np.linalg.pinv(plain)
     rest, left = shrunk - plain @ (solve @ shrunk), response - plain @ (solve @ response)
     values, vectors = np.linalg.eigh(rest.T @ rest)

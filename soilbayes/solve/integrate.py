@@ -1,6 +1,7 @@
 """Run a network over its drivers, by the fastest path that applies."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import diffrax
@@ -52,10 +53,8 @@ def integrate(
     arguments = step, initial, series, [*constants, jnp.asarray(problem.step / substeps, float)]
     path, result = "portable", None
     if compiled and jax.default_backend() == "cpu":
-        try:
+        with suppress(NotCompilable):
             path, result = "compiled", native_scan(*arguments)
-        except NotCompilable:
-            pass
     states, respired = result or _portable_scan(*arguments)
     return Solution(states[substeps::substeps], respired.reshape(-1, substeps).sum(axis=1), path)
 

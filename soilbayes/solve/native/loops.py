@@ -50,9 +50,10 @@ def forward_loop(step: Program, layout: Layout) -> str:
 
 @cache
 def reverse_loop(pullback: Program, layout: Layout, wanted: Layout, through_states: bool) -> str:
-    """Compile ``(states, constants, *series, d outputs, d states) -> (d initial, d constants,
-    *d series)``, where ``d states`` is passed only if `through_states`.
+    """Compile the adjoint of `forward_loop`.
 
+    It takes ``(states, constants, *series, d outputs)``, and ``d states`` too if `through_states`.
+    It returns ``(d initial, d constants, *d series)``.
     `pullback` maps (state, series, constants, d state, d output) to the cotangents of the state
     and of the `wanted` series and constants.
 

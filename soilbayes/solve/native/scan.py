@@ -37,6 +37,8 @@ def native_scan(
         typed = [value.astype(kind) for value, kind in zip((*now, *fixed), given, strict=True)]
         return step(state, typed[: len(now)], typed[len(now) :])
 
+    # A custom derivative may leave the table. Find that out while another path can still be taken.
+    trace(_pullback(typed_step, [kind == jnp.float64 for kind in given]), *layout, layout.state + 1)
     forward_target = forward_loop(trace(typed_step, *layout), layout)
 
     def run(initial: Array, series: list[Series], constants: list[Scalar]) -> Any:

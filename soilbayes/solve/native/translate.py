@@ -25,7 +25,7 @@ _INTRINSICS = {
 _OTHERS = {"constant", "div", "logistic", "ne", "neg", "select_n"}
 _PRIMITIVES = {*_ARITHMETIC, *_COMPARISONS, *_INTRINSICS, *_OTHERS}
 _CALLS = {"jit", "closed_call", "custom_jvp_call", "custom_vjp_call"}
-_COPIES = {"convert_element_type", "copy", "stop_gradient"}
+_COPIES = {"broadcast_in_dim", "convert_element_type", "copy", "stop_gradient"}
 
 
 class NotCompilable(Exception):

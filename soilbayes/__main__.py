@@ -1,0 +1,7 @@
+"""``python -m soilbayes``."""
+
+import sys
+
+from soilbayes.cli import main
+
+sys.exit(main())

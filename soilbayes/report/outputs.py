@@ -1,0 +1,114 @@
+"""The four files that a fit leaves in a folder."""
+
+import json
+import os
+import tempfile
+import warnings
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from soilbayes.exceptions import ConvergenceWarning, InputError
+from soilbayes.files import atomically
+from soilbayes.inference import Fit
+from soilbayes.inference.storage import FORMAT
+from soilbayes.report.page import render
+
+FILES = ("fit.nc", "summary.json", "predictions.csv", "report.html")
+
+
+def check_folder(folder: str | os.PathLike[str], overwrite: bool = False) -> Path:
+    """Refuse a folder that cannot be written, or that holds a result. Create nothing."""
+    folder = Path(folder).expanduser()
+    earlier = [name for name in FILES if (folder / name).exists()]
+    if earlier and not overwrite:
+        raise InputError(
+            f"{folder} already holds {', '.join(earlier)}; choose another folder, or replace "
+            "them with --overwrite (overwrite=True in Python)."
+        )
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(
+            f"{folder} cannot be written ({error.strerror}); choose another folder."
+        ) from error
+    return folder
+
+
+def write(
+    fit: Fit,
+    folder: str | os.PathLike[str],
+    *,
+    overwrite: bool = False,
+    truth: Mapping[str, float] | None = None,
+) -> Path:
+    """Write ``fit.nc``, ``summary.json``, ``predictions.csv`` and ``report.html``.
+
+    None replaces an earlier file until all four are complete. Returns the report's path.
+
+    Args:
+        fit: The fit, converged or not. Every file says which.
+        folder: Where to write.
+        overwrite: Whether an earlier result may be replaced.
+        truth: Parameter values to show beside the estimates, where they are known.
+    """
+    folder = check_folder(folder, overwrite)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        table, scores = fit.summary(), fit.scores()
+    rows = fit.prediction[["time", "observed", "mean", "lower", "upper", "period"]]
+    if not fit.converged:
+        rows = rows.assign(warning="NOT CONVERGED")
+    with ExitStack() as pending:
+        draws, summary, predictions, page = (
+            pending.enter_context(atomically(folder / name)) for name in FILES
+        )
+        fit.save(draws)
+        summary.write_text(
+            json.dumps(_summary(fit, table, scores, truth), indent=2) + "\n", "utf-8"
+        )
+        rows.round(dict.fromkeys(["mean", "lower", "upper"], 6)).to_csv(predictions, index=False)
+        page.write_text(render(fit, table, scores, truth), "utf-8")
+    return folder / "report.html"
+
+
+def _summary(
+    fit: Fit, table: pd.DataFrame, scores: pd.DataFrame, truth: Mapping[str, float] | None
+) -> dict[str, Any]:
+    verdict = fit.verdict
+    if truth:
+        table = table.assign(true=pd.Series(truth))
+    return _finite(
+        {
+            "format": FORMAT,
+            "converged": fit.converged,
+            "max_rhat": verdict.diagnostics.max_rhat,
+            "min_ess_bulk": verdict.diagnostics.min_ess_bulk,
+            "min_ess_tail": verdict.diagnostics.min_ess_tail,
+            "divergences": verdict.divergences,
+            "chains": fit.posterior.sizes["chain"],
+            "draws": fit.posterior.sizes["draw"],
+            "failed_solves": verdict.failed_solves,
+            "residual_autocorrelation": verdict.residual_autocorrelation,
+            "seconds": fit.settings.seconds,
+            "site": fit.site.name,
+            "simulated": fit.site.simulated,
+            "findings": [finding._asdict() for finding in verdict.findings],
+            "parameters": table.to_dict("index"),
+            "scores": scores.to_dict("index"),
+            "settings": asdict(fit.settings),
+        }
+    )
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    return None if isinstance(value, float) and not np.isfinite(value) else value

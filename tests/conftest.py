@@ -1,0 +1,45 @@
+import os
+from pathlib import Path
+
+import matplotlib
+import pytest
+from hypothesis import HealthCheck, settings
+
+import soilbayes as sb
+from tests.helpers import regression_site
+
+matplotlib.use("Agg")
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def records():
+    """The folder of real records."""
+    folder = Path(os.environ.get("SOILBAYES_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        absent = pytest.fail if os.environ.get("SOILBAYES_REQUIRE_DATA") else pytest.skip
+        absent("The real records are absent; point SOILBAYES_DATA at them.")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def santa_rita(records):
+    return records / "chambers" / "d20190617_SCOTT_SRM"
+
+
+@pytest.fixture(scope="session")
+def regression_fit():
+    return sb.fit(regression_site(), "Q10", "WLS", starts=4, progress=False)
+
+
+@pytest.fixture(scope="session")
+def unconverged_fit():
+    return sb.fit(regression_site(), "Q10", "SLS-AC2", starts=4, max_draws=20, progress=False)

@@ -1,0 +1,45 @@
+"""Small simulated sites and models."""
+
+import numpy as np
+import pandas as pd
+
+import soilbayes as sb
+from soilbayes.demo import dryland_weather
+from soilbayes.models import CO2, INPUT, Flux, Parameter, Pool, PoolModel, within_factor
+
+POOL_MODELS = ["4C", "4C-SM", "5C-NOSM", "5C", "6C"]
+REGRESSION_TRUTH = {"base_efflux": 2.5, "q10": 1.8, "moisture_power": 0.8}
+
+
+def site_with(temperature, moisture, step="1h", efflux=1.0):
+    columns = np.broadcast_arrays(efflux, temperature, moisture)
+    table = pd.DataFrame(dict(zip(["efflux", "temperature", "moisture"], columns, strict=True)))
+    return sb.read(table.assign(time=pd.date_range("2020-01-01", periods=len(table), freq=step)))
+
+
+def stormy_site(hours=240):
+    """A daily cycle with two storms."""
+    hour = np.arange(hours)
+    storms = sum(np.where(hour >= at, np.exp((at - hour) / 30), 0) for at in (40, 150))
+    return site_with(22 + 8 * np.sin(2 * np.pi * hour / 24), 0.05 + 0.2 * storms)
+
+
+def regression_site(days=45, seed=1):
+    rng = np.random.default_rng(seed)
+    table = dryland_weather(days, rng, "2h")
+    mean = 2.5 * 1.8 ** ((table["temperature"] - 20) / 10) * (table["moisture"] / 0.2) ** 0.8
+    return sb.read(table.assign(efflux=rng.normal(mean, 0.1 + 0.1 * mean)), name="regression")
+
+
+def one_pool(rate, **parameters):
+    """One pool with a constant input. Keywords give further parameters and their defaults."""
+    values = {"k": 1e-3, "stock": 1.0, "supply": 1e-3, **parameters}
+    return PoolModel(
+        name="one pool",
+        pools=(Pool("carbon", "all of it", lambda d, p: p.stock),),
+        fluxes=(Flux(INPUT, "carbon", lambda c, d, p: p.supply), Flux("carbon", CO2, rate)),
+        parameters=(
+            *(Parameter(k, v, "-", k, "test", within_factor(v, 3)) for k, v in values.items()),
+            Parameter("depth", 0.1, "m", "depth", "test", within_factor(0.1, 3), estimated=False),
+        ),
+    )

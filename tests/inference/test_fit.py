@@ -1,0 +1,129 @@
+"""Whole fits."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpyro import distributions as dist
+from scipy import stats
+
+import soilbayes as sb
+from soilbayes.demo import TRUTH
+from soilbayes.inference.verdict import check_modes
+from soilbayes.samplers.rivals import Rival
+from tests.helpers import one_pool, regression_site, stormy_site
+
+QUICK = {"starts": 4, "progress": False}
+
+
+def topics(fit, level):
+    return {finding.topic for finding in fit.verdict.findings if finding.level == level}
+
+
+def observed_with(model, values, noise, hours=240):
+    site = stormy_site(hours)
+    efflux = model.simulate(site, values, substeps=256).efflux
+    return sb.read(
+        site.to_dataframe().assign(efflux=np.random.default_rng(0).normal(efflux, noise))
+    )
+
+
+def test_a_conjugate_posterior_and_its_bands():
+    site = regression_site(5)
+    priors = {"base_efflux": dist.Normal(3, 0.2), "q10": 2, "moisture_power": 0, "sigma0": 2}
+    fit = sb.fit(site, "Q10", "SLS", priors=priors, holdout=0, **QUICK)
+
+    x, y = 2 ** ((site.record["temperature"] - 20) / 10), site.record["efflux"]
+    variance = 1 / (1 / 0.2**2 + x @ x / 4)
+    mean = variance * (3 / 0.2**2 + x @ y / 4)
+    row = fit.summary().loc["base_efflux"]
+    assert row["mean"] == pytest.approx(mean, abs=4 * row["mcse_mean"])
+    assert row["sd"] == pytest.approx(np.sqrt(variance), rel=4 / np.sqrt(2 * row["ess_tail"]))
+    bands = fit.predict()
+    assert set(bands["period"]) == {"calibration"}
+    # The 97.5 % quantile of n normal draws has a standard error of 2.7 sd / sqrt(n).
+    total = (bands["upper"] - mean * x) / np.sqrt(4 + variance * x**2)
+    assert total.mean() == pytest.approx(1.96, abs=4 * 2.7 / np.sqrt(1000 * len(x) / 4))
+    alone = (bands["parameter_upper"] - mean * x) / np.sqrt(variance * x**2)
+    assert alone.mean() == pytest.approx(1.96, abs=4 * 2.7 / np.sqrt(row["ess_tail"]))
+
+
+def test_the_demo_recovers_its_truth():
+    fit = sb.fit(sb.simulated_site(), progress=False)
+    table = fit.summary()
+    misses = sum(not table.at[k, "2.5%"] <= v <= table.at[k, "97.5%"] for k, v in TRUTH.items())
+    assert set(table.index) == set(TRUTH)
+    assert misses <= stats.binom(len(TRUTH), 0.05).ppf(0.999)
+    assert "simulated" in fit.title
+    assert abs(fit.verdict.residual_autocorrelation) < 4 / np.sqrt(1900)
+    held_out = fit.scores().loc["validation"]
+    assert held_out["coverage"] == pytest.approx(0.95, abs=4 * np.sqrt(0.05 * 0.95 / held_out["n"]))
+
+
+def test_santa_rita(santa_rita):
+    site = sb.read(santa_rita, port=3, start="2017-05-12", end="2018-04-07")
+    fit = sb.fit(site, progress=False)
+    assert fit.converged
+    assert fit.settings.path == "compiled"
+    assert fit.scores().at["calibration", "nsme"] >= 0.65
+    assert {"autocorrelation", "bounds"} <= topics(fit, "caution")
+
+
+def test_a_stiff_model_gets_a_finer_step_or_is_told_to():
+    model = one_pool(lambda c, d, p: p.k * d.moisture, k=8.0, stock=1e-3)
+    site = observed_with(model, {}, 0.01)
+    options = {"priors": {"stock": 1e-3}, **QUICK}
+
+    refined = sb.fit(site, model, "SLS", **options)
+    coarse = sb.fit(site, model, "SLS", substeps=1, max_draws=50, **options)
+
+    assert refined.settings.substeps > 1
+    row = refined.summary().loc["k"]
+    assert row["mean"] == pytest.approx(8, abs=4 * row["sd"])
+    assert "step size" in topics(coarse, "failure")
+
+
+def test_explosive_draws_are_counted_and_a_blind_parameter_is_named():
+    def rate(c, d, p):
+        overflow = jnp.exp(jnp.where(p.k > 1.3e-3, 1e3, 0.0))
+        return p.k * overflow * jnp.where(d.temperature > p.threshold, 1.0, 0.999)
+
+    model = one_pool(rate, threshold=20.0)
+    fit = sb.fit(observed_with(model, {}, 0.5), model, "SLS", max_draws=50, **QUICK)
+    assert fit.verdict.failed_solves > 0
+    assert fit.posterior["k"].max() <= 1.3e-3
+    [blind] = [f.text for f in fit.verdict.findings if f.topic == "no gradient"]
+    assert "threshold" in blind
+
+
+def test_a_model_that_never_solves_names_time_pool_and_parameters():
+    model = one_pool(lambda c, d, p: p.k * jnp.sqrt(0.2 - d.moisture))
+    with pytest.raises(sb.InputError, match=r"k=.*carbon.* on 2020-01-02 16:00"):
+        sb.fit(observed_with(one_pool(lambda c, d, p: p.k), {}, 0.1), model, "SLS", **QUICK)
+
+
+def test_a_rival_with_mass_fails_the_fit():
+    [serious] = check_modes([Rival(3.0, 0.3, "cue")], 5, 16)
+    [slight] = check_modes([Rival(30.0, 0.0, "cue")], 5, 16)
+    assert (serious.level, slight.level) == ("failure", "note")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"errors": "ARMA"}, "choose from SLS"),
+        ({"sampler": "gibbs"}, "choose from nuts"),
+        ({"holdout": 33}, "share from 0 to below 1"),
+        ({"holdout": 0.99}, "smaller holdout"),
+        ({"chains": 1}, "from 2 up"),
+        ({"seed": -1}, "from 0 up"),
+        ({"priors": {"phi1": 0.5}}, "choose from cue"),
+        ({"priors": {"cue": 1.5}}, "from 0 to 1"),
+        ({"priors": {"cue": (0.2, 0.6)}}, "numpyro distribution"),
+        ({"priors": {"cue": dist.Uniform(20, 60)}}, "outside"),
+        ({"priors": {"porosity": 0.1}}, "above the porosity"),
+        ({"priors": "paper"}, "elshall2019"),
+    ],
+)
+def test_bad_options_are_refused_before_sampling(options, message):
+    with pytest.raises(sb.InputError, match=message):
+        sb.fit(regression_site(), **options)

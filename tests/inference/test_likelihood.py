@@ -1,0 +1,81 @@
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from numpyro import distributions as dist
+from scipy import stats
+
+import soilbayes as sb
+from soilbayes.inference import PAPER_ERRORS
+from soilbayes.inference.likelihood import Likelihood
+from soilbayes.inference.priors import resolve_priors
+from tests.helpers import regression_site, site_with
+
+Q10 = sb.model("Q10")
+VALUES = {**Q10.defaults, "sigma0": 0.3, "sigma1": 0.2, "xi": 1.0, "beta": 0.0, "phi1": 0.7}
+
+
+@pytest.mark.parametrize("name", PAPER_ERRORS)
+def test_each_error_model_has_its_own_parameters_and_the_papers_terms(name):
+    site, errors = regression_site(5), sb.error_model(name.lower())
+    expected = ["sigma0"] + ["sigma1"] * name.startswith("W") + ["xi", "beta"] * ("SEP" in name)
+    assert [p.name for p in errors.parameters] == expected + ["phi1"] * name.endswith("AC")
+    assert errors.name == name
+
+    simulated = np.asarray(Q10.simulate(site).efflux)
+    e = site.record["efflux"].to_numpy() - simulated
+    sd = 0.3 + 0.2 * simulated * name.startswith("W")
+    terms = stats.norm.logpdf(e[1:], 0.7 * e[:-1] * name.endswith("AC"), sd[1:])
+    np.testing.assert_allclose(jax.jit(Likelihood(site, Q10, errors).pointwise)(VALUES)[1:], terms)
+
+
+def test_correlation_follows_elapsed_time():
+    table = regression_site(6).to_dataframe().drop(index=[3, 10, 11, *range(30, 50)])
+    site = sb.read(table)
+    likelihood = Likelihood(site, Q10, sb.error_model("SLS-AC"))
+    steps = table.index.to_numpy()
+    covariance = 0.3**2 / (1 - 0.7**2) * 0.7 ** abs(steps[:, None] - steps)
+    dense = stats.multivariate_normal(Q10.simulate(site).efflux[steps], covariance)
+    assert jax.jit(likelihood.log_density)(VALUES) == pytest.approx(dense.logpdf(table["efflux"]))
+
+
+def test_an_observation_between_steps_meets_the_model_at_its_own_time():
+    table = site_with(np.linspace(10, 30, 48), 0.2).to_dataframe()
+    table.loc[20, ["time", "temperature"]] = pd.Timestamp("2020-01-01 20:15"), np.nan
+    site = sb.read(table)
+    efflux = Q10.simulate(site).efflux
+    simulated = Likelihood(site, Q10, sb.error_model("SLS")).simulated(VALUES)
+    assert simulated[20] == pytest.approx(0.75 * efflux[20] + 0.25 * efflux[21], rel=1e-3)
+
+
+def test_priors_are_overridden_fixed_and_truncated():
+    chosen = {"cue": dist.Normal(0.1, 0.2), "beta": 1, "depth": dist.HalfNormal(0.1)}
+    priors, _ = resolve_priors(regression_site(5), sb.model("4C"), sb.error_model("WSEP"), chosen)
+    assert priors.fixed["beta"] == 1
+    assert "depth" in priors.names
+    points = priors.sample(np.random.default_rng(0), 2000)
+    truncated = stats.truncnorm(-0.5, 4.5, 0.1, 0.2)
+    assert stats.kstest(priors.values(points)["cue"], truncated.cdf).pvalue > 1e-4
+
+
+def test_the_unconstrained_density_has_its_jacobian():
+    chosen = {"q10": dist.Uniform(1, 4), "moisture_power": dist.TruncatedNormal(1, 1, high=2)}
+    priors, _ = resolve_priors(regression_site(5), Q10, sb.error_model("SLS"), chosen)
+    constants = []
+    for point in priors.sample(np.random.default_rng(0), 20)[:3]:
+        values, density = priors.constrain(point)
+        slopes = jax.jacfwd(lambda u: priors.constrain(u)[0])(point)
+        assert all(values[k] == pytest.approx(v) for k, v in priors.values(point).items())
+        terms = [
+            p.prior.log_prob(values[p.name]) + np.log(abs(slopes[p.name][i]))
+            for i, p in enumerate(priors.free)
+        ]
+        constants.append(sum(terms) - density)
+    assert np.ptp(constants) < 1e-10
+
+
+def test_a_wet_soil_gets_room_for_its_water():
+    site = site_with(20, [0.3, 0.62])
+    priors, [note] = resolve_priors(site, sb.model("6C"), sb.error_model("SLS"), None)
+    assert priors.fixed["porosity"] == 0.67
+    assert "0.67" in note

@@ -1,0 +1,118 @@
+"""What a finished fit offers, on either ArviZ."""
+
+import json
+from dataclasses import replace
+
+import h5netcdf
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from scipy import stats
+
+import soilbayes as sb
+from soilbayes.evaluate.arviz_adapter import arviz
+from soilbayes.evaluate.scores import neighbour_correlation, score
+from tests.helpers import REGRESSION_TRUTH
+
+pytestmark = pytest.mark.xdist_group("fits")
+
+
+def test_the_estimates_surround_the_truth(regression_fit):
+    table = regression_fit.summary().loc[list(REGRESSION_TRUTH)]
+    assert (abs(table["mean"] - pd.Series(REGRESSION_TRUTH)) < 4 * table["sd"]).all()
+
+
+def test_the_last_third_is_held_out(regression_fit):
+    assert regression_fit.scores()["n"].to_dict() == {"calibration": 360, "validation": 180}
+
+
+def test_scores_by_hand():
+    table = pd.DataFrame({"observed": [1, 2, 3], "mean": [1, 2, 5], "lower": [0, 0, 4], "upper": 6})
+    expected = {"n": 3, "nsme": -1, "rmse": np.sqrt(4 / 3), "bias": 2 / 3, "coverage": 2 / 3}
+    assert score(table) == pytest.approx({**expected, "sharpness": 14 / 3})
+    assert neighbour_correlation(np.array([1.0, 1, -1, -1]), np.array([1, 9, 1])) == 1
+
+
+def test_a_saved_fit_opens_whole(regression_fit, tmp_path):
+    regression_fit.save(tmp_path / "fit.nc")
+    loaded = sb.load(tmp_path / "fit.nc")
+    assert repr(loaded) == repr(regression_fit)
+    assert (loaded.settings, loaded.verdict) == (regression_fit.settings, regression_fit.verdict)
+    for group in ("posterior", "prior", "sample_stats"):
+        xr.testing.assert_identical(getattr(loaded, group), getattr(regression_fit, group))
+    pd.testing.assert_frame_equal(loaded.site.record, regression_fit.site.record)
+    pd.testing.assert_frame_equal(loaded.site.drivers, regression_fit.site.drivers)
+    for level in (0.95, 0.5):
+        pd.testing.assert_frame_equal(loaded.predict(level), regression_fit.predict(level))
+    assert list(tmp_path.iterdir()) == [tmp_path / "fit.nc"]
+
+
+@pytest.mark.parametrize("zone", ["Etc/GMT+7", "Europe/Berlin", "-03:30"])
+def test_time_zones_survive_saving(regression_fit, tmp_path, zone):
+    table = regression_fit.site.to_dataframe()
+    site = sb.read(table.assign(time=table["time"].dt.tz_localize(zone)))
+    replace(regression_fit, site=site).save(tmp_path / "fit.nc")
+    assert sb.load(tmp_path).site.record["time"].astype(str).equals(site.record["time"].astype(str))
+
+
+def test_arviz_opens_summarises_compares_and_plots(regression_fit, unconverged_fit, tmp_path):
+    az = arviz()
+    regression_fit.save(tmp_path / "fit.nc")
+    theirs = az.summary(az.from_netcdf(tmp_path / "fit.nc"), round_to="none")
+    ours = regression_fit.summary()
+    for column in ("mean", "sd", "ess_bulk", "r_hat", "mcse_mean"):
+        np.testing.assert_allclose(theirs.loc[ours.index, column].astype(float), ours[column], 1e-3)
+    q10 = regression_fit.posterior["q10"]
+    assert (
+        (q10 > ours.at["q10", "2.5%"]) & (q10 < ours.at["q10", "97.5%"])
+    ).mean() == pytest.approx(0.95, abs=0.003)
+
+    data = regression_fit.to_arviz(log_likelihood=True)
+    draw = {name: float(values[1, 2]) for name, values in regression_fit.posterior.items()}
+    mean = (
+        sb.model("Q10")
+        .simulate(regression_fit.site, {k: draw[k] for k in REGRESSION_TRUTH})
+        .efflux[:360]
+    )
+    terms = stats.norm.logpdf(
+        data.observed_data["efflux"], mean, draw["sigma0"] + draw["sigma1"] * mean
+    )
+    np.testing.assert_allclose(data.log_likelihood["efflux"][1, 2], terms, atol=1e-9)
+    with pytest.warns(sb.ConvergenceWarning):
+        rival = unconverged_fit.to_arviz(log_likelihood=True)
+    assert az.compare({"constant": rival, "weighted": data}).index[0] == "weighted"
+    assert az.plot_trace(data, var_names=["q10"]) is not None
+
+
+def test_an_unconverged_fit_says_so_everywhere(unconverged_fit, tmp_path):
+    sb.report.write(unconverged_fit, tmp_path)
+    fit = sb.load(tmp_path)
+    assert not fit.converged
+    assert "max_draws" in repr(fit.verdict)
+    texts = [(tmp_path / name).read_text("utf-8") for name in ("report.html", "predictions.csv")]
+    for text in (*texts, repr(fit), fit._repr_html_(), sb.report.plot_bands(fit).get_title()):
+        assert "NOT CONVERGED" in text
+    assert json.loads((tmp_path / "summary.json").read_text())["converged"] is False
+    for method in (fit.summary, fit.predict, fit.scores, fit.to_arviz):
+        with pytest.warns(sb.ConvergenceWarning):
+            method()
+
+
+def test_second_order_reports_its_coefficients(unconverged_fit):
+    draws = unconverged_fit.posterior
+    np.testing.assert_allclose(draws["phi1"], draws["pacf1"] * (1 - draws["pacf2"]))
+
+
+def test_other_files_are_refused_by_name(regression_fit, tmp_path):
+    path = tmp_path / "fit.nc"
+    with pytest.raises(sb.InputError, match="no file"):
+        sb.load(path)
+    regression_fit.save(path)
+    with h5netcdf.File(path, "a") as file:
+        file.attrs["soilbayes_format"] = 99
+    with pytest.raises(sb.InputError, match="upgrade"):
+        sb.load(path)
+    path.write_bytes(path.read_bytes()[:5000])
+    with pytest.raises(sb.InputError, match="damaged"):
+        sb.load(path)

@@ -1,0 +1,141 @@
+"""The compiled loop against the portable one, and both under JAX's transformations."""
+
+import subprocess
+import sys
+
+import diffrax
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.flatten_util import ravel_pytree
+
+import soilbayes as sb
+from soilbayes.demo import TRUTH
+from tests.helpers import POOL_MODELS, one_pool, site_with, stormy_site
+
+SITE = stormy_site(243)  # Not a multiple of the SIMD width.
+
+
+def plausible(model):
+    return {name: TRUTH.get(name, value) for name, value in model.defaults.items()}
+
+
+def loss(model, values, site=SITE, **options):
+    """A function of the logarithms of all parameters, through the efflux and the pools."""
+
+    def of_logs(logs):
+        run = model.simulate(site, dict(zip(values, jnp.exp(logs), strict=True)), **options)
+        weights = jnp.cos(jnp.arange(len(run.efflux)))
+        return run.efflux @ (2 + weights) + sum(pool @ weights for pool in run.pools.values())
+
+    return of_logs, np.log(list(values.values()))
+
+
+def assert_paths_agree(model, values, **options):
+    results = []
+    for compiled in (True, False):
+        function, at = loss(model, values, compiled=compiled, **options)
+        results.append(ravel_pytree(jax.jit(jax.value_and_grad(function))(at))[0])
+    np.testing.assert_allclose(*results, rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize(("name", "substeps"), [("4C", 1), ("5C", 3), ("6C", 1)])
+def test_compiled_equals_portable_in_value_and_gradient(name, substeps):
+    model = sb.model(name)
+    assert model.simulate(SITE).path == "compiled"
+    assert_paths_agree(model, model.defaults, substeps=substeps)
+
+
+@pytest.mark.parametrize("name", [*POOL_MODELS, "Q10"])
+def test_every_parameter_matches_central_differences(name):
+    model = sb.model(name)
+    function, at = loss(model, plausible(model))
+    both = jax.jit(jax.value_and_grad(function))
+    differences = [(both(at + h)[0] - both(at - h)[0]) / 2e-4 for h in 1e-4 * np.eye(len(at))]
+    gradient = both(at)[1]
+    assert (gradient != 0).all()
+    np.testing.assert_allclose(gradient, differences, rtol=1e-5, atol=1e-8)
+
+
+@pytest.mark.parametrize("name", [*POOL_MODELS, "Q10"])
+def test_second_derivatives_on_the_portable_path(name):
+    model = sb.model(name)
+    values = dict(list(plausible(model).items())[:2])
+    function, at = loss(model, values, compiled=False)
+    gradient = jax.jit(jax.grad(loss(model, values)[0]))
+    differences = [(gradient(at + h) - gradient(at - h)) / 2e-5 for h in 1e-5 * np.eye(2)]
+    np.testing.assert_allclose(
+        jax.jit(jax.jacfwd(jax.jacfwd(function)))(at), differences, rtol=1e-5
+    )
+
+
+def test_vmap_of_the_gradient_equals_a_loop():
+    function, at = loss(sb.model("6C"), {"cue": 0.3, "uptake_energy": 40.0})
+    batch = at + np.linspace(0, 0.3, 5)[:, None]
+    single = jax.jit(jax.grad(function))
+    np.testing.assert_allclose(jax.vmap(single)(batch), [single(row) for row in batch], rtol=1e-11)
+
+
+def test_every_primitive_in_the_table():
+    def rate(c, d, p):
+        x = c.carbon
+        smooth = jnp.exp(-x) + jnp.log(2 + x) + jnp.sqrt(x) + jnp.tanh(x) + x**p.k + x**-2 + x**3
+        kinked = jnp.abs(1 - x) + jnp.clip(x, 0.9, 1.1) + jax.nn.relu(x - 1) + jax.nn.sigmoid(x)
+        warm = (d.temperature > 22) & (x != 2.0) | (x < 0)
+        return p.k * (jnp.where(warm, smooth, kinked) + jnp.square(x) / (1 + x))
+
+    model = one_pool(rate, supply=6e-3)
+    assert model.simulate(SITE).path == "compiled"
+    assert_paths_agree(model, model.defaults)
+
+
+def test_a_network_of_the_drivers_stays_outside_the_loop():
+    weights = np.random.default_rng(0).normal(size=(2, 8))
+
+    def rate(c, d, p):
+        return p.k * jax.nn.softplus(jnp.sin(jnp.stack([d.temperature, p.k]) @ weights).sum())
+
+    model = one_pool(rate)
+    assert model.simulate(SITE).path == "compiled"
+    assert_paths_agree(model, model.defaults)
+
+
+def test_a_primitive_outside_the_table_takes_the_portable_path():
+    unusual = one_pool(lambda c, d, p: p.k * (jnp.sin(c.carbon) ** 2 + jnp.cos(c.carbon) ** 2))
+    run = unusual.simulate(SITE, {"stock": 2.0})
+    assert run.path == "portable"
+    np.testing.assert_allclose(
+        run.pools["carbon"], 1 + np.exp(-1e-3 * np.arange(1, 244)), rtol=1e-6
+    )
+
+
+@pytest.mark.parametrize("solver", [diffrax.Tsit5(), diffrax.Kvaerno5()])
+def test_stock_solvers_run_the_same_model(solver):
+    model = sb.model("6C")
+    stock = model.simulate(SITE, plausible(model), solver=solver)
+    assert stock.path == "diffrax"
+    ours = model.simulate(SITE, plausible(model), substeps=64)
+    np.testing.assert_allclose(ours.efflux, stock.efflux, rtol=2e-4)
+
+
+@pytest.mark.parametrize("n_rows", [2, 17_520, 87_600])
+def test_any_length_runs_untuned(n_rows):
+    site, model = site_with(np.full(n_rows, 20.0), 0.2, "30min"), sb.model("6C")
+    value, slope = jax.value_and_grad(lambda cue: model.simulate(site, {"cue": cue}).efflux[-1])(
+        0.3
+    )
+    assert value > 0
+    assert np.isfinite(slope)
+
+
+def test_float32_is_refused():
+    with jax.enable_x64(False), pytest.raises(sb.InputError, match="jax_enable_x64"):
+        sb.model("4C").simulate(SITE)
+
+
+def test_importing_starts_no_backend():
+    # This setting raises once a backend has started.
+    code = "import soilbayes.cli, jax; jax.config.update('jax_num_cpu_devices', 3); "
+    code += "assert jax.device_count() == 3 and jax.numpy.ones(1).dtype == 'float64'"
+    subprocess.run([sys.executable, "-c", code], check=True)

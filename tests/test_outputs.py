@@ -1,0 +1,104 @@
+"""The command, its four files and the notebook."""
+
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import nbformat
+import pandas as pd
+import pytest
+from nbclient import NotebookClient
+
+import soilbayes as sb
+from soilbayes.cli import main
+from soilbayes.report.outputs import FILES
+from tests.helpers import regression_site
+
+QUICK = ["--model", "Q10", "--errors", "WLS", "--starts", "4", "--quiet"]
+
+
+@pytest.fixture
+def record(tmp_path):
+    regression_site().to_dataframe().to_csv(tmp_path / "site.csv", index=False)
+    return str(tmp_path / "site.csv")
+
+
+def test_fit_writes_the_four_files(record, tmp_path):
+    out = tmp_path / "new" / "folder"
+    assert (
+        main(["fit", record, *QUICK, "--holdout", "1/4", "--fix", "q10=1.8", "--out", str(out)])
+        == 0
+    )
+    assert {path.name for path in out.iterdir()} == set(FILES)
+
+    summary = json.loads((out / "summary.json").read_text())
+    assert summary["converged"] is True
+    assert summary["max_rhat"] <= 1.01 and summary["min_ess_bulk"] >= 400  # noqa: PT018
+    assert {"mean", "sd", "mcse_mean"} <= summary["parameters"]["base_efflux"].keys()
+    assert summary["settings"]["fixed"] == {"q10": 1.8}
+    rows = pd.read_csv(out / "predictions.csv")
+    assert list(rows) == ["time", "observed", "mean", "lower", "upper", "period"]
+    held_out = rows[rows["period"] == "validation"]
+    assert len(held_out) == len(rows) / 4
+    nsme = 1 - ((held_out["mean"] - held_out["observed"]) ** 2).mean() / held_out["observed"].var(
+        ddof=0
+    )
+    assert summary["scores"]["validation"]["nsme"] == pytest.approx(nsme, abs=1e-5)
+
+
+def test_an_unconverged_fit_is_saved_and_fails(record, tmp_path, capsys):
+    assert main(["fit", record, *QUICK, "--max-draws", "10", "--out", str(tmp_path)]) == 3
+    assert "NOT CONVERGED" in capsys.readouterr().err
+    assert not sb.load(tmp_path).converged
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [([], "already holds summary.json"), (["--overwrite", "--model", "9C"], "choose from 4C")],
+)
+def test_bad_input_gets_one_line_and_spares_the_earlier_result(
+    record, tmp_path, capsys, options, message
+):
+    (tmp_path / "summary.json").write_text("earlier")
+    assert main(["fit", record, "--out", str(tmp_path), *options]) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert (tmp_path / "summary.json").read_text() == "earlier"
+
+
+def test_a_file_in_place_of_the_folder_is_refused(record, capsys):
+    assert main(["fit", record, "--out", f"{record}/results"]) == 2
+    assert "cannot be written" in capsys.readouterr().err
+
+
+@pytest.mark.xdist_group("fits")
+def test_a_failure_while_writing_replaces_nothing(regression_fit, tmp_path, monkeypatch):
+    (tmp_path / "fit.nc").write_text("earlier")
+    monkeypatch.setattr("soilbayes.report.outputs.render", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        sb.report.write(regression_fit, tmp_path, overwrite=True)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.xdist_group("fits")
+def test_the_page_is_self_contained_and_keeps_text_as_text(regression_fit, tmp_path):
+    text = r"<script>x</script> $\bad$"
+    fit = replace(regression_fit, site=replace(regression_fit.site, name=text, notes=(text,)))
+    page = sb.report.write(fit, tmp_path).read_text("utf-8")
+    assert "<script>" not in page + fit._repr_html_() + fit.site._repr_html_()
+    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:", "data:"]
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parents[1].glob("notebooks/*.ipynb")), ids=lambda p: p.stem
+)
+def test_notebooks_run(path, tmp_path):
+    notebook = NotebookClient(
+        nbformat.read(path, 4), resources={"metadata": {"path": tmp_path}}
+    ).execute()
+    shown = [
+        output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])
+    ]
+    assert any("Converged" in data.get("text/html", "") for data in shown)
+    assert any("image/png" in data for data in shown)

@@ -1,0 +1,92 @@
+"""The search, the map and NUTS, on targets with known answers."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from soilbayes.evaluate.convergence import diagnose, parameter_table
+from soilbayes.progress import Progress
+from soilbayes.samplers import Target
+from soilbayes.samplers.modes import hits, search, whitening
+from soilbayes.samplers.rivals import find_rivals
+from soilbayes.samplers.schedule import sample_nuts
+from soilbayes.samplers.transport import learn_transport
+
+UNBOUNDED = np.array([[-np.inf] * 3, [np.inf] * 3])
+
+
+def ridge(u):
+    """u0 and u1 are standard normal; u2 lies within 0.01 of a curved surface over them."""
+    return (u[0] ** 2 + u[1] ** 2 + ((u[2] - u[0] ** 2 / 2 - 0.3 * u[0] * u[1]) / 0.01) ** 2) / 2
+
+
+def optimise(target, starts):
+    return search(target, np.array(starts, float), len(starts), 2, lambda: None)
+
+
+def sample(target, ends, max_draws=3000):
+    options = {"chains": 4, "max_draws": max_draws, "cores": 2, "progress": Progress(False)}
+    return sample_nuts(target, ends, np.random.default_rng(0), **options)
+
+
+def test_the_map_inverts_and_knows_its_jacobian():
+    rng = np.random.default_rng(0)
+    points = rng.gamma(3, size=(300, 3)).cumsum(axis=1) / 5 - 1
+    bounds = np.array([[0.2, 0, -np.inf], [0.8, np.inf, np.inf]])
+    transport = learn_transport(points, rng.normal(size=(300, 3)), bounds)
+    constants = []
+    for normal in rng.normal(size=(4, 3)):
+        point, log_jacobian = transport.forward(normal)
+        np.testing.assert_allclose(transport.inverse(np.asarray(point)), normal, atol=1e-9)
+        jacobian, _ = jax.jacfwd(transport.forward, has_aux=True)(normal)
+        constants.append(np.linalg.slogdet(jacobian)[1] - log_jacobian)
+    assert np.ptp(constants) < 1e-9
+
+
+def test_whitening_recovers_an_ill_conditioned_covariance():
+    rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0]
+    precision = rotation @ np.diag([1, 1e3, 1e7]) @ rotation.T
+    root = whitening(Target(lambda u: u @ precision @ u / 2, UNBOUNDED), np.zeros(3))
+    np.testing.assert_allclose(root.T @ precision @ root, np.eye(3), atol=1e-6)
+
+
+def test_a_thin_curved_ridge_has_its_exact_moments():
+    target = Target(ridge, UNBOUNDED)
+    draws = sample(target, optimise(target, np.random.default_rng(0).normal(size=(4, 3)))).draws
+    u0, u1, u2 = np.moveaxis(draws.points, -1, 0)
+    table = parameter_table({"u0": u0, "u0^2": u0**2, "u1^2": u1**2, "u2": u2, "lp": draws.lp})
+    assert diagnose(draws.points, draws.diverging).converged
+    assert (abs(table["mean"] - [0, 1, 1, 0.5, -1.5]) < 4 * table["mcse_mean"]).all()
+
+
+def test_failed_solves_are_rejected_and_counted():
+    def potential(u):
+        return jnp.where(u[0] < 1, u @ u / 2, jnp.inf)
+
+    target = Target(potential, UNBOUNDED, solves=lambda u: u[0] < 1)
+    sampled = sample(target, optimise(target, [[0.5, 1, 1], [2, 0, 0]]), max_draws=250)
+    assert sampled.draws.points[..., 0].max() < 1
+    assert 0 < sampled.draws.failed_solve.sum() <= sampled.draws.diverging.sum()
+    assert sampled.failed_solves > sampled.draws.failed_solve.sum()
+
+
+def test_a_lower_but_wider_mode_is_a_rival_with_its_mass():
+    def mixture(u):
+        narrow = jnp.log(0.7) + jax.scipy.stats.norm.logpdf(u, 5, 0.1).sum()
+        return -jnp.logaddexp(narrow, jnp.log(0.3) + jax.scipy.stats.norm.logpdf(u, -5, 1).sum())
+
+    target = Target(mixture, UNBOUNDED)
+    ends = optimise(target, [[5.1, 5, 5], [4.9, 5, 5], [-4, -4, -4]])
+    draws = np.random.default_rng(0).normal(5, 0.1, (500, 3))
+    [rival] = find_rivals(target, ends, draws, "abc")
+    assert hits(ends) == 2
+    assert rival.share == pytest.approx(0.3, abs=0.01)
+
+
+def test_chains_in_different_places_or_stuck_do_not_converge():
+    draws, calm = np.random.default_rng(0).normal(size=(4, 1000, 1)), np.zeros((4, 1000), bool)
+    assert diagnose(draws, calm).converged
+    assert not diagnose(draws + np.arange(4)[:, None, None], calm).converged
+    assert not diagnose(0 * draws, calm).converged
+    assert not diagnose(draws, np.arange(4000).reshape(4, -1) % 50 == 0).converged
