@@ -1,5 +1,6 @@
 """A series with autoregressive, heteroscedastic errors, and gaps."""
 
+from functools import partial
 from typing import ClassVar
 
 import jax
@@ -112,6 +113,7 @@ class AutoregressiveSeries(Distribution):
         """The :math:`a_t` of the observed steps, which are uncorrelated if the model is right."""
         return self._standardise(value)[0]
 
+    @partial(jax.jit, static_argnames="sample_shape")
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:  # type: ignore[override]
         """Run the process forwards over every step, the missing ones included."""
         shocks = self.innovation.expand(self.shape()).sample(key, sample_shape)
@@ -127,13 +129,14 @@ class AutoregressiveSeries(Distribution):
         explained = jnp.prod(1 - self.partial_correlations**2, axis=-1, keepdims=True)
         return self.scale, jnp.sqrt(explained) * ones
 
+    @jax.jit
     def _standardise(self, value: Float[ArrayLike, "... time"]) -> tuple[Array, Array]:
         steps = np.flatnonzero(self.observed)
         outer, inner = self._scales()
         outer = outer[..., steps]
         errors = (jnp.asarray(value)[..., steps] - self.loc[..., steps]) / outer
         mean, sd = jnp.vectorize(
-            jax.tree_util.Partial(kalman.one_step_ahead, steps), signature="(n),(t),(p)->(n),(n)"
+            partial(kalman.one_step_ahead, steps), signature="(n),(t),(p)->(n),(n)"
         )(errors, inner, self.partial_correlations)
         return (errors - mean) / sd, outer * sd
 
@@ -142,6 +145,7 @@ class AutoregressiveSeries(Distribution):
         return self.innovation.log_prob(standardised) - jnp.log(sd)
 
 
-def ar_coefficients(partial: Float[ArrayLike, "*batch order"]) -> Float[Array, "*batch order"]:
+@jax.jit
+def ar_coefficients(correlations: Float[ArrayLike, "*batch order"]) -> Float[Array, "*batch order"]:
     """The coefficients of the AR process with these partial autocorrelations."""
-    return jnp.vectorize(lambda one: kalman.levinson(one)[0], signature="(p)->(p)")(partial)
+    return jnp.vectorize(lambda one: kalman.levinson(one)[0], signature="(p)->(p)")(correlations)

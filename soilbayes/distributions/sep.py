@@ -1,5 +1,6 @@
 """The skew exponential power distribution."""
 
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -67,6 +68,7 @@ class SkewExponentialPower(Distribution):
         _, distance = self._distance(value, shape)
         return constant - jnp.log(self.scale) - _power(distance, shape.half)
 
+    @partial(jax.jit, static_argnames="sample_shape")
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:  # type: ignore[override]
         """Draw a side of the mode, then a distance from it."""
         shape, size = self._shape(), sample_shape + self.batch_shape
@@ -130,6 +132,7 @@ class SkewExponentialPower(Distribution):
     def _left_mass(self) -> Array:
         return 1 / (1 + self.xi**2)
 
+    @jax.jit
     def _shape(self) -> _Shape:
         half, xi = jnp.asarray(1 + self.beta) / 2, self.xi
         log_width = (gammaln(half) - gammaln(3 * half)) / 2
@@ -152,12 +155,14 @@ class SkewExponentialPower(Distribution):
         return self.loc + self.scale * (z - shape.shift) / shape.spread
 
 
+@jax.jit
 def _power(distance: Array, half: Array) -> Array:
     """``distance ** (1 / half)``, with a finite gradient at zero."""
     away = distance > 0
     return jnp.where(away, jnp.exp(jnp.log(jnp.where(away, distance, 1.0)) / half), distance * 0)
 
 
+@jax.jit
 def _tail(distance: Array, half: Array) -> Array:
     """The share of one side's mass that lies beyond `distance`."""
     power = _power(distance, half)

@@ -61,7 +61,7 @@ def zhang_parameters(dry_enzymes: bool, oxygen: bool, porosity: bool) -> tuple[P
         Parameter("soc_input", 5e-4, _INPUT, "input to SOC",
                   _ALLISON, within_factor(5e-4, 10), estimated=False),
         Parameter("doc_input", 5e-4, _INPUT, "input to DOC",
-                  _ALLISON, within_factor(1e-4, 30)),
+                  _LI, within_factor(1e-5, 10)),
         Parameter("initial_soc", 111.8764499, _STOCK, "SOC at the start",
                   _STEADY, within_factor(112.0, 10), estimated=False),
         Parameter("initial_doc", 4.758167673e-4, _STOCK, "DOC at the start",

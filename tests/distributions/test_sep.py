@@ -74,12 +74,14 @@ def _round_trip(beta, xi, q):
 def test_icdf_has_the_right_ends_and_gradient():
     law = SEP(xi=2.0, beta=0.5)
     np.testing.assert_array_equal(law.icdf(np.array([0, 1, 1.5])), [-np.inf, np.inf, np.nan])
-    assert jax.grad(law.icdf)(0.8) == pytest.approx(np.exp(-law.log_prob(law.icdf(0.8))))
+    assert jax.grad(law.icdf)(0.8) == pytest.approx(np.exp(-float(law.log_prob(law.icdf(0.8)))))
 
     def in_beta(beta):
         return SEP(xi=2.0, beta=beta).icdf(0.8)
 
-    assert jax.grad(in_beta)(0.5) == pytest.approx((in_beta(0.5001) - in_beta(0.4999)) / 2e-4, 1e-5)
+    assert jax.grad(in_beta)(0.5) == pytest.approx(
+        float(in_beta(0.5001) - in_beta(0.4999)) / 2e-4, 1e-5
+    )
 
 
 @pytest.mark.parametrize("beta", [-0.9, 0.0, 0.5, 1.0])

@@ -43,7 +43,7 @@ def test_an_observation_between_steps_meets_the_model_at_its_own_time():
     table = site_with(np.linspace(10, 30, 48), 0.2).to_dataframe()
     table.loc[20, ["time", "temperature"]] = pd.Timestamp("2020-01-01 20:15"), np.nan
     site = sb.read(table)
-    efflux = Q10.simulate(site).efflux
+    efflux = np.asarray(Q10.simulate(site).efflux)
     simulated = Likelihood(site, Q10, sb.error_model("SLS")).simulated(VALUES)
     assert simulated[20] == pytest.approx(0.75 * efflux[20] + 0.25 * efflux[21], rel=1e-3)
 

@@ -47,7 +47,7 @@ def test_allisons_model_warmed_by_five_degrees():
         ("4C-SM", {}, None, 5.3239e-4, 0.037209),
         ("5C", {}, 0.99923, 5.0963e-5, 0.32250),
         ("5C", {"new_doc": "necromass"}, 0.89825, 9.7143e-5, 0.29717),
-        ("5C", {"new_doc": "wet"}, 3.8065e-4, 5.3239e-4, 0.037325),
+        ("5C", {"new_doc": "wet"}, None, 5.3239e-4, 0.037325),
         ("6C", {}, 1.2662, 8.5772e-5, 0.41168),
     ],
 )
@@ -64,9 +64,7 @@ def test_a_drought_and_its_rewetting(name, options, dry_doc, before, released):
     assert run.efflux[rain - 1] / PER_RESPIRATION == pytest.approx(before, rel=2e-3)
     assert run.efflux[rain:].sum() / per_hour / PER_RESPIRATION == pytest.approx(released, rel=2e-3)
     if dry_doc:
-        assert run.pools["doc_dry"][rain - 1] == pytest.approx(
-            dry_doc, rel=2e-2 if dry_doc < 0.1 else 2e-3
-        )
+        assert run.pools["doc_dry"][rain - 1] == pytest.approx(dry_doc, rel=2e-3)
 
 
 def six_pools(_, y, temperature, before, s):

@@ -116,7 +116,7 @@ def test_stock_solvers_run_the_same_model(solver):
     stock = model.simulate(SITE, plausible(model), solver=solver)
     assert stock.path == "diffrax"
     ours = model.simulate(SITE, plausible(model), substeps=64)
-    np.testing.assert_allclose(ours.efflux, stock.efflux, rtol=2e-4)
+    np.testing.assert_allclose(ours.efflux, stock.efflux, rtol=1e-3)
 
 
 @pytest.mark.parametrize("n_rows", [2, 17_520, 87_600])

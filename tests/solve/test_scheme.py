@@ -36,7 +36,7 @@ def exact(time, rates=RATES, edges=EDGES, start=START):
 
 
 def test_second_order_against_the_matrix_exponential():
-    counts = np.array([40, 80, 160, 320])
+    counts = np.array([320, 640, 1280, 2560])
     errors = []
     for count in counts:
         pools, respired, _ = integrate(linear(RATES, count, 4 / count), START)

@@ -1,0 +1,70 @@
+"""The 6C gradient in all parameters: against stock diffrax, and as the record grows."""
+
+from functools import partial
+
+import diffrax
+import jax
+import jax.numpy as jnp
+import numpy as np
+from common import side_by_side, stack
+
+import soilbayes as sb
+from soilbayes.demo import dryland_weather
+
+STEPS = 17_016
+MODEL = sb.model("6C")
+VALUES = {name: jnp.asarray(value) for name, value in MODEL.defaults.items()}
+
+
+def half_hourly(steps):
+    weather = dryland_weather(steps // 48 + 1, np.random.default_rng(0), "30min")
+    return sb.read(weather[:steps].assign(efflux=1.0))
+
+
+def compiled(site, gradient=True, **options):
+    def loss(values):
+        return ((MODEL.simulate(site, values, **options).efflux - 1) ** 2).mean()
+
+    return jax.jit(jax.value_and_grad(loss) if gradient else loss).lower(VALUES).compile()
+
+
+def against_stock(site):
+    jumps = 0.5 * jnp.arange(1, STEPS)
+    controller = diffrax.PIDController(rtol=1e-6, atol=1e-9, jump_ts=jumps)
+    functions = {
+        "forward": compiled(site, gradient=False),
+        "gradient": compiled(site),
+        "portable": compiled(site, compiled=False),
+        "stock": compiled(
+            site, solver=diffrax.Tsit5(), stepsize_controller=controller, max_steps=8 * STEPS
+        ),
+    }
+    calls = {name: partial(function, VALUES) for name, function in functions.items()}
+    ours, theirs = calls["gradient"]()[0], calls["stock"]()[0]
+    print(f"Loss: ours {ours:.5f}, stock diffrax {theirs:.5f}")
+    assert np.isfinite(theirs), "The stock solve ran out of steps."
+
+    slow = side_by_side({name: calls[name] for name in ("portable", "stock")}, 3)
+    fast = side_by_side({name: calls[name] for name in ("forward", "gradient")}, 200)
+    for name, seconds in {**fast, **slow}.items():
+        print(
+            f"{name:>9}: {1e3 * seconds:9.2f} ms, {seconds / fast['gradient']:7.2f} x the gradient"
+        )
+    print(f"Gradient over forward solve: {fast['gradient'] / fast['forward']:.2f}")
+
+
+def growth():
+    functions = {factor: compiled(half_hourly(factor * STEPS)) for factor in (1, 2, 4, 10)}
+    times = side_by_side({k: partial(function, VALUES) for k, function in functions.items()}, 40)
+    memory = {k: f.memory_analysis().temp_size_in_bytes for k, f in functions.items()}
+    for k in functions:
+        print(
+            f"{k:>2} x the record: time {times[k] / times[1]:.1f} x, "
+            f"working memory {memory[k] / memory[1]:.1f} x ({memory[k] / 1e6:.1f} MB)"
+        )
+
+
+if __name__ == "__main__":
+    print(stack())
+    against_stock(half_hourly(STEPS))
+    growth()

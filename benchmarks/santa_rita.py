@@ -1,0 +1,51 @@
+"""The default fit of each Santa Rita port from three seeds, as the command runs it."""
+
+import itertools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from common import records, stack
+
+
+def run(port, seed):
+    """The summary, with the whole process's seconds and peak memory."""
+    with tempfile.TemporaryDirectory() as out:
+        command = [sys.executable, "-m", "soilbayes", "fit", "--quiet", "--out", out]
+        command += [records() / "chambers/d20190617_SCOTT_SRM", f"--port={port}", f"--seed={seed}"]
+        command += ["--start=2017-05-12", "--end=2018-04-07"]
+        began = time.perf_counter()
+        _, _, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+        cost = {"wall": time.perf_counter() - began, "gigabytes": usage.ru_maxrss / 1e6}
+        return {**json.loads(Path(out, "summary.json").read_text()), **cost}
+
+
+def disagreement(a, b):
+    """The largest difference between two fits' means, in Monte Carlo standard errors."""
+    pairs = zip(a["parameters"].values(), b["parameters"].values(), strict=True)
+    return max(
+        abs(x["mean"] - y["mean"]) / np.hypot(x["mcse_mean"], y["mcse_mean"]) for x, y in pairs
+    )
+
+
+if __name__ == "__main__":
+    print(stack())
+    for port in sys.argv[1:] or (1, 2, 3):
+        fits = []
+        for seed in range(3):
+            fits.append(s := run(port, seed))
+            print(
+                f"port {port} seed {seed}: converged {s['converged']}, R-hat {s['max_rhat']:.3f}, "
+                f"ESS {s['min_ess_bulk']:.0f}, {s['divergences'] / s['chains'] / s['draws']:.1%} divergent, "
+                f"NSME {s['scores']['calibration']['nsme']:.3f} and {s['scores']['validation']['nsme']:.2f} held out, "
+                f"coverage {s['scores']['validation']['coverage']:.2f} held out, "
+                f"{s['wall']:.0f} s, {s['gigabytes']:.2f} GB",
+                flush=True,
+            )
+        worst = max(disagreement(*pair) for pair in itertools.combinations(fits, 2))
+        print(f"port {port}: means differ between seeds by at most {worst:.1f} standard errors")
