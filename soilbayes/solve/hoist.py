@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, jaxpr_as_fun
 from jaxtyping import Array
 
+from soilbayes.exceptions import InputError
 from soilbayes.solve.network import Rates, Scalar, Series
 
 # Cheaper to redo in the loop, which waits on latency anyway, than to pass through memory.
-_CHEAP = {"add", "sub", "mul", "neg"}
+_CHEAP = {"add", "sub", "mul", "div", "neg", "max", "min"}
 
 
 class Hoisted(NamedTuple):
@@ -34,6 +36,8 @@ def hoist(rates: Rates, n_pools: int, drivers: Mapping[str, Series]) -> Hoisted:
     )
     jaxpr = traced.jaxpr
     pool_vars, driver_vars = jaxpr.invars[:n_pools], jaxpr.invars[n_pools:]
+    if jaxpr.effects:
+        raise InputError("A rate law has a side effect, such as jax.debug.print; remove it.")
     equations, results = _without_repeats(jaxpr)
     on_pools, on_drivers = _reach(equations, pool_vars), _reach(equations, driver_vars)
 
@@ -78,7 +82,10 @@ def _without_repeats(jaxpr: Jaxpr) -> tuple[list[JaxprEqn], list[Any]]:
 
     for traced in jaxpr.eqns:
         equation = traced.replace(invars=[original(atom) for atom in traced.invars])
-        operands = [(a.aval, repr(a.val)) if isinstance(a, Literal) else a for a in equation.invars]
+        operands = [
+            (a.aval, np.asarray(a.val).tobytes()) if isinstance(a, Literal) else a
+            for a in equation.invars
+        ]
         outputs = [type(var) for var in equation.outvars]  # A dropped output cannot be reused.
         key = (equation.primitive, *operands, *outputs, *equation.params.items())
         same.update(zip(equation.outvars, seen.setdefault(key, equation).outvars, strict=True))

@@ -1,7 +1,9 @@
 """Run a network over its drivers, by the fastest path that applies."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import diffrax
@@ -14,6 +16,9 @@ from soilbayes.solve.native import NotCompilable, Step, native_scan
 from soilbayes.solve.network import Scalar, Series
 from soilbayes.solve.ode import MPRK22, Forced, diffrax_states
 from soilbayes.solve.patankar import patankar_step
+
+#: Solver steps: above the first a record is solved in blocks of the second.
+_LONG, _BLOCK = 100_000, 4096
 
 
 class Solution(NamedTuple):
@@ -43,6 +48,46 @@ def integrate(
         states = diffrax_states(problem, initial, solver or MPRK22(), substeps, options or {})
         return Solution(states[1:, :-1], jnp.diff(states[:, -1]), "diffrax")
 
+    if problem.n_steps * substeps > _LONG:
+        return _in_blocks(problem, initial, substeps, compiled)
+    return _at_once(problem, initial, substeps, compiled)
+
+
+def _in_blocks(
+    problem: Forced, initial: Float[Array, " pool"], substeps: int, compiled: bool
+) -> Solution:
+    """Solve a block at a time, and keep only the states for the gradient.
+
+    The rates' series then stay in the processor's cache, and the working memory stays small
+    enough for the allocator to reuse, where it would otherwise map fresh pages on every call.
+    """
+    n_steps = problem.n_steps
+    n_blocks = min(math.ceil(n_steps * substeps / _BLOCK), n_steps)
+    blocks = {
+        name: jnp.pad(values, (0, -n_steps % n_blocks), "edge").reshape(n_blocks, -1)
+        for name, values in problem.drivers.items()
+    }
+    paths = []
+
+    @partial(jax.checkpoint, prevent_cse=False, policy=_is_compiled_loop)
+    def advance(start: Array, drivers: Mapping[str, Series]) -> tuple[Array, tuple[Array, Array]]:
+        pools, respired, path = _at_once(
+            problem._replace(drivers=drivers), start, substeps, compiled
+        )
+        paths.append(path)
+        return pools[-1], (pools, respired)
+
+    _, (pools, respired) = jax.lax.scan(advance, jnp.asarray(initial), blocks)
+    return Solution(pools.reshape(-1, len(initial))[:n_steps], respired.ravel()[:n_steps], paths[0])
+
+
+def _is_compiled_loop(primitive: Any, *_: Any, **__: Any) -> bool:
+    return primitive.name == "ffi_call"
+
+
+def _at_once(
+    problem: Forced, initial: Float[Array, " pool"], substeps: int, compiled: bool
+) -> Solution:
     rates, series, constants = hoist(problem.network.rates, len(initial), problem.drivers)
     series = [jnp.repeat(values, substeps, axis=0) for values in series]
 

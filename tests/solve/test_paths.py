@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import diffrax
 import jax
@@ -139,3 +140,33 @@ def test_importing_starts_no_backend():
     code = "import soilbayes.cli, jax; jax.config.update('jax_num_cpu_devices', 3); "
     code += "assert jax.device_count() == 3 and jax.numpy.ones(1).dtype == 'float64'"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_gradients_in_changing_sets_of_parameters_do_not_mix():
+    model = sb.model("4C-SM")
+
+    def gradient(*names):
+        values = {name: model.defaults[name] for name in names}
+        return jax.grad(lambda v: model.simulate(SITE, v).efflux.sum())(values)
+
+    first, _, third = gradient("cue"), gradient("microbe_turnover"), gradient("cue", "depth")
+    assert first["cue"] != 0
+    np.testing.assert_allclose(third["cue"], first["cue"])
+
+
+def test_constants_that_print_alike_stay_apart():
+    model = one_pool(lambda c, d, p: p.k * np.float64(0.121) + p.k * np.float64(0.124))
+    with np.printoptions(precision=2):
+        run = model.simulate(SITE, {"supply": 0.0}, substeps=np.int64(2))
+    np.testing.assert_allclose(run.pools["carbon"][-1], np.exp(-243 * 0.245e-3), rtol=1e-7)
+
+
+def test_solving_in_blocks_changes_nothing(monkeypatch):
+    results, module = [], sys.modules["soilbayes.solve.integrate"]
+    for longest in (10**6, 100):
+        monkeypatch.setattr(module, "_LONG", longest)
+        monkeypatch.setattr(module, "_BLOCK", 100)
+        model = replace(sb.model("5C"))  # A new object, so that it is traced afresh.
+        function, at = loss(model, plausible(model), substeps=2)
+        results.append(ravel_pytree(jax.jit(jax.value_and_grad(function))(at))[0])
+    np.testing.assert_allclose(*results, rtol=1e-10)

@@ -46,14 +46,16 @@ def native_scan(
         return _call(forward_target, shapes, initial, jnp.stack(constants), *series)
 
     def forward(initial: Any, series: Any, constants: Any) -> Any:
-        # Only perturbed inputs need a cotangent. Dictionary keys carry that choice as static data.
         arguments = [argument.value for argument in (*series, *constants)]
         perturbed = tuple(argument.perturbed for argument in (*series, *constants))
         states, outputs = run(initial.value, arguments[: layout.series], arguments[layout.series :])
-        return (states, outputs), {perturbed: (states, arguments)}
+        # Only perturbed inputs need a cotangent. The shape of an empty array carries that choice,
+        # because JAX 0.10 mixes up residuals whose tree structure differs from call to call.
+        return (states, outputs), (jnp.zeros((0, *map(int, perturbed))), states, arguments)
 
     def backward(saved: Any, cotangents: Any) -> Any:
-        [(perturbed, (states, arguments))] = saved.items()
+        choice, states, arguments = saved
+        perturbed = tuple(map(bool, choice.shape[1:]))
         d_states, d_outputs = cotangents
         through_states = not isinstance(d_states, SymbolicZero)
         n_series = sum(perturbed[: layout.series])
