@@ -19,7 +19,7 @@ if __name__ == "__main__":
         missed = table.index[~table["true"].between(table["2.5%"], table["97.5%"])].tolist()
         misses += len(missed)
         print(
-            f"seed {seed}: converged {fit.converged}, {fit.settings.seconds:.0f} s, missed {missed}",
+            f"{seed}: converged {fit.converged}, {fit.settings.seconds:.0f} s, missed {missed}",
             flush=True,
         )
     print(f"{misses} of {len(seeds) * len(TRUTH)} intervals missed; chance allows 5 %.")

@@ -39,11 +39,12 @@ if __name__ == "__main__":
         fits = []
         for seed in range(3):
             fits.append(s := run(port, seed))
+            share = s["divergences"] / s["chains"] / s["draws"]
+            fitted, held = s["scores"]["calibration"], s["scores"]["validation"]
             print(
                 f"port {port} seed {seed}: converged {s['converged']}, R-hat {s['max_rhat']:.3f}, "
-                f"ESS {s['min_ess_bulk']:.0f}, {s['divergences'] / s['chains'] / s['draws']:.1%} divergent, "
-                f"NSME {s['scores']['calibration']['nsme']:.3f} and {s['scores']['validation']['nsme']:.2f} held out, "
-                f"coverage {s['scores']['validation']['coverage']:.2f} held out, "
+                f"ESS {s['min_ess_bulk']:.0f}, {share:.1%} divergent, NSME {fitted['nsme']:.3f}; "
+                f"held out NSME {held['nsme']:.2f}, coverage {held['coverage']:.2f}; "
                 f"{s['wall']:.0f} s, {s['gigabytes']:.2f} GB",
                 flush=True,
             )

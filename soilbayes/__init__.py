@@ -4,8 +4,8 @@ from importlib.metadata import version
 
 import jax
 
-from soilbayes import report
-from soilbayes.data import Site, read
+from soilbayes import datasets, report
+from soilbayes.data import Site, read, read_table
 from soilbayes.demo import simulated_site
 from soilbayes.exceptions import ConvergenceWarning, InputError
 from soilbayes.inference import ErrorModel, Fit, error_model, fit, load
@@ -22,11 +22,13 @@ __all__ = [
     "InputError",
     "Model",
     "Site",
+    "datasets",
     "error_model",
     "fit",
     "load",
     "model",
     "read",
+    "read_table",
     "report",
     "simulated_site",
 ]

@@ -13,8 +13,9 @@ import pandas as pd
 import soilbayes as sb
 from soilbayes.demo import DEMO_NAME, TRUTH
 from soilbayes.exceptions import unknown
+from soilbayes.files import atomically
 from soilbayes.inference import PAPER_ERRORS
-from soilbayes.inference.calibrate import SAMPLERS
+from soilbayes.inference.calibrate import SAMPLERS, calibration_end
 from soilbayes.models import CATALOGUE
 from soilbayes.report.outputs import check_folder
 
@@ -96,9 +97,24 @@ def _finish(
     return NOT_CONVERGED
 
 
+def _check(arguments: argparse.Namespace) -> int:
+    site = _read(arguments)
+    print(site)
+    if len(site.collars) > 1:
+        print(f"\n{site.collars.to_string(float_format='{:.2f}'.format)}")
+    with atomically(arguments.figure) as partial:
+        site.figure().savefig(partial, format=arguments.figure.suffix[1:], dpi=120)
+    print(f"\nThe overview is in {arguments.figure}", flush=True)
+    calibration_end(site)
+    print("This record can be fitted.")
+    return 0
+
+
 def _read(arguments: argparse.Namespace) -> sb.Site:
+    options = _given(arguments, "port", "start", "end", "dayfirst", "time_format", "timezone")
+    options |= _given(arguments, "drivers", "drivers_timezone", "averaged", "daily", "sheet")
     return sb.read(
-        arguments.file, columns=dict(arguments.column), **_given(arguments, "port", "start", "end")
+        arguments.file, columns=dict(arguments.column), units=dict(arguments.unit), **options
     )
 
 
@@ -112,6 +128,12 @@ def _pair(text: str) -> tuple[str, str]:
     if not equals:
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
     return name.strip(), value.strip()
+
+
+def _figure(text: str) -> Path:
+    if Path(text).suffix not in (".png", ".pdf", ".svg"):
+        raise argparse.ArgumentTypeError(f"{text!r} must end in .png, .pdf or .svg")
+    return Path(text)
 
 
 def _fixed(text: str) -> tuple[str, float]:
@@ -143,6 +165,17 @@ def _parser() -> argparse.ArgumentParser:
     )
     _add_running(demo)
 
+    check = commands.add_parser("check", help="show what is read, dropped and filled")
+    check.set_defaults(run=_check)
+    check.add_argument(
+        "--figure",
+        type=_figure,
+        default="soilbayes-check.png",
+        metavar="PATH",
+        help="default: %(default)s",
+    )
+    _add_reading(check)
+
     fit = commands.add_parser("fit", help="calibrate a model to a record")
     fit.set_defaults(run=_fit)
     fit.add_argument(
@@ -173,7 +206,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="the record")
+    parser.add_argument("file", nargs="+", metavar="FILE", help="the record, or cosore:NAME")
     add = parser.add_argument_group("reading").add_argument
     add(
         "--column",
@@ -183,9 +216,44 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
         metavar="ROLE=NAME",
         help="such as efflux=Rs",
     )
-    add("--port", help="the collar")
+    add(
+        "--unit",
+        type=_pair,
+        action="append",
+        default=[],
+        metavar="ROLE=UNIT",
+        help="such as moisture=%%",
+    )
+    add("--drivers", action="append", metavar="FILE", help="a separate file of drivers")
+    add(
+        "--port", type=lambda text: text.split(","), help="a collar; 1,2,3, Rs or Rh for a mean; Ra"
+    )
     add("--start", metavar="DATE", help="first day to keep")
     add("--end", metavar="DATE", help="last day to keep")
+    add(
+        "--day-first",
+        dest="dayfirst",
+        action="store_const",
+        const=True,
+        help="01/02 is in February",
+    )
+    add(
+        "--month-first",
+        dest="dayfirst",
+        action="store_const",
+        const=False,
+        help="01/02 is in January",
+    )
+    add("--time-format", metavar="FORMAT", help="as for strftime")
+    add("--timezone", metavar="ZONE", help="of the record's clock, such as UTC-07:00")
+    add("--drivers-timezone", metavar="ZONE", help="of the drivers' clock")
+    add(
+        "--averaged",
+        choices=("start", "middle", "end"),
+        help="rows are means; where their time lies",
+    )
+    add("--daily", action="store_true", help="use daily means")
+    add("--sheet", help="of a workbook")
 
 
 def _add_running(parser: argparse.ArgumentParser) -> None:

@@ -43,9 +43,9 @@ def simulated_site(days: int = 120, seed: int = 0) -> Site:
         weather, {k: v for k, v in TRUTH.items() if k in soil.defaults}, substeps=8
     ).efflux
     observed = error_model("WSEP").distribution(efflux, TRUTH).sample(jax.random.key(seed))
-    record = weather.record.assign(efflux=np.asarray(observed))
+    site = read(weather.record.assign(efflux=np.asarray(observed)), name=DEMO_NAME)
     note = "The weather and the efflux are simulated; nothing here was measured."
-    return replace(weather, name=DEMO_NAME, record=record, notes=(note,), simulated=True)
+    return replace(site, notes=(note,), simulated=True)
 
 
 def dryland_weather(days: int, rng: np.random.Generator, step: str = "1h") -> pd.DataFrame:

@@ -77,11 +77,11 @@ def test_a_lower_but_wider_mode_is_a_rival_with_its_mass():
         return -jnp.logaddexp(narrow, jnp.log(0.3) + jax.scipy.stats.norm.logpdf(u, -5, 1).sum())
 
     target = Target(mixture, UNBOUNDED)
-    ends = optimise(target, [[5.1, 5, 5], [4.9, 5, 5], [-4, -4, -4]])
+    ends = optimise(target, [[5.1, 5, 5], [4.9, 5, 5], [-4, -4, -4], [-6, -5, -4]])
     draws = np.random.default_rng(0).normal(5, 0.1, (500, 3))
     [rival] = find_rivals(target, ends, draws, "abc")
     assert hits(ends) == 2
-    assert rival.share == pytest.approx(0.3, abs=0.01)
+    assert rival.odds == pytest.approx(0.3 / 0.7, abs=0.01)
 
 
 def test_chains_in_different_places_or_stuck_do_not_converge():

@@ -1,63 +1,329 @@
-"""From a table to a site."""
+"""From files to a site."""
 
-import os
-from collections.abc import Mapping
-from pathlib import Path
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import date
+from typing import TypeAlias, get_args
 
+import numpy as np
 import pandas as pd
 
-from soilbayes.data.grid import DRIVERS, drivers_on_grid
+from soilbayes.data import collars
+from soilbayes.data.formats import Source, open_table
+from soilbayes.data.formats.table import Stamp
+from soilbayes.data.grid import DRIVERS, HOUR, check_span, drivers_on_grid, typical_interval
+from soilbayes.data.limits import check_size
+from soilbayes.data.names import ROLES
+from soilbayes.data.screening import faults
 from soilbayes.data.site import Site
+from soilbayes.data.standardise import Options, Standardised, missing_column
+from soilbayes.data.times import in_zone
+from soilbayes.data.units import UNITS
 from soilbayes.exceptions import InputError, unknown
 
-_ROLES = ("time", "efflux", *DRIVERS)
-_POSSIBLE = {"temperature": (-60.0, 80.0), "moisture": (0.0, 1.0)}
+Moment: TypeAlias = str | date | np.datetime64 | None
 
 
 def read(
-    source: str | os.PathLike[str] | pd.DataFrame,
+    source: Source | Sequence[Source],
     *,
+    drivers: Source | Sequence[Source] = (),
+    port: collars.Port = None,
+    start: Moment = None,
+    end: Moment = None,
     columns: Mapping[str, str] | None = None,
-    port: int | str | None = None,
-    start: str | None = None,
-    end: str | None = None,
+    units: Mapping[str, str] | None = None,
+    dayfirst: bool | None = None,
+    time_format: str | None = None,
+    timezone: str | None = None,
+    drivers_timezone: str | None = None,
+    averaged: Stamp | None = None,
+    daily: bool = False,
+    sheet: str | None = None,
     name: str | None = None,
 ) -> Site:
-    """Read a CSV file, a COSORE table or a DataFrame.
+    """Read, clean and align a record. Print the result to see all that was done.
 
     Args:
-        source: A table with the columns time, efflux, temperature and moisture.
-        columns: The table's own name for any of those.
-        port: The collar, where there are several.
+        source: A file, a COSORE folder, ``"cosore:NAME"``, a DataFrame or an xarray Dataset; or a
+            list of them, such as successive downloads.
+        drivers: Further sources of temperature, moisture or other drivers, at any rate.
+        port: A collar; a list of collars, or ``"Rs"`` or ``"Rh"``, for their mean; or ``"Ra"``.
+            By default, the Rs collar with the most usable readings.
         start: The first day or time to keep.
-        end: The last day or time to keep.
+        end: The last day or time to keep. A day is kept whole.
+        columns: The heading for any of ``time``, ``efflux``, ``temperature``, ``moisture`` and
+            ``collar``, where it is not recognised.
+        units: The unit of ``efflux``, ``temperature`` or ``moisture``, or of one column by its
+            heading, where the file gives none.
+        dayfirst: Whether 01/02/2021 is in February, where no date settles it.
+        time_format: A ``strftime`` format, for times that are not understood.
+        timezone: The zone of the source's clock, such as ``"UTC-07:00"``.
+        drivers_timezone: The zone of the drivers' clock.
+        averaged: Says that each row of the source is a mean over its interval, and whether its
+            time marks the ``"start"``, ``"middle"`` or ``"end"``.
+        daily: Use each day's mean.
+        sheet: The sheet of a workbook.
         name: What reports call the site.
     """
-    if isinstance(source, pd.DataFrame):
-        table, name = source, name or "table"
+    options = Options(
+        dict(columns or {}), dict(units or {}), dayfirst, time_format, timezone, averaged
+    )
+    _check(options)
+    main = _open_all(source, options, sheet)
+    others = _open_all(
+        drivers, replace(options, timezone=drivers_timezone, averaged=None, only_drivers=True), None
+    )
+    if not main:
+        raise InputError("There is nothing to read; give a file or a table.")
+    _check_columns(main, others, options)
+    notes = [note for part in main + others for note in part.notes]
+    _align_clocks(main + others)
+
+    readings = collars.one_row_per_time(_stack(main), notes, daily)
+    in_period = _within(readings["time"], start, end)
+    record, label = readings, ""
+    if "efflux" in readings:
+        usable = in_period & readings["efflux"].notna()
+        for role in DRIVERS:
+            if own := _probes(main, role):
+                usable &= readings[own].notna().any(axis=1) | bool(_probes(others, role))
+        record, label = collars.choose(readings, port, usable, notes)
+    elif port is not None:
+        raise InputError(f"{main[0].table.name} has no efflux and no collars; leave out port.")
     else:
-        path = Path(source)
-        path = path / "data.csv.gz" if path.is_dir() else path
+        record = record.assign(efflux=np.nan)
+        notes.append("There is no efflux: this site can drive a simulation, but not be fitted.")
+
+    period = record["time"][_within(record["time"], start, end)]
+    if period.empty:
+        raise InputError(
+            f"No reading lies between {start or 'the start'} and {end or 'the end'}; this record "
+            f"runs {_span(record['time'])}."
+        )
+    check_span(period)
+    record, kept = _join(record, others, period, notes)
+    for role in DRIVERS:
+        record = _choose_probe(record, kept, role, _probes(others + main, role), notes)
+    record, flagged = _screen(record, kept, notes)
+    if "efflux" in readings:
+        readings = readings.loc[
+            in_period & readings["efflux"].notna(), ["time", "collar", "component", "efflux"]
+        ]
+    else:
+        readings = record[["time"]][:0].assign(collar="", component="", efflux=0.0)
+    site = Site(
+        name=name or ", ".join(filter(None, [main[0].table.name, label])),
+        record=record,
+        drivers=drivers_on_grid(record),
+        readings=readings.reset_index(drop=True),
+        flagged=flagged,
+    )
+    return replace(site, notes=tuple(dict.fromkeys([*notes, *_describe_gaps(site)])))
+
+
+def read_table(source: Source, **options: object) -> pd.DataFrame:
+    """Any supported source as a DataFrame by time, without the checks that a fit needs.
+
+    Temperatures and moistures that are recognised are in standard units. ``attrs["units"]`` holds
+    the units that the file gave. `options` are those of `read` for columns, units and times.
+    """
+    chosen = Options(**options)  # type: ignore[arg-type]
+    [part] = _open_all(source, chosen, None)
+    rows = collars.one_row_per_time(part.rows, []).set_index("time")
+    standard = {
+        heading: UNITS[role] for role, headings in part.probes.items() for heading in headings
+    }
+    rows.attrs["units"] = {
+        h: unit for h, unit in (part.table.units | standard).items() if h in rows
+    }
+    return rows
+
+
+def _check(options: Options) -> None:
+    for role in options.columns.keys() - set(ROLES):
+        raise unknown("role", role, ROLES)
+    if options.averaged not in (None, *get_args(Stamp)):
+        raise unknown("value of averaged called", options.averaged, get_args(Stamp))
+
+
+def _open_all(
+    sources: Source | Sequence[Source], options: Options, sheet: str | None
+) -> list[Standardised]:
+    named = {heading.lower() for heading in options.columns.values()}
+    parts: list[Standardised] = []
+    for source in sources if isinstance(sources, list | tuple) else [sources]:
+        parts.append(Standardised(open_table(source, named, sheet), options))  # type: ignore[arg-type]
+        check_size(parts[0].table.name, n_rows=sum(len(part.rows) for part in parts))
+    return parts
+
+
+def _check_columns(main: list[Standardised], others: list[Standardised], options: Options) -> None:
+    headings = {h.lower(): h for part in main + others for h in part.table.cells}
+    for heading in options.columns.values():
+        if heading.lower() not in headings:
+            raise unknown("column", heading, list(headings.values())[:40])
+    for key in options.units.keys() - {*UNITS, *headings.values()}:
+        raise unknown("quantity or column", key, UNITS)
+    for part in main:
+        if "efflux" not in part.rows and (
+            not part.table.from_logger or any("efflux" in p.rows for p in main)
+        ):
+            raise missing_column(part.table, "efflux")
+    for role in DRIVERS:
+        if not _probes(main + others, role):
+            raise missing_column((others or main)[0].table, role)
+
+
+def _align_clocks(parts: list[Standardised]) -> None:
+    """Put every source on the first one's clock."""
+    zones = [part.rows["time"].dt.tz or part.table.zone for part in parts]
+    zoned = [part for part in parts if part.rows["time"].dt.tz]
+    if not zoned:
+        return
+    for part, zone in zip(parts, zones, strict=True):
+        if zone is None:
+            raise InputError(
+                f"The times of {zoned[0].table.name} have a time zone and those of "
+                f"{part.table.name} have none; give it with --timezone or --drivers-timezone "
+                "(timezone=, drivers_timezone=)."
+            )
+        part.rows["time"] = in_zone(part.rows["time"], zone)
+    for part in parts[1:]:
+        part.rows["time"] = part.rows["time"].dt.tz_convert(zones[0])
+
+
+def _stack(parts: Sequence[Standardised]) -> pd.DataFrame:
+    return pd.concat([part.rows for part in parts], ignore_index=True)
+
+
+def _probes(parts: Sequence[Standardised], role: str) -> list[str]:
+    return list(dict.fromkeys(heading for part in parts for heading in part.probes[role]))
+
+
+def _within(times: pd.Series, start: Moment, end: Moment) -> pd.Series:
+    inside = pd.Series(True, times.index)
+    for moment, is_end in ((start, False), (end, True)):
+        if moment is None:
+            continue
         try:
-            table, name = pd.read_csv(path), name or path.name
-        except (OSError, ValueError) as error:
-            raise InputError(f"{path} cannot be read ({error}); give a CSV file.") from error
-    if "CSR_PORT" in table:
-        ports = sorted(table["CSR_PORT"].astype(str).unique())
-        if str(port) not in ports:
-            raise unknown("port", port, ports)
-        table = table[table["CSR_PORT"].astype(str) == str(port)].dropna(axis=1, how="all")
-        found = {"time": "CSR_TIMESTAMP_BEGIN", "efflux": "CSR_FLUX_CO2"}
-        for role, pattern in zip(DRIVERS, (r"CSR_T\d", r"CSR_SM\d"), strict=True):
-            found[role] = next(iter(table.filter(regex=pattern)), role)
-        columns = {**found, **(columns or {})}
-    own = [(columns or {}).get(role, role) for role in _ROLES]
-    for column in set(own) - set(table):
-        raise unknown("column", column, table.columns)
-    record = table[own].set_axis(_ROLES, axis=1)
-    record = record.assign(time=pd.to_datetime(record["time"], format="ISO8601").dt.as_unit("us"))
-    record = record.groupby("time").mean().loc[start:end].reset_index()
-    for role, (low, high) in _POSSIBLE.items():
-        if not record[role].dropna().between(low, high).all():
-            raise InputError(f"The {role} leaves the range {low:g} to {high:g}; check its unit.")
-    return Site(name, record, drivers_on_grid(record))
+            if not re.match(r"\d{4}(-|$)", text := str(moment)):
+                raise ValueError(text)
+            limit = pd.Timestamp(text)
+            if is_end and len(text) <= 10:
+                limit = pd.Period(text).end_time.floor("us")
+            limit = limit if limit.tz and times.dt.tz else limit.tz_localize(times.dt.tz)
+        except ValueError as error:
+            raise InputError(f"{moment!r} is not a date; write it as 2021-06-01.") from error
+        inside &= times <= limit if is_end else times >= limit
+    return inside
+
+
+def _join(
+    record: pd.DataFrame, others: list[Standardised], period: pd.Series, notes: list[str]
+) -> tuple[pd.DataFrame, pd.Series]:
+    """Add the drivers' own rows, and mark the rows in the period or needed to bracket it."""
+    first, last = period.iloc[[0, -1]]
+    record = record.assign(kept=record["time"].between(first, last))
+    for _, group in pd.Series(others).groupby(
+        [str(sorted(part.probes.items())) for part in others], sort=False
+    ):
+        parts = list(group)  # Successive downloads of one logger.
+        rows = collars.one_row_per_time(
+            _stack(parts).drop(columns="duration", errors="ignore"), notes
+        )
+        margin = typical_interval(((rows["time"] - rows["time"].iloc[0]) / HOUR).to_numpy()) * HOUR
+        name, near = (
+            parts[0].table.name,
+            rows["time"].between(first - margin, last + margin, "neither"),
+        )
+        if not near.any():
+            raise InputError(
+                f"{name} runs {_span(rows['time'])}, and the efflux {_span(period)}; give drivers "
+                "for that period."
+            )
+        clashing = {
+            heading: f"{heading} in {name}" for heading in rows.columns[1:] if heading in record
+        }
+        for part in parts:
+            part.probes = {
+                role: [clashing.get(h, h) for h in found] for role, found in part.probes.items()
+            }
+        record = record.merge(
+            rows[near].rename(columns=clashing), "outer", on="time", indicator=True
+        )
+        record["kept"] = record["kept"].eq(True) | (record.pop("_merge") != "left_only")
+    return record.drop(columns="kept").reset_index(drop=True), record["kept"].reset_index(drop=True)
+
+
+def _choose_probe(
+    record: pd.DataFrame, kept: pd.Series, role: str, probes: list[str], notes: list[str]
+) -> pd.DataFrame:
+    """The first probe that covers at least 80 % as many hours as the fullest one."""
+    hours = (record["time"] - record["time"].iloc[0]) // HOUR
+    covered = {probe: hours[kept & record[probe].notna()].nunique() for probe in probes}
+    if not any(covered.values()):
+        raise InputError(
+            f"There is no {role} for this collar and period; choose another, or give a file of "
+            "drivers with --drivers (drivers=)."
+        )
+    probe = next(probe for probe in probes if covered[probe] >= 0.8 * max(covered.values()))
+    if sum(map(bool, covered.values())) > 1:
+        notes.append(
+            f"The {role} is {probe!r}. Choose another with --column {role}=NAME (columns=)."
+        )
+    return record.rename(columns={probe: role})
+
+
+def _screen(
+    record: pd.DataFrame, kept: pd.Series, notes: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Blank the faulty drivers, judged on the whole record, and keep the period."""
+    found = faults(record)
+    found = found[kept[found["row"]].to_numpy()]
+    values = record[list(DRIVERS)].to_numpy()[
+        found["row"], (found["driver"] == DRIVERS[1]).astype(int)
+    ]
+    flagged = found.assign(row=record["time"].array[found["row"]], value=values).rename(
+        columns={"row": "time"}
+    )
+    for (role, reason), rows in found.groupby(["driver", "reason"]):
+        record.loc[rows["row"], role] = np.nan
+        when = _span(record["time"][rows["row"]])
+        notes.append(f"Set aside {len(rows):,} {reason} {role} readings, {when}.")
+    record = record[kept].reset_index(drop=True)
+    for role in DRIVERS:
+        if record[role].isna().all():
+            raise InputError(
+                f"Every {role} reading in this period is faulty; choose another probe or period."
+            )
+    first = ["time", "efflux", *DRIVERS]
+    extras = [name for name in record if name not in first and record[name].notna().any()]
+    record = record[first + extras]
+    record.attrs = {}
+    return record, flagged.reset_index(drop=True)
+
+
+def _describe_gaps(site: Site) -> list[str]:
+    efflux, filled = site.record["efflux"], site.drivers["filled"].to_numpy()
+    notes = []
+    if negative := (site.observations["efflux"] < 0).sum():
+        notes.append(f"Kept {negative:,} negative fluxes.")
+    edges = np.flatnonzero(np.diff(filled, prepend=False, append=False))
+    if len(days := np.diff(edges)[::2] * (site.step / HOUR) / 24):
+        notes.append(
+            f"Filled long gaps in the drivers so that the pools can run through: {len(days):,}, "
+            f"of {days.sum():.1f} days in all and at most {days.max():.1f}."
+        )
+    if unused := efflux.notna().sum() - len(site.observations):
+        notes.append(f"Left out {unused:,} fluxes measured in those gaps.")
+    known = site.record.loc[site.record[list(DRIVERS)].notna().all(axis=1), "time"]
+    read = np.isin(np.arange(len(filled)), np.rint(site.position(known)))
+    if short := (~read & ~filled).sum():
+        notes.append(f"Interpolated the drivers over {short:,} steps between readings.")
+    return notes
+
+
+def _span(times: pd.Series) -> str:
+    return f"from {times.min():%Y-%m-%d} to {times.max():%Y-%m-%d}"

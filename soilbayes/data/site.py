@@ -3,14 +3,16 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
+from matplotlib.figure import Figure
 
+from soilbayes.data import collars, overview
 from soilbayes.data.grid import HOUR, typical_interval
-
-UNITS = {"efflux": "µmol CO2 m-2 s-1", "temperature": "°C", "moisture": "m3 m-3"}
+from soilbayes.drawing import embedded, new_figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,9 +22,12 @@ class Site:
     Attributes:
         name: What reports call it.
         record: The cleaned rows in time order: ``time``, ``efflux`` (µmol CO2 m-2 s-1),
-            ``temperature`` (°C) and ``moisture`` (m3 m-3). Missing values are NaN.
+            ``temperature`` (°C) and ``moisture`` (m3 m-3). Missing values are NaN. Any further
+            columns are extra drivers, but for ``duration``: the hours that a reading averages.
         drivers: The drivers on the model's grid, indexed by the middle of each step. ``filled``
             marks the steps inside a long gap.
+        readings: Every collar's efflux in the period, with its label and its component.
+        flagged: The driver readings that were set aside, and why.
         notes: What reading chose, dropped and filled.
         simulated: Whether the efflux came from a model rather than a chamber.
     """
@@ -30,6 +35,8 @@ class Site:
     name: str
     record: pd.DataFrame
     drivers: pd.DataFrame
+    readings: pd.DataFrame
+    flagged: pd.DataFrame
     notes: tuple[str, ...] = ()
     simulated: bool = False
 
@@ -63,21 +70,64 @@ class Site:
 
     def until(self, end: pd.Timestamp) -> "Site":
         """The record up to `end`, on as much of the same grid as it needs."""
-        n_steps = max(int(self.time.searchsorted(end)) + 1, 2)
         record = self.record[self.record["time"] <= end]
+        reach = (
+            np.nan_to_num(record["duration"].max()) / 2 * HOUR if "duration" in record else 0 * HOUR
+        )
+        n_steps = max(int((self.time < end + reach).sum()) + 1, 2)
         return replace(self, record=record, drivers=self.drivers.iloc[:n_steps])
 
     def to_dataframe(self) -> pd.DataFrame:
         """A copy of the cleaned record, in standard units."""
-        return self.record.copy()
+        table = self.record.copy()
+        if "duration" in table:
+            table.attrs["units"] = {"duration": "h"}  # So that reading it again keeps the means.
+        return table
+
+    @property
+    def collars(self) -> pd.DataFrame:
+        """Each collar's component, number of readings, period and mean efflux."""
+        return self.readings.groupby("collar").agg(
+            component=("component", "first"),
+            readings=("efflux", "size"),
+            first=("time", "min"),
+            last=("time", "max"),
+            mean_efflux=("efflux", "mean"),
+        )
+
+    def partition(self) -> pd.DataFrame:
+        """By time, the mean efflux of the Rs collars, that of the Rh collars, and Ra = Rs - Rh."""
+        return collars.partition(self.readings)
+
+    def plot(self, axes: Any = None) -> Any:
+        """Draw the efflux and the drivers on three axes, with what was set aside and filled."""
+        if axes is None:
+            axes = new_figure(overview.SIZE).subplots(3, sharex=True)
+        overview.draw_overview(axes, self.record, self.observations, self.drivers, self.flagged)
+        axes[0].set_title(self._title, loc="left", fontsize="medium", parse_math=False)
+        return axes
+
+    def figure(self) -> Figure:
+        """`plot` on a figure of its own, which no window shows."""
+        figure = Figure(overview.SIZE, layout="constrained")
+        self.plot(figure.subplots(3, sharex=True))
+        return figure
+
+    @property
+    def _title(self) -> str:
+        return self.name + " (simulated)" * self.simulated
 
     def __repr__(self) -> str:
         first, last = self.record["time"].iloc[[0, -1]]
         heading = (
-            f"{self.name}{' (simulated)' * self.simulated}: {len(self.observations):,} observations"
+            f"{self._title}: {len(self.observations):,} observations"
             f" from {first:%Y-%m-%d} to {last:%Y-%m-%d}, on a grid of {self.step / HOUR:g} h"
         )
         return "\n".join([heading, *(f"- {note}" for note in self.notes)])
 
     def _repr_html_(self) -> str:
-        return f"<pre style='white-space: pre-wrap'>{escape(repr(self))}</pre>"
+        table = self.collars.to_html(float_format="{:.2f}".format) if len(self.collars) > 1 else ""
+        return (
+            f"<pre style='white-space: pre-wrap'>{escape(repr(self))}</pre>{table}"
+            f"<img alt='The efflux and its drivers' src='{embedded(self.figure(), dpi=80)}'>"
+        )

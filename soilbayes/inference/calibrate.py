@@ -123,7 +123,7 @@ def fit(
         flat = {name: values.ravel() for name, values in draws.items()}
         shown.stage("Predicting", ensemble_size(len(site.observations), sampled.draws.lp.size))
         whole = replace(posterior.likelihood, site=site)
-        prediction = predict(whole, flat, assumed.fixed, split, BAND, seed, shown.advance)
+        prediction = predict(whole, flat, assumed.fixed, split, BAND, seed, cores, shown.advance)
 
     settings = Settings(
         model=soil.name,
@@ -163,6 +163,11 @@ def calibration_end(site: Site, holdout: float = 1 / 3) -> pd.Timestamp:
     """The time that leaves `holdout` of the period after it. Refuses a record unfit to fit."""
     if not isinstance(holdout, Real) or not 0 <= holdout < 1:
         raise InputError(f"holdout is {holdout!r}; give a share from 0 to below 1, such as 0.33.")
+    if site.record["efflux"].isna().all():
+        raise InputError(
+            f"{site.name} holds no efflux to fit; name it with --column efflux=NAME, or pass "
+            "this file as --drivers (drivers=) beside the chamber record."
+        )
     times, efflux = site.observations["time"], site.observations["efflux"]
     end = times.max() - holdout * (times.max() - times.min()) if len(times) else pd.NaT
     calibration = efflux[times <= end]
@@ -176,7 +181,7 @@ def calibration_end(site: Site, holdout: float = 1 / 3) -> pd.Timestamp:
             "The efflux is constant or on average negative, which no soil model can follow; "
             "check that the column is the efflux, counted positive towards the air."
         )
-    return pd.Timestamp(end).ceil("us")
+    return pd.Timestamp(end).as_unit("us")
 
 
 def _check_counts(**counts: tuple[object, int]) -> None:
@@ -230,7 +235,7 @@ def _judge(
     priors, likelihood, draws = posterior.priors, posterior.likelihood, sampled.draws
     points = np.vstack(draws.points)
     values = priors.values(draws.points)
-    state = diagnose(np.stack(list(values.values()), axis=-1), draws.diverging)
+    state = diagnose(posterior.target.parameters(draws.points), draws.diverging)
     rivals = find_rivals(posterior.target, ends, points, priors.names)
     correlation = neighbour_correlation(
         posterior.residuals(points[draws.lp.argmax()]), likelihood.lags

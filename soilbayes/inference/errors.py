@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 from numpyro import distributions as dist
 
-from soilbayes.data.site import UNITS
+from soilbayes.data.units import UNITS
 from soilbayes.distributions import AutoregressiveSeries, SkewExponentialPower, ar_coefficients
 from soilbayes.exceptions import InputError
 from soilbayes.models.parameter import Parameter, within_factor
@@ -96,7 +96,8 @@ class ErrorModel:
             return {}
         partial = np.stack(np.broadcast_arrays(*(values[n] for n in self._correlation_names)), -1)
         phi = np.asarray(ar_coefficients(partial))
-        return {f"phi{lag + 1}": phi[..., lag] for lag in range(self.order)}
+        varying = [lag for lag in range(self.order) if np.ptp(phi[..., lag]) > 0]
+        return {f"phi{lag + 1}": phi[..., lag] for lag in varying}
 
     @property
     def _correlation_names(self) -> list[str]:

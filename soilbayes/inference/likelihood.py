@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 from numpyro.distributions import Distribution
 
+from soilbayes.data.grid import HOUR
 from soilbayes.data.site import Site
 from soilbayes.distributions import AutoregressiveSeries
 from soilbayes.inference.errors import ErrorModel
@@ -50,14 +51,19 @@ class Likelihood:
         return self.model.simulate(self.site, own, substeps=self.substeps, compiled=self.compiled)
 
     def simulated(self, values: Values) -> Float[Array, " place"]:
-        """The model's efflux at each place, interpolated between the middles of its steps."""
-        efflux = self.run(values).efflux
-        positions = self.site.position(self.site.observations["time"])
-        positions = np.interp(np.arange(self.places[-1] + 1), self.places, positions)
-        positions = positions.clip(0, len(efflux) - 1)
-        before = np.minimum(positions.astype(int), len(efflux) - 2)
-        weight = positions - before
-        return (1 - weight) * efflux[before] + weight * efflux[before + 1]
+        """The model's efflux at each place: at its time, or its mean if the reading is one."""
+        efflux, rows = self.run(values).efflux, self.site.observations
+        lattice = np.arange(self.places[-1] + 1)
+        positions = np.interp(lattice, self.places, self.site.position(rows["time"]))
+        hours = rows["duration"].fillna(0) if "duration" in rows else np.zeros(len(rows))
+        widths = np.interp(lattice, self.places, hours / (self.site.step / HOUR))
+        # The mean over one step's width is the interpolation between the middles of two steps.
+        if widths.max() <= 1.001:
+            return _interpolate(efflux, positions)
+        total = jnp.cumsum(jnp.append(0.0, efflux))
+        middles, halves = positions.clip(0, len(efflux) - 1) + 0.5, np.maximum(widths, 1) / 2
+        start, end = (middles - halves).clip(0), (middles + halves).clip(max=len(efflux))
+        return (_interpolate(total, end) - _interpolate(total, start)) / (end - start)
 
     def law(self, simulated: Float[Array, " place"], values: Values) -> Distribution:
         """The distribution of the efflux on the lattice."""
@@ -90,3 +96,10 @@ class Likelihood:
     @property
     def _observed(self) -> Float[np.ndarray, " place"]:
         return np.bincount(self.places, self.site.observations["efflux"].to_numpy())
+
+
+def _interpolate(series: Array, positions: Float[np.ndarray, " place"]) -> Float[Array, " place"]:
+    positions = positions.clip(0, len(series) - 1)
+    before = np.minimum(positions.astype(int), len(series) - 2)
+    weight = positions - before
+    return (1 - weight) * series[before] + weight * series[before + 1]

@@ -37,6 +37,7 @@ class Posterior:
         return Target(
             self.potential,
             self.priors.bounds,
+            parameters=lambda points: np.stack([*self.priors.values(points).values()], axis=-1),
             solves=lambda point: bool(np.isfinite(self.residuals(point)).all()),
         )
 

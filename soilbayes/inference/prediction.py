@@ -21,6 +21,7 @@ def over_draws(
     fixed: Mapping[str, float],
     seed: int,
     dtype: type = np.float64,
+    cores: int | None = None,
     advance: Callable[[], Any] = lambda: None,
 ) -> Float[np.ndarray, "draw ..."]:
     """Evaluate ``function(values, key)`` a draw at a time, so that only its results are held."""
@@ -37,7 +38,7 @@ def over_draws(
         results[index] = compiled(table[index], index)
         advance()
 
-    in_parallel(fill, range(len(table)), available_cores())
+    in_parallel(fill, range(len(table)), cores or available_cores())
     return results
 
 
@@ -53,6 +54,7 @@ def predict(
     split: pd.Timestamp,
     level: float,
     seed: int,
+    cores: int | None = None,
     advance: Callable[[], Any] = lambda: None,
 ) -> pd.DataFrame:
     """The mean and the bands at each observation.
@@ -70,7 +72,7 @@ def predict(
         return both[:, likelihood.places]
 
     thinned = {name: values[picks] for name, values in draws.items()}
-    ensemble = over_draws(simulate, thinned, fixed, seed, np.float32, advance)
+    ensemble = over_draws(simulate, thinned, fixed, seed, np.float32, cores, advance)
     tails = [(1 - level) / 2, (1 + level) / 2]
     chunks = np.array_split(ensemble, len(observations) // 2000 + 1, axis=-1)
     # Quantiles at i / (n + 1) give a band its stated coverage, however few the draws.

@@ -87,15 +87,17 @@ class Priors:
     def sample(self, rng: np.random.Generator, size: int) -> Float[np.ndarray, "draw free"]:
         """Unconstrained points drawn from the priors, truncated to their ranges."""
         keys = jax.random.split(jax.random.key(rng.integers(2**32)), len(self.free))
-        draws = [p.prior.sample(key, (4 * size,)) for p, key in zip(self.free, keys, strict=True)]
+        try:
+            draws = [p.prior.sample(k, (4 * size,)) for p, k in zip(self.free, keys, strict=True)]
+        except NotImplementedError as error:
+            raise InputError("Starts are drawn from the priors; give proper ones.") from error
         columns = []
         for parameter, column in zip(self.free, self.points(np.stack(draws, -1)).T, strict=True):
             inside = column[np.isfinite(column)]
             if len(inside) < size / 10:
-                low, high = parameter.bounds
                 raise InputError(
-                    f"The prior of {parameter.name} lies mostly outside {low:g} to {high:g}; "
-                    f"check that it is in {parameter.unit}."
+                    f"The prior of {parameter.name} lies mostly outside its possible values; check "
+                    f"its unit, in which a usual value is {parameter.default:.3g}."
                 )
             columns.append(rng.permutation(np.resize(inside, size)))
         return np.stack(columns, axis=-1)

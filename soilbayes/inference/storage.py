@@ -53,6 +53,8 @@ def write(fit: Stored, path: str | os.PathLike[str]) -> None:
     tables = {
         "record": site.record,
         "drivers": site.drivers.reset_index(),
+        "readings": site.readings,
+        "flagged": site.flagged,
         "prediction": fit.prediction,
     }
     verdict = {
@@ -97,7 +99,7 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
         verdict["findings"] = tuple(Finding(**finding) for finding in verdict["findings"])
         about = json.loads(tree.attrs["site"])
         site = Site(
-            record=_unpack(tree["record"]),
+            **{name: _unpack(tree[name]) for name in ("record", "readings", "flagged")},
             drivers=_unpack(tree["drivers"]).set_index("time"),
             **{**about, "notes": tuple(about["notes"])},
         )
@@ -121,19 +123,26 @@ def _pack(table: pd.DataFrame) -> xr.Dataset:
     times = pd.DatetimeIndex(table["time"])
     attributes = {"columns": json.dumps(list(table.columns))}
     if times.tz is not None:
-        attributes["time_zone"] = str(times.tz)
+        attributes["time_zone"] = _zone_name(times)
         table = table.assign(time=times.tz_convert(None))
-    return xr.Dataset(
-        {_variable(i, name): ("row", table[name].to_numpy()) for i, name in enumerate(table)},
-        attrs=attributes,
-    )
+    variables = {}
+    for position, (name, column) in enumerate(table.items()):
+        values, labels = column.to_numpy(), {}
+        if values.dtype == object:  # A few labels, many times over.
+            values, uniques = pd.factorize(column)
+            labels = {"labels": json.dumps(list(uniques))}
+        variables[_variable(position, str(name))] = ("row", values, labels)
+    return xr.Dataset(variables, attrs=attributes)
 
 
 def _unpack(group: Any) -> pd.DataFrame:
     names = json.loads(group.attrs["columns"])
-    table = pd.DataFrame(
-        {name: group[_variable(i, name)].to_numpy() for i, name in enumerate(names)}
-    )
+    table = pd.DataFrame()
+    for position, name in enumerate(names):
+        stored = group[_variable(position, name)]
+        table[name] = stored.to_numpy()
+        if "labels" in stored.attrs:
+            table[name] = pd.array(json.loads(stored.attrs["labels"]), str).take(table[name])
     table["time"] = table["time"].dt.as_unit("us")
     if zone := group.attrs.get("time_zone"):
         table["time"] = table["time"].dt.tz_localize("UTC").dt.tz_convert(zone)
@@ -142,3 +151,9 @@ def _unpack(group: Any) -> pd.DataFrame:
 
 def _variable(position: int, name: str) -> str:
     return name if name.isidentifier() and name != "row" else f"column {position}"
+
+
+def _zone_name(times: pd.DatetimeIndex) -> str:
+    """The zone's name in the IANA database or, if it has none, its offset."""
+    name = getattr(times.tz, "key", None) or getattr(times.tz, "zone", None)
+    return name or f"{times[0] if len(times) else pd.Timestamp(0, tz=times.tz):%z}"

@@ -92,21 +92,22 @@ def check_modes(rivals: Sequence[Rival], hits: int, starts: int) -> Iterator[Fin
     """Whether the sampled mode is the only one that matters."""
     if hits < CONFIRMATIONS:
         yield Finding(
-            "caution",
+            "caution" if hits > 1 else "failure",  # Chains from one point prove nothing.
             "search",
             f"Only {hits} of {starts} optimiser starts reached the best mode, so a better one may "
             "exist. Raise starts, or repeat with another seed.",
         )
     if not rivals:
         return
-    rival = max(rivals, key=lambda rival: (rival.share, -rival.drop))
+    rival = max(rivals, key=lambda rival: (rival.odds, -rival.drop))
     where = f"{rival.drop:.1f} log units below the best"
-    if rival.share > MAX_RIVAL_SHARE:
+    odds = sum(other.odds for other in rivals)
+    if (share := odds / (1 + odds)) > MAX_RIVAL_SHARE:
         yield Finding(
             "failure",
             "rival modes",
-            f"A rival mode, {where}, holds about {rival.share:.0%} of the posterior, and no chain "
-            f"went there. It differs most in {rival.differs_in}; choose between them by a prior.",
+            f"Modes that no chain visited hold about {share:.0%} of the posterior. The strongest "
+            f"is {where} and differs most in {rival.differs_in}; choose between them by a prior.",
         )
     else:
         yield Finding(
@@ -128,7 +129,9 @@ def check_priors(
         draws, before = posterior[parameter.name], prior[parameter.name]
         # A density that peaks at a bound has its mean within 1.33 sd of it; a flat one, 1.73.
         near = [end for end in parameter.bounds if abs(draws.mean() - end) < 1.5 * draws.std()]
-        if near and np.isfinite(parameter.bounds).all() and draws.std() < 0.7 * before.std():
+        # Any wide log-normal looks piled at zero.
+        natural = near == [0] and parameter.bounds[1] == np.inf
+        if near and not natural and draws.std() < 0.7 * before.std():
             piled.append(f"{parameter.name} at {near[0]:g}")
         elif not 0.002 < (before < np.median(draws)).mean() < 0.998:
             far.append(parameter.name)

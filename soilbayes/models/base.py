@@ -64,7 +64,7 @@ class Model(abc.ABC):
     description: str = ""
     parameters: tuple[Parameter, ...]
     presets: Mapping[str, Mapping[str, Prior]] = field(default_factory=dict)
-    recipe: Mapping[str, Any] | None = None
+    recipe: Mapping[str, Any] | None = field(default=None, init=False)  # A changed copy has none.
 
     @property
     def defaults(self) -> dict[str, float]:
@@ -103,7 +103,7 @@ class Model(abc.ABC):
                 "Slow pools lose their turnover to rounding in float32; "
                 "call jax.config.update('jax_enable_x64', True)."
             )
-        if not isinstance(substeps, int) or substeps < 1:
+        if not isinstance(substeps, int | np.integer) or substeps < 1:
             raise InputError(f"substeps is {substeps!r}; give a whole number from 1 up.")
         values = {**self.defaults, **(parameters or {})}
         for name in values.keys() - self.defaults.keys():
@@ -114,7 +114,7 @@ class Model(abc.ABC):
             float(site.step / HOUR),
             {name: jnp.asarray(value, float) for name, value in values.items()},
             {name: jnp.asarray(value, float) for name, value in (initial or {}).items()},
-            Method(substeps, compiled, solver, options),
+            Method(int(substeps), compiled, solver, options),
         )
 
     def check(self, site: Site, values: Mapping[str, Any]) -> None:

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache, partial
 
 from soilbayes.exceptions import unknown
@@ -40,4 +39,6 @@ def model(name: str = "6C", **options: str) -> Model:
     valid = inspect.signature(build).parameters
     for option in options.keys() - valid.keys():
         raise unknown(f"option of {name} called", option, valid or ["none"])
-    return replace(build(**options), recipe={"name": name.upper(), **options})
+    built = build(**options)
+    object.__setattr__(built, "recipe", {"name": name.upper(), **options})
+    return built

@@ -7,15 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
+from soilbayes.drawing import (
+    BLUE,
+    EFFLUX_LABEL,
+    GREY,
+    SKY,
+    VERMILION,
+    broken_at_gaps,
+    date_axis,
+    new_figure,
+)
 from soilbayes.inference import Fit
 
-# From the palette of Okabe and Ito, which colour-blind readers can tell apart.
-BLUE, SKY, VERMILION, GREY = "#0072B2", "#56B4E9", "#D55E00", "#999999"
-EFFLUX_LABEL = "Efflux (µmol CO$_2$ m$^{-2}$ s$^{-1}$)"
 BANDS_SIZE = (11, 4)
 _COLUMNS = 4
 
@@ -24,13 +30,9 @@ def plot_bands(
     fit: Fit, ax: Axes | None = None, start: str | None = None, end: str | None = None
 ) -> Axes:
     """The observations under the mean prediction and its 95 % bands, from `start` to `end`."""
-    ax = ax or _new_figure(BANDS_SIZE).subplots()
-    rows = fit.prediction.set_index("time").loc[start:end]
+    ax = ax or new_figure(BANDS_SIZE).subplots()
+    rows = broken_at_gaps(fit.prediction.set_index("time").loc[start:end])
     split = pd.Timestamp(fit.settings.split)
-    # An empty row in each gap stops the lines there.
-    spacing = rows.index.to_series().diff()
-    breaks = rows.index[spacing > 6 * spacing.median()] - spacing.median()
-    rows = rows.reindex(rows.index.union(breaks))
     time = rows.index
 
     ax.fill_between(
@@ -60,10 +62,8 @@ def plot_bands(
         ax.axvspan(
             max(split, time[0]), time[-1], color=GREY, alpha=0.15, lw=0, zorder=0, label="held out"
         )
-    locator = AutoDateLocator(tz=time.tz)
-    ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator, tz=time.tz))
+    date_axis(ax, time.tz)
     ax.set(ylabel=EFFLUX_LABEL, xlim=(time[0], time[-1]))
-    ax.spines[["top", "right"]].set_visible(False)
     ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=5, frameon=False, markerscale=4)
     ax.set_title(**_title(fit))
     return ax
@@ -78,7 +78,7 @@ def plot_priors(fit: Fit, axes: Any = None, truth: Mapping[str, float] | None = 
         truth: Values to mark, where they are known.
     """
     if axes is None:
-        axes = prior_axes(fit, _new_figure(None))
+        axes = prior_axes(fit, new_figure(None))
     panels = np.ravel(axes)
     for ax, (name, about) in zip(panels, fit.settings.priors.items(), strict=False):
         prior, posterior = (
@@ -106,8 +106,12 @@ def plot_priors(fit: Fit, axes: Any = None, truth: Mapping[str, float] | None = 
             ax.axvline(truth[name], color=VERMILION, ls="--", label="true value")
         if logarithmic:
             ax.set_xscale("log")
+        wide = logarithmic and np.ptp(np.log10(ax.get_xlim())) > 2
         ax.xaxis.set(
-            major_locator=LogLocator(numticks=5) if logarithmic else MaxNLocator(4),
+            major_locator=LogLocator(subs=(1,) if wide else (1, 3), numticks=5)
+            if logarithmic
+            else MaxNLocator(3),
+            major_formatter=StrMethodFormatter("{x:.3g}"),
             minor_locator=NullLocator(),
         )
         ax.set_xlabel(
@@ -139,9 +143,3 @@ def _title(fit: Fit) -> dict[str, Any]:
         "fontsize": "medium",
         "parse_math": False,
     }
-
-
-def _new_figure(size: tuple[float, float] | None) -> Figure:
-    from matplotlib import pyplot  # Only here: it is slow, and it picks a window system.
-
-    return pyplot.figure(figsize=size, layout="constrained")

@@ -1,13 +1,12 @@
 """The report of a fit, as one self-contained page."""
 
-import base64
-import io
 from collections.abc import Mapping
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from soilbayes.drawing import embedded
 from soilbayes.inference import Fit
 from soilbayes.report.figures import BANDS_SIZE, plot_bands, plot_priors, prior_axes
 
@@ -27,12 +26,7 @@ def render(
         parameters=table.to_dict("index"),
         scores=scores.to_dict("index"),
         truth=truth,
-        bands=_embedded(bands),
-        priors=_embedded(priors),
+        overview=embedded(fit.site.figure(), dpi=110),
+        bands=embedded(bands),
+        priors=embedded(priors),
     )
-
-
-def _embedded(figure: Figure) -> str:
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=150, metadata={"Software": None})
-    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()

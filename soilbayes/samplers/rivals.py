@@ -5,26 +5,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from soilbayes.samplers.modes import End, whitening
+from soilbayes.samplers.modes import SAME_HEIGHT, End, whitening
 from soilbayes.samplers.target import Point, Points, Target
 
 #: Below this many log units under the best, no plausible volume gives a mode any mass.
 _NEGLIGIBLE = 20.0
-_MOST = 6
 
 
 class Rival(NamedTuple):
-    """A mode: how far its log density is below the best, and its share by Laplace's method."""
+    """A mode: how far its log density is below the best, and its mass relative to it (Laplace)."""
 
     drop: float
-    share: float
+    odds: float
     differs_in: str
 
 
 def find_rivals(
     target: Target, ends: Sequence[End], draws: Points, names: Sequence[str]
 ) -> list[Rival]:
-    """Describe the best of the sorted `ends` that lie outside the range of the `draws`."""
+    """Describe the distinct modes, among the sorted `ends`, outside the range of the `draws`."""
     centre, spread = draws.mean(axis=0), draws.std(axis=0) + 1e-12
     low, high = draws.min(axis=0) - spread, draws.max(axis=0) + spread
 
@@ -36,9 +35,11 @@ def find_rivals(
     def most_different(point: Point) -> str:
         return names[int(np.abs((point - centre) / spread).argmax())]
 
-    rivals = []
-    for end in [end for end in outside if np.isfinite(end.potential)][:_MOST]:
-        drop = end.potential - ends[0].potential
-        odds = np.exp(min(log_mass(end) - log_mass(ends[0]), 50)) if drop < _NEGLIGIBLE else 0.0
-        rivals.append(Rival(drop, float(odds / (1 + odds)), most_different(end.point)))
+    rivals: list[Rival] = []
+    for end in outside:
+        drop, differs_in = end.potential - ends[0].potential, most_different(end.point)
+        repeated = any(r.differs_in == differs_in and drop - r.drop < SAME_HEIGHT for r in rivals)
+        if np.isfinite(drop) and not repeated:
+            log_odds = log_mass(end) - log_mass(ends[0]) if drop < _NEGLIGIBLE else -np.inf
+            rivals.append(Rival(drop, float(np.exp(min(log_odds, 50))), differs_in))
     return rivals

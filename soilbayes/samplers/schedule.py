@@ -66,7 +66,7 @@ def sample_nuts(
         latest = group.run(block)
         kept = latest if kept is None else Draws(*map(np.hstack, zip(kept, latest, strict=True)))
         left -= block
-        state = diagnose(kept.points, kept.diverging)
+        state = diagnose(target.parameters(kept.points), kept.diverging)
         if state.converged or not left:
             return Sampled(kept, group.n_draws - kept.lp.shape[1], group.gradients, group.failed)
 

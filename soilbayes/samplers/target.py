@@ -26,11 +26,13 @@ class Target:
     Attributes:
         potential: Minus the log density, as a JAX function. It is infinite where impossible.
         bounds: The range of the parameter behind each coordinate, which hints at its shape.
+        parameters: The parameters at many points, on which convergence is judged.
         solves: Whether the model behind the density can be solved at a point.
     """
 
     potential: Callable[[Float[Array, " dim"]], Float[Array, ""]]
     bounds: Float[np.ndarray, "2 dim"]
+    parameters: Callable[[np.ndarray], np.ndarray] = lambda points: points
     solves: Callable[[Point], bool] = lambda point: True
 
     @cached_property

@@ -105,6 +105,7 @@ def test_a_rival_with_mass_fails_the_fit():
     [serious] = check_modes([Rival(3.0, 0.3, "cue")], 5, 16)
     [slight] = check_modes([Rival(30.0, 0.0, "cue")], 5, 16)
     assert (serious.level, slight.level) == ("failure", "note")
+    assert [finding.level for finding in check_modes([], 1, 64)] == ["failure"]
 
 
 @pytest.mark.parametrize(

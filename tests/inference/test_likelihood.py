@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pandas as pd
@@ -79,3 +81,14 @@ def test_a_wet_soil_gets_room_for_its_water():
     priors, [note] = resolve_priors(site, sb.model("6C"), sb.error_model("SLS"), None)
     assert priors.fixed["porosity"] == 0.67
     assert "0.67" in note
+
+
+def test_coefficients_that_are_fixed_are_not_reported_as_draws():
+    errors = sb.error_model("SLS-AC2")
+    assert errors.derived({"pacf1": 0.5, "pacf2": 0.1}) == {}
+    assert list(errors.derived({"pacf1": np.array([0.5, 0.6]), "pacf2": 0.1})) == ["phi1"]
+
+
+def test_a_changed_model_is_no_longer_the_catalogues():
+    assert sb.model("4c").recipe == {"name": "4C"}
+    assert replace(sb.model("4C"), fluxes=sb.model("4C").fluxes[1:]).recipe is None

@@ -48,7 +48,9 @@ def test_a_saved_fit_opens_whole(regression_fit, tmp_path):
     assert list(tmp_path.iterdir()) == [tmp_path / "fit.nc"]
 
 
-@pytest.mark.parametrize("zone", ["Etc/GMT+7", "Europe/Berlin", "-03:30"])
+@pytest.mark.parametrize(
+    "zone", ["Etc/GMT+7", "Europe/Berlin", "-03:30", "dateutil/America/Phoenix"]
+)
 def test_time_zones_survive_saving(regression_fit, tmp_path, zone):
     table = regression_fit.site.to_dataframe()
     site = sb.read(table.assign(time=table["time"].dt.tz_localize(zone)))

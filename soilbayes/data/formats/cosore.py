@@ -1,0 +1,85 @@
+"""Datasets of COSORE (Bond-Lamberty et al. 2020), as published or exported to CSV."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from soilbayes.data.formats.table import Table
+from soilbayes.data.names import component_of
+from soilbayes.exceptions import InputError
+
+_PUBLISHED = "data/data.RDS"
+
+
+def read_folder(folder: Path, read_file: Callable[[Path], Table]) -> Table:
+    """A dataset's readings, with its ports' labels, its time zone and its citation."""
+    exported = sorted(folder.glob("data.csv*"))
+    if not exported and not (folder / _PUBLISHED).exists():
+        raise InputError(
+            f"{folder} is a folder, but not a COSORE dataset with data.csv.gz or {_PUBLISHED}; "
+            "name the files instead."
+        )
+    try:
+        about, ports = _description(folder), _ports(folder)
+        zone = about.get("CSR_TIMEZONE")
+        table = read_file(exported[0]) if exported else _from_rds(folder / _PUBLISHED, zone)
+    except InputError:
+        raise
+    except (ValueError, KeyError, IndexError, EOFError, NotImplementedError) as error:
+        raise InputError(
+            f"The COSORE dataset in {folder} is damaged; download it again."
+        ) from error
+    table.name, table.zone = about.get("CSR_SITE_NAME", folder.name), zone
+    table.components = ports
+    paper = f", and doi:{about['CSR_PRIMARY_PUB']}" if about.get("CSR_PRIMARY_PUB") else ""
+    table.notes.append(
+        f"COSORE dataset {folder.resolve().name} (CC BY 4.0). Cite Bond-Lamberty et al. (2020), "
+        f"doi:10.1111/gcb.15353{paper}."
+    )
+    return table
+
+
+def _description(folder: Path) -> dict[str, str]:
+    if (path := folder / "DESCRIPTION.txt").exists():
+        pairs = re.findall(r"^(CSR_\w+):[ \t]*(\S.*?)\s*$", _text(path), re.MULTILINE)
+        return dict(pairs)
+    if (path := folder / "description.csv").exists():
+        return pd.read_csv(path, dtype=str).iloc[0].dropna().to_dict()
+    return {}
+
+
+def _ports(folder: Path) -> dict[str, str]:
+    path = next(
+        (path for path in (folder / "PORTS.txt", folder / "ports.csv") if path.exists()), None
+    )
+    if path is None:
+        return {}
+    aligned = re.sub(r",[ \t]+", ",", _text(path))
+    ports = pd.read_csv(
+        io.StringIO(aligned),
+        comment="#",
+        dtype=str,
+        usecols=["CSR_PORT", "CSR_MSMT_VAR"],
+        index_col=False,
+    )
+    return {port.strip(): component_of(label) for port, label in ports.dropna().to_numpy()}
+
+
+def _text(path: Path) -> str:
+    return path.read_text("utf-8", errors="replace")
+
+
+def _from_rds(path: Path, zone: str | None) -> Table:
+    import rdata  # Only here: it is slow to import.
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Missing constructor")  # Times come as plain seconds.
+        cells = rdata.read_rds(path).rename(columns=str).reset_index(drop=True)
+    for column in ("CSR_TIMESTAMP_BEGIN", "CSR_TIMESTAMP_END"):
+        instants = pd.to_datetime(cells[column] // 1, unit="s", utc=True)
+        cells[column] = instants.dt.tz_convert(zone).dt.tz_localize(None)
+    return Table(path.name, cells)

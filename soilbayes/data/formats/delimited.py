@@ -1,0 +1,128 @@
+"""Text tables: CSV with any usual separator, AmeriFlux, FLUXNET and Campbell TOA5."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Collection
+
+import pandas as pd
+
+from soilbayes.data.formats.table import HEAD, Header, Table, find_header, no_table
+from soilbayes.data.limits import check_size
+from soilbayes.exceptions import InputError
+
+_SEPARATORS = (",", "\t", ";", "|", " ")
+
+
+def read_delimited(name: str, text: str, named: Collection[str]) -> Table:
+    """Find the separator and the header, and let pandas read the rest."""
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    check_size(name, n_rows=text.count("\n"))
+    lines = text[:4_000_000].split("\n", HEAD + 20)[: HEAD + 20]
+    candidates = []
+    for separator in _SEPARATORS:
+        if any(separator in line for line in lines):
+            rows, ends = _rows(lines, separator)
+            if header := find_header(rows, named):
+                # Spaces also occur inside headings, so they separate only where nothing else does.
+                usable = separator != " " and header.score[0] > 0
+                candidates.append(
+                    (
+                        (usable, header.score[0], separator != " ", header.score[1]),
+                        separator,
+                        header,
+                        rows,
+                        ends,
+                    )
+                )
+    if not candidates:
+        raise no_table(name)
+    _, separator, header, rows, ends = max(candidates, key=lambda candidate: candidate[0])
+    if header.data_row >= len(rows):
+        raise InputError(f"{name} has column names but no rows of data; give the whole file.")
+
+    body = text[sum(len(line) + 1 for line in lines[: ends[header.data_row - 1]]) :]
+    table = Table(
+        name,
+        _cells(name, body, separator, header, rows, ends[header.data_row - 1]),
+        header.units(rows),
+    )
+    if rows[0][:1] == ["TOA5"]:
+        table.from_logger = True
+        # A Campbell logger stamps an average with the end of its interval.
+        processing = dict(zip(header.headings, rows[header.data_row - 1], strict=False))
+        table.averaged_columns = {heading for heading, how in processing.items() if how == "Avg"}
+    elif {"TIMESTAMP_START", "TIMESTAMP"} & set(header.headings) and {
+        "TA",
+        "TA_F",
+        "FC",
+        "LE",
+    } & set(header.headings):
+        table.from_logger = True
+        table.averaged = None if "TIMESTAMP_END" in header.headings else "start"
+        table.units |= {
+            h: "%" for h in header.headings if h.startswith("SWC") and not h.endswith("QC")
+        }
+    return table
+
+
+def _rows(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+    """The cells of each row, and how many lines have passed at its end."""
+    if separator == " ":
+        lines = [line.strip() for line in lines]
+    reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
+    rows, ends = [], []
+    try:
+        for row in reader:
+            rows.append(row)
+            ends.append(reader.line_num)
+    except csv.Error:
+        pass  # With the wrong separator, a quote can swallow the rest.
+    return rows, ends
+
+
+def _cells(
+    name: str, body: str, separator: str, header: Header, rows: list[list[str]], skipped: int
+) -> pd.DataFrame:
+    headings = list(header.headings)
+    sample = [row for row in rows[header.data_row :] if any(row)]
+    if all(len(row) == len(headings) + 1 and row[-1].strip() for row in sample):
+        if (
+            all(row[0].isdigit() for row in sample)
+            and sample[0][0] != sample[-1][0]
+            and len(sample[0][0]) < 8
+        ):
+            headings.insert(0, "row")  # R writes no heading over its row names.
+        elif separator == " " and re.match(r"\d+:\d\d", sample[0][1]):
+            headings.insert(0, "date")
+    spare = [f"\0{i}" for i in range(max(map(len, sample)) - len(headings) + 1)]
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # Numbers are converted later.
+            cells = pd.read_csv(
+                io.BytesIO(
+                    (separator.join(["x"] * (len(headings) + len(spare))) + "\n" + body).encode()
+                ),
+                sep=r"\s+" if separator == " " else separator,
+                header=0,
+                names=[*headings, *spare],
+                skipinitialspace=True,
+                na_values=["NAN"],
+            )
+    except ValueError as error:
+        line = re.search(r"(?:line|row) (\d+)", str(error))
+        where = f"Line {int(line[1]) + skipped - 1}" if line else "A line"
+        raise InputError(
+            f"{where} of {name} has too many cells or an unclosed quote; correct it."
+        ) from error
+    extra = cells[spare].dropna(how="all")
+    extra = extra[cells.loc[extra.index, headings[0]].astype(str).str.match(r"\W*\d")]
+    if len(extra):
+        example = separator.join(cells.loc[extra.index[0]].dropna().astype(str))[:80]
+        raise InputError(
+            f"{name} has more cells than column names in the row {example!r}; if those are decimal "
+            "commas, save it with semicolons between the cells."
+        )
+    return cells[headings]

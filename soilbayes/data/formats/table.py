@@ -1,0 +1,109 @@
+"""A table as its file holds it, and where in a sheet of cells it begins."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias
+
+import pandas as pd
+
+from soilbayes.data.names import recognise
+from soilbayes.exceptions import InputError
+
+Stamp: TypeAlias = Literal["start", "middle", "end"]
+
+#: A header is looked for in this many rows.
+HEAD = 200
+_MOST_COLUMNS = 5000
+
+
+@dataclass
+class Table:
+    """The cells under a header, and what the format says of them.
+
+    Attributes:
+        name: What messages call it.
+        cells: The columns, under their own headings, not yet converted.
+        units: The unit of each column that the format gives one for.
+        roles: The column for each role that the format names.
+        components: Rs or Rh for each collar; ``"0"`` stands for all.
+        zone: The zone of its naive times, if the format gives it.
+        averaged: If rows are means over their interval, which end of it the time marks.
+        averaged_columns: Columns that are means over the interval which ends at their time.
+        from_logger: Whether it is of a kind that holds drivers and usually no efflux.
+        notes: What the reader should be told.
+    """
+
+    name: str
+    cells: pd.DataFrame
+    units: dict[str, str] = field(default_factory=dict)
+    roles: dict[str, str] = field(default_factory=dict)
+    components: dict[str, str] = field(default_factory=dict)
+    zone: str | None = None
+    averaged: Stamp | None = None
+    averaged_columns: set[str] = field(default_factory=set)
+    from_logger: bool = False
+    notes: list[str] = field(default_factory=list)
+
+
+class Header(NamedTuple):
+    """The row of headings, the first row of data, and how table-like the find is."""
+
+    row: int
+    data_row: int
+    headings: list[str]
+    score: tuple[int, int]
+
+    def units(self, rows: Sequence[Sequence[str]]) -> dict[str, str]:
+        """The row under the headings, if it is one of units."""
+        below = rows[self.row + 1] if self.data_row > self.row + 1 else []
+        pairs = zip(self.headings, (cell.strip(" ()[]") for cell in below), strict=False)
+        return {heading: unit for heading, unit in pairs if unit.strip("-=_") and unit != heading}
+
+
+def find_header(rows: Sequence[Sequence[str]], named: Collection[str]) -> Header | None:
+    """The row with the most headings that are known or `named`, and among those the widest."""
+    best = None
+    for number, row in enumerate(rows[:HEAD]):
+        cells = [" ".join(cell.split()) for cell in row[:_MOST_COLUMNS]]
+        words = [cell for cell in cells if cell and not _is_value(cell)]
+        if len(words) < 2 or len(words) < sum(map(bool, cells)) / 2:
+            continue
+        known = {
+            cell if cell.lower() in named else getattr(recognise(cell), "role", None)
+            for cell in words
+        }
+        score = len(known - {None}), len(words)
+        data_row = next((i for i in range(number + 1, len(rows)) if _is_data(rows[i])), len(rows))
+        if best is None or score > best.score:
+            best = Header(number, data_row, _distinct(cells), score)
+    return best
+
+
+def no_table(name: str) -> InputError:
+    """The error for a file without a header."""
+    return InputError(
+        f"{name} has no row of column names in its first {HEAD} rows; give a table with columns "
+        "such as time, efflux, temperature and moisture."
+    )
+
+
+def _is_value(cell: str) -> bool:
+    return bool(
+        re.fullmatch(r"\W*\d[\d\W]*(e[-+]?\d+|[tT][\d\W]+[zZ]?| ?[aApP][mM])?|NA|NAN|NaN|nan", cell)
+    )
+
+
+def _is_data(row: Sequence[str]) -> bool:
+    return any(_is_value(cell.strip()) for cell in row) or any(
+        re.search(r"\d:\d\d", c) for c in row
+    )
+
+
+def _distinct(headings: Sequence[str]) -> list[str]:
+    """Name the blank headings, and number the repeated ones."""
+    names: dict[str, None] = {}
+    for position, heading in enumerate(headings):
+        name = heading.lstrip("# ") or f"Unnamed: {position}"
+        names[f"{name} [{position + 1}]" if name in names else name] = None
+    return list(names)

@@ -1,0 +1,74 @@
+"""Numbers as people and loggers write them."""
+
+import numpy as np
+import pandas as pd
+
+from soilbayes.exceptions import InputError
+
+#: What loggers write in place of a missing number.
+_SENTINELS = [
+    -99999.0,
+    -9999.9,
+    -9999.0,
+    -7999.0,
+    -6999.0,
+    -999.9,
+    -999.0,
+    -99.9,
+    6999.0,
+    7999.0,
+    9999.0,
+]
+_MISSING = (
+    r"(?i)|n[./]?[ad]\.?|nan|null|none|missing|[+-]?inf"
+    r"|[-\u2013\u2014.?*]+|#[a-z/0]+[!?]?"  # Dashes, and a spreadsheet's errors.
+)
+
+
+def to_numbers(column: pd.Series) -> pd.Series:
+    """A column as floats, with NaN for the many ways of writing a missing value."""
+    if not pd.api.types.is_numeric_dtype(column):
+        codes, texts = pd.factorize(column)
+        parsed = _parse(pd.Series(texts.astype(str), name=column.name, dtype=str))
+        column = pd.Series(np.append(parsed, np.nan)[codes], column.index, name=column.name)
+    values = column.astype(float)
+    return values.where(np.isfinite(values) & ~values.isin(_SENTINELS))
+
+
+def has_percent_signs(column: pd.Series) -> bool:
+    """Whether the cells carry their own unit, as a spreadsheet writes percentages."""
+    if pd.api.types.is_numeric_dtype(column):
+        return False
+    texts = column.dropna().astype(str).str.strip()
+    signed = texts[texts.str.contains(r"\d") & ~texts.str.contains("9999")].str.endswith("%")
+    if signed.any() and not signed.all():
+        raise InputError(f"Only some cells of {column.name!r} end in %; give them all one unit.")
+    return bool(signed.any())
+
+
+def _parse(texts: pd.Series) -> np.ndarray:
+    plain = texts.str.strip().str.replace("\u2212", "-").str.lstrip("'").str.rstrip("%")
+    plain = plain.str.replace(r"(?<=\d)[\s'\u00a0\u202f](?=\d{3}\b)", "", regex=True).str.strip()
+    plain = plain.str.replace(r"^\(([\d.,]+)\)$", r"-\1", regex=True)  # Accounting format.
+    absent = plain.str.fullmatch(_MISSING)
+    commas, dots = plain.str.contains(",") & ~absent, plain.str.contains(".", regex=False) & ~absent
+    if commas.any():
+        grouped = plain[commas].str.fullmatch(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?").all()
+        if grouped and (commas & dots).any():
+            plain = plain.str.replace(",", "")
+        elif grouped and (~commas & ~absent & ~plain.str.contains("999")).mean() > 0.1:
+            raise InputError(
+                f"In {texts.name!r}, {texts[commas].iloc[0]!r} may have a decimal comma or a "
+                "thousands separator; save the column without thousands separators."
+            )
+        else:
+            plain = plain.mask(
+                commas, plain.str.replace(r"\.(?=.*,)", "", regex=True).str.replace(",", ".")
+            )
+    values = pd.to_numeric(plain.mask(absent), errors="coerce")
+    if (unread := values.isna() & ~absent).any():
+        raise InputError(
+            f"The column {texts.name!r} holds {texts[unread].iloc[0][:40]!r}, which is not a "
+            "number; correct it or leave the cell empty."
+        )
+    return values.to_numpy(float)
