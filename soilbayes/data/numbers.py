@@ -47,7 +47,13 @@ def has_percent_signs(column: pd.Series) -> bool:
 
 
 def _parse(texts: pd.Series) -> np.ndarray:
-    plain = texts.str.strip().str.replace("\u2212", "-").str.lstrip("'").str.rstrip("%")
+    plain = (
+        texts.str.normalize("NFKC")
+        .str.strip()
+        .str.replace("\u2212", "-")
+        .str.lstrip("'")
+        .str.rstrip("%")
+    )
     plain = plain.str.replace(r"(?<=\d)[\s'\u00a0\u202f](?=\d{3}\b)", "", regex=True).str.strip()
     plain = plain.str.replace(r"^\(([\d.,]+)\)$", r"-\1", regex=True)  # Accounting format.
     absent = plain.str.fullmatch(_MISSING)

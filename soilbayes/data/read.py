@@ -12,13 +12,14 @@ import pandas as pd
 from soilbayes.data import collars
 from soilbayes.data.formats import Source, open_table
 from soilbayes.data.formats.table import Stamp
-from soilbayes.data.grid import DRIVERS, HOUR, check_span, drivers_on_grid, typical_interval
+from soilbayes.data.grid import DRIVERS, HOUR, check_span, drivers_on_grid
+from soilbayes.data.joining import align_clocks, choose_probe, join_drivers, probes_of, stack
 from soilbayes.data.limits import check_size
 from soilbayes.data.names import ROLES
-from soilbayes.data.screening import faults
+from soilbayes.data.screening import screen
 from soilbayes.data.site import Site
 from soilbayes.data.standardise import Options, Standardised, missing_column
-from soilbayes.data.times import in_zone
+from soilbayes.data.times import describe_span
 from soilbayes.data.units import UNITS
 from soilbayes.exceptions import InputError, unknown
 
@@ -79,16 +80,16 @@ def read(
         raise InputError("There is nothing to read; give a file or a table.")
     _check_columns(main, others, options)
     notes = [note for part in main + others for note in part.notes]
-    _align_clocks(main + others)
+    align_clocks(main + others)
 
-    readings = collars.one_row_per_time(_stack(main), notes, daily)
+    readings = collars.one_row_per_time(stack(main), notes, daily)
     in_period = _within(readings["time"], start, end)
     record, label = readings, ""
     if "efflux" in readings:
         usable = in_period & readings["efflux"].notna()
         for role in DRIVERS:
-            if own := _probes(main, role):
-                usable &= readings[own].notna().any(axis=1) | bool(_probes(others, role))
+            if own := probes_of(main, role):
+                usable &= readings[own].notna().any(axis=1) | bool(probes_of(others, role))
         record, label = collars.choose(readings, port, usable, notes)
     elif port is not None:
         raise InputError(f"{main[0].table.name} has no efflux and no collars; leave out port.")
@@ -100,13 +101,13 @@ def read(
     if period.empty:
         raise InputError(
             f"No reading lies between {start or 'the start'} and {end or 'the end'}; this record "
-            f"runs {_span(record['time'])}."
+            f"runs {describe_span(record['time'])}."
         )
     check_span(period)
-    record, kept = _join(record, others, period, notes)
+    record, kept = join_drivers(record, others, period, notes)
     for role in DRIVERS:
-        record = _choose_probe(record, kept, role, _probes(others + main, role), notes)
-    record, flagged = _screen(record, kept, notes)
+        record = choose_probe(record, kept, role, probes_of(others + main, role), notes)
+    record, flagged = screen(record, kept, notes)
     if "efflux" in readings:
         readings = readings.loc[
             in_period & readings["efflux"].notna(), ["time", "collar", "component", "efflux"]
@@ -172,34 +173,8 @@ def _check_columns(main: list[Standardised], others: list[Standardised], options
         ):
             raise missing_column(part.table, "efflux")
     for role in DRIVERS:
-        if not _probes(main + others, role):
+        if not probes_of(main + others, role):
             raise missing_column((others or main)[0].table, role)
-
-
-def _align_clocks(parts: list[Standardised]) -> None:
-    """Put every source on the first one's clock."""
-    zones = [part.rows["time"].dt.tz or part.table.zone for part in parts]
-    zoned = [part for part in parts if part.rows["time"].dt.tz]
-    if not zoned:
-        return
-    for part, zone in zip(parts, zones, strict=True):
-        if zone is None:
-            raise InputError(
-                f"The times of {zoned[0].table.name} have a time zone and those of "
-                f"{part.table.name} have none; give it with --timezone or --drivers-timezone "
-                "(timezone=, drivers_timezone=)."
-            )
-        part.rows["time"] = in_zone(part.rows["time"], zone)
-    for part in parts[1:]:
-        part.rows["time"] = part.rows["time"].dt.tz_convert(zones[0])
-
-
-def _stack(parts: Sequence[Standardised]) -> pd.DataFrame:
-    return pd.concat([part.rows for part in parts], ignore_index=True)
-
-
-def _probes(parts: Sequence[Standardised], role: str) -> list[str]:
-    return list(dict.fromkeys(heading for part in parts for heading in part.probes[role]))
 
 
 def _within(times: pd.Series, start: Moment, end: Moment) -> pd.Series:
@@ -220,91 +195,6 @@ def _within(times: pd.Series, start: Moment, end: Moment) -> pd.Series:
     return inside
 
 
-def _join(
-    record: pd.DataFrame, others: list[Standardised], period: pd.Series, notes: list[str]
-) -> tuple[pd.DataFrame, pd.Series]:
-    """Add the drivers' own rows, and mark the rows in the period or needed to bracket it."""
-    first, last = period.iloc[[0, -1]]
-    record = record.assign(kept=record["time"].between(first, last))
-    for _, group in pd.Series(others).groupby(
-        [str(sorted(part.probes.items())) for part in others], sort=False
-    ):
-        parts = list(group)  # Successive downloads of one logger.
-        rows = collars.one_row_per_time(
-            _stack(parts).drop(columns="duration", errors="ignore"), notes
-        )
-        margin = typical_interval(((rows["time"] - rows["time"].iloc[0]) / HOUR).to_numpy()) * HOUR
-        name, near = (
-            parts[0].table.name,
-            rows["time"].between(first - margin, last + margin, "neither"),
-        )
-        if not near.any():
-            raise InputError(
-                f"{name} runs {_span(rows['time'])}, and the efflux {_span(period)}; give drivers "
-                "for that period."
-            )
-        clashing = {
-            heading: f"{heading} in {name}" for heading in rows.columns[1:] if heading in record
-        }
-        for part in parts:
-            part.probes = {
-                role: [clashing.get(h, h) for h in found] for role, found in part.probes.items()
-            }
-        record = record.merge(
-            rows[near].rename(columns=clashing), "outer", on="time", indicator=True
-        )
-        record["kept"] = record["kept"].eq(True) | (record.pop("_merge") != "left_only")
-    return record.drop(columns="kept").reset_index(drop=True), record["kept"].reset_index(drop=True)
-
-
-def _choose_probe(
-    record: pd.DataFrame, kept: pd.Series, role: str, probes: list[str], notes: list[str]
-) -> pd.DataFrame:
-    """The first probe that covers at least 80 % as many hours as the fullest one."""
-    hours = (record["time"] - record["time"].iloc[0]) // HOUR
-    covered = {probe: hours[kept & record[probe].notna()].nunique() for probe in probes}
-    if not any(covered.values()):
-        raise InputError(
-            f"There is no {role} for this collar and period; choose another, or give a file of "
-            "drivers with --drivers (drivers=)."
-        )
-    probe = next(probe for probe in probes if covered[probe] >= 0.8 * max(covered.values()))
-    if sum(map(bool, covered.values())) > 1:
-        notes.append(
-            f"The {role} is {probe!r}. Choose another with --column {role}=NAME (columns=)."
-        )
-    return record.rename(columns={probe: role})
-
-
-def _screen(
-    record: pd.DataFrame, kept: pd.Series, notes: list[str]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Blank the faulty drivers, judged on the whole record, and keep the period."""
-    found = faults(record)
-    found = found[kept[found["row"]].to_numpy()]
-    values = record[list(DRIVERS)].to_numpy()[
-        found["row"], (found["driver"] == DRIVERS[1]).astype(int)
-    ]
-    flagged = found.assign(row=record["time"].array[found["row"]], value=values).rename(
-        columns={"row": "time"}
-    )
-    for (role, reason), rows in found.groupby(["driver", "reason"]):
-        record.loc[rows["row"], role] = np.nan
-        when = _span(record["time"][rows["row"]])
-        notes.append(f"Set aside {len(rows):,} {reason} {role} readings, {when}.")
-    record = record[kept].reset_index(drop=True)
-    for role in DRIVERS:
-        if record[role].isna().all():
-            raise InputError(
-                f"Every {role} reading in this period is faulty; choose another probe or period."
-            )
-    first = ["time", "efflux", *DRIVERS]
-    extras = [name for name in record if name not in first and record[name].notna().any()]
-    record = record[first + extras]
-    record.attrs = {}
-    return record, flagged.reset_index(drop=True)
-
-
 def _describe_gaps(site: Site) -> list[str]:
     efflux, filled = site.record["efflux"], site.drivers["filled"].to_numpy()
     notes = []
@@ -323,7 +213,3 @@ def _describe_gaps(site: Site) -> list[str]:
     if short := (~read & ~filled).sum():
         notes.append(f"Interpolated the drivers over {short:,} steps between readings.")
     return notes
-
-
-def _span(times: pd.Series) -> str:
-    return f"from {times.min():%Y-%m-%d} to {times.max():%Y-%m-%d}"

@@ -4,13 +4,44 @@ import numpy as np
 import pandas as pd
 
 from soilbayes.data.grid import DRIVERS, HOUR
+from soilbayes.data.times import describe_span
+from soilbayes.exceptions import InputError
 
 _POSSIBLE = {"temperature": (-60.0, 75.0), "moisture": (0.0, 1.0)}
 #: No soil changes by this many °C between two readings and then stays level for days.
 _JUMP = 10.0
 
 
-def faults(record: pd.DataFrame) -> pd.DataFrame:
+def screen(
+    record: pd.DataFrame, kept: pd.Series, notes: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Blank the faulty drivers, judged on the whole record, and keep the period."""
+    found = _faults(record)
+    found = found[kept[found["row"]].to_numpy()]
+    values = record[list(DRIVERS)].to_numpy()[
+        found["row"], (found["driver"] == DRIVERS[1]).astype(int)
+    ]
+    flagged = found.assign(row=record["time"].array[found["row"]], value=values).rename(
+        columns={"row": "time"}
+    )
+    for (role, reason), rows in found.groupby(["driver", "reason"]):
+        record.loc[rows["row"], role] = np.nan
+        when = describe_span(record["time"][rows["row"]])
+        notes.append(f"Set aside {len(rows):,} {reason} {role} readings, {when}.")
+    record = record[kept].reset_index(drop=True)
+    for role in DRIVERS:
+        if record[role].isna().all():
+            raise InputError(
+                f"Every {role} reading in this period is faulty; choose another probe or period."
+            )
+    first = ["time", "efflux", *DRIVERS]
+    extras = [name for name in record if name not in first and record[name].notna().any()]
+    record = record[first + extras]
+    record.attrs = {}
+    return record, flagged.reset_index(drop=True)
+
+
+def _faults(record: pd.DataFrame) -> pd.DataFrame:
     """A row for each faulty reading of a time-ordered record: its ``row``, driver and reason."""
     drivers = [role for role in DRIVERS if role in record]
     # A logger that is starting up, or has lost its probes, writes zero for both.

@@ -203,6 +203,9 @@ class Standardised:
 
 def missing_column(table: Table, role: str) -> InputError:
     """The error for a role that no column is known to play."""
+    for heading in table.cells:
+        if getattr(recognise(heading), "role", None) == role and table.cells[heading].isna().all():
+            return InputError(f"The column {heading!r} of {table.name} is empty; give the {role}.")
     headings = [str(heading)[:30] for heading in table.cells.columns]
     listed = ", ".join(map(repr, headings[:16])) + ", ..." * (len(headings) > 16)
     return InputError(

@@ -85,6 +85,11 @@ def in_zone(times: pd.Series, zone: str | tzinfo) -> pd.Series:
     return zoned
 
 
+def describe_span(times: pd.Series) -> str:
+    """The first and the last day, for a message."""
+    return f"from {times.min():%Y-%m-%d} to {times.max():%Y-%m-%d}"
+
+
 def _convert(column: pd.Series, dayfirst: bool | None, time_format: str | None) -> pd.Series:
     if pd.api.types.is_datetime64_any_dtype(column):
         return column

@@ -100,9 +100,13 @@ def _impossible(standard: pd.Series, role: str, scale: Conversion) -> str | None
                 if 0 < standard.max() <= 0.01
                 else ("a raw sensor signal" if median > 1 else None)
             )
+        if median > 100:
+            return "a raw sensor signal"
         return "probably a percentage" if (standard > 1).mean() > 0.25 else None
-    if median > 150:
+    # Open circuits read about 150, which is no soil's temperature on any scale.
+    working = standard[~standard.between(120, 200)]
+    if working.median() > 200:
         return "probably kelvin"
-    if median > 45 or standard.between(65, 110).mean() > 0.1:
+    if working.median() > 45 or (working > 65).mean() > 0.25:
         return "probably Fahrenheit, or a broken probe"
-    return "another scale" if median < -60 else None
+    return "another scale" if working.median() < -60 else None

@@ -10,6 +10,7 @@ import pandas as pd
 
 from soilbayes.data.formats.table import HEAD, Header, Table, find_header, no_table
 from soilbayes.data.limits import check_size
+from soilbayes.data.names import simplified
 from soilbayes.exceptions import InputError
 
 _SEPARATORS = (",", "\t", ";", "|", " ")
@@ -27,21 +28,13 @@ def read_delimited(name: str, text: str, named: Collection[str]) -> Table:
             rows, ends = _rows(lines, separator)
             if header := find_header(rows, named):
                 # Spaces also occur inside headings, so they separate only where nothing else does.
-                usable = separator != " " and header.score[0] > 0
-                candidates.append(
-                    (
-                        (usable, header.score[0], separator != " ", header.score[1]),
-                        separator,
-                        header,
-                        rows,
-                        ends,
-                    )
-                )
+                known, width = header.score
+                merit = separator != " " and known > 0, known, separator != " ", width
+                candidates.append((merit, separator, header, rows, ends))
     if not candidates:
         raise no_table(name)
     _, separator, header, rows, ends = max(candidates, key=lambda candidate: candidate[0])
-    if header.data_row >= len(rows):
-        raise InputError(f"{name} has column names but no rows of data; give the whole file.")
+    header.check_data(name, len(rows))
 
     body = text[sum(len(line) + 1 for line in lines[: ends[header.data_row - 1]]) :]
     table = Table(
@@ -49,23 +42,27 @@ def read_delimited(name: str, text: str, named: Collection[str]) -> Table:
         _cells(name, body, separator, header, rows, ends[header.data_row - 1]),
         header.units(rows),
     )
+    _note_conventions(table, rows, header)
+    return table
+
+
+def _note_conventions(table: Table, rows: list[list[str]], header: Header) -> None:
+    """Record what TOA5 and the flux networks say of their tables."""
+    names = {simplified(heading): heading for heading in header.headings}
     if rows[0][:1] == ["TOA5"]:
         table.from_logger = True
         # A Campbell logger stamps an average with the end of its interval.
         processing = dict(zip(header.headings, rows[header.data_row - 1], strict=False))
         table.averaged_columns = {heading for heading, how in processing.items() if how == "Avg"}
-    elif {"TIMESTAMP_START", "TIMESTAMP"} & set(header.headings) and {
-        "TA",
-        "TA_F",
-        "FC",
-        "LE",
-    } & set(header.headings):
+    elif ("timestamp_start" in names and {"ta", "ta_f", "fc", "le"} & set(names)) or {
+        "timestamp",
+        "ta_f",
+    } <= set(names):
         table.from_logger = True
-        table.averaged = None if "TIMESTAMP_END" in header.headings else "start"
+        table.averaged = None if "timestamp_end" in names else "start"
         table.units |= {
-            h: "%" for h in header.headings if h.startswith("SWC") and not h.endswith("QC")
+            heading: "%" for name, heading in names.items() if re.fullmatch("swc.*(?<!qc)", name)
         }
-    return table
 
 
 def _rows(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:

@@ -54,6 +54,11 @@ class Header(NamedTuple):
     headings: list[str]
     score: tuple[int, int]
 
+    def check_data(self, name: str, n_rows: int) -> None:
+        """Refuse a header with nothing under it."""
+        if self.data_row >= n_rows:
+            raise InputError(f"{name} has column names but no rows of data; give the whole file.")
+
     def units(self, rows: Sequence[Sequence[str]]) -> dict[str, str]:
         """The row under the headings, if it is one of units."""
         below = rows[self.row + 1] if self.data_row > self.row + 1 else []

@@ -39,6 +39,7 @@ def read_workbook(name: str, content: bytes, named: Collection[str], sheet: str 
         raise no_table(name)
     title = max(headers, key=lambda title: (headers[title].score[0], len(sheets[title]) > 10))
     header = headers[title]
+    header.check_data(name, len(heads[title]))
     if alike := [
         other for other in headers if other != title and headers[other].headings == header.headings
     ]:
