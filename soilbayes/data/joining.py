@@ -62,8 +62,8 @@ def join_drivers(
         )
         if not near.any():
             raise InputError(
-                f"{name} runs {describe_span(rows['time'])}, and the efflux {describe_span(period)}; give drivers "
-                "for that period."
+                f"{name} runs {describe_span(rows['time'])}, and the efflux "
+                f"{describe_span(period)}; give drivers for that period."
             )
         clashing = {
             heading: f"{heading} in {name}" for heading in rows.columns[1:] if heading in record

@@ -155,7 +155,7 @@ def _open_all(
     named = {heading.lower() for heading in options.columns.values()}
     parts: list[Standardised] = []
     for source in sources if isinstance(sources, list | tuple) else [sources]:
-        parts.append(Standardised(open_table(source, named, sheet), options))  # type: ignore[arg-type]
+        parts.append(Standardised(open_table(source, named, sheet), options))
         check_size(parts[0].table.name, n_rows=sum(len(part.rows) for part in parts))
     return parts
 

@@ -42,7 +42,7 @@ class AutoregressiveSeries(Distribution):
         scale_first: Which of the two forms above.
     """
 
-    arg_constraints: ClassVar = {  # type: ignore[misc]
+    arg_constraints: ClassVar = {
         "loc": constraints.real_vector,
         "scale": constraints.independent(constraints.positive, 1),
         "partial_correlations": constraints.independent(constraints.open_interval(-1, 1), 1),
@@ -114,7 +114,7 @@ class AutoregressiveSeries(Distribution):
         return self._standardise(value)[0]
 
     @partial(jax.jit, static_argnames="sample_shape")
-    def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:  # type: ignore[override]
+    def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:
         """Run the process forwards over every step, the missing ones included."""
         shocks = self.innovation.expand(self.shape()).sample(key, sample_shape)
         outer, inner = self._scales()

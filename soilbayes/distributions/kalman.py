@@ -5,7 +5,7 @@ AR formula applies. Only the few values that follow a gap need the Kalman filter
 each gap in one jump.
 """
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -49,7 +49,7 @@ def one_step_ahead(
     known = jnp.stack([past[irregular] for past in lagged], axis=-1)
     from_known = np.concatenate([[True], regular])[irregular]
 
-    def advance(belief: Belief, inputs: tuple[Array, ...]) -> tuple[Belief, tuple[Array, Array]]:
+    def advance(belief: Belief, inputs: Any) -> tuple[Belief, tuple[Array, Array]]:
         jump, noise, state, restart, value = inputs
         centre = jump @ jnp.where(restart, state, belief[0])
         spread = jump @ jnp.where(restart, 0.0, belief[1]) @ jump.T + noise

@@ -38,7 +38,7 @@ class SkewExponentialPower(Distribution):
         beta: Kurtosis, in (-1, 1]. 0 is normal, 1 is Laplace, and the limit -1 is uniform.
     """
 
-    arg_constraints: ClassVar = {  # type: ignore[misc]
+    arg_constraints: ClassVar = {
         "loc": constraints.real,
         "scale": constraints.positive,
         "xi": constraints.positive,
@@ -69,7 +69,7 @@ class SkewExponentialPower(Distribution):
         return constant - jnp.log(self.scale) - _power(distance, shape.half)
 
     @partial(jax.jit, static_argnames="sample_shape")
-    def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:  # type: ignore[override]
+    def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:
         """Draw a side of the mode, then a distance from it."""
         shape, size = self._shape(), sample_shape + self.batch_shape
         gamma_key, uniform_key, side_key = jax.random.split(key, 3)
@@ -150,7 +150,7 @@ class SkewExponentialPower(Distribution):
         z = shape.shift + shape.spread * (value - self.loc) / self.scale
         return z >= 0, z * jnp.where(z >= 0, 1 / self.xi, -self.xi) * jnp.exp(-shape.log_width)
 
-    def _from_distance(self, distance: Array, right: Array, shape: _Shape) -> Array:
+    def _from_distance(self, distance: Array, right: ArrayLike, shape: _Shape) -> Array:
         z = distance * jnp.exp(shape.log_width) * jnp.where(right, self.xi, -1 / self.xi)
         return self.loc + self.scale * (z - shape.shift) / shape.spread
 

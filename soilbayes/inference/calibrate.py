@@ -233,7 +233,7 @@ def _judge(
     max_draws: int,
 ) -> Verdict:
     priors, likelihood, draws = posterior.priors, posterior.likelihood, sampled.draws
-    points = np.vstack(draws.points)
+    points = np.concatenate(draws.points)
     values = priors.values(draws.points)
     state = diagnose(posterior.target.parameters(draws.points), draws.diverging)
     rivals = find_rivals(posterior.target, ends, points, priors.names)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 from numpyro import distributions as dist
 
 from soilbayes.data.units import UNITS
@@ -69,7 +69,7 @@ class ErrorModel:
     def distribution(
         self,
         simulated: Float[Array, " time"],
-        values: Mapping[str, Array],
+        values: Mapping[str, ArrayLike],
         observed: Bool[np.ndarray, " time"] | None = None,
     ) -> dist.Distribution:
         """The law of the efflux. If autocorrelated, it is one series with gaps; see `observed`."""
@@ -90,7 +90,7 @@ class ErrorModel:
         law = SkewExponentialPower if self.skewed else dist.Normal
         return law(simulated, scale, **shape, validate_args=False)
 
-    def derived(self, values: Mapping[str, Float[np.ndarray, "*draw"]]) -> dict[str, np.ndarray]:
+    def derived(self, values: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
         """Above order 1, the coefficients ``phi1, phi2, ...`` of the autoregression."""
         if self.order < 2:
             return {}

@@ -151,7 +151,7 @@ def _split(parameters: Sequence[Parameter], assumed: Mapping[str, Prior]) -> Pri
             low = max(parameter.bounds[0], float(getattr(prior.support, "lower_bound", -np.inf)))
             high = min(parameter.bounds[1], float(getattr(prior.support, "upper_bound", np.inf)))
             free.append(replace(parameter, prior=prior, bounds=(low, high)))
-        elif isinstance(prior, Real | jax.Array) and np.ndim(prior) == 0:
+        elif isinstance(prior, Real | jax.Array) and not getattr(prior, "ndim", 0):
             fixed[parameter.name] = float(prior)
             parameter.check(fixed[parameter.name])
         else:

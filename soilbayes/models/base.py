@@ -120,7 +120,7 @@ class Model(abc.ABC):
     def check(self, site: Site, values: Mapping[str, Any]) -> None:
         """Refuse values that cannot be right. Traced values and priors pass unchecked."""
         known = {
-            name: float(value)  # type: ignore[arg-type]
+            name: float(value)
             for name, value in values.items()
             if not isinstance(value, jax.core.Tracer | Distribution) and np.ndim(value) == 0
         }

@@ -14,7 +14,7 @@ _MARGIN = 1e-4
 def arrhenius(temperature: ArrayLike, energy: ArrayLike) -> Array:
     """``exp(-Ea/R (1/T - 1/T20))``: a rate relative to that at 20 °C. Ea is in kJ mol-1."""
     inverse = 1 / (temperature + _KELVIN) - 1 / (REFERENCE_TEMPERATURE + _KELVIN)
-    return jnp.exp(-energy / GAS_CONSTANT * inverse)
+    return jnp.exp(energy / -GAS_CONSTANT * inverse)
 
 
 def linear(temperature: ArrayLike, slope: ArrayLike) -> Array:

@@ -6,7 +6,7 @@ and dry pores is our reconstruction; docs/models.md gives the status of each ter
 Rate laws take the pools ``c``, the drivers ``d`` and the parameters ``p``.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 from jaxtyping import Array, ArrayLike
@@ -22,7 +22,7 @@ Share = Callable[[Any, Any], ArrayLike]
 def zhang_model(
     name: str,
     description: str,
-    n_pools: Literal[4, 5, 6],
+    n_pools: int,
     moisture_factors: bool,
     oxygen: Literal["varying", "constant"] = "varying",
     new_doc: Literal["split", "necromass", "wet"] | None = None,
@@ -130,7 +130,7 @@ def _dry_decomposition(c: Any, d: Any, p: Any) -> Array:
     return _catalysis(c, d, p, p.dry_efficiency * _dry(d, p) * c.enzyme_dry)
 
 
-def _shared(source: str, shares: dict[str, Share], rate: RateLaw, process: str) -> list[Flux]:
+def _shared(source: str, shares: Mapping[str, Share], rate: RateLaw, process: str) -> list[Flux]:
     """One process whose product is shared among pools."""
 
     def part(share: Share) -> RateLaw:
@@ -154,7 +154,7 @@ def _exchange(wet: str, dry: str) -> list[Flux]:
     return [Flux(dry, wet, wetting, "wetting"), Flux(wet, dry, drying, "drying")]
 
 
-def _pools(shares: dict[str, Share], meaning: str, stock: str) -> list[Pool]:
+def _pools(shares: Mapping[str, Share], meaning: str, stock: str) -> list[Pool]:
     """The pools that hold one stock, which starts spread evenly over the pore space."""
 
     def pool(name: str, share: Share) -> Pool:

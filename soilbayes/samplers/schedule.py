@@ -149,11 +149,11 @@ class _Group:
     def learn(self, draws: Draws) -> None:
         """Fit the map afresh, to these draws and the ones before."""
         settled = 0 if self._seen.size else 5  # The first few are still on their way in.
-        points = np.unique(np.vstack(draws.points[:, settled:]), axis=0)
+        points = np.unique(np.concatenate(draws.points[:, settled:]), axis=0)
         gradients = in_parallel(
             lambda u, _: self._target.value_and_gradient(u)[1], points, self._cores
         )
-        self._seen = np.hstack([self._seen, [points, gradients]])[:, -_MEMORY:]
+        self._seen = np.hstack([self._seen, np.array([points, gradients])])[:, -_MEMORY:]
         if self._seen.shape[1] > 3 * points.shape[1] + 10:
-            transport = learn_transport(*self._seen, self._target.bounds)
+            transport = learn_transport(self._seen[0], self._seen[1], self._target.bounds)
             self._tuning = self._tuning._replace(transport=transport)

@@ -61,7 +61,7 @@ class Transport(NamedTuple):
         """The target's coordinates, and the log Jacobian up to a constant."""
         bent = _bend(normal, self.skew, jnp)
 
-        def fill(standard: Array, row: tuple[Array, ...]) -> tuple[Array, None]:
+        def fill(standard: Array, row: Any) -> tuple[Array, None]:
             index, linear, quadratic, residual = row
             return standard.at[index].set(
                 residual + _trend(self.basis(standard, jnp), linear, quadratic)

@@ -85,7 +85,9 @@ def diffrax_states(
     edges = problem.step * jnp.arange(problem.n_steps + 1)
     controller: diffrax.AbstractStepSizeController
     if isinstance(solver, diffrax.AbstractAdaptiveSolver):
-        controller = diffrax.PIDController(rtol=1e-7, atol=1e-10, jump_ts=edges[1:-1])
+        controller = diffrax.ClipStepSizeController(
+            diffrax.PIDController(rtol=1e-7, atol=1e-10), jump_ts=edges[1:-1]
+        )
         max_steps = 4096 + 256 * problem.n_steps
     else:
         # A stage at a step's end would read the next step's drivers, unless it stops just short.

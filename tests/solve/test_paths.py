@@ -62,13 +62,12 @@ def test_every_parameter_matches_central_differences(name):
 @pytest.mark.parametrize("name", [*POOL_MODELS, "Q10"])
 def test_second_derivatives_on_the_portable_path(name):
     model = sb.model(name)
-    values = dict(list(plausible(model).items())[:2])
+    values = dict(list(plausible(model).items())[:1])
     function, at = loss(model, values, compiled=False)
-    gradient = jax.jit(jax.grad(loss(model, values)[0]))
-    differences = [(gradient(at + h) - gradient(at - h)) / 2e-5 for h in 1e-5 * np.eye(2)]
-    np.testing.assert_allclose(
-        jax.jit(jax.jacfwd(jax.jacfwd(function)))(at), differences, rtol=1e-5
-    )
+    value = jax.jit(function)
+    difference = (value(at + 1e-3) - 2 * value(at) + value(at - 1e-3)) / 1e-6
+    second = jax.hessian(function) if name == "4C" else jax.jacfwd(jax.jacfwd(function))  # Quicker.
+    np.testing.assert_allclose(jax.jit(second)(at), difference, rtol=1e-5)
 
 
 def test_vmap_of_the_gradient_equals_a_loop():

@@ -15,7 +15,8 @@ _SUMMARY_OF_INITIAL_VALUES = "2"
 
 def read_li8100(name: str, text: str) -> Table:
     """A row per closure, with the instrument's fitted fluxes and the channels' initial values."""
-    closures, roles = [], {}
+    closures = []
+    roles: dict[str, str] = {}
     for block in text.split(SIGNATURE)[1:]:
         rows = [[cell.strip() for cell in line.split("\t")] for line in block.splitlines()]
         keys = {row[0].removesuffix(":"): row[1:] for row in rows if row[0].endswith(":")}
