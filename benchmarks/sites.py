@@ -18,4 +18,6 @@ if __name__ == "__main__":
     print(stack())
     for name in sys.argv[1:] or COLLARS:
         fit = sb.fit(sb.read(records() / "chambers" / name, port=COLLARS[name]))
-        print(f"\n{fit}\n{fit.settings.seconds:.0f} s, {fit.settings.substeps} substeps", flush=True)
+        print(
+            f"\n{fit}\n{fit.settings.seconds:.0f} s, {fit.settings.substeps} substeps", flush=True
+        )

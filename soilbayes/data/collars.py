@@ -1,79 +1,47 @@
-"""Duplicates, broken clocks, and the choice among collars."""
+"""The choice among collars, their means, and Ra."""
 
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from soilbayes.data.grid import HOUR, typical_interval
-from soilbayes.data.units import option
+from soilbayes.data.grid import HOUR, SHORT_GAP, typical_interval
+from soilbayes.data.labels import tidy_label
 from soilbayes.exceptions import InputError, unknown
 
 Port: TypeAlias = int | str | Sequence[int | str] | None
 
 _LABELS = ["collar", "component"]
-_MANY_CLASHES = 0.2
 
 
-def one_row_per_time(rows: pd.DataFrame, notes: list[str], daily: bool = False) -> pd.DataFrame:
-    """Sort each collar's rows, drop exact duplicates, and average readings that share a time."""
-    keys = [name for name in _LABELS if name in rows] + ["time"]
-    repeated = rows.duplicated(keys, keep=False)
-    if repeated.any():
-        copies = rows[repeated].duplicated()
-        rows = rows.drop(index=copies.index[copies])
-        if copies.any():
-            notes.append(f"Dropped {copies.sum():,} exact duplicates.")
-    if daily:
-        rows = rows.assign(time=rows["time"].dt.normalize() + 12 * HOUR, duration=24.0)
-        notes.append("Took the mean of each day.")
-    elif not (repeated.any() and (clashes := rows.duplicated(keys)).any()):
-        return rows.sort_values("time", kind="stable", ignore_index=True)
-    else:
-        measured = rows.dropna(subset="efflux") if "efflux" in rows else rows
-        _check_clock(measured, measured.duplicated(keys))
-        notes.append(f"Averaged {clashes.sum():,} readings with others at the same time.")
-    return (
-        rows.groupby(keys, as_index=False)
-        .mean()
-        .sort_values("time", kind="stable", ignore_index=True)
-    )
+class Choice(NamedTuple):
+    """The rows to fit, what to call them if there was a choice, and the collars they came from."""
+
+    record: pd.DataFrame
+    label: str
+    collars: list[str]
 
 
-def choose(
-    rows: pd.DataFrame, port: Port, usable: pd.Series, notes: list[str]
-) -> tuple[pd.DataFrame, str]:
-    """The rows of one collar, or the mean of several alike, and a label if there was a choice."""
+def choose(rows: pd.DataFrame, port: Port, usable: pd.Series, notes: list[str]) -> Choice:
+    """One collar, the mean of several alike, or Ra."""
     components = rows.groupby("collar")["component"].first()
+    if port is None and len(components) == 1:
+        return Choice(rows.drop(columns=_LABELS), "", list(components.index))
     if port is None:
-        if len(components) == 1:
-            return rows.drop(columns=_LABELS), ""
-        counts = usable.groupby(rows["collar"]).sum()
-        best = max(
-            components.index, key=lambda c: (counts[c] > 0, components[c] == "Rs", counts[c])
-        )
-        listed = ", ".join(
-            f"{c} ({components[c]})"
-            for c in sorted(components.index, key=lambda c: (len(c), c))[:24]
-        )
-        notes.append(
-            f"Of the collars {listed}, chose {best}, the {components[best]} collar with the most "
-            "usable readings. Choose another with --port (port=)."
-        )
-        port = best
+        port = _fullest(components, usable.groupby(rows["collar"]).sum(), notes)
 
-    wanted = [
-        str(one)
-        for one in (port if isinstance(port, Sequence) and not isinstance(port, str) else [port])
-    ]
+    several = isinstance(port, Sequence) and not isinstance(port, str)
+    wanted = [tidy_label(one) for one in (port if several else [port])]  # type: ignore[union-attr]
     if len(wanted) == 1 and wanted[0] not in components:
         if wanted[0] == "Ra" and {"Rs", "Rh"} <= set(components):
             notes.append(
                 "The efflux is Ra: the mean of the Rs collars less that of the Rh collars."
             )
-            drivers = mean_of(rows[rows["component"] == "Rs"], interval(rows)).set_index("time")
-            return drivers.assign(efflux=partition(rows)["Ra"]).reset_index(), "Ra"
+            controls = components.index[components == "Rs"]
+            drivers = mean_of(_in_rounds(rows[rows["component"].isin(["Rs", "Rh"])]), controls)
+            record = drivers.set_index("time").assign(efflux=partition(rows)["Ra"]).reset_index()
+            return Choice(record, "Ra", list(controls))
         wanted = list(components.index[components == wanted[0]]) or wanted
     for label in set(wanted) - set(components.index) or [None] * (not wanted):
         raise unknown("collar", label, dict.fromkeys([*components.index, *components]))
@@ -82,61 +50,57 @@ def choose(
         raise InputError(
             f"Those collars measure {kinds}, which must not be averaged; choose one kind."
         )
-    chosen, kind = rows[rows["collar"].isin(wanted)], components[wanted[0]]
+    kind = components[wanted[0]]
     if len(wanted) == 1:
-        return chosen.drop(columns=_LABELS), f"collar {wanted[0]} ({kind})"
+        return Choice(of_collars(rows, wanted), f"collar {wanted[0]} ({kind})", wanted)
     notes.append(f"Averaged the collars {', '.join(wanted)}: at each time, those that were read.")
-    return mean_of(chosen, interval(rows)), f"mean of {len(wanted)} {kind} collars"
+    return Choice(of_collars(rows, wanted), f"mean of {len(wanted)} {kind} collars", wanted)
+
+
+def of_collars(rows: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
+    """The rows of one collar, or the mean of several in each round of readings."""
+    chosen = rows[rows["collar"].isin(wanted)]
+    if chosen["collar"].nunique() > 1:
+        return mean_of(_in_rounds(chosen), wanted)
+    return chosen.drop(columns=_LABELS, errors="ignore")
 
 
 def partition(readings: pd.DataFrame) -> pd.DataFrame:
     """The mean efflux of the Rs and of the Rh collars in each round of readings, and Rs - Rh."""
-    step = interval(readings)
-    means = {
-        kind: mean_of(
-            readings.loc[readings["component"] == kind, ["time", "collar", "efflux"]], step
-        )
-        for kind in ("Rs", "Rh")
-    }
-    if any(mean.empty for mean in means.values()):
+    if not {"Rs", "Rh"} <= set(readings["component"]):
         raise InputError("Ra is Rs - Rh, so it needs both a control and a trenched collar.")
-    table = pd.concat(
-        {kind: mean.set_index("time")["efflux"] for kind, mean in means.items()}, axis=1, sort=True
-    )
-    return table.assign(Ra=table["Rs"] - table["Rh"])
+    rows = _in_rounds(readings[readings["component"].isin(["Rs", "Rh"])])
+    each = rows.groupby(["time", "component", "collar"])["efflux"].mean()
+    table = each.groupby(["time", "component"]).mean().unstack()[["Rs", "Rh"]]
+    return table.rename_axis(columns=None).assign(Ra=table["Rs"] - table["Rh"])
 
 
-def interval(rows: pd.DataFrame) -> pd.Timedelta:
-    """The typical time between two readings of one collar."""
-    fullest = rows.loc[rows["collar"] == rows["collar"].mode()[0], "time"]
-    return (typical_interval(((fullest - fullest.min()) / HOUR).to_numpy()) * HOUR).round("s")
-
-
-def mean_of(rows: pd.DataFrame, step: pd.Timedelta) -> pd.DataFrame:
-    """The mean over collars in each `step` of the clock, with every collar weighing the same."""
-    origin = pd.Timestamp("2000-01-01", tz=rows["time"].dt.tz)
-    rounds = origin + step * np.floor((rows["time"] - origin) / step + 0.5)
-    each = (
-        rows.assign(time=rounds.dt.as_unit("us"))
-        .groupby(["time", "collar"])
-        .mean(numeric_only=True)
-    )
+def mean_of(rounds: pd.DataFrame, wanted: Iterable[str]) -> pd.DataFrame:
+    """The mean of some collars at each time, with every collar weighing the same."""
+    each = rounds[rounds["collar"].isin(wanted)].groupby(["time", "collar"]).mean(numeric_only=True)
     return each.groupby("time").mean().reset_index()
 
 
-def _check_clock(rows: pd.DataFrame, clashes: pd.Series) -> None:
-    if clashes.sum() <= max(_MANY_CLASHES * len(rows), 2):
-        return
-    hours, share = (
-        rows["time"].dt.hour,
-        f"{clashes.mean():.0%} of the readings share their time with a different one",
+def _fullest(components: pd.Series, counts: pd.Series, notes: list[str]) -> str:
+    best = max(components.index, key=lambda c: (counts[c] > 0, components[c] == "Rs", counts[c]))
+    in_order = sorted(components.index, key=lambda c: (len(c), c))
+    listed = ", ".join(f"{c} ({components[c]})" for c in in_order[:24])
+    notes.append(
+        f"Of the collars {listed}, chose {best}, the {components[best]} collar with the most "
+        "usable readings. Choose another with --port (port=)."
     )
-    remedy = "or use daily means with --daily (daily=True)"
-    if hours.nunique() > 6 and (hours <= 12).mean() > 0.98:
-        raise InputError(
-            f"The clock has lost AM/PM: no hour is past 12, and {share}; restore it, {remedy}."
-        )
-    raise InputError(
-        f"{share} (first at {rows['time'][clashes].min()}); name the column that tells collars "
-        f"apart with {option('collar', 'NAME', 'column')}, add the time of day, {remedy}."
-    )
+    return best
+
+
+def _in_rounds(rows: pd.DataFrame) -> pd.DataFrame:
+    """Give the readings of one pass over the collars the same time: the mean of theirs."""
+    start = rows["time"].min()
+    hours = (rows["time"] - start) / HOUR
+    step = typical_interval(hours[rows["collar"] == rows["collar"].mode()[0]].to_numpy())
+    # A survey ends with a long pause, whereas a multiplexer may start again at once.
+    pauses = (hours.diff() > min(step / 3, 12)).cumsum()
+    lengths = hours.groupby(pauses).max() - hours.groupby(pauses).min()
+    apart = step > SHORT_GAP or lengths.max() < step
+    rounds = pauses if apart else np.floor(hours / step + 0.02)
+    seconds = (3600 * hours.groupby(rounds).transform("mean")).round()
+    return rows.assign(time=(start + pd.to_timedelta(seconds, "s")).dt.as_unit("us"))

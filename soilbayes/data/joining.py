@@ -2,13 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import combinations
 
 import pandas as pd
 
-from soilbayes.data import collars
-from soilbayes.data.grid import HOUR, typical_interval
+from soilbayes.data.collars import of_collars
+from soilbayes.data.duplicates import one_row_per_time
+from soilbayes.data.grid import DRIVERS, HOUR, typical_interval
+from soilbayes.data.names import number_in, recognise
+from soilbayes.data.screening import faults
 from soilbayes.data.standardise import Standardised
-from soilbayes.data.times import describe_span, in_zone
+from soilbayes.data.times import describe_span
+from soilbayes.data.zones import in_zone, noon_of
 from soilbayes.exceptions import InputError
 
 
@@ -30,9 +35,26 @@ def align_clocks(parts: list[Standardised]) -> None:
         part.rows["time"] = part.rows["time"].dt.tz_convert(zones[0])
 
 
-def stack(parts: Sequence[Standardised]) -> pd.DataFrame:
-    """The rows of several tables, one after another."""
-    return pd.concat([part.rows for part in parts], ignore_index=True)
+def spread_over_days(
+    main: list[Standardised], others: list[Standardised], notes: list[str]
+) -> None:
+    """Compare a flux that has only a date with that day's mean, not with the drivers' midnight."""
+    if all(_dates_only(part) for part in others):
+        return
+    for part in filter(_dates_only, main):
+        part.rows = part.rows.assign(time=noon_of(part.rows["time"]), duration=24.0)
+        notes.append("The fluxes have no time of day, so each is taken as its day's mean.")
+
+
+def stack(parts: Sequence[Standardised], notes: list[str], daily: bool = False) -> pd.DataFrame:
+    """Successive downloads as one table, under the first one's names, with a row per time."""
+    for part in parts[1:]:
+        _rename_like(part, parts[0])
+    if len(parts) > 1:
+        _check_overlaps(parts)
+    rows = pd.concat([part.rows for part in parts], ignore_index=True)
+    measured = ["efflux"] * ("efflux" in rows) + [h for r in DRIVERS for h in probes_of(parts, r)]
+    return one_row_per_time(rows, measured, notes, daily)
 
 
 def probes_of(parts: Sequence[Standardised], role: str) -> list[str]:
@@ -41,25 +63,34 @@ def probes_of(parts: Sequence[Standardised], role: str) -> list[str]:
 
 
 def join_drivers(
-    record: pd.DataFrame, others: list[Standardised], period: pd.Series, notes: list[str]
+    record: pd.DataFrame,
+    collars: list[str],
+    others: list[Standardised],
+    period: pd.Series,
+    notes: list[str],
 ) -> tuple[pd.DataFrame, pd.Series]:
     """Add the drivers' own rows, and mark the rows in the period or needed to bracket it."""
     first, last = period.iloc[[0, -1]]
     record = record.assign(kept=record["time"].between(first, last))
     downloads = defaultdict(list)  # Tables with the same probes come from one logger.
     for part in others:
-        downloads[str(part.probes) if any(part.probes.values()) else str(list(part.rows))].append(
-            part
-        )
+        probes = [(role, _depth(h)) for role, found in part.probes.items() for h in found]
+        downloads[str(probes or list(part.rows))].append(part)
+    reach = record["duration"].fillna(0).max() / 2 * HOUR if "duration" in record else 0 * HOUR
     for parts in downloads.values():
-        rows = collars.one_row_per_time(
-            stack(parts).drop(columns="duration", errors="ignore"), notes
-        )
-        margin = typical_interval(((rows["time"] - rows["time"].iloc[0]) / HOUR).to_numpy()) * HOUR
-        name, near = (
+        name, rows = (
             parts[0].table.name,
-            rows["time"].between(first - margin, last + margin, "neither"),
+            stack(parts, notes).drop(columns="duration", errors="ignore"),
         )
+        if "collar" in rows:
+            if not rows["collar"].isin(collars).any():
+                raise InputError(
+                    f"{name} has drivers for {', '.join(rows['collar'].unique()[:16])}, but not for "
+                    f"the collar {', '.join(collars)}; give both files the same labels."
+                )
+            rows = of_collars(rows, collars)
+        margin = typical_interval(((rows["time"] - rows["time"].iloc[0]) / HOUR).to_numpy()) * HOUR
+        near = rows["time"].between(first - reach - margin, last + reach + margin, "neither")
         if not near.any():
             raise InputError(
                 f"{name} runs {describe_span(rows['time'])}, and the efflux "
@@ -82,17 +113,70 @@ def join_drivers(
 def choose_probe(
     record: pd.DataFrame, kept: pd.Series, role: str, probes: list[str], notes: list[str]
 ) -> pd.DataFrame:
-    """The first probe that covers at least 80 % as many hours as the fullest one."""
-    hours = (record["time"] - record["time"].iloc[0]) // HOUR
-    covered = {probe: hours[kept & record[probe].notna()].nunique() for probe in probes}
-    if not any(covered.values()):
+    """The first probe whose sound readings cover at least 80 % as many hours as the best one's."""
+    read = [probe for probe in probes if record.loc[kept, probe].notna().any()]
+    if not read:
         raise InputError(
             f"There is no {role} for this collar and period; choose another, or give a file of "
             "drivers with --drivers (drivers=)."
         )
-    probe = next(probe for probe in probes if covered[probe] >= 0.8 * max(covered.values()))
-    if sum(map(bool, covered.values())) > 1:
+    probe = read[0]
+    if len(read) > 1:
+        hours = (record["time"] - record["time"].iloc[0]) / HOUR
+        covered = {p: _sound_hours(record[p].dropna(), hours, kept, role) for p in read}
+        probe = next(p for p in read if covered[p] >= 0.8 * max(covered.values()))
         notes.append(
-            f"The {role} is {probe!r}. Choose another with --column {role}=NAME (columns=)."
+            f"The {role} is {probe.replace(' (as read)', '')!r}. "
+            f"Choose another with --column {role}=NAME (columns=)."
         )
     return record.rename(columns={probe: role})
+
+
+def _sound_hours(values: pd.Series, hours: pd.Series, kept: pd.Series, role: str) -> int:
+    sound = values.index.difference(faults(values, hours, role).index)
+    return (hours[sound][kept[sound]] // 1).nunique() if values.nunique() > 1 else 0
+
+
+def _dates_only(part: Standardised) -> bool:
+    times = part.rows["time"]
+    return "duration" not in part.rows and bool((times.dt.hour + times.dt.minute == 0).all())
+
+
+def _depth(heading: str) -> float:
+    return getattr(recognise(heading), "depth", 0.0)
+
+
+def _rename_like(part: Standardised, first: Standardised) -> None:
+    """A later download may spell the same probe, or its only efflux, another way."""
+    for role in DRIVERS:
+        theirs = {_depth(h): h for h in reversed(first.probes[role]) if h not in part.rows}
+        renamed = {
+            heading: theirs.pop(_depth(heading))
+            for heading in part.probes[role]
+            if heading not in first.rows and _depth(heading) in theirs
+        }
+        part.rows = part.rows.rename(columns=renamed)
+        part.probes[role] = [renamed.get(heading, heading) for heading in part.probes[role]]
+    if "efflux" in part.rows and not (part.labelled or first.labelled):
+        ours, other = (p.rows[["collar", "component"]].iloc[0] for p in (part, first))
+        same_number = number_in(ours["collar"]) == number_in(other["collar"])
+        if same_number and ours["component"] == other["component"]:
+            part.rows["collar"] = other["collar"]
+
+
+def _check_overlaps(parts: Sequence[Standardised]) -> None:
+    """Where downloads overlap they share times. Readings in between are another collar's."""
+    series = defaultdict(list)
+    for part in parts:
+        for collar, times in part.rows["time"].groupby(part.rows.get("collar", lambda _: "")):
+            series[collar].append((times.min(), times.max(), times, part.table.name))
+    for found in series.values():
+        for (a, b, ours, one), (c, d, theirs, other) in combinations(found, 2):
+            if max(a, c) >= min(b, d):
+                continue
+            ours, theirs = ours[ours.between(c, d)], theirs[theirs.between(a, b)]
+            if min(len(ours), len(theirs)) > 2 and not ours.isin(theirs).any():
+                raise InputError(
+                    f"{one} and {other} both run {describe_span(ours)}, at different times; "
+                    "read one at a time, or add a column that names their collars."
+                )

@@ -6,19 +6,8 @@ import pandas as pd
 from soilbayes.exceptions import InputError
 
 #: What loggers write in place of a missing number.
-_SENTINELS = [
-    -99999.0,
-    -9999.9,
-    -9999.0,
-    -7999.0,
-    -6999.0,
-    -999.9,
-    -999.0,
-    -99.9,
-    6999.0,
-    7999.0,
-    9999.0,
-]
+_SENTINELS = [-99999, -9999.9, -9999, -7999, -6999, -999.9, -999, -99.9, 6999, 7999, 9999]
+_NINES = [float("9" * whole + "." + "9" * part) for whole in range(2, 8) for part in range(4)]
 _MISSING = (
     r"(?i)|n[./]?[ad]\.?|nan|null|none|missing|[+-]?inf"
     r"|[-\u2013\u2014.?*]+|#[a-z/0]+[!?]?"  # Dashes, and a spreadsheet's errors.
@@ -33,6 +22,13 @@ def to_numbers(column: pd.Series) -> pd.Series:
         column = pd.Series(np.append(parsed, np.nan)[codes], column.index, name=column.name)
     values = column.astype(float)
     return values.where(np.isfinite(values) & ~values.isin(_SENTINELS))
+
+
+def is_stray_code(values: pd.Series) -> pd.Series:
+    """Where nines, such as -99, lie far outside the other values and so must mean missing."""
+    sizes = values.abs()
+    nines = sizes.isin(_NINES)
+    return nines & (sizes > 3 * sizes[~nines].quantile(0.99)) if nines.any() else nines
 
 
 def has_percent_signs(column: pd.Series) -> bool:

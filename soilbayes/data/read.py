@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date
-from typing import TypeAlias, get_args
+from typing import Any, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,20 @@ from soilbayes.data import collars
 from soilbayes.data.formats import Source, open_table
 from soilbayes.data.formats.table import Stamp
 from soilbayes.data.grid import DRIVERS, HOUR, check_span, drivers_on_grid
-from soilbayes.data.joining import align_clocks, choose_probe, join_drivers, probes_of, stack
+from soilbayes.data.joining import (
+    align_clocks,
+    choose_probe,
+    join_drivers,
+    probes_of,
+    spread_over_days,
+    stack,
+)
 from soilbayes.data.limits import check_size
 from soilbayes.data.names import ROLES
-from soilbayes.data.screening import screen
+from soilbayes.data.roles import missing_column
+from soilbayes.data.screening import POSSIBLE, screen
 from soilbayes.data.site import Site
-from soilbayes.data.standardise import Options, Standardised, missing_column
+from soilbayes.data.standardise import Options, Standardised
 from soilbayes.data.times import describe_span
 from soilbayes.data.units import UNITS
 from soilbayes.exceptions import InputError, unknown
@@ -80,21 +88,27 @@ def read(
         raise InputError("There is nothing to read; give a file or a table.")
     _check_columns(main, others, options)
     notes = [note for part in main + others for note in part.notes]
+    spread_over_days(main, others, notes)
     align_clocks(main + others)
 
-    readings = collars.one_row_per_time(stack(main), notes, daily)
+    readings = stack(main, notes, daily)
     in_period = _within(readings["time"], start, end)
-    record, label = readings, ""
+    record, label, chosen = readings, "", []
     if "efflux" in readings:
         usable = in_period & readings["efflux"].notna()
         for role in DRIVERS:
-            if own := probes_of(main, role):
-                usable &= readings[own].notna().any(axis=1) | bool(probes_of(others, role))
-        record, label = collars.choose(readings, port, usable, notes)
+            if (own := probes_of(main, role)) and not probes_of(others, role):
+                low, high = POSSIBLE[role]
+                usable &= (readings[own].ge(low) & readings[own].le(high)).any(axis=1)
+        record, label, chosen = collars.choose(readings, port, usable, notes)
+    elif "collar" in readings:
+        labelled = readings.assign(component="Rs", efflux=np.nan)
+        record, label, chosen = collars.choose(labelled, port, in_period, notes)
     elif port is not None:
         raise InputError(f"{main[0].table.name} has no efflux and no collars; leave out port.")
     else:
         record = record.assign(efflux=np.nan)
+    if record["efflux"].isna().all():
         notes.append("There is no efflux: this site can drive a simulation, but not be fitted.")
 
     period = record["time"][_within(record["time"], start, end)]
@@ -104,7 +118,7 @@ def read(
             f"runs {describe_span(record['time'])}."
         )
     check_span(period)
-    record, kept = join_drivers(record, others, period, notes)
+    record, kept = join_drivers(record, chosen, others, period, notes)
     for role in DRIVERS:
         record = choose_probe(record, kept, role, probes_of(others + main, role), notes)
     record, flagged = screen(record, kept, notes)
@@ -124,15 +138,15 @@ def read(
     return replace(site, notes=tuple(dict.fromkeys([*notes, *_describe_gaps(site)])))
 
 
-def read_table(source: Source, **options: object) -> pd.DataFrame:
+def read_table(source: Source, *, sheet: str | None = None, **options: Any) -> pd.DataFrame:
     """Any supported source as a DataFrame by time, without the checks that a fit needs.
 
     Temperatures and moistures that are recognised are in standard units. ``attrs["units"]`` holds
     the units that the file gave. `options` are those of `read` for columns, units and times.
     """
-    chosen = Options(**options)  # type: ignore[arg-type]
-    [part] = _open_all(source, chosen, None)
-    rows = collars.one_row_per_time(part.rows, []).set_index("time")
+    _check(chosen := Options(**options))
+    [part] = _open_all(source, chosen, sheet)
+    rows = stack([part], []).set_index("time")
     standard = {
         heading: UNITS[role] for role, headings in part.probes.items() for heading in headings
     }
@@ -145,6 +159,9 @@ def read_table(source: Source, **options: object) -> pd.DataFrame:
 def _check(options: Options) -> None:
     for role in options.columns.keys() - set(ROLES):
         raise unknown("role", role, ROLES)
+    for key, text in (*options.columns.items(), *options.units.items()):
+        if not isinstance(text, str):
+            raise InputError(f"The column or unit of {key} is {text!r}; give it as text.")
     if options.averaged not in (None, *get_args(Stamp)):
         raise unknown("value of averaged called", options.averaged, get_args(Stamp))
 

@@ -7,7 +7,7 @@ from soilbayes.data.grid import DRIVERS, HOUR
 from soilbayes.data.times import describe_span
 from soilbayes.exceptions import InputError
 
-_POSSIBLE = {"temperature": (-60.0, 75.0), "moisture": (0.0, 1.0)}
+POSSIBLE = {"temperature": (-60.0, 75.0), "moisture": (0.0, 1.0)}
 #: No soil changes by this many °C between two readings and then stays level for days.
 _JUMP = 10.0
 
@@ -16,18 +16,25 @@ def screen(
     record: pd.DataFrame, kept: pd.Series, notes: list[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Blank the faulty drivers, judged on the whole record, and keep the period."""
-    found = _faults(record)
-    found = found[kept[found["row"]].to_numpy()]
-    values = record[list(DRIVERS)].to_numpy()[
-        found["row"], (found["driver"] == DRIVERS[1]).astype(int)
-    ]
-    flagged = found.assign(row=record["time"].array[found["row"]], value=values).rename(
-        columns={"row": "time"}
-    )
-    for (role, reason), rows in found.groupby(["driver", "reason"]):
-        record.loc[rows["row"], role] = np.nan
-        when = describe_span(record["time"][rows["row"]])
-        notes.append(f"Set aside {len(rows):,} {reason} {role} readings, {when}.")
+    hours = (record["time"] - record["time"].iloc[0]) / HOUR
+    # A logger that is starting up, or has lost its probes, writes zero for both.
+    blank = (record[list(DRIVERS)] == 0).all(axis=1)
+    flagged = []
+    for role in DRIVERS:
+        values = record[role].mask(blank, np.inf).dropna()
+        reasons = faults(values, hours, role)
+        reasons = reasons[kept[reasons.index]]
+        rows = record.loc[reasons.index]
+        flagged.append(
+            pd.DataFrame(
+                {"time": rows["time"], "driver": role, "reason": reasons, "value": rows[role]}
+            )
+        )
+        record.loc[reasons.index, role] = np.nan
+        for reason, times in rows["time"].groupby(reasons):
+            notes.append(
+                f"Set aside {len(times):,} {reason} {role} readings, {describe_span(times)}."
+            )
     record = record[kept].reset_index(drop=True)
     for role in DRIVERS:
         if record[role].isna().all():
@@ -38,39 +45,39 @@ def screen(
     extras = [name for name in record if name not in first and record[name].notna().any()]
     record = record[first + extras]
     record.attrs = {}
-    return record, flagged.reset_index(drop=True)
+    return record, pd.concat(flagged, ignore_index=True)
 
 
-def _faults(record: pd.DataFrame) -> pd.DataFrame:
-    """A row for each faulty reading of a time-ordered record: its ``row``, driver and reason."""
-    drivers = [role for role in DRIVERS if role in record]
-    # A logger that is starting up, or has lost its probes, writes zero for both.
-    blank = (record[drivers] == 0).all(axis=1) & (len(drivers) == 2)
-    found = []
-    for role in drivers:
-        values = record[role].dropna()
-        impossible = values.index[~values.between(*_POSSIBLE[role]) | blank[values.index]]
-        values = values.drop(impossible)
-        hours = (record.loc[values.index, "time"] - record["time"].iloc[0]) / HOUR
-        stuck = _repeating(values, hours, role)
-        if role == "temperature":
-            stuck |= _fallen_flat(values, hours)
-        for reason, rows in (("impossible", impossible), ("stuck", values.index[stuck])):
-            found.append(pd.DataFrame({"row": rows, "driver": role, "reason": reason}))
-    return pd.concat(found, ignore_index=True)
+def faults(values: pd.Series, hours: pd.Series, role: str) -> pd.Series:
+    """For each faulty one of a probe's readings, in time order: ``impossible`` or ``stuck``."""
+    possible = values.between(*POSSIBLE[role])
+    impossible, values = values.index[~possible], values[possible]
+    stuck = _repeating(values, hours[values.index], role)
+    if role == "temperature":
+        stuck |= _fallen_flat(values, hours[values.index])
+    return pd.concat(
+        [pd.Series("impossible", impossible, str), pd.Series("stuck", values.index[stuck], str)]
+    )
 
 
 def _repeating(values: pd.Series, hours: pd.Series, role: str) -> np.ndarray:
-    """One value for days on end, from a probe that otherwise changes at most readings."""
+    """One value for days on end, from a probe that changed at most readings just before or after."""
     changes = values.diff() != 0
     long = _lasting(hours, changes, 72 if role == "temperature" else 240)
-    if not long.any() or long.mean() > 0.5 or changes[~long].mean() < 0.5:
-        return np.zeros(len(values), bool)
-    # Freezing holds a soil at 0 °C, and a soil can stay air-dry or saturated.
-    natural = (
-        values.abs() < 1 if role == "temperature" else values.isin([values.min(), values.max()])
-    )
-    return long & ~natural.to_numpy()
+    stuck = np.zeros(len(values), bool)
+    readings, changed, runs = values.to_numpy(), changes.to_numpy(), changes.cumsum().to_numpy()
+    for run in np.unique(runs[long]):
+        first, stop = np.searchsorted(runs, [run, run + 1])
+        sides = changed[max(first - 24, 0) : first], changed[stop + 1 : stop + 25]
+        lively = any(len(side) and side.mean() >= 0.5 for side in sides)
+        level, before = readings[first], readings[max(first - 1, 0)]
+        if role == "temperature":
+            stuck[first:stop] = lively and abs(level) >= 1  # Freezing holds a soil at 0 °C.
+        else:
+            # A soil can stay air-dry or saturated, but it cannot lose all its water at once.
+            extreme = level in (readings.min(), readings.max())
+            stuck[first:stop] = (lively and not extreme) or (level == 0 and before > 0.03)
+    return stuck
 
 
 def _fallen_flat(values: pd.Series, hours: pd.Series) -> np.ndarray:

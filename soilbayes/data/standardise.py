@@ -7,10 +7,13 @@ import pandas as pd
 
 from soilbayes.data.formats.table import Stamp, Table
 from soilbayes.data.grid import DRIVERS, HOUR, typical_interval
-from soilbayes.data.names import ROLES, Heading, component_of, is_row_number, recognise, stated_unit
-from soilbayes.data.numbers import has_percent_signs, to_numbers
-from soilbayes.data.times import in_zone, is_clock_only, join_date_and_clock, to_times
+from soilbayes.data.labels import collar_labels, components
+from soilbayes.data.names import is_row_number, recognise, simplified, stated_unit
+from soilbayes.data.numbers import has_percent_signs, is_stray_code, to_numbers
+from soilbayes.data.roles import assign_roles, missing_column
+from soilbayes.data.stamps import is_clock_only, read_stamps
 from soilbayes.data.units import UNITS, Conversion, conversion, option, to_standard
+from soilbayes.data.zones import in_zone
 from soilbayes.exceptions import InputError
 
 #: Our own columns. Any other in a standard table is an extra driver.
@@ -38,16 +41,15 @@ class Standardised:
     Attributes:
         rows: The readings. ``time`` is the middle of each, and ``duration`` its hours if known.
         probes: For temperature and moisture, the candidate columns, shallowest first.
+        labelled: Whether the table itself tells its collars apart.
         notes: What was dropped or converted.
     """
 
     def __init__(self, table: Table, options: Options) -> None:
         self.table, self._options, self.notes = table, options, list(table.notes)
-        self._found = _assign_roles(table, options.columns)
-        if options.only_drivers or (table.from_logger and "efflux" not in options.columns):
-            # In a weather file, Rs is sunshine.
-            named = [h for h in self._found["efflux"] if "flux" in h.lower()]
-            self._found["efflux"] = [] if options.only_drivers else named
+        self._found = assign_roles(table, options.columns)
+        if options.only_drivers:
+            self._found["efflux"] = []
         rows = self._times()
         self._cells = table.cells[rows["time"].notna()]
         self.probes = {role: self._found[role] for role in DRIVERS}
@@ -56,21 +58,27 @@ class Standardised:
             for role in DRIVERS
             for heading in self.probes[role]
         }
-        rows = pd.concat(
-            [rows.dropna(subset="time"), pd.DataFrame(numbers | self._extras())], axis=1
-        )
+        labels = collar_labels(self._columns("collar"), self._columns("component"))
+        rows = rows.dropna(subset="time")
+        if self._found["depth"] and rows.assign(collar=labels).duplicated().mean() > 0.25:
+            numbers = self._shallowest(numbers)
+        rows = pd.concat([rows, pd.DataFrame(numbers | self._extras())], axis=1)
+        rows = rows.rename(columns={h: _own(h) for found in self.probes.values() for h in found})
         self.probes = {role: [_own(h) for h in headings] for role, headings in self.probes.items()}
-        self.rows = self._with_efflux(rows.rename(columns={h: _own(h) for h in numbers}))
+        self.labelled = labels is not None or len(self._found["efflux"]) > 1
+        self.rows = self._with_collars(rows, labels)
+
+    def _columns(self, role: str) -> list[pd.Series]:
+        return [self._cells[heading] for heading in self._found[role]]
 
     def _times(self) -> pd.DataFrame:
         cells, options = self.table.cells, self._options
         first = {role: cells[found[0]] for role, found in self._found.items() if found}
-        column = first.get("start", first.get("time", first.get("date", first.get("end"))))
+        leading = ("start", "time", "date", "end", "day_of_year")
+        column = next((first[role] for role in leading if role in first), None)
         if column is None:
             raise missing_column(self.table, "time")
-        if "date" in first and column is not first["date"] and is_clock_only(column):
-            column = join_date_and_clock(first["date"], column)
-        start = to_times(column, options.dayfirst, options.time_format)
+        start = read_stamps(column, first, options.dayfirst, options.time_format)
         if start.isna().all():
             raise InputError(
                 f"The column {column.name!r} of {self.table.name} holds no dates; name the right "
@@ -83,10 +91,15 @@ class Standardised:
 
         length = None
         averaged = options.averaged or self.table.averaged
-        if self.table.averaged_columns & {h for role in UNITS for h in self._found[role]}:
+        measured = self._found["efflux"] or [h for role in DRIVERS for h in self._found[role]]
+        if self.table.averaged_columns.intersection(measured):
             averaged = averaged or "end"
-        if "start" in first and "end" in first and not is_clock_only(first["end"]):
-            length = to_times(first["end"], options.dayfirst, options.time_format) - start
+        if (
+            "start" in first
+            and "end" in first
+            and ("date" in first or not is_clock_only(first["end"]))
+        ):
+            length = read_stamps(first["end"], first, options.dayfirst, options.time_format) - start
             length = length.where(length >= pd.Timedelta(0), pd.Timedelta(0))
             start = start + length / 2
         elif averaged:
@@ -115,14 +128,21 @@ class Standardised:
         column = self._cells[heading]
         known = recognise(heading)
         stated = (
-            self.table.units.get(heading) or (known and known.unit) or stated_unit(heading, role)
+            self.table.units.get(heading)
+            or (known and known.unit)
+            or stated_unit(heading, role)
+            or self._unit_in_a_column(role)
         )
         signs = role == "moisture" and has_percent_signs(column)
         given = self._options.units
         unit = "%" if signs else given.get(heading, given.get(role, stated))
         try:
             key = heading if self._options.only_drivers else role
-            values = to_standard(to_numbers(column), role, unit, key)
+            values = to_numbers(column)
+            if role == "efflux" and (codes := is_stray_code(values)).any():
+                self.notes.append(f"Took an efflux of {values[codes].iloc[0]:g} to mean missing.")
+                values = values.mask(codes)
+            values = to_standard(values, role, unit, key)
         except InputError:
             if role == "efflux" or heading == self._found[role][0]:
                 raise
@@ -131,6 +151,27 @@ class Standardised:
         if unit and conversion(role, unit) != Conversion() and heading == self._found[role][0]:
             self.notes.append(f"Converted the {role} from {unit} to {UNITS[role]}.")
         return values
+
+    def _unit_in_a_column(self, role: str) -> str | None:
+        """The unit under a heading such as ``flux_unit``."""
+        for heading, column in self._cells.items():
+            quantity, _, last = simplified(str(heading)).rpartition("_")
+            of_role = getattr(recognise(quantity or "efflux"), "role", None) == role
+            if last in ("unit", "units") and of_role:
+                units = column.dropna().astype(str).unique()
+                if len({conversion(role, unit) for unit in units}) > 1:
+                    raise InputError(f"{heading!r} holds several units; convert the {role} to one.")
+                return next(iter(units), None)
+        return None
+
+    def _shallowest(self, probes: dict[str, pd.Series]) -> dict[str, pd.Series]:
+        """Where a table has a row for each depth, keep each probe's readings nearest the top."""
+        texts = self._columns("depth")[0].astype(str).str.replace(",", ".")
+        depths = texts.str.extract(r"(\d+\.?\d*)", expand=False).astype(float)
+        if depths.nunique() < 2:
+            return probes
+        self.notes.append(f"Took the drivers at the least {self._found['depth'][0]!r}.")
+        return {h: v.where(depths == depths[v.notna()].min()) for h, v in probes.items()}
 
     def _extras(self) -> dict[str, pd.Series]:
         """Every other column of numbers."""
@@ -147,99 +188,26 @@ class Standardised:
                 continue
             try:
                 extras[_own(name)] = to_numbers(column)
-            except InputError:
-                continue  # A column of labels or remarks.
+            except (InputError, TypeError):
+                continue  # A column of labels, remarks or lists.
         return extras
 
-    def _with_efflux(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Add the collars. A wide table, with a column for each, is stacked."""
+    def _with_collars(self, rows: pd.DataFrame, labels: pd.Series | None) -> pd.DataFrame:
+        """Add the collars and their efflux. A wide table, with a column for each, is stacked."""
         fluxes = self._found["efflux"]
         if not fluxes:
-            return rows
-        labels = self._labels("collar")
-        treatments = self._labels("component")
-        if labels is None and treatments is not None and treatments.nunique() > 1:
-            labels = treatments
+            return rows if labels is None or labels.nunique() < 2 else rows.assign(collar=labels)
         parts = []
         for heading in fluxes:
-            collars = labels if labels is not None else pd.Series(heading, rows.index)
+            collars = pd.Series(heading, rows.index) if labels is None else labels
             if labels is not None and len(fluxes) > 1:
                 collars = f"{heading} " + labels
-            known = self.table.components
-            kinds = {
-                c: known.get(
-                    c,
-                    known.get(
-                        "0", component_of(f"{heading} {c}" if component_of(heading) != "Rs" else c)
-                    ),
-                )
-                for c in collars.unique()
-            }
-            components = collars.map(kinds)
-            if treatments is not None:
-                components = treatments.map({t: component_of(t) for t in treatments.unique()})
-                if (
-                    components.groupby(collars).nunique() > 1
-                ).any():  # Numbered within each treatment.
-                    collars = treatments + " " + collars
-            parts.append(
-                rows.assign(
-                    collar=collars, component=components, efflux=self._quantity(heading, "efflux")
-                )
-            )
+            kinds = components(collars, heading, self._columns("component"), self.table.components)
+            efflux = self._quantity(heading, "efflux")
+            parts.append(rows.assign(collar=collars, component=kinds, efflux=efflux))
         return pd.concat(parts, ignore_index=True)
-
-    def _labels(self, role: str) -> pd.Series | None:
-        if not self._found[role]:
-            return None
-        column = self._cells[self._found[role][0]]
-        codes, labels = pd.factorize(column, use_na_sentinel=False)
-        texts = [
-            "unlabelled" if pd.isna(label) else str(label).strip().removesuffix(".0")
-            for label in labels
-        ]
-        return pd.Series(pd.array(texts, dtype=str).take(codes), column.index)
-
-
-def missing_column(table: Table, role: str) -> InputError:
-    """The error for a role that no column is known to play."""
-    for heading in table.cells:
-        if getattr(recognise(heading), "role", None) == role and table.cells[heading].isna().all():
-            return InputError(f"The column {heading!r} of {table.name} is empty; give the {role}.")
-    headings = [str(heading)[:30] for heading in table.cells.columns]
-    listed = ", ".join(map(repr, headings[:16])) + ", ..." * (len(headings) > 16)
-    return InputError(
-        f"{table.name} has no column known as the {role}, among {listed}; name it with "
-        f"{option(role, 'NAME', 'column')}{', or give a file of drivers' * (role in DRIVERS)}."
-    )
 
 
 def _own(heading: str) -> str:
     """Keep a table's heading apart from our columns of the same name."""
     return f"{heading} (as read)" if heading in RESERVED else heading
-
-
-def _assign_roles(table: Table, chosen: Mapping[str, str]) -> dict[str, list[str]]:
-    """The columns for each role, best first. A column that the user names has no rivals."""
-    by_lower = {heading.lower(): heading for heading in reversed(table.cells.columns)}
-    named = {
-        role: heading if heading in table.cells else by_lower[heading.lower()]
-        for role, heading in {**table.roles, **chosen}.items()
-        if heading.lower() in by_lower
-    }
-    known: dict[str, Heading] = {
-        heading: found
-        for heading in table.cells
-        if heading not in named.values()
-        and (found := recognise(heading))
-        and table.cells[heading].notna().any()
-    }
-    roles = {}
-    for role in ROLES:
-        rivals = sorted((h for h in known if known[h].role == role), key=lambda h: known[h][1:3])
-        if role == "efflux":  # Several are collars, unless one is only another estimate.
-            rivals = [h for h in rivals if known[h].rank == known[rivals[0]].rank]
-        roles[role] = [named[role]] if role in named else rivals
-    if "time" in named:
-        roles["start"] = roles["end"] = []
-    return roles

@@ -2,19 +2,28 @@
 
 import re
 import warnings
-from datetime import tzinfo
+from datetime import timezone
 
 import numpy as np
 import pandas as pd
 
 from soilbayes.data.numbers import to_numbers
+from soilbayes.data.zones import ZONE_NAME, fixed_zone
 from soilbayes.exceptions import InputError
 
-_CLOCK = re.compile(r"(?:[\sT,_]+|(?<=\d{4}):|^)(?:at )?(\d{1,2}[:h]\d\d.*|\d{1,2} ?[AaPp][Mm])$")
+_CLOCK = re.compile(
+    r"(?:[\sT,_]+|(?<=\d{4}):|^)(?:at )?(\d{1,2}[:h]\d\d.*|\d{1,2} ?(?:[AaPp][Mm]|h))$"
+    # Without a colon, it is a time only if a whole date comes before it.
+    r"|(?:(?<=[-/.]\d{4})|(?<=[-/.]\d\d)|(?<=[-/.]\d))[\sT_]+(\d{1,2}(?:\.?\d\d){0,2})$"
+)
+_WEEKDAY = re.compile(r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _NUMERIC_DATE = re.compile(r"(\d{1,2})([-/. ]) ?(\d{1,2})\2 ?(\d{4}|\d\d)")
 _HAS_YEAR = re.compile(
     r"\d{4}|\d+\D+\d+\D+\d\d|\d+\W*[A-Za-z]{3,}\W*\d\d|[A-Za-z]{3,}\W*\d+\W+\d\d"
+)
+_DATED = re.compile(
+    r"^(?!\d+ [A-Za-z ]+$)\W*\d|^[A-Za-z]{3,9}\W+(?:[A-Za-z]{3,9}\W+)?\d+\W+(?:\d|[A-Za-z]{3,9}\W+\d)"
 )
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _FORMAT_OPTION = "--time-format (time_format=), such as '%d/%m/%Y %H:%M'"
@@ -36,53 +45,6 @@ def to_times(
                 f"The times in {column.name!r} cannot be read ({cause}); correct them or give "
                 f"{_FORMAT_OPTION}."
             ) from error
-
-
-def join_date_and_clock(dates: pd.Series, clocks: pd.Series) -> pd.Series:
-    """One column of text from separate dates and times of day."""
-    if pd.api.types.is_numeric_dtype(clocks):
-        values = clocks.astype(float)
-        hours = values // 100 + values % 100 / 60 if values.max() > 24 else values
-        hours = values * 24 if 0 < values.max() < 1 else hours  # A spreadsheet's share of a day.
-        seconds = (hours * 3600).round().dropna().astype(int)
-        clocks = seconds.map(lambda s: f"{s // 3600}:{s // 60 % 60:02}:{s % 60:02}").reindex(
-            dates.index
-        )
-    if pd.api.types.is_numeric_dtype(dates):
-        dates = to_times(dates)
-    days = dates.astype(str).str.replace(r"[ T]00:00:00$", "", regex=True)
-    return (days + " " + clocks.astype(str).str.strip()).rename(f"{dates.name} and {clocks.name}")
-
-
-def is_clock_only(column: pd.Series) -> bool:
-    """Whether a column holds times of day without dates."""
-    if pd.api.types.is_numeric_dtype(column):
-        return bool(column.max() <= 2400)
-    sample = column.dropna().iloc[:50].astype(str).str.strip()
-    return bool(sample.str.match(r"\d{1,2}(:\d\d| ?[AaPp][Mm]$)").mean() > 0.5)
-
-
-def in_zone(times: pd.Series, zone: str | tzinfo) -> pd.Series:
-    """Attach a zone to naive times, or convert zoned ones to it."""
-    try:
-        if times.dt.tz is not None:
-            return times.dt.tz_convert(zone)
-        # In the hour that repeats each autumn a clock is ambiguous; such readings are left out.
-        zoned = times.dt.tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
-        skipped = (
-            times.dt.tz_localize(zone, ambiguous=False, nonexistent="NaT").isna() & times.notna()
-        )
-    except (KeyError, ValueError, OSError) as error:
-        raise InputError(
-            f"There is no time zone {zone!r}; give a name such as 'America/Phoenix' or an offset "
-            "such as 'UTC-07:00'."
-        ) from error
-    if skipped.any():
-        raise InputError(
-            f"{times[skipped].iloc[0]} does not exist in {zone}, so this clock ignores daylight "
-            "saving; give its fixed offset, such as 'UTC+01:00'."
-        )
-    return zoned
 
 
 def describe_span(times: pd.Series) -> str:
@@ -133,10 +95,8 @@ def _from_texts(texts: pd.Series, dayfirst: bool | None) -> pd.Series:
         except ValueError:
             pass  # Some row is spelled otherwise, so take them one spelling at a time.
     texts = texts.str.strip().str.lstrip("'")
-    dated = texts[
-        texts.str.contains(r"^\W*\d|^[A-Za-z]{3,9}\W+(?:[A-Za-z]{3,9}\W+)?\d+\W+\d")
-        & (texts != "-9999")
-    ]
+    # A footer such as "480 records" is no date.
+    dated = texts[texts.str.contains(_DATED) & (texts != "-9999")]
     if dated.str.fullmatch(r"\d+([.,]\d*)?").all():
         return _from_numbers(to_numbers(dated)).reindex(texts.index)
 
@@ -144,7 +104,7 @@ def _from_texts(texts: pd.Series, dayfirst: bool | None) -> pd.Series:
     parts = [_CLOCK.split(text, maxsplit=1) for text in dated]
     day_codes, days = pd.factorize(pd.Series([part[0] for part in parts]))
     clock_codes, clocks = pd.factorize(
-        pd.Series([part[1] if part[1:] else "0:00" for part in parts])
+        pd.Series([part[1] or part[2] if part[1:] else "0:00" for part in parts])
     )
     elapsed, offsets = (pd.TimedeltaIndex(x) for x in zip(*map(_clock, clocks), strict=True))
     times = _dates(pd.Series(days, name=texts.name), dayfirst).take(day_codes) + elapsed.take(
@@ -157,60 +117,67 @@ def _from_texts(texts: pd.Series, dayfirst: bool | None) -> pd.Series:
                 "write them all one way."
             )
         times = (times - offsets.take(clock_codes)).tz_localize("UTC")
-        times = times.tz_convert(f"UTC{_signed(offsets.min())}")  # Standard time.
+        times = times.tz_convert(timezone(offsets.min()))  # Standard time.
     return pd.Series(times, dated.index).reindex(texts.index)
 
 
 def _clock(text: str) -> tuple[pd.Timedelta, pd.Timedelta]:
     """The time since midnight, and the offset from UTC or NaT."""
-    # dateutil reads "UTC+2" as two hours behind, where people mean ahead.
-    text = re.sub(r"(?:UTC|GMT)([+-])(\d)(?!\d)", r"\g<1>0\2", text)
-    text = re.sub(r"(?:UTC|GMT)(?=[+-])", "", text).replace("\u202f", " ")
+    text, offset = text.replace("\u202f", " "), None
+    if zone := re.search(rf" ?({ZONE_NAME}|[A-Z]{{2,4}}T)$", text):
+        if (fixed := fixed_zone(zone[1])) is None:
+            raise ValueError(f"{zone[1]} does not name one zone; write its offset, as in -06:00")
+        text, offset = text[: zone.start()], fixed.utcoffset(None)
+    if bare := re.fullmatch(r"(\d{1,2}?)(?: ?h|\.?(\d\d)(?:\.?(\d\d))?)?", text):
+        text = ":".join(bare.groups("00"))
     next_day = text.startswith("24:00")
     moment = pd.Timestamp("2000-01-01 " + ("00" + text[2:] if next_day else text))
-    elapsed = (
-        moment.tz_localize(None) - pd.Timestamp("2000-01-01") + pd.Timedelta(days=int(next_day))
-    )
-    return elapsed, pd.Timedelta(moment.utcoffset())
+    elapsed = moment.tz_localize(None) - pd.Timestamp("2000-01-01")
+    return elapsed + pd.Timedelta(days=int(next_day)), pd.Timedelta(offset)
 
 
 def _dates(days: pd.Series, dayfirst: bool | None) -> pd.DatetimeIndex:
-    matches = [_NUMERIC_DATE.fullmatch(day) for day in days]
-    numeric = np.array([match is not None for match in matches])
+    days = days.str.replace(_WEEKDAY, "", regex=True)
+    numeric = days.str.fullmatch(_NUMERIC_DATE)
     for day in days[~numeric]:
-        if not _HAS_YEAR.search(day):
+        # pandas would take the month first in any other date of digits alone.
+        if not _HAS_YEAR.search(day) or not re.search(r"^\d{4}|[A-Za-z]{3}", day):
             raise ValueError(f"{day!r} is not a date with a year")
     dates = pd.to_datetime(days.mask(numeric), format="mixed").dt.as_unit("us")
     if numeric.any():
-        first, marks, second, years = zip(
-            *(match.groups() for match in matches if match), strict=True
-        )
-        if "-" in marks and min(map(len, years)) == 2:
-            raise ValueError(f"either end of {days[numeric].iloc[0]!r} may be the year")
-        a, b, year = (np.array(part, int) for part in (first, second, years))
-        if (
-            dayfirst is None
-            and max(a.max(), b.max()) <= 12
-            and (a != b).any()
-            and set(marks) != {"."}
-        ):
+        dates[numeric] = _numeric_dates(days[numeric], dayfirst)
+        converted, typed = dates[~numeric], dates[numeric]
+        if len(converted) > 1 and converted.dt.day.max() <= 12 < typed.dt.day.min():
             raise InputError(
-                f"In {days.name!r}, {days[numeric][a != b].iloc[0]!r} may have the day or the "
-                "month first; say which with --day-first or --month-first (dayfirst=)."
+                f"In {days.name!r} a spreadsheet has converted only the dates up to the 12th, so "
+                "it has probably swapped their day and month; import the file again as text."
             )
-        day, month = (a, b) if (b.max() <= 12 if dayfirst is None else dayfirst) else (b, a)
-        year = np.where(year >= 100, year, year + np.where(year < 70, 2000, 1900))
-        found = pd.to_datetime(
-            pd.DataFrame({"year": year, "month": month, "day": day}), errors="coerce"
-        )
-        if found.isna().any():
-            raise ValueError(
-                f"{days[numeric][found.isna().to_numpy()].iloc[0]!r} does not fit the other dates"
-            )
-        dates[numeric] = found.to_numpy()
     return pd.DatetimeIndex(dates)
 
 
-def _signed(offset: pd.Timedelta) -> str:
-    minutes = round(offset / pd.Timedelta(minutes=1))
-    return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
+def _numeric_dates(days: pd.Series, dayfirst: bool | None) -> pd.Series:
+    """Dates such as 01/06/2021, whose order must follow from the option or from the dates."""
+    fields = days.str.extract(_NUMERIC_DATE)
+    a, b, c = (fields[position].astype(int) for position in (0, 2, 3))
+    day, month = (a, b) if (b.max() <= 12 if dayfirst is None else dayfirst) else (b, a)
+    found, year_first = _assemble(c, month, day), _assemble(a, b, c)
+    if c.max() < 100 and year_first.notna().all() and not year_first.equals(found):
+        # Read the wrong way round, the days of one month would be scattered over decades.
+        spans = [dates.max() - dates.min() for dates in (year_first, found)]
+        if spans[0] < spans[1] or (spans[0] == spans[1] and dayfirst is None):
+            raise ValueError(f"either end of {days.iloc[0]!r} may be the year")
+    either = max(a.max(), b.max()) <= 12 and (a != b).any() and set(fields[1]) != {"."}
+    if either and dayfirst is None:
+        raise InputError(
+            f"In {days.name!r}, {days[a != b].iloc[0]!r} may have the day or the "
+            "month first; say which with --day-first or --month-first (dayfirst=)."
+        )
+    if found.isna().any():
+        raise ValueError(f"{days[found.isna()].iloc[0]!r} does not fit the other dates")
+    return found
+
+
+def _assemble(year: pd.Series, month: pd.Series, day: pd.Series) -> pd.Series:
+    year = year.where(year >= 100, year + np.where(year < 70, 2000, 1900))
+    parts = pd.DataFrame({"year": year, "month": month, "day": day})
+    return pd.to_datetime(parts, errors="coerce")

@@ -53,7 +53,7 @@ def conversion(role: str, unit: str) -> Conversion | None:
         }
     elif role == "moisture":
         scales = {
-            r"frac(tion)?|(c?m3(h2o|water)?){2}(soil)?|vv|volvol|vwc|01": Conversion(),
+            r"frac(tion)?|(c?m3(h2o|water)?){2}(soil)?|vv|volvol|vwc|0?1": Conversion(),
             r"(vol|vwc|vv)?(%|pct|percent)(vol|vwc|vv)?": Conversion(0.01),
         }
     elif match := _EFFLUX.fullmatch(plain):
@@ -64,6 +64,11 @@ def conversion(role: str, unit: str) -> Conversion | None:
     else:
         return None
     return next((scale for pattern, scale in scales.items() if re.fullmatch(pattern, plain)), None)
+
+
+def is_unit(text: str) -> bool:
+    """Whether text is a unit of any of our quantities."""
+    return len(text) < 60 and any(conversion(role, text) for role in UNITS)
 
 
 def to_standard(values: pd.Series, role: str, unit: str | None, key: str) -> pd.Series:

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from soilbayes.data.site import Site
+from soilbayes.data.zones import in_zone
 from soilbayes.evaluate.convergence import Diagnostics
 from soilbayes.exceptions import InputError
 from soilbayes.files import atomically
@@ -145,7 +146,7 @@ def _unpack(group: Any) -> pd.DataFrame:
             table[name] = pd.array(json.loads(stored.attrs["labels"]), str).take(table[name])
     table["time"] = table["time"].dt.as_unit("us")
     if zone := group.attrs.get("time_zone"):
-        table["time"] = table["time"].dt.tz_localize("UTC").dt.tz_convert(zone)
+        table["time"] = in_zone(table["time"].dt.tz_localize("UTC"), zone)
     return table
 
 

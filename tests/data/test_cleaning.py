@@ -83,6 +83,15 @@ def test_frozen_soil_and_incubations_are_not_stuck():
     assert sb.read(stepped).flagged.empty
 
 
+def test_a_slow_winter_is_not_stuck_but_a_dead_probe_is():
+    winter = TABLE["temperature"].mask(TABLE.index > 200, 4 - TABLE.index / 900)
+    winter[150:201] = np.linspace(winter[150], 3.8, 51) // 2 * 2
+    assert sb.read(TABLE.assign(temperature=winter.round(1))).flagged.empty
+    for dead in ({"temperature": 21.5}, {"moisture": 0.0}):
+        site = sb.read(pd.concat([TABLE[:200], TABLE[200:].assign(**dead)]))
+        assert len(site.flagged) == 520
+
+
 def test_a_long_gap_keeps_the_daily_cycle_and_gives_no_observations():
     wave = 18 + 6 * np.sin(2 * np.pi * TABLE.index / 24)
     gap = (TABLE.index >= 200) & (TABLE.index < 500)

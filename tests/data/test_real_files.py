@@ -74,9 +74,10 @@ def test_licor_files(records):
     assert raw[["efflux", "temperature", "moisture"]].tolist() == [0.68, 5.117, 0.406]
     assert raw["time"] == pd.Timestamp("2019-02-24 14:09:29")
     probes = {"temperature": "V3_IV", "moisture": "V2_IV"}
-    summary = sb.read(records / "instruments/TEMPESTX_FRESH_20210604.txt", columns=probes, port=1)
-    assert summary.flagged["value"].max() > 150
-    assert summary.drivers["temperature"].max() < 40
+    path = records / "instruments/TEMPESTX_FRESH_20210604.txt"
+    assert sb.read(path, columns=probes).name.endswith("collar 2 (Rs)")
+    with pytest.raises(sb.InputError, match="Every temperature reading"):  # An open circuit.
+        sb.read(path, columns=probes, port=1)
 
 
 def test_ameriflux_with_a_missing_and_a_repeated_row(records, tmp_path):

@@ -35,6 +35,9 @@ SAVED = {
     "gzip": gzip.compress(CSV.encode()),
     "titles": 'Plot 7, north slope\n"Exported 2021-07-01, 09:00"\n\n' + CSV,
     "units row": HEADER + ",umol/m2/s,degC,m3/m3\n" + "".join(ROWS),
+    "depths and units": HEADER + ",,5 cm,5 cm\n,umol/m2/s,C,0-1\n" + "".join(ROWS),
+    "a count": CSV + "96 records\n",
+    "the gas in brackets": headed("time,flux (CO2),temperature,moisture"),
     "blank rows": CSV.replace("\n", "\n,,,\n\n"),
     "trailing separators": CSV.replace("\n", ",\n"),
     "row numbers": TABLE.to_csv(),
@@ -57,6 +60,11 @@ SAVED = {
             "%d-%b-%Y %H:%M:%S",
             "%B %d, %Y %H:%M",
             "%Y%m%d%H%M",
+            "%d/%m/%Y %H%M",
+            "%d.%m.%Y %H.%M",
+            "%a %d/%m/%Y %Hh",
+            "%d-%m-%y %H:%M",
+            "%A, %d %B %Y %H:%M",
         ]
     },
 }
@@ -75,6 +83,32 @@ def test_missing_values(tmp_path, marker):
     site = read_text(tmp_path, holed.to_csv(index=False, na_rep=marker))
     assert_holds(site, holed)
     assert len(site.observations) == 95
+
+
+@pytest.mark.parametrize("code", [-99, 999.9, 99999])
+def test_nines_far_from_the_efflux_are_missing(code):
+    site = sb.read(TABLE.assign(efflux=TABLE["efflux"].mask(TABLE.index == 3, code)))
+    assert len(site.observations) == 95
+    assert f"efflux of {code} to mean missing" in repr(site)
+
+
+GRAMS = "g C m-2 d-1"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HEADER + f",{GRAMS},C,1\n" + "".join(ROWS),
+        HEADER + f",,,\n,{GRAMS},C,0-1\n" + "".join(ROWS),
+        f",{GRAMS},C,m3/m3\n" + CSV,
+        TABLE.assign(flux_unit=GRAMS).to_csv(index=False),
+        f'"TOA5"\nTIMESTAMP,Rs,Tsoil,VWC\nTS,{GRAMS},C,\n,Smp,Avg,Avg\n' + "".join(ROWS),
+    ],
+    ids=["under", "after a blank row", "above", "in a column", "TOA5"],
+)
+def test_units_near_the_header(tmp_path, text):
+    expected = TABLE.assign(efflux=TABLE["efflux"] / (12.011 * 0.0864))
+    assert_holds(read_text(tmp_path, text), expected)
 
 
 def test_workbooks(tmp_path):
@@ -109,10 +143,30 @@ def test_day_and_month_are_never_guessed(tmp_path):
     with pytest.raises(sb.InputError, match=r"01/06/2021.*--day-first"):
         read_text(tmp_path, text)
     assert_holds(read_text(tmp_path, text, dayfirst=True), table)
-    text = table.to_csv(index=False, date_format="%y-%m-%d %H:%M")
-    with pytest.raises(sb.InputError, match="--time-format"):
-        read_text(tmp_path, text)
-    assert_holds(read_text(tmp_path, text, time_format="%y-%m-%d %H:%M"), table)
+    for form in ("%d/%m/%Y %H%M", "%a %d/%m/%Y %H:%M", "%d-%m-%y %Hh"):
+        text = table.to_csv(index=False, date_format=form)
+        assert_holds(read_text(tmp_path, text, dayfirst=True), table)
+    for form in ("%y-%m-%d %H:%M", "%y/%m/%d %H:%M"):
+        text = table.to_csv(index=False, date_format=form)
+        with pytest.raises(sb.InputError, match="--time-format"):
+            read_text(tmp_path, text)
+        assert_holds(read_text(tmp_path, text, time_format=form), table)
+
+
+def test_dates_that_a_spreadsheet_half_converted():
+    typed = TABLE["time"].dt.strftime("%d/%m/%Y %H:%M").astype(object)
+    typed[:48] = list(pd.to_datetime(typed[:48], format="%m/%d/%Y %H:%M"))
+    with pytest.raises(sb.InputError, match="swapped their day and month"):
+        sb.read(TABLE.assign(time=typed))
+
+
+def test_zones_as_people_type_them(tmp_path):
+    zoned = TABLE["time"].dt.tz_localize("America/Phoenix")
+    assert (sb.read(TABLE, timezone="UTC-7").record["time"] == zoned).all()
+    text = TABLE.to_csv(index=False, date_format="%Y-%m-%d %H:%M MST")
+    assert (read_text(tmp_path, text).record["time"] == zoned).all()
+    with pytest.raises(sb.InputError, match="CST does not name one zone"):
+        read_text(tmp_path, text.replace("MST", "CST"))
 
 
 def test_offsets_that_change_with_daylight_saving(tmp_path):
@@ -176,6 +230,7 @@ def test_order_duplication_and_units_leave_the_site_unchanged(seed, kelvin, perc
         (TABLE.to_csv(index=False, date_format="%Y-%m-%d"), "time of day"),
         (TABLE.to_csv(index=False, date_format="%H:%M"), "not a date"),
         (TABLE.to_csv(index=False, date_format="%Y-%m-%d %I:%M"), "AM/PM"),
+        (CSV + "time,temperature,efflux,moisture\n2021-07-01,18,2,0.2\n", "a new header has"),
         (HEADER, "no rows"),
         ("".join(ROWS), "no row of column names"),
         (gzip.compress(CSV.encode())[:-20], "damaged gzip"),

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from soilbayes.data.formats.table import Table
-from soilbayes.data.names import component_of
+from soilbayes.data.labels import component_of
 from soilbayes.exceptions import InputError
 
 _PUBLISHED = "data/data.RDS"

@@ -10,7 +10,7 @@ import pandas as pd
 
 from soilbayes.data.formats.table import HEAD, Header, Table, find_header, no_table
 from soilbayes.data.limits import check_size
-from soilbayes.data.names import simplified
+from soilbayes.data.names import recognise, simplified
 from soilbayes.exceptions import InputError
 
 _SEPARATORS = (",", "\t", ";", "|", " ")
@@ -107,6 +107,7 @@ def _cells(
                 names=[*headings, *spare],
                 skipinitialspace=True,
                 na_values=["NAN"],
+                dtype={h: str for h in headings if _is_label(h)},  # Collar 1.10 is not 1.1.
             )
     except ValueError as error:
         line = re.search(r"(?:line|row) (\d+)", str(error))
@@ -122,4 +123,25 @@ def _cells(
             f"{name} has more cells than column names in the row {example!r}; if those are decimal "
             "commas, save it with semicolons between the cells."
         )
-    return cells[headings]
+    cells = cells[headings]
+    _check_repeated_headers(name, cells)
+    return cells
+
+
+def _is_label(heading: str) -> bool:
+    return getattr(recognise(heading), "role", None) == "collar"
+
+
+def _check_repeated_headers(name: str, cells: pd.DataFrame) -> None:
+    """Refuse downloads that were pasted together with their columns in another order."""
+    headings = list(cells.columns)
+    texts = cells.select_dtypes(exclude="number")
+    if texts.shape[1] < 3:  # A header would have made text of the columns of numbers.
+        return
+    for row in cells[texts.iloc[:, 0].isin(headings)].drop_duplicates().to_numpy():
+        for heading, cell in zip(headings, map(str, row), strict=True):
+            if cell != heading and cell in headings:
+                raise InputError(
+                    f"Part-way down {name}, a new header has {cell!r} under {heading!r}; "
+                    "save each part as a file, and give them together."
+                )

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import pandas as pd
 
 from soilbayes.data.names import recognise
+from soilbayes.data.units import is_unit
 from soilbayes.exceptions import InputError
 
 Stamp: TypeAlias = Literal["start", "middle", "end"]
@@ -15,6 +16,8 @@ Stamp: TypeAlias = Literal["start", "middle", "end"]
 #: A header is looked for in this many rows.
 HEAD = 200
 _MOST_COLUMNS = 5000
+_NO_UNIT = re.compile(r"[-=_]*|(at )?[\d.,\- ]+[cm]?m")
+_DATE_OR_TIME = re.compile(r"\d:\d\d|\d{4}|\d[-/.]\d+[-/.]\d")
 
 
 @dataclass
@@ -60,10 +63,19 @@ class Header(NamedTuple):
             raise InputError(f"{name} has column names but no rows of data; give the whole file.")
 
     def units(self, rows: Sequence[Sequence[str]]) -> dict[str, str]:
-        """The row under the headings, if it is one of units."""
-        below = rows[self.row + 1] if self.data_row > self.row + 1 else []
-        pairs = zip(self.headings, (cell.strip(" ()[]") for cell in below), strict=False)
-        return {heading: unit for heading, unit in pairs if unit.strip("-=_") and unit != heading}
+        """The units that stand under the headings, or known ones that stand just above them."""
+        below = rows[self.row + 1 : self.data_row]
+        above = rows[max(self.row - 1, 0) : self.row]
+        units = {}
+        for position, heading in enumerate(self.headings):
+            cells = [
+                row[position].strip(" ()[]") if row[position:] else "" for row in [*below, *above]
+            ]
+            # One that is not known is kept too, so that it is refused rather than passed over.
+            others = [c for c in cells[: min(len(below), 1)] if not _NO_UNIT.fullmatch(c)]
+            if found := [cell for cell in [*filter(is_unit, cells), *others] if cell != heading]:
+                units[heading] = found[0]
+        return units
 
 
 def find_header(rows: Sequence[Sequence[str]], named: Collection[str]) -> Header | None:
@@ -100,9 +112,9 @@ def _is_value(cell: str) -> bool:
 
 
 def _is_data(row: Sequence[str]) -> bool:
-    return any(_is_value(cell.strip()) for cell in row) or any(
-        re.search(r"\d:\d\d", c) for c in row
-    )
+    if any(map(is_unit, row[:100])):  # Some units, such as 0-1, look like numbers.
+        return any(map(_DATE_OR_TIME.search, row))
+    return any(_is_value(cell.strip()) or re.search(r"\d:\d\d", cell) for cell in row)
 
 
 def _distinct(headings: Sequence[str]) -> list[str]:

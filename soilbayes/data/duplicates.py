@@ -1,0 +1,55 @@
+"""Readings that share a time: copies, repeats, and the signs of a broken clock."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from soilbayes.data.units import option
+from soilbayes.data.zones import noon_of
+from soilbayes.exceptions import InputError
+
+_MANY_CLASHES = 0.2
+
+
+def one_row_per_time(
+    rows: pd.DataFrame, measured: Iterable[str], notes: list[str], daily: bool = False
+) -> pd.DataFrame:
+    """Sort each collar's rows, drop exact duplicates, and average readings that share a time.
+
+    Rows clash only if they differ in one of the `measured` columns.
+    """
+    keys = [name for name in ("collar", "component") if name in rows] + ["time"]
+    repeated = rows.duplicated(keys, keep=False)
+    if repeated.any():
+        copies = rows[repeated].duplicated()
+        rows = rows.drop(index=copies.index[copies])
+        if copies.any():
+            notes.append(f"Dropped {copies.sum():,} exact duplicates.")
+        repeated = rows.duplicated(keys, keep=False)
+    if daily:
+        rows = rows.assign(time=noon_of(rows["time"]), duration=24.0)
+        notes.append("Took the mean of each day.")
+    elif repeated.any():
+        for name in measured:
+            distinct = rows[[*keys, name]].dropna().drop_duplicates()
+            _check_clock(distinct["time"], distinct.duplicated(keys))
+        merged = rows.duplicated(keys).sum()
+        notes.append(f"Averaged {merged:,} readings with others at the same time.")
+    if daily or repeated.any():
+        rows = rows.groupby(keys, as_index=False).mean()
+    return rows.sort_values("time", kind="stable", ignore_index=True)
+
+
+def _check_clock(times: pd.Series, clashes: pd.Series) -> None:
+    if clashes.sum() <= max(_MANY_CLASHES * len(times), 2):
+        return
+    share = f"{clashes.mean():.0%} of the readings share their time with a different one"
+    remedy = "or use daily means with --daily (daily=True)"
+    if times.dt.hour.nunique() > 6 and (times.dt.hour <= 12).mean() > 0.98:
+        raise InputError(
+            f"The clock has lost AM/PM: no hour is past 12, and {share}; restore it, {remedy}."
+        )
+    raise InputError(
+        f"{share} (first at {times[clashes].min()}); name the column that tells collars "
+        f"apart with {option('collar', 'NAME', 'column')}, add the time of day, {remedy}."
+    )

@@ -1,0 +1,86 @@
+"""Decide which of a table's columns plays which role."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from soilbayes.data.formats.table import Table
+from soilbayes.data.grid import DRIVERS
+from soilbayes.data.labels import component_of
+from soilbayes.data.names import ABBREVIATED, ROLES, Heading, number_in, recognise
+from soilbayes.data.numbers import to_numbers
+from soilbayes.data.units import conversion, option
+from soilbayes.exceptions import InputError
+
+
+def assign_roles(table: Table, chosen: Mapping[str, str]) -> dict[str, list[str]]:
+    """The columns for each role, best first. A column that the user names has no rivals."""
+    by_lower = {heading.lower(): heading for heading in reversed(table.cells.columns)}
+    named = {
+        role: heading if heading in table.cells else by_lower[heading.lower()]
+        for role, heading in {**table.roles, **chosen}.items()
+        if heading.lower() in by_lower
+    }
+    known = {
+        heading: found
+        for heading in table.cells
+        if heading not in named.values()
+        and (found := recognise(heading))
+        and table.cells[heading].notna().any()
+    }
+    roles = {}
+    for role in ROLES:
+        rivals = sorted((h for h in known if known[h].role == role), key=lambda h: known[h][1:3])
+        if role in named or (role in DRIVERS and role in chosen):
+            rivals = [named[role]] if role in named else []
+        elif role == "efflux":
+            rivals = _fluxes(table, {heading: known[heading] for heading in rivals})
+        elif role in ("start", "end"):  # A bare "start" may as well count seconds or ppm.
+            rivals = [h for h in rivals if not known[h].rank or table.cells[h].dtype.kind in "OM"]
+        roles[role] = rivals
+    if "time" in named:
+        roles["start"] = roles["end"] = []
+    return roles
+
+
+def missing_column(table: Table, role: str) -> InputError:
+    """The error for a role that no column is known to play."""
+    for heading in table.cells:
+        if getattr(recognise(heading), "role", None) == role and table.cells[heading].isna().all():
+            return InputError(f"The column {heading!r} of {table.name} is empty; give the {role}.")
+    headings = [str(heading)[:30] for heading in table.cells.columns]
+    listed = ", ".join(map(repr, headings[:16])) + ", ..." * (len(headings) > 16)
+    return InputError(
+        f"{table.name} has no column known as the {role}, among {listed}; name it with "
+        f"{option(role, 'NAME', 'column')}{', or give a file of drivers' * (role in DRIVERS)}."
+    )
+
+
+def _fluxes(table: Table, candidates: Mapping[str, Heading]) -> list[str]:
+    """The columns that are each a collar's efflux: not another estimate, a summary or weather."""
+    by_component: dict[str, list[str]] = {"Rs": [], "Rh": [], "Ra": []}
+    for heading, found in candidates.items():
+        unit = table.units.get(heading) or found.unit
+        if found.rank < ABBREVIATED or (
+            conversion("efflux", unit) if unit else not table.from_logger
+        ):
+            by_component[component_of(heading)].append(heading)
+    for component, headings in by_component.items():
+        best = [h for h in headings if candidates[h].rank == candidates[headings[0]].rank]
+        numbered = [h for h in best if number_in(h)]
+        by_component[component] = numbered if len(numbered) > 1 else best
+
+    total = by_component["Rs"]
+    spelled_alike = bool(total) and candidates[total[0]].rank == ABBREVIATED
+    by_component["Rh"] = [
+        heading
+        for heading in by_component["Rh"]
+        if (heading.startswith(("Rh", "R_h")) or spelled_alike)
+        and not (total and _is_humidity(table.cells[heading], table.cells[total[0]]))
+    ]
+    return [heading for headings in by_component.values() for heading in headings]
+
+
+def _is_humidity(part: pd.Series, whole: pd.Series) -> bool:
+    """A part of the efflux cannot be several times the whole."""
+    return bool(to_numbers(part).median() > max(3 * to_numbers(whole).median(), 10))
