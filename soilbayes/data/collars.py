@@ -25,7 +25,7 @@ class Choice(NamedTuple):
 
 def choose(rows: pd.DataFrame, port: Port, usable: pd.Series, notes: list[str]) -> Choice:
     """One collar, the mean of several alike, or Ra."""
-    components = rows.groupby("collar")["component"].first()
+    components = rows.groupby("collar")["component"].first().astype(str)
     if port is None and len(components) == 1:
         return Choice(rows.drop(columns=_LABELS), "", list(components.index))
     if port is None:

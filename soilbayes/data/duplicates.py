@@ -18,6 +18,8 @@ def one_row_per_time(
 
     Rows clash only if they differ in one of the `measured` columns.
     """
+    if not daily and (rows["time"].diff().iloc[1:] > pd.Timedelta(0)).all():
+        return rows.reset_index(drop=True)
     keys = [name for name in ("collar", "component") if name in rows] + ["time"]
     repeated = rows.duplicated(keys, keep=False)
     if repeated.any():

@@ -29,10 +29,8 @@ def drivers_on_grid(record: pd.DataFrame) -> pd.DataFrame:
     # Steps finer than half an hour cost time, and only matter if the efflux resolves them.
     step = min(max(intervals[finest], min(intervals["efflux"], 0.5)), 24)
     anchors = hours[known[finest if step == intervals[finest] else "efflux"]]
-    origin = (
-        round(np.angle(np.exp(2j * np.pi * anchors / step).sum()) / (2 * np.pi) * step * 3600)
-        / 3600
-    )
+    phases = 2 * np.pi / step * anchors[:: len(anchors) // 100_000 | 1]
+    origin = round(np.angle(np.exp(1j * phases).sum()) / (2 * np.pi) * step * 3600) / 3600
     n_steps = max(round((hours[-1] - origin) / step) + 1, 2)
     if n_steps > MAX_STEPS:
         raise InputError(
@@ -48,7 +46,7 @@ def drivers_on_grid(record: pd.DataFrame) -> pd.DataFrame:
         if intervals[name] < step / 1.5:
             columns[name] = _means_over_steps(grid, step, times, values)
         gaps = _in_long_gap(grid, times, max(step, intervals[name]))
-        if name == "temperature" and step < SHORT_GAP:
+        if name == "temperature" and step < SHORT_GAP and gaps.any():
             columns[name] = _with_daily_cycle(grid, columns[name], gaps)
         filled |= gaps
     index = start + pd.to_timedelta(np.rint(grid * 3600).astype(int), unit="s")
@@ -61,7 +59,8 @@ def typical_interval(hours: Hours) -> float:
     if not len(spacing):
         return 1.0
     typical = max(round(float(np.quantile(spacing, 0.5, method="lower")) * 3600), 1) / 3600
-    if typical > 36 or np.allclose(spacing / typical, np.rint(spacing / typical)):
+    multiples = spacing[np.abs(spacing - typical) > 1e-9] / typical
+    if typical > 36 or np.allclose(multiples, np.rint(multiples)):
         return typical
     return float(_USUAL_STEPS[np.abs(np.log(_USUAL_STEPS / typical)).argmin()])
 
@@ -93,14 +92,14 @@ def _means_over_steps(grid: Hours, step: float, times: Hours, values: Hours) -> 
 
 
 def _in_long_gap(grid: Hours, known: Hours, interval: float) -> Bool[np.ndarray, " step"]:
-    bounds = np.concatenate(
-        [[min(grid[0], known[0]) - interval], known, [max(grid[-1], known[-1]) + interval]]
-    )
-    after = np.searchsorted(bounds, grid)
-    before = np.where(after > 1, grid - bounds[after - 1], np.inf)
-    following = np.where(after <= len(known), bounds[after] - grid, np.inf)
-    long = bounds[after] - bounds[after - 1] > max(SHORT_GAP, 2.5 * interval) + 1e-6
-    return long & (np.minimum(before, following) > 0.501 * interval)
+    """Steps in a long pause between readings, but for the half interval that each stands for."""
+    ends = min(grid[0], known[0]) - interval, max(grid[-1], known[-1]) + interval
+    pauses = np.diff(known, prepend=ends[0], append=ends[1])
+    bounds = np.concatenate([[-np.inf], known, [np.inf]])
+    inside, reach = np.zeros(len(grid), bool), 0.501 * interval
+    for gap in np.flatnonzero(pauses > max(SHORT_GAP, 2.5 * interval) + 1e-6):
+        inside[slice(*np.searchsorted(grid, [bounds[gap] + reach, bounds[gap + 1] - reach]))] = True
+    return inside
 
 
 def _with_daily_cycle(grid: Hours, values: Hours, gaps: Bool[np.ndarray, " step"]) -> Hours:

@@ -85,8 +85,8 @@ def join_drivers(
         if "collar" in rows:
             if not rows["collar"].isin(collars).any():
                 raise InputError(
-                    f"{name} has drivers for {', '.join(rows['collar'].unique()[:16])}, but not for "
-                    f"the collar {', '.join(collars)}; give both files the same labels."
+                    f"{name} has drivers for {', '.join(rows['collar'].unique()[:16])}, but not "
+                    f"for the collar {', '.join(collars)}; give both files the same labels."
                 )
             rows = of_collars(rows, collars)
         margin = typical_interval(((rows["time"] - rows["time"].iloc[0]) / HOUR).to_numpy()) * HOUR

@@ -1,7 +1,8 @@
 """Which collar each row belongs to, and which component of respiration that collar measures."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -44,7 +45,7 @@ def collar_labels(names: Sequence[pd.Series], treatments: Sequence[pd.Series]) -
     labels = columns[0]
     for column in columns[1:]:
         if (column.groupby(labels).nunique() > 1).any():
-            labels = column + " " + labels
+            labels = _texts(column.astype(str) + " " + labels.astype(str))
     return labels
 
 
@@ -57,11 +58,8 @@ def components(
     never averaged with another.
     """
     of_all = declared.get("0", component_of(heading))
-    found = collars.map(
-        {
-            c: declared.get(c, component_of(c) if of_all == "Rs" else of_all)
-            for c in collars.unique()
-        }
+    found = relabelled(
+        collars, lambda c: declared.get(c, component_of(c) if of_all == "Rs" else of_all)
     )
     for column in map(_treatment, treatments):
         kinds = {label: component_of(label) for label in column.unique()}
@@ -71,13 +69,18 @@ def components(
                 for label, kind in kinds.items()
                 if kind == "Rs" and not _CONTROL.fullmatch(simplified(label))
             }
-        found = found.where(found != "Rs", column.map(kinds))
+        found = found.astype(str).where(found != "Rs", column.map(kinds).astype(str))
     return found
 
 
-def _texts(column: pd.Series) -> pd.Series:
+def relabelled(column: pd.Series, rename: Callable[[Any], str]) -> pd.Series:
+    """A categorical column with each distinct label renamed, which may merge some."""
     codes, labels = pd.factorize(column, use_na_sentinel=False)
-    return pd.Series(pd.array([*map(tidy_label, labels)], dtype=str).take(codes), column.index)
+    return pd.Series(pd.Categorical([*map(rename, labels)]).take(codes), column.index)
+
+
+def _texts(column: pd.Series) -> pd.Series:
+    return relabelled(column, tidy_label)
 
 
 def _treatment(column: pd.Series) -> pd.Series:
@@ -87,4 +90,4 @@ def _treatment(column: pd.Series) -> pd.Series:
         return labels
     meanings = dict.fromkeys(["1", "true", "yes", "y", "t", "x"], "trenched")
     meanings |= dict.fromkeys(["0", "false", "no", "n", "f"], "control")
-    return labels.str.lower().map(meanings).fillna(labels)
+    return relabelled(labels, lambda label: meanings.get(label.lower(), label))

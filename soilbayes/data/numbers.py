@@ -21,13 +21,13 @@ def to_numbers(column: pd.Series) -> pd.Series:
         parsed = _parse(pd.Series(texts.astype(str), name=column.name, dtype=str))
         column = pd.Series(np.append(parsed, np.nan)[codes], column.index, name=column.name)
     values = column.astype(float)
-    return values.where(np.isfinite(values) & ~values.isin(_SENTINELS))
+    return values.where(np.isfinite(values) & ~_among(values, _SENTINELS))
 
 
 def is_stray_code(values: pd.Series) -> pd.Series:
     """Where nines, such as -99, lie far outside the other values and so must mean missing."""
     sizes = values.abs()
-    nines = sizes.isin(_NINES)
+    nines = _among(sizes, _NINES)
     return nines & (sizes > 3 * sizes[~nines].quantile(0.99)) if nines.any() else nines
 
 
@@ -40,6 +40,13 @@ def has_percent_signs(column: pd.Series) -> bool:
     if signed.any() and not signed.all():
         raise InputError(f"Only some cells of {column.name!r} end in %; give them all one unit.")
     return bool(signed.any())
+
+
+def _among(values: pd.Series, codes: list[float]) -> pd.Series:
+    """`isin`, without hashing the many values that are smaller than any code."""
+    found = values.abs() >= min(map(abs, codes))
+    found[found] = values[found].isin(codes)
+    return found
 
 
 def _parse(texts: pd.Series) -> np.ndarray:

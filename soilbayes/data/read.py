@@ -93,7 +93,7 @@ def read(
 
     readings = stack(main, notes, daily)
     in_period = _within(readings["time"], start, end)
-    record, label, chosen = readings, "", []
+    record, label, chosen = collars.Choice(readings, "", [])
     if "efflux" in readings:
         usable = in_period & readings["efflux"].notna()
         for role in DRIVERS:
@@ -132,7 +132,7 @@ def read(
         name=name or ", ".join(filter(None, [main[0].table.name, label])),
         record=record,
         drivers=drivers_on_grid(record),
-        readings=readings.reset_index(drop=True),
+        readings=readings.astype({"collar": str, "component": str}).reset_index(drop=True),
         flagged=flagged,
     )
     return replace(site, notes=tuple(dict.fromkeys([*notes, *_describe_gaps(site)])))
@@ -226,7 +226,7 @@ def _describe_gaps(site: Site) -> list[str]:
     if unused := efflux.notna().sum() - len(site.observations):
         notes.append(f"Left out {unused:,} fluxes measured in those gaps.")
     known = site.record.loc[site.record[list(DRIVERS)].notna().all(axis=1), "time"]
-    read = np.isin(np.arange(len(filled)), np.rint(site.position(known)))
+    read = np.isin(np.arange(len(filled)), np.rint(site.position(known)).astype(int))
     if short := (~read & ~filled).sum():
         notes.append(f"Interpolated the drivers over {short:,} steps between readings.")
     return notes

@@ -61,7 +61,7 @@ def faults(values: pd.Series, hours: pd.Series, role: str) -> pd.Series:
 
 
 def _repeating(values: pd.Series, hours: pd.Series, role: str) -> np.ndarray:
-    """One value for days on end, from a probe that changed at most readings just before or after."""
+    """One value for days on end, from a probe that changed at most readings before or after."""
     changes = values.diff() != 0
     long = _lasting(hours, changes, 72 if role == "temperature" else 240)
     stuck = np.zeros(len(values), bool)
@@ -92,7 +92,7 @@ def _fallen_flat(values: pd.Series, hours: pd.Series) -> np.ndarray:
 
 def _lasting(hours: pd.Series, begins: pd.Series, least: float) -> np.ndarray:
     """Whether each reading is in a run of at least `least` hours and a dozen readings."""
-    starts = np.union1d([0], np.flatnonzero(begins))[: len(hours)]
+    starts = np.flatnonzero(begins.to_numpy() | (np.arange(len(begins)) == 0))
     sizes = np.diff(starts, append=len(hours))
     elapsed = hours.to_numpy()
     return np.repeat(

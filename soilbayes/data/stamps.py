@@ -20,13 +20,12 @@ def read_stamps(
     dayfirst: bool | None,
     time_format: str | None,
 ) -> pd.Series:
-    """A column as times. If it holds only the time of day, the columns `beside` it give the rest."""
+    """A column as times. Where it holds only the time of day, those `beside` it give the rest."""
     zone = zone_in_heading(str(column.name))
     if column is beside.get("date") or column is beside.get("day_of_year"):
         dates = _dates(beside)
-        if (
-            dates is not None and dates.dtype.kind == "M" and _counts_days(column)
-        ):  # Any fraction is the time of day.
+        if dates is not None and dates.dtype.kind == "M" and _counts_days(column):
+            # Any fraction is the time of day.
             column = dates + pd.to_timedelta(_numbers(column) % 1, "D").dt.round("min")
     elif is_clock_only(column) and (dates := _dates(beside)) is not None:
         zone = zone or zone_in_heading(str(dates.name))

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from soilbayes.data.formats.table import Stamp, Table
 from soilbayes.data.grid import DRIVERS, HOUR, typical_interval
-from soilbayes.data.labels import collar_labels, components
+from soilbayes.data.labels import collar_labels, components, relabelled
 from soilbayes.data.names import is_row_number, recognise, simplified, stated_unit
 from soilbayes.data.numbers import has_percent_signs, is_stray_code, to_numbers
 from soilbayes.data.roles import assign_roles, missing_column
@@ -84,7 +86,7 @@ class Standardised:
                 f"The column {column.name!r} of {self.table.name} holds no dates; name the right "
                 f"one with {option('time', 'NAME', 'column')}."
             )
-        if undated := (start.isna() & cells.notna().any(axis=1)).sum():
+        if undated := cells[start.isna()].notna().any(axis=1).sum():
             self.notes.append(
                 f"Skipped rows without a time, such as repeated headers: {undated:,}."
             )
@@ -199,9 +201,12 @@ class Standardised:
             return rows if labels is None or labels.nunique() < 2 else rows.assign(collar=labels)
         parts = []
         for heading in fluxes:
-            collars = pd.Series(heading, rows.index) if labels is None else labels
-            if labels is not None and len(fluxes) > 1:
-                collars = f"{heading} " + labels
+            collars = labels
+            if labels is None:
+                only = pd.Categorical.from_codes(np.zeros(len(rows), np.int8), [heading])
+                collars = pd.Series(only, rows.index)
+            elif len(fluxes) > 1:
+                collars = relabelled(labels, partial("{} {}".format, heading))
             kinds = components(collars, heading, self._columns("component"), self.table.components)
             efflux = self._quantity(heading, "efflux")
             parts.append(rows.assign(collar=collars, component=kinds, efflux=efflux))

@@ -23,7 +23,8 @@ _HAS_YEAR = re.compile(
     r"\d{4}|\d+\D+\d+\D+\d\d|\d+\W*[A-Za-z]{3,}\W*\d\d|[A-Za-z]{3,}\W*\d+\W+\d\d"
 )
 _DATED = re.compile(
-    r"^(?!\d+ [A-Za-z ]+$)\W*\d|^[A-Za-z]{3,9}\W+(?:[A-Za-z]{3,9}\W+)?\d+\W+(?:\d|[A-Za-z]{3,9}\W+\d)"
+    r"^(?!\d+ [A-Za-z ]+$)\W*\d"
+    r"|^[A-Za-z]{3,9}\W+(?:[A-Za-z]{3,9}\W+)?\d+\W+(?:\d|[A-Za-z]{3,9}\W+\d)"
 )
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _FORMAT_OPTION = "--time-format (time_format=), such as '%d/%m/%Y %H:%M'"

@@ -27,6 +27,8 @@ _EFFLUX = re.compile(
     rf"(?:({'|'.join(_GRAMS_PER_MOLE)})(?=\D))?({'|'.join(_PREFIXES)})(mol|g)({'|'.join(_GRAMS_PER_MOLE)})?"
     rf"(?:m2({'|'.join(_SECONDS)})1?|({'|'.join(_SECONDS)})1?m2)"
 )
+#: A unit is judged on about this many values, spread over the column.
+_SAMPLE = 100_000
 _EXAMPLES = {
     "efflux": "'umol m-2 s-1', 'g C m-2 d-1' or 'mg CO2 m-2 h-1'",
     "temperature": "'C', 'K' or 'F'",
@@ -80,7 +82,8 @@ def to_standard(values: pd.Series, role: str, unit: str | None, key: str) -> pd.
             f"{unit!r} is not a known unit for the {role} in {values.name!r}; {remedy}"
         )
     standard = values * scale.factor + scale.offset
-    if problem := _impossible(standard.dropna(), role, scale):
+    known = standard.dropna()
+    if problem := _impossible(known.iloc[:: len(known) // _SAMPLE | 1], role, scale):
         raise InputError(
             f"The {role} in {values.name!r} has a median of {values.median():.4g}, which is "
             f"not {unit} but {problem}; {remedy}"

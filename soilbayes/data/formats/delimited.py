@@ -14,6 +14,7 @@ from soilbayes.data.names import recognise, simplified
 from soilbayes.exceptions import InputError
 
 _SEPARATORS = (",", "\t", ";", "|", " ")
+_ISO_STAMP = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d)?")
 
 
 def read_delimited(name: str, text: str, named: Collection[str]) -> Table:
@@ -95,6 +96,12 @@ def _cells(
         elif separator == " " and re.match(r"\d+:\d\d", sample[0][1]):
             headings.insert(0, "date")
     spare = [f"\0{i}" for i in range(max(map(len, sample)) - len(headings) + 1)]
+    # Parsed here, the usual stamps never become strings. pandas leaves a column that has others.
+    stamps = [
+        heading
+        for heading, cell in zip(headings, sample[0], strict=False)
+        if _role(heading) in ("time", "date") and _ISO_STAMP.fullmatch(cell)
+    ]
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # Numbers are converted later.
@@ -107,7 +114,9 @@ def _cells(
                 names=[*headings, *spare],
                 skipinitialspace=True,
                 na_values=["NAN"],
-                dtype={h: str for h in headings if _is_label(h)},  # Collar 1.10 is not 1.1.
+                dtype={h: str for h in headings if _role(h) == "collar"},  # 1.10 is not 1.1.
+                parse_dates=stamps,
+                date_format="ISO8601",
             )
     except ValueError as error:
         line = re.search(r"(?:line|row) (\d+)", str(error))
@@ -128,8 +137,8 @@ def _cells(
     return cells
 
 
-def _is_label(heading: str) -> bool:
-    return getattr(recognise(heading), "role", None) == "collar"
+def _role(heading: str) -> str | None:
+    return getattr(recognise(heading), "role", None)
 
 
 def _check_repeated_headers(name: str, cells: pd.DataFrame) -> None:

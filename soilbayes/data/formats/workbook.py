@@ -24,7 +24,7 @@ def read_workbook(name: str, content: bytes, named: Collection[str], sheet: str 
         with pd.ExcelFile(io.BytesIO(content), engine="calamine") as book:
             if sheet is not None and sheet not in book.sheet_names:
                 raise unknown(f"sheet of {name} called", sheet, book.sheet_names)
-            sheets = book.parse([sheet] if sheet else None, header=None, dtype=object)
+            sheets = pd.read_excel(book, [sheet] if sheet else None, header=None, dtype=object)
     except (CalamineError, zipfile.BadZipFile, NotImplementedError) as error:
         raise InputError(
             f"{name} is not a readable workbook; save it again as xlsx or CSV."
