@@ -44,9 +44,10 @@ def has_percent_signs(column: pd.Series) -> bool:
 
 def _among(values: pd.Series, codes: list[float]) -> pd.Series:
     """`isin`, without hashing the many values that are smaller than any code."""
-    found = values.abs() >= min(map(abs, codes))
-    found[found] = values[found].isin(codes)
-    return found
+    numbers = values.to_numpy()
+    found = np.abs(numbers) >= min(map(abs, codes))
+    found[found] = np.isin(numbers[found], codes)
+    return pd.Series(found, values.index)
 
 
 def _parse(texts: pd.Series) -> np.ndarray:
