@@ -8,6 +8,8 @@ import arviz
 import jax
 import numpy as np
 
+import soilbayes as sb
+
 
 def side_by_side(calls, rounds):
     """Median seconds of each call, taken in turns so that all meet the same noise."""
@@ -25,6 +27,12 @@ def records():
     if "SOILBAYES_DATA" not in os.environ:
         raise SystemExit("Point SOILBAYES_DATA at the real records; docs/development.md says how.")
     return Path(os.environ["SOILBAYES_DATA"])
+
+
+def santa_rita(port=3):
+    """The 330 days of Santa Rita that its three collars share."""
+    folder = records() / "chambers/d20190617_SCOTT_SRM"
+    return sb.read(folder, port=port, start="2017-05-12", end="2018-04-07")
 
 
 def stack():

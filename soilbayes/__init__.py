@@ -5,10 +5,11 @@ from importlib.metadata import version
 import jax
 
 from soilbayes import datasets, report
+from soilbayes.batch import Study, load_study, study
 from soilbayes.data import Site, read, read_table
 from soilbayes.demo import simulated_site
 from soilbayes.exceptions import ConvergenceWarning, InputError
-from soilbayes.inference import ErrorModel, Fit, error_model, fit, load
+from soilbayes.inference import Comparison, ErrorModel, Fit, compare, error_model, fit, load
 from soilbayes.models import Model, model
 
 # Slow pools lose their turnover to rounding in float32. Setting this starts no backend.
@@ -16,19 +17,24 @@ jax.config.update("jax_enable_x64", True)
 
 __version__ = version("soilbayes")
 __all__ = [
+    "Comparison",
     "ConvergenceWarning",
     "ErrorModel",
     "Fit",
     "InputError",
     "Model",
     "Site",
+    "Study",
+    "compare",
     "datasets",
     "error_model",
     "fit",
     "load",
+    "load_study",
     "model",
     "read",
     "read_table",
     "report",
     "simulated_site",
+    "study",
 ]

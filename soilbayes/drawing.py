@@ -2,15 +2,23 @@
 
 import base64
 import io
+from collections.abc import Callable
 from datetime import tzinfo
+from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
+from soilbayes.exceptions import InputError
+
 # From the palette of Okabe and Ito, which colour-blind readers can tell apart.
 BLUE, SKY, VERMILION, GREY = "#0072B2", "#56B4E9", "#D55E00", "#999999"
+#: One for each of several models or fits, with a line style so that they also differ in print.
+SERIES = (BLUE, "#E69F00", "#009E73", "#CC79A7", SKY, VERMILION, "#F0E442", "black")
+DASHES = ("-", "--", "-.", ":")
 EFFLUX_LABEL = "Efflux (µmol CO$_2$ m$^{-2}$ s$^{-1}$)"
 
 
@@ -21,9 +29,51 @@ def new_figure(size: tuple[float, float] | None) -> Figure:
     return pyplot.figure(figsize=size, layout="constrained")
 
 
-def date_axis(ax: Axes, zone: tzinfo | None) -> None:
+def panels(
+    axes: Any, rows: int, columns: int, size: tuple[float, float], **sharing: Any
+) -> np.ndarray:
+    """A grid of axes: those given, or new ones in the given figure, or else in a new figure."""
+    if axes is None or isinstance(axes, Figure):
+        figure = axes or new_figure(size)
+        figure.set_size_inches(size)
+        axes = figure.subplots(rows, columns, **sharing)
+    if np.size(axes) != rows * columns:
+        raise InputError(f"This figure needs {rows} x {columns} axes, not {np.size(axes)}.")
+    grid = np.reshape(axes, (rows, columns))
+    for ax in grid.flat:
+        ax.spines[["top", "right"]].set_visible(False)
+    return grid
+
+
+def line_style(index: int) -> dict[str, str]:
+    """The colour and dashes of one of several series."""
+    return {"color": SERIES[index % len(SERIES)], "linestyle": DASHES[index % len(DASHES)]}
+
+
+def legend_below(axes: np.ndarray, columns: int = 5) -> None:
+    """One legend under the figure, for every label in its axes."""
+    handles: dict[str, Any] = {}
+    for ax in axes.flat:
+        handles.update(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
+    figure = axes.flat[0].figure
+    place = "outside lower center" if figure.get_constrained_layout() else "lower center"
+    legend = figure.legend(
+        handles.values(), handles, loc=place, ncols=columns, frameon=False, markerscale=3
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+
+
+def drawn(plot: Callable[..., Any], subject: Any, **options: Any) -> Figure:
+    """A plot on a figure of its own, which no notebook or window shows."""
+    figure = Figure(layout="constrained")
+    plot(subject, figure, **options)
+    return figure
+
+
+def date_axis(ax: Axes, zone: tzinfo | None, most_ticks: int = 12) -> None:
     """Label time tersely, on the record's own clock."""
-    locator = AutoDateLocator(tz=zone)
+    locator = AutoDateLocator(tz=zone, minticks=min(3, most_ticks // 3), maxticks=most_ticks)
     ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator, tz=zone))
     ax.spines[["top", "right"]].set_visible(False)
 

@@ -1,6 +1,8 @@
 """What soilbayes raises and warns with."""
 
+import warnings
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 
 
 class InputError(ValueError):
@@ -14,3 +16,8 @@ class ConvergenceWarning(UserWarning):
 def unknown(kind: str, name: object, valid: Iterable[object]) -> InputError:
     """The error for a name that is not among the valid ones."""
     return InputError(f"There is no {kind} {name!r}; choose from {', '.join(map(str, valid))}.")
+
+
+def labelled_elsewhere() -> AbstractContextManager[None]:
+    """Silence `ConvergenceWarning`, for output that itself says what has not converged."""
+    return warnings.catch_warnings(action="ignore", category=ConvergenceWarning)

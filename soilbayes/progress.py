@@ -29,13 +29,13 @@ class Progress:
             smoothing=0.1,
         )
 
-    def advance(self) -> None:
-        """Count one step, from any thread. A stage that outruns its total grows."""
+    def advance(self, steps: int = 1) -> None:
+        """Count steps, from any thread. A stage that outruns its total grows."""
         with self._lock:
             if self._bar is not None:
-                if self._bar.total and self._bar.n >= self._bar.total:
-                    self._bar.total += self._bar.total // 2 + 1
-                self._bar.update()
+                if self._bar.total and self._bar.n + steps > self._bar.total:
+                    self._bar.total += self._bar.total // 2 + steps
+                self._bar.update(steps)
 
     def close(self) -> None:
         """Clear the line."""

@@ -1,4 +1,4 @@
-"""The search, the map and NUTS, on targets with known answers."""
+"""The search, the map and both samplers' chains, on targets with known answers."""
 
 import jax
 import jax.numpy as jnp
@@ -8,9 +8,13 @@ import pytest
 from soilbayes.evaluate.convergence import diagnose, parameter_table
 from soilbayes.progress import Progress
 from soilbayes.samplers import Target
+from soilbayes.samplers.chains import start_at_mode
+from soilbayes.samplers.dream.chains import DreamChains
+from soilbayes.samplers.dream.explore import start_from_prior
 from soilbayes.samplers.modes import hits, search, whitening
+from soilbayes.samplers.nuts import NutsChains
 from soilbayes.samplers.rivals import find_rivals
-from soilbayes.samplers.schedule import sample_nuts
+from soilbayes.samplers.schedule import sample
 from soilbayes.samplers.transport import learn_transport
 
 UNBOUNDED = np.array([[-np.inf] * 3, [np.inf] * 3])
@@ -25,9 +29,10 @@ def optimise(target, starts):
     return search(target, np.array(starts, float), len(starts), 2, lambda: None)
 
 
-def sample(target, ends, max_draws=3000):
-    options = {"chains": 4, "max_draws": max_draws, "cores": 2, "progress": Progress(False)}
-    return sample_nuts(target, ends, np.random.default_rng(0), **options)
+def chains_on(target, starts, kind):
+    rng = np.random.default_rng(0)
+    start = start_at_mode(target, optimise(target, starts), 4, rng)
+    return kind(target, start, rng, 2, Progress(False))
 
 
 def test_the_map_inverts_and_knows_its_jacobian():
@@ -51,24 +56,42 @@ def test_whitening_recovers_an_ill_conditioned_covariance():
     np.testing.assert_allclose(root.T @ precision @ root, np.eye(3), atol=1e-6)
 
 
-def test_a_thin_curved_ridge_has_its_exact_moments():
-    target = Target(ridge, UNBOUNDED)
-    draws = sample(target, optimise(target, np.random.default_rng(0).normal(size=(4, 3)))).draws
-    u0, u1, u2 = np.moveaxis(draws.points, -1, 0)
-    table = parameter_table({"u0": u0, "u0^2": u0**2, "u1^2": u1**2, "u2": u2, "lp": draws.lp})
-    assert diagnose(draws.points, draws.diverging).converged
+@pytest.mark.parametrize("kind", [NutsChains, DreamChains])
+def test_a_thin_curved_ridge_has_its_exact_moments(kind):
+    starts = np.random.default_rng(0).normal(size=(4, 3))
+    points, stats = sample(chains_on(Target(ridge, UNBOUNDED), starts, kind), 3000)
+    u0, u1, u2 = np.moveaxis(points, -1, 0)
+    table = parameter_table({"u0": u0, "u0^2": u0**2, "u1^2": u1**2, "u2": u2, "lp": stats["lp"]})
+    assert diagnose(points, stats.get("diverging")).converged
     assert (abs(table["mean"] - [0, 1, 1, 0.5, -1.5]) < 4 * table["mcse_mean"]).all()
 
 
-def test_failed_solves_are_rejected_and_counted():
+@pytest.mark.parametrize("kind", [NutsChains, DreamChains])
+def test_failed_solves_are_rejected_and_counted(kind):
     def potential(u):
         return jnp.where(u[0] < 1, u @ u / 2, jnp.inf)
 
     target = Target(potential, UNBOUNDED, solves=lambda u: u[0] < 1)
-    sampled = sample(target, optimise(target, [[0.5, 1, 1], [2, 0, 0]]), max_draws=250)
-    assert sampled.draws.points[..., 0].max() < 1
-    assert 0 < sampled.draws.failed_solve.sum() <= sampled.draws.diverging.sum()
-    assert sampled.failed_solves > sampled.draws.failed_solve.sum()
+    chains = chains_on(target, [[0.5, 1, 1], [2, 0, 0]], kind)
+    points, stats = sample(chains, 250)
+    assert points[..., 0].max() < 1
+    assert 0 < stats["failed_solve"].sum() < chains.failed_solves
+
+
+def test_each_dream_chain_finds_the_target_on_any_number_of_cores():
+    """From the prior, and with an odd chain out."""
+    target = Target(lambda u: ((u - 5) ** 2).sum() / 8, np.tile([[-np.inf], [np.inf]], 10))
+
+    def run(cores):
+        rng, quiet = np.random.default_rng(0), Progress(False)
+        start = start_from_prior(target, rng.normal(-20, 10, (4000, 10)), 3, rng, cores, quiet)
+        return sample(DreamChains(target, start, rng, cores, quiet), 3000).points
+
+    points = run(2)
+    np.testing.assert_array_equal(points, run(1))
+    for chain in points:
+        table = parameter_table({"mean": chain.T, "variance": (chain.T - 5) ** 2})
+        assert (abs(table["mean"] - [5, 4]) < 4 * table["mcse_mean"]).all()
 
 
 def test_a_lower_but_wider_mode_is_a_rival_with_its_mass():
@@ -79,7 +102,7 @@ def test_a_lower_but_wider_mode_is_a_rival_with_its_mass():
     target = Target(mixture, UNBOUNDED)
     ends = optimise(target, [[5.1, 5, 5], [4.9, 5, 5], [-4, -4, -4], [-6, -5, -4]])
     draws = np.random.default_rng(0).normal(5, 0.1, (500, 3))
-    [rival] = find_rivals(target, ends, draws, "abc")
+    [rival] = find_rivals(target, ends, ends[0], draws, "abc")
     assert hits(ends) == 2
     assert rival.odds == pytest.approx(0.3 / 0.7, abs=0.01)
 

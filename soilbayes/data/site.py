@@ -1,5 +1,6 @@
 """A cleaned record, with its drivers on a regular grid."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
@@ -11,7 +12,7 @@ from jaxtyping import Float
 from matplotlib.figure import Figure
 
 from soilbayes.data import collars, overview
-from soilbayes.data.grid import HOUR, typical_interval
+from soilbayes.data.grid import DRIVERS, HOUR, typical_interval
 from soilbayes.drawing import embedded, new_figure
 
 
@@ -76,6 +77,16 @@ class Site:
         )
         n_steps = max(int((self.time < end + reach).sum()) + 1, 2)
         return replace(self, record=record, drivers=self.drivers.iloc[:n_steps])
+
+    def digest(self) -> str:
+        """A checksum of what a fit sees: the observations and the drivers, with their times."""
+        checksum = hashlib.sha256()
+        seen = self.observations.filter(["time", "efflux", "duration"]).set_index("time")
+        for table in (seen, self.drivers[list(DRIVERS)]):
+            checksum.update(table.index.to_numpy("datetime64[us]").tobytes())
+            # Single precision, so that rounding in another version's arithmetic changes nothing.
+            checksum.update(table.fillna(0).to_numpy("<f4").tobytes())
+        return checksum.hexdigest()
 
     def to_dataframe(self) -> pd.DataFrame:
         """A copy of the cleaned record, in standard units."""

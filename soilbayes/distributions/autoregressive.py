@@ -113,6 +113,13 @@ class AutoregressiveSeries(Distribution):
         """The :math:`a_t` of the observed steps, which are uncorrelated if the model is right."""
         return self._standardise(value)[0]
 
+    def one_step_ahead(
+        self, value: Float[ArrayLike, "... time"]
+    ) -> tuple[Float[Array, "... observed"], Float[Array, "... observed"]]:
+        """The mean and standard deviation of each observed step, given those before it."""
+        standardised, sd = self._standardise(value)
+        return jnp.asarray(value)[..., self.observed] - standardised * sd, sd
+
     @partial(jax.jit, static_argnames="sample_shape")
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:
         """Run the process forwards over every step, the missing ones included."""

@@ -15,18 +15,26 @@ MAX_DIVERGENT = 0.01
 
 
 class Diagnostics(NamedTuple):
-    """The worst rank-normalised split R-hat and effective sample sizes, and the divergent share."""
+    """The worst rank-normalised split R-hat and effective sample sizes, and the divergent share.
+
+    That share is None for a sampler that follows no trajectories.
+    """
 
     max_rhat: float
     min_ess_bulk: float
     min_ess_tail: float
-    divergent: float
+    divergent: float | None
+
+    @property
+    def diverges(self) -> bool:
+        """Whether too many draws diverged."""
+        return (self.divergent or 0) >= MAX_DIVERGENT
 
     @property
     def converged(self) -> bool:
         """Whether all are within their limits."""
         enough = min(self.min_ess_bulk, self.min_ess_tail) >= MIN_ESS
-        return self.max_rhat <= MAX_RHAT and enough and self.divergent < MAX_DIVERGENT
+        return self.max_rhat <= MAX_RHAT and enough and not self.diverges
 
     @property
     def shortfall(self) -> float:
@@ -35,18 +43,21 @@ class Diagnostics(NamedTuple):
         return max(MIN_ESS / least, (self.max_rhat - 1) / (MAX_RHAT - 1))
 
     def __str__(self) -> str:
+        divergent = "" if self.divergent is None else f", {self.divergent:.1%} divergent"
         return (
             f"R-hat {self.max_rhat:.3f}, bulk ESS {self.min_ess_bulk:.0f}, "
-            f"tail ESS {self.min_ess_tail:.0f}, {self.divergent:.1%} divergent"
+            f"tail ESS {self.min_ess_tail:.0f}{divergent}"
         )
 
 
 def diagnose(
-    draws: Float[np.ndarray, "chain draw parameter"], diverging: Bool[np.ndarray, "chain draw"]
+    draws: Float[np.ndarray, "chain draw parameter"],
+    diverging: Bool[np.ndarray, "chain draw"] | None = None,
 ) -> Diagnostics:
     """The diagnostics of the worst parameter."""
     rhat, bulk, tail = np.array([_mixing(one) for one in np.moveaxis(draws, -1, 0)]).T
-    return Diagnostics(*map(float, (rhat.max(), bulk.min(), tail.min(), diverging.mean())))
+    divergent = None if diverging is None else float(diverging.mean())
+    return Diagnostics(float(rhat.max()), float(bulk.min()), float(tail.min()), divergent)
 
 
 def parameter_table(draws: Mapping[str, Float[np.ndarray, "chain draw"]]) -> pd.DataFrame:
@@ -73,6 +84,12 @@ def parameter_table(draws: Mapping[str, Float[np.ndarray, "chain draw"]]) -> pd.
         "ess_tail",
     ]
     return pd.DataFrame.from_dict(rows, orient="index", columns=columns)
+
+
+def moments(draws: Float[np.ndarray, "chain draw"]) -> dict[str, float]:
+    """The mean and the standard deviation, each with its Monte Carlo standard error."""
+    errors = {f"mcse_{kind}": _scalar(arviz().mcse(draws, method=kind)) for kind in ("mean", "sd")}
+    return {"mean": draws.mean(), "sd": draws.std(ddof=1), **errors}
 
 
 def _mixing(draws: Float[np.ndarray, "chain draw"]) -> tuple[float, float, float]:

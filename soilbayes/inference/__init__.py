@@ -1,7 +1,17 @@
 """Error models, priors and the posterior; calibration, its verdict and its result."""
 
 from soilbayes.inference.calibrate import fit
+from soilbayes.inference.comparison import Comparison, compare
 from soilbayes.inference.errors import PAPER_ERRORS, ErrorModel, error_model
 from soilbayes.inference.result import Fit, load
 
-__all__ = ["PAPER_ERRORS", "ErrorModel", "Fit", "error_model", "fit", "load"]
+__all__ = [
+    "PAPER_ERRORS",
+    "Comparison",
+    "ErrorModel",
+    "Fit",
+    "compare",
+    "error_model",
+    "fit",
+    "load",
+]

@@ -1,42 +1,38 @@
 """From a site to a fit."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
 from importlib.metadata import version
-from numbers import Integral, Real
 
 import jax
 import numpy as np
-import pandas as pd
 import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from soilbayes import models
 from soilbayes.data.site import Site
-from soilbayes.evaluate.convergence import diagnose
-from soilbayes.evaluate.scores import neighbour_correlation
-from soilbayes.exceptions import InputError, unknown
-from soilbayes.inference import verdict as checks
 from soilbayes.inference.errors import ErrorModel, error_model
 from soilbayes.inference.likelihood import Likelihood
+from soilbayes.inference.options import calibration_end, check_options
 from soilbayes.inference.posterior import Posterior
-from soilbayes.inference.prediction import ensemble_size, predict
+from soilbayes.inference.prediction import Predictor
 from soilbayes.inference.priors import resolve_priors
-from soilbayes.inference.result import BAND, Fit
+from soilbayes.inference.result import Fit
+from soilbayes.inference.review import check_model, judge
 from soilbayes.inference.settings import Settings
-from soilbayes.inference.verdict import MAX_STEP_ERROR, Finding, Verdict
+from soilbayes.inference.verdict import MAX_STEP_ERROR, Finding
 from soilbayes.models.parameter import Prior
 from soilbayes.progress import Progress
-from soilbayes.samplers import Points
-from soilbayes.samplers.modes import End, descend, hits, search
-from soilbayes.samplers.rivals import find_rivals
-from soilbayes.samplers.schedule import Sampled, sample_nuts
+from soilbayes.samplers.chains import start_at_mode
+from soilbayes.samplers.dream.chains import DreamChains
+from soilbayes.samplers.dream.explore import start_from_prior
+from soilbayes.samplers.modes import End, descend, search
+from soilbayes.samplers.nuts import NutsChains
+from soilbayes.samplers.schedule import sample
 from soilbayes.samplers.target import available_cores
 
-SAMPLERS = ("nuts",)
-MIN_OBSERVATIONS = 30
 _MAX_SUBSTEPS = 32
 _PRIOR_DRAWS = 4000
 _LIBRARIES = ("soilbayes", "jax", "numpyro", "diffrax", "arviz", "llvmlite", "numpy")
@@ -54,20 +50,21 @@ def fit(
     chains: int = 4,
     max_draws: int = 3000,
     starts: int = 16,
+    from_prior: bool = False,
     substeps: int | None = None,
     cores: int | None = None,
     progress: bool = True,
 ) -> Fit:
     """Calibrate a soil model and an error model to a site.
 
-    Optimisers look for the best mode, and NUTS chains sample around it until they converge or
+    Optimisers look for the best mode, and chains sample around it until they converge or
     reach `max_draws`. Always read the verdict: an unconverged fit is returned too, and says so.
 
     Args:
         site: The record, from `soilbayes.read`.
         model: A soil model or its name.
         errors: An error model or its name.
-        sampler: ``"nuts"``.
+        sampler: ``"nuts"``, or ``"dream"`` for MT-DREAM(ZS). Both sample the same posterior.
         priors: By parameter name, a numpyro distribution to estimate it or a number to fix it.
             Or the name of a preset: ``"elshall2019"`` is the paper's.
         holdout: The share of the period, at its end, that is kept for validation.
@@ -75,20 +72,15 @@ def fit(
         chains: How many chains to run.
         max_draws: The budget of draws per chain, after the first warm-up.
         starts: Optimiser starts. Up to four times as many run until four agree on the best mode.
+        from_prior: Start DREAM from the prior, not at that mode, as a check on it.
         substeps: Solver steps to each step of the drivers. By default, as many as the fit needs.
         cores: How many cores to use. By default, all.
         progress: Whether to show progress.
     """
     began = time.perf_counter()
-    if not isinstance(site, Site):
-        raise InputError(
-            f"fit needs a Site, not a {type(site).__name__}; pass it to sb.read first."
-        )
-    if sampler not in SAMPLERS:
-        raise unknown("sampler", sampler, SAMPLERS)
-    cores = available_cores() if cores is None else cores
-    _check_counts(seed=(seed, 0), chains=(chains, 2), max_draws=(max_draws, 10), starts=(starts, 1))
-    _check_counts(cores=(cores, 1), substeps=(1 if substeps is None else substeps, 1))
+    check_options(sampler, from_prior, seed=seed, chains=chains, max_draws=max_draws)
+    check_options(starts=starts, substeps=substeps, cores=cores)
+    cores = cores or available_cores()
     soil = model if isinstance(model, models.Model) else models.model(model)
     errors = errors if isinstance(errors, ErrorModel) else error_model(errors)
     split = calibration_end(site, holdout)
@@ -102,28 +94,37 @@ def fit(
         posterior = Posterior(assumed, Likelihood(site.until(split), soil, errors, substeps or 1))
         origins = posterior.starts(prior_points)[: 4 * starts]
         ends = search(posterior.target, origins, starts, cores, shown.advance)
-        findings = [*_check_model(posterior, ends, origins)]
+        findings = check_model(posterior, ends, origins)
         failed = sum(end.failed_solves for end in ends)
         if substeps is None:
             posterior, ends = _refine(posterior, ends, cores, shown)
-        sampled = sample_nuts(
-            posterior.target,
-            ends,
-            rng,
-            chains=chains,
-            max_draws=max_draws,
-            cores=cores,
-            progress=shown,
-        )
+
+        target, searched = posterior.target, time.perf_counter()
+        if from_prior:
+            start = start_from_prior(target, prior_points, chains, rng, cores, shown)
+        else:
+            start = start_at_mode(target, ends, chains, rng)
+        kind = DreamChains if sampler == "dream" else NutsChains
+        group = kind(target, start, rng, cores, shown)
+        kept = sample(group, max_draws)
+        sampling_seconds = time.perf_counter() - searched
 
         shown.stage("Checking the fit")
-        findings += [Finding("note", "porosity", note) for note in notes]
-        verdict = _judge(posterior, ends, sampled, prior_points, failed, findings, max_draws)
-        draws = assumed.values(sampled.draws.points)
-        flat = {name: values.ravel() for name, values in draws.items()}
-        shown.stage("Predicting", ensemble_size(len(site.observations), sampled.draws.lp.size))
+        verdict = judge(
+            posterior,
+            kept,
+            ends=ends,
+            sampled=descend(target, kept.best[None], 1)[0] if from_prior else ends[0],
+            prior_points=prior_points,
+            failed_solves=failed + group.failed_solves,
+            max_draws=max_draws,
+            earlier=[*findings, *(Finding("note", "porosity", note) for note in notes)],
+        )
         whole = replace(posterior.likelihood, site=site)
-        prediction = predict(whole, flat, assumed.fixed, split, BAND, seed, cores, shown.advance)
+        flat = assumed.values(np.concatenate(kept.points))
+        predictor = Predictor(whole, flat, assumed.fixed, seed, cores)
+        shown.stage("Predicting", len(predictor.members))
+        prediction = predictor.forecast(split, advance=shown.advance)
 
     settings = Settings(
         model=soil.name,
@@ -137,72 +138,29 @@ def fit(
         seed=int(seed),
         max_draws=int(max_draws),
         starts=len(ends),
+        from_prior=bool(from_prior),
         substeps=int(whole.substeps),
         path=posterior.path,
         device=jax.default_backend(),
-        threads=int(min(cores, chains)),
-        warm_up=sampled.warm_up,
-        gradients=sampled.gradients,
+        cores=int(cores),
+        warm_up=group.n_draws - kept.points.shape[1],
+        evaluations=group.evaluations,
+        sampling_seconds=sampling_seconds,
         seconds=time.perf_counter() - began,
         versions={name: version(name) for name in _LIBRARIES},
     )
-    stats = {name: value for name, value in sampled.draws._asdict().items() if name != "points"}
+    draws = assumed.values(kept.points)
     return Fit(
         site=site,
         settings=settings,
         verdict=verdict,
         posterior=_dataset({**draws, **errors.derived({**assumed.fixed, **draws})}),
         prior=_dataset(assumed.values(prior_points[None])),
-        sample_stats=_dataset(stats),
+        sample_stats=_dataset(kept.stats),
         prediction=prediction,
+        best_residuals=posterior.residual_table(kept.best),
         soil_model=soil,
     )
-
-
-def calibration_end(site: Site, holdout: float = 1 / 3) -> pd.Timestamp:
-    """The time that leaves `holdout` of the period after it. Refuses a record unfit to fit."""
-    if not isinstance(holdout, Real) or not 0 <= holdout < 1:
-        raise InputError(f"holdout is {holdout!r}; give a share from 0 to below 1, such as 0.33.")
-    if site.record["efflux"].isna().all():
-        raise InputError(
-            f"{site.name} holds no efflux to fit; name it with --column efflux=NAME, or pass "
-            "this file as --drivers (drivers=) beside the chamber record."
-        )
-    times, efflux = site.observations["time"], site.observations["efflux"]
-    end = times.max() - holdout * (times.max() - times.min()) if len(times) else pd.NaT
-    calibration = efflux[times <= end]
-    if len(calibration) < MIN_OBSERVATIONS:
-        raise InputError(
-            f"Only {len(calibration)} observations fall in the calibration period, and a fit needs "
-            f"{MIN_OBSERVATIONS}; use a longer record or a smaller holdout."
-        )
-    if calibration.min() == calibration.max() or calibration.mean() <= 0:
-        raise InputError(
-            "The efflux is constant or on average negative, which no soil model can follow; "
-            "check that the column is the efflux, counted positive towards the air."
-        )
-    return pd.Timestamp(end).as_unit("us")
-
-
-def _check_counts(**counts: tuple[object, int]) -> None:
-    for name, (value, least) in counts.items():
-        if not isinstance(value, Integral) or not least <= int(value) < 2**63:
-            raise InputError(f"{name} is {value!r}; give a whole number from {least} up.")
-
-
-def _check_model(posterior: Posterior, ends: Sequence[End], origins: Points) -> list[Finding]:
-    """Refuse a model that is never solved, and name the parameters that it ignores."""
-    if not np.isfinite(ends[0].potential):
-        raise InputError(posterior.explain_failure(origins[0]))
-    return [
-        Finding(
-            "caution",
-            "no gradient",
-            f"The efflux has no gradient in {name}, so NUTS cannot feel it. If it sets a "
-            "threshold, make the switch smooth; if it is unused, fix it.",
-        )
-        for name in posterior.without_gradient(ends[0].point)
-    ]
 
 
 def _refine(
@@ -221,40 +179,6 @@ def _refine(
             return posterior, ends
         progress.stage(f"Searching again, with {posterior.likelihood.substeps} substeps", len(ends))
         ends = descend(posterior.target, np.array([e.point for e in ends]), cores, progress.advance)
-
-
-def _judge(
-    posterior: Posterior,
-    ends: list[End],
-    sampled: Sampled,
-    prior_points: Points,
-    failed_in_search: int,
-    earlier: list[Finding],
-    max_draws: int,
-) -> Verdict:
-    priors, likelihood, draws = posterior.priors, posterior.likelihood, sampled.draws
-    points = np.concatenate(draws.points)
-    values = priors.values(draws.points)
-    state = diagnose(posterior.target.parameters(draws.points), draws.diverging)
-    rivals = find_rivals(posterior.target, ends, points, priors.names)
-    correlation = neighbour_correlation(
-        posterior.residuals(points[draws.lp.argmax()]), likelihood.lags
-    )
-    step_error = float(np.median([posterior.step_error(u) for u in points[:: len(points) // 16]]))
-    failed = failed_in_search + sampled.failed_solves
-    fell_back = posterior.path == "portable" and jax.default_backend() == "cpu"
-    findings = [
-        *checks.check_mixing(state, max_draws),
-        *checks.check_residuals(correlation, likelihood.errors),
-        *checks.check_priors(priors.free, values, priors.values(prior_points)),
-        *checks.check_modes(rivals, hits(ends), len(ends)),
-        *checks.check_solver(step_error, likelihood.substeps, failed, fell_back),
-        *earlier,
-    ]
-    findings.sort(key=lambda finding: ("failure", "caution", "note").index(finding.level))
-    return Verdict(
-        state, int(draws.diverging.sum()), failed, correlation, step_error, tuple(findings)
-    )
 
 
 def _dataset(draws: Mapping[str, np.ndarray]) -> xr.Dataset:

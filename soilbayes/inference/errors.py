@@ -87,8 +87,15 @@ class ErrorModel:
                 scale_first=self.scale_first,
                 validate_args=False,
             )
-        law = SkewExponentialPower if self.skewed else dist.Normal
-        return law(simulated, scale, **shape, validate_args=False)
+        return self.innovation(simulated, scale, values)
+
+    def innovation(
+        self, mean: ArrayLike, sd: ArrayLike, values: Mapping[str, ArrayLike]
+    ) -> dist.Distribution:
+        """The law of one innovation, moved to a mean and a standard deviation."""
+        if self.skewed:
+            return SkewExponentialPower(mean, sd, values["xi"], values["beta"], validate_args=False)
+        return dist.Normal(mean, sd, validate_args=False)
 
     def derived(self, values: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
         """Above order 1, the coefficients ``phi1, phi2, ...`` of the autoregression."""

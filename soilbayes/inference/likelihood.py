@@ -75,19 +75,28 @@ class Likelihood:
         total = self.law(simulated, values).log_prob(self._observed).sum()
         return jnp.where(jnp.isfinite(total), total, -jnp.inf)
 
+    def one_step_ahead(
+        self,
+        simulated: Float[Array, " place"],
+        values: Values,
+        series: Float[Array, " place"] | None = None,
+    ) -> Distribution:
+        """The law of each observation given the past: the record's own, or that of a `series`."""
+        law = self.law(simulated, values)
+        if not isinstance(law, AutoregressiveSeries):
+            return law
+        mean, sd = law.one_step_ahead(self._observed if series is None else series)
+        return self.errors.innovation(mean, sd, values)
+
     def pointwise(self, values: Values) -> Float[Array, " observation"]:
         """The log density of each observation, given those before it."""
-        law = self.law(self.simulated(values), values)
-        if isinstance(law, AutoregressiveSeries):
-            return law.step_log_prob(self._observed)[self.places]
-        return law.log_prob(self._observed)
+        law = self.one_step_ahead(self.simulated(values), values)
+        return law.log_prob(self._observed[self.places])
 
     def residuals(self, values: Values) -> Float[Array, " observation"]:
         """The standardised residuals, which the error model takes to be independent."""
-        law = self.law(self.simulated(values), values)
-        if isinstance(law, AutoregressiveSeries):
-            return law.innovations(self._observed)
-        return (self._observed - law.mean) / jnp.sqrt(law.variance)
+        law = self.one_step_ahead(self.simulated(values), values)
+        return (self._observed[self.places] - law.mean) / jnp.sqrt(law.variance)
 
     @property
     def _occupied(self) -> Bool[np.ndarray, " place"]:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import jax
 import numpy as np
+import pandas as pd
 from jaxtyping import Array, Float
 
 from soilbayes.inference.likelihood import Likelihood
@@ -20,7 +21,12 @@ class Posterior:
 
     def __init__(self, priors: Priors, likelihood: Likelihood) -> None:
         self.priors, self.likelihood = priors, likelihood
-        self._residuals = jax.jit(lambda point: likelihood.residuals(priors.constrain(point)[0]))
+
+        def simulated_and_residuals(point: Array) -> tuple[Array, Array]:
+            values = priors.constrain(point)[0]
+            return likelihood.simulated(values)[likelihood.places], likelihood.residuals(values)
+
+        self._run = jax.jit(simulated_and_residuals)
 
     def potential(self, point: Float[Array, " free"]) -> Float[Array, ""]:
         """Minus the log density, up to a constant."""
@@ -29,7 +35,15 @@ class Posterior:
 
     def residuals(self, point: Point) -> Float[np.ndarray, " observation"]:
         """The standardised residuals."""
-        return np.asarray(self._residuals(point))
+        return np.asarray(self._run(point)[1])
+
+    def residual_table(self, point: Point) -> pd.DataFrame:
+        """The table that `Residuals` holds."""
+        simulated, residuals = map(np.asarray, self._run(point))
+        times, lags = self.likelihood.site.observations["time"], np.append(0, self.likelihood.lags)
+        return pd.DataFrame(
+            {"time": times.array, "simulated": simulated, "residual": residuals, "lag": lags}
+        )
 
     @cached_property
     def target(self) -> Target:

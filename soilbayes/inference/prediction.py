@@ -1,93 +1,122 @@
 """Run posterior draws through the whole record."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
+from scipy.special import logsumexp
 
-from soilbayes.inference.likelihood import Likelihood
-from soilbayes.samplers.target import available_cores, in_parallel
+from soilbayes.evaluate.scores import pointwise
+from soilbayes.inference.likelihood import Likelihood, Values
+from soilbayes.samplers.target import available_cores, batches, in_parallel
+
+#: The probability of the stored bands.
+BAND = 0.95
 
 _MOST_DRAWS, _FEWEST_DRAWS = 1000, 200
 _MOST_VALUES = 30_000_000  # In an ensemble; 120 MB in single precision.
 
 
-def over_draws(
-    function: Callable[[Mapping[str, Array], Array], Array],
-    draws: Mapping[str, Float[np.ndarray, " draw"]],
-    fixed: Mapping[str, float],
-    seed: int,
-    dtype: type = np.float64,
-    cores: int | None = None,
-    advance: Callable[[], Any] = lambda: None,
-) -> Float[np.ndarray, "draw ..."]:
-    """Evaluate ``function(values, key)`` a draw at a time, so that only its results are held."""
-    table = np.stack(list(draws.values()), axis=-1)
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """Posterior draws, and the likelihood to run them through."""
 
-    def of_row(row: Array, index: Array) -> Array:
-        key = jax.random.fold_in(jax.random.key(seed), index)
-        return function({**fixed, **dict(zip(draws, row, strict=True))}, key)  # type: ignore[dict-item]
+    likelihood: Likelihood
+    draws: Mapping[str, Float[np.ndarray, " draw"]]
+    fixed: Mapping[str, float]
+    seed: int = 0
+    cores: int | None = None
 
-    compiled = jax.jit(of_row).lower(table[0], 0).compile()
-    results = np.empty((len(table), *compiled.out_info.shape), dtype)
+    @property
+    def members(self) -> Int[np.ndarray, " member"]:
+        """The draws that an ensemble uses: fewer on a long record, to bound the memory."""
+        room = _MOST_VALUES // len(self.likelihood.site.observations)
+        count = min(self._n_draws, int(np.clip(room, _FEWEST_DRAWS, _MOST_DRAWS)))
+        return np.linspace(0, self._n_draws - 1, count).astype(int)
 
-    def fill(index: int, _: object) -> None:
-        results[index] = compiled(table[index], index)
-        advance()
+    def forecast(
+        self,
+        split: pd.Timestamp,
+        level: float = BAND,
+        one_step: bool = False,
+        positive: bool = False,
+        advance: Callable[[int], Any] = lambda _: None,
+    ) -> pd.DataFrame:
+        """The total ensemble's `pointwise` table, and as ``parameter_...`` that without errors.
 
-    in_parallel(fill, range(len(table)), cores or available_cores())
-    return results
+        One solve spans the record, so the pools carry across the `split`. Errors run freely and
+        see no observation, unless `one_step`. With `positive`, members below zero are left out.
+        """
+        likelihood, members = self.likelihood, self.members
+        observations = likelihood.site.observations
+        observed = observations["efflux"].to_numpy()
 
+        def simulate(values: Values, key: Array) -> tuple[Array, Array, Array]:
+            efflux = likelihood.simulated(values)
+            series = None if one_step else likelihood.law(efflux, values).sample(key)
+            ahead = likelihood.one_step_ahead(efflux, values, series)
+            total = ahead.sample(key) if series is None else series[likelihood.places]
+            # The mean of these densities, over simulated pasts, is the free-running density.
+            return efflux[likelihood.places], total, ahead.log_prob(observed)
 
-def ensemble_size(n_observations: int, n_draws: int) -> int:
-    """How many of the draws a prediction uses."""
-    return min(n_draws, int(np.clip(_MOST_VALUES // n_observations, _FEWEST_DRAWS, _MOST_DRAWS)))
+        alone, total = np.empty((2, len(members), len(observed)), np.float32)
 
+        def keep(rows: np.ndarray, results: Any) -> np.ndarray:
+            alone[rows], total[rows], log_densities = results
+            advance(len(rows))
+            return logsumexp(log_densities, axis=0).astype(np.float32)
 
-def predict(
-    likelihood: Likelihood,
-    draws: Mapping[str, Float[np.ndarray, " draw"]],
-    fixed: Mapping[str, float],
-    split: pd.Timestamp,
-    level: float,
-    seed: int,
-    cores: int | None = None,
-    advance: Callable[[], Any] = lambda: None,
-) -> pd.DataFrame:
-    """The mean and the bands at each observation.
+        densities = np.logaddexp.reduce(self._map(simulate, members, keep), dtype=float)
+        counts = len(members)
+        if positive:
+            total[total < 0] = np.nan
+            counts = np.maximum((total >= 0).sum(axis=0), 1)
+            densities[observed < 0] = -np.inf
+        of_alone, table = (pointwise(part, observed, level) for part in (alone, total))
+        if not (one_step or positive):  # Errors have mean zero, and would only add noise.
+            table["mean"] = of_alone["mean"]
+        period = np.where(observations["time"] <= split, "calibration", "validation")
+        table = table.assign(log_density=densities - np.log(counts))
+        of_alone = of_alone.assign(log_density=of_alone["log_kernel"]).add_prefix("parameter_")
+        about = {"time": observations["time"].array, "observed": observed, "period": period}
+        return pd.concat([pd.DataFrame(about), table, of_alone], axis=1)
 
-    One solve spans the record, so the pools carry across the split. Errors are simulated
-    free-running: they never see an observation.
-    """
-    observations = likelihood.site.observations
-    n_draws = len(next(iter(draws.values())))
-    picks = np.linspace(0, n_draws - 1, ensemble_size(len(observations), n_draws)).astype(int)
+    def log_likelihood(self) -> Float[np.ndarray, "draw observation"]:
+        """Each observation's term, at every draw."""
+        terms = np.empty((self._n_draws, len(self.likelihood.site.observations)))
+        self._map(
+            lambda values, _: self.likelihood.pointwise(values),
+            np.arange(self._n_draws),
+            terms.__setitem__,
+        )
+        return terms
 
-    def simulate(values: Mapping[str, Array], key: Array) -> Array:
-        efflux = likelihood.simulated(values)
-        both = jax.numpy.stack([efflux, likelihood.law(efflux, values).sample(key)])
-        return both[:, likelihood.places]
+    @property
+    def _n_draws(self) -> int:
+        return len(next(iter(self.draws.values())))
 
-    thinned = {name: values[picks] for name, values in draws.items()}
-    ensemble = over_draws(simulate, thinned, fixed, seed, np.float32, cores, advance)
-    tails = [(1 - level) / 2, (1 + level) / 2]
-    chunks = np.array_split(ensemble, len(observations) // 2000 + 1, axis=-1)
-    # Quantiles at i / (n + 1) give a band its stated coverage, however few the draws.
-    lower, upper = np.concatenate(
-        [np.quantile(c, tails, axis=0, method="weibull") for c in chunks], -1
-    )
-    return pd.DataFrame(
-        {
-            "time": observations["time"],
-            "observed": observations["efflux"],
-            "mean": ensemble[:, 0].mean(axis=0, dtype=float),
-            "lower": lower[1].astype(float),
-            "upper": upper[1].astype(float),
-            "period": np.where(observations["time"] <= split, "calibration", "validation"),
-            "parameter_lower": lower[0].astype(float),
-            "parameter_upper": upper[0].astype(float),
-        }
-    )
+    def _map(
+        self,
+        function: Callable[[Values, Array], Any],
+        picks: Int[np.ndarray, " member"],
+        keep: Callable[[np.ndarray, Any], Any],
+    ) -> list[Any]:
+        """Evaluate ``function(values, key)`` a batch at a time, and hand each to `keep`."""
+        table = np.stack(list(self.draws.values()), axis=-1)[picks]
+
+        def of_row(row: Array, index: Array) -> Any:
+            values: Any = {**self.fixed, **dict(zip(self.draws, row, strict=True))}
+            return function(values, jax.random.fold_in(jax.random.key(self.seed), index))
+
+        groups = batches(len(picks))
+        compiled = jax.jit(jax.vmap(of_row)).lower(table[groups[0]], groups[0]).compile()
+
+        def run(rows: np.ndarray, _: object) -> Any:
+            results, real = compiled(table[rows], rows), np.unique(rows)
+            return keep(real, jax.tree.map(lambda x: np.asarray(x)[: len(real)], results))
+
+        return in_parallel(run, groups, self.cores or available_cores())

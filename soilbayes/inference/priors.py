@@ -1,6 +1,6 @@
 """The priors in force for one fit, and the unconstrained space that they span."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 
@@ -114,11 +114,7 @@ def resolve_priors(
     site: Site, model: Model, errors: ErrorModel, chosen: str | Mapping[str, Prior] | None
 ) -> tuple[Priors, list[str]]:
     """Lay the user's choices, or a preset, over the defaults. Also say what was adapted."""
-    if isinstance(chosen, str):
-        if chosen not in model.presets:
-            raise unknown(f"preset of {model.name} called", chosen, model.presets or ["none"])
-        chosen = model.presets[chosen]
-    chosen = dict(chosen or {})
+    chosen = preset(chosen, [model]) if isinstance(chosen, str) else dict(chosen or {})
     parameters = {p.name: p for p in (*model.parameters, *errors.parameters)}
     for name in chosen.keys() - parameters.keys():
         raise unknown(f"parameter of {model.name} with {errors.name} called", name, parameters)
@@ -141,6 +137,14 @@ def resolve_priors(
     )
     model.check(site, priors.fixed)
     return priors, notes
+
+
+def preset(name: str, models: Iterable[Model]) -> dict[str, Prior]:
+    """The priors and fixed values that a preset gives the parameters of these models."""
+    presets = [model.presets for model in models]
+    if name not in (known := {own: None for each in presets for own in each}):
+        raise unknown("preset called", name, known or ["none"])
+    return {key: prior for each in presets for key, prior in each.get(name, {}).items()}
 
 
 def _split(parameters: Sequence[Parameter], assumed: Mapping[str, Prior]) -> Priors:

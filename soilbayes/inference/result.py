@@ -2,30 +2,32 @@
 
 import os
 import warnings
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from html import escape
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
 from soilbayes import models
+from soilbayes.data.grid import HOUR
 from soilbayes.data.site import Site
 from soilbayes.evaluate.arviz_adapter import container
 from soilbayes.evaluate.convergence import parameter_table
 from soilbayes.evaluate.scores import score
-from soilbayes.exceptions import ConvergenceWarning, InputError
+from soilbayes.exceptions import ConvergenceWarning, InputError, unknown
 from soilbayes.inference import storage
 from soilbayes.inference.errors import error_model
 from soilbayes.inference.likelihood import Likelihood
-from soilbayes.inference.prediction import over_draws, predict
+from soilbayes.inference.prediction import BAND, Predictor
+from soilbayes.inference.residuals import Residuals
 from soilbayes.inference.settings import Settings
 from soilbayes.inference.verdict import Verdict
 
-#: The probability of the stored bands.
-BAND = 0.95
+ENSEMBLES = ("total", "parameter", "one-step")
+_BANDS = ["time", "observed", "mean", "lower", "upper", "period"]
+_POINTWISE = ["mean", "lower", "upper", "crps", "pit", "log_kernel", "log_density"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +41,8 @@ class Fit:
         posterior: The draws, by chain and draw.
         prior: Draws from the priors.
         sample_stats: What the sampler noted at each draw.
-        prediction: The 95 % bands; `predict` returns a copy.
+        prediction: The free-running ensembles, summed up; read it through `predict` or `pointwise`.
+        best_residuals: The table behind `residuals`.
         soil_model: The model, unless the fit was loaded from a file.
     """
 
@@ -50,6 +53,7 @@ class Fit:
     prior: xr.Dataset
     sample_stats: xr.Dataset
     prediction: pd.DataFrame
+    best_residuals: pd.DataFrame
     soil_model: models.Model | None = field(default=None)
 
     @property
@@ -70,25 +74,44 @@ class Fit:
         self._warn()
         return self._table.copy()
 
-    def predict(self, level: float = BAND) -> pd.DataFrame:
+    def predict(self, level: float = BAND, *, positive: bool = False) -> pd.DataFrame:
         """The prediction at each observation, in µmol CO2 m-2 s-1.
 
         ``lower`` and ``upper`` bound the total band, of parameters and errors together;
         ``parameter_lower`` and ``parameter_upper`` that of the parameters alone. Both are
         equal-tailed with probability `level`, and free-running: no observation corrects them.
+        With `positive`, the total ensemble keeps only its members above zero, as in the paper.
         """
         self._warn()
-        if level == BAND:
-            return self.prediction.copy()
-        if not 0 < level < 1:
-            raise InputError(f"level is {level!r}; give a probability such as 0.9.")
-        fixed, seed = self.settings.fixed, self.settings.seed
-        return predict(self._likelihood(), self._draws(), fixed, self._split, level, seed)
+        rows = self._forecast(level, positive=positive)
+        return rows[[*_BANDS, "parameter_lower", "parameter_upper"]].copy()
 
-    def scores(self) -> pd.DataFrame:
-        """NSME, RMSE, bias, and the 95 % band's coverage and sharpness, in each period."""
+    def pointwise(self, ensemble: str = "total", *, positive: bool = False) -> pd.DataFrame:
+        """Each observation's 95 % band, CRPS, PIT and log densities. See `scores`."""
         self._warn()
-        return self._scores.copy()
+        return self._pointwise(ensemble, positive)
+
+    def scores(self, ensemble: str = "total", *, positive: bool = False) -> pd.DataFrame:
+        """NSME, RMSE, bias, coverage, sharpness, CRPS, log score and PIT distance, by period.
+
+        Args:
+            ensemble: ``"total"`` runs freely, with parameters and errors; ``"parameter"`` has no
+                errors. ``"one-step"`` has seen every earlier observation, so it is no forecast.
+            positive: Keep only members above zero, as Elshall et al. (2019) do. A negative
+                observation then makes the log score minus infinity.
+        """
+        self._warn()
+        return self._scores(ensemble, positive)
+
+    def residuals(self) -> Residuals:
+        """The standardised residuals, which assumptions they fail, and what to try next."""
+        self._warn()
+        errors, best = error_model(self.settings.errors), self.sample_stats["lp"].argmax(...)
+        values = {name: float(self.posterior[name][best]) for name in self.settings.priors}
+        law = errors.innovation(0.0, 1.0, {**self.settings.fixed, **values})
+        calibration = self.site.until(self._split)
+        interval = calibration.observation_interval * (calibration.step / HOUR)
+        return Residuals(self.best_residuals.copy(), errors, law, interval)
 
     def to_arviz(self, log_likelihood: bool = False) -> Any:
         """The fit as ArviZ holds one: ``InferenceData`` in 0.23, ``DataTree`` from 1.0.
@@ -100,10 +123,7 @@ class Fit:
         self._warn()
         groups = storage.arviz_groups(self)
         if log_likelihood:
-            likelihood = replace(self._likelihood(), site=self.site.until(self._split))
-            terms = over_draws(
-                lambda v, _: likelihood.pointwise(v), self._draws(), self.settings.fixed, 0
-            )
+            terms = self._predictor(self.site.until(self._split)).log_likelihood()
             terms = terms.reshape(*self.sample_stats["lp"].shape, -1)
             groups["log_likelihood"] = xr.Dataset(
                 {"efflux": (("chain", "draw", "time"), terms)},
@@ -117,7 +137,7 @@ class Fit:
 
     def __repr__(self) -> str:
         table = self._shown.to_string(float_format="{:.4g}".format)
-        scores = self._scores.to_string(float_format="{:.3f}".format)
+        scores = self._scores().to_string(float_format="{:.3f}".format)
         return f"{self.title}\n{self.verdict!r}\n\n{table}\n\n{scores}"
 
     def _repr_html_(self) -> str:
@@ -129,7 +149,7 @@ class Fit:
             f"<h4>{escape(self.title)}</h4>"
             f"<p style='color: {colour}'><b>{self.verdict.headline}</b></p><ul>{findings}</ul>"
             + self._shown.to_html(float_format="{:.4g}".format)
-            + self._scores.to_html(float_format="{:.3f}".format)
+            + self._scores().to_html(float_format="{:.3f}".format)
         )
 
     @cached_property
@@ -145,28 +165,45 @@ class Fit:
         columns = ["mean", "sd", "2.5%", "97.5%", "r_hat", "ess_bulk", "unit"]
         return self._table[columns].round({"ess_bulk": 0})
 
-    @cached_property
-    def _scores(self) -> pd.DataFrame:
-        periods = self.prediction.groupby("period")
-        return pd.DataFrame.from_dict({name: score(rows) for name, rows in periods}, orient="index")
+    def _scores(self, ensemble: str = "total", positive: bool = False) -> pd.DataFrame:
+        label = ", one step ahead" * (ensemble == "one-step") + ", positive only" * positive
+        periods = self._pointwise(ensemble, positive).groupby("period")
+        scores = {f"{name}{label}": score(rows) for name, rows in periods}
+        return pd.DataFrame.from_dict(scores, orient="index")
+
+    def _pointwise(self, ensemble: str, positive: bool) -> pd.DataFrame:
+        if ensemble not in ENSEMBLES:
+            raise unknown("ensemble", ensemble, ENSEMBLES)
+        rows = self._forecast(BAND, ensemble == "one-step", positive and ensemble != "parameter")
+        prefix = "parameter_" * (ensemble == "parameter")
+        own = {name: rows[prefix + name] for name in _POINTWISE}
+        return rows[["time", "period", "observed"]].assign(**own)
+
+    def _forecast(
+        self, level: float, one_step: bool = False, positive: bool = False
+    ) -> pd.DataFrame:
+        if not 0 < level < 1:
+            raise InputError(f"level is {level!r}; give a probability such as 0.9.")
+        one_step &= error_model(self.settings.errors).order > 0  # Else the past tells nothing.
+        if level == BAND and not one_step and not positive:
+            return self.prediction
+        return self._predictor(self.site).forecast(self._split, level, one_step, positive)
 
     @property
     def _split(self) -> pd.Timestamp:
         return pd.Timestamp(self.settings.split)
 
-    def _draws(self) -> dict[str, np.ndarray]:
-        return {name: self.posterior[name].to_numpy().ravel() for name in self.settings.priors}
-
-    def _likelihood(self) -> Likelihood:
+    def _predictor(self, site: Site) -> Predictor:
         if self.soil_model is None and not self.settings.recipe:
             raise InputError(
                 f"{self.settings.model} is not in the catalogue, and a saved fit holds no code; "
                 "pass the model to sb.load as model=."
             )
         soil = self.soil_model or models.model(**self.settings.recipe)
-        return Likelihood(
-            self.site, soil, error_model(self.settings.errors), self.settings.substeps
-        )
+        settings = self.settings
+        likelihood = Likelihood(site, soil, error_model(settings.errors), settings.substeps)
+        draws = {name: self.posterior[name].to_numpy().ravel() for name in settings.priors}
+        return Predictor(likelihood, draws, settings.fixed, settings.seed)
 
     def _warn(self) -> None:
         if not self.converged:

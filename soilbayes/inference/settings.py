@@ -19,12 +19,14 @@ class Settings:
         seed: The random seed.
         max_draws: The budget of draws per chain.
         starts: The optimiser starts that ran.
+        from_prior: Whether the chains started from the prior, and not at the best mode.
         substeps: Solver steps to each step of the drivers.
         path: How the model was solved: ``compiled``, ``portable`` or ``closed form``.
         device: Where: ``cpu`` or ``gpu``.
-        threads: How many chains ran at once.
+        cores: How many cores it could use.
         warm_up: The draws per chain that were discarded.
-        gradients: The sampler's gradient evaluations, warm-up included.
+        evaluations: Of the gradient (NUTS) or the density (DREAM), from the warm-up on.
+        sampling_seconds: The time that the sampler took, with its compilation and warm-up.
         seconds: The time that the fit took.
         versions: The version of soilbayes and of each library that bears on the result.
     """
@@ -40,11 +42,13 @@ class Settings:
     seed: int
     max_draws: int
     starts: int
+    from_prior: bool
     substeps: int
     path: str
     device: str
-    threads: int
+    cores: int
     warm_up: int
-    gradients: int
+    evaluations: int
+    sampling_seconds: float
     seconds: float
     versions: dict[str, str]

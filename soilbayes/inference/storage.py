@@ -32,6 +32,8 @@ class Stored(Protocol):
     def verdict(self) -> Verdict: ...  # noqa: D102
     @property
     def prediction(self) -> pd.DataFrame: ...  # noqa: D102
+    @property
+    def best_residuals(self) -> pd.DataFrame: ...  # noqa: D102
 
 
 def arviz_groups(fit: Stored) -> dict[str, xr.Dataset]:
@@ -57,6 +59,7 @@ def write(fit: Stored, path: str | os.PathLike[str]) -> None:
         "readings": site.readings,
         "flagged": site.flagged,
         "prediction": fit.prediction,
+        "best_residuals": fit.best_residuals,
     }
     verdict = {
         **asdict(fit.verdict),
@@ -108,7 +111,7 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
             "site": site,
             "settings": Settings(**json.loads(tree.attrs["settings"])),
             "verdict": Verdict(**verdict),
-            "prediction": _unpack(tree["prediction"]),
+            **{name: _unpack(tree[name]) for name in ("prediction", "best_residuals")},
             **{name: tree[name].to_dataset().drop_attrs() for name in _DRAWS},
         }
     except InputError:

@@ -10,7 +10,7 @@ from jaxtyping import Float
 from soilbayes.evaluate.convergence import MAX_DIVERGENT, MAX_RHAT, MIN_ESS, Diagnostics
 from soilbayes.inference.errors import ErrorModel
 from soilbayes.models import Parameter
-from soilbayes.samplers.modes import CONFIRMATIONS
+from soilbayes.samplers.modes import CONFIRMATIONS, SAME_HEIGHT
 from soilbayes.samplers.rivals import Rival
 
 #: The solver's error may move an estimate by at most this many posterior standard deviations.
@@ -79,7 +79,7 @@ def check_mixing(state: Diagnostics, max_draws: int) -> Iterator[Finding]:
     if not (least := min(state.min_ess_bulk, state.min_ess_tail)) >= MIN_ESS:
         text = f"There are only {least:.0f} effective draws, of {MIN_ESS} needed; {more}."
         yield Finding("failure", "ess", text)
-    if state.divergent >= MAX_DIVERGENT:
+    if state.diverges:
         yield Finding(
             "failure",
             "divergences",
@@ -100,14 +100,17 @@ def check_modes(rivals: Sequence[Rival], hits: int, starts: int) -> Iterator[Fin
     if not rivals:
         return
     rival = max(rivals, key=lambda rival: (rival.odds, -rival.drop))
-    where = f"{rival.drop:.1f} log units below the best"
+    side = "below" if rival.drop >= 0 else "above"
+    where = f"{abs(rival.drop):.1f} log units {side} the sampled one"
     odds = sum(other.odds for other in rivals)
     if (share := odds / (1 + odds)) > MAX_RIVAL_SHARE:
+        stalled = rival.drop < -SAME_HEIGHT
+        remedy = "start the chains at the mode" if stalled else "choose between them by a prior"
         yield Finding(
             "failure",
             "rival modes",
             f"Modes that no chain visited hold about {share:.0%} of the posterior. The strongest "
-            f"is {where} and differs most in {rival.differs_in}; choose between them by a prior.",
+            f"is {where} and differs most in {rival.differs_in}; {remedy}.",
         )
     else:
         yield Finding(

@@ -33,12 +33,12 @@ def model(name: str = "6C", **options: str) -> Model:
             pores: all (``"split"``), input and dead microbes (``"necromass"``), or
             none (``"wet"``).
     """
-    build = CATALOGUE.get(str(name).upper())
+    build = CATALOGUE.get(str(name).strip().upper())
     if build is None:
         raise unknown("model", name, CATALOGUE)
     valid = inspect.signature(build).parameters
     for option in options.keys() - valid.keys():
         raise unknown(f"option of {name} called", option, valid or ["none"])
     built = build(**options)
-    object.__setattr__(built, "recipe", {"name": name.upper(), **options})
+    object.__setattr__(built, "recipe", {"name": name.strip().upper(), **options})
     return built

@@ -1,6 +1,30 @@
-"""Figures, the HTML page and the result files of a fit."""
+"""Figures, tables, pages and result files.
 
-from soilbayes.report.figures import plot_bands, plot_priors
-from soilbayes.report.outputs import write
+Each figure takes what it shows and then `axes`: your own, a figure to divide, or by default a new
+figure. It returns the axes, so ``savefig`` on their figure exports it as PDF or SVG.
+"""
 
-__all__ = ["plot_bands", "plot_priors", "write"]
+from soilbayes.report.figures.bands import plot_band_grid, plot_bands, plot_record
+from soilbayes.report.figures.marginals import plot_marginals, plot_parameter, plot_priors
+from soilbayes.report.figures.residuals import plot_quantiles, plot_residuals
+from soilbayes.report.figures.scores import plot_pit, plot_scores
+from soilbayes.report.outputs import write, write_comparison
+from soilbayes.report.study import write_study
+from soilbayes.report.tables import export
+
+__all__ = [
+    "export",
+    "plot_band_grid",
+    "plot_bands",
+    "plot_marginals",
+    "plot_parameter",
+    "plot_pit",
+    "plot_priors",
+    "plot_quantiles",
+    "plot_record",
+    "plot_residuals",
+    "plot_scores",
+    "write",
+    "write_comparison",
+    "write_study",
+]

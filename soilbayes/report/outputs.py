@@ -1,10 +1,9 @@
-"""The four files that a fit leaves in a folder."""
+"""The files that a fit or a cross-check leaves in a folder."""
 
 import json
 import os
 import tempfile
-import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
@@ -13,19 +12,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from soilbayes.exceptions import ConvergenceWarning, InputError
+from soilbayes.exceptions import InputError, labelled_elsewhere
 from soilbayes.files import atomically
-from soilbayes.inference import Fit
+from soilbayes.inference import Comparison, Fit
 from soilbayes.inference.storage import FORMAT
-from soilbayes.report.page import render
+from soilbayes.report.pages import comparison_page, fit_page
+from soilbayes.report.tables import export
 
 FILES = ("fit.nc", "summary.json", "predictions.csv", "report.html")
+COMPARISON_FILES = ("comparison.html", "comparison.csv")
 
 
-def check_folder(folder: str | os.PathLike[str], overwrite: bool = False) -> Path:
+def check_folder(
+    folder: str | os.PathLike[str], overwrite: bool = False, files: Sequence[str] = FILES
+) -> Path:
     """Refuse a folder that cannot be written, or that holds a result. Create nothing."""
     folder = Path(folder).expanduser()
-    earlier = [name for name in FILES if (folder / name).exists()]
+    earlier = [name for name in files if (folder / name).exists()]
     if earlier and not overwrite:
         raise InputError(
             f"{folder} already holds {', '.join(earlier)}; choose another folder, or replace "
@@ -59,8 +62,7 @@ def write(
         truth: Parameter values to show beside the estimates, where they are known.
     """
     folder = check_folder(folder, overwrite)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    with labelled_elsewhere():
         table, scores = fit.summary(), fit.scores()
     rows = fit.prediction[["time", "observed", "mean", "lower", "upper", "period"]]
     if not fit.converged:
@@ -74,8 +76,23 @@ def write(
             json.dumps(_summary(fit, table, scores, truth), indent=2) + "\n", "utf-8"
         )
         rows.round(dict.fromkeys(["mean", "lower", "upper"], 6)).to_csv(predictions, index=False)
-        page.write_text(render(fit, table, scores, truth), "utf-8")
+        page.write_text(fit_page(fit, truth), "utf-8")
     return folder / "report.html"
+
+
+def write_comparison(
+    comparison: Comparison, folder: str | os.PathLike[str], *, overwrite: bool = False
+) -> Path:
+    """Write ``comparison.html`` and ``comparison.csv``. Returns the page's path."""
+    folder = check_folder(folder, overwrite, COMPARISON_FILES)
+    page, table = (folder / name for name in COMPARISON_FILES)
+    rows = comparison.table.reset_index(names="parameter")
+    if not (comparison.first.converged and comparison.second.converged):
+        rows = rows.assign(warning="NOT CONVERGED")
+    with atomically(page) as partial:
+        partial.write_text(comparison_page(comparison), "utf-8")
+        export(rows, table)
+    return page
 
 
 def _summary(

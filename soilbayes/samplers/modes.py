@@ -11,13 +11,12 @@ import optax
 from jaxtyping import Float
 from scipy.optimize import minimize
 
-from soilbayes.samplers.target import Point, Points, Target, in_parallel
+from soilbayes.samplers.target import BATCH, Point, Points, Target, in_parallel
 
 _ADAM = optax.adam(0.1)
 _ADAM_STEPS = 60
 _BFGS_STEPS = 300
 _BFGS_RUNS = 6
-_BATCH = 8
 
 #: Ends this close to the best, in log density, count as having found it.
 SAME_HEIGHT = 2.0
@@ -39,8 +38,8 @@ def search(
     """Optimise from the `least` first starts, then from more until the best end is confirmed."""
     ends: list[End] = []
     while len(ends) < len(starts) and (len(ends) < least or hits(ends) < CONFIRMATIONS):
-        batch = starts[len(ends) : max(least, len(ends) + _BATCH)]
-        ends = sorted([*ends, *descend(target, batch, cores, advance, _ADAM_STEPS)], key=_height)
+        batch = _approach(target, starts[len(ends) : max(least, len(ends) + BATCH)], cores)
+        ends = sorted([*ends, *descend(target, batch, cores, advance)], key=_height)
     return ends
 
 
@@ -50,13 +49,9 @@ def hits(ends: list[End]) -> int:
 
 
 def descend(
-    target: Target,
-    starts: Points,
-    cores: int,
-    advance: Callable[[], Any] = lambda: None,
-    adam_steps: int = 0,
+    target: Target, starts: Points, cores: int, advance: Callable[[], Any] = lambda: None
 ) -> list[End]:
-    """Run BFGS from each start. Adam may go first, since it is blind to the gradient's size."""
+    """Run BFGS from each start, and sort the ends."""
     target.compiled  # noqa: B018 (numpyro's handlers are global, so trace before the threads do)
 
     def run(point: Point, stop: Event) -> End:
@@ -70,14 +65,7 @@ def descend(
             failed += value == np.inf and not target.solves(point)
             return value, gradient
 
-        state, best = _ADAM.init(point), End(np.inf, point)
-        for _ in range(adam_steps):
-            value, gradient = objective(point)
-            if value == np.inf:
-                break
-            best = min(best, End(value, point), key=_height)
-            change, state = _adam_update(gradient, state)
-            point = point + np.asarray(change)
+        best = End(np.inf, point)
         options = {"maxiter": _BFGS_STEPS, "gtol": 0.05, "hess_inv0": 1e-3 * np.eye(len(point))}
         # A run can stall on a stale curvature estimate, so begin afresh while that gains.
         for _ in range(_BFGS_RUNS):
@@ -101,15 +89,25 @@ def whitening(target: Target, mode: Point) -> Float[np.ndarray, "dim dim"]:
     """
     root = 1e-2 * np.eye(len(mode))
     for _ in range(6):
-        ahead, behind = (
-            np.array([target.value_and_gradient(mode + side * axis)[1] for axis in root.T])
-            for side in (0.5, -0.5)
-        )
+        around = np.concatenate([mode + side * root.T for side in (0.5, -0.5)])
+        ahead, behind = np.split(target.values_and_gradients(around)[1], 2)
         curvature = (ahead - behind) @ root
         values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
         axes, lengths, _ = np.linalg.svd(root @ vectors / np.sqrt(np.maximum(abs(values), 0.05)))
         root = axes * np.minimum(lengths, 1.5)  # Flat directions are as wide as a vague prior.
     return root
+
+
+def _approach(target: Target, points: Points, cores: int) -> Points:
+    """The best point of Adam's path from each start. Adam is blind to the gradient's size."""
+    state, best, lowest = _ADAM.init(points), points, np.full(len(points), np.inf)
+    for _ in range(_ADAM_STEPS):
+        values, gradients = target.values_and_gradients(points, cores)
+        best = np.where((values < lowest)[:, None], points, best)
+        lowest = np.minimum(values, lowest)
+        change, state = _adam_update(gradients, state)
+        points = points + np.asarray(change)
+    return best
 
 
 _adam_update = jax.jit(_ADAM.update)

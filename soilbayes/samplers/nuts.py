@@ -1,13 +1,13 @@
-"""numpyro's NUTS transition, in the coordinates of a transport map."""
+"""Chains of numpyro's NUTS transition, in the coordinates of a transport map."""
 
-from collections.abc import Callable
+from functools import cached_property
 from threading import Event
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array
 from numpyro.infer.hmc_util import (
     IntegratorState,
     build_tree,
@@ -15,79 +15,97 @@ from numpyro.infer.hmc_util import (
     velocity_verlet,
 )
 
-from soilbayes.samplers.target import Point, Target
+from soilbayes.evaluate.convergence import MAX_DIVERGENT
+from soilbayes.progress import Progress
+from soilbayes.samplers.chains import Chains, Draws, Start
+from soilbayes.samplers.target import Target, in_parallel
 from soilbayes.samplers.transport import Transport
 
 MAX_DEPTH = 8
 
-
-class Draws(NamedTuple):
-    """Draws and what the sampler noted at each. Several chains add a first axis."""
-
-    points: Float[np.ndarray, "*chain draw dim"]
-    lp: Float[np.ndarray, "*chain draw"]
-    energy: Float[np.ndarray, "*chain draw"]
-    acceptance_rate: Float[np.ndarray, "*chain draw"]
-    n_steps: Int[np.ndarray, "*chain draw"]
-    diverging: Bool[np.ndarray, "*chain draw"]
-    step_size: Float[np.ndarray, "*chain draw"]
-    failed_solve: Bool[np.ndarray, "*chain draw"]
+#: Draws per chain and tree depth in each round of warm-up. Early maps do not merit long trees.
+_WARM_UP = ((25, 5), (25, 5), (40, 6), (60, 6), (100, 7))
+_RETUNE = 40
+_ON_THE_WAY_IN = 5
+_ACCEPTANCES = (0.9, 0.93, 0.96, 0.98)
+_STATS = ("lp", "energy", "acceptance_rate", "n_steps", "diverging", "step_size", "failed_solve")
 
 
-class Tuning(NamedTuple):
-    """How to run a stretch of a chain. The step size adapts if an `acceptance` is aimed at."""
+class NutsChains(Chains):
+    """A thread per chain. All share one step size and one compiled transition."""
 
-    transport: Transport
-    step_size: float
-    max_depth: int = MAX_DEPTH
-    acceptance: float | None = None
+    def __init__(
+        self, target: Target, start: Start, rng: np.random.Generator, cores: int, progress: Progress
+    ) -> None:
+        super().__init__(target, start, rng, cores, progress)
+        self._rngs = rng.spawn(len(self.points))
+        self._step_size, self._acceptances = 0.2, list(_ACCEPTANCES)
 
+    def warm_up(self) -> None:
+        """Learn the map and the step size in rounds."""
+        self.progress.stage("Compiling the sampler")
+        self._transition  # noqa: B018
+        total = sum(n_draws for n_draws, _ in _WARM_UP) + _RETUNE
+        self.progress.stage("Warming up", len(self.points) * total)
+        for done, (n_draws, depth) in enumerate(_WARM_UP):
+            points = self.run(n_draws, adapt=True, max_depth=depth).points
+            self._learn(points if done else points[:, _ON_THE_WAY_IN:])
+        self.run(_RETUNE, adapt=True)
 
-class Nuts:
-    """One compiled transition, shared by all chains and by every map of the warm-up."""
+    def warm_up_again(self, draws: Draws, why: str) -> None:
+        """Learn the map from these draws, and take shorter steps if they diverged."""
+        if draws.stats["diverging"].mean() >= MAX_DIVERGENT and len(self._acceptances) > 1:
+            self._acceptances.pop(0)
+        self.progress.stage("Warming up again", len(self.points) * _RETUNE, why)
+        self._learn(draws.points)
+        self.run(_RETUNE, adapt=True)
 
-    def __init__(self, target: Target, like: Transport) -> None:
-        self._target = target
-        zeros = np.zeros(len(like.order))
-        example = (zeros, np.float64(0), zeros), np.uint32(0), 0.1, MAX_DEPTH, like
-        self._transition = jax.jit(self._trace).lower(*example).compile()
+    def run(self, n_draws: int, adapt: bool = False, max_depth: int = MAX_DEPTH) -> Draws:
+        """Advance every chain."""
+        transport, transition = jax.device_put(self._transport), self._transition
 
-    def run(
-        self,
-        start: Point,
-        rng: np.random.Generator,
-        n_draws: int,
-        tuning: Tuning,
-        advance: Callable[[], Any],
-        stop: Event,
-    ) -> Draws:
-        """Continue one chain from `start`."""
-        transport, step_size = jax.device_put(tuning.transport), tuning.step_size
-        # One leapfrog step of length zero, from any energy, evaluates the starting point.
-        state = tuning.transport.inverse(start), np.finfo(float).max, np.zeros_like(start)
-        state, _ = self._transition(state, np.uint32(0), 0.0, 1, transport)
-        rows = []
-        for count, seed in enumerate(rng.integers(2**32, size=n_draws, dtype=np.uint32)):
-            if stop.is_set():
-                raise InterruptedError
-            state, noted = self._transition(state, seed, step_size, tuning.max_depth, transport)
-            (point, *tips), lp, energy, acceptance, n_steps, diverging = map(np.asarray, noted)
-            # A trajectory stops at a failed solve, so that is one of its two tips.
-            failed = bool(diverging) and not all(map(self._target.solves, tips))
-            rows.append((point, lp, energy, acceptance, n_steps, diverging, step_size, failed))
-            if tuning.acceptance is not None:  # Robbins-Monro, on the logarithm.
-                step_size *= float(
-                    np.exp(2 * (acceptance - tuning.acceptance) / (count + 4) ** 0.6)
-                )
-            advance()
-        return Draws(*map(np.array, zip(*rows, strict=True)))
+        def chain(index: int, stop: Event) -> list[np.ndarray]:
+            start, step_size = self._transport.inverse(self.points[index]), self._step_size
+            # One leapfrog step of length zero, from any energy, evaluates the starting point.
+            state = start, np.finfo(float).max, np.zeros_like(start)
+            state, _ = transition(state, np.uint32(0), 0.0, 1, transport)
+            seeds, rows = self._rngs[index].integers(2**32, size=n_draws, dtype=np.uint32), []
+            for count, seed in enumerate(seeds):
+                if stop.is_set():
+                    raise InterruptedError
+                state, noted = transition(state, seed, step_size, max_depth, transport)
+                (point, *tips), lp, energy, acceptance, n_steps, diverging = map(np.asarray, noted)
+                # A trajectory stops at a failed solve, so that is one of its two tips.
+                failed = bool(diverging) and not all(map(self.target.solves, tips))
+                rows.append((point, lp, energy, acceptance, n_steps, diverging, step_size, failed))
+                if adapt:  # Robbins-Monro, on the logarithm.
+                    miss = acceptance - self._acceptances[0]
+                    step_size *= float(np.exp(2 * miss / (count + 4) ** 0.6))
+                self.progress.advance()
+            return [np.array(column) for column in zip(*rows, strict=True)]
+
+        each = in_parallel(chain, range(len(self.points)), self._cores)
+        points, *columns = map(np.array, zip(*each, strict=True))
+        stats = dict(zip(_STATS, columns, strict=True))
+        self.points = points[:, -1]
+        self._step_size = float(np.exp(np.log(stats["step_size"][:, n_draws // 2 :]).mean()))
+        self.n_draws += n_draws
+        self.evaluations += int(stats["n_steps"].sum())
+        self.failed_solves += int(stats["failed_solve"].sum())
+        return Draws(points, stats)
+
+    @cached_property
+    def _transition(self) -> Any:
+        zeros = np.zeros(self.points.shape[1])
+        example = (zeros, np.float64(0), zeros), np.uint32(0), 0.1, MAX_DEPTH, self._transport
+        return jax.jit(self._trace).lower(*example).compile()
 
     def _trace(
         self, state: Any, seed: Array, step_size: Array, max_depth: Array, transport: Transport
     ) -> Any:
         def potential(normal: Array) -> Array:
             point, log_jacobian = transport.forward(normal)
-            return self._target.potential(point) - log_jacobian
+            return self.target.potential(point) - log_jacobian
 
         position, energy, gradient = state
         momentum_key, tree_key = jax.random.split(jax.random.key(seed))

@@ -8,12 +8,12 @@ import numpy as np
 from soilbayes.samplers.modes import SAME_HEIGHT, End, whitening
 from soilbayes.samplers.target import Point, Points, Target
 
-#: Below this many log units under the best, no plausible volume gives a mode any mass.
+#: Below this many log units under the sampled mode, no plausible volume gives a mode any mass.
 _NEGLIGIBLE = 20.0
 
 
 class Rival(NamedTuple):
-    """A mode: how far its log density is below the best, and its mass relative to it (Laplace)."""
+    """A mode: how far below the sampled one it is in log density, and their odds (Laplace)."""
 
     drop: float
     odds: float
@@ -21,7 +21,7 @@ class Rival(NamedTuple):
 
 
 def find_rivals(
-    target: Target, ends: Sequence[End], draws: Points, names: Sequence[str]
+    target: Target, ends: Sequence[End], sampled: End, draws: Points, names: Sequence[str]
 ) -> list[Rival]:
     """Describe the distinct modes, among the sorted `ends`, outside the range of the `draws`."""
     centre, spread = draws.mean(axis=0), draws.std(axis=0) + 1e-12
@@ -37,9 +37,9 @@ def find_rivals(
 
     rivals: list[Rival] = []
     for end in outside:
-        drop, differs_in = end.potential - ends[0].potential, most_different(end.point)
+        drop, differs_in = end.potential - sampled.potential, most_different(end.point)
         repeated = any(r.differs_in == differs_in and drop - r.drop < SAME_HEIGHT for r in rivals)
         if np.isfinite(drop) and not repeated:
-            log_odds = log_mass(end) - log_mass(ends[0]) if drop < _NEGLIGIBLE else -np.inf
+            log_odds = log_mass(end) - log_mass(sampled) if abs(drop) < _NEGLIGIBLE else -drop
             rivals.append(Rival(drop, float(np.exp(min(log_odds, 50))), differs_in))
     return rivals

@@ -10,10 +10,13 @@ from typing import Any, TypeAlias, TypeVar
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 Point: TypeAlias = Float[np.ndarray, " dim"]
 Points: TypeAlias = Float[np.ndarray, "draw dim"]
+
+#: Points evaluated in one ``vmap``: what the compiled solver's SIMD lanes hold.
+BATCH = 8
 
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
@@ -46,6 +49,28 @@ class Target:
         if np.isfinite(value) and np.isfinite(gradient).all():
             return float(value), gradient
         return np.inf, np.zeros_like(point)
+
+    def values_and_gradients(
+        self, points: Points, cores: int = 1
+    ) -> tuple[Float[np.ndarray, " draw"], Points]:
+        """`value_and_gradient` at many points, a batch at a time on each core."""
+        compiled = self._compiled_batch
+        results = in_parallel(
+            lambda rows, _: jax.device_get(compiled(points[rows])), batches(len(points)), cores
+        )
+        values, gradients = (np.concatenate(r)[: len(points)] for r in zip(*results, strict=True))
+        finite = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
+        return np.where(finite, values, np.inf), np.where(finite[:, None], gradients, 0.0)
+
+    @cached_property
+    def _compiled_batch(self) -> Any:
+        example = np.zeros((BATCH, self.bounds.shape[1]))
+        return jax.jit(jax.vmap(jax.value_and_grad(self.potential))).lower(example).compile()
+
+
+def batches(count: int, size: int = BATCH) -> Int[np.ndarray, "batch member"]:
+    """The numbers below `count` in rows of one size. The last number fills up the last row."""
+    return np.minimum(np.arange(count + -count % size), count - 1).reshape(-1, size)
 
 
 def available_cores() -> int:

@@ -42,7 +42,7 @@ class Basis(NamedTuple):
         within = [moved, xp.log(self.offset + share), moved**2, moved**3]
         growth = xp.exp(standard * xp.minimum(self.spread, 2))
         free = [standard * self.spread, standard * self.spread, growth, 0 * standard]
-        raw = xp.where(self.bounded[:, None], xp.stack(within, axis=-1), xp.stack(free, axis=-1))
+        raw = xp.where(self.bounded[..., None], xp.stack(within, axis=-1), xp.stack(free, axis=-1))
         return (raw - self.mean) / self.sd
 
 
@@ -61,26 +61,32 @@ class Transport(NamedTuple):
         """The target's coordinates, and the log Jacobian up to a constant."""
         bent = _bend(normal, self.skew, jnp)
 
-        def fill(standard: Array, row: Any) -> tuple[Array, None]:
-            index, linear, quadratic, residual = row
-            return standard.at[index].set(
-                residual + _trend(self.basis(standard, jnp), linear, quadratic)
-            ), None
+        def fill(features: Array, row: Any) -> tuple[Array, Array]:
+            index, basis, linear, quadratic, residual = row
+            value = residual + _trend(features, linear, quadratic)
+            return features.at[index].set(basis(value, jnp)), value
 
-        rows = jnp.arange(len(normal)), self.linear, self.quadratic, self.shift + self.scale * bent
-        standard, _ = jax.lax.scan(fill, jnp.zeros_like(normal), rows)
+        residuals = self.shift + self.scale * bent
+        rows = jnp.arange(len(normal)), self.basis, self.linear, self.quadratic, residuals
+        _, standard = jax.lax.scan(fill, jnp.zeros_like(self.basis.sd), rows)
         point = (
             jnp.zeros_like(normal)
             .at[self.order]
             .set(self.basis.centre + self.basis.spread * standard)
         )
-        return point, 0.5 * (jnp.log1p(bent**2) - jnp.log1p(normal**2)).sum()
+        return point, self.log_jacobian(normal, jnp)
 
-    def inverse(self, point: Point) -> Point:
-        """The normal coordinates of a point."""
-        standard = (point[self.order] - self.basis.centre) / self.basis.spread
-        residual = standard - _trend(self.basis(standard), self.linear, self.quadratic)
-        return _bend((residual - self.shift) / self.scale, -self.skew)
+    def log_jacobian(self, normal: Any, xp: ModuleType = np) -> Any:
+        """Of `forward`, up to a constant."""
+        bent = _bend(normal, self.skew, xp)
+        return 0.5 * (xp.log1p(bent**2) - xp.log1p(normal**2)).sum(axis=-1)
+
+    def inverse(self, points: Float[np.ndarray, "*draw dim"]) -> Float[np.ndarray, "*draw dim"]:
+        """The normal coordinates of points."""
+        standard = (points[..., self.order] - self.basis.centre) / self.basis.spread
+        features = self.basis(standard)
+        trends = [_trend(features, *row) for row in zip(self.linear, self.quadratic, strict=True)]
+        return _bend((standard - np.stack(trends, axis=-1) - self.shift) / self.scale, -self.skew)
 
 
 def learn_transport(
@@ -121,6 +127,17 @@ def learn_transport(
         ]
         gradients += gradients[:, k, None] * ridge
     return Transport(order, basis, linear, quadratic, *shapes.T)
+
+
+def linear_transport(
+    centre: Point, root: Float[np.ndarray, "dim dim"], rng: np.random.Generator
+) -> Transport:
+    """The map that whitens a normal distribution, given a square root of its covariance."""
+    normal = rng.standard_normal((50 * len(root), len(root)))
+    unbounded = np.tile([[-np.inf], [np.inf]], len(root))
+    return learn_transport(
+        centre + normal @ root.T, normal @ np.linalg.inv(root), unbounded, curved=False
+    )
 
 
 def _basis(points: Points, bounds: Float[np.ndarray, "2 dim"], curved: bool) -> Basis:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from soilbayes.solve.hoist import hoist
-from soilbayes.solve.native import NotCompilable, Step, native_scan
+from soilbayes.solve.native import NotCompilable, Scanned, Step, native_scan
 from soilbayes.solve.network import Scalar, Series
 from soilbayes.solve.ode import MPRK22, Forced, diffrax_states
 from soilbayes.solve.patankar import patankar_step
@@ -50,7 +50,7 @@ def integrate(
 
     if problem.n_steps * substeps > _LONG:
         return _in_blocks(problem, initial, substeps, compiled)
-    return _at_once(problem, initial, substeps, compiled)
+    return _at_once(problem, initial, substeps, compiled)[0]
 
 
 def _in_blocks(
@@ -71,23 +71,24 @@ def _in_blocks(
 
     @partial(jax.checkpoint, prevent_cse=False, policy=_is_compiled_loop)
     def advance(start: Array, drivers: Mapping[str, Series]) -> tuple[Array, tuple[Array, Array]]:
-        pools, respired, path = _at_once(
+        (pools, respired, path), last = _at_once(
             problem._replace(drivers=drivers), start, substeps, compiled
         )
         paths.append(path)
-        return pools[-1], (pools, respired)
+        return last, (pools, respired)
 
     _, (pools, respired) = jax.lax.scan(advance, jnp.asarray(initial), blocks)
     return Solution(pools.reshape(-1, len(initial))[:n_steps], respired.ravel()[:n_steps], paths[0])
 
 
 def _is_compiled_loop(primitive: Any, *_: Any, **__: Any) -> bool:
-    return primitive.name == "ffi_call"
+    return primitive.name in ("custom_vmap_call", "ffi_call")
 
 
 def _at_once(
     problem: Forced, initial: Float[Array, " pool"], substeps: int, compiled: bool
-) -> Solution:
+) -> tuple[Solution, Float[Array, " pool"]]:
+    """The solution, and its last pools apart, so that reading those need not store the rest."""
     rates, series, constants = hoist(problem.network.rates, len(initial), problem.drivers)
     series = [jnp.repeat(values, substeps, axis=0) for values in series]
 
@@ -100,16 +101,17 @@ def _at_once(
     if compiled and jax.default_backend() == "cpu":
         with suppress(NotCompilable):
             path, result = "compiled", native_scan(*arguments)
-    states, respired = result or _portable_scan(*arguments)
-    return Solution(states[substeps::substeps], respired.reshape(-1, substeps).sum(axis=1), path)
+    states, last, respired = result or _portable_scan(*arguments)
+    respired = respired.reshape(-1, substeps).sum(axis=1)
+    return Solution(states[substeps::substeps], respired, path), last
 
 
 def _portable_scan(
     step: Step, initial: Float[Array, " state"], series: list[Array], constants: list[Array]
-) -> tuple[Float[Array, "step+1 state"], Series]:
+) -> Scanned:
     def advance(state: Array, now: list[Array]) -> tuple[Array, tuple[Array, Scalar]]:
         following, output = step(list(state), now, constants)
         return jnp.stack(following), (jnp.stack(following), output)
 
     _, (states, outputs) = jax.lax.scan(jax.checkpoint(advance, prevent_cse=False), initial, series)
-    return jnp.vstack([initial, states]), outputs
+    return jnp.vstack([initial, states]), states[-1], outputs

@@ -33,24 +33,36 @@ _serial = itertools.count()
 _engines: list[llvm.ExecutionEngine] = []  # XLA keeps handlers for good, so their code must stay.
 
 
-class Frame(NamedTuple):
-    """The buffers of one call, for the code being written."""
+class Buffer(NamedTuple):
+    """An array that XLA hands over, for the code being written."""
 
     builder: ir.IRBuilder
     address: ir.Value
 
-    def argument(self, index: int) -> ir.Value:
-        """A pointer to an argument's data."""
-        return _follow(self.builder, self.address, _FRAME_ARGUMENTS, index, _BUFFER_DATA)
+    @property
+    def data(self) -> ir.Value:
+        """A pointer to its values."""
+        return _follow(self.builder, self.address, _BUFFER_DATA)
 
-    def result(self, index: int) -> ir.Value:
-        """A pointer to a result's data."""
-        return _follow(self.builder, self.address, _FRAME_RESULTS, index, _BUFFER_DATA)
+    def size(self, axis: int) -> ir.Value:
+        """The length of an axis."""
+        sizes = _follow(self.builder, self.address, _BUFFER_DIMENSIONS)
+        return self.builder.load(_word(self.builder, sizes, axis), typ=INDEX)
 
-    def length(self, index: int) -> ir.Value:
-        """The size of an argument's first axis."""
-        sizes = _follow(self.builder, self.address, _FRAME_ARGUMENTS, index, _BUFFER_DIMENSIONS)
-        return self.builder.load(sizes, typ=INDEX)
+
+class Frame(NamedTuple):
+    """The buffers of one call."""
+
+    builder: ir.IRBuilder
+    address: ir.Value
+
+    def argument(self, index: int) -> Buffer:
+        """An argument, by position."""
+        return Buffer(self.builder, _follow(self.builder, self.address, _FRAME_ARGUMENTS, index))
+
+    def result(self, index: int) -> Buffer:
+        """A result, by position."""
+        return Buffer(self.builder, _follow(self.builder, self.address, _FRAME_RESULTS, index))
 
 
 def register(write_body: Callable[[Frame], None]) -> str:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.extend.core import Literal, jaxprs_in_params
-from llvmlite import ir
+from llvmlite import binding, ir
 
 DOUBLE = ir.DoubleType()
 
@@ -98,6 +98,8 @@ def trace(function: Callable[..., Any], *sizes: int) -> Program:
                 results = operands
             elif name in ("integer_pow", "square"):
                 results = [power(operands[0], equation.params.get("y", 2))]
+            elif name == "one_minus_square":  # The derivative of tanh, from JAX 0.12.
+                results = [record("sub", power(operands[0], 0), power(operands[0], 2))]
             elif name in ("and", "or"):
                 results = [record("min" if name == "and" else "max", *operands)]
             elif name == "select_n" and equation.invars[0].aval.dtype != jnp.bool_:
@@ -138,7 +140,7 @@ def _instruction(
         case "constant":
             return ir.Constant(kind, operation.constant)
         case "div":  # Through the reciprocal, which quotients with one divisor then share.
-            return builder.fmul(operands[0], builder.fdiv(one, operands[1]), flags=fused)
+            return builder.fmul(operands[0], _reciprocal(builder, operands[1]), flags=fused)
         case "logistic":
             decay = _intrinsic(builder, "exp", [builder.fneg(operands[0])])
             return builder.fdiv(one, builder.fadd(one, decay))
@@ -150,10 +152,27 @@ def _instruction(
     return builder.select(builder.fcmp_ordered("!=", which, zero), if_true, if_false)
 
 
+def _reciprocal(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    one = ir.Constant(value.type, 1.0)
+    if value.type != ir.VectorType(DOUBLE, 8) or not binding.get_host_cpu_features().get("avx512f"):
+        return builder.fdiv(one, value)
+    # Eight lanes would queue at the divider. Two Newton steps take a 14-bit estimate to 53 bits.
+    every_lane = ir.IntType(8)(-1)
+    estimate = refined = _call(builder, "llvm.x86.avx512.rcp14.pd.512", [value, one, every_lane])
+    for _ in range(2):
+        error = _intrinsic(builder, "fma", [builder.fneg(value), refined, one])
+        refined = _intrinsic(builder, "fma", [refined, error, refined])
+    # For zero and infinity the estimate is exact, and Newton's method gives NaN.
+    return builder.select(builder.fcmp_unordered("uno", refined, refined), estimate, refined)
+
+
 def _intrinsic(builder: ir.IRBuilder, name: str, operands: list[ir.Value]) -> ir.Value:
     kind = operands[0].type
-    symbol = f"llvm.{name}.{f'v{kind.count}' if isinstance(kind, ir.VectorType) else ''}f64"
-    function = builder.module.globals.get(symbol) or ir.Function(
-        builder.module, ir.FunctionType(kind, [kind] * len(operands)), symbol
-    )
+    lanes = f"v{kind.count}" if isinstance(kind, ir.VectorType) else ""
+    return _call(builder, f"llvm.{name}.{lanes}f64", operands)
+
+
+def _call(builder: ir.IRBuilder, symbol: str, operands: list[ir.Value]) -> ir.Value:
+    signature = ir.FunctionType(operands[0].type, [operand.type for operand in operands])
+    function = builder.module.globals.get(symbol) or ir.Function(builder.module, signature, symbol)
     return builder.call(function, operands)

@@ -1,0 +1,34 @@
+"""The 24 cases of Elshall et al. (2019): `paper_study.py santa-rita|kendall FOLDER [SAMPLER]`."""
+
+import resource
+import sys
+import time
+
+import pandas as pd
+from common import records, santa_rita, stack
+
+import soilbayes as sb
+
+SITES = {
+    "santa-rita": santa_rita,
+    "kendall": lambda: sb.read(records() / "chambers/d20190617_SCOTT_WKG", port=5),
+}
+
+if __name__ == "__main__":
+    name, folder, *sampler = sys.argv[1:]
+    began = time.perf_counter()
+    study = sb.study(SITES[name](), out=folder, sampler=(sampler or ["nuts"])[0])
+    sb.report.write_study(study)
+    minutes = (time.perf_counter() - began) / 60
+    peak = max(
+        resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    )
+    print(f"{stack()}\n{study}\n{minutes:.1f} minutes; at most {peak / 1e6:.2f} GB a process")
+
+    cue = study.parameters().query("parameter == 'cue'").set_index(["model", "errors"])
+    scores = study.table().query("ensemble == 'total'")
+    with pd.option_context("display.precision", 3):
+        print(cue[["status", "2.5%", "mean", "97.5%"]].to_string())
+        for score in ("nsme", "crps", "coverage", "relative_score"):
+            table = scores.pivot(index="errors", columns=["period", "model"], values=score)
+            print(f"\n{score}\n{table.loc[study.errors].sort_index(axis=1).to_string()}")

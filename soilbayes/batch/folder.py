@@ -1,0 +1,78 @@
+"""A study on disk: a list of what was asked, and a file for each cell that has ended."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from soilbayes.exceptions import InputError
+from soilbayes.files import atomically
+
+FORMAT = 1
+
+
+class Cell(NamedTuple):
+    """One fit of a study, by the names of its site, soil model and error model."""
+
+    site: str
+    model: str
+    errors: str
+
+
+class Folder:
+    """The files of one study. docs/outputs.md gives the format."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self._index = self.path / "study.json"
+
+    def fit_file(self, cell: Cell) -> Path:
+        """Where a cell's fit is saved."""
+        return self.path / "cells" / f"{file_name(*cell)}.nc"
+
+    def failure_file(self, cell: Cell) -> Path:
+        """Where the reason is saved, if a cell fails."""
+        return self.fit_file(cell).with_suffix(".failed.txt")
+
+    def requests(self) -> dict[Cell, dict[str, Any]]:
+        """Every cell that was ever asked for here, with all that decides its result."""
+        if not self._index.exists():
+            raise InputError(f"{self.path} holds no study.json; give the folder of a study.")
+        try:
+            index = json.loads(self._index.read_bytes())
+            number = int(index["format"])
+            if number <= FORMAT:
+                return {Cell(**row["cell"]): dict(row["request"]) for row in index["cells"]}
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{self._index} is damaged; restore it, or start afresh.") from error
+        raise InputError(f"{self._index} has format {number}; upgrade soilbayes to open it.")
+
+    def enter(self, requests: Mapping[Cell, Mapping[str, Any]]) -> None:
+        """List these cells. Refuses any that the folder holds from another request."""
+        earlier = self.requests() if self._index.exists() else {}
+        if not earlier and self.path.exists() and any(self.path.glob("[!.]*")):
+            raise InputError(
+                f"{self.path} holds files, but no study; choose a new or empty folder."
+            )
+        for cell, request in requests.items():
+            changed = [key for key in request if request[key] != earlier.get(cell, {}).get(key)]
+            if changed and self.fit_file(cell).exists():
+                raise InputError(
+                    f"{self.path} holds {cell.model} with {cell.errors} on {cell.site} from other "
+                    f"{', '.join(changed)}; restore them, or choose another folder."
+                )
+        rows = [
+            {"cell": cell._asdict(), "file": self.fit_file(cell).name, "request": request}
+            for cell, request in {**earlier, **requests}.items()
+        ]
+        with atomically(self._index) as partial:
+            partial.write_text(json.dumps({"format": FORMAT, "cells": rows}, indent=1), "utf-8")
+
+
+def file_name(*parts: str) -> str:
+    """A readable name that is safe on any file system, and differs if any part does."""
+    plain = "_".join(re.sub(r"[^A-Za-z0-9+]+", "-", part)[:50].strip("-") for part in parts)
+    return f"{plain}_{hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:6]}"

@@ -1,0 +1,138 @@
+"""What each command does."""
+
+import json
+import sys
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import soilbayes as sb
+from soilbayes.demo import DEMO_NAME, TRUTH
+from soilbayes.files import atomically
+from soilbayes.inference.options import calibration_end
+from soilbayes.inference.priors import preset
+from soilbayes.report.outputs import COMPARISON_FILES, check_folder
+
+BAD_INPUT, NOT_CONVERGED, DISAGREE, INTERRUPTED = 2, 3, 4, 130
+
+_SAMPLING = ("sampler", "from_prior", "chains", "max_draws", "starts", "substeps", "seed", "cores")
+
+
+def fit(arguments: Namespace) -> int:
+    """Calibrate one model to one record."""
+    check_folder(arguments.out, arguments.overwrite)
+    soil = sb.model(arguments.model)
+    priors = _priors(arguments, [soil])
+    site = _read(arguments, arguments.file)
+    print(site, flush=True)
+    options = _given(arguments, "errors", "holdout", *_SAMPLING)
+    result = sb.fit(site, soil, priors=priors, progress=not arguments.quiet, **options)
+    print(f"\n{result}\n\n{result.residuals()}")
+    return _finish(result, arguments.out, arguments.overwrite)
+
+
+def study(arguments: Namespace) -> int:
+    """Fit a grid of models to each record, and write the report."""
+    check_folder(arguments.out, files=())
+    sites = [_read(arguments, path) for path in arguments.file]
+    if max(Counter(site.name for site in sites).values()) > 1:  # Such as a/data.csv, b/data.csv.
+        sites = [replace(site, name=path) for site, path in zip(sites, arguments.file, strict=True)]
+    print(*sites, sep="\n\n", flush=True)
+    result = sb.study(
+        sites,
+        out=arguments.out,
+        priors=_priors(arguments, map(sb.model, arguments.models.split(","))),
+        progress=not arguments.quiet,
+        **_given(arguments, "models", "errors", "holdout", "positive", *_SAMPLING),
+    )
+    page = sb.report.write_study(result, progress=not arguments.quiet)
+    print(f"\n{result}\n\nOpen {page}")
+    if result.converged:
+        return 0
+    print(f"soilbayes: {result.headline}", file=sys.stderr)
+    return NOT_CONVERGED
+
+
+def compare(arguments: Namespace) -> int:
+    """Cross-check two saved fits."""
+    if arguments.out:
+        check_folder(arguments.out, arguments.overwrite, COMPARISON_FILES)
+    result = sb.compare(sb.load(arguments.first), sb.load(arguments.second))
+    print(result)
+    if arguments.out:
+        page = sb.report.write_comparison(result, arguments.out, overwrite=arguments.overwrite)
+        print(f"\nOpen {page}")
+    if not (result.first.converged and result.second.converged):
+        return NOT_CONVERGED
+    return 0 if result.agree else DISAGREE
+
+
+def demo(arguments: Namespace) -> int:
+    """Fit the simulated site, and show the truth beside the estimates."""
+    overwrite = arguments.overwrite or _holds_demo(arguments.out)
+    check_folder(arguments.out, overwrite)
+    site = sb.simulated_site(**_given(arguments, "seed"))
+    print(site, flush=True)
+    result = sb.fit(site, progress=not arguments.quiet, **_given(arguments, "seed", "cores"))
+    table = result.summary()[["mean", "2.5%", "97.5%", "unit"]]
+    table.insert(0, "true", pd.Series(TRUTH))
+    inside = table["true"].between(table["2.5%"], table["97.5%"])
+    print(f"\n{result.title}\n{result.verdict}\n\n{table.to_string(float_format='{:.4g}'.format)}")
+    print(
+        f"\nThe 95 % interval holds the true value for {inside.sum()} of {len(table)} parameters."
+    )
+    return _finish(result, arguments.out, overwrite, TRUTH)
+
+
+def check(arguments: Namespace) -> int:
+    """Show what is read, and whether it can be fitted."""
+    site = _read(arguments, arguments.file)
+    print(site)
+    if len(site.collars) > 1:
+        print(f"\n{site.collars.to_string(float_format='{:.2f}'.format)}")
+    with atomically(arguments.figure) as partial:
+        site.figure().savefig(partial, format=arguments.figure.suffix[1:], dpi=120)
+    print(f"\nThe overview is in {arguments.figure}", flush=True)
+    calibration_end(site)
+    print("This record can be fitted.")
+    return 0
+
+
+def _priors(arguments: Namespace, soils: Iterable[sb.Model]) -> dict[str, Any]:
+    named = preset(arguments.priors, soils) if arguments.priors else {}
+    return {**named, **dict(arguments.fix)}
+
+
+def _holds_demo(folder: Path) -> bool:
+    try:
+        summary = json.loads((folder / "summary.json").read_bytes())
+        return summary["simulated"] and summary["site"] == DEMO_NAME
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
+def _finish(
+    result: sb.Fit, folder: Path, overwrite: bool, truth: Mapping[str, float] | None = None
+) -> int:
+    page = sb.report.write(result, folder, overwrite=overwrite, truth=truth)
+    print(f"\nSaved after {result.settings.seconds:.0f} s. Open {page}")
+    if result.converged:
+        return 0
+    print(f"soilbayes: {result.verdict.headline}", file=sys.stderr)
+    return NOT_CONVERGED
+
+
+def _read(arguments: Namespace, source: str | list[str]) -> sb.Site:
+    options = _given(arguments, "port", "start", "end", "dayfirst", "time_format", "timezone")
+    options |= _given(arguments, "drivers", "drivers_timezone", "averaged", "daily", "sheet")
+    return sb.read(source, columns=dict(arguments.column), units=dict(arguments.unit), **options)
+
+
+def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
+    """The options that were typed; the library's defaults stand for the rest."""
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}

@@ -1,0 +1,173 @@
+"""The commands' options."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+import soilbayes as sb
+from soilbayes.batch.grid import PAPER_MODELS
+from soilbayes.cli import commands
+from soilbayes.inference import PAPER_ERRORS
+from soilbayes.inference.options import SAMPLERS
+from soilbayes.models import CATALOGUE
+
+_DEFAULT = "default: %(default)s"
+
+
+def parser() -> argparse.ArgumentParser:
+    """The parser of every command."""
+    root = argparse.ArgumentParser(prog="soilbayes", description=sb.__doc__)
+    root.add_argument("--version", action="version", version=sb.__version__)
+    root.set_defaults(after_ctrl_c="nothing was written")
+    subparsers = root.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(run: Callable[..., int], summary: str) -> argparse.ArgumentParser:
+        own = subparsers.add_parser(run.__name__, help=summary, description=summary)
+        own.set_defaults(run=run)
+        return own
+
+    demo = command(commands.demo, "fit a simulated dryland site")
+    demo.add_argument("--out", type=Path, default="soilbayes-demo", metavar="DIR", help=_DEFAULT)
+    _add_overwrite(demo)
+    _add_running(demo)
+
+    check = command(commands.check, "show what is read, dropped and filled")
+    check.add_argument(
+        "--figure", type=_figure, default="soilbayes-check.png", metavar="PATH", help=_DEFAULT
+    )
+    _add_reading(check, "the record, or cosore:NAME")
+
+    fit = command(commands.fit, "calibrate a model to a record")
+    fit.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the results")
+    fit.add_argument("--model", default="6C", help=f"{', '.join(CATALOGUE)} (default 6C)")
+    fit.add_argument("--errors", help=f"{', '.join(PAPER_ERRORS)}, -AC2, -AC+ (default WSEP)")
+    _add_overwrite(fit)
+    _add_reading(fit, "the record, or cosore:NAME")
+    _add_fitting(fit)
+
+    study = command(commands.study, "fit soil models x error models to each record")
+    study.set_defaults(after_ctrl_c="the same command goes on from the finished cells")
+    add = study.add_argument
+    add("--out", type=Path, required=True, metavar="DIR", help="a rerun does what is missing there")
+    add("--models", default=",".join(PAPER_MODELS), help=_DEFAULT)
+    add("--errors", help="such as SLS,WSEP (default: all, the paper's eight)")
+    add("--positive", action="store_true", help="keep only ensemble members above zero")
+    _add_reading(study, "a record for each site, or cosore:NAME")
+    _add_fitting(study)
+
+    compare = command(commands.compare, "cross-check two fits, such as NUTS and DREAM")
+    for name in ("first", "second"):
+        compare.add_argument(name, help="a fit's folder, or its fit.nc")
+    compare.add_argument("--out", type=Path, metavar="DIR", help="for a page with the marginals")
+    _add_overwrite(compare)
+    return root
+
+
+def _add_reading(parser: argparse.ArgumentParser, files: str) -> None:
+    parser.add_argument("file", nargs="+", metavar="FILE", help=files)
+    add = parser.add_argument_group("reading").add_argument
+    add(
+        "--column",
+        type=_pair,
+        action="append",
+        default=[],
+        metavar="ROLE=NAME",
+        help="such as efflux=Rs",
+    )
+    add(
+        "--unit",
+        type=_pair,
+        action="append",
+        default=[],
+        metavar="ROLE=UNIT",
+        help="such as moisture=%%",
+    )
+    add("--drivers", action="append", metavar="FILE", help="a separate file of drivers")
+    add(
+        "--port", type=lambda text: text.split(","), help="a collar; 1,2,3, Rs or Rh for a mean; Ra"
+    )
+    add("--start", metavar="DATE", help="first day to keep")
+    add("--end", metavar="DATE", help="last day to keep")
+    add(
+        "--day-first",
+        dest="dayfirst",
+        action="store_const",
+        const=True,
+        help="01/02 is in February",
+    )
+    add(
+        "--month-first",
+        dest="dayfirst",
+        action="store_const",
+        const=False,
+        help="01/02 is in January",
+    )
+    add("--time-format", metavar="FORMAT", help="as for strftime")
+    add("--timezone", metavar="ZONE", help="of the record's clock, such as UTC-07:00")
+    add("--drivers-timezone", metavar="ZONE", help="of the drivers' clock")
+    add(
+        "--averaged",
+        choices=("start", "middle", "end"),
+        help="rows are means; where their time lies",
+    )
+    add("--daily", action="store_true", help="use daily means")
+    add("--sheet", help="of a workbook")
+
+
+def _add_fitting(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("assumptions").add_argument
+    add("--priors", metavar="PRESET", help="elshall2019 for the paper's priors and fixed values")
+    add(
+        "--fix",
+        type=_fixed,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="fix a parameter",
+    )
+    add("--holdout", type=_number, metavar="SHARE", help="of the period, at its end (default 1/3)")
+    add = parser.add_argument_group("sampling").add_argument
+    add("--sampler", choices=SAMPLERS, help="default nuts")
+    add("--from-prior", action="store_true", help="start DREAM there, to check the mode")
+    add("--chains", type=int, metavar="N", help="default 4")
+    add("--max-draws", type=int, metavar="N", help="budget per chain (default 3000)")
+    add("--starts", type=int, metavar="N", help="of the optimiser (default 16)")
+    add("--substeps", type=int, metavar="N", help="of the solver (default: as needed)")
+    _add_running(parser)
+
+
+def _add_overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier result")
+
+
+def _add_running(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("running").add_argument
+    add("--seed", type=int, metavar="N", help="default 0")
+    add("--cores", type=int, metavar="N", help="default: all")
+    add("--quiet", action="store_true", help="show no progress")
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
+    return name.strip(), value.strip()
+
+
+def _figure(text: str) -> Path:
+    if Path(text).suffix not in (".png", ".pdf", ".svg"):
+        raise argparse.ArgumentTypeError(f"{text!r} must end in .png, .pdf or .svg")
+    return Path(text)
+
+
+def _fixed(text: str) -> tuple[str, float]:
+    name, value = _pair(text)
+    return name, _number(value)
+
+
+def _number(text: str) -> float:
+    numerator, _, denominator = text.partition("/")
+    try:
+        return float(numerator) / float(denominator or 1)
+    except (ValueError, ZeroDivisionError):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number such as 0.25 or 1/3") from None

@@ -1,0 +1,132 @@
+"""Test an error model's three assumptions on its residuals, and say which to relax next."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from html import escape
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpyro.distributions import Distribution
+from scipy.stats import ks_1samp
+
+from soilbayes.evaluate.residuals import autocorrelation, spread_ratio
+from soilbayes.inference.errors import ErrorModel
+
+# A long record rejects every assumption, so a fault must be both large and beyond chance.
+_SPREAD_RATIO, _DISTANCE, _CORRELATION = 1.5, 0.03, 0.2
+_STANDARD_ERRORS = 4
+_KOLMOGOROV_999 = 1.95
+_HOURS, _FEWEST_LAGS = 48, 10
+
+
+class Assumption(NamedTuple):
+    """One assumption of the error model, and the evidence on it."""
+
+    name: str
+    holds: bool
+    evidence: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Residuals:
+    """The standardised residuals of the calibration period, at the draw of highest density.
+
+    They are the ``a_t`` of Elshall et al. (2019, Eqs. 2 to 11): if the error model is right, they
+    are independent draws from `law`.
+
+    Attributes:
+        table: ``time``, ``simulated`` (µmol CO2 m-2 s-1), ``residual``, and ``lag``, the typical
+            intervals since the row before.
+        errors: The error model.
+        law: Its innovation law at that draw, with mean 0 and variance 1.
+        interval: The typical time between observations, in hours.
+    """
+
+    table: pd.DataFrame
+    errors: ErrorModel
+    law: Distribution
+    interval: float
+
+    @cached_property
+    def autocorrelation(self) -> pd.DataFrame:
+        """By lag in hours, up to two days: ``correlation``, and the ``pairs`` behind it."""
+        longest = max(round(_HOURS / self.interval), _FEWEST_LAGS)
+        lags = self.table["lag"].to_numpy()[1:]
+        correlation, pairs = autocorrelation(self.table["residual"].to_numpy(), lags, longest)
+        hours = pd.Index(self.interval * np.arange(1, longest + 1), name="hours")
+        return pd.DataFrame({"correlation": correlation, "pairs": pairs}, hours)
+
+    def quantiles(self, count: int = 400) -> pd.DataFrame:
+        """For a Q-Q plot: the ``assumed`` and the ``found`` quantiles, densest in the tails."""
+        found = np.sort(self.table["residual"])
+        spaced = (1 - np.cos(np.linspace(0, np.pi, count))) / 2
+        ranks = np.rint(spaced * (len(found) - 1)).astype(int)
+        assumed = np.asarray(self.law.icdf((ranks + 0.5) / len(found)))
+        return pd.DataFrame({"assumed": assumed, "found": found[ranks]}).drop_duplicates()
+
+    @cached_property
+    def assumptions(self) -> tuple[Assumption, Assumption, Assumption]:
+        """Spread, shape and independence: the order in which the paper's findings relax them."""
+        return self._spread(), self._shape(), self._independence()
+
+    @property
+    def next_errors(self) -> str | None:
+        """The error model that relaxes the first failed assumption that can be relaxed."""
+        spread, shape, independence = (assumption.holds for assumption in self.assumptions)
+        errors = self.errors
+        if not spread and not errors.weighted:
+            return replace(errors, weighted=True).name
+        if not shape and not errors.skewed:
+            return replace(errors, skewed=True).name
+        if not independence and errors.order < 2:
+            return replace(errors, order=errors.order + 1, scale_first=errors.weighted).name
+        return None
+
+    @property
+    def advice(self) -> str:
+        """Which assumptions fail, and what to try."""
+        failed = ", ".join(a.name for a in self.assumptions if not a.holds)
+        if not failed:
+            return f"The residuals meet the assumptions of {self.errors.name}."
+        opening = f"The residuals fail the assumptions of {self.errors.name} on: {failed}."
+        if self.next_errors is None:
+            return f"{opening} No error model here relaxes that further; try another soil model."
+        caution = (
+            " Fitted autocorrelation can bias the soil parameters, so compare held-out scores."
+            if "-AC" in self.next_errors and not self.errors.order
+            else ""
+        )
+        return f"{opening} Try {self.next_errors} next.{caution}"
+
+    def __repr__(self) -> str:
+        lines = [
+            f"- {a.name.title()} {'holds' if a.holds else 'FAILS'}: {a.evidence}."
+            for a in self.assumptions
+        ]
+        return "\n".join([self.advice, *lines])
+
+    def _repr_html_(self) -> str:
+        advice, *lines = escape(repr(self)).split("\n- ")
+        return f"<p><b>{advice}</b></p><ul>{''.join(f'<li>{line}</li>' for line in lines)}</ul>"
+
+    def _spread(self) -> Assumption:
+        ratio, error = spread_ratio(*self.table[["residual", "simulated"]].to_numpy().T)
+        holds = abs(np.log(ratio)) < max(np.log(_SPREAD_RATIO), _STANDARD_ERRORS * error)
+        evidence = f"the sd in the highest third of the efflux is {ratio:.2f} x that in the lowest"
+        return Assumption("spread", bool(holds), evidence)
+
+    def _shape(self) -> Assumption:
+        residuals = self.table["residual"].to_numpy()
+        distance = ks_1samp(residuals, lambda x: np.asarray(self.law.cdf(x)), method="asymp")[0]
+        holds = distance < max(_DISTANCE, _KOLMOGOROV_999 / np.sqrt(len(residuals)))
+        evidence = f"their distribution function is up to {distance:.3f} from the assumed one"
+        return Assumption("shape", bool(holds), evidence)
+
+    def _independence(self) -> Assumption:
+        found = self.autocorrelation.dropna()
+        limits = np.maximum(_CORRELATION, _STANDARD_ERRORS / np.sqrt(found["pairs"]))
+        excess = found["correlation"].abs() / limits
+        worst = excess.idxmax()
+        evidence = f"the autocorrelation is {found.at[worst, 'correlation']:.2f} at {worst:.3g} h"
+        return Assumption("independence", bool(excess.max() < 1), evidence)

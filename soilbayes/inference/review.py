@@ -1,0 +1,66 @@
+"""Gather the evidence that a verdict rests on."""
+
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+
+from soilbayes.evaluate.convergence import diagnose
+from soilbayes.evaluate.residuals import autocorrelation
+from soilbayes.exceptions import InputError
+from soilbayes.inference import verdict as checks
+from soilbayes.inference.posterior import Posterior
+from soilbayes.inference.verdict import Finding, Verdict
+from soilbayes.samplers import Points
+from soilbayes.samplers.chains import Draws
+from soilbayes.samplers.modes import End, hits
+from soilbayes.samplers.rivals import find_rivals
+
+
+def check_model(posterior: Posterior, ends: Sequence[End], origins: Points) -> list[Finding]:
+    """Refuse a model that is never solved, and name the parameters that it ignores."""
+    if not np.isfinite(ends[0].potential):
+        raise InputError(posterior.explain_failure(origins[0]))
+    return [
+        Finding(
+            "caution",
+            "no gradient",
+            f"The efflux has no gradient in {name}, so NUTS cannot feel it. If it sets a "
+            "threshold, make the switch smooth; if it is unused, fix it.",
+        )
+        for name in posterior.without_gradient(ends[0].point)
+    ]
+
+
+def judge(
+    posterior: Posterior,
+    draws: Draws,
+    *,
+    ends: list[End],
+    sampled: End,
+    prior_points: Points,
+    failed_solves: int,
+    max_draws: int,
+    earlier: Sequence[Finding],
+) -> Verdict:
+    """Check the `draws` around the `sampled` mode, given where the optimiser's runs ended."""
+    priors, likelihood = posterior.priors, posterior.likelihood
+    points, diverging = np.concatenate(draws.points), draws.stats.get("diverging")
+    state = diagnose(posterior.target.parameters(draws.points), diverging)
+    rivals = find_rivals(posterior.target, ends, sampled, points, priors.names)
+    [correlation], _ = autocorrelation(posterior.residuals(draws.best), likelihood.lags, 1)
+    step_error = float(np.median([posterior.step_error(u) for u in points[:: len(points) // 16]]))
+    fell_back = posterior.path == "portable" and jax.default_backend() == "cpu"
+    findings = [
+        *checks.check_mixing(state, max_draws),
+        *checks.check_residuals(correlation, likelihood.errors),
+        *checks.check_priors(priors.free, priors.values(points), priors.values(prior_points)),
+        *checks.check_modes(rivals, hits(ends), len(ends)),
+        *checks.check_solver(step_error, likelihood.substeps, failed_solves, fell_back),
+        *earlier,
+    ]
+    findings.sort(key=lambda finding: ("failure", "caution", "note").index(finding.level))
+    divergences = 0 if diverging is None else int(diverging.sum())
+    return Verdict(
+        state, divergences, failed_solves, float(correlation), step_error, tuple(findings)
+    )

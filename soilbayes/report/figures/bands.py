@@ -1,0 +1,140 @@
+"""The record through time, and predictions over it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from soilbayes.batch import Study
+from soilbayes.drawing import (
+    BLUE,
+    EFFLUX_LABEL,
+    GREY,
+    SKY,
+    broken_at_gaps,
+    date_axis,
+    legend_below,
+    panels,
+)
+from soilbayes.evaluate.scores import score
+from soilbayes.exceptions import InputError
+from soilbayes.inference import Fit
+from soilbayes.report.figures.labels import WIDTH, headline, site_label, title
+
+
+def plot_record(fit: Fit, axes: Any = None) -> np.ndarray:
+    """The moisture and the efflux, and where the validation period begins (the paper's Fig. 2)."""
+    grid = panels(axes, 2, 1, (WIDTH, 4.5), sharex=True)
+    above, below = grid.flat
+    rows = fit.prediction.set_index("time")
+    moisture = fit.site.drivers["moisture"].mask(fit.site.drivers["filled"])
+    above.plot(moisture.index, moisture, color=BLUE, lw=0.8)
+    above.set_ylabel("Moisture (m$^3$ m$^{-3}$)")
+    _observations(below, fit, rows)
+    below.set_ylabel(EFFLUX_LABEL)
+    for ax in grid.flat:
+        _period(ax, fit, rows)
+    headline(grid, fit.site.name + " (simulated data)" * fit.site.simulated)
+    legend_below(grid)
+    return grid
+
+
+def plot_bands(fit: Fit, ax: Any = None, start: str | None = None, end: str | None = None) -> Axes:
+    """The observations under the mean prediction and its 95 % bands, from `start` to `end`."""
+    [[ax]] = panels(ax, 1, 1, (WIDTH, 4))
+    rows = fit.prediction.set_index("time").loc[start:end]
+    if rows.empty:
+        raise InputError(f"No observation lies between {start} and {end}; widen the period.")
+    rows = broken_at_gaps(rows)
+    _band(ax, rows["lower"], rows["upper"], "total")
+    _observations(ax, fit, rows)
+    _band(ax, rows["parameter_lower"], rows["parameter_upper"], "parameter")
+    ax.plot(rows.index, rows["mean"], color=BLUE, lw=0.6, label="mean")
+    _period(ax, fit, rows)
+    ax.set_ylabel(EFFLUX_LABEL)
+    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=5, frameon=False, markerscale=4)
+    ax.set_title(**title(fit.title, fit.converged))
+    return ax
+
+
+def plot_band_grid(
+    study: Study,
+    axes: Any = None,
+    *,
+    models: Sequence[str] | None = None,
+    errors: Sequence[str] | None = None,
+    ensemble: str = "total",
+) -> np.ndarray:
+    """The 95 % band of several cells, with their last period's scores (the paper's Figs. 6, 8, 10).
+
+    Args:
+        study: A study of one site.
+        axes: A row for each soil model and a column for each error model; for one soil model,
+            two columns.
+        models: Which soil models. By default, all.
+        errors: Which error models. By default, the first and the last.
+        ensemble: ``"total"`` or ``"parameter"``.
+    """
+    models, errors = models or study.models, errors or first_and_last(study.errors)
+    cells = [study.cell(model, law) for model in models for law in errors]
+    columns = len(errors) if len(models) > 1 else 2 - len(errors) % 2
+    n_rows = len(cells) // columns
+    grid = panels(axes, n_rows, columns, (WIDTH, 2.1 * n_rows + 1), sharex=True, sharey=True)
+    for ax, cell in zip(grid.flat, cells, strict=True):
+        name, fit = f"{cell.model}, {cell.errors}", study.fits.get(cell)
+        if fit is None:
+            ax.set_title(**title(f"{name}: FAILED"))
+            continue
+        table = study.pointwise(cell, ensemble)
+        period = table["period"].iloc[-1]
+        scores = score(table[table["period"] == period])
+        rows = broken_at_gaps(table.set_index("time"))
+        _observations(ax, fit, rows)
+        _band(ax, rows["lower"], rows["upper"], ensemble)
+        ax.plot(rows.index, rows["mean"], color=BLUE, lw=0.5, label="mean")
+        _period(ax, fit, rows, most_ticks=max(16 // columns, 4))
+        ax.set_title(**title(name, fit.converged))
+        text = "{} NSME {nsme:.2f}\ncoverage {coverage:.0%}\nsharpness {sharpness:.2f}"
+        ax.annotate(
+            text.format(period, **scores), (0.99, 0.97), xycoords="axes fraction", **_CORNER
+        )
+        # A runaway forecast would flatten every panel, so the data set the scale.
+        low, high = min(rows["observed"].min(), 0), rows["observed"].max()
+        ax.set_ylim(low - 0.15 * (high - low), high + 0.1 * (high - low))
+    grid.flat[0].figure.supylabel(EFFLUX_LABEL, fontsize="medium")
+    headline(grid, site_label(study))
+    legend_below(grid)
+    return grid
+
+
+def first_and_last(names: Sequence[str]) -> list[str]:
+    """The two ends of a list, which the paper's figures contrast."""
+    return list(dict.fromkeys([names[0], names[-1]]))
+
+
+_CORNER = {"ha": "right", "va": "top", "fontsize": "small"}
+
+
+def _observations(ax: Axes, fit: Fit, rows: pd.DataFrame) -> None:
+    label = "simulated data" if fit.site.simulated else "observed"
+    ax.plot(rows.index, rows["observed"], "k.", ms=1.6, mew=0, label=label)
+
+
+def _band(ax: Axes, lower: pd.Series, upper: pd.Series, ensemble: str) -> None:
+    colour, alpha, order = (BLUE, 0.6, 2) if ensemble == "parameter" else (SKY, 0.45, 1)
+    label = f"95 % {ensemble} band"
+    ax.fill_between(
+        lower.index, lower, upper, color=colour, alpha=alpha, lw=0, zorder=order, label=label
+    )
+
+
+def _period(ax: Axes, fit: Fit, rows: pd.DataFrame, most_ticks: int = 12) -> None:
+    split, (first, last) = pd.Timestamp(fit.settings.split), rows.index[[0, -1]]
+    if last > split:
+        ax.axvspan(
+            max(split, first), last, color=GREY, alpha=0.15, lw=0, zorder=0, label="held out"
+        )
+    date_axis(ax, rows.index.tz, most_ticks)
+    ax.set_xlim(first, last)

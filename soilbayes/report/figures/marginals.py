@@ -1,0 +1,119 @@
+"""Marginal distributions of parameters."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
+
+from soilbayes.batch import Study
+from soilbayes.drawing import BLUE, GREY, VERMILION, legend_below, line_style
+from soilbayes.exceptions import unknown
+from soilbayes.inference import Comparison, Fit
+from soilbayes.report.figures.labels import (
+    converged_models,
+    headline,
+    site_label,
+    with_unit,
+    wrapped_panels,
+)
+
+#: Thermodynamics allows no more (Sinsabaugh et al. 2013, as cited by Elshall et al. 2019).
+PHYSICAL_CUE = (0.0, 0.6)
+
+
+def plot_priors(fit: Fit, axes: Any = None, truth: Mapping[str, float] | None = None) -> np.ndarray:
+    """Each estimated parameter's prior and posterior, both scaled to the same height.
+
+    Args:
+        fit: The fit.
+        axes: An axis for each parameter.
+        truth: Values to mark, where they are known.
+    """
+    grid = wrapped_panels(axes, len(fit.settings.priors), 1.55)
+    for ax, name in zip(grid.flat, fit.settings.priors, strict=False):
+        _histogram(ax, fit, name, "prior", fill=True, color=GREY, alpha=0.4, label="prior")
+        _histogram(ax, fit, name, fill=True, color=BLUE, alpha=0.85, label="posterior")
+        if truth and name in truth:
+            ax.axvline(truth[name], color=VERMILION, ls="--", label="true value")
+        _axis(ax, fit, name)
+    headline(grid, fit.title, fit.converged)
+    legend_below(grid)
+    return grid
+
+
+def plot_marginals(comparison: Comparison, axes: Any = None) -> np.ndarray:
+    """Two fits' posteriors over each other, with an axis for each parameter that they share."""
+    names, fits = comparison.table.index, comparison.fits
+    grid = wrapped_panels(axes, len(names), 1.55)
+    for ax, name in zip(grid.flat, names, strict=False):
+        both = np.concatenate([fit.posterior[name].to_numpy().ravel() for fit in fits.values()])
+        edges = _edges(both, _is_logarithmic(comparison.first, name), 20)
+        for index, (label, fit) in enumerate(fits.items()):
+            draws = fit.posterior[name].to_numpy()
+            shares = np.histogram(draws, edges)[0] / draws.size
+            label += " (NOT CONVERGED)" * (not fit.converged)
+            ax.stairs(shares, edges, lw=1.3, label=label, **line_style(index))
+        _axis(ax, comparison.first, name)
+    headline(grid, " and ".join(dict.fromkeys(fit.title for fit in fits.values())))
+    legend_below(grid)
+    return grid
+
+
+def plot_parameter(study: Study, axes: Any = None, *, name: str = "cue") -> np.ndarray:
+    """One parameter's posterior in each converged cell, all at one height (the paper's Fig. 5).
+
+    There is an axis for each error model. For ``cue`` the physical range of 0 to 0.6 is shaded.
+    """
+    estimated = {own: fit for fit in study.fits.values() for own in fit.settings.priors}
+    if name not in estimated:
+        raise unknown("estimated parameter", name, estimated)
+    grid = wrapped_panels(axes, len(study.errors), 1.9, sharex=True)
+    for ax, errors in zip(grid.flat, study.errors, strict=False):
+        for fit, style in converged_models(study, errors, ax):
+            if name in fit.settings.priors:
+                _histogram(ax, fit, name, bins=15, lw=1.3, **style)
+        if name == "cue":
+            ax.axvspan(*PHYSICAL_CUE, color="#F0E442", alpha=0.25, lw=0, label="physical range")
+            ax.set_xlim(0, 1)
+    for ax in grid.flat:
+        _axis(ax, estimated[name], name)
+    headline(grid, site_label(study))
+    legend_below(grid)
+    return grid
+
+
+def _histogram(
+    ax: Axes, fit: Fit, name: str, group: str = "posterior", bins: int = 30, **style: Any
+) -> None:
+    draws = getattr(fit, group)[name].to_numpy().ravel()
+    edges = _edges(draws, _is_logarithmic(fit, name), bins)
+    counts, _ = np.histogram(draws, edges)
+    ax.stairs(counts / counts.max(), edges, **style)
+
+
+def _edges(draws: np.ndarray, logarithmic: bool, bins: int) -> np.ndarray:
+    low, high = np.quantile(draws, [0.001, 0.999])
+    return (np.geomspace if logarithmic else np.linspace)(low, high + 1e-9 * abs(high), bins + 1)
+
+
+def _is_logarithmic(fit: Fit, name: str) -> bool:
+    return fit.settings.priors[name]["prior"].startswith(("LogNormal", "LogUniform"))
+
+
+def _axis(ax: Axes, fit: Fit, name: str) -> None:
+    locator: Any = MaxNLocator(3, steps=[1, 2, 5, 10])
+    if _is_logarithmic(fit, name):
+        ax.set_xscale("log")
+        if (decades := np.ptp(np.log10(ax.get_xlim()))) > 1:
+            locator = LogLocator(subs=(1,) if decades > 2 else (1, 3), numticks=5)
+    ax.xaxis.set(
+        major_locator=locator,
+        major_formatter=StrMethodFormatter("{x:.3g}"),
+        minor_locator=NullLocator(),
+    )
+    ax.set_xlabel(with_unit(fit, name), parse_math=False)
+    ax.tick_params(labelbottom=True)
+    ax.set_yticks([])
+    ax.spines["left"].set_visible(False)

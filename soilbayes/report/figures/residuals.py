@@ -1,0 +1,78 @@
+"""Standardised residuals against what the error model assumes of them."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from soilbayes.batch import Study
+from soilbayes.drawing import BLUE, GREY, SKY, VERMILION, legend_below, panels
+from soilbayes.exceptions import labelled_elsewhere
+from soilbayes.inference import Fit
+from soilbayes.inference.residuals import Residuals
+from soilbayes.report.figures.labels import (
+    WIDTH,
+    converged_models,
+    headline,
+    site_label,
+    wrapped_panels,
+)
+
+_RESIDUAL = "Standardised residual"
+
+
+def plot_residuals(fit: Fit, axes: Any = None) -> np.ndarray:
+    """The residuals' spread, autocorrelation, density and quantiles (the paper's Fig. 3)."""
+    grid = panels(axes, 1, 4, (WIDTH, 3.1))
+    spread, lags, density, quantiles = grid.flat
+    with labelled_elsewhere():
+        residuals = fit.residuals()
+    values = residuals.table["residual"]
+
+    spread.plot(residuals.table["simulated"], values, ".", color=BLUE, ms=2, mew=0, alpha=0.6)
+    spread.axhline(0, color=GREY, lw=0.8)
+    spread.set(xlabel="Simulated (µmol CO$_2$ m$^{-2}$ s$^{-1}$)", ylabel=_RESIDUAL)
+
+    found = residuals.autocorrelation.dropna()
+    chance = 1.96 / np.sqrt(found["pairs"])
+    lags.fill_between(
+        found.index, -chance, chance, color=GREY, alpha=0.35, lw=0, label="95 % by chance"
+    )
+    lags.plot(found.index, found["correlation"], ".-", color=BLUE, ms=3, lw=0.8)
+    lags.set(xlabel="Lag (h)", ylabel="Autocorrelation", xlim=(0, None), ylim=(None, 1))
+
+    low, high = np.quantile(values, [0.002, 0.998])
+    counts, edges = np.histogram(values, int(np.clip(len(values) ** 0.5, 10, 60)), (low, high))
+    heights = counts / len(values) / np.diff(edges)
+    density.stairs(heights, edges, fill=True, color=SKY, label="found")
+    between = np.linspace(low, high, 300)
+    density.plot(between, np.exp(residuals.law.log_prob(between)), color=VERMILION, label="assumed")
+    density.set(xlabel=_RESIDUAL, ylabel="Density")
+
+    _quantiles(quantiles, residuals, color=BLUE)
+    _diagonal(quantiles)
+    headline(grid, fit.title, fit.converged)
+    legend_below(grid)
+    return grid
+
+
+def plot_quantiles(study: Study, axes: Any = None) -> np.ndarray:
+    """Q-Q plots of the converged cells, with an axis for each error model (the paper's Fig. 4)."""
+    grid = wrapped_panels(axes, len(study.errors), 2.6)
+    for ax, errors in zip(grid.flat, study.errors, strict=False):
+        for fit, style in converged_models(study, errors, ax):
+            _quantiles(ax, fit.residuals(), **style)
+        _diagonal(ax)
+    headline(grid, site_label(study))
+    legend_below(grid)
+    return grid
+
+
+def _quantiles(ax: Axes, residuals: Residuals, **style: Any) -> None:
+    table = residuals.quantiles()
+    ax.plot(table["assumed"], table["found"], lw=1.4, **style)
+
+
+def _diagonal(ax: Axes) -> None:
+    ax.axline((0, 0), slope=1, color=GREY, lw=0.8, zorder=0, label="1:1")
+    ax.set(xlabel="Assumed quantile", ylabel="Found quantile")

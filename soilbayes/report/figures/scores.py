@@ -1,0 +1,75 @@
+"""How good the forecasts are."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from soilbayes.batch import Study
+from soilbayes.batch.result import CONVERGED
+from soilbayes.drawing import GREY, VERMILION, legend_below, line_style, panels
+from soilbayes.exceptions import InputError, unknown
+from soilbayes.inference import Fit
+from soilbayes.report.figures.labels import WIDTH, headline, site_label, title
+
+_SCORES = {
+    "nsme": "NSME",
+    "sharpness": "Sharpness\n(µmol CO$_2$ m$^{-2}$ s$^{-1}$)",
+    "coverage": "Coverage",
+    "relative_score": "Relative model\nscore (%)",
+}
+
+
+def plot_pit(fit: Fit, ax: Any = None) -> Axes:
+    """Where the observations fall in the total ensemble. A sound forecast gives a flat line."""
+    [[ax]] = panels(ax, 1, 1, (WIDTH * 0.6, 3))
+    for index, (period, rows) in enumerate(fit.prediction.groupby("period")):
+        heights, edges = np.histogram(rows["pit"], 20, (0, 1), density=True)
+        ax.stairs(heights, edges, lw=1.4, label=period, **line_style(index))
+    ax.axhline(1, color=GREY, lw=0.8, zorder=0)
+    ax.set(xlabel="Share of the ensemble below the observation (PIT)", ylabel="Density")
+    ax.legend(frameon=False)
+    ax.set_title(**title(fit.title, fit.converged))
+    return ax
+
+
+def plot_scores(study: Study, axes: Any = None, *, ensemble: str = "total") -> np.ndarray:
+    """The paper's four scores of each converged cell, in each period (its Figs. 7 and 9).
+
+    Args:
+        study: A study of one site.
+        axes: Four rows, and a column for each period.
+        ensemble: ``"total"`` or ``"parameter"``.
+    """
+    if ensemble not in (choices := ("total", "parameter")):
+        raise unknown("ensemble", ensemble, choices)
+    if not study.fits:
+        raise InputError("No cell has a fit; see the reasons in study.summary().")
+    table = study.table().query("ensemble == @ensemble")
+    periods = sorted(set(table["period"]))
+    grid = panels(axes, len(_SCORES), len(periods), (WIDTH, 9), sharex=True)
+    width = 0.8 / len(study.models)
+    for (row, column), ax in np.ndenumerate(grid):
+        name, period = list(_SCORES)[row], periods[column]
+        values = table[table["period"] == period].set_index(["model", "errors"])[name]
+        for index, model in enumerate(study.models):
+            places = np.arange(len(study.errors)) - 0.4 + width * (index + 0.5)
+            sound = np.array(
+                [study.status(study.cell(model, law)) == CONVERGED for law in study.errors]
+            )
+            heights = values.reindex([(model, law) for law in study.errors]).where(sound)
+            ax.bar(places, heights, width, color=line_style(index)["color"], label=model)
+            if not sound.all():
+                marks = {"color": VERMILION, "ms": 4, "clip_on": False, "label": "not converged"}
+                ax.plot(places[~sound], 0 * places[~sound], "x", **marks)
+        ax.axhline(0, color="black", lw=0.6)
+        if name == "coverage":
+            ax.axhline(0.95, color=GREY, ls="--", lw=0.8, label="95 %")
+        if name == "nsme" and values.min() < -2:  # One runaway forecast would hide all others.
+            ax.set_yscale("symlog", linthresh=1)
+            ax.yaxis.set_major_formatter("{x:g}")
+        ax.set_xticks(range(len(study.errors)), study.errors, rotation=30, ha="right")
+        ax.set(ylabel=_SCORES[name] * (column == 0), title=period.title() * (row == 0))
+    headline(grid, f"{site_label(study)}: {ensemble} ensembles")
+    legend_below(grid)
+    return grid

@@ -1,0 +1,50 @@
+"""Self-contained HTML pages. All text from the user's files is escaped."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from soilbayes.drawing import drawn, embedded
+from soilbayes.exceptions import labelled_elsewhere
+from soilbayes.inference import Comparison, Fit
+from soilbayes.report.figures.bands import plot_bands
+from soilbayes.report.figures.marginals import plot_marginals, plot_priors
+from soilbayes.report.figures.residuals import plot_residuals
+from soilbayes.report.figures.scores import plot_pit
+
+
+def fit_page(fit: Fit, truth: Mapping[str, float] | None) -> str:
+    """The report of a fit."""
+    with labelled_elsewhere():
+        scores = {ensemble: fit.scores(ensemble) for ensemble in ("total", "parameter")}
+        return render(
+            "fit.html",
+            fit=fit,
+            parameters=fit.summary().to_dict("index"),
+            scores=pd.concat(scores, names=["ensemble", "period"]).reset_index(),
+            residuals=fit.residuals(),
+            truth=truth,
+            figures={
+                "overview": embedded(fit.site.figure(), dpi=110),
+                "bands": embedded(drawn(plot_bands, fit)),
+                "pit": embedded(drawn(plot_pit, fit)),
+                "residuals": embedded(drawn(plot_residuals, fit)),
+                "priors": embedded(drawn(plot_priors, fit, truth=truth)),
+            },
+        )
+
+
+def comparison_page(comparison: Comparison) -> str:
+    """The report of a cross-check."""
+    marginals = embedded(drawn(plot_marginals, comparison))
+    return render("comparison.html", comparison=comparison, marginals=marginals)
+
+
+def render(template: str, **context: Any) -> str:
+    """Fill a template."""
+    templates = Environment(
+        loader=PackageLoader("soilbayes.report"), autoescape=True, undefined=StrictUndefined
+    )
+    return templates.get_template(template).render(**context)

@@ -1,0 +1,110 @@
+"""The tables, the figures and the page of a study."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from matplotlib.figure import Figure
+
+from soilbayes.batch import Study
+from soilbayes.batch.folder import file_name
+from soilbayes.drawing import drawn, embedded
+from soilbayes.exceptions import InputError
+from soilbayes.files import atomically
+from soilbayes.progress import Progress
+from soilbayes.report.figures.bands import first_and_last, plot_band_grid, plot_record
+from soilbayes.report.figures.marginals import plot_parameter
+from soilbayes.report.figures.residuals import plot_quantiles, plot_residuals
+from soilbayes.report.figures.scores import plot_scores
+from soilbayes.report.outputs import check_folder
+from soilbayes.report.pages import render
+from soilbayes.report.tables import export
+
+
+class _Entry(NamedTuple):
+    name: str
+    caption: str
+    draw: Callable[[], Figure]
+
+
+def write_study(
+    study: Study,
+    folder: str | os.PathLike[str] | None = None,
+    *,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Path:
+    """Write ``report.html``, the tables as CSV and LaTeX, and the figures as PDF.
+
+    Returns the report's path.
+
+    Args:
+        study: The study.
+        folder: Where to write. By default the study's own folder, whose report is renewed.
+        overwrite: Whether a report in another folder may be replaced.
+        progress: Whether to show progress.
+    """
+    if (folder := folder or study.folder) is None:
+        raise InputError("This study has no folder of its own; give one.")
+    own = Path(folder).expanduser().absolute() == study.folder
+    folder = check_folder(folder, overwrite or own, ("report.html", "tables", "figures"))
+
+    with closing(Progress(progress)) as shown:
+        shown.stage("Scoring")
+        tables = {"cells": study.summary(), "scores": study.table()}
+        for name, table in {**tables, "parameters": study.parameters()}.items():
+            for suffix in ("csv", "tex"):
+                export(table, folder / "tables" / f"{name}.{suffix}")
+
+        entries = {site: list(_figures(study.at(site))) for site in study.sites}
+        shown.stage("Drawing", sum(map(len, entries.values())))
+        figures: dict[str, list[tuple[str, str]]] = {site: [] for site in entries}
+        for site, own_entries in entries.items():
+            for name, caption, draw in own_entries:
+                figure = draw()
+                with atomically(folder / "figures" / file_name(site) / f"{name}.pdf") as written:
+                    figure.savefig(written, format="pdf")
+                figures[site].append((caption, embedded(figure, dpi=120)))
+                shown.advance()
+
+    with atomically(folder / "report.html") as written:
+        written.write_text(render("study.html", study=study, figures=figures, **tables), "utf-8")
+    return folder / "report.html"
+
+
+def _figures(study: Study) -> Iterator[_Entry]:
+    """The figures of one site, numbered as in Elshall et al. (2019)."""
+    if not study.fits:
+        return
+    last = study.models[-1]
+
+    def of_study(plot: Callable[..., object], **options: object) -> Callable[[], Figure]:
+        return partial(drawn, plot, study, **options)
+
+    record = partial(drawn, plot_record, next(iter(study.fits.values())))
+    yield _Entry("02-record", "Figure 2. The moisture and the efflux.", record)
+    for errors in first_and_last(study.errors):
+        if fit := study.fits.get(study.cell(last, errors)):
+            caption = f"Figure 3. The residuals of {last} under {errors}, at the best draw."
+            yield _Entry(f"03-residuals-{errors}", caption, partial(drawn, plot_residuals, fit))
+    caption = "Figure 4. Residual quantiles against those that each error model assumes."
+    yield _Entry("04-quantiles", caption, of_study(plot_quantiles))
+    if any("cue" in fit.settings.priors for fit in study.fits.values()):
+        caption = "Figure 5. The posterior of the carbon use efficiency, and its physical range."
+        yield _Entry("05-cue", caption, of_study(plot_parameter))
+    for number, ensemble, source in (
+        (6, "parameter", "the parameters alone"),
+        (8, "total", "parameters and errors together"),
+    ):
+        caption = f"Figure {number}. Free-running bands from {source}."
+        draw = of_study(plot_band_grid, ensemble=ensemble)
+        yield _Entry(f"{number:02}-{ensemble}-bands", caption, draw)
+        caption = f"Figure {number + 1}. Scores of the ensembles from {source}."
+        draw = of_study(plot_scores, ensemble=ensemble)
+        yield _Entry(f"{number + 1:02}-{ensemble}-scores", caption, draw)
+    caption = f"Figure 10. Total bands of {last} under each error model."
+    draw = of_study(plot_band_grid, models=[last], errors=study.errors)
+    yield _Entry("10-error-models", caption, draw)
