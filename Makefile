@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test notebooks lint
 
 demo: $(VENV)/.installed
 	$(BIN)/soilbayes demo
 
 test: $(VENV)/.developer
 	$(BIN)/pytest -n 2 --dist loadgroup $(TESTS)
+
+notebooks: $(VENV)/.developer
+	$(BIN)/pytest -n 2 -m notebook tests/test_notebooks.py
 
 lint: $(VENV)/.developer
 	$(BIN)/ruff check .

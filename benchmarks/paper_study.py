@@ -1,4 +1,4 @@
-"""The 24 cases of Elshall et al. (2019): `paper_study.py santa-rita|kendall FOLDER [SAMPLER]`."""
+"""The 24 cases of Elshall et al. (2019): `paper_study.py santa-rita|kendall FOLDER [ERRORS]`."""
 
 import resource
 import sys
@@ -15,9 +15,9 @@ SITES = {
 }
 
 if __name__ == "__main__":
-    name, folder, *sampler = sys.argv[1:]
+    name, folder, *errors = sys.argv[1:]
     began = time.perf_counter()
-    study = sb.study(SITES[name](), out=folder, sampler=(sampler or ["nuts"])[0])
+    study = sb.study(SITES[name](), errors=errors or "all", out=folder)
     sb.report.write_study(study)
     minutes = (time.perf_counter() - began) / 60
     peak = max(

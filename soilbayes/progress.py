@@ -37,6 +37,12 @@ class Progress:
                     self._bar.total += self._bar.total // 2 + steps
                 self._bar.update(steps)
 
+    def say(self, detail: str) -> None:
+        """Change the detail beside the bar."""
+        with self._lock:
+            if self._bar is not None:
+                self._bar.set_postfix_str(detail)
+
     def close(self) -> None:
         """Clear the line."""
         if self._bar is not None:

@@ -1,4 +1,8 @@
 import os
+import shutil
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 from pathlib import Path
 
 import matplotlib
@@ -43,3 +47,20 @@ def regression_fit():
 @pytest.fixture(scope="session")
 def unconverged_fit():
     return sb.fit(regression_site(), "Q10", "SLS-AC2", starts=4, max_draws=20, progress=False)
+
+
+@pytest.fixture
+def mirror(records, tmp_path, monkeypatch):
+    """A copy of COSORE's repository, served on loopback."""
+    folder = shutil.copytree(
+        records / "cosore-upstream", tmp_path / "mirror", copy_function=shutil.copyfile
+    )
+    server = ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)
+    )
+    Thread(target=server.serve_forever, daemon=True).start()
+    monkeypatch.setenv("SOILBAYES_COSORE_URL", f"http://127.0.0.1:{server.server_port}")
+    monkeypatch.setenv("SOILBAYES_CACHE", str(tmp_path / "cache"))
+    yield server, folder
+    server.shutdown()
+    server.server_close()

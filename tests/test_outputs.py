@@ -1,14 +1,11 @@
-"""The command, its four files and the notebook."""
+"""The command and its four files."""
 
 import json
 import re
 from dataclasses import replace
-from pathlib import Path
 
-import nbformat
 import pandas as pd
 import pytest
-from nbclient import NotebookClient
 
 import soilbayes as sb
 from soilbayes.cli import main
@@ -75,7 +72,7 @@ def test_a_file_in_place_of_the_folder_is_refused(record, capsys):
 @pytest.mark.xdist_group("fits")
 def test_a_failure_while_writing_replaces_nothing(regression_fit, tmp_path, monkeypatch):
     (tmp_path / "fit.nc").write_text("earlier")
-    monkeypatch.setattr("soilbayes.report.outputs.render", lambda *_: 1 / 0)
+    monkeypatch.setattr("soilbayes.report.outputs.fit_page", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         sb.report.write(regression_fit, tmp_path, overwrite=True)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
@@ -87,18 +84,4 @@ def test_the_page_is_self_contained_and_keeps_text_as_text(regression_fit, tmp_p
     fit = replace(regression_fit, site=replace(regression_fit.site, name=text, notes=(text,)))
     page = sb.report.write(fit, tmp_path).read_text("utf-8")
     assert "<script>" not in page + fit._repr_html_() + fit.site._repr_html_()
-    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 3
-
-
-@pytest.mark.parametrize(
-    "path", sorted(Path(__file__).parents[1].glob("notebooks/*.ipynb")), ids=lambda p: p.stem
-)
-def test_notebooks_run(path, tmp_path):
-    notebook = NotebookClient(
-        nbformat.read(path, 4), resources={"metadata": {"path": tmp_path}}
-    ).execute()
-    shown = [
-        output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])
-    ]
-    assert any("Converged" in data.get("text/html", "") for data in shown)
-    assert any("image/png" in data for data in shown)
+    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 5

@@ -91,6 +91,7 @@ def _run(
 
     def run(cell: Cell, stop: Event) -> None:
         site, soil, errors, chosen, _ = due[cell]
+        progress.say(f"began {cell.model} with {cell.errors}")
         job = partial(fit, site, soil, errors, priors=chosen, cores=each, progress=False, **options)
         if reason := fit_apart(job, folder.fit_file(cell), stop):
             with atomically(folder.failure_file(cell)) as written:

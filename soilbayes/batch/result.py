@@ -38,7 +38,7 @@ class Study:
     failures: Mapping[Cell, str]
     folder: Path | None = None
     positive: bool = False
-    _pointwise: dict[tuple[Cell, str], pd.DataFrame] = field(default_factory=dict)
+    _pointwise: dict[tuple[Cell, str, bool], pd.DataFrame] = field(default_factory=dict)
 
     @property
     def sites(self) -> list[str]:
@@ -154,11 +154,10 @@ class Study:
 
     def pointwise(self, cell: Cell, ensemble: str) -> pd.DataFrame:
         """`Fit.pointwise` of a cell, under this study's choice of `positive`."""
-        if (cell, ensemble) not in self._pointwise:
+        if (key := (cell, ensemble, self.positive)) not in self._pointwise:
             with labelled_elsewhere():
-                rows = self.fits[cell].pointwise(ensemble, positive=self.positive)
-            self._pointwise[cell, ensemble] = rows
-        return self._pointwise[cell, ensemble]
+                self._pointwise[key] = self.fits[cell].pointwise(ensemble, positive=self.positive)
+        return self._pointwise[key]
 
     def __repr__(self) -> str:
         table = self._shown().to_string(float_format="{:.3f}".format)

@@ -53,7 +53,10 @@ def write_study(
     folder = check_folder(folder, overwrite or own, ("report.html", "tables", "figures"))
 
     with closing(Progress(progress)) as shown:
-        shown.stage("Scoring")
+        shown.stage("Scoring", len(study.fits))
+        for cell in study.fits:
+            study.pointwise(cell, "total")
+            shown.advance()
         tables = {"cells": study.summary(), "scores": study.table()}
         for name, table in {**tables, "parameters": study.parameters()}.items():
             for suffix in ("csv", "tex"):

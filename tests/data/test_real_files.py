@@ -110,23 +110,6 @@ def test_check_passes_what_fit_takes_and_no_more(records, santa_rita, tmp_path, 
         assert main(["fit", str(records / name), "--out", str(tmp_path / "out")]) == 2
 
 
-@pytest.fixture
-def mirror(records, tmp_path, monkeypatch):
-    """A copy of COSORE's repository, served on loopback."""
-    folder = shutil.copytree(
-        records / "cosore-upstream", tmp_path / "mirror", copy_function=shutil.copyfile
-    )
-    server = ThreadingHTTPServer(
-        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)
-    )
-    Thread(target=server.serve_forever, daemon=True).start()
-    monkeypatch.setenv("SOILBAYES_COSORE_URL", f"http://127.0.0.1:{server.server_port}")
-    monkeypatch.setenv("SOILBAYES_CACHE", str(tmp_path / "cache"))
-    yield server, folder
-    server.shutdown()
-    server.server_close()
-
-
 def test_a_download_equals_the_export_and_is_cached(mirror, santa_rita, capsys):
     site = sb.datasets.cosore("SCOTT_SRM", port=2)
     assert "doi:10.3390/soilsystems3010006" in capsys.readouterr().err

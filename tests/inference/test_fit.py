@@ -66,6 +66,7 @@ def test_santa_rita(santa_rita):
     assert fit.settings.path == "compiled"
     assert fit.scores().at["calibration", "nsme"] >= 0.65
     assert {"autocorrelation", "bounds"} <= topics(fit, "caution")
+    assert sb.compare(fit, sb.fit(site, sampler="dream", progress=False)).agree
 
 
 def test_a_stiff_model_gets_a_finer_step_or_is_told_to():
@@ -105,6 +106,8 @@ def test_a_rival_with_mass_fails_the_fit():
     [serious] = check_modes([Rival(3.0, 0.3, "cue")], 5, 16)
     [slight] = check_modes([Rival(30.0, 0.0, "cue")], 5, 16)
     assert (serious.level, slight.level) == ("failure", "note")
+    [stalled] = check_modes([Rival(-800.0, 1e20, "cue")], 5, 16)
+    assert (stalled.level, "800.0 log units above" in stalled.text) == ("failure", True)
     assert [finding.level for finding in check_modes([], 1, 64)] == ["failure"]
 
 

@@ -16,7 +16,7 @@ fits = [
     sb.fit(regression_site(10), "4C", "SLS", priors="elshall2019", starts=2, max_draws=10, cores=n)
     for n in (1, 4)
 ]
-assert [fit.settings.threads for fit in fits] == [1, 4]
+assert [fit.settings.cores for fit in fits] == [1, 4]
 assert fits[0].posterior.identical(fits[1].posterior)
 assert len(set(fits[0].posterior["cue"][:, -1].values)) == 4
 """

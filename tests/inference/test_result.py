@@ -12,7 +12,6 @@ from scipy import stats
 
 import soilbayes as sb
 from soilbayes.evaluate.arviz_adapter import arviz
-from soilbayes.evaluate.scores import neighbour_correlation, score
 from tests.helpers import REGRESSION_TRUTH
 
 pytestmark = pytest.mark.xdist_group("fits")
@@ -27,11 +26,24 @@ def test_the_last_third_is_held_out(regression_fit):
     assert regression_fit.scores()["n"].to_dict() == {"calibration": 360, "validation": 180}
 
 
-def test_scores_by_hand():
-    table = pd.DataFrame({"observed": [1, 2, 3], "mean": [1, 2, 5], "lower": [0, 0, 4], "upper": 6})
-    expected = {"n": 3, "nsme": -1, "rmse": np.sqrt(4 / 3), "bias": 2 / 3, "coverage": 2 / 3}
-    assert score(table) == pytest.approx({**expected, "sharpness": 14 / 3})
-    assert neighbour_correlation(np.array([1.0, 1, -1, -1]), np.array([1, 9, 1])) == 1
+def test_scores_are_labelled_unless_they_run_freely(regression_fit, unconverged_fit):
+    scores = regression_fit.scores
+    assert scores("parameter")["coverage"].max() < 0.5 < scores()["coverage"].min()
+    assert scores(positive=True).index[1] == "validation, positive only"
+    with pytest.warns(sb.ConvergenceWarning):
+        assert unconverged_fit.scores("one-step").index[1] == "validation, one step ahead"
+    with pytest.raises(sb.InputError, match="choose from total"):
+        scores("everything")
+
+
+def test_residuals_are_those_of_the_best_draw(regression_fit):
+    best = regression_fit.posterior.isel(regression_fit.sample_stats["lp"].argmax(...))
+    best = {name: float(value) for name, value in best.items()}
+    site, table = regression_fit.site, regression_fit.residuals().table
+    mean = sb.model("Q10").simulate(site, {k: best[k] for k in REGRESSION_TRUTH}).efflux[:360]
+    errors = site.record["efflux"].to_numpy()[:360] - mean
+    np.testing.assert_allclose(table["residual"], errors / (best["sigma0"] + best["sigma1"] * mean))
+    assert regression_fit.residuals().autocorrelation.index[[0, -1]].tolist() == [2, 48]
 
 
 def test_a_saved_fit_opens_whole(regression_fit, tmp_path):
@@ -43,6 +55,7 @@ def test_a_saved_fit_opens_whole(regression_fit, tmp_path):
         xr.testing.assert_identical(getattr(loaded, group), getattr(regression_fit, group))
     pd.testing.assert_frame_equal(loaded.site.record, regression_fit.site.record)
     pd.testing.assert_frame_equal(loaded.site.drivers, regression_fit.site.drivers)
+    assert repr(loaded.residuals()) == repr(regression_fit.residuals())
     for level in (0.95, 0.5):
         pd.testing.assert_frame_equal(loaded.predict(level), regression_fit.predict(level))
     assert list(tmp_path.iterdir()) == [tmp_path / "fit.nc"]
@@ -96,7 +109,7 @@ def test_an_unconverged_fit_says_so_everywhere(unconverged_fit, tmp_path):
     for text in (*texts, repr(fit), fit._repr_html_(), sb.report.plot_bands(fit).get_title()):
         assert "NOT CONVERGED" in text
     assert json.loads((tmp_path / "summary.json").read_text())["converged"] is False
-    for method in (fit.summary, fit.predict, fit.scores, fit.to_arviz):
+    for method in (fit.summary, fit.predict, fit.scores, fit.pointwise, fit.residuals, fit.to_arviz):
         with pytest.warns(sb.ConvergenceWarning):
             method()
 

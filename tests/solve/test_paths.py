@@ -70,11 +70,25 @@ def test_second_derivatives_on_the_portable_path(name):
     np.testing.assert_allclose(jax.jit(second)(at), difference, rtol=1e-5)
 
 
-def test_vmap_of_the_gradient_equals_a_loop():
+@pytest.mark.parametrize("size", [0, 1, 11])
+def test_a_batch_in_lanes_equals_a_loop(size):
     function, at = loss(sb.model("6C"), {"cue": 0.3, "uptake_energy": 40.0})
-    batch = at + np.linspace(0, 0.3, 5)[:, None]
-    single = jax.jit(jax.grad(function))
-    np.testing.assert_allclose(jax.vmap(single)(batch), [single(row) for row in batch], rtol=1e-11)
+    batch = at + np.linspace(0, 0.3, size)[:, None]
+    for single in map(jax.jit, (function, jax.grad(function))):
+        expected = np.ravel([single(row) for row in batch])
+        np.testing.assert_allclose(jax.vmap(single)(batch).ravel(), expected, rtol=1e-10)
+
+
+def test_batches_nest_and_a_failed_lane_spoils_no_other():
+    def last(cue, stock):
+        return sb.model("5C").simulate(SITE, {"cue": cue}, initial={"biomass": stock}).efflux[-1]
+
+    cues, stocks = np.array([0.2, np.nan, 0.4]), np.array([0.0, 1.0])
+    nested = jax.vmap(jax.vmap(last, (None, 0)), (0, None))(cues, stocks)
+    expected = [[jax.jit(last)(cue, stock) for stock in stocks] for cue in cues]
+    np.testing.assert_allclose(nested, expected, rtol=1e-10)
+    total = jax.grad(lambda cues: jax.vmap(last, (0, None))(cues, 1.0).sum())(cues[::2])
+    np.testing.assert_allclose(total, [jax.grad(last)(cue, 1.0) for cue in cues[::2]], rtol=1e-10)
 
 
 def test_every_primitive_in_the_table():
@@ -88,6 +102,9 @@ def test_every_primitive_in_the_table():
     model = one_pool(rate, supply=6e-3)
     assert model.simulate(SITE).path == "compiled"
     assert_paths_agree(model, model.defaults)
+    function, at = loss(model, model.defaults)
+    in_lanes = jax.vmap(jax.grad(function))(at[None])[0]
+    np.testing.assert_allclose(in_lanes, jax.grad(function)(at), rtol=1e-9)
 
 
 def test_a_network_of_the_drivers_stays_outside_the_loop():
@@ -167,5 +184,6 @@ def test_solving_in_blocks_changes_nothing(monkeypatch):
         monkeypatch.setattr(module, "_BLOCK", 100)
         model = replace(sb.model("5C"))  # A new object, so that it is traced afresh.
         function, at = loss(model, plausible(model), substeps=2)
-        results.append(ravel_pytree(jax.jit(jax.value_and_grad(function))(at))[0])
+        both = jax.jit(jax.value_and_grad(function))(at), jax.jit(jax.vmap(function))(at[None])
+        results.append(ravel_pytree(both)[0])
     np.testing.assert_allclose(*results, rtol=1e-10)

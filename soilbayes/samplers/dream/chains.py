@@ -24,6 +24,8 @@ THINNING = 10
 _WARM_UP = (15, 15, 25, 40, 60, 100)
 _CAPACITY = 2000
 
+_forward = jax.jit(jax.vmap(Transport.forward, (None, 0)))
+
 
 class DreamChains(Chains):
     """Teams of chains on threads. They pool their archives after each run."""
@@ -34,7 +36,7 @@ class DreamChains(Chains):
         super().__init__(target, start, rng, cores, progress)
         dim = self.points.shape[1]
         normal = rng.standard_normal((10 * dim, dim))
-        self._past = np.asarray(jax.jit(jax.vmap(self._transport.forward))(normal)[0])
+        self._past = np.asarray(_forward(self._transport, normal)[0])
         self._crossover = np.ones((2, len(CROSSOVERS)))
 
     def warm_up(self) -> None:
@@ -118,7 +120,7 @@ class DreamChains(Chains):
         candidates = info.candidates.swapaxes(0, 1).reshape(*impossible.shape, -1)
         suspects = candidates[np.arange(TEAM), impossible.argmax(axis=1)]
         both = jax.numpy.concatenate([state.positions, suspects])
-        points, log_jacobians = jax.vmap(transport.forward)(both)
+        points, log_jacobians = _forward(transport, both)
         return state, (
             points[:TEAM],
             state.log_densities - log_jacobians[:TEAM],

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.stats import binom, kstest
 
 from soilbayes.evaluate.convergence import diagnose, parameter_table
 from soilbayes.progress import Progress
@@ -16,6 +17,7 @@ from soilbayes.samplers.nuts import NutsChains
 from soilbayes.samplers.rivals import find_rivals
 from soilbayes.samplers.schedule import sample
 from soilbayes.samplers.transport import learn_transport
+from tests.samplers.calibration import shares_below_truth
 
 UNBOUNDED = np.array([[-np.inf] * 3, [np.inf] * 3])
 
@@ -113,3 +115,12 @@ def test_chains_in_different_places_or_stuck_do_not_converge():
     assert not diagnose(draws + np.arange(4)[:, None, None], calm).converged
     assert not diagnose(0 * draws, calm).converged
     assert not diagnose(draws, np.arange(4000).reshape(4, -1) % 50 == 0).converged
+
+
+@pytest.mark.parametrize("kind", [NutsChains, DreamChains])
+def test_intervals_are_calibrated(kind):
+    shares = shares_below_truth(kind, replicates=12, max_draws=100)
+    assert min(kstest(column, "uniform").pvalue for _, column in shares.items()) > 1e-4
+    # Intervals of half the right width would leave a third of the true values outside.
+    misses = int((abs(shares - 0.5) > 0.475).sum().sum())
+    assert misses <= binom(shares.size, 0.05).ppf(0.9999)

@@ -1,0 +1,125 @@
+"""Our DREAM against PyDREAM with a numba model, on the 6C posterior of Santa Rita.
+
+Give it a Python with ``pip install numpy==2.3.5 scipy numba pydream``. The peer gets our own
+solver step as straight-line numba code, and an archive and starts from the finished posterior.
+Its compilation is not timed; our compilation and warm-up are.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from common import santa_rita, stack
+from numpyro.distributions import Uniform
+
+import soilbayes as sb
+from soilbayes.evaluate.convergence import diagnose
+from soilbayes.inference.options import calibration_end
+from soilbayes.inference.priors import resolve_priors
+from soilbayes.models.base import by_attribute, forcing
+from soilbayes.models.pools import EFFLUX_PER_RESPIRATION
+from soilbayes.solve.native.translate import trace
+from soilbayes.solve.patankar import patankar_step
+
+ITERATIONS = 60_000
+SPELLING = {
+    **{name: f"{{}} {sign} {{}}" for name, sign in {"add": "+", "sub": "-", "mul": "*"}.items()},
+    **{name: f"np.{name}({{}})" for name in ("exp", "log")},
+    **{name: f"np.{name}imum({{}}, {{}})" for name in ("max", "min")},
+    "div": "{} / {}",
+    "neg": "-{}",
+    "pow": "{} ** {}",
+}
+
+
+def numba_model(site, soil, priors):
+    """Source for ``simulate(values, series)``, and the series: all that needs no parameter."""
+    drivers, n_pools, n_free = forcing(site), len(soil.pools), len(priors.free)
+    hours = float(drivers["step"][0])
+
+    index = {pool.name: number for number, pool in enumerate(soil.pools)}
+    edges = [(index.get(flux.source), index.get(flux.destination)) for flux in soil.fluxes]
+
+    def step(pools, free, now):
+        d = by_attribute(dict(zip(drivers, now, strict=True)))
+        p = by_attribute({**priors.fixed, **dict(zip(priors.names, free, strict=True))})
+
+        def rates(pools):
+            c = by_attribute(dict(zip(index, pools, strict=True)))
+            return [flux.rate(c, d, p) for flux in soil.fluxes]
+
+        following, respired = patankar_step(edges, rates, pools, hours)
+        efflux = respired * p.depth * EFFLUX_PER_RESPIRATION / hours
+        return [pool.initial(d, p) for pool in soil.pools], following, efflux
+
+    program = trace(step, n_pools, n_free, len(drivers))
+    known = dict(enumerate(drivers.values(), n_pools + n_free))
+    on_pools, lines = set(range(n_pools)), {}
+    for number, (primitive, operands, constant) in program.numbered():
+        names = [f"v{n}" for n in operands]
+        text = repr(constant) if primitive == "constant" else SPELLING[primitive].format(*names)
+        if known.keys() >= set(operands):
+            known[number] = eval(text, {"np": np, **{f"v{n}": known[n] for n in operands}})
+        else:
+            lines[number] = f"v{number} = {text}"
+            on_pools.update([number] * bool(on_pools.intersection(operands)))
+
+    series = [n for n in known if np.ndim(known[n])]
+    *pools, efflux = (f"v{n}" for n in program.outputs)
+    state = ", ".join(f"v{n}" for n in range(n_pools))
+    before = [f"v{n} = {float(value)!r}" for n, value in known.items() if n not in series]
+    before += [f"v{n_pools + i} = values[{i}]" for i in range(n_free)]
+    before += [f"{state} = {(0.0,) * n_pools}", "efflux = np.empty(len(series))"]
+    inside = [f"v{n} = series[t, {i}]" for i, n in enumerate(series)]
+    inside += [line for n, line in lines.items() if n not in on_pools]
+    inside += [f"if t == 0: {state} = {', '.join(pools[:n_pools])}"]
+    inside += [line for n, line in lines.items() if n in on_pools]
+    inside += [f"{state} = {', '.join(pools[n_pools:])}", f"efflux[t] = {efflux}"]
+    body = [*before, "for t in range(len(series)):", *(f"  {s}" for s in inside), "return efflux"]
+    source = "\n  ".join(["def simulate(values, series):", *body])
+    return source, np.column_stack([known[n] for n in series])
+
+
+def race_peer(python, fit):
+    """PyDREAM's draws of the parameters, and its seconds."""
+    site, soil = fit.site.until(calibration_end(fit.site)), sb.model("6C")
+    priors, _ = resolve_priors(site, soil, sb.error_model("WSEP"), None)
+    source, series = numba_model(site, soil, priors)
+    laws = [parameter.prior for parameter in priors.free]
+    uniform = [isinstance(law, Uniform) for law in laws]
+    shapes = [(d.low, d.high) if isinstance(d, Uniform) else (d.loc, d.scale) for d in laws]
+    draws = np.column_stack([fit.posterior[name].to_numpy().ravel() for name in priors.names])
+    picks = np.random.default_rng(0).permutation(len(draws))[:500]
+    rows = site.observations
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "model.py").write_text(source)
+        np.savez(
+            Path(folder, "given.npz"),
+            series=series,
+            observations=[site.position(rows["time"]).clip(0, len(series) - 1), rows["efflux"]],
+            uniform=uniform,
+            priors=np.array(shapes, float).T,
+            archive=priors.points(draws[picks]),
+            lp=fit.sample_stats["lp"].to_numpy().ravel()[picks],
+        )
+        peer = Path(__file__).absolute().parent / "peer/run_pydream.py"
+        subprocess.run([python, peer, str(ITERATIONS)], cwd=folder, check=True)
+        result = dict(np.load(Path(folder, "result.npz")))
+    return np.stack([*priors.values(result["draws"]).values()], axis=-1), result["seconds"]
+
+
+if __name__ == "__main__":
+    print(stack())
+    fit = sb.fit(santa_rita(), sampler="dream", progress=False)
+    assert fit.settings.substeps == 1
+    draws, seconds = race_peer(sys.argv[1], fit)
+    runs = {
+        "ours": (fit.verdict.diagnostics, fit.settings.sampling_seconds),
+        "PyDREAM": (diagnose(draws[:, ::10]), seconds),
+    }
+    rates = [state.min_ess_bulk / seconds for state, seconds in runs.values()]
+    for (name, (state, seconds)), rate in zip(runs.items(), rates, strict=True):
+        print(f"{name}: {state} in {seconds:.0f} s, {rate:.2f} effective draws a second")
+    print(f"Ours is {rates[0] / rates[1]:.1f} x as fast.")

@@ -1,0 +1,169 @@
+"""Studies: running, resuming, failing, and their tables and figures."""
+
+import os
+import re
+import shutil
+from dataclasses import replace
+from threading import Event
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from numpyro.distributions import LogNormal
+
+import soilbayes as sb
+from soilbayes.batch import Cell, Study
+from soilbayes.batch.folder import Folder
+from soilbayes.batch.workers import fit_apart
+from soilbayes.cli import main
+from tests.helpers import one_pool, regression_site
+
+pytestmark = pytest.mark.xdist_group("study")
+
+NAME = r"=<b>1+1</b> & $\bad$ ../50%"
+QUICK = {"starts": 4, "progress": False}
+SITES = {NAME: regression_site()}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    return sb.study(SITES, "Q10", "SLS,WLS", out=tmp_path_factory.mktemp("study"), **QUICK)
+
+
+@pytest.fixture
+def copied(finished, tmp_path):
+    return shutil.copytree(finished.folder, tmp_path / "copy")
+
+
+@pytest.fixture
+def started(monkeypatch):
+    """The files of the cells that were begun. Each then fails at once."""
+    paths = []
+    monkeypatch.setattr(
+        "soilbayes.batch.grid.fit_apart", lambda job, path, stop: paths.append(path) or "Spared."
+    )
+    return paths
+
+
+def test_the_true_error_model_scores_best(finished):
+    table = finished.table().set_index(["ensemble", "period", "errors"]).sort_index()
+    assert finished.converged
+    np.testing.assert_allclose(table["relative_score"].groupby(level=[0, 1]).sum(), 100)
+    total = table.loc["total", "calibration"]
+    assert total["relative_score"].idxmax() == total["log_score"].idxmax() == "WLS"
+    assert total.at["WLS", "crps"] == finished["Q10", "WLS"].scores().at["calibration", "crps"]
+    assert list(finished.summary()["next_errors"]) == ["WLS", ""]
+    pd.testing.assert_frame_equal(sb.load_study(finished.folder).table(), finished.table())
+
+
+def test_a_rerun_does_only_what_is_missing(copied, started):
+    lost = Folder(copied).fit_file(Cell(NAME, "Q10", "SLS"))
+    assert sb.study(SITES, "Q10", "SLS,WLS", out=copied, **QUICK).converged
+    lost.unlink()
+    again = sb.study(SITES, "Q10", "SLS,WLS", out=copied, **QUICK)
+    assert started == [lost]
+    assert list(again.summary()["status"]) == ["FAILED", "converged"]
+    assert list(sb.load_study(copied).failures.values()) == ["Spared."]
+
+
+def test_only_a_larger_budget_repeats_an_unconverged_cell(copied, started, unconverged_fit):
+    unconverged_fit.save(Folder(copied).fit_file(Cell(NAME, "Q10", "SLS")))
+    for budget, count in ((20, 0), (21, 1)):
+        sb.study(SITES, "Q10", "SLS,WLS", out=copied, max_draws=budget, **QUICK)
+        assert len(started) == count
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"seed": 1}, "from other seed"),
+        ({"priors": {"sigma1": LogNormal(np.log(0.2), 1.2)}}, "from other priors"),
+        ({"sites": {NAME: regression_site(seed=2)}}, "from other data"),
+        ({"sites": [regression_site()] * 2}, "comes 2 times"),
+        ({"sites": pd.DataFrame({"efflux": [1.0]})}, "sb.read first"),
+        ({"models": "Q10,7C"}, "choose from 4C"),
+        ({"errors": []}, "no error model"),
+        ({"priors": {"cue": 0.3}}, "choose from base_efflux"),
+        ({"draws": 100}, "choose from sampler"),
+        ({"from_prior": True}, "Only DREAM"),
+    ],
+)
+def test_a_slip_is_refused_before_any_cell_runs(copied, started, options, message):
+    before = (copied / "study.json").read_bytes()
+    given = {"sites": SITES, "models": "Q10", "errors": "SLS,WLS,SEP", **QUICK, **options}
+    with pytest.raises(sb.InputError, match=message):
+        sb.study(out=copied, **given)
+    assert not started
+    assert (copied / "study.json").read_bytes() == before
+
+
+def test_a_folder_of_other_files_is_left_alone(tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(sb.InputError, match="new or empty folder"):
+        sb.study(SITES, "Q10", out=tmp_path)
+
+
+def test_a_users_model_that_fails_is_recorded_and_stops_no_other(copied):
+    broken = one_pool(lambda c, d, p: p.k * jnp.sqrt(0.1 - d.moisture))
+    study = sb.study(SITES, [broken, "Q10"], "WLS", out=copied, **QUICK)
+    assert study.headline == "1 of 2 cells converged; 1 FAILED."
+    assert "No start gave a usable solution" in repr(study)
+    with pytest.raises(sb.InputError, match="has no fit"):
+        study["one pool", "WLS"]
+
+
+def test_a_crash_is_only_a_reason(tmp_path):
+    assert "process died" in fit_apart(lambda: os._exit(1), tmp_path / "fit.nc", Event())
+
+
+def test_the_report_marks_bad_cells_and_keeps_text_as_text(finished, unconverged_fit, tmp_path):
+    slow, failed = Cell(NAME, "Q10", "SLS-AC2"), Cell(NAME, "Q10", "SEP")
+    fits = {**finished.fits, slow: unconverged_fit}
+    study = Study((*finished.cells, failed, slow), fits, {failed: "<i>why</i>"})
+    page = sb.report.write_study(study, tmp_path, progress=False).read_text("utf-8")
+
+    assert "2 of 4 cells converged; 1 did NOT CONVERGE; 1 FAILED." in page
+    assert not re.search("<b>1|<i>why", page + study._repr_html_())
+    figures = list(tmp_path.glob("figures/*/*.pdf"))
+    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * len(figures)
+    assert {int(path.name[:2]) for path in figures} == set(range(2, 11)) - {5}  # Q10 has no CUE.
+    scores = pd.read_csv(tmp_path / "tables/scores.csv")
+    assert set(scores["site"]) == {f"'{NAME}"}
+    assert scores["relative_score"].isna().equals(scores["status"] != "converged")
+    latex = (tmp_path / "tables/cells.tex").read_text("utf-8")
+    assert r"\& \$\textbackslash bad\$ ../50\%" in latex
+    assert r"max\_rhat" in latex
+    with pytest.raises(sb.InputError, match="already holds"):
+        sb.report.write_study(study, tmp_path)
+
+
+def test_figures_draw_on_the_axes_given(finished):
+    def with_cue(fit):
+        priors = {"cue": {"prior": "Uniform", "unit": "-"}}
+        draws = fit.posterior.assign(cue=fit.posterior["q10"] / 3)
+        return replace(fit, posterior=draws, settings=replace(fit.settings, priors=priors))
+
+    study = replace(finished, fits={cell: with_cue(fit) for cell, fit in finished.fits.items()})
+    axes = Figure().subplots(2)
+    assert list(sb.report.plot_parameter(study, axes).flat) == list(axes)
+    posterior, physical = axes[1].patches
+    assert (physical.get_x(), physical.get_width()) == (0, 0.6)
+    assert posterior.get_data().edges[0] < 1.8 / 3 < posterior.get_data().edges[-1]
+
+    bars = sb.report.plot_scores(finished)[0, 1].patches
+    held_out = [fit.scores().at["validation", "nsme"] for fit in finished.fits.values()]
+    assert [bar.get_height() for bar in bars] == held_out
+    with pytest.raises(sb.InputError, match="needs 1 x 4 axes"):
+        sb.report.plot_residuals(finished["Q10", "SLS"], axes)
+
+
+def test_the_command_takes_a_site_from_each_file_and_fails_if_a_cell_does(tmp_path, started):
+    paths = [tmp_path / name / "data.csv" for name in "ab"]
+    for path in paths:
+        path.parent.mkdir()
+        regression_site().to_dataframe().to_csv(path, index=False)
+    assert main(["study", *map(str, paths), "--quiet", "--out", str(tmp_path / "out")]) == 3
+    assert len(set(started)) == 2 * 24
+    assert "48 FAILED" in (tmp_path / "out/report.html").read_text("utf-8")

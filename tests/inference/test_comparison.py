@@ -1,0 +1,59 @@
+"""DREAM against NUTS, and the cross-check itself."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import soilbayes as sb
+from soilbayes.cli import main
+
+pytestmark = pytest.mark.xdist_group("fits")
+
+
+def changed(fit, function):
+    return replace(fit, posterior=fit.posterior.assign(q10=function(fit.posterior["q10"])))
+
+
+def test_dream_from_the_prior_agrees_with_nuts(regression_fit, tmp_path, capsys):
+    options = {"from_prior": True, "starts": 4, "progress": False}
+    dream = sb.fit(regression_fit.site, "Q10", "WLS", "dream", **options)
+    comparison = sb.compare(regression_fit, dream)
+    assert comparison.agree
+    assert list(comparison.cost.index) == ["NUTS", "DREAM from the prior"]
+    assert "divergent" not in dream.verdict.headline
+
+    regression_fit.save(tmp_path / "a.nc")
+    sb.report.write(dream, tmp_path / "b")
+    command = ["compare", str(tmp_path / "a.nc"), str(tmp_path / "b"), "--out", str(tmp_path)]
+    assert main(command) == 0
+    assert comparison.verdict in capsys.readouterr().out
+    assert comparison.verdict in (tmp_path / "comparison.html").read_text("utf-8")
+    saved = pd.read_csv(tmp_path / "comparison.csv", index_col=0)
+    np.testing.assert_allclose(saved, comparison.table)
+    assert main(command) == 2
+
+
+def test_a_shift_is_measured_in_monte_carlo_errors(regression_fit, tmp_path):
+    error = regression_fit.summary().at["q10", "mcse_mean"]
+    shifted = changed(regression_fit, lambda draws: draws + 5 * np.sqrt(2) * error)
+    comparison = sb.compare(regression_fit, shifted)
+    assert comparison.table.at["q10", "mean, z"] == pytest.approx(5)
+    assert "DISAGREE on q10," in comparison.verdict
+    regression_fit.save(tmp_path / "a.nc")
+    shifted.save(tmp_path / "b.nc")
+    assert main(["compare", str(tmp_path / "a.nc"), str(tmp_path / "b.nc")]) == 4
+
+
+def test_a_wider_posterior_disagrees_and_another_error_model_is_named(regression_fit):
+    wider = changed(regression_fit, lambda draws: 1.4 * draws - 0.4 * draws.mean())
+    assert "missed part" in sb.compare(regression_fit, wider).verdict
+    other = replace(wider, settings=replace(wider.settings, errors="WSEP"))
+    assert "differ in their error model" in sb.compare(regression_fit, other).verdict
+
+
+def test_an_unconverged_fit_agrees_with_nothing(unconverged_fit):
+    comparison = sb.compare(unconverged_fit, unconverged_fit)
+    assert not comparison.agree
+    assert "NOT CONVERGE" in comparison.verdict

@@ -1,0 +1,35 @@
+"""The notebooks, with a short period and few cells in place of their settings."""
+
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+NOTEBOOKS = sorted(Path(__file__).parents[1].glob("notebooks/*.ipynb"))
+SHORT_FORM = """
+period = {"start": "2017-06-15", "end": "2017-08-15"}
+model, models, errors = "Q10", ["4C", "Q10"], ["SLS", "WLS"]
+"""
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+def shown(notebook):
+    return [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])]
+
+
+@each_notebook
+def test_it_is_stored_with_its_figures(path):
+    assert any("image/png" in data for data in shown(nbformat.read(path, 4)))
+
+
+@each_notebook
+@pytest.mark.notebook
+def test_it_runs(path, tmp_path, mirror):
+    notebook = nbformat.read(path, 4)
+    for cell in notebook.cells:
+        if "parameters" in cell.metadata.get("tags", []):
+            cell.source += SHORT_FORM
+    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    assert any("converged" in data.get("text/html", "").lower() for data in shown(notebook))
+    assert any("image/png" in data for data in shown(notebook))
