@@ -21,7 +21,10 @@ if __name__ == "__main__":
     def efflux(values):
         return MODEL.simulate(site, values).efflux
 
-    for name, function in {"efflux": efflux, "gradient": jax.grad(lambda v: efflux(v).sum())}.items():
+    for name, function in {
+        "efflux": efflux,
+        "gradient": jax.grad(lambda v: efflux(v).sum()),
+    }.items():
         single, batch = partial(jax.jit(function), one), partial(jax.jit(jax.vmap(function)), many)
 
         def everywhere(batch=batch):

@@ -21,7 +21,8 @@ if __name__ == "__main__":
     sb.report.write_study(study)
     minutes = (time.perf_counter() - began) / 60
     peak = max(
-        resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+        resource.getrusage(who).ru_maxrss
+        for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
     )
     print(f"{stack()}\n{study}\n{minutes:.1f} minutes; at most {peak / 1e6:.2f} GB a process")
 

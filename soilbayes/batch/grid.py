@@ -45,6 +45,7 @@ def study(
     sites: Site | Iterable[Site] | Mapping[str, Site],
     models: str | Model | Iterable[str | Model] = PAPER_MODELS,
     errors: str | ErrorModel | Iterable[str | ErrorModel] = "all",
+    sampler: str = "dream",
     *,
     out: str | os.PathLike[str] | None = None,
     priors: str | Mapping[str, Prior] | None = None,
@@ -62,16 +63,19 @@ def study(
         sites: A site, several, or several by name.
         models: Soil models or their names.
         errors: Error models or their names; ``"all"`` is the paper's eight.
+        sampler: ``"dream"`` as in the paper, or ``"nuts"``. A grid holds ill-matched cells, on
+            which NUTS can take many times as long; a draw of DREAM always costs the same.
         out: A folder in which each cell is saved as it ends. A rerun fits only the cells that
             are missing or failed, and the unconverged ones if `max_draws` was raised.
         priors: As for a fit. Each applies to the cells that have that parameter.
         positive: Score and draw total ensembles by their members above zero, as the paper does.
         cores: How many cores to use. By default, all.
         progress: Whether to show progress.
-        options: Any other option of `soilbayes.fit`, such as ``sampler`` or ``holdout``.
+        options: Any other option of `soilbayes.fit`, such as ``seed`` or ``holdout``.
     """
     defaults = {name: p.default for name, p in inspect.signature(fit).parameters.items()}
     options = {**{name: defaults[name] for name in (*_DECISIVE, "max_draws")}, **options}
+    options["sampler"] = sampler
     check_options(cores=cores, **{name: v for name, v in options.items() if name != "holdout"})
     plans = _plan(_named(sites), _soils(models), _errors(errors), priors, options["holdout"])
     with tempfile.TemporaryDirectory() as scratch:

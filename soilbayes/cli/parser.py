@@ -43,7 +43,7 @@ def parser() -> argparse.ArgumentParser:
     fit.add_argument("--errors", help=f"{', '.join(PAPER_ERRORS)}, -AC2, -AC+ (default WSEP)")
     _add_overwrite(fit)
     _add_reading(fit, "the record, or cosore:NAME")
-    _add_fitting(fit)
+    _add_fitting(fit, "nuts")
 
     study = command(commands.study, "fit soil models x error models to each record")
     study.set_defaults(after_ctrl_c="the same command goes on from the finished cells")
@@ -53,7 +53,7 @@ def parser() -> argparse.ArgumentParser:
     add("--errors", help="such as SLS,WSEP (default: all, the paper's eight)")
     add("--positive", action="store_true", help="keep only ensemble members above zero")
     _add_reading(study, "a record for each site, or cosore:NAME")
-    _add_fitting(study)
+    _add_fitting(study, "dream")
 
     compare = command(commands.compare, "cross-check two fits, such as NUTS and DREAM")
     for name in ("first", "second"):
@@ -114,7 +114,7 @@ def _add_reading(parser: argparse.ArgumentParser, files: str) -> None:
     add("--sheet", help="of a workbook")
 
 
-def _add_fitting(parser: argparse.ArgumentParser) -> None:
+def _add_fitting(parser: argparse.ArgumentParser, sampler: str) -> None:
     add = parser.add_argument_group("assumptions").add_argument
     add("--priors", metavar="PRESET", help="elshall2019 for the paper's priors and fixed values")
     add(
@@ -127,7 +127,7 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     )
     add("--holdout", type=_number, metavar="SHARE", help="of the period, at its end (default 1/3)")
     add = parser.add_argument_group("sampling").add_argument
-    add("--sampler", choices=SAMPLERS, help="default nuts")
+    add("--sampler", choices=SAMPLERS, default=sampler, help=_DEFAULT)
     add("--from-prior", action="store_true", help="start DREAM there, to check the mode")
     add("--chains", type=int, metavar="N", help="default 4")
     add("--max-draws", type=int, metavar="N", help="budget per chain (default 3000)")

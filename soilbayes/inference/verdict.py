@@ -74,7 +74,8 @@ def check_mixing(state: Diagnostics, max_draws: int) -> Iterator[Finding]:
             "failure",
             "rhat",
             f"The chains disagree (R-hat {state.max_rhat:.3f}, limit {MAX_RHAT}). If it is close, "
-            f"{more}; otherwise fix the parameters with the highest R-hat or narrow their priors.",
+            f"{more}; otherwise try the other sampler, or fix the parameters with the highest "
+            "R-hat or narrow their priors.",
         )
     if not (least := min(state.min_ess_bulk, state.min_ess_tail)) >= MIN_ESS:
         text = f"There are only {least:.0f} effective draws, of {MIN_ESS} needed; {more}."

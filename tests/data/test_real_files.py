@@ -1,10 +1,6 @@
 """The real records, unedited."""
 
-import shutil
 import socket
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 
 import numpy as np
 import pandas as pd

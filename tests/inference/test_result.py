@@ -109,7 +109,14 @@ def test_an_unconverged_fit_says_so_everywhere(unconverged_fit, tmp_path):
     for text in (*texts, repr(fit), fit._repr_html_(), sb.report.plot_bands(fit).get_title()):
         assert "NOT CONVERGED" in text
     assert json.loads((tmp_path / "summary.json").read_text())["converged"] is False
-    for method in (fit.summary, fit.predict, fit.scores, fit.pointwise, fit.residuals, fit.to_arviz):
+    for method in (
+        fit.summary,
+        fit.predict,
+        fit.scores,
+        fit.pointwise,
+        fit.residuals,
+        fit.to_arviz,
+    ):
         with pytest.warns(sb.ConvergenceWarning):
             method()
 

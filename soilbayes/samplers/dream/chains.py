@@ -97,7 +97,9 @@ class DreamChains(Chains):
         past = self._transport.inverse(self._rng.permutation(self._past)[:_CAPACITY])
         jumps, uses = jax.device_put(self._crossover)
         return [
-            assemble(positions[team], densities[team], past, _CAPACITY)._replace(jumps=jumps, uses=uses)
+            assemble(positions[team], densities[team], past, _CAPACITY)._replace(
+                jumps=jumps, uses=uses
+            )
             for team in teams
         ]
 
