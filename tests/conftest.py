@@ -5,6 +5,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
 
+import jax
 import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
@@ -12,6 +13,8 @@ from hypothesis import HealthCheck, settings
 import soilbayes as sb
 from tests.helpers import regression_site
 
+if jax.__version_info__ < (0, 11):  # Most of the tests' time is compilation, which this halves.
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 matplotlib.use("Agg")
 settings.register_profile(
     "seeded",

@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 from numpyro.distributions import Distribution, Normal, constraints
 
 from soilbayes.distributions import kalman
+from soilbayes.distributions.logarithm import log
 from soilbayes.distributions.sep import SkewExponentialPower
 
 
@@ -149,7 +150,7 @@ class AutoregressiveSeries(Distribution):
 
     def _terms(self, value: Float[ArrayLike, "... time"]) -> Float[Array, "... observed"]:
         standardised, sd = self._standardise(value)
-        return self.innovation.log_prob(standardised) - jnp.log(sd)
+        return self.innovation.log_prob(standardised) - log(sd)
 
 
 @jax.jit

@@ -10,6 +10,8 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray
 from numpyro.distributions import Distribution, constraints
 from numpyro.distributions.util import promote_shapes, validate_sample
 
+from soilbayes.distributions.logarithm import log
+
 
 class _Shape(NamedTuple):
     """The constants that give a SEP variable mean 0 and variance 1."""
@@ -66,7 +68,7 @@ class SkewExponentialPower(Distribution):
         peak = shape.spread / (self.xi + 1 / self.xi)
         constant = jnp.log(peak) - shape.log_width - gammaln(1 + shape.half)
         _, distance = self._distance(value, shape)
-        return constant - jnp.log(self.scale) - _power(distance, shape.half)
+        return constant - log(self.scale) - _power(distance, shape.half)
 
     @partial(jax.jit, static_argnames="sample_shape")
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:
@@ -159,7 +161,7 @@ class SkewExponentialPower(Distribution):
 def _power(distance: Array, half: Array) -> Array:
     """``distance ** (1 / half)``, with a finite gradient at zero."""
     away = distance > 0
-    return jnp.where(away, jnp.exp(jnp.log(jnp.where(away, distance, 1.0)) / half), distance * 0)
+    return jnp.where(away, jnp.exp(log(jnp.where(away, distance, 1.0)) / half), distance * 0)
 
 
 @jax.jit

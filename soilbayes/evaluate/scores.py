@@ -36,13 +36,13 @@ def score(rows: pd.DataFrame) -> dict[str, float]:
     share of observations inside the band, and sharpness its mean width (Elshall et al. 2019,
     section 2.5). The log score is the mean log density, so higher is better. The PIT distance is
     Kolmogorov's, from the uniform law. RMSE, bias, sharpness and CRPS have the data's unit.
+    If a forecast is missing, so is every score.
     """
     observed, count = rows["observed"], len(rows)
     error = rows["mean"] - observed
     variance = observed.var(ddof=0)
     off_uniform = np.sort(rows["pit"]) - (np.arange(count) + 0.5) / count
-    return {
-        "n": count,
+    scores = {
         "nsme": float(1 - (error**2).mean() / variance) if variance > 0 else np.nan,
         "rmse": float(np.sqrt((error**2).mean())),
         "bias": float(error.mean()),
@@ -52,6 +52,7 @@ def score(rows: pd.DataFrame) -> dict[str, float]:
         "log_score": float(rows["log_density"].mean()),
         "pit_distance": float(np.abs(off_uniform).max() + 0.5 / count),
     }
+    return {"n": count, **(dict.fromkeys(scores, np.nan) if error.isna().any() else scores)}
 
 
 def relative_model_score(

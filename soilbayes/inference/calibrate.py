@@ -22,7 +22,7 @@ from soilbayes.inference.priors import resolve_priors
 from soilbayes.inference.result import Fit
 from soilbayes.inference.review import check_model, judge
 from soilbayes.inference.settings import Settings
-from soilbayes.inference.verdict import MAX_STEP_ERROR, Finding
+from soilbayes.inference.verdict import MAX_STEP_ERROR, Finding, check_forecast
 from soilbayes.models.parameter import Prior
 from soilbayes.progress import Progress
 from soilbayes.samplers.chains import start_at_mode
@@ -109,6 +109,13 @@ def fit(
         kept = sample(group, max_draws)
         sampling_seconds = time.perf_counter() - searched
 
+        whole = replace(posterior.likelihood, site=site)
+        flat = assumed.values(np.concatenate(kept.points))
+        predictor = Predictor(whole, flat, assumed.fixed, seed, cores)
+        shown.stage("Predicting", len(predictor.members))
+        prediction = predictor.forecast(split, advance=shown.advance)
+        findings += check_forecast(prediction)
+
         shown.stage("Checking the fit")
         verdict = judge(
             posterior,
@@ -120,11 +127,6 @@ def fit(
             max_draws=max_draws,
             earlier=[*findings, *(Finding("note", "porosity", note) for note in notes)],
         )
-        whole = replace(posterior.likelihood, site=site)
-        flat = assumed.values(np.concatenate(kept.points))
-        predictor = Predictor(whole, flat, assumed.fixed, seed, cores)
-        shown.stage("Predicting", len(predictor.members))
-        prediction = predictor.forecast(split, advance=shown.advance)
 
     settings = Settings(
         model=soil.name,

@@ -12,7 +12,7 @@ from scipy.special import logsumexp
 
 from soilbayes.evaluate.scores import pointwise
 from soilbayes.inference.likelihood import Likelihood, Values
-from soilbayes.samplers.target import available_cores, batches, in_parallel
+from soilbayes.samplers.target import available_cores, batches, compile_for_threads, in_parallel
 
 #: The probability of the stored bands.
 BAND = 0.95
@@ -50,6 +50,7 @@ class Predictor:
 
         One solve spans the record, so the pools carry across the `split`. Errors run freely and
         see no observation, unless `one_step`. With `positive`, members below zero are left out.
+        Where any member cannot be solved, the forecast is NaN.
         """
         likelihood, members = self.likelihood, self.members
         observations = likelihood.site.observations
@@ -70,8 +71,9 @@ class Predictor:
             advance(len(rows))
             return logsumexp(log_densities, axis=0).astype(np.float32)
 
-        densities = np.logaddexp.reduce(self._map(simulate, members, keep), dtype=float)
-        counts = len(members)
+        densities = logsumexp(self._map(simulate, members, keep), axis=0).astype(float)
+        unsolved, counts = ~np.isfinite(alone).all(axis=0), len(members)
+        alone[:, unsolved] = total[:, unsolved] = 0.0
         if positive:
             total[total < 0] = np.nan
             counts = np.maximum((total >= 0).sum(axis=0), 1)
@@ -83,7 +85,9 @@ class Predictor:
         table = table.assign(log_density=densities - np.log(counts))
         of_alone = of_alone.assign(log_density=of_alone["log_kernel"]).add_prefix("parameter_")
         about = {"time": observations["time"].array, "observed": observed, "period": period}
-        return pd.concat([pd.DataFrame(about), table, of_alone], axis=1)
+        forecasts = pd.concat([table, of_alone], axis=1)
+        forecasts.loc[unsolved] = np.nan
+        return pd.concat([pd.DataFrame(about), forecasts], axis=1)
 
     def log_likelihood(self) -> Float[np.ndarray, "draw observation"]:
         """Each observation's term, at every draw."""
@@ -113,7 +117,7 @@ class Predictor:
             return function(values, jax.random.fold_in(jax.random.key(self.seed), index))
 
         groups = batches(len(picks))
-        compiled = jax.jit(jax.vmap(of_row)).lower(table[groups[0]], groups[0]).compile()
+        compiled = compile_for_threads(jax.vmap(of_row), table[groups[0]], groups[0])
 
         def run(rows: np.ndarray, _: object) -> Any:
             results, real = compiled(table[rows], rows), np.unique(rows)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 
 from soilbayes.evaluate.convergence import MAX_DIVERGENT, MAX_RHAT, MIN_ESS, Diagnostics
@@ -168,6 +169,18 @@ def check_residuals(correlation: float, errors: ErrorModel) -> Iterator[Finding]
         )
     else:
         yield Finding("note", "autocorrelation", f"{text}.")
+
+
+def check_forecast(prediction: pd.DataFrame) -> Iterator[Finding]:
+    """Whether the draws can be solved beyond the period that they were fitted to."""
+    unsolved = prediction["time"][prediction["mean"].isna()]
+    if len(unsolved):
+        yield Finding(
+            "failure",
+            "forecast",
+            f"The model cannot be solved at {len(unsolved):,} held-out observations, the first on "
+            f"{unsolved.iloc[0]}; check its rate laws against the drivers there.",
+        )
 
 
 def check_solver(

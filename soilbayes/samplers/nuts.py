@@ -18,7 +18,7 @@ from numpyro.infer.hmc_util import (
 from soilbayes.evaluate.convergence import MAX_DIVERGENT
 from soilbayes.progress import Progress
 from soilbayes.samplers.chains import Chains, Draws, Start
-from soilbayes.samplers.target import Target, in_parallel
+from soilbayes.samplers.target import Target, compile_for_threads, in_parallel
 from soilbayes.samplers.transport import Transport
 
 MAX_DEPTH = 8
@@ -98,7 +98,7 @@ class NutsChains(Chains):
     def _transition(self) -> Any:
         zeros = np.zeros(self.points.shape[1])
         example = (zeros, np.float64(0), zeros), np.uint32(0), 0.1, MAX_DEPTH, self._transport
-        return jax.jit(self._trace).lower(*example).compile()
+        return compile_for_threads(self._trace, *example)
 
     def _trace(
         self, state: Any, seed: Array, step_size: Array, max_depth: Array, transport: Transport

@@ -41,7 +41,7 @@ class Target:
     @cached_property
     def compiled(self) -> Any:
         """The potential and its gradient, compiled."""
-        return jax.jit(jax.value_and_grad(self.potential)).lower(self.bounds[0]).compile()
+        return compile_for_threads(jax.value_and_grad(self.potential), self.bounds[0])
 
     def value_and_gradient(self, point: Point) -> tuple[float, Point]:
         """The potential and its gradient; infinity and zeros where either is not finite."""
@@ -65,7 +65,7 @@ class Target:
     @cached_property
     def _compiled_batch(self) -> Any:
         example = np.zeros((BATCH, self.bounds.shape[1]))
-        return jax.jit(jax.vmap(jax.value_and_grad(self.potential))).lower(example).compile()
+        return compile_for_threads(jax.vmap(jax.value_and_grad(self.potential)), example)
 
 
 def batches(count: int, size: int = BATCH) -> Int[np.ndarray, "batch member"]:
@@ -76,6 +76,17 @@ def batches(count: int, size: int = BATCH) -> Int[np.ndarray, "batch member"]:
 def available_cores() -> int:
     """The cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def compile_for_threads(function: Callable[..., Any], *example: Any) -> Any:
+    """Compile a function that `in_parallel` will call on every core at once."""
+    options = {
+        # Splitting one operation among cores that are all busy only makes threads wait.
+        "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+        # YNNPACK splits too, and is slow to sum rows of doubles.
+        "xla_cpu_experimental_ynn_fusion_type": "",
+    }
+    return jax.jit(function, compiler_options=options).lower(*example).compile()
 
 
 def in_parallel(

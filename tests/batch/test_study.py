@@ -87,7 +87,7 @@ def test_only_a_larger_budget_repeats_an_unconverged_cell(copied, started, uncon
         ({"errors": []}, "no error model"),
         ({"priors": {"cue": 0.3}}, "choose from base_efflux"),
         ({"draws": 100}, "choose from sampler"),
-        ({"from_prior": True}, "Only DREAM"),
+        ({"sampler": "nuts", "from_prior": True}, "Only DREAM"),
     ],
 )
 def test_a_slip_is_refused_before_any_cell_runs(copied, started, options, message):
@@ -106,7 +106,7 @@ def test_a_folder_of_other_files_is_left_alone(tmp_path):
 
 
 def test_a_users_model_that_fails_is_recorded_and_stops_no_other(copied):
-    broken = one_pool(lambda c, d, p: p.k * jnp.sqrt(0.1 - d.moisture))
+    broken = one_pool(lambda c, d, p: p.k * jnp.sqrt(-d.moisture))
     study = sb.study(SITES, [broken, "Q10"], "WLS", out=copied, **QUICK)
     assert study.headline == "1 of 2 cells converged; 1 FAILED."
     assert "No start gave a usable solution" in repr(study)

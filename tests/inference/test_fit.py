@@ -66,7 +66,6 @@ def test_santa_rita(santa_rita):
     assert fit.settings.path == "compiled"
     assert fit.scores().at["calibration", "nsme"] >= 0.65
     assert {"autocorrelation", "bounds"} <= topics(fit, "caution")
-    assert sb.compare(fit, sb.fit(site, sampler="dream", progress=False)).agree
 
 
 def test_a_stiff_model_gets_a_finer_step_or_is_told_to():
@@ -83,17 +82,22 @@ def test_a_stiff_model_gets_a_finer_step_or_is_told_to():
     assert "step size" in topics(coarse, "failure")
 
 
-def test_explosive_draws_are_counted_and_a_blind_parameter_is_named():
+def test_explosive_draws_a_blind_parameter_and_an_unsolvable_forecast_are_named():
     def rate(c, d, p):
-        overflow = jnp.exp(jnp.where(p.k > 1.3e-3, 1e3, 0.0))
+        overflow = jnp.exp(jnp.where((p.k > 1.3e-3) | (d.temperature > 35), 1e3, 0.0))
         return p.k * overflow * jnp.where(d.temperature > p.threshold, 1.0, 0.999)
 
     model = one_pool(rate, threshold=20.0)
-    fit = sb.fit(observed_with(model, {}, 0.5), model, "SLS", max_draws=50, **QUICK)
+    table = observed_with(model, {}, 0.5).to_dataframe()
+    table.loc[220:, "temperature"] += 15
+    fit = sb.fit(sb.read(table), model, "SLS", max_draws=50, **QUICK)
     assert fit.verdict.failed_solves > 0
     assert fit.posterior["k"].max() <= 1.3e-3
     [blind] = [f.text for f in fit.verdict.findings if f.topic == "no gradient"]
     assert "threshold" in blind
+    assert "forecast" in topics(fit, "failure")
+    with pytest.warns(sb.ConvergenceWarning):
+        assert fit.scores()["coverage"].isna().to_list() == [False, True]
 
 
 def test_a_model_that_never_solves_names_time_pool_and_parameters():

@@ -125,7 +125,7 @@ def test_autocorrelation_pairs_residuals_by_elapsed_time(lags, longest):
 
 SIMULATED = np.linspace(0.2, 3, 3000)
 NOISE = np.random.default_rng(0).normal(size=3000)
-DAILY = lfilter([0.8], np.r_[1, np.zeros(23), -0.6], NOISE)
+DAILY = stats.zscore(lfilter([1], np.r_[1, np.zeros(23), -0.6], NOISE))
 
 
 def skewed():

@@ -12,12 +12,13 @@ from soilbayes.progress import Progress
 from soilbayes.samplers.chains import Chains, Draws, Start
 from soilbayes.samplers.dream.algorithm import State, assemble, step
 from soilbayes.samplers.dream.moves import CROSSOVERS, Options
-from soilbayes.samplers.target import Target, batches, in_parallel
+from soilbayes.samplers.target import Target, batches, compile_for_threads, in_parallel
 from soilbayes.samplers.transport import Transport
 
 #: Two chains share a thread, so that their tries fill the solver's eight SIMD lanes.
 TEAM = 2
-OPTIONS = Options(tries=4)
+#: Four tries can afford longer jumps (Bédard et al. 2012), and whole jumps seldom land in one mode.
+OPTIONS = Options(tries=4, stride=1.25, unit_jumps=0.03)
 #: Generations to each kept draw. Neighbouring generations say nearly the same.
 THINNING = 10
 
@@ -106,7 +107,7 @@ class DreamChains(Chains):
     @cached_property
     def _advance(self) -> Any:
         [state] = self._states(np.zeros((1, TEAM), int))
-        return jax.jit(self._trace).lower(state, np.uint32(0), False, self._transport).compile()
+        return compile_for_threads(self._trace, state, np.uint32(0), False, self._transport)
 
     def _trace(self, state: State, seed: Array, adapt: Array, transport: Transport) -> Any:
         def log_density(normal: Float[Array, " dim"]) -> Array:

@@ -10,7 +10,7 @@ from soilbayes.progress import Progress
 from soilbayes.samplers.chains import Start
 from soilbayes.samplers.dream.algorithm import State, assemble, step
 from soilbayes.samplers.dream.moves import Options
-from soilbayes.samplers.target import BATCH, Points, Target, in_parallel
+from soilbayes.samplers.target import BATCH, Points, Target, compile_for_threads, in_parallel
 from soilbayes.samplers.transport import linear_transport
 
 # Far from the bulk, many chains with one try each learn more than a few with many.
@@ -53,7 +53,7 @@ def start_from_prior(
         return state.positions, state.log_densities
 
     shown.stage("Climbing from the prior", _MOST_ROUNDS // 3)
-    compiled = jax.jit(generations).lower(team(slice(BATCH)), np.uint32(0)).compile()
+    compiled = compile_for_threads(generations, team(slice(BATCH)), np.uint32(0))
 
     def advance(job: tuple[State, np.uint32], _: Event) -> Any:
         return jax.device_get(compiled(*job))

@@ -17,14 +17,16 @@ class Options(NamedTuple):
         tries: Candidates per chain and generation, k. A generation costs 2k - 1 evaluations.
         snooker: The share of snooker moves.
         unit_jumps: The share of parallel moves that take a whole difference, to change mode.
+        stride: The other parallel moves are this many times 2.38 / sqrt(2 d') differences long.
         jitter: Each coordinate of a parallel move is stretched by up to this share.
-        noise: The standard deviation of the noise added to it.
+        noise: Up to this much is added to it, or taken away.
         archive_every: Generations between additions to the archive. 0 freezes it.
     """
 
     tries: int = 5
     snooker: float = 0.1
     unit_jumps: float = 0.2
+    stride: float = 1.0
     jitter: float = 0.05
     noise: float = 1e-12
     archive_every: int = 10
@@ -74,9 +76,10 @@ def propose(
 
     crossover = jnp.where(move.unit, 1.0, jnp.array(CROSSOVERS)[move.crossover])
     updated = (chosen < crossover) | (chosen == chosen.min(axis=1, keepdims=True))
-    gamma = jnp.where(move.unit, 1.0, 2.38 / jnp.sqrt(2 * updated.sum(axis=1, keepdims=True)))
+    usual = 2.38 / jnp.sqrt(2 * updated.sum(axis=1, keepdims=True))
+    gamma = jnp.where(move.unit, 1.0, options.stride * usual)
     jump = (1 + options.jitter * (2 * stretch - 1)) * gamma * difference
-    parallel = jnp.where(updated, jump + options.noise * jax.scipy.special.ndtri(noise), 0.0)
+    parallel = jnp.where(updated, jump + options.noise * (2 * noise - 1), 0.0)
 
     line = origin - archive[move.anchor]
     along = (1.2 + length) * (difference @ line) / jnp.where(line.any(), line @ line, 1.0)
