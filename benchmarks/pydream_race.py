@@ -1,13 +1,14 @@
 """Our DREAM against PyDREAM with a numba model, on the 6C posterior of Santa Rita.
 
 Give it a Python with ``pip install numpy==2.3.5 scipy numba pydream``. The peer gets our own
-solver step as straight-line numba code, and an archive and starts from the finished posterior.
-Its compilation is not timed; our compilation and warm-up are.
+solver step as straight-line numba code. Both start from the draws of a finished fit, and neither
+is timed while it compiles. That fit's own rate, with compilation and warm-up, is shown too.
 """
 
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +17,21 @@ from numpyro.distributions import Uniform
 
 import soilbayes as sb
 from soilbayes.evaluate.convergence import diagnose
+from soilbayes.inference.likelihood import Likelihood
 from soilbayes.inference.options import calibration_end
+from soilbayes.inference.posterior import Posterior
 from soilbayes.inference.priors import resolve_priors
 from soilbayes.models.base import by_attribute, forcing
 from soilbayes.models.pools import EFFLUX_PER_RESPIRATION
+from soilbayes.progress import Progress
+from soilbayes.samplers.chains import Start
+from soilbayes.samplers.dream.chains import DreamChains
+from soilbayes.samplers.target import available_cores
+from soilbayes.samplers.transport import learn_transport
 from soilbayes.solve.native.translate import trace
 from soilbayes.solve.patankar import patankar_step
 
-ITERATIONS = 60_000
+PEER_ITERATIONS, OUR_DRAWS = 100_000, 2000
 SPELLING = {
     **{name: f"{{}} {sign} {{}}" for name, sign in {"add": "+", "sub": "-", "mul": "*"}.items()},
     **{name: f"np.{name}({{}})" for name in ("exp", "log")},
@@ -82,16 +90,25 @@ def numba_model(site, soil, priors):
     return source, np.column_stack([known[n] for n in series])
 
 
-def race_peer(python, fit):
-    """PyDREAM's draws of the parameters, and its seconds."""
-    site, soil = fit.site.until(calibration_end(fit.site)), sb.model("6C")
-    priors, _ = resolve_priors(site, soil, sb.error_model("WSEP"), None)
+def race_ours(target, points):
+    """Our draws, and their seconds."""
+    transport = learn_transport(points, target.values_and_gradients(points)[1], target.bounds)
+    rng = np.random.default_rng(0)
+    chains = DreamChains(
+        target, Start(points[:4], transport), rng, available_cores(), Progress(False)
+    )
+    chains.run(50)  # Compiles.
+    began = time.perf_counter()
+    return chains.run(OUR_DRAWS).points, time.perf_counter() - began
+
+
+def race_peer(python, posterior, points, log_densities):
+    """PyDREAM's draws, and their seconds."""
+    site, soil, priors = posterior.likelihood.site, posterior.likelihood.model, posterior.priors
     source, series = numba_model(site, soil, priors)
     laws = [parameter.prior for parameter in priors.free]
     uniform = [isinstance(law, Uniform) for law in laws]
     shapes = [(d.low, d.high) if isinstance(d, Uniform) else (d.loc, d.scale) for d in laws]
-    draws = np.column_stack([fit.posterior[name].to_numpy().ravel() for name in priors.names])
-    picks = np.random.default_rng(0).permutation(len(draws))[:500]
     rows = site.observations
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "model.py").write_text(source)
@@ -101,25 +118,34 @@ def race_peer(python, fit):
             observations=[site.position(rows["time"]).clip(0, len(series) - 1), rows["efflux"]],
             uniform=uniform,
             priors=np.array(shapes, float).T,
-            archive=priors.points(draws[picks]),
-            lp=fit.sample_stats["lp"].to_numpy().ravel()[picks],
+            archive=points,
+            lp=log_densities,
         )
         peer = Path(__file__).absolute().parent / "peer/run_pydream.py"
-        subprocess.run([python, peer, str(ITERATIONS)], cwd=folder, check=True)
+        subprocess.run([python, peer, str(PEER_ITERATIONS)], cwd=folder, check=True)
         result = dict(np.load(Path(folder, "result.npz")))
-    return np.stack([*priors.values(result["draws"]).values()], axis=-1), result["seconds"]
+    return result["draws"][:, ::10], result["seconds"]
 
 
 if __name__ == "__main__":
     print(stack())
-    fit = sb.fit(santa_rita(), sampler="dream", progress=False)
-    assert fit.settings.substeps == 1
-    draws, seconds = race_peer(sys.argv[1], fit)
-    runs = {
-        "ours": (fit.verdict.diagnostics, fit.settings.sampling_seconds),
-        "PyDREAM": (diagnose(draws[:, ::10]), seconds),
+    site, soil, errors = santa_rita(), sb.model("6C"), sb.error_model("WSEP")
+    fit = sb.fit(site, soil, errors, "dream", substeps=1, progress=False)
+    priors, _ = resolve_priors(site, soil, errors, None)
+    posterior = Posterior(priors, Likelihood(site.until(calibration_end(site)), soil, errors))
+    target, lp = posterior.target, fit.sample_stats["lp"].to_numpy().ravel()
+    picks = np.random.default_rng(0).permutation(len(lp))[:1000]
+    draws = np.column_stack([fit.posterior[name].to_numpy().ravel() for name in priors.names])
+    points = priors.points(draws[picks])
+    raced = {
+        "PyDREAM": race_peer(sys.argv[1], posterior, points, lp[picks]),
+        "ours": race_ours(target, points),
     }
-    rates = [state.min_ess_bulk / seconds for state, seconds in runs.values()]
-    for (name, (state, seconds)), rate in zip(runs.items(), rates, strict=True):
-        print(f"{name}: {state} in {seconds:.0f} s, {rate:.2f} effective draws a second")
-    print(f"Ours is {rates[0] / rates[1]:.1f} x as fast.")
+    runs = {name: (diagnose(target.parameters(u)), taken) for name, (u, taken) in raced.items()}
+    runs["ours from cold"] = fit.verdict.diagnostics, fit.settings.sampling_seconds
+    rates = {name: state.min_ess_bulk / seconds for name, (state, seconds) in runs.items()}
+    for name, (state, seconds) in runs.items():
+        print(
+            f"{name}: {state} in {seconds:.0f} s; {rates[name]:.2f} effective draws a second, "
+            f"{rates[name] / rates['PyDREAM']:.1f} x"
+        )

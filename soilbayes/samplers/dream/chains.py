@@ -17,7 +17,7 @@ from soilbayes.samplers.transport import Transport
 
 #: Two chains share a thread, so that their tries fill the solver's eight SIMD lanes.
 TEAM = 2
-#: Four tries can afford longer jumps (Bédard et al. 2012), and whole jumps seldom land in one mode.
+#: Four tries can afford longer jumps, and a whole difference seldom lands within one mode.
 OPTIONS = Options(tries=4, stride=1.25, unit_jumps=0.03)
 #: Generations to each kept draw. Neighbouring generations say nearly the same.
 THINNING = 10
