@@ -25,7 +25,7 @@ from soilbayes.inference import PAPER_ERRORS, ErrorModel, error_model, fit, load
 from soilbayes.inference.options import calibration_end, check_options
 from soilbayes.inference.priors import Priors, preset, resolve_priors
 from soilbayes.models import Model, model
-from soilbayes.models.parameter import Prior
+from soilbayes.models.parameter import Prior, describe_prior
 from soilbayes.progress import Progress
 from soilbayes.samplers.target import available_cores, in_parallel
 
@@ -169,8 +169,9 @@ def _requests(plans: Mapping[Cell, _Plan], options: Any) -> dict[Cell, dict[str,
 
 
 def _exactly(prior: Prior) -> str:
-    numbers = [f"{number:.10g}" for leaf in jax.tree.leaves(prior) for number in np.ravel(leaf)]
-    return f"{type(prior).__name__}({', '.join(numbers)})"
+    # numpyro orders a distribution's leaves differently in each process.
+    numbers = np.unique(np.hstack(jax.tree.leaves(prior)))
+    return f"{describe_prior(prior)}: {' '.join(f'{number:.10g}' for number in numbers)}"
 
 
 def _named(sites: Any) -> list[Site]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpyro.distributions import Distribution
-from scipy.stats import ks_1samp
+from scipy.stats import ks_1samp, poisson, uniform
 
 from soilbayes.evaluate.residuals import autocorrelation, spread_ratio
 from soilbayes.inference.errors import ErrorModel
@@ -17,6 +17,7 @@ from soilbayes.inference.errors import ErrorModel
 _SPREAD_RATIO, _DISTANCE, _CORRELATION = 1.5, 0.03, 0.2
 _STANDARD_ERRORS = 4
 _KOLMOGOROV_999 = 1.95
+_TAILS, _TAIL_EXCESS = 0.001, 3
 _HOURS, _FEWEST_LAGS = 48, 10
 
 
@@ -118,9 +119,16 @@ class Residuals:
 
     def _shape(self) -> Assumption:
         residuals = self.table["residual"].to_numpy()
-        distance = ks_1samp(residuals, lambda x: np.asarray(self.law.cdf(x)), method="asymp")[0]
-        holds = distance < max(_DISTANCE, _KOLMOGOROV_999 / np.sqrt(len(residuals)))
-        evidence = f"their distribution function is up to {distance:.3f} from the assumed one"
+        shares = np.asarray(self.law.cdf(residuals))
+        distance = ks_1samp(shares, uniform.cdf, method="asymp")[0]
+        holds = distance < max(_DISTANCE, _KOLMOGOROV_999 / np.sqrt(len(shares)))
+        # That distance is blind to the tails.
+        extreme, expected = (abs(2 * shares - 1) > 1 - _TAILS).sum(), _TAILS * len(shares)
+        holds &= extreme <= max(_TAIL_EXCESS * expected, poisson.ppf(0.999, expected))
+        evidence = (
+            f"their distribution function is up to {distance:.3f} from the assumed one, and "
+            f"{extreme} lie in tails that should hold {expected:.1f}"
+        )
         return Assumption("shape", bool(holds), evidence)
 
     def _independence(self) -> Assumption:

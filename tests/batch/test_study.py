@@ -68,6 +68,13 @@ def test_a_rerun_does_only_what_is_missing(copied, started):
     assert list(sb.load_study(copied).failures.values()) == ["Spared."]
 
 
+def test_a_request_reads_the_same_in_every_process(finished):
+    request = Folder(finished.folder).requests()[Cell(NAME, "Q10", "WLS")]
+    assert (
+        request["priors"]["sigma1"] == "LogNormal(median 0.2, log sd 1.2): -1.609437912 1.174788313"
+    )
+
+
 def test_only_a_larger_budget_repeats_an_unconverged_cell(copied, started, unconverged_fit):
     unconverged_fit.save(Folder(copied).fit_file(Cell(NAME, "Q10", "SLS")))
     for budget, count in ((20, 0), (21, 1)):

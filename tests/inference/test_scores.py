@@ -138,6 +138,7 @@ def skewed():
         ("SLS", lambda: NOISE, [], None),
         ("SLS", lambda: NOISE * np.sqrt(SIMULATED / 1.6), ["spread"], "WLS"),
         ("WLS", skewed, ["shape"], "WSEP"),
+        ("WLS", lambda: NOISE + 4 * (np.arange(3000) % 150 == 0), ["shape"], "WSEP"),
         ("WSEP", lambda: DAILY, ["independence"], "WSEP-AC+"),
         ("SEP-AC", lambda: DAILY, ["independence"], "SEP-AC2"),
         ("WSEP", skewed, ["shape"], None),

@@ -75,7 +75,7 @@ def plot_parameter(study: Study, axes: Any = None, *, name: str = "cue") -> np.n
             if name in fit.settings.priors:
                 _histogram(ax, fit, name, bins=15, lw=1.3, **style)
         if name == "cue":
-            ax.axvspan(*PHYSICAL_CUE, color="#F0E442", alpha=0.25, lw=0, label="physical range")
+            ax.axvspan(*PHYSICAL_CUE, color="#FBF8D0", lw=0, zorder=0, label="physical range")
             ax.set_xlim(0, 1)
     for ax in grid.flat:
         _axis(ax, estimated[name], name)
