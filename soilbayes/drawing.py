@@ -50,16 +50,23 @@ def line_style(index: int) -> dict[str, str]:
     return {"color": SERIES[index % len(SERIES)], "linestyle": DASHES[index % len(DASHES)]}
 
 
+def fills_its_figure(axes: np.ndarray) -> bool:
+    """Whether the figure holds no other axes."""
+    return set(axes.flat[0].figure.axes) <= set(axes.flat)
+
+
 def legend_below(axes: np.ndarray, columns: int = 5) -> None:
-    """One legend under the figure, for every label in its axes."""
+    """One legend for every label in the axes: under the figure, or in the last if it is shared."""
     handles: dict[str, Any] = {}
     for ax in axes.flat:
         handles.update(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
     figure = axes.flat[0].figure
-    place = "outside lower center" if figure.get_constrained_layout() else "lower center"
-    legend = figure.legend(
-        handles.values(), handles, loc=place, ncols=columns, frameon=False, markerscale=3
-    )
+    if fills_its_figure(axes):
+        place = "outside lower center" if figure.get_constrained_layout() else "lower center"
+        owner, options = figure, {"loc": place, "ncols": columns}
+    else:
+        owner, options = [ax for ax in axes.flat if ax.get_visible()][-1], {"fontsize": "small"}
+    legend = owner.legend(handles.values(), handles, frameon=False, markerscale=3, **options)
     for text in legend.get_texts():
         text.set_parse_math(False)
 

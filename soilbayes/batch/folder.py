@@ -1,6 +1,7 @@
 """A study on disk: a list of what was asked, and a file for each cell that has ended."""
 
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -57,12 +58,15 @@ class Folder:
             raise InputError(
                 f"{self.path} holds files, but no study; choose a new or empty folder."
             )
-        for cell, request in requests.items():
-            changed = [key for key in request if request[key] != earlier.get(cell, {}).get(key)]
-            if changed and self.fit_file(cell).exists():
+        fitted = {cell: old for cell, old in earlier.items() if self.fit_file(cell).exists()}
+        for (cell, request), (other, old) in itertools.product(requests.items(), fitted.items()):
+            # A site's cells are ranked against each other, so they must share their observations.
+            shared = ("data", "holdout") if cell.site == other.site else ()
+            keys = request if cell == other else shared
+            if changed := [key for key in keys if request[key] != old.get(key)]:
                 raise InputError(
-                    f"{self.path} holds {cell.model} with {cell.errors} on {cell.site} from other "
-                    f"{', '.join(changed)}; restore them, or choose another folder."
+                    f"{self.path} holds {other.model} with {other.errors} on {other.site} from "
+                    f"other {', '.join(changed)}; restore them, or choose another folder."
                 )
         rows = [
             {"cell": cell._asdict(), "file": self.fit_file(cell).name, "request": request}

@@ -22,15 +22,16 @@ from soilbayes.data import Site
 from soilbayes.exceptions import InputError, unknown
 from soilbayes.files import atomically
 from soilbayes.inference import PAPER_ERRORS, ErrorModel, error_model, fit, load
-from soilbayes.inference.options import calibration_end, check_options
+from soilbayes.inference.options import SEARCH_FACTOR, calibration_end, check_options
 from soilbayes.inference.priors import Priors, preset, resolve_priors
+from soilbayes.inference.verdict import MIXING
 from soilbayes.models import Model, model
 from soilbayes.models.parameter import Prior, describe_prior
 from soilbayes.progress import Progress
 from soilbayes.samplers.target import available_cores, in_parallel
 
 PAPER_MODELS = ("4C", "5C", "6C")
-_DECISIVE = ("sampler", "holdout", "seed", "chains", "starts", "from_prior", "substeps")
+_DECISIVE = ("sampler", "holdout", "seed", "chains", "from_prior", "substeps")
 
 
 class _Plan(NamedTuple):
@@ -66,7 +67,8 @@ def study(
         sampler: ``"dream"`` as in the paper, or ``"nuts"``. A grid holds ill-matched cells, on
             which NUTS can take many times as long; a draw of DREAM always costs the same.
         out: A folder in which each cell is saved as it ends. A rerun fits only the cells that
-            are missing or failed, and the unconverged ones if `max_draws` was raised.
+            are missing or failed, and the unconverged ones that a raised `max_draws` or
+            `starts` may cure.
         priors: As for a fit. Each applies to the cells that have that parameter.
         positive: Score and draw total ensembles by their members above zero, as the paper does.
         cores: How many cores to use. By default, all.
@@ -74,14 +76,14 @@ def study(
         options: Any other option of `soilbayes.fit`, such as ``seed`` or ``holdout``.
     """
     defaults = {name: p.default for name, p in inspect.signature(fit).parameters.items()}
-    options = {**{name: defaults[name] for name in (*_DECISIVE, "max_draws")}, **options}
+    options = {**{name: defaults[name] for name in (*_DECISIVE, "max_draws", "starts")}, **options}
     options["sampler"] = sampler
     check_options(cores=cores, **{name: v for name, v in options.items() if name != "holdout"})
     plans = _plan(_named(sites), _soils(models), _errors(errors), priors, options["holdout"])
     with tempfile.TemporaryDirectory() as scratch:
         folder = Folder(out or scratch)
         folder.enter(_requests(plans, options))
-        due = {c: p for c, p in plans.items() if _is_due(folder, c, options["max_draws"])}
+        due = {c: p for c, p in plans.items() if _is_due(folder, c, options)}
         with closing(Progress(progress)) as shown:
             _run(folder, due, options, cores or available_cores(), shown)
         found = gather(folder, {cell: plan.soil for cell, plan in plans.items()}, positive)
@@ -110,11 +112,17 @@ def _run(
         in_parallel(run, sorted(due, key=lambda cell: -len(due[cell].assumed.free)), cores)
 
 
-def _is_due(folder: Folder, cell: Cell, max_draws: int) -> bool:
+def _is_due(folder: Folder, cell: Cell, options: Any) -> bool:
     if not folder.fit_file(cell).exists():
         return True
-    saved = load(folder.fit_file(cell))
-    return not saved.converged and saved.settings.max_draws < max_draws
+    try:
+        saved = load(folder.fit_file(cell))
+    except InputError:  # It is reported as failed, and left for the user to delete.
+        return False
+    failed = {finding.topic for finding in saved.verdict.at("failure")}
+    more_draws = options["max_draws"] > saved.settings.max_draws
+    more_starts = SEARCH_FACTOR * options["starts"] > saved.settings.starts
+    return (more_draws and bool(failed & MIXING)) or (more_starts and "search" in failed)
 
 
 def _plan(
@@ -185,8 +193,8 @@ def _soils(models: Any) -> list[Model]:
 
 
 def _errors(errors: Any) -> list[ErrorModel]:
-    given = _several(errors)
-    given = list(PAPER_ERRORS) if [str(each).lower() for each in given] == ["all"] else given
+    groups = [PAPER_ERRORS if str(each).lower() == "all" else [each] for each in _several(errors)]
+    given = itertools.chain(*groups)
     return [each if isinstance(each, ErrorModel) else error_model(each) for each in given]
 
 

@@ -1,6 +1,7 @@
 """A finished study, and its tables."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from html import escape
@@ -16,7 +17,7 @@ from soilbayes.exceptions import InputError, labelled_elsewhere, unknown
 from soilbayes.inference import Fit, load
 from soilbayes.models import Model
 
-CONVERGED, UNCONVERGED, FAILED = "converged", "NOT CONVERGED", "FAILED"
+CONVERGED, UNCONVERGED, FAILED, NOT_RUN = "converged", "NOT CONVERGED", "FAILED", "NOT RUN"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,7 +29,7 @@ class Study:
     Attributes:
         cells: Every cell, in order.
         fits: The fit of each cell that has one, converged or not.
-        failures: Why each of the others has none.
+        failures: Why a cell that ran has none.
         folder: Where it is saved, if anywhere.
         positive: Whether total ensembles keep only their members above zero.
     """
@@ -64,14 +65,14 @@ class Study:
     def headline(self) -> str:
         """How many cells converged, in a line."""
         statuses = [self.status(cell) for cell in self.cells]
-        others = {"did NOT CONVERGE": UNCONVERGED, "FAILED": FAILED}
+        others = {"did NOT CONVERGE": UNCONVERGED, "FAILED": FAILED, "NOT RUN": NOT_RUN}
         rest = [f"; {statuses.count(s)} {words}" for words, s in others.items() if s in statuses]
         return f"{statuses.count(CONVERGED)} of {len(statuses)} cells converged{''.join(rest)}."
 
     def status(self, cell: Cell) -> str:
-        """``converged``, ``NOT CONVERGED`` or ``FAILED``."""
+        """``converged``, ``NOT CONVERGED``, ``FAILED`` or ``NOT RUN``."""
         if cell not in self.fits:
-            return FAILED
+            return FAILED if cell in self.failures else NOT_RUN
         return CONVERGED if self.fits[cell].converged else UNCONVERGED
 
     def at(self, site: str) -> "Study":
@@ -87,23 +88,26 @@ class Study:
         """A cell of a study that has one site."""
         if len(self.sites) > 1:
             raise InputError(f"The study has several sites; use study.at({self.sites[0]!r}) first.")
+        if model not in self.models:
+            raise unknown("soil model in this study called", model, self.models)
+        if errors not in self.errors:
+            raise unknown("error model in this study called", errors, self.errors)
         return Cell(self.sites[0], model, errors)
 
     def __getitem__(self, names: tuple[str, str]) -> Fit:
+        if not (isinstance(names, tuple) and len(names) == 2):
+            raise InputError("Name a soil model and an error model, as in study['6C', 'WSEP'].")
         cell = self.cell(*names)
-        if cell in self.failures:
-            raise InputError(f"{cell.model} with {cell.errors} has no fit. {self.failures[cell]}")
         if cell not in self.fits:
-            raise unknown("cell", "/".join(names), [f"{c.model}/{c.errors}" for c in self.cells])
+            raise InputError(f"{cell.model} with {cell.errors} has no fit. {self._absence(cell)}")
         return self.fits[cell]
 
     def summary(self) -> pd.DataFrame:
-        """A row per cell: its diagnostics and cost, the error model to try next, or what failed."""
+        """A row per cell: diagnostics, cost, the error model to try next, failures and cautions."""
         rows = []
         for cell in self.cells:
-            about: dict[str, Any] = {"reason": self.failures.get(cell)}
+            about: dict[str, Any] = {"reason": self._absence(cell), "cautions": ""}
             if fit := self.fits.get(cell):
-                failures = [f.text for f in fit.verdict.findings if f.level == "failure"]
                 with labelled_elsewhere():
                     next_errors = fit.residuals().next_errors if fit.converged else None
                 about = {
@@ -111,11 +115,12 @@ class Study:
                     "min_ess_bulk": fit.verdict.diagnostics.min_ess_bulk,
                     "seconds": fit.settings.seconds,
                     "next_errors": next_errors or "",
-                    "reason": " ".join(failures),
+                    "reason": " ".join(f.text for f in fit.verdict.at("failure")),
+                    "cautions": _cautions(fit),
                 }
             rows.append({**self._label(cell), **about})
         columns = [*Cell._fields, "status", "max_rhat", "min_ess_bulk", "seconds", "next_errors"]
-        return pd.DataFrame(rows, columns=[*columns, "reason"])
+        return pd.DataFrame(rows, columns=[*columns, "cautions", "reason"])
 
     def table(self) -> pd.DataFrame:
         """The scores, tidy: a row per cell, free-running ensemble and period.
@@ -140,13 +145,17 @@ class Study:
             for rivals in sound.groupby(["site", "ensemble", "period"]).groups.values():
                 shares = relative_model_score(np.array([kernels[row] for row in rivals]))
                 table.loc[rivals, "relative_score"] = shares
+            if self.positive:
+                table["positive_only"] = table["ensemble"] == "total"
         return table
 
     def parameters(self) -> pd.DataFrame:
-        """The estimates, tidy: a row per cell and parameter."""
+        """The estimates, tidy: a row per cell and parameter, with its prior."""
         with labelled_elsewhere():
             rows = [
                 {**self._label(cell), "parameter": name, **row}
+                | {"prior": fit.settings.priors.get(name, {}).get("prior", "derived")}
+                | {"cautions": _cautions(fit)}
                 for cell, fit in self.fits.items()
                 for name, row in fit.summary().to_dict("index").items()
             ]
@@ -175,13 +184,29 @@ class Study:
             return table[["status"]]
         table = table[table["ensemble"] != "parameter"]
         columns = ["status", "period", "nsme", "coverage", "sharpness", "crps", "relative_score"]
+        columns += ["positive_only"] * self.positive
         return table.loc[~table.index.duplicated(keep="last"), columns]
 
     def _reasons(self) -> list[str]:
-        if self.converged:
-            return []
-        rows = self.summary().itertuples()
-        return [f"{r.model} with {r.errors} on {r.site}: {r.reason}" for r in rows if r.reason]
+        """What failed, and how many cells carry each kind of caution."""
+        lines = []
+        for cell in self.cells:
+            fit = self.fits.get(cell)
+            reasons = [f.text for f in fit.verdict.at("failure")] if fit else [self._absence(cell)]
+            if reasons:
+                lines.append(f"{cell.model} with {cell.errors} on {cell.site}: {' '.join(reasons)}")
+        topics = Counter(
+            topic
+            for fit in self.fits.values()
+            for topic in dict.fromkeys(f.topic for f in fit.verdict.at("caution"))
+        )
+        if topics:
+            counts = ", ".join(f"{topic} ({count})" for topic, count in topics.most_common())
+            lines.append(f"Cells with a caution: {counts}. Each fit's verdict explains its own.")
+        return lines
+
+    def _absence(self, cell: Cell) -> str:
+        return self.failures.get(cell, "It has not run; run the study again.")
 
     def _label(self, cell: Cell) -> dict[str, str]:
         return {**cell._asdict(), "status": self.status(cell)}
@@ -201,14 +226,31 @@ def load_study(
     return gather(saved, {cell: own.get(cell.model) for cell in saved.requests()}, positive)
 
 
+def with_saved_cells(study: Study) -> Study:
+    """The study, and any other cells that were fitted in its folder."""
+    assert study.folder is not None
+    folder = Folder(study.folder)
+    cells = [c for c in folder.requests() if c in study.cells or folder.fit_file(c).exists()]
+    soils = {cell.model: fit.soil_model for cell, fit in study.fits.items()}
+    rest = gather(folder, {c: soils.get(c.model) for c in cells if c not in study.cells}, False)
+    fits, failures = {**rest.fits, **study.fits}, {**rest.failures, **study.failures}
+    ordered = {cell: fits[cell] for cell in cells if cell in fits}
+    return replace(study, cells=tuple(cells), fits=ordered, failures=failures)
+
+
 def gather(folder: Folder, soils: Mapping[Cell, Model | None], positive: bool) -> Study:
     """The study of these cells, as far as the folder holds them."""
     fits, failures = {}, {}
     for cell, soil in soils.items():
         if folder.fit_file(cell).exists():
-            fits[cell] = load(folder.fit_file(cell), soil)
+            try:
+                fits[cell] = load(folder.fit_file(cell), soil)
+            except InputError as error:
+                failures[cell] = f"{error} Or delete that file, and run the study again."
         elif folder.failure_file(cell).exists():
             failures[cell] = folder.failure_file(cell).read_text("utf-8")
-        else:
-            failures[cell] = "It has not run; run the study again."
     return Study(tuple(soils), fits, failures, folder.path, positive)
+
+
+def _cautions(fit: Fit) -> str:
+    return ", ".join(dict.fromkeys(finding.topic for finding in fit.verdict.at("caution")))

@@ -101,6 +101,14 @@ class AutoregressiveSeries(Distribution):
         """`loc`."""
         return jnp.broadcast_to(self.loc, self.shape())
 
+    @property
+    def variance(self) -> Float[Array, "*batch time"]:
+        """The variance at each step, given no other."""
+        if self.scale_first:
+            return jnp.broadcast_to(self.scale**2, self.shape())
+        run = jnp.vectorize(kalman.variances, signature="(t),(p)->(t)")
+        return jnp.broadcast_to(run(self.scale, self.partial_correlations), self.shape())
+
     def log_prob(self, value: Float[ArrayLike, "... time"]) -> Array:
         """The log density of the observed steps, whatever the others hold."""
         return self._terms(value).sum(axis=-1)

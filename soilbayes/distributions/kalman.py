@@ -85,6 +85,22 @@ def simulate(
     return jnp.concatenate([jnp.stack(first), rest])
 
 
+def variances(
+    scale: Float[Array, " time"], partial: Float[Array, " order"]
+) -> Float[Array, " time"]:
+    """The variance of each value, given none of the others."""
+    coefficients, stationary = levinson(partial)
+    transition = _companion(coefficients)
+
+    def advance(spread: Array, size: Array) -> tuple[Array, Array]:
+        # Products by broadcasting fuse into one kernel, where tiny matrix products would not.
+        left = (transition[..., None] * spread).sum(axis=1)
+        spread = (left[:, None] * transition).sum(axis=2).at[0, 0].add(size**2)
+        return spread, spread[0, 0]
+
+    return jax.lax.scan(advance, scale[0] ** 2 * stationary, scale)[1]
+
+
 def _companion(coefficients: Float[Array, " order"]) -> Float[Array, "order order"]:
     return jnp.eye(len(coefficients), k=-1).at[0].set(coefficients)
 

@@ -15,7 +15,7 @@ from soilbayes import models
 from soilbayes.data.site import Site
 from soilbayes.inference.errors import ErrorModel, error_model
 from soilbayes.inference.likelihood import Likelihood
-from soilbayes.inference.options import calibration_end, check_options
+from soilbayes.inference.options import SEARCH_FACTOR, calibration_end, check_options
 from soilbayes.inference.posterior import Posterior
 from soilbayes.inference.prediction import Predictor
 from soilbayes.inference.priors import resolve_priors
@@ -86,13 +86,13 @@ def fit(
     split = calibration_end(site, holdout)
     assumed, notes = resolve_priors(site, soil, errors, priors)
     rng = np.random.default_rng(seed)
-    prior_points = assumed.sample(rng, max(_PRIOR_DRAWS, 4 * starts))
+    prior_points = assumed.sample(rng, max(_PRIOR_DRAWS, SEARCH_FACTOR * starts))
 
     # The linear algebra here is tiny, and BLAS threads would only spin on the chains' cores.
     with closing(Progress(progress)) as shown, threadpool_limits(1, "blas"):
         shown.stage("Searching for the best mode", starts)
         posterior = Posterior(assumed, Likelihood(site.until(split), soil, errors, substeps or 1))
-        origins = posterior.starts(prior_points)[: 4 * starts]
+        origins = posterior.starts(prior_points)[: SEARCH_FACTOR * starts]
         ends = search(posterior.target, origins, starts, cores, shown.advance)
         findings = check_model(posterior, ends, origins)
         failed = sum(end.failed_solves for end in ends)

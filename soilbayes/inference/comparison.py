@@ -82,11 +82,14 @@ class Comparison:
         if failed := [label for label, fit in self.fits.items() if not fit.converged]:
             return f"NO VERDICT: {' and '.join(failed)} did NOT CONVERGE; see why in its verdict."
         largest = f"{self._distances.max():.1f} Monte Carlo standard errors"
+        unlike = ", ".join(_unlike(self.first, self.second))
         if self.agree:
-            return f"The fits agree: no mean or spread differs by more than {largest}."
+            caveat = f" But they differ in their {unlike}, so this is no check on the samplers."
+            agreement = f"The fits agree: no mean or spread differs by more than {largest}."
+            return agreement + caveat * bool(unlike)
         opening = f"The fits DISAGREE on {', '.join(self._differing)}, by up to {largest}."
-        if unlike := _unlike(self.first, self.second):
-            return f"{opening} That is to be expected: they differ in their {', '.join(unlike)}."
+        if unlike:
+            return f"{opening} That is to be expected: they differ in their {unlike}."
         return f"{opening} One has missed part of the posterior; run both with more draws."
 
     def __repr__(self) -> str:

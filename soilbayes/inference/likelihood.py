@@ -75,18 +75,17 @@ class Likelihood:
         total = self.law(simulated, values).log_prob(self._observed).sum()
         return jnp.where(jnp.isfinite(total), total, -jnp.inf)
 
-    def one_step_ahead(
-        self,
-        simulated: Float[Array, " place"],
-        values: Values,
-        series: Float[Array, " place"] | None = None,
-    ) -> Distribution:
-        """The law of each observation given the past: the record's own, or that of a `series`."""
+    def one_step_ahead(self, simulated: Float[Array, " place"], values: Values) -> Distribution:
+        """The law of each observation, given those before it."""
         law = self.law(simulated, values)
         if not isinstance(law, AutoregressiveSeries):
             return law
-        mean, sd = law.one_step_ahead(self._observed if series is None else series)
-        return self.errors.innovation(mean, sd, values)
+        return self.errors.innovation(*law.one_step_ahead(self._observed), values)
+
+    def free_running(self, simulated: Float[Array, " place"], values: Values) -> Distribution:
+        """The law of each observation given no other, which is the law after a long gap."""
+        sd = jnp.sqrt(self.law(simulated, values).variance)
+        return self.errors.innovation(simulated[self.places], sd[self.places], values)
 
     def pointwise(self, values: Values) -> Float[Array, " observation"]:
         """The log density of each observation, given those before it."""

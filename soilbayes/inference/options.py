@@ -9,6 +9,9 @@ from soilbayes.exceptions import InputError, unknown
 
 SAMPLERS = ("nuts", "dream")
 MIN_OBSERVATIONS = 30
+#: Up to this many times `starts` run, until enough of them agree on the best mode.
+SEARCH_FACTOR = 4
+_OTHERS = ("models", "errors", "sampler", "from_prior", "priors", "holdout")
 _LEAST = {"seed": 0, "chains": 2, "max_draws": 10, "starts": 1, "substeps": 1, "cores": 1}
 
 
@@ -20,7 +23,7 @@ def check_options(sampler: str = "nuts", from_prior: bool = False, **counts: int
         raise InputError("Only DREAM can start from the prior; choose the sampler dream.")
     for name, value in counts.items():
         if name not in _LEAST:
-            raise unknown("option", name, ["sampler", "from_prior", "priors", "holdout", *_LEAST])
+            raise unknown("option", name, [*_OTHERS, *_LEAST])
         if value is None and name in ("substeps", "cores"):
             continue
         if not isinstance(value, Integral) or not _LEAST[name] <= int(value) < 2**63:

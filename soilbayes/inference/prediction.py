@@ -58,11 +58,13 @@ class Predictor:
 
         def simulate(values: Values, key: Array) -> tuple[Array, Array, Array]:
             efflux = likelihood.simulated(values)
-            series = None if one_step else likelihood.law(efflux, values).sample(key)
-            ahead = likelihood.one_step_ahead(efflux, values, series)
-            total = ahead.sample(key) if series is None else series[likelihood.places]
-            # The mean of these densities, over simulated pasts, is the free-running density.
-            return efflux[likelihood.places], total, ahead.log_prob(observed)
+            if one_step:
+                each = likelihood.one_step_ahead(efflux, values)
+                total = each.sample(key)
+            else:
+                each = likelihood.free_running(efflux, values)
+                total = likelihood.law(efflux, values).sample(key)[likelihood.places]
+            return efflux[likelihood.places], total, each.log_prob(observed)
 
         alone, total = np.empty((2, len(members), len(observed)), np.float32)
 

@@ -77,7 +77,7 @@ class Residuals:
         spread, shape, independence = (assumption.holds for assumption in self.assumptions)
         errors = self.errors
         if not spread and not errors.weighted:
-            return replace(errors, weighted=True).name
+            return replace(errors, weighted=True, scale_first=errors.order > 0).name
         if not shape and not errors.skewed:
             return replace(errors, skewed=True).name
         if not independence and errors.order < 2:
@@ -115,6 +115,8 @@ class Residuals:
         ratio, error = spread_ratio(*self.table[["residual", "simulated"]].to_numpy().T)
         holds = abs(np.log(ratio)) < max(np.log(_SPREAD_RATIO), _STANDARD_ERRORS * error)
         evidence = f"the sd in the highest third of the efflux is {ratio:.2f} x that in the lowest"
+        if holds and abs(np.log(ratio)) >= np.log(_SPREAD_RATIO):
+            evidence += ", which is within chance"
         return Assumption("spread", bool(holds), evidence)
 
     def _shape(self) -> Assumption:

@@ -18,7 +18,10 @@ from soilbayes.samplers.rivals import Rival
 MAX_STEP_ERROR = 0.5
 #: An unsampled mode with more of the posterior's mass than this fails the fit.
 MAX_RIVAL_SHARE = 0.05
+#: The topics of the failures that more draws may cure.
+MIXING = {"rhat", "ess", "divergences"}
 _NOTABLE_CORRELATION = 0.2
+_FAR_OFF = 4
 
 
 class Finding(NamedTuple):
@@ -52,7 +55,11 @@ class Verdict:
     @property
     def converged(self) -> bool:
         """Whether no check failed."""
-        return all(finding.level != "failure" for finding in self.findings)
+        return not self.at("failure")
+
+    def at(self, level: str) -> list[Finding]:
+        """The findings of one level."""
+        return [finding for finding in self.findings if finding.level == level]
 
     @property
     def headline(self) -> str:
@@ -79,7 +86,8 @@ def check_mixing(state: Diagnostics, max_draws: int) -> Iterator[Finding]:
             "R-hat or narrow their priors.",
         )
     if not (least := min(state.min_ess_bulk, state.min_ess_tail)) >= MIN_ESS:
-        text = f"There are only {least:.0f} effective draws, of {MIN_ESS} needed; {more}."
+        where = " in the tails" * (least < state.min_ess_bulk)
+        text = f"There are only {least:.0f} effective draws{where}, of {MIN_ESS} needed; {more}."
         yield Finding("failure", "ess", text)
     if state.diverges:
         yield Finding(
@@ -172,7 +180,7 @@ def check_residuals(correlation: float, errors: ErrorModel) -> Iterator[Finding]
 
 
 def check_forecast(prediction: pd.DataFrame) -> Iterator[Finding]:
-    """Whether the draws can be solved beyond the period that they were fitted to."""
+    """Whether the draws can be solved over the whole record, and follow it at all."""
     unsolved = prediction["time"][prediction["mean"].isna()]
     if len(unsolved):
         yield Finding(
@@ -181,6 +189,16 @@ def check_forecast(prediction: pd.DataFrame) -> Iterator[Finding]:
             f"The model cannot be solved at {len(unsolved):,} held-out observations, the first on "
             f"{unsolved.iloc[0]}; check its rate laws against the drivers there.",
         )
+    for period, rows in prediction.groupby("period"):
+        forecast, observed = rows["mean"].mean(), rows["observed"].mean()
+        if observed > 0 and (forecast < observed / _FAR_OFF or forecast > observed * _FAR_OFF):
+            yield Finding(
+                "caution",
+                "forecast",
+                f"The mean efflux in {period} is predicted as {forecast:.2g}, against an observed "
+                f"{observed:.2g}. Do not use this fit's forecasts; compare other soil and error "
+                "models.",
+            )
 
 
 def check_solver(

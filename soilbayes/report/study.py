@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from soilbayes.batch import Study
 from soilbayes.batch.folder import file_name
+from soilbayes.batch.result import with_saved_cells
 from soilbayes.drawing import drawn, embedded
 from soilbayes.exceptions import InputError
 from soilbayes.files import atomically
@@ -43,13 +44,16 @@ def write_study(
 
     Args:
         study: The study.
-        folder: Where to write. By default the study's own folder, whose report is renewed.
+        folder: Where to write. By default the study's own folder, whose report is renewed and
+            covers every cell saved there.
         overwrite: Whether a report in another folder may be replaced.
         progress: Whether to show progress.
     """
     if (folder := folder or study.folder) is None:
         raise InputError("This study has no folder of its own; give one.")
     own = Path(folder).expanduser().absolute() == study.folder
+    if own:
+        study = with_saved_cells(study)
     folder = check_folder(folder, overwrite or own, ("report.html", "tables", "figures"))
 
     with closing(Progress(progress)) as shown:
@@ -89,14 +93,15 @@ def _figures(study: Study) -> Iterator[_Entry]:
 
     record = partial(drawn, plot_record, next(iter(study.fits.values())))
     yield _Entry("02-record", "Figure 2. The moisture and the efflux.", record)
-    for errors in first_and_last(study.errors):
+    for letter, errors in zip("ab", first_and_last(study.errors), strict=False):
         if fit := study.fits.get(study.cell(last, errors)):
-            caption = f"Figure 3. The residuals of {last} under {errors}, at the best draw."
-            yield _Entry(f"03-residuals-{errors}", caption, partial(drawn, plot_residuals, fit))
+            caption = f"Figure 3{letter}. The residuals of {last} under {errors}, at the best draw."
+            yield _Entry(f"03{letter}-residuals", caption, partial(drawn, plot_residuals, fit))
     caption = "Figure 4. Residual quantiles against those that each error model assumes."
     yield _Entry("04-quantiles", caption, of_study(plot_quantiles))
     if any("cue" in fit.settings.priors for fit in study.fits.values()):
         caption = "Figure 5. The posterior of the carbon use efficiency, and its physical range."
+        caption += " A posterior against a limit of the prior is no estimate, but a bound."
         yield _Entry("05-cue", caption, of_study(plot_parameter))
     for number, ensemble, source in (
         (6, "parameter", "the parameters alone"),

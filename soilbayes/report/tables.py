@@ -12,7 +12,7 @@ from soilbayes.files import atomically
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def export(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+def export(table: pd.DataFrame | pd.Series, path: str | os.PathLike[str]) -> None:
     """Write a table as CSV or, for ``.tex``, as a LaTeX ``tabular`` that uses booktabs.
 
     Text stays text: LaTeX is escaped, and in a CSV file what a spreadsheet would take for a
@@ -21,6 +21,7 @@ def export(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     suffix = Path(path).suffix.lower()
     if suffix not in (".csv", ".tex"):
         raise InputError(f"{path} must end in .csv or .tex.")
+    table = pd.DataFrame(table)
     if not pd.api.types.is_integer_dtype(table.index) or table.index.name:
         table = table.reset_index(names=[name or "name" for name in table.index.names])
     if suffix == ".csv":

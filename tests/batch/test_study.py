@@ -18,6 +18,7 @@ from soilbayes.batch import Cell, Study
 from soilbayes.batch.folder import Folder
 from soilbayes.batch.workers import fit_apart
 from soilbayes.cli import main
+from soilbayes.inference.verdict import Finding
 from tests.helpers import one_pool, regression_site
 
 pytestmark = pytest.mark.xdist_group("study")
@@ -68,6 +69,20 @@ def test_a_rerun_does_only_what_is_missing(copied, started):
     assert list(sb.load_study(copied).failures.values()) == ["Spared."]
 
 
+def test_a_rerun_of_one_cell_keeps_the_others_in_the_report(copied):
+    part = sb.study(SITES, "Q10", "WLS", out=copied, **QUICK)
+    assert "2 of 2 cells" in sb.report.write_study(part, progress=False).read_text("utf-8")
+
+
+def test_a_missing_or_damaged_cell_hides_no_other(copied, started):
+    path = Folder(copied).fit_file(Cell(NAME, "Q10", "SLS"))
+    path.write_bytes(path.read_bytes()[:1000])
+    assert "delete that file" in repr(sb.study(SITES, "Q10", "SLS,WLS", out=copied, **QUICK))
+    assert not started
+    path.unlink()
+    assert sb.load_study(copied).headline == "1 of 2 cells converged; 1 NOT RUN."
+
+
 def test_a_request_reads_the_same_in_every_process(finished):
     request = Folder(finished.folder).requests()[Cell(NAME, "Q10", "WLS")]
     assert (
@@ -88,12 +103,14 @@ def test_only_a_larger_budget_repeats_an_unconverged_cell(copied, started, uncon
         ({"seed": 1}, "from other seed"),
         ({"priors": {"sigma1": LogNormal(np.log(0.2), 1.2)}}, "from other priors"),
         ({"sites": {NAME: regression_site(seed=2)}}, "from other data"),
+        ({"sites": {NAME: regression_site(seed=2)}, "errors": "SEP"}, "from other data"),
+        ({"holdout": 0.5, "errors": "SEP"}, "from other holdout"),
         ({"sites": [regression_site()] * 2}, "comes 2 times"),
         ({"sites": pd.DataFrame({"efflux": [1.0]})}, "sb.read first"),
         ({"models": "Q10,7C"}, "choose from 4C"),
         ({"errors": []}, "no error model"),
         ({"priors": {"cue": 0.3}}, "choose from base_efflux"),
-        ({"draws": 100}, "choose from sampler"),
+        ({"draws": 100}, "choose from models"),
         ({"sampler": "nuts", "from_prior": True}, "Only DREAM"),
     ],
 )
@@ -127,11 +144,15 @@ def test_a_crash_is_only_a_reason(tmp_path):
 
 def test_the_report_marks_bad_cells_and_keeps_text_as_text(finished, unconverged_fit, tmp_path):
     slow, failed = Cell(NAME, "Q10", "SLS-AC2"), Cell(NAME, "Q10", "SEP")
-    fits = {**finished.fits, slow: unconverged_fit}
+    findings = (*unconverged_fit.verdict.findings, Finding("caution", "bounds", "Piled up."))
+    cautious = replace(unconverged_fit, verdict=replace(unconverged_fit.verdict, findings=findings))
+    fits = {**finished.fits, slow: cautious}
     study = Study((*finished.cells, failed, slow), fits, {failed: "<i>why</i>"})
     page = sb.report.write_study(study, tmp_path, progress=False).read_text("utf-8")
 
     assert "2 of 4 cells converged; 1 did NOT CONVERGE; 1 FAILED." in page
+    assert "<li>Piled up.</li>" in page
+    assert "bounds (1)" in repr(study)
     assert not re.search("<b>1|<i>why", page + study._repr_html_())
     figures = list(tmp_path.glob("figures/*/*.pdf"))
     assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * len(figures)
@@ -148,7 +169,7 @@ def test_the_report_marks_bad_cells_and_keeps_text_as_text(finished, unconverged
 
 def test_figures_draw_on_the_axes_given(finished):
     def with_cue(fit):
-        priors = {"cue": {"prior": "Uniform", "unit": "-"}}
+        priors = {"cue": {"prior": "Beta", "unit": "-"}}
         draws = fit.posterior.assign(cue=fit.posterior["q10"] / 3)
         return replace(fit, posterior=draws, settings=replace(fit.settings, priors=priors))
 
@@ -164,6 +185,17 @@ def test_figures_draw_on_the_axes_given(finished):
     assert [bar.get_height() for bar in bars] == held_out
     with pytest.raises(sb.InputError, match="needs 1 x 4 axes"):
         sb.report.plot_residuals(finished["Q10", "SLS"], axes)
+
+
+def test_a_shared_figure_keeps_each_fits_title(finished, unconverged_fit):
+    figure = Figure()
+    rows = figure.subplots(2, 4)
+    sb.report.plot_residuals(unconverged_fit, rows[0])
+    sb.report.plot_residuals(finished["Q10", "WLS"], rows[1])
+    assert ["NOT CONVERGED" in row[0].texts[0].get_text() for row in rows] == [True, False]
+    assert not figure.get_suptitle()
+    with pytest.raises(sb.InputError, match="choose from Q10"):
+        sb.report.plot_band_grid(finished, models="q10")
 
 
 def test_the_command_takes_a_site_from_each_file_and_fails_if_a_cell_does(tmp_path, started):

@@ -36,13 +36,14 @@ def test_gaussian_equals_the_dense_normal_across_gaps(seed, order, scale_first):
     @jax.jit
     def log_prob(partial):
         law = AutoregressiveSeries(LOC, SCALE, partial, observed=seen, scale_first=scale_first)
-        return law.log_prob(value), law.coefficients
+        return law.log_prob(value), law.coefficients, law.variance
 
-    ours, phi = log_prob(partial)
+    ours, phi, variance = log_prob(partial)
     covariance = dense_covariance(np.asarray(phi), SCALE, scale_first)[np.ix_(seen, seen)]
     assert ours == pytest.approx(
         stats.multivariate_normal(LOC[seen], covariance).logpdf(value[seen]), 1e-7
     )
+    np.testing.assert_allclose(variance[seen], np.diag(covariance), rtol=1e-7)
 
 
 @given(st.lists(st.floats(-0.99, 0.99), min_size=3, max_size=3))

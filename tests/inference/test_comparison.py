@@ -51,6 +51,7 @@ def test_a_wider_posterior_disagrees_and_another_error_model_is_named(regression
     assert "missed part" in sb.compare(regression_fit, wider).verdict
     other = replace(wider, settings=replace(wider.settings, errors="WSEP"))
     assert "differ in their error model" in sb.compare(regression_fit, other).verdict
+    assert "no check on the samplers" in sb.compare(wider, other).verdict
 
 
 def test_an_unconverged_fit_agrees_with_nothing(unconverged_fit):

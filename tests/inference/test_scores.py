@@ -71,7 +71,7 @@ def test_free_running_errors_have_their_stationary_law(forecaster):
     error = 1 / np.sqrt(999)  # Of a mean over members; none of these has an sd above 1.
     np.testing.assert_allclose(rows["crps"], crps, atol=5 * error)
     np.testing.assert_allclose(rows["pit"], stats.norm.cdf(z), atol=5 * error / 2)
-    np.testing.assert_allclose(np.exp(rows["log_density"]), stats.norm.pdf(z), atol=5 * error / 3)
+    np.testing.assert_allclose(rows["log_density"], stats.norm.logpdf(z), rtol=1e-5)
     np.testing.assert_allclose(rows["parameter_crps"], abs(z), atol=1e-6)
 
 
@@ -137,6 +137,7 @@ def skewed():
     [
         ("SLS", lambda: NOISE, [], None),
         ("SLS", lambda: NOISE * np.sqrt(SIMULATED / 1.6), ["spread"], "WLS"),
+        ("SLS-AC", lambda: NOISE * np.sqrt(SIMULATED / 1.6), ["spread"], "WLS-AC+"),
         ("WLS", skewed, ["shape"], "WSEP"),
         ("WLS", lambda: NOISE + 4 * (np.arange(3000) % 150 == 0), ["shape"], "WSEP"),
         ("WSEP", lambda: DAILY, ["independence"], "WSEP-AC+"),

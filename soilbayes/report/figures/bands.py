@@ -78,6 +78,7 @@ def plot_band_grid(
         ensemble: ``"total"`` or ``"parameter"``.
     """
     models, errors = models or study.models, errors or first_and_last(study.errors)
+    models, errors = ([names] if isinstance(names, str) else names for names in (models, errors))
     cells = [study.cell(model, law) for model in models for law in errors]
     columns = len(errors) if len(models) > 1 else 2 - len(errors) % 2
     n_rows = len(cells) // columns
@@ -85,7 +86,7 @@ def plot_band_grid(
     for ax, cell in zip(grid.flat, cells, strict=True):
         name, fit = f"{cell.model}, {cell.errors}", study.fits.get(cell)
         if fit is None:
-            ax.set_title(**title(f"{name}: FAILED"))
+            ax.set_title(**title(f"{name}: {study.status(cell)}"))
             continue
         table = study.pointwise(cell, ensemble)
         period = table["period"].iloc[-1]

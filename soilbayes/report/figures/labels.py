@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from soilbayes.batch import Study
-from soilbayes.drawing import VERMILION, line_style, panels
+from soilbayes.drawing import VERMILION, fills_its_figure, line_style, panels
 from soilbayes.inference import Fit
 
 WIDTH = 11
@@ -26,9 +26,17 @@ def title(text: str, converged: bool = True) -> dict[str, Any]:
 
 
 def headline(axes: np.ndarray, text: str, converged: bool = True) -> None:
-    """Title a whole figure."""
-    style = title(text, converged)
-    axes.flat[0].figure.suptitle(style.pop("label"), **style)
+    """Title the figure or, if it holds other plots too, the first of these axes."""
+    style, first = title(text, converged), axes.flat[0]
+    if fills_its_figure(axes) and not first.figure.get_suptitle():
+        first.figure.suptitle(style.pop("label"), **style)
+    else:
+        above = 22 if first.get_title() else 6
+        place = {"xycoords": "axes fraction", "textcoords": "offset points", "va": "bottom"}
+        first.annotate(style.pop("label"), (0, 1), (0, above), **place, **style).set_in_layout(
+            False
+        )
+        first.annotate(" ", (0, 1), (0, above), **place)  # Reserves the height, but not the width.
 
 
 def site_label(study: Study) -> str:
@@ -57,11 +65,12 @@ def wrapped_panels(axes: Any, count: int, height: float, **sharing: Any) -> np.n
 
 def converged_models(study: Study, errors: str, ax: Axes) -> Iterator[tuple[Fit, dict[str, Any]]]:
     """The converged fits with one error model, each with its style. The title names the rest."""
-    absent = []
+    absent: dict[str, list[str]] = {}
     for index, model in enumerate(study.models):
         fit = study.fits.get(study.cell(model, errors))
         if fit and fit.converged:
             yield fit, {**line_style(index), "label": model}
         else:
-            absent.append(model)
-    ax.set_title(**title(errors + f"\nnot converged: {', '.join(absent)}" * bool(absent)))
+            absent.setdefault(study.status(study.cell(model, errors)).lower(), []).append(model)
+    lines = [f"{status}: {', '.join(models)}" for status, models in absent.items()]
+    ax.set_title(**title("\n".join([errors, *lines])))

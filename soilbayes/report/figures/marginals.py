@@ -9,7 +9,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFor
 
 from soilbayes.batch import Study
 from soilbayes.drawing import BLUE, GREY, VERMILION, legend_below, line_style
-from soilbayes.exceptions import unknown
+from soilbayes.exceptions import InputError, unknown
 from soilbayes.inference import Comparison, Fit
 from soilbayes.report.figures.labels import (
     converged_models,
@@ -45,6 +45,8 @@ def plot_priors(fit: Fit, axes: Any = None, truth: Mapping[str, float] | None = 
 
 def plot_marginals(comparison: Comparison, axes: Any = None) -> np.ndarray:
     """Two fits' posteriors over each other, with an axis for each parameter that they share."""
+    if not isinstance(comparison, Comparison):
+        raise InputError("plot_marginals needs a comparison; pass it sb.compare(first, second).")
     names, fits = comparison.table.index, comparison.fits
     grid = wrapped_panels(axes, len(names), 1.55)
     for ax, name in zip(grid.flat, names, strict=False):
@@ -74,6 +76,9 @@ def plot_parameter(study: Study, axes: Any = None, *, name: str = "cue") -> np.n
         for fit, style in converged_models(study, errors, ax):
             if name in fit.settings.priors:
                 _histogram(ax, fit, name, bins=15, lw=1.3, **style)
+                if fit.settings.priors[name]["prior"].startswith("Uniform"):
+                    for limit in fit.prior[name].quantile([0, 1]).to_numpy():
+                        ax.axvline(limit, color=GREY, lw=0.8, zorder=0.5, label="prior's limits")
         if name == "cue":
             ax.axvspan(*PHYSICAL_CUE, color="#FBF8D0", lw=0, zorder=0, label="physical range")
             ax.set_xlim(0, 1)

@@ -60,7 +60,7 @@ def plot_scores(study: Study, axes: Any = None, *, ensemble: str = "total") -> n
             heights = values.reindex([(model, law) for law in study.errors]).where(sound)
             ax.bar(places, heights, width, color=line_style(index)["color"], label=model)
             if not sound.all():
-                marks = {"color": VERMILION, "ms": 4, "clip_on": False, "label": "not converged"}
+                marks = {"color": VERMILION, "ms": 4, "clip_on": False, "label": "no converged fit"}
                 ax.plot(places[~sound], 0 * places[~sound], "x", **marks)
         ax.axhline(0, color="black", lw=0.6)
         if name == "coverage":

@@ -120,6 +120,8 @@ def step(
         options: The settings; static under ``jit``.
         adapt: Whether the crossover probabilities learn, as they should in warm-up only.
     """
+    if options.tries < 1:
+        raise InputError(f"tries is {options.tries}; give a whole number from 1 up.")
     here, archive = state.positions, state.archive
     chains, rows = jnp.arange(len(here)), jnp.minimum(state.archived, len(archive))
     keys = jax.random.split(key, (5, len(here)))
