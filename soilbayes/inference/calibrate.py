@@ -121,7 +121,6 @@ def fit(
             posterior,
             kept,
             ends=ends,
-            sampled=descend(target, kept.best[None], 1)[0] if from_prior else ends[0],
             prior_points=prior_points,
             failed_solves=failed + group.failed_solves,
             max_draws=max_draws,

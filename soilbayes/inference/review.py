@@ -37,17 +37,16 @@ def judge(
     draws: Draws,
     *,
     ends: list[End],
-    sampled: End,
     prior_points: Points,
     failed_solves: int,
     max_draws: int,
     earlier: Sequence[Finding],
 ) -> Verdict:
-    """Check the `draws` around the `sampled` mode, given where the optimiser's runs ended."""
+    """Check the `draws`, given where the optimiser's runs ended."""
     priors, likelihood = posterior.priors, posterior.likelihood
     points, diverging = np.concatenate(draws.points), draws.stats.get("diverging")
     state = diagnose(posterior.target.parameters(draws.points), diverging)
-    rivals = find_rivals(posterior.target, ends, sampled, points, priors.names)
+    rivals = find_rivals(posterior.target, ends, points, draws.best, priors.names)
     [correlation], _ = autocorrelation(posterior.residuals(draws.best), likelihood.lags, 1)
     step_error = float(np.median([posterior.step_error(u) for u in points[:: len(points) // 16]]))
     fell_back = posterior.path == "portable" and jax.default_backend() == "cpu"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from soilbayes.samplers.modes import SAME_HEIGHT, End, whitening
+from soilbayes.samplers.modes import SAME_HEIGHT, End, descend, whitening
 from soilbayes.samplers.target import Point, Points, Target
 
 #: Below this many log units under the sampled mode, no plausible volume gives a mode any mass.
@@ -21,13 +21,19 @@ class Rival(NamedTuple):
 
 
 def find_rivals(
-    target: Target, ends: Sequence[End], sampled: End, draws: Points, names: Sequence[str]
+    target: Target, ends: Sequence[End], draws: Points, best: Point, names: Sequence[str]
 ) -> list[Rival]:
-    """Describe the distinct modes, among the sorted `ends`, outside the range of the `draws`."""
+    """Describe the distinct modes, among the sorted `ends`, that the `draws` do not surround."""
     centre, spread = draws.mean(axis=0), draws.std(axis=0) + 1e-12
-    low, high = draws.min(axis=0) - spread, draws.max(axis=0) + spread
 
-    outside = [end for end in ends if ((end.point < low) | (end.point > high)).any()]
+    def beyond(end: End, points: Points) -> bool:
+        low, high = points.min(axis=0) - spread, points.max(axis=0) + spread
+        return bool(((end.point < low) | (end.point > high)).any())
+
+    # The chains' own mode lies uphill of their `best` draw. In a funnel it is far from every draw.
+    sampled = descend(target, best[None], 1)[0] if beyond(ends[0], draws) else ends[0]
+    reach = np.vstack([draws, sampled.point])
+    outside = [end for end in ends if beyond(end, reach)]
 
     def log_mass(end: End) -> float:
         return float(np.linalg.slogdet(whitening(target, end.point))[1] - end.potential)

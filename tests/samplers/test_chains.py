@@ -104,9 +104,21 @@ def test_a_lower_but_wider_mode_is_a_rival_with_its_mass():
     target = Target(mixture, UNBOUNDED)
     ends = optimise(target, [[5.1, 5, 5], [4.9, 5, 5], [-4, -4, -4], [-6, -5, -4]])
     draws = np.random.default_rng(0).normal(5, 0.1, (500, 3))
-    [rival] = find_rivals(target, ends, ends[0], draws, "abc")
+    [rival] = find_rivals(target, ends, draws, draws[0], "abc")
     assert hits(ends) == 2
     assert rival.odds == pytest.approx(0.3 / 0.7, abs=0.01)
+
+
+def test_the_neck_of_a_funnel_is_no_rival_to_its_mouth():
+    def funnel(u):  # u0 is N(0, 9), yet the density peaks at u0 = -18.
+        return u[0] ** 2 / 18 + 2 * u[0] + (u[1:] ** 2).sum() / 2 * jnp.exp(-2 * u[0])
+
+    draws = np.random.default_rng(0).normal(size=(500, 3)) * [3, 1, 1]
+    draws[:, 1:] *= np.exp(draws[:, :1])
+    target = Target(funnel, UNBOUNDED)
+    ends = optimise(target, [[0, 0, 0]])
+    assert ends[0].point[0] < draws[:, 0].min() - 3
+    assert not find_rivals(target, ends, draws, np.array([-5.0, 0, 0]), "abc")
 
 
 def test_chains_in_different_places_or_stuck_do_not_converge():
