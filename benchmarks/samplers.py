@@ -11,11 +11,11 @@ if __name__ == "__main__":
     site = santa_rita()
     for model in sys.argv[1:] or ("4C", "5C", "6C"):
         nuts = sb.fit(site, model, progress=False)
-        for from_prior in (False, True):
-            dream = sb.fit(site, model, sampler="dream", from_prior=from_prior, progress=False)
-            comparison = sb.compare(nuts, dream)
-            largest = comparison.table["mean, z"].abs().max()
-            print(f"\n{model}: {comparison.verdict} Means: {largest:.1f}.")
-            print(comparison.cost.round(3).to_string(), flush=True)
-            if not dream.converged:
-                print(dream.verdict)
+        dream = sb.fit(site, model, sampler="dream", progress=False)
+        comparison = sb.compare(nuts, dream)
+        largest = comparison.table["mean, z"].abs().max()
+        print(f"\n{model}: {comparison.verdict} Means: {largest:.1f}.")
+        print(comparison.cost.round(3).to_string(), flush=True)
+        for fit in (nuts, dream):
+            if not fit.converged:
+                print(fit.verdict)
