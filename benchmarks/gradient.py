@@ -11,7 +11,7 @@ from common import side_by_side, stack
 import soilbayes as sb
 from soilbayes.demo import dryland_weather
 
-STEPS = 17_016
+STEPS, BURST = 17_016, 100
 MODEL = sb.model("6C")
 VALUES = {name: jnp.asarray(value) for name, value in MODEL.defaults.items()}
 
@@ -44,13 +44,17 @@ def against_stock(site):
     print(f"Loss: ours {ours:.5f}, stock diffrax {theirs:.5f}")
     assert np.isfinite(theirs), "The stock solve ran out of steps."
 
-    slow = side_by_side({name: calls[name] for name in ("portable", "stock")}, 3)
-    fast = side_by_side({name: calls[name] for name in ("forward", "gradient")}, 200)
-    for name, seconds in {**fast, **slow}.items():
-        print(
-            f"{name:>9}: {1e3 * seconds:9.2f} ms, {seconds / fast['gradient']:7.2f} x the gradient"
-        )
-    print(f"Gradient over forward solve: {fast['gradient'] / fast['forward']:.2f}")
+    def burst(call):
+        for _ in range(BURST):
+            jax.block_until_ready(call())
+
+    fast = {name: partial(burst, calls[name]) for name in ("forward", "gradient")}
+    times = side_by_side(calls | fast, 9)
+    times |= {name: times[name] / BURST for name in fast}
+    for name, seconds in times.items():
+        ratio = seconds / times["gradient"]
+        print(f"{name:>9}: {1e3 * seconds:9.2f} ms, {ratio:7.2f} x the gradient")
+    print(f"Gradient over forward solve: {times['gradient'] / times['forward']:.2f}")
 
 
 def growth():

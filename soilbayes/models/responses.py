@@ -40,7 +40,8 @@ def oxygen(moisture: ArrayLike, porosity: ArrayLike, half_saturation: ArrayLike)
 
     From the DAMM model of Davidson et al. (2012).
     """
-    concentration = 1.67 * 0.209 * (porosity * (1 - saturation(moisture, porosity))) ** (4 / 3)
+    air = porosity * (1 - saturation(moisture, porosity))
+    concentration = 1.67 * 0.209 * jnp.exp(4 / 3 * jnp.log(air))  # Far cheaper than XLA's power.
     return concentration / (half_saturation + concentration)
 
 

@@ -92,7 +92,7 @@ def reverse_loop(
                 if d_states is not None:
                     d_state = _sum(builder, d_state, d_states.load(after, layout.state))
                 values.update(enumerate([*d_state, *d_outputs.load(now)], n_primal))
-                emit(builder, linear, values, sets.kind)
+                emit(builder, linear, values, sets.kind, regroup=True)
 
                 results = iter(values[number] for number in pullback.outputs)
                 d_state = [next(results) for _ in range(layout.state)]

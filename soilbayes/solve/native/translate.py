@@ -118,20 +118,29 @@ def emit(
     operations: Iterable[tuple[int, Operation]],
     values: dict[int, ir.Value],
     kind: ir.Type = DOUBLE,
+    regroup: bool = False,
 ) -> None:
-    """Write the operations on doubles, or on vectors of them, and add their results to `values`."""
+    """Write the operations on doubles, or on vectors of them, and add their results to `values`.
+
+    With `regroup`, LLVM may reorder sums and products, and take out common factors.
+    """
+    flags = ("contract", "reassoc", "nsz") if regroup else ("contract",)
     for number, operation in operations:
         operands = [values[operand] for operand in operation.operands]
-        values[number] = _instruction(builder, operation, operands, kind)
+        values[number] = _instruction(builder, operation, operands, kind, flags)
 
 
 def _instruction(
-    builder: ir.IRBuilder, operation: Operation, operands: list[ir.Value], kind: ir.Type
+    builder: ir.IRBuilder,
+    operation: Operation,
+    operands: list[ir.Value],
+    kind: ir.Type,
+    flags: tuple[str, ...],
 ) -> ir.Value:
-    name, fused = operation.primitive, ("contract",)
+    name = operation.primitive
     zero, one = ir.Constant(kind, 0.0), ir.Constant(kind, 1.0)
     if name in _ARITHMETIC:
-        return getattr(builder, _ARITHMETIC[name])(*operands, flags=fused)
+        return getattr(builder, _ARITHMETIC[name])(*operands, flags=flags)
     if name in _COMPARISONS:
         return builder.select(builder.fcmp_ordered(_COMPARISONS[name], *operands), one, zero)
     if name in _INTRINSICS:
@@ -140,7 +149,7 @@ def _instruction(
         case "constant":
             return ir.Constant(kind, operation.constant)
         case "div":  # Through the reciprocal, which quotients with one divisor then share.
-            return builder.fmul(operands[0], _reciprocal(builder, operands[1]), flags=fused)
+            return builder.fmul(operands[0], _reciprocal(builder, operands[1]), flags=flags)
         case "logistic":
             decay = _intrinsic(builder, "exp", [builder.fneg(operands[0])])
             return builder.fdiv(one, builder.fadd(one, decay))
