@@ -34,7 +34,10 @@ def plot_priors(fit: Fit, axes: Any = None, truth: Mapping[str, float] | None = 
     grid = wrapped_panels(axes, len(fit.settings.priors), 1.55)
     for ax, name in zip(grid.flat, fit.settings.priors, strict=False):
         _histogram(ax, fit, name, "prior", fill=True, color=GREY, alpha=0.4, label="prior")
-        _histogram(ax, fit, name, fill=True, color=BLUE, alpha=0.85, label="posterior")
+        # The outline keeps a posterior visible that is narrower than a pixel.
+        _histogram(
+            ax, fit, name, fill=True, fc=BLUE, ec=BLUE, lw=0.8, alpha=0.85, label="posterior"
+        )
         if truth and name in truth:
             ax.axvline(truth[name], color=VERMILION, ls="--", label="true value")
         _axis(ax, fit, name)
@@ -73,12 +76,13 @@ def plot_parameter(study: Study, axes: Any = None, *, name: str = "cue") -> np.n
         raise unknown("estimated parameter", name, estimated)
     grid = wrapped_panels(axes, len(study.errors), 1.9, sharex=True)
     for ax, errors in zip(grid.flat, study.errors, strict=False):
-        for fit, style in converged_models(study, errors, ax):
-            if name in fit.settings.priors:
-                _histogram(ax, fit, name, bins=15, lw=1.3, **style)
-                if fit.settings.priors[name]["prior"].startswith("Uniform"):
-                    for limit in fit.prior[name].quantile([0, 1]).to_numpy():
-                        ax.axvline(limit, color=GREY, lw=0.8, zorder=0.5, label="prior's limits")
+        cells = [c for c in converged_models(study, errors, ax) if name in c[0].settings.priors]
+        for fit, style in cells:
+            _histogram(ax, fit, name, bins=15, lw=1.3, **style)
+        for fit, _ in cells:
+            if fit.settings.priors[name]["prior"].startswith("Uniform"):
+                for limit in fit.prior[name].quantile([0, 1]).to_numpy():
+                    ax.axvline(limit, color=GREY, lw=0.8, zorder=0.5, label="prior's limits")
         if name == "cue":
             ax.axvspan(*PHYSICAL_CUE, color="#FBF8D0", lw=0, zorder=0, label="physical range")
             ax.set_xlim(0, 1)
