@@ -13,7 +13,7 @@ sys.path.append(str(Path(__file__).parents[1]))  # The tests run the same in a s
 from tests.samplers.calibration import shares_below_truth
 from tests.samplers.targets import estimates, gaussian
 
-REPLICATES = 200
+REPLICATES = 100
 
 if __name__ == "__main__":
     print(stack())

@@ -130,7 +130,7 @@ def race_peer(python, posterior, points, log_densities):
 if __name__ == "__main__":
     print(stack())
     site, soil, errors = santa_rita(), sb.model("6C"), sb.error_model("WSEP")
-    fit = sb.fit(site, soil, errors, "dream", substeps=1, progress=False)
+    fit = sb.fit(site, soil, errors, "dream", starts=16, substeps=1, progress=False)
     priors, _ = resolve_priors(site, soil, errors, None)
     posterior = Posterior(priors, Likelihood(site.until(calibration_end(site)), soil, errors))
     target, lp = posterior.target, fit.sample_stats["lp"].to_numpy().ravel()

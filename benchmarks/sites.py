@@ -1,4 +1,4 @@
-"""The default fit on the whole record of one collar at each COSORE site with a usable clock."""
+"""A fit of the whole record of one collar at each COSORE site with a usable clock."""
 
 import sys
 
@@ -17,7 +17,7 @@ COLLARS = {
 if __name__ == "__main__":
     print(stack())
     for name in sys.argv[1:] or COLLARS:
-        fit = sb.fit(sb.read(records() / "chambers" / name, port=COLLARS[name]))
+        fit = sb.fit(sb.read(records() / "chambers" / name, port=COLLARS[name]), starts=16)
         print(
             f"\n{fit}\n{fit.settings.seconds:.0f} s, {fit.settings.substeps} substeps", flush=True
         )

@@ -49,7 +49,7 @@ def fit(
     seed: int = 0,
     chains: int = 4,
     max_draws: int = 3000,
-    starts: int = 16,
+    starts: int = 64,
     from_prior: bool = False,
     substeps: int | None = None,
     cores: int | None = None,

@@ -12,8 +12,9 @@ from soilbayes.inference.likelihood import Likelihood
 from soilbayes.inference.priors import Priors
 from soilbayes.samplers import Point, Target
 
-#: Starts are drawn in towards the middle of the prior, whose tails are mostly absurd together.
-_START_SPREAD = 0.7
+#: The first starts are drawn in towards the middle of the prior. The rest are thrown far out, since
+#: a long record can outweigh the prior, and put the best mode where a process is switched off.
+_NEAR_STARTS, _NEAR_SPREAD, _FAR_SPREAD = 16, 0.7, 2.5
 
 
 class Posterior:
@@ -81,7 +82,8 @@ class Posterior:
     def starts(self, prior_draws: Float[np.ndarray, "draw free"]) -> Float[np.ndarray, "draw free"]:
         """Starting points: soil parameters spread over the prior, and errors that start wide."""
         middle = np.median(prior_draws, axis=0)
-        starts = middle + _START_SPREAD * (prior_draws - middle)
+        near = np.arange(len(prior_draws))[:, None] < _NEAR_STARTS
+        starts = middle + np.where(near, _NEAR_SPREAD, _FAR_SPREAD) * (prior_draws - middle)
         wide = self.priors.points(np.array([p.default for p in self.priors.free]))
         of_errors = ~np.isin(self.priors.names, list(self.likelihood.model.defaults))
         return np.where(of_errors & np.isfinite(wide), wide, starts)
