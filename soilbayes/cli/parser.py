@@ -131,7 +131,7 @@ def _add_fitting(parser: argparse.ArgumentParser, sampler: str) -> None:
     add("--from-prior", action="store_true", help="start DREAM there, to check the mode")
     add("--chains", type=int, metavar="N", help="default 4")
     add("--max-draws", type=int, metavar="N", help="budget per chain (default 3000)")
-    add("--starts", type=int, metavar="N", help="of the optimiser (default 64)")
+    add("--starts", type=int, metavar="N", help="of the optimiser (default 128)")
     add("--substeps", type=int, metavar="N", help="of the solver (default: as needed)")
     _add_running(parser)
 

@@ -26,9 +26,10 @@ from soilbayes.inference.verdict import MAX_STEP_ERROR, Finding, check_forecast
 from soilbayes.models.parameter import Prior
 from soilbayes.progress import Progress
 from soilbayes.samplers.chains import start_at_mode
+from soilbayes.samplers.descent import End, descend
 from soilbayes.samplers.dream.chains import DreamChains
 from soilbayes.samplers.dream.explore import start_from_prior
-from soilbayes.samplers.modes import End, descend, search
+from soilbayes.samplers.modes import search
 from soilbayes.samplers.nuts import NutsChains
 from soilbayes.samplers.schedule import sample
 from soilbayes.samplers.target import available_cores
@@ -49,7 +50,7 @@ def fit(
     seed: int = 0,
     chains: int = 4,
     max_draws: int = 3000,
-    starts: int = 64,
+    starts: int = 128,
     from_prior: bool = False,
     substeps: int | None = None,
     cores: int | None = None,

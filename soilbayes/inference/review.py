@@ -13,7 +13,8 @@ from soilbayes.inference.posterior import Posterior
 from soilbayes.inference.verdict import Finding, Verdict
 from soilbayes.samplers import Points
 from soilbayes.samplers.chains import Draws
-from soilbayes.samplers.modes import End, hits
+from soilbayes.samplers.descent import End
+from soilbayes.samplers.modes import hits
 from soilbayes.samplers.rivals import find_rivals
 
 

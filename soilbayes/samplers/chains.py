@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Float
 
 from soilbayes.progress import Progress
-from soilbayes.samplers.modes import SAME_HEIGHT, End, whitening
+from soilbayes.samplers.descent import End
+from soilbayes.samplers.modes import SAME_HEIGHT, whitening
 from soilbayes.samplers.target import Point, Points, Target
 from soilbayes.samplers.transport import Transport, learn_transport, linear_transport
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from soilbayes.samplers.modes import SAME_HEIGHT, End, descend, whitening
+from soilbayes.samplers.descent import End, descend
+from soilbayes.samplers.modes import SAME_HEIGHT, whitening
 from soilbayes.samplers.target import Point, Points, Target
 
 #: Below this many log units under the sampled mode, no plausible volume gives a mode any mass.
