@@ -1,14 +1,31 @@
-"""Timing side by side on a noisy machine, and where the real records are."""
+"""What the benchmarks share: timing on a noisy machine, the real records, and long job lists."""
 
+import json
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import arviz
 import jax
 import numpy as np
+import pandas as pd
+from loky import ProcessPoolExecutor
+from scipy.optimize import least_squares
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
 
 import soilbayes as sb
+from soilbayes.data.grid import DRIVERS
+
+#: The COSORE sites with usable clocks, and a total-respiration collar of each.
+FIVE_COLLARS = {
+    "d20190617_SCOTT_SRM": 3,
+    "d20190617_SCOTT_WKG": 2,
+    "d20190430_DESAI": 2,
+    "d20200108_HE": 3,
+    "d20190504_SAVAGE_hf006-05": 4,
+}
 
 
 def side_by_side(calls, rounds):
@@ -33,6 +50,46 @@ def santa_rita(port=3):
     """The 330 days of Santa Rita that its three collars share."""
     folder = records() / "chambers/d20190617_SCOTT_SRM"
     return sb.read(folder, port=port, start="2017-05-12", end="2018-04-07")
+
+
+def collar(name, port):
+    return sb.read(records() / "chambers" / name, port=port)
+
+
+def least_squares_rmse(site, split):
+    """The RMSE after `split` of exp(a + bT + cW + dW^2), fitted before it by least squares."""
+    rows = site.observations
+    at, observed = site.position(rows["time"]), rows["efflux"].to_numpy()
+    t, w = (np.interp(at, np.arange(len(site.time)), site.drivers[n]) for n in DRIVERS)
+    design, early = np.column_stack([t**0, t / 10, w * 10, (w * 10) ** 2]), rows["time"] <= split
+    guess = np.linalg.lstsq(design[early], np.log(observed[early].clip(0.05)))[0]
+    found = least_squares(lambda b: np.exp(design[early] @ b) - observed[early], guess).x
+    return float(np.sqrt(np.mean((np.exp(design[~early] @ found) - observed[~early]) ** 2)))
+
+
+def run_jobs(work, jobs, path):
+    """A row for each job. Each runs in a process of its own, and is added to the file as it ends."""
+    Path(path).touch()
+
+    def saved(job):
+        rows = map(json.loads, Path(path).read_text().splitlines())
+        return next((row for row in rows if job.items() <= row.items()), None)
+
+    def run(job):
+        if not saved(job):
+            with ProcessPoolExecutor(1) as process:  # Compiled code would pile up in a shared one.
+                row = job | process.submit(_on_one_core, work, job).result()
+            with Path(path).open("a") as file:
+                print(json.dumps(row), file=file)
+        return saved(job)
+
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        return pd.DataFrame(tqdm(threads.map(run, jobs), total=len(jobs), mininterval=10))
+
+
+def _on_one_core(work, job):
+    with threadpool_limits(1):
+        return work(**job)
 
 
 def stack():

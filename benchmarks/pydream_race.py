@@ -23,12 +23,12 @@ from soilbayes.inference.posterior import Posterior
 from soilbayes.inference.priors import resolve_priors
 from soilbayes.models.base import by_attribute, forcing
 from soilbayes.models.pools import EFFLUX_PER_RESPIRATION
+from soilbayes.native.translate import trace
 from soilbayes.progress import Progress
 from soilbayes.samplers.chains import Start
 from soilbayes.samplers.dream.chains import DreamChains
 from soilbayes.samplers.target import available_cores
 from soilbayes.samplers.transport import learn_transport
-from soilbayes.solve.native.translate import trace
 from soilbayes.solve.patankar import patankar_step
 
 PEER_ITERATIONS, OUR_DRAWS = 100_000, 2000

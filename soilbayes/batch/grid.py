@@ -1,13 +1,11 @@
 """Plan a study, and run the cells that it lacks."""
 
-import inspect
 import itertools
 import os
 import tempfile
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cache, partial
 from threading import Event
 from typing import Any, NamedTuple
@@ -19,10 +17,10 @@ from soilbayes.batch.folder import Cell, Folder
 from soilbayes.batch.result import Study, gather
 from soilbayes.batch.workers import fit_apart
 from soilbayes.data import Site
-from soilbayes.exceptions import InputError, unknown
+from soilbayes.exceptions import InputError, check_distinct, unknown
 from soilbayes.files import atomically
 from soilbayes.inference import PAPER_ERRORS, ErrorModel, error_model, fit, load
-from soilbayes.inference.options import SEARCH_FACTOR, calibration_end, check_options
+from soilbayes.inference.options import SEARCH_FACTOR, Options, calibration_end
 from soilbayes.inference.priors import Priors, preset, resolve_priors
 from soilbayes.inference.verdict import MIXING
 from soilbayes.models import Model, model
@@ -75,10 +73,8 @@ def study(
         progress: Whether to show progress.
         options: Any other option of `soilbayes.fit`, such as ``seed`` or ``holdout``.
     """
-    defaults = {name: p.default for name, p in inspect.signature(fit).parameters.items()}
-    options = {**{name: defaults[name] for name in (*_DECISIVE, "max_draws", "starts")}, **options}
-    options["sampler"] = sampler
-    check_options(cores=cores, **{name: v for name, v in options.items() if name != "holdout"})
+    options = asdict(Options.of(sampler=sampler, cores=cores, **options))
+    del options["cores"], options["progress"]
     plans = _plan(_named(sites), _soils(models), _errors(errors), priors, options["holdout"])
     with tempfile.TemporaryDirectory() as scratch:
         folder = Folder(out or scratch)
@@ -149,7 +145,7 @@ def _plan(
         given = soil.presets.get(priors, {}) if isinstance(priors, str) else named
         own = {parameter.name for parameter in (*soil.parameters, *law.parameters)}
         chosen = {name: prior for name, prior in given.items() if name in own}
-        assumed, _ = resolve_priors(site, soil, law, chosen)
+        assumed, _ = resolve_priors([site], soil, law, chosen)
         plans[Cell(site.name, soil.name, law.name)] = _Plan(site, soil, law, chosen, assumed)
     return plans
 
@@ -189,13 +185,13 @@ def _named(sites: Any) -> list[Site]:
 
 
 def _soils(models: Any) -> list[Model]:
-    return [each if isinstance(each, Model) else model(each) for each in _several(models)]
+    return [model(each) for each in _several(models)]
 
 
 def _errors(errors: Any) -> list[ErrorModel]:
     groups = [PAPER_ERRORS if str(each).lower() == "all" else [each] for each in _several(errors)]
     given = itertools.chain(*groups)
-    return [each if isinstance(each, ErrorModel) else error_model(each) for each in given]
+    return [error_model(each) for each in given]
 
 
 def _several(given: Any) -> list[Any]:
@@ -207,6 +203,4 @@ def _several(given: Any) -> list[Any]:
 def _check_names(kind: str, names: list[str]) -> None:
     if not names:
         raise InputError(f"The study has no {kind}; give at least one.")
-    [(name, count)] = Counter(names).most_common(1)
-    if count > 1:
-        raise InputError(f"The {kind} {name!r} comes {count} times; give each its own name.")
+    check_distinct(kind, names)

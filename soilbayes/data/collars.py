@@ -21,13 +21,14 @@ class Choice(NamedTuple):
     record: pd.DataFrame
     label: str
     collars: list[str]
+    component: str = "Rs"
 
 
 def choose(rows: pd.DataFrame, port: Port, usable: pd.Series, notes: list[str]) -> Choice:
     """One collar, the mean of several alike, or Ra."""
     components = rows.groupby("collar")["component"].first().astype(str)
     if port is None and len(components) == 1:
-        return Choice(rows.drop(columns=_LABELS), "", list(components.index))
+        return Choice(rows.drop(columns=_LABELS), "", list(components.index), components.iloc[0])
     if port is None:
         port = _fullest(components, usable.groupby(rows["collar"]).sum(), notes)
 
@@ -41,7 +42,7 @@ def choose(rows: pd.DataFrame, port: Port, usable: pd.Series, notes: list[str]) 
             controls = components.index[components == "Rs"]
             drivers = mean_of(_in_rounds(rows[rows["component"].isin(["Rs", "Rh"])]), controls)
             record = drivers.set_index("time").assign(efflux=partition(rows)["Ra"]).reset_index()
-            return Choice(record, "Ra", list(controls))
+            return Choice(record, "Ra", list(controls), "Ra")
         wanted = list(components.index[components == wanted[0]]) or wanted
     for label in set(wanted) - set(components.index) or [None] * (not wanted):
         raise unknown("collar", label, dict.fromkeys([*components.index, *components]))
@@ -52,9 +53,9 @@ def choose(rows: pd.DataFrame, port: Port, usable: pd.Series, notes: list[str]) 
         )
     kind = components[wanted[0]]
     if len(wanted) == 1:
-        return Choice(of_collars(rows, wanted), f"collar {wanted[0]} ({kind})", wanted)
+        return Choice(of_collars(rows, wanted), f"collar {wanted[0]} ({kind})", wanted, kind)
     notes.append(f"Averaged the collars {', '.join(wanted)}: at each time, those that were read.")
-    return Choice(of_collars(rows, wanted), f"mean of {len(wanted)} {kind} collars", wanted)
+    return Choice(of_collars(rows, wanted), f"mean of {len(wanted)} {kind} collars", wanted, kind)
 
 
 def of_collars(rows: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from soilbayes.data import collars
+from soilbayes.data.extras import extra_drivers
 from soilbayes.data.formats import Source, open_table
 from soilbayes.data.formats.table import Stamp
 from soilbayes.data.grid import DRIVERS, HOUR, check_span, drivers_on_grid
@@ -43,6 +44,7 @@ def read(
     end: Moment = None,
     columns: Mapping[str, str] | None = None,
     units: Mapping[str, str] | None = None,
+    extra: Mapping[str, str] | None = None,
     dayfirst: bool | None = None,
     time_format: str | None = None,
     timezone: str | None = None,
@@ -66,6 +68,7 @@ def read(
             ``collar``, where it is not recognised.
         units: The unit of ``efflux``, ``temperature`` or ``moisture``, or of one column by its
             heading, where the file gives none.
+        extra: The heading of ``gpp``, of ``rain``, or of any other driver that a model reads.
         dayfirst: Whether 01/02/2021 is in February, where no date settles it.
         time_format: A ``strftime`` format, for times that are not understood.
         timezone: The zone of the source's clock, such as ``"UTC-07:00"``.
@@ -93,17 +96,17 @@ def read(
 
     readings = stack(main, notes, daily)
     in_period = _within(readings["time"], start, end)
-    record, label, chosen = collars.Choice(readings, "", [])
+    record, label, chosen, component = collars.Choice(readings, "", [])
     if "efflux" in readings:
         usable = in_period & readings["efflux"].notna()
         for role in DRIVERS:
             if (own := probes_of(main, role)) and not probes_of(others, role):
                 low, high = POSSIBLE[role]
                 usable &= (readings[own].ge(low) & readings[own].le(high)).any(axis=1)
-        record, label, chosen = collars.choose(readings, port, usable, notes)
+        record, label, chosen, component = collars.choose(readings, port, usable, notes)
     elif "collar" in readings:
         labelled = readings.assign(component="Rs", efflux=np.nan)
-        record, label, chosen = collars.choose(labelled, port, in_period, notes)
+        record, label, chosen, component = collars.choose(labelled, port, in_period, notes)
     elif port is not None:
         raise InputError(f"{main[0].table.name} has no efflux and no collars; leave out port.")
     else:
@@ -128,12 +131,15 @@ def read(
         ]
     else:
         readings = record[["time"]][:0].assign(collar="", component="", efflux=0.0)
+    grid = drivers_on_grid(record)
+    extras = extra_drivers(record, pd.DatetimeIndex(grid.index), extra or {}, notes)
     site = Site(
         name=name or ", ".join(filter(None, [main[0].table.name, label])),
         record=record,
-        drivers=drivers_on_grid(record),
+        drivers=grid.assign(**extras),
         readings=readings.astype({"collar": str, "component": str}).reset_index(drop=True),
         flagged=flagged,
+        component=component,
     )
     return replace(site, notes=tuple(dict.fromkeys([*notes, *_describe_gaps(site)])))
 

@@ -12,8 +12,13 @@ from jaxtyping import Float
 from matplotlib.figure import Figure
 
 from soilbayes.data import collars, overview
-from soilbayes.data.grid import DRIVERS, HOUR, typical_interval
+from soilbayes.data.formats import Source
+from soilbayes.data.grid import HOUR, typical_interval
+from soilbayes.data.measurements import read_atmosphere, read_measurements
 from soilbayes.drawing import embedded, new_figure
+from soilbayes.exceptions import InputError
+
+_YEAR = pd.Timedelta(days=365)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,6 +36,10 @@ class Site:
         flagged: The driver readings that were set aside, and why.
         notes: What reading chose, dropped and filled.
         simulated: Whether the efflux came from a model rather than a chamber.
+        component: What the efflux is: ``Rs``, ``Rh`` or ``Ra``.
+        measurements: Stocks and radiocarbon, from `with_measurements`.
+        atmosphere: Its Δ14C by year, for those.
+        baseline: The drivers behind `first_year`, where they are not this site's own.
     """
 
     name: str
@@ -40,6 +49,10 @@ class Site:
     flagged: pd.DataFrame
     notes: tuple[str, ...] = ()
     simulated: bool = False
+    component: str = "Rs"
+    measurements: pd.DataFrame | None = None
+    atmosphere: pd.Series | None = None
+    baseline: pd.DataFrame | None = None
 
     @property
     def time(self) -> pd.DatetimeIndex:
@@ -50,6 +63,13 @@ class Site:
     def step(self) -> pd.Timedelta:
         """The spacing of the grid."""
         return self.time[1] - self.time[0]
+
+    @property
+    def first_year(self) -> pd.DataFrame:
+        """The drivers with which pools are in equilibrium. `until` and scenarios keep them."""
+        if self.baseline is not None:
+            return self.baseline
+        return self.drivers.iloc[: max(round(_YEAR / self.step), 2)]
 
     @cached_property
     def observations(self) -> pd.DataFrame:
@@ -76,16 +96,45 @@ class Site:
             np.nan_to_num(record["duration"].max()) / 2 * HOUR if "duration" in record else 0 * HOUR
         )
         n_steps = max(int((self.time < end + reach).sum()) + 1, 2)
-        return replace(self, record=record, drivers=self.drivers.iloc[:n_steps])
+        measured = self.measurements
+        if measured is not None and end < self.observations["time"].max():
+            measured = measured[measured["time"] <= end]
+        drivers = self.drivers.iloc[:n_steps]
+        return replace(
+            self, record=record, drivers=drivers, measurements=measured, baseline=self.first_year
+        )
+
+    def with_measurements(
+        self, measurements: Source, atmosphere: Any = None, *, dayfirst: bool | None = None
+    ) -> "Site":
+        """The site with occasional measurements, which a fit then follows too.
+
+        Args:
+            measurements: A table or file with the columns ``time``, ``quantity``, ``value`` and
+                ``sd``. docs/more-data.md lists the quantities.
+            atmosphere: Its Δ14C in per mil by calendar year, if radiocarbon was measured.
+            dayfirst: Whether 01/02/2021 is in February, where no date settles it.
+        """
+        rows = read_measurements(measurements, self.time.tz, dayfirst)
+        outside = rows["time"][~rows["time"].between(self.time[0] - _YEAR, self.time[-1] + _YEAR)]
+        if len(outside):
+            raise InputError(
+                f"The measurement of {outside.iloc[0]:%Y-%m-%d} is over a year from the record; "
+                "correct its date, or leave it out."
+            )
+        curve = None if atmosphere is None else read_atmosphere(atmosphere)
+        return replace(self, measurements=rows, atmosphere=curve)
 
     def digest(self) -> str:
         """A checksum of what a fit sees: the observations and the drivers, with their times."""
         checksum = hashlib.sha256()
         seen = self.observations.filter(["time", "efflux", "duration"]).set_index("time")
-        for table in (seen, self.drivers[list(DRIVERS)]):
+        for table in (seen, self.drivers.drop(columns="filled")):
             checksum.update(table.index.to_numpy("datetime64[us]").tobytes())
             # Single precision, so that rounding in another version's arithmetic changes nothing.
             checksum.update(table.fillna(0).to_numpy("<f4").tobytes())
+        for extra in (self.measurements, self.atmosphere):
+            checksum.update(b"" if extra is None else extra.to_csv(lineterminator="\n").encode())
         return checksum.hexdigest()
 
     def to_dataframe(self) -> pd.DataFrame:

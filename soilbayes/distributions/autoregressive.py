@@ -30,7 +30,7 @@ class AutoregressiveSeries(Distribution):
     The innovations :math:`a_t` have mean 0 and variance 1. The process starts in the stationary
     state of its first scale. At the start and after a gap, a value's law is the innovation law
     moved to the exact conditional mean and variance. That is exact for normal innovations; for
-    SEP ones, which have no closed form there, it matches those two moments.
+    others, which have no closed form there, it matches those two moments.
 
     Args:
         loc: The mean at each step. Time is the last axis.
@@ -39,6 +39,7 @@ class AutoregressiveSeries(Distribution):
             (-1, 1) give a stationary process. For p = 1 this is :math:`\phi_1`.
         xi: The skew of SEP innovations. Without `xi` and `beta` the innovations are normal.
         beta: The kurtosis of SEP innovations.
+        innovation: Any other law with mean 0 and variance 1, in place of those.
         observed: Which steps have a value; a concrete array. The others never reach the density.
         scale_first: Which of the two forms above.
     """
@@ -60,6 +61,7 @@ class AutoregressiveSeries(Distribution):
         xi: Float[ArrayLike, "*#batch"] | None = None,
         beta: Float[ArrayLike, "*#batch"] | None = None,
         *,
+        innovation: Distribution | None = None,
         observed: Bool[np.ndarray, " time"] | None = None,
         scale_first: bool = False,
         validate_args: bool | None = None,
@@ -67,7 +69,7 @@ class AutoregressiveSeries(Distribution):
         self.loc, self.scale = jnp.broadcast_arrays(jnp.atleast_1d(loc), jnp.asarray(scale, float))
         self.partial_correlations = jnp.atleast_1d(jnp.asarray(partial_correlations, float))
         self.scale_first = scale_first
-        self.innovation: Distribution = Normal(0.0, 1.0)
+        self.innovation = Normal(0.0, 1.0) if innovation is None else innovation
         if xi is not None or beta is not None:
             self.innovation = SkewExponentialPower(
                 xi=jnp.expand_dims(1.0 if xi is None else xi, -1),

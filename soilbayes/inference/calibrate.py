@@ -1,7 +1,7 @@
 """From a site to a fit."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from importlib.metadata import version
@@ -13,44 +13,42 @@ from threadpoolctl import threadpool_limits
 
 from soilbayes import models
 from soilbayes.data.site import Site
-from soilbayes.inference.errors import ErrorModel, error_model
+from soilbayes.errors import DEFAULT_ERRORS, ErrorModel, error_model
 from soilbayes.inference.likelihood import Likelihood
-from soilbayes.inference.options import SEARCH_FACTOR, calibration_end, check_options
+from soilbayes.inference.locate import locate, refine
+from soilbayes.inference.options import SEARCH_FACTOR, Options, calibration_end
 from soilbayes.inference.posterior import Posterior
 from soilbayes.inference.prediction import Predictor
-from soilbayes.inference.priors import resolve_priors
+from soilbayes.inference.priors import Priors, of_record, resolve_priors
 from soilbayes.inference.result import Fit
-from soilbayes.inference.review import check_model, judge
+from soilbayes.inference.review import judge
 from soilbayes.inference.settings import Settings
-from soilbayes.inference.verdict import MAX_STEP_ERROR, Finding, check_forecast
+from soilbayes.inference.verdict import Finding, check_forecast
 from soilbayes.models.parameter import Prior
 from soilbayes.progress import Progress
 from soilbayes.samplers.chains import start_at_mode
-from soilbayes.samplers.descent import End, descend
 from soilbayes.samplers.dream.chains import DreamChains
 from soilbayes.samplers.dream.explore import start_from_prior
-from soilbayes.samplers.modes import search
 from soilbayes.samplers.nuts import NutsChains
 from soilbayes.samplers.schedule import sample
 from soilbayes.samplers.target import available_cores
 
-_MAX_SUBSTEPS = 32
 _PRIOR_DRAWS = 4000
 _LIBRARIES = ("soilbayes", "jax", "numpyro", "diffrax", "arviz", "llvmlite", "numpy")
 
 
 def fit(
     site: Site,
-    model: str | models.Model = "6C",
-    errors: str | ErrorModel = "WSEP",
-    sampler: str = "nuts",
+    model: str | models.Model = models.DEFAULT_MODEL,
+    errors: str | ErrorModel = DEFAULT_ERRORS,
+    sampler: str = Options.sampler,
     *,
     priors: str | Mapping[str, Prior] | None = None,
-    holdout: float = 1 / 3,
-    seed: int = 0,
-    chains: int = 4,
-    max_draws: int = 3000,
-    starts: int = 128,
+    holdout: float = Options.holdout,
+    seed: int = Options.seed,
+    chains: int = Options.chains,
+    max_draws: int = Options.max_draws,
+    starts: int = Options.starts,
     from_prior: bool = False,
     substeps: int | None = None,
     cores: int | None = None,
@@ -78,44 +76,59 @@ def fit(
         cores: How many cores to use. By default, all.
         progress: Whether to show progress.
     """
-    began = time.perf_counter()
-    check_options(sampler, from_prior, seed=seed, chains=chains, max_draws=max_draws)
-    check_options(starts=starts, substeps=substeps, cores=cores)
-    cores = cores or available_cores()
-    soil = model if isinstance(model, models.Model) else models.model(model)
-    errors = errors if isinstance(errors, ErrorModel) else error_model(errors)
-    split = calibration_end(site, holdout)
-    assumed, notes = resolve_priors(site, soil, errors, priors)
-    rng = np.random.default_rng(seed)
-    prior_points = assumed.sample(rng, max(_PRIOR_DRAWS, SEARCH_FACTOR * starts))
+    options = Options(
+        sampler, holdout, seed, chains, max_draws, starts, from_prior, substeps, cores, progress
+    )
+    soil, errors = models.model(model), error_model(errors)
+    calibration_end(site, holdout)
+    assumed, notes = resolve_priors([site], soil, errors, priors)
+    return calibrate({"": site}, soil, errors, assumed, notes, options)[0][""]
+
+
+def calibrate(
+    sites: Mapping[str, Site],
+    soil: models.Model,
+    errors: ErrorModel,
+    assumed: Priors,
+    notes: Sequence[Finding],
+    options: Options,
+) -> tuple[dict[str, Fit], xr.Dataset]:
+    """Sample one posterior for some labelled records. Returns each one's fit, and all the draws."""
+    began, cores = time.perf_counter(), options.cores or available_cores()
+    splits = {label: calibration_end(site, options.holdout) for label, site in sites.items()}
+    rng, most_starts = np.random.default_rng(options.seed), SEARCH_FACTOR * options.starts
+    prior_points = assumed.sample(rng, max(_PRIOR_DRAWS, most_starts))
 
     # The linear algebra here is tiny, and BLAS threads would only spin on the chains' cores.
-    with closing(Progress(progress)) as shown, threadpool_limits(1, "blas"):
-        shown.stage("Searching for the best mode", starts)
-        posterior = Posterior(assumed, Likelihood(site.until(split), soil, errors, substeps or 1))
-        origins = posterior.starts(prior_points)[: SEARCH_FACTOR * starts]
-        ends = search(posterior.target, origins, starts, cores, shown.advance)
-        findings = check_model(posterior, ends, origins)
-        failed = sum(end.failed_solves for end in ends)
-        if substeps is None:
-            posterior, ends = _refine(posterior, ends, cores, shown)
+    with closing(Progress(options.progress)) as shown, threadpool_limits(1, "blas"):
+        likelihoods = {
+            label: Likelihood(site.until(splits[label]), soil, errors, options.substeps or 1)
+            for label, site in sites.items()
+        }
+        posterior = Posterior(assumed, likelihoods)
+        origins = posterior.starts(prior_points)[:most_starts]
+        posterior, ends = locate(posterior, origins, options.starts, cores, shown)
+        if options.substeps is None:
+            posterior, ends = refine(posterior, ends, cores, shown)
 
-        target, searched = posterior.target, time.perf_counter()
-        if from_prior:
-            start = start_from_prior(target, prior_points, chains, rng, cores, shown)
+        target, fixed, searched = posterior.target, posterior.priors.fixed, time.perf_counter()
+        if options.from_prior:
+            start = start_from_prior(target, prior_points, options.chains, rng, cores, shown)
         else:
-            start = start_at_mode(target, ends, chains, rng)
-        kind = DreamChains if sampler == "dream" else NutsChains
+            start = start_at_mode(target, ends, options.chains, rng)
+        kind = DreamChains if options.sampler == "dream" else NutsChains
         group = kind(target, start, rng, cores, shown)
-        kept = sample(group, max_draws)
+        kept = sample(group, options.max_draws)
         sampling_seconds = time.perf_counter() - searched
 
-        whole = replace(posterior.likelihood, site=site)
-        flat = assumed.values(np.concatenate(kept.points))
-        predictor = Predictor(whole, flat, assumed.fixed, seed, cores)
-        shown.stage("Predicting", len(predictor.members))
-        prediction = predictor.forecast(split, advance=shown.advance)
-        findings += check_forecast(prediction)
+        flat, predictions, findings = assumed.values(np.concatenate(kept.points)), {}, list(notes)
+        for label, site in sites.items():
+            whole = replace(posterior.likelihoods[label], site=site)
+            own = assumed.drawn_for(flat, label), of_record(fixed, label)
+            predictor = Predictor(whole, *own, options.seed, cores)
+            shown.stage("Predicting", len(predictor.members))
+            predictions[label] = predictor.forecast(splits[label], advance=shown.advance)
+            findings += check_forecast(predictions[label], label)
 
         shown.stage("Checking the fit")
         verdict = judge(
@@ -123,64 +136,49 @@ def fit(
             kept,
             ends=ends,
             prior_points=prior_points,
-            failed_solves=failed + group.failed_solves,
-            max_draws=max_draws,
-            earlier=[*findings, *(Finding("note", "porosity", note) for note in notes)],
+            failed_solves=sum(end.failed_solves for end in ends) + group.failed_solves,
+            max_draws=options.max_draws,
+            earlier=findings,
         )
 
-    settings = Settings(
-        model=soil.name,
-        recipe=dict(soil.recipe or {}),
-        errors=errors.name,
-        sampler=sampler,
-        priors=assumed.describe(),
-        fixed=assumed.fixed,
-        holdout=float(holdout),
-        split=split.isoformat(),
-        seed=int(seed),
-        max_draws=int(max_draws),
-        starts=len(ends),
-        from_prior=bool(from_prior),
-        substeps=int(whole.substeps),
-        path=posterior.path,
-        device=jax.default_backend(),
-        cores=int(cores),
-        warm_up=group.n_draws - kept.points.shape[1],
-        evaluations=group.evaluations,
-        sampling_seconds=sampling_seconds,
-        seconds=time.perf_counter() - began,
-        versions={name: version(name) for name in _LIBRARIES},
-    )
-    draws = assumed.values(kept.points)
-    return Fit(
-        site=site,
-        settings=settings,
-        verdict=verdict,
-        posterior=_dataset({**draws, **errors.derived({**assumed.fixed, **draws})}),
-        prior=_dataset(assumed.values(prior_points[None])),
-        sample_stats=_dataset(kept.stats),
-        prediction=prediction,
-        best_residuals=posterior.residual_table(kept.best),
-        soil_model=soil,
-    )
-
-
-def _refine(
-    posterior: Posterior, ends: list[End], cores: int, progress: Progress
-) -> tuple[Posterior, list[End]]:
-    """Halve the solver's step until it no longer matters at the best mode."""
-    while True:
-        coarse = posterior
-        progress.stage("Checking the step size")
-        while (
-            posterior.likelihood.substeps < _MAX_SUBSTEPS
-            and posterior.step_error(ends[0].point) > MAX_STEP_ERROR
-        ):
-            posterior = posterior.finer
-        if posterior is coarse:
-            return posterior, ends
-        progress.stage(f"Searching again, with {posterior.likelihood.substeps} substeps", len(ends))
-        ends = descend(posterior.target, np.array([e.point for e in ends]), cores, progress.advance)
+    draws, before, fits = assumed.values(kept.points), assumed.values(prior_points[None]), {}
+    for label, site in sites.items():
+        own_draws, own_fixed = assumed.drawn_for(draws, label), of_record(fixed, label)
+        settings = Settings(
+            model=soil.name,
+            recipe=dict(soil.recipe or {}),
+            errors=errors.name,
+            sampler=options.sampler,
+            priors=assumed.drawn_for(assumed.describe(), label),
+            fixed=own_fixed,
+            holdout=float(options.holdout),
+            split=splits[label].isoformat(),
+            seed=int(options.seed),
+            max_draws=int(options.max_draws),
+            starts=len(ends),
+            from_prior=bool(options.from_prior),
+            substeps=int(posterior.likelihood.substeps),
+            path=posterior.path,
+            device=jax.default_backend(),
+            cores=int(cores),
+            warm_up=group.n_draws - kept.points.shape[1],
+            evaluations=group.evaluations,
+            sampling_seconds=sampling_seconds,
+            seconds=time.perf_counter() - began,
+            versions={name: version(name) for name in _LIBRARIES},
+        )
+        fits[label] = Fit(
+            site=site,
+            settings=settings,
+            verdict=verdict,
+            posterior=_dataset(own_draws | errors.memory.derived(own_fixed | own_draws)),
+            prior=_dataset(assumed.drawn_for(before, label)),
+            sample_stats=_dataset(kept.stats),
+            prediction=predictions[label],
+            best_residuals=posterior.residual_table(kept.best, label),
+            soil_model=soil,
+        )
+    return fits, _dataset(draws)
 
 
 def _dataset(draws: Mapping[str, np.ndarray]) -> xr.Dataset:

@@ -3,28 +3,58 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 from numpyro.distributions import Distribution
 
 from soilbayes.data.grid import HOUR
 from soilbayes.data.site import Site
-from soilbayes.distributions import AutoregressiveSeries
-from soilbayes.inference.errors import ErrorModel
+from soilbayes.distributions.logarithm import log
+from soilbayes.errors import ErrorModel, Spacing
+from soilbayes.inference.measured import log_measured
 from soilbayes.models import Model, Run
+from soilbayes.models.forcing import trailing_mean
+from soilbayes.models.observing import at_positions
 
-Values: TypeAlias = Mapping[str, Array]
+Values: TypeAlias = Mapping[str, Any]
+
+#: The soil counts as wetted while its moisture is this far above the last day's, in m3 m-3.
+_WETTED = 0.01
+
+
+class Marginals(NamedTuple):
+    """The law of each observation: its transform is `law`, moved to a `mean` and an `sd`."""
+
+    mean: Float[Array, " observation"]
+    sd: Float[Array, " observation"]
+    law: Distribution
+    errors: ErrorModel
+    values: Values
+
+    def standardise(self, efflux: Any) -> Float[Array, " observation"]:
+        """The residuals, which follow `law` if the model is right."""
+        return (self.errors.sizes.transform(efflux, self.values) - self.mean) / self.sd
+
+    def log_prob(self, efflux: Any) -> Float[Array, " observation"]:
+        """The log density of each flux."""
+        slope = self.errors.sizes.log_slope(efflux, self.values)
+        return self.law.log_prob(self.standardise(efflux)) - log(self.sd) + slope
+
+    def sample(self, key: PRNGKeyArray) -> Float[Array, " observation"]:
+        """A flux from each, independently."""
+        drawn = self.mean + self.sd * self.law.sample(key, self.mean.shape)
+        return self.errors.sizes.inverse(drawn, self.values)
 
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
     """The law of a site's observations, given the values of all parameters.
 
-    Autocorrelated errors need a regular series, so the observations take places on a lattice of
-    their typical interval, with empty places in the gaps. Independent errors need no empty ones.
+    An autoregression needs a regular series, so for it the observations take places on a lattice
+    of their typical interval, with empty places in the gaps. Other errors need no empty ones.
     """
 
     site: Site
@@ -32,6 +62,11 @@ class Likelihood:
     errors: ErrorModel
     substeps: int = 1
     compiled: bool = True
+
+    @cached_property
+    def hours(self) -> Float[np.ndarray, " observation"]:
+        """The time of each observation, from the middle of the first step."""
+        return self.site.position(self.site.observations["time"]) * (self.site.step / HOUR)
 
     @cached_property
     def lags(self) -> Int[np.ndarray, " observation-1"]:
@@ -42,72 +77,92 @@ class Likelihood:
     @cached_property
     def places(self) -> Int[np.ndarray, " observation"]:
         """Where each observation lies on the lattice."""
-        lags = self.lags if self.errors.order else np.ones_like(self.lags)
+        lags = self.lags if self.errors.memory.on_lattice else np.ones_like(self.lags)
         return np.concatenate([[0], np.cumsum(lags)])
+
+    @cached_property
+    def observed(self) -> Float[np.ndarray, " observation"]:
+        """The efflux."""
+        return self.site.observations["efflux"].to_numpy()
 
     def run(self, values: Values) -> Run:
         """The soil model on the site's grid."""
         own = {name: values[name] for name in self.model.defaults}
         return self.model.simulate(self.site, own, substeps=self.substeps, compiled=self.compiled)
 
-    def simulated(self, values: Values) -> Float[Array, " place"]:
+    def simulated(self, values: Values, run: Run | None = None) -> Float[Array, " place"]:
         """The model's efflux at each place: at its time, or its mean if the reading is one."""
-        efflux, rows = self.run(values).efflux, self.site.observations
-        lattice = np.arange(self.places[-1] + 1)
+        rows, lattice = self.site.observations, np.arange(self.places[-1] + 1)
         positions = np.interp(lattice, self.places, self.site.position(rows["time"]))
         hours = rows["duration"].fillna(0) if "duration" in rows else np.zeros(len(rows))
         widths = np.interp(lattice, self.places, hours / (self.site.step / HOUR))
-        # The mean over one step's width is the interpolation between the middles of two steps.
-        if widths.max() <= 1.001:
-            return _interpolate(efflux, positions)
-        total = jnp.cumsum(jnp.append(0.0, efflux))
-        middles, halves = positions.clip(0, len(efflux) - 1) + 0.5, np.maximum(widths, 1) / 2
-        start, end = (middles - halves).clip(0), (middles + halves).clip(max=len(efflux))
-        return (_interpolate(total, end) - _interpolate(total, start)) / (end - start)
-
-    def law(self, simulated: Float[Array, " place"], values: Values) -> Distribution:
-        """The distribution of the efflux on the lattice."""
-        return self.errors.distribution(simulated, values, self._occupied)
+        return at_positions((run or self.run(values)).efflux, positions, widths)
 
     def log_density(self, values: Values) -> Float[Array, ""]:
-        """The log likelihood. It is minus infinity where the solve fails."""
-        simulated = self.simulated(values)
-        total = self.law(simulated, values).log_prob(self._observed).sum()
+        """The log likelihood, its fluxes' part times any ``weight``. A failed solve gives -inf."""
+        run = self.run(values)
+        terms = self.in_likelihood(self.simulated(values, run), values).log_prob(self.observed)
+        total = values.get("weight", 1.0) * terms.sum()
+        total += log_measured(self.site, self.model, run, values)
         return jnp.where(jnp.isfinite(total), total, -jnp.inf)
 
-    def one_step_ahead(self, simulated: Float[Array, " place"], values: Values) -> Distribution:
-        """The law of each observation, given those before it."""
-        law = self.law(simulated, values)
-        if not isinstance(law, AutoregressiveSeries):
-            return law
-        return self.errors.innovation(*law.one_step_ahead(self._observed), values)
-
-    def free_running(self, simulated: Float[Array, " place"], values: Values) -> Distribution:
+    def free_running(self, simulated: Float[Array, " place"], values: Values) -> Marginals:
         """The law of each observation given no other, which is the law after a long gap."""
-        sd = jnp.sqrt(self.law(simulated, values).variance)
-        return self.errors.innovation(simulated[self.places], sd[self.places], values)
+        mean, sd, law = self._moments(simulated, values)
+        if self.errors.memory.on_lattice:
+            sd = jnp.sqrt(self._series(simulated, values).variance)
+            mean, sd = mean[self.places], sd[self.places]
+        return Marginals(mean, sd, law, self.errors, values)
+
+    def one_step_ahead(self, simulated: Float[Array, " place"], values: Values) -> Marginals:
+        """The law of each observation, given those before it."""
+        series = self._series(simulated, values)
+        if series is None:
+            return self.free_running(simulated, values)
+        seen = self.errors.sizes.transform(
+            jnp.asarray(np.bincount(self.places, self.observed)), values
+        )
+        mean, sd = series.one_step_ahead(seen)
+        return Marginals(mean, sd, series.innovation, self.errors, values)
+
+    def in_likelihood(self, simulated: Float[Array, " place"], values: Values) -> Marginals:
+        """The laws whose product is the likelihood."""
+        laws = self.one_step_ahead if self.errors.memory.joint else self.free_running
+        return laws(simulated, values)
+
+    def sample(
+        self, key: PRNGKeyArray, simulated: Float[Array, " place"], values: Values
+    ) -> Float[Array, " observation"]:
+        """A record that might have been observed, with errors that run freely."""
+        drawn = self.errors.memory.sample(
+            key, *self._moments(simulated, values), values, self._spacing
+        )
+        return self.errors.sizes.inverse(drawn[self.places], values)
 
     def pointwise(self, values: Values) -> Float[Array, " observation"]:
-        """The log density of each observation, given those before it."""
-        law = self.one_step_ahead(self.simulated(values), values)
-        return law.log_prob(self._observed[self.places])
+        """Each observation's term of the likelihood, before any weight."""
+        return self.in_likelihood(self.simulated(values), values).log_prob(self.observed)
 
     def residuals(self, values: Values) -> Float[Array, " observation"]:
-        """The standardised residuals, which the error model takes to be independent."""
-        law = self.one_step_ahead(self.simulated(values), values)
-        return (self._observed[self.places] - law.mean) / jnp.sqrt(law.variance)
+        """The standardised residuals, which the likelihood takes to be independent."""
+        return self.in_likelihood(self.simulated(values), values).standardise(self.observed)
 
-    @property
-    def _occupied(self) -> Bool[np.ndarray, " place"]:
-        return np.bincount(self.places).astype(bool)
+    def _moments(self, simulated: Array, values: Values) -> tuple[Array, Array, Distribution]:
+        sizes, shape = self.errors.sizes, self.errors.shape
+        sd = sizes.sd(simulated, values) * shape.sd_per_scale(values)
+        mean = sizes.transform(simulated, values)
+        return mean, jnp.broadcast_to(sd, mean.shape), shape.standard(values)
 
-    @property
-    def _observed(self) -> Float[np.ndarray, " place"]:
-        return np.bincount(self.places, self.site.observations["efflux"].to_numpy())
+    def _series(self, simulated: Array, values: Values) -> Any:
+        return self.errors.memory.series(*self._moments(simulated, values), values, self._spacing)
 
-
-def _interpolate(series: Array, positions: Float[np.ndarray, " place"]) -> Float[Array, " place"]:
-    positions = positions.clip(0, len(series) - 1)
-    before = np.minimum(positions.astype(int), len(series) - 2)
-    weight = positions - before
-    return (1 - weight) * series[before] + weight * series[before + 1]
+    @cached_property
+    def _spacing(self) -> Spacing:
+        drivers, step = self.site.drivers, self.site.step / HOUR
+        moisture = drivers["moisture"].to_numpy()
+        wet = moisture - trailing_mean(moisture, 24, step) > _WETTED
+        if "rain" in drivers:
+            wet |= 24 * trailing_mean(drivers["rain"].to_numpy(), 24, step) > 1
+        nearest = np.rint(self.hours / step).astype(int).clip(0, len(wet) - 1)
+        since = np.diff(self.hours, prepend=self.hours[0])
+        return Spacing(since, wet[nearest], self.places, self.compiled)

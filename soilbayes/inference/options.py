@@ -1,6 +1,8 @@
 """Refuse what cannot be fitted, before any work is done."""
 
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
+from typing import Any
 
 import pandas as pd
 
@@ -11,26 +13,46 @@ SAMPLERS = ("nuts", "dream")
 MIN_OBSERVATIONS = 30
 #: Up to this many times `starts` run, until enough of them agree on the best mode.
 SEARCH_FACTOR = 4
-_OTHERS = ("models", "errors", "sampler", "from_prior", "priors", "holdout")
 _LEAST = {"seed": 0, "chains": 2, "max_draws": 10, "starts": 1, "substeps": 1, "cores": 1}
 
 
-def check_options(sampler: str = "nuts", from_prior: bool = False, **counts: int | None) -> None:
-    """Check the options of `soilbayes.fit` that do not depend on the site or the model."""
-    if sampler not in SAMPLERS:
-        raise unknown("sampler", sampler, SAMPLERS)
-    if from_prior and sampler != "dream":
-        raise InputError("Only DREAM can start from the prior; choose the sampler dream.")
-    for name, value in counts.items():
-        if name not in _LEAST:
-            raise unknown("option", name, [*_OTHERS, *_LEAST])
-        if value is None and name in ("substeps", "cores"):
-            continue
-        if not isinstance(value, Integral) or not _LEAST[name] <= int(value) < 2**63:
-            raise InputError(f"{name} is {value!r}; give a whole number from {_LEAST[name]} up.")
+@dataclass(frozen=True)
+class Options:
+    """How to fit. The arguments of `soilbayes.fit` explain the fields."""
+
+    sampler: str = "nuts"
+    holdout: float = 1 / 3
+    seed: int = 0
+    chains: int = 4
+    max_draws: int = 3000
+    starts: int = 128
+    from_prior: bool = False
+    substeps: int | None = None
+    cores: int | None = None
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        if self.sampler not in SAMPLERS:
+            raise unknown("sampler", self.sampler, SAMPLERS)
+        if self.from_prior and self.sampler != "dream":
+            raise InputError("Only DREAM can start from the prior; choose the sampler dream.")
+        for name, least in _LEAST.items():
+            value = getattr(self, name)
+            if value is None and name in ("substeps", "cores"):
+                continue
+            if not isinstance(value, Integral) or not least <= int(value) < 2**63:
+                raise InputError(f"{name} is {value!r}; give a whole number from {least} up.")
+
+    @classmethod
+    def of(cls, **given: Any) -> "Options":
+        """The options by keyword, with a clear message for a mistyped one."""
+        names = [field.name for field in fields(cls)]
+        for name in given.keys() - set(names):
+            raise unknown("option", name, ["errors", "priors", *names])
+        return cls(**given)
 
 
-def calibration_end(site: Site, holdout: float = 1 / 3) -> pd.Timestamp:
+def calibration_end(site: Site, holdout: float = Options.holdout) -> pd.Timestamp:
     """The time that leaves `holdout` of the period after it. Refuses a record unfit to fit."""
     if not isinstance(site, Site):
         raise InputError(

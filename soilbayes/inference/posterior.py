@@ -1,15 +1,19 @@
 """The posterior, as the log density that samplers see."""
 
+import copy
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import jax
 import numpy as np
 import pandas as pd
+from jax.tree_util import Partial
 from jaxtyping import Array, Float
 
 from soilbayes.inference.likelihood import Likelihood
-from soilbayes.inference.priors import Priors
+from soilbayes.inference.priors import Priors, labelled, of_record, unlabelled
 from soilbayes.samplers import Point, Target
 
 #: The first starts are drawn in towards the middle of the prior. The rest are thrown far out, since
@@ -18,66 +22,98 @@ _NEAR_STARTS, _NEAR_SPREAD, _FAR_SPREAD = 16, 0.7, 2.5
 
 
 class Posterior:
-    """Priors times likelihood, on unconstrained coordinates."""
+    """Priors times the likelihood of each record, on unconstrained coordinates.
 
-    def __init__(self, priors: Priors, likelihood: Likelihood) -> None:
-        self.priors, self.likelihood = priors, likelihood
+    Attributes:
+        priors: Of all records' parameters.
+        likelihoods: By the records' labels. A record fitted alone has the label "".
+        target: All that a sampler may know.
+    """
 
-        def simulated_and_residuals(point: Array) -> tuple[Array, Array]:
+    def __init__(self, priors: Priors, likelihoods: Mapping[str, Likelihood]) -> None:
+        self.priors, self.likelihoods = priors, likelihoods
+
+        def simulated_and_residuals(point: Array) -> dict[str, tuple[Array, Array]]:
             values = priors.constrain(point)[0]
-            return likelihood.simulated(values)[likelihood.places], likelihood.residuals(values)
+            return {
+                label: (
+                    one.simulated(own := of_record(values, label))[one.places],
+                    one.residuals(own),
+                )
+                for label, one in likelihoods.items()
+            }
 
-        self._run = jax.jit(simulated_and_residuals)
+        def potential(weights: Mapping[str, Array], point: Array) -> Array:
+            values, log_prior = priors.constrain(point)
+            values |= weights
+            terms = [one.log_density(of_record(values, k)) for k, one in likelihoods.items()]
+            return -(log_prior + sum(terms))
 
-    def potential(self, point: Float[Array, " free"]) -> Float[Array, ""]:
-        """Minus the log density, up to a constant."""
-        values, log_prior = self.priors.constrain(point)
-        return -(log_prior + self.likelihood.log_density(values))
+        self._run, self._potential = jax.jit(simulated_and_residuals), potential
+        self.target = Target(
+            Partial(potential, self._weights),
+            priors.bounds,
+            parameters=lambda points: np.stack([*priors.values(points).values()], axis=-1),
+            solves=lambda point: bool(np.isfinite(self.residuals(point)).all()),
+        )
+
+    @property
+    def likelihood(self) -> Likelihood:
+        """The first record's. All share their model, errors and substeps."""
+        return next(iter(self.likelihoods.values()))
+
+    def weight(self, label: str) -> float:
+        """What a record's log likelihood is multiplied by."""
+        return self.priors.fixed.get(labelled("weight", label), 1.0)
+
+    def given(self, found: Mapping[str, float]) -> "Posterior":
+        """With other weights and persistences, which needs no new compilation."""
+        changed = copy.copy(self)
+        changed.priors = replace(self.priors, fixed={**self.priors.fixed, **found})
+        changed.target = self.target.with_arguments(Partial(self._potential, changed._weights))
+        vars(changed).pop("finer", None)
+        return changed
 
     def residuals(self, point: Point) -> Float[np.ndarray, " observation"]:
-        """The standardised residuals."""
-        return np.asarray(self._run(point)[1])
+        """The standardised residuals, one record after another."""
+        results = self._run(point)
+        return np.concatenate([results[label][1] for label in self.likelihoods])
 
-    def residual_table(self, point: Point) -> pd.DataFrame:
+    def residual_table(self, point: Point, label: str) -> pd.DataFrame:
         """The table that `Residuals` holds."""
-        simulated, residuals = map(np.asarray, self._run(point))
-        times, lags = self.likelihood.site.observations["time"], np.append(0, self.likelihood.lags)
+        (simulated, residuals), one = (
+            map(np.asarray, self._run(point)[label]),
+            self.likelihoods[label],
+        )
+        times, lags = one.site.observations["time"], np.append(0, one.lags)
         return pd.DataFrame(
             {"time": times.array, "simulated": simulated, "residual": residuals, "lag": lags}
         )
 
     @cached_property
-    def target(self) -> Target:
-        """All that a sampler may know."""
-        return Target(
-            self.potential,
-            self.priors.bounds,
-            parameters=lambda points: np.stack([*self.priors.values(points).values()], axis=-1),
-            solves=lambda point: bool(np.isfinite(self.residuals(point)).all()),
-        )
-
-    @cached_property
     def finer(self) -> "Posterior":
         """The same posterior with the solver's step halved."""
-        return Posterior(
-            self.priors, replace(self.likelihood, substeps=2 * self.likelihood.substeps)
-        )
+        halved = {k: replace(one, substeps=2 * one.substeps) for k, one in self.likelihoods.items()}
+        return Posterior(self.priors, halved)
 
     @cached_property
     def path(self) -> str:
         """How the model is solved."""
         point = np.zeros(len(self.priors.free))
         return jax.eval_shape(
-            lambda u: self.likelihood.run(self.priors.constrain(u)[0]), point
+            lambda u: self.likelihood.run(self._of_first(self.priors.constrain(u)[0])), point
         ).path
 
     def step_error(self, point: Point) -> float:
         """The solver's error, as a bound on how far it moves any estimate, in posterior sd.
 
-        That bound is the length of the error in the standardised residuals. At second order,
-        halving the step removes three quarters of the error.
+        That bound is the length of the error in the weighted, standardised residuals. At second
+        order, halving the step removes three quarters of the error.
         """
-        return 4 / 3 * float(np.linalg.norm(self.finer.residuals(point) - self.residuals(point)))
+        counts = [len(one.observed) for one in self.likelihoods.values()]
+        weights = np.repeat([self.weight(label) for label in self.likelihoods], counts)
+        change = self.finer.residuals(point) - self.residuals(point)
+        return 4 / 3 * float(np.sqrt(weights @ change**2))
 
     def starts(self, prior_draws: Float[np.ndarray, "draw free"]) -> Float[np.ndarray, "draw free"]:
         """Starting points: soil parameters spread over the prior, and errors that start wide."""
@@ -85,35 +121,42 @@ class Posterior:
         near = np.arange(len(prior_draws))[:, None] < _NEAR_STARTS
         starts = middle + np.where(near, _NEAR_SPREAD, _FAR_SPREAD) * (prior_draws - middle)
         wide = self.priors.points(np.array([p.default for p in self.priors.free]))
-        of_errors = ~np.isin(self.priors.names, list(self.likelihood.model.defaults))
-        return np.where(of_errors & np.isfinite(wide), wide, starts)
+        names = [unlabelled(name) for name in self.priors.names]
+        of_soil = np.isin(names, list(self.likelihood.model.defaults))
+        return np.where(~of_soil & np.isfinite(wide), wide, starts)
 
     def without_gradient(self, point: Point) -> list[str]:
-        """The estimated parameters in which the likelihood's gradient is exactly zero."""
+        """The model's estimated parameters in which the likelihood's gradient is exactly zero."""
         of_prior = jax.jit(jax.grad(lambda u: -self.priors.constrain(u)[1]))(point)
         of_data = self.target.value_and_gradient(point)[1] - np.asarray(of_prior)
+        parents = {name for pair in self.priors.parents.values() for name in pair}
         return [
             name
             for name, slope in zip(self.priors.names, of_data, strict=True)
-            if abs(slope) < 1e-12
+            if abs(slope) < 1e-12 and name not in parents
         ]
 
     def explain_failure(self, point: Point) -> str:
         """Say when and where the model first fails at a point."""
         values = {name: float(value) for name, value in self.priors.values(point).items()}
-        run = self.likelihood.run({**self.priors.fixed, **values})  # type: ignore[dict-item]
-        broken = {
-            name: ~np.isfinite(series)
-            for name, series in {**run.pools, "efflux": run.efflux}.items()
-        }
-        first = {name: int(steps.argmax()) for name, steps in broken.items() if steps.any()}
         what = "the likelihood is zero or has no gradient"
-        if first:
-            step = min(first.values())
-            names = ", ".join(name for name in first if first[name] == step)
-            what = f"{names} stopped being finite on {self.likelihood.site.time[step]}"
+        for label, one in self.likelihoods.items():
+            run = one.run(of_record({**self.priors.fixed, **values}, label))
+            series = {**run.pools, "efflux": run.efflux}
+            broken = {name: ~np.isfinite(steps) for name, steps in series.items()}
+            if first := {name: int(bad.argmax()) for name, bad in broken.items() if bad.any()}:
+                step = min(first.values())
+                names = ", ".join(name for name in first if first[name] == step)
+                what = f"{names} stopped being finite on {one.site.time[step]}"
         given = ", ".join(f"{name}={value:.3g}" for name, value in values.items())
         return (
             f"No start gave a usable solution: with {given}, {what}; "
             "check the rate laws, the fixed values and the priors' units."
         )
+
+    @property
+    def _weights(self) -> dict[str, np.float64]:
+        return {labelled("weight", k): np.float64(self.weight(k)) for k in self.likelihoods}
+
+    def _of_first(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return of_record(values, next(iter(self.likelihoods)))

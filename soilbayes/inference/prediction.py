@@ -63,7 +63,7 @@ class Predictor:
                 total = each.sample(key)
             else:
                 each = likelihood.free_running(efflux, values)
-                total = likelihood.law(efflux, values).sample(key)[likelihood.places]
+                total = likelihood.sample(key, efflux, values)
             return efflux[likelihood.places], total, each.log_prob(observed)
 
         alone, total = np.empty((2, len(members), len(observed)), np.float32)
@@ -73,7 +73,7 @@ class Predictor:
             advance(len(rows))
             return logsumexp(log_densities, axis=0).astype(np.float32)
 
-        densities = logsumexp(self._map(simulate, members, keep), axis=0).astype(float)
+        densities = logsumexp(self.map(simulate, members, keep), axis=0).astype(float)
         unsolved, counts = ~np.isfinite(alone).all(axis=0), len(members)
         alone[:, unsolved] = total[:, unsolved] = 0.0
         if positive:
@@ -81,7 +81,8 @@ class Predictor:
             counts = np.maximum((total >= 0).sum(axis=0), 1)
             densities[observed < 0] = -np.inf
         of_alone, table = (pointwise(part, observed, level) for part in (alone, total))
-        if not (one_step or positive):  # Errors have mean zero, and would only add noise.
+        if not (one_step or positive or likelihood.errors.sizes.transforms):
+            # Errors have mean zero, and would only add noise.
             table["mean"] = of_alone["mean"]
         period = np.where(observations["time"] <= split, "calibration", "validation")
         table = table.assign(log_density=densities - np.log(counts))
@@ -94,7 +95,7 @@ class Predictor:
     def log_likelihood(self) -> Float[np.ndarray, "draw observation"]:
         """Each observation's term, at every draw."""
         terms = np.empty((self._n_draws, len(self.likelihood.site.observations)))
-        self._map(
+        self.map(
             lambda values, _: self.likelihood.pointwise(values),
             np.arange(self._n_draws),
             terms.__setitem__,
@@ -105,7 +106,7 @@ class Predictor:
     def _n_draws(self) -> int:
         return len(next(iter(self.draws.values())))
 
-    def _map(
+    def map(
         self,
         function: Callable[[Values, Array], Any],
         picks: Int[np.ndarray, " member"],

@@ -1,24 +1,46 @@
 """The priors in force for one fit, and the unconstrained space that they span."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Real
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
-from numpyro.distributions import Distribution
+from numpyro.distributions import Distribution, Normal
 from scipy.special import expit, logit
 
 from soilbayes.data.site import Site
-from soilbayes.exceptions import InputError, unknown
-from soilbayes.inference.errors import ErrorModel
+from soilbayes.errors import ErrorModel
+from soilbayes.exceptions import InputError, check_distinct, unknown
+from soilbayes.inference.measured import measured_starts
+from soilbayes.inference.verdict import Finding
 from soilbayes.models import Model
 from soilbayes.models.parameter import Parameter, Prior, describe_prior
 
 #: Air-filled pore space left at the wettest reading, where the default porosity is too small.
 _AIR_AT_WETTEST = 0.05
+
+_Value = TypeVar("_Value")
+
+
+def labelled(name: str, label: str) -> str:
+    """What one record's own parameter is called, where several records are fitted together."""
+    return f"{name}[{label}]" if label else name
+
+
+def unlabelled(name: str) -> str:
+    """The name that the model has for a parameter."""
+    return name.partition("[")[0]
+
+
+def of_record(values: Mapping[str, _Value], label: str) -> dict[str, _Value]:
+    """The shared values, overlaid with one record's own, by the model's names."""
+    shared = {name: value for name, value in values.items() if name == unlabelled(name)}
+    own = {unlabelled(n): v for n, v in values.items() if n == labelled(unlabelled(n), label)}
+    return shared | own
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +48,13 @@ class Priors:
     """The estimated parameters, each with its prior and its range, and the fixed values.
 
     Samplers work on unconstrained coordinates: the logit within a range, the logarithm of the
-    distance from a single bound, or else the value itself.
+    distance from a single bound, or else the value itself. A parameter with `parents` is normal on
+    its coordinate, around that of the first and with the second as its standard deviation.
     """
 
     free: tuple[Parameter, ...]
     fixed: dict[str, float]
+    parents: Mapping[str, tuple[str, str]] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
@@ -46,19 +70,23 @@ class Priors:
         """Every parameter's value at an unconstrained point, and the log prior density there."""
         values, density = {}, jnp.zeros(())
         for parameter, coordinate in zip(self.free, point, strict=True):
-            low, high = parameter.bounds
+            (low, high), log_slope = parameter.bounds, coordinate
             if np.isfinite(high - low):
                 value = low + (high - low) * jax.nn.sigmoid(coordinate)
-                density += coordinate - 2 * jax.nn.softplus(coordinate)
+                log_slope = coordinate - 2 * jax.nn.softplus(coordinate)
             elif np.isfinite(low) or np.isfinite(high):
                 value = (
                     low + jnp.exp(coordinate) if np.isfinite(low) else high - jnp.exp(coordinate)
                 )
-                density += coordinate
             else:
-                value = coordinate
+                value, log_slope = coordinate, 0.0
             values[parameter.name] = value
-            density += parameter.prior.log_prob(value)
+            if parameter.name in self.parents:
+                centre, spread = self.parents[parameter.name]
+                around = point[self.names.index(centre)]
+                density += Normal(around, values[spread], validate_args=False).log_prob(coordinate)
+            else:
+                density += parameter.prior.log_prob(value) + log_slope
         return {**self.fixed, **values}, density  # type: ignore[dict-item]
 
     def values(self, points: Float[np.ndarray, "*draw free"]) -> dict[str, np.ndarray]:
@@ -100,42 +128,60 @@ class Priors:
                     f"its unit, in which a usual value is {parameter.default:.3g}."
                 )
             columns.append(rng.permutation(np.resize(inside, size)))
-        return np.stack(columns, axis=-1)
+        drawn = dict(zip(self.names, columns, strict=True))
+        for name, (centre, spread) in self.parents.items():
+            drawn[name] = rng.normal(drawn[centre], np.exp(drawn[spread]))
+        return np.stack([*drawn.values()], axis=-1)
+
+    def drawn_for(self, of_free: Mapping[str, _Value], label: str) -> dict[str, _Value]:
+        """Of something about each estimated parameter, what belongs to one record's model."""
+        others = {spread for _, spread in self.parents.values()} | {*of_record(self.fixed, label)}
+        return {name: v for name, v in of_record(of_free, label).items() if name not in others}
 
     def describe(self) -> dict[str, dict[str, str]]:
         """Each estimated parameter's unit, meaning and prior, as text."""
         return {
-            p.name: {"unit": p.unit, "meaning": p.meaning, "prior": describe_prior(p.prior)}
+            p.name: {
+                "unit": p.unit,
+                "meaning": p.meaning,
+                "prior": describe_prior(p.prior) + ", pooled" * (p.name in self.parents),
+            }
             for p in self.free
         }
 
 
 def resolve_priors(
-    site: Site, model: Model, errors: ErrorModel, chosen: str | Mapping[str, Prior] | None
-) -> tuple[Priors, list[str]]:
+    sites: Sequence[Site],
+    model: Model,
+    errors: ErrorModel,
+    chosen: str | Mapping[str, Prior] | None,
+) -> tuple[Priors, list[Finding]]:
     """Lay the user's choices, or a preset, over the defaults. Also say what was adapted."""
     chosen = preset(chosen, [model]) if isinstance(chosen, str) else dict(chosen or {})
-    parameters = {p.name: p for p in (*model.parameters, *errors.parameters)}
+    every = (*model.parameters, *errors.parameters)
+    check_distinct("parameter", [*(p.name for p in every), *errors.memory.found_afterwards])
+    parameters = {p.name: p for p in every}
     for name in chosen.keys() - parameters.keys():
         raise unknown(f"parameter of {model.name} with {errors.name} called", name, parameters)
 
     notes = []
     if porosity := parameters.get("porosity"):
-        wettest = float(site.drivers["moisture"].max())
+        wettest = max(float(site.drivers["moisture"].max()) for site in sites)
         if "porosity" not in chosen and wettest + _AIR_AT_WETTEST > porosity.default:
             chosen["porosity"] = round(min(wettest + _AIR_AT_WETTEST, 1.0), 3)
-            notes.append(
+            text = (
                 f"The moisture reaches {wettest:.3g}, so the porosity was taken as "
                 f"{chosen['porosity']:g}. If you know this soil's, fix the parameter porosity."
             )
+            notes.append(Finding("note", "porosity", text))
         if isinstance(chosen.get("porosity"), Distribution):
             parameters["porosity"] = replace(porosity, bounds=(wettest, 1.0))
 
-    priors = _split(
-        list(parameters.values()),
-        {**model.priors, **{p.name: p.prior for p in errors.parameters}, **chosen},
-    )
-    model.check(site, priors.fixed)
+    usual = {p.name: p.prior if p.estimated else p.default for p in errors.parameters}
+    measured = {n: parameters[n].prior for site in sites for n in measured_starts(site, model)}
+    priors = _split(list(parameters.values()), model.priors | usual | measured | chosen)
+    for site in sites:
+        model.check(site, priors.fixed)
     return priors, notes
 
 

@@ -1,5 +1,6 @@
 """Test an error model's three assumptions on its residuals, and say which to relax next."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
@@ -10,8 +11,8 @@ import pandas as pd
 from numpyro.distributions import Distribution
 from scipy.stats import ks_1samp, poisson, uniform
 
+from soilbayes.errors import ErrorModel
 from soilbayes.evaluate.residuals import autocorrelation, spread_ratio
-from soilbayes.inference.errors import ErrorModel
 
 # A long record rejects every assumption, so a fault must be both large and beyond chance.
 _SPREAD_RATIO, _DISTANCE, _CORRELATION = 1.5, 0.03, 0.2
@@ -19,6 +20,7 @@ _STANDARD_ERRORS = 4
 _KOLMOGOROV_999 = 1.95
 _TAILS, _TAIL_EXCESS = 0.001, 3
 _HOURS, _FEWEST_LAGS = 48, 10
+_MORE_FLEXIBLE = {"LS": "SEP", "SEP": "ST", "T": "ST", "ST": "SGT"}
 
 
 class Assumption(NamedTuple):
@@ -76,12 +78,13 @@ class Residuals:
         """The error model that relaxes the first failed assumption that can be relaxed."""
         spread, shape, independence = (assumption.holds for assumption in self.assumptions)
         errors = self.errors
-        if not spread and not errors.weighted:
-            return replace(errors, weighted=True, scale_first=errors.order > 0).name
-        if not shape and not errors.skewed:
-            return replace(errors, skewed=True).name
-        if not independence and errors.order < 2:
-            return replace(errors, order=errors.order + 1, scale_first=errors.weighted).name
+        if not spread and errors.scale == "constant":
+            ordering = "+" * bool(re.fullmatch(r"AC\d?", errors.correlation))
+            return replace(errors, scale="linear", correlation=errors.correlation + ordering).name
+        if not shape and errors.law in _MORE_FLEXIBLE:
+            return replace(errors, law=_MORE_FLEXIBLE[errors.law]).name
+        if not independence:
+            return replace(errors, correlation="EFF").name
         return None
 
     @property
@@ -93,12 +96,7 @@ class Residuals:
         opening = f"The residuals fail the assumptions of {self.errors.name} on: {failed}."
         if self.next_errors is None:
             return f"{opening} No error model here relaxes that further; try another soil model."
-        caution = (
-            " Fitted autocorrelation can bias the soil parameters, so compare held-out scores."
-            if "-AC" in self.next_errors and not self.errors.order
-            else ""
-        )
-        return f"{opening} Try {self.next_errors} next.{caution}"
+        return f"{opening} Try {self.next_errors} next."
 
     def __repr__(self) -> str:
         lines = [
@@ -139,4 +137,6 @@ class Residuals:
         excess = found["correlation"].abs() / limits
         worst = excess.idxmax()
         evidence = f"the autocorrelation is {found.at[worst, 'correlation']:.2f} at {worst:.3g} h"
+        if self.errors.memory.weighted:
+            return Assumption("correlation", True, f"{evidence}, and the weight allows for it")
         return Assumption("independence", bool(excess.max() < 1), evidence)

@@ -13,12 +13,12 @@ import xarray as xr
 from soilbayes import models
 from soilbayes.data.grid import HOUR
 from soilbayes.data.site import Site
+from soilbayes.errors import error_model
 from soilbayes.evaluate.arviz_adapter import container
 from soilbayes.evaluate.convergence import parameter_table
 from soilbayes.evaluate.scores import score
 from soilbayes.exceptions import ConvergenceWarning, InputError, unknown
 from soilbayes.inference import storage
-from soilbayes.inference.errors import error_model
 from soilbayes.inference.likelihood import Likelihood
 from soilbayes.inference.prediction import BAND, Predictor
 from soilbayes.inference.residuals import Residuals
@@ -108,7 +108,7 @@ class Fit:
         self._warn()
         errors, best = error_model(self.settings.errors), self.sample_stats["lp"].argmax(...)
         values = {name: float(self.posterior[name][best]) for name in self.settings.priors}
-        law = errors.innovation(0.0, 1.0, {**self.settings.fixed, **values})
+        law = errors.shape.standard({**self.settings.fixed, **values})
         calibration = self.site.until(self._split)
         interval = calibration.observation_interval * (calibration.step / HOUR)
         return Residuals(self.best_residuals.copy(), errors, law, interval)
@@ -184,7 +184,9 @@ class Fit:
     ) -> pd.DataFrame:
         if not 0 < level < 1:
             raise InputError(f"level is {level!r}; give a probability such as 0.9.")
-        one_step &= error_model(self.settings.errors).order > 0  # Else the past tells nothing.
+        one_step &= bool(
+            error_model(self.settings.errors).correlation
+        )  # Else the past tells nothing.
         if level == BAND and not one_step and not positive:
             return self.prediction
         return self._predictor(self.site).forecast(self._split, level, one_step, positive)

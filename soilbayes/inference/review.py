@@ -7,7 +7,6 @@ import numpy as np
 
 from soilbayes.evaluate.convergence import diagnose
 from soilbayes.evaluate.residuals import autocorrelation
-from soilbayes.exceptions import InputError
 from soilbayes.inference import verdict as checks
 from soilbayes.inference.posterior import Posterior
 from soilbayes.inference.verdict import Finding, Verdict
@@ -16,21 +15,6 @@ from soilbayes.samplers.chains import Draws
 from soilbayes.samplers.descent import End
 from soilbayes.samplers.modes import hits
 from soilbayes.samplers.rivals import find_rivals
-
-
-def check_model(posterior: Posterior, ends: Sequence[End], origins: Points) -> list[Finding]:
-    """Refuse a model that is never solved, and name the parameters that it ignores."""
-    if not np.isfinite(ends[0].potential):
-        raise InputError(posterior.explain_failure(origins[0]))
-    return [
-        Finding(
-            "caution",
-            "no gradient",
-            f"The efflux has no gradient in {name}, so NUTS cannot feel it. If it sets a "
-            "threshold, make the switch smooth; if it is unused, fix it.",
-        )
-        for name in posterior.without_gradient(ends[0].point)
-    ]
 
 
 def judge(
@@ -48,12 +32,15 @@ def judge(
     points, diverging = np.concatenate(draws.points), draws.stats.get("diverging")
     state = diagnose(posterior.target.parameters(draws.points), diverging)
     rivals = find_rivals(posterior.target, ends, points, draws.best, priors.names)
-    [correlation], _ = autocorrelation(posterior.residuals(draws.best), likelihood.lags, 1)
+    apart = np.concatenate([np.append(2, one.lags) for one in posterior.likelihoods.values()])
+    [correlation], _ = autocorrelation(posterior.residuals(draws.best), apart[1:], 1)
+    counts = [(len(one.observed), posterior.weight(k)) for k, one in posterior.likelihoods.items()]
     step_error = float(np.median([posterior.step_error(u) for u in points[:: len(points) // 16]]))
     fell_back = posterior.path == "portable" and jax.default_backend() == "cpu"
     findings = [
         *checks.check_mixing(state, max_draws),
-        *checks.check_residuals(correlation, likelihood.errors),
+        *checks.check_residuals(correlation, likelihood.errors, counts),
+        *checks.check_gradients(posterior.without_gradient(ends[0].point)),
         *checks.check_priors(priors.free, priors.values(points), priors.values(prior_points)),
         *checks.check_modes(rivals, hits(ends), len(ends)),
         *checks.check_solver(step_error, likelihood.substeps, failed_solves, fell_back),

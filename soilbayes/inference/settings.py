@@ -1,6 +1,7 @@
 """The record of how a fit was made."""
 
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -13,7 +14,7 @@ class Settings:
         errors: The error model's name.
         sampler: The sampler's name.
         priors: Each estimated parameter's unit, meaning and prior, as text.
-        fixed: The value of every other parameter.
+        fixed: The value of every other parameter, and any persistence and weight of the errors.
         holdout: The share of the period kept for validation.
         split: The end of the calibration period, in ISO 8601.
         seed: The random seed.
@@ -32,7 +33,7 @@ class Settings:
     """
 
     model: str
-    recipe: dict[str, str]
+    recipe: dict[str, Any]
     errors: str
     sampler: str
     priors: dict[str, dict[str, str]]

@@ -1,15 +1,15 @@
 """Whether a fit can be trusted, and what to do where it cannot."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from soilbayes.errors import ErrorModel
 from soilbayes.evaluate.convergence import MAX_DIVERGENT, MAX_RHAT, MIN_ESS, Diagnostics
-from soilbayes.inference.errors import ErrorModel
 from soilbayes.models import Parameter
 from soilbayes.samplers.modes import CONFIRMATIONS, SAME_HEIGHT
 from soilbayes.samplers.rivals import Rival
@@ -164,29 +164,47 @@ def check_priors(
         )
 
 
-def check_residuals(correlation: float, errors: ErrorModel) -> Iterator[Finding]:
-    """The autocorrelation that the error model ignores."""
+def check_gradients(blind: Sequence[str]) -> Iterator[Finding]:
+    """Parameters that the model ignores."""
+    for name in blind:
+        yield Finding(
+            "caution",
+            "no gradient",
+            f"The efflux has no gradient in {name}, so NUTS cannot feel it. If it sets a "
+            "threshold, make the switch smooth; if it is unused, fix it.",
+        )
+
+
+def check_residuals(
+    correlation: float, errors: ErrorModel, counts: Sequence[tuple[int, float]]
+) -> Iterator[Finding]:
+    """The autocorrelation, given each record's number of observations and its weight."""
     text = f"The residuals have a lag-1 autocorrelation of {correlation:.2f}"
-    if correlation > _NOTABLE_CORRELATION:
-        remedy = "a higher order" if errors.order else f"{errors.name}-AC+"
+    if errors.memory.weighted:
+        total, effective = sum(n for n, _ in counts), sum(n * weight for n, weight in counts)
+        worth = f"the {total:,} observations count as {effective:,.0f} independent ones"
+        yield Finding("note", "autocorrelation", f"{text}. With any slower drift, {worth}.")
+    elif correlation > _NOTABLE_CORRELATION:
         yield Finding(
             "caution",
             "autocorrelation",
-            f"{text}, which {errors.name} ignores. Parameter intervals are too narrow, by a factor "
-            f"of {np.sqrt((1 + correlation) / (1 - correlation)):.1f} or more; compare {remedy}.",
+            f"{text}, which the likelihood of {errors.name} ignores. Parameter intervals are too "
+            f"narrow, by a factor of {np.sqrt((1 + correlation) / (1 - correlation)):.1f} or more; "
+            f"compare {replace(errors, correlation='EFF').name}.",
         )
     else:
         yield Finding("note", "autocorrelation", f"{text}.")
 
 
-def check_forecast(prediction: pd.DataFrame) -> Iterator[Finding]:
+def check_forecast(prediction: pd.DataFrame, label: str = "") -> Iterator[Finding]:
     """Whether the draws can be solved over the whole record, and follow it at all."""
+    of = f" of {label}" * bool(label)
     unsolved = prediction["time"][prediction["mean"].isna()]
     if len(unsolved):
         yield Finding(
             "failure",
             "forecast",
-            f"The model cannot be solved at {len(unsolved):,} held-out observations, the first on "
+            f"The model cannot be solved at {len(unsolved):,} held-out observations{of}, the first on "
             f"{unsolved.iloc[0]}; check its rate laws against the drivers there.",
         )
     for period, rows in prediction.groupby("period"):
@@ -195,7 +213,7 @@ def check_forecast(prediction: pd.DataFrame) -> Iterator[Finding]:
             yield Finding(
                 "caution",
                 "forecast",
-                f"The mean efflux in {period} is predicted as {forecast:.2g}, against an observed "
+                f"The mean efflux{of} in {period} is predicted as {forecast:.2g}, against an observed "
                 f"{observed:.2g}. Do not use this fit's forecasts; compare other soil and error "
                 "models.",
             )

@@ -1,20 +1,30 @@
 """Soil models: pools and fluxes, their rate laws, and the catalogue."""
 
+from soilbayes.models import responses
 from soilbayes.models.base import Model, Run
-from soilbayes.models.catalogue import CATALOGUE, model
+from soilbayes.models.catalogue import CATALOGUE, DEFAULT_MODEL, model
+from soilbayes.models.declaration import CO2, INPUT, Flux, Pool
+from soilbayes.models.equilibrium import Equilibrium
+from soilbayes.models.ode import OdeModel
 from soilbayes.models.parameter import Parameter, within_factor
-from soilbayes.models.pools import CO2, INPUT, Flux, Pool, PoolModel
+from soilbayes.models.pools import PoolModel
+from soilbayes.models.regression import Regression
 
 __all__ = [
     "CATALOGUE",
     "CO2",
+    "DEFAULT_MODEL",
     "INPUT",
+    "Equilibrium",
     "Flux",
     "Model",
+    "OdeModel",
     "Parameter",
     "Pool",
     "PoolModel",
+    "Regression",
     "Run",
     "model",
+    "responses",
     "within_factor",
 ]

@@ -1,11 +1,10 @@
 """What every soil model offers."""
 
 import abc
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from html import escape
-from types import SimpleNamespace
 from typing import Any
 
 import diffrax
@@ -16,25 +15,31 @@ import pandas as pd
 from jaxtyping import Array, ArrayLike, Float
 from numpyro.distributions import Distribution
 
-from soilbayes.data.grid import DRIVERS, HOUR
 from soilbayes.data.site import Site
-from soilbayes.exceptions import InputError, unknown
+from soilbayes.exceptions import InputError, check_distinct, unknown
+from soilbayes.models.forcing import Forcing, Probe, forcing
 from soilbayes.models.parameter import Parameter, Prior, describe_prior
 
 
-@partial(jax.tree_util.register_dataclass, data_fields=["efflux", "pools"], meta_fields=["path"])
+@partial(
+    jax.tree_util.register_dataclass,
+    data_fields=["efflux", "pools", "initial"],
+    meta_fields=["path"],
+)
 @dataclass(frozen=True)
 class Run:
     """A simulation on a site's grid.
 
     Attributes:
         efflux: The mean over each step, in µmol CO2 m-2 s-1.
-        pools: Each pool at the end of each step, in mg C cm-3.
+        pools: Each pool at the end of each step, in the model's unit.
+        initial: Each pool at the start.
         path: How it was solved: ``compiled``, ``portable``, ``diffrax`` or ``closed form``.
     """
 
     efflux: Float[Array, " step"]
     pools: dict[str, Float[Array, " step"]]
+    initial: dict[str, Float[Array, ""]]
     path: str
 
 
@@ -57,14 +62,19 @@ class Model(abc.ABC):
         description: What it is, in a line.
         parameters: Its parameters.
         presets: Named sets of priors and fixed values, which `soilbayes.fit` takes as ``priors``.
+        probe: How it takes the moisture readings; the options of `soilbayes.model` set this.
         recipe: The arguments of `soilbayes.model` that build it, if it is in the catalogue.
     """
 
     name: str
     description: str = ""
-    parameters: tuple[Parameter, ...]
+    parameters: Sequence[Parameter]
     presets: Mapping[str, Mapping[str, Prior]] = field(default_factory=dict)
+    probe: Probe = field(default_factory=Probe)
     recipe: Mapping[str, Any] | None = field(default=None, init=False)  # A changed copy has none.
+
+    def __post_init__(self) -> None:
+        check_distinct("parameter", [parameter.name for parameter in self.parameters])
 
     @property
     def defaults(self) -> dict[str, float]:
@@ -92,30 +102,37 @@ class Model(abc.ABC):
         Args:
             site: Supplies the drivers, each of which holds for one step of its grid.
             parameters: Values by name; the others keep their defaults.
-            initial: Starting pools by name, in mg C cm-3, in place of the model's own.
+            initial: Starting pools by name, in place of the model's own.
             substeps: Solver steps to each step of the grid. The error falls as its square.
             compiled: False takes the portable JAX path, which forward-mode derivatives need.
             solver: Any diffrax solver, in place of MPRK22.
             options: For ``diffrax.diffeqsolve``, such as ``stepsize_controller`` or ``adjoint``.
         """
+        if not isinstance(substeps, int | np.integer) or substeps < 1:
+            raise InputError(f"substeps is {substeps!r}; give a whole number from 1 up.")
+        return self._solve(
+            site,
+            self._values(site, parameters),
+            {name: jnp.asarray(value, float) for name, value in (initial or {}).items()},
+            Method(int(substeps), compiled, solver, options),
+        )
+
+    def forcing(self, site: Site, values: Mapping[str, Any], first_year: bool = False) -> Forcing:
+        """All that its rate laws may read, at each step of the site or of its `first_year`."""
+        baseline = site.first_year
+        return forcing(baseline if first_year else site.drivers, baseline, self.probe, values)
+
+    def _values(self, site: Site, parameters: Mapping[str, ArrayLike] | None) -> dict[str, Array]:
         if not jax.config.read("jax_enable_x64"):
             raise InputError(
                 "Slow pools lose their turnover to rounding in float32; "
                 "call jax.config.update('jax_enable_x64', True)."
             )
-        if not isinstance(substeps, int | np.integer) or substeps < 1:
-            raise InputError(f"substeps is {substeps!r}; give a whole number from 1 up.")
         values = {**self.defaults, **(parameters or {})}
         for name in values.keys() - self.defaults.keys():
             raise unknown(f"parameter of {self.name} called", name, self.defaults)
         self.check(site, values)
-        return self._solve(
-            forcing(site),
-            float(site.step / HOUR),
-            {name: jnp.asarray(value, float) for name, value in values.items()},
-            {name: jnp.asarray(value, float) for name, value in (initial or {}).items()},
-            Method(int(substeps), compiled, solver, options),
-        )
+        return {name: jnp.asarray(value, float) for name, value in values.items()}
 
     def check(self, site: Site, values: Mapping[str, Any]) -> None:
         """Refuse values that cannot be right. Traced values and priors pass unchecked."""
@@ -135,12 +152,7 @@ class Model(abc.ABC):
 
     @abc.abstractmethod
     def _solve(
-        self,
-        drivers: Mapping[str, Float[np.ndarray, " step"]],
-        step: float,
-        values: Mapping[str, Array],
-        initial: Mapping[str, Array],
-        method: Method,
+        self, site: Site, values: Mapping[str, Array], initial: Mapping[str, Array], method: Method
     ) -> Run: ...
 
     def _structure(self) -> list[str]:
@@ -164,19 +176,3 @@ class Model(abc.ABC):
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(self._heading())}</pre>{self.table().to_html()}"
-
-
-def forcing(site: Site) -> dict[str, Float[np.ndarray, " step"]]:
-    """What rate laws may read at each step: the drivers, the last step's moisture, the length."""
-    drivers = {name: site.drivers[name].to_numpy(float) for name in DRIVERS}
-    moisture = drivers["moisture"]
-    return {
-        **drivers,
-        "previous_moisture": np.concatenate([moisture[:1], moisture[:-1]]),
-        "step": np.full(len(moisture), site.step / HOUR),
-    }
-
-
-def by_attribute(values: Mapping[str, Any]) -> SimpleNamespace:
-    """Let a rate law write ``p.cue`` for ``p["cue"]``."""
-    return SimpleNamespace(**values)

@@ -1,13 +1,25 @@
-"""The models that have a name."""
+"""The models that have a name, and what can be added to any model."""
 
 import inspect
+import json
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
+from numbers import Real
+from typing import Any
 
-from soilbayes.exceptions import unknown
+from soilbayes.exceptions import InputError, unknown
+from soilbayes.models.allison import awb
 from soilbayes.models.base import Model
-from soilbayes.models.regression import q10_regression
+from soilbayes.models.first_order import century, icbm, linear_model, rothc
+from soilbayes.models.forcing import WOBBLE, rain_parameter
+from soilbayes.models.pools import STARTS, PoolModel
+from soilbayes.models.pulse import pulse_model
+from soilbayes.models.regression import damm, exponential_regression, scaled_regression
+from soilbayes.models.roots import with_roots
 from soilbayes.models.zhang import zhang_model
+
+DEFAULT_MODEL = "pulse"
 
 _ZHANG = {
     "4C": ("four pools, no moisture factors (Zhang's 4C_NOSM)", 4, False),
@@ -17,28 +29,91 @@ _ZHANG = {
     "6C": ("wet and dry DOC and enzymes, with moisture factors", 6, True),
 }
 CATALOGUE: dict[str, Callable[..., Model]] = {
+    "pulse": pulse_model,
     **{name: partial(zhang_model, name, *form) for name, form in _ZHANG.items()},
-    "Q10": q10_regression,
+    "AWB": awb,
+    **{form: partial(linear_model, form) for form in ("series", "parallel", "feedback")},
+    "ICBM": icbm,
+    "RothC": rothc,
+    "Century": century,
+    "DAMM": damm,
+    **{
+        name: partial(scaled_regression, name, temperature=name.lower(), moisture="power")
+        for name in ("Lloyd-Taylor", "Q10")
+    },
+    "EXP": exponential_regression,
 }
+_SWITCHES = ("roots", "rain", "frost")
+_ADDITIONS = (*_SWITCHES, "wobble", "start")
+
+
+def model(name: str | Model = DEFAULT_MODEL, **options: Any) -> Model:
+    """A model from the catalogue, or your own with additions. Print it to see its parts.
+
+    Options may also follow the name, as in ``"6C+roots+steady"`` or ``"series+pools=3"``.
+
+    Args:
+        name: Its name in any letter case, or a model. docs/models.md lists the catalogue.
+        options: For any model, ``rain=True`` lets rain wet the soil, ``frost=True`` tells frozen
+            soil from dry, and ``wobble=True`` ignores the probe's daily swing. For a pool model,
+            ``roots=True`` adds their respiration, and ``start`` is ``"given"``, ``"steady"`` or
+            ``"periodic"``. Many take ``temperature=`` and ``moisture=`` responses by name.
+    """
+    if isinstance(name, Model):
+        if name.recipe and options:
+            return model(**{**name.recipe, **options})
+        return _with_additions(name, options) if options else name
+    base, spelled = split_name(str(name))
+    known = {key.upper(): key for key in CATALOGUE}
+    if base.upper() not in known:
+        raise unknown("model", base, CATALOGUE)
+    return _from_catalogue(known[base.upper()], **dict(sorted({**spelled, **options}.items())))
+
+
+def split_name(text: str) -> tuple[str, dict[str, Any]]:
+    """The name before the first plus sign, and the options after it."""
+    base, *words = (word.strip() for word in text.split("+"))
+    options: dict[str, Any] = {}
+    for word in map(str.lower, words):
+        key, equals, value = ("start", "=", word) if word in STARTS else word.partition("=")
+        try:
+            options[key] = json.loads(value) if equals else True
+        except ValueError:
+            options[key] = value
+    return base, options
 
 
 @cache  # The same object every time, so that its compiled code is reused.
-def model(name: str = "6C", **options: str) -> Model:
-    """A model from the catalogue: 4C, 4C-SM, 5C-NOSM, 5C, 6C or Q10. Print it to see its parts.
-
-    Args:
-        name: Its name, in any letter case.
-        options: For the pool models, ``oxygen="constant"`` stops oxygen from limiting uptake.
-            For the two with five pools, ``new_doc`` says which new DOC is shared with the dry
-            pores: all (``"split"``), input and dead microbes (``"necromass"``), or
-            none (``"wet"``).
-    """
-    build = CATALOGUE.get(str(name).strip().upper())
-    if build is None:
-        raise unknown("model", name, CATALOGUE)
-    valid = inspect.signature(build).parameters
-    for option in options.keys() - valid.keys():
-        raise unknown(f"option of {name} called", option, valid or ["none"])
-    built = build(**options)
-    object.__setattr__(built, "recipe", {"name": name.strip().upper(), **options})
+def _from_catalogue(name: str, **options: Any) -> Model:
+    own = inspect.signature(CATALOGUE[name]).parameters
+    built = CATALOGUE[name](**{key: value for key, value in options.items() if key in own})
+    built = _with_additions(built, options, *own)
+    object.__setattr__(built, "recipe", {"name": name, **options})
     return built
+
+
+def _with_additions(soil: Model, options: dict[str, Any], *own: str) -> Model:
+    has_pools = isinstance(soil, PoolModel)
+    valid = [*own, *(key for key in _ADDITIONS if has_pools or key not in ("roots", "start"))]
+    for key, value in options.items():
+        if key not in valid:
+            raise unknown(f"option of {soil.name} called", key, valid)
+        if key in _SWITCHES and not isinstance(value, bool):
+            raise InputError(f"{key} is {value!r}; give True or False.")
+    wobble = WOBBLE if options.get("wobble") is True else options.get("wobble", soil.probe.wobble)
+    if not isinstance(wobble, Real) or not 0 <= wobble < 0.2:
+        raise InputError(f"wobble is {wobble!r}; give True, or a swing in m3 m-3 such as 0.005.")
+
+    if isinstance(soil, PoolModel):
+        soil = replace(soil, start=options.get("start", soil.start))
+        if options.get("roots") and all(pool.name != "roots" for pool in soil.pools):
+            soil = with_roots(soil)
+    switches = {key: options[key] for key in ("rain", "frost") if key in options}
+    probe = replace(soil.probe, wobble=float(wobble), **switches)
+    added = [rain_parameter()] if probe.rain and not soil.probe.rain else []
+    words = [
+        key if value is True else value if key == "start" else f"{key}={value}".lower()
+        for key, value in options.items()
+    ]
+    name = "+".join([soil.name, *words])
+    return replace(soil, name=name, probe=probe, parameters=(*soil.parameters, *added))

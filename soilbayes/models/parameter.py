@@ -1,6 +1,7 @@
 """A model's parameters: value, unit, source and prior."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ from soilbayes.exceptions import InputError
 Prior: TypeAlias = dist.Distribution | float
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class Parameter:
     """One number of a model.
 
@@ -22,9 +23,10 @@ class Parameter:
         unit: Its unit.
         meaning: What it is, in a few words.
         source: Where the default comes from.
-        prior: Its prior, whenever it is estimated.
+        prior: Its prior, whenever it is estimated. By default, within a factor of 10 of `default`.
         estimated: Whether a fit estimates it by default.
-        bounds: The values that make physical sense. They truncate any prior.
+        bounds: The values that make physical sense. They truncate any prior. By default it is
+            not negative, unless `prior` allows that.
     """
 
     name: str
@@ -33,8 +35,32 @@ class Parameter:
     meaning: str
     source: str
     prior: dist.Distribution
-    estimated: bool = True
-    bounds: tuple[float, float] = (0.0, np.inf)
+    estimated: bool
+    bounds: tuple[float, float]
+
+    def __init__(
+        self,
+        name: str,
+        default: float,
+        unit: str = "-",
+        meaning: str = "",
+        source: str = "our default",
+        prior: dist.Distribution | None = None,
+        estimated: bool = True,
+        bounds: tuple[float, float] | None = None,
+    ) -> None:
+        if not (isinstance(name, str) and name.isidentifier() and isinstance(default, Real)):
+            raise InputError(f"Parameter({name!r}, {default!r}) needs a plain name and a number.")
+        if prior is None and default <= 0 and estimated:
+            raise InputError(f"{name} is {default:g}, which suggests no prior; give it one.")
+        if prior is None:
+            prior = within_factor(default, 10) if default > 0 else dist.Normal(default, 1.0)
+        if not isinstance(prior, dist.Distribution):
+            raise InputError(f"The prior of {name} is {prior!r}; give a numpyro distribution.")
+        signed = getattr(prior.support, "lower_bound", -1) < 0
+        bounds = bounds or (-np.inf if signed else 0.0, np.inf)
+        vars(self).update(name=name, default=float(default), unit=unit, meaning=meaning)
+        vars(self).update(source=source, prior=prior, estimated=estimated, bounds=bounds)
 
     def check(self, value: float) -> None:
         """Refuse a value outside the bounds."""

@@ -1,68 +1,131 @@
 """A model declared as pools and the fluxes between them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jaxtyping import Array, ArrayLike, Float
+from matplotlib.axes import Axes
 
 from soilbayes.data.grid import HOUR
 from soilbayes.data.site import Site
-from soilbayes.exceptions import unknown
-from soilbayes.models.base import Method, Model, Run, by_attribute, forcing
+from soilbayes.data.units import GRAMS_PER_HOUR
+from soilbayes.exceptions import InputError, check_distinct, unknown
+from soilbayes.models.base import Method, Model, Run
+from soilbayes.models.declaration import CO2, INPUT, Flux, Named, Pool, explaining
+from soilbayes.models.diagram import draw_pools
+from soilbayes.models.equilibrium import HOURS_PER_YEAR, Equilibrium
+from soilbayes.models.forcing import Forcing
+from soilbayes.models.parameter import Prior
 from soilbayes.solve import Forced, Network, integrate
+from soilbayes.solve.equilibrium import active_pools, mean_system, periodic_state, steady_state
 
-INPUT = "input"
-CO2 = "CO2"
-
-#: µmol CO2 m-2 s-1 from 1 mg C cm-3 h-1 over 1 m of depth.
-EFFLUX_PER_RESPIRATION = 1e3 / 12.011 * 1e6 / 3600
-
-#: (pools, drivers, parameters), each read by attribute -> a rate
-RateLaw: TypeAlias = Callable[[Any, Any, Any], ArrayLike]
-
-
-@dataclass(frozen=True)
-class Pool:
-    """A stock of carbon in mg C cm-3. `initial` takes the first drivers and the parameters."""
-
-    name: str
-    meaning: str
-    initial: Callable[[Any, Any], ArrayLike]
-
-
-@dataclass(frozen=True)
-class Flux:
-    """Carbon that moves from a pool, or from `INPUT`, to a pool or to `CO2`.
-
-    `rate` is per unit of the source, in h-1. For an input it is in mg C cm-3 h-1.
-    """
-
-    source: str
-    destination: str
-    rate: RateLaw
-    process: str = ""
+#: g C m-2 in each unit of carbon; for the first, in each metre of depth.
+STOCK_UNITS = {"mg C cm-3": 1e3, "g C m-2": 1.0, "kg C m-2": 1e3, "t C ha-1": 1e2}
+STARTS = ("given", "steady", "periodic")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PoolModel(Model):
-    """Pools and fluxes. The efflux is all that flows to CO2, over the parameter ``depth`` (m)."""
+    """Pools and fluxes. The efflux is all that flows to CO2.
 
-    pools: tuple[Pool, ...]
-    fluxes: tuple[Flux, ...]
+    Attributes:
+        pools: The stocks of carbon.
+        fluxes: The ways in, between and out of them.
+        unit: Of the pools: ``g C m-2``, ``kg C m-2``, ``t C ha-1``, or ``mg C cm-3`` with a
+            parameter ``depth`` in m.
+        start: The pools start as each one is ``"given"``; at the ``"steady"`` state of the first
+            year's mean rates; or on the ``"periodic"`` cycle of that year, repeated.
+    """
+
+    pools: Sequence[Pool]
+    fluxes: Sequence[Flux]
+    unit: str = "g C m-2"
+    start: Literal["given", "steady", "periodic"] = "given"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         names = [pool.name for pool in self.pools]
+        check_distinct("pool", [*names, INPUT, CO2])
         for flux in self.fluxes:
             if flux.source not in (sources := [*names, INPUT]):
-                raise unknown("source", flux.source, sources)
+                raise unknown("pool", flux.source, sources)
             destinations = [name for name in names if name != flux.source]
             destinations += [CO2] * (flux.source != INPUT)
             if flux.destination not in destinations:
                 raise unknown(f"way from {flux.source} to", flux.destination, destinations)
+            if not callable(flux.rate):
+                raise InputError(f"Write {flux} as a function: lambda c, d, p: {flux.rate}.")
+        if all(flux.destination != CO2 for flux in self.fluxes):
+            raise InputError(f"{self.name} respires nothing; add a flux to CO2.")
+        if self.unit not in STOCK_UNITS:
+            raise unknown("unit of carbon", self.unit, STOCK_UNITS)
+        if self.unit == "mg C cm-3" and "depth" not in self.defaults:
+            raise InputError(f"Pools in {self.unit} need a depth; add that parameter, in m.")
+        if self.start not in STARTS:
+            raise unknown("start", self.start, STARTS)
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        """As for any model, but initial pools that an equilibrium replaces are only its guess."""
+        guesses = {n: v for n, v in self.defaults.items() if n.startswith("initial_")}
+        return super().priors | ({} if self.start == "given" else guesses)
+
+    def efflux_per_loss(self, parameters: Any) -> ArrayLike:
+        """The µmol CO2 m-2 s-1 that come of respiring one `unit` an hour."""
+        depth = parameters["depth"] if self.unit == "mg C cm-3" else 1.0
+        return depth * STOCK_UNITS[self.unit] / GRAMS_PER_HOUR
+
+    def diagram(self, ax: Any = None) -> Axes:
+        """Draw the pools and the fluxes."""
+        return draw_pools([pool.name for pool in self.pools], self.fluxes, self.name, ax)
+
+    def equilibrium(
+        self, site: Site, parameters: Mapping[str, ArrayLike] | None = None
+    ) -> Equilibrium:
+        """The steady state under the site's first year, with its ages and radiocarbon."""
+        values = self._values(site, parameters)
+        drivers = self.forcing(site, values, first_year=True)
+        stocks, matrix, inputs = _equilibrium(self, drivers, site.step / HOUR, values)
+        if not isinstance(stocks, jax.core.Tracer) and not np.isfinite(stocks).all():
+            raise self._no_equilibrium()
+        active = active_pools(self._problem(drivers, 1.0, values), len(self.pools))
+        names = np.array([pool.name for pool in self.pools])
+        return Equilibrium(
+            tuple(names[active].tolist()),
+            stocks[active],
+            matrix[active][:, active] * HOURS_PER_YEAR,
+            inputs[active] * HOURS_PER_YEAR,
+            dict(zip(names[~active].tolist(), stocks[~active], strict=True)),
+            self.unit,
+        )
+
+    def balance(
+        self, site: Site, parameters: Mapping[str, ArrayLike] | None = None, substeps: int = 1
+    ) -> pd.Series:
+        """The carbon that entered, was respired and was stored over a record, in `unit`.
+
+        What is ``unaccounted`` is rounding error, or the step's error if an input reads a pool.
+        """
+        values, hours = self._values(site, parameters), site.step / HOUR
+        run = self.simulate(site, values, substeps=substeps)
+        problem = self._problem(self.forcing(site, values), hours, values)
+        states = jnp.stack([jnp.append(run.initial[p.name], run.pools[p.name]) for p in self.pools])
+        middles = (states[:, 1:] + states[:, :-1]) / 2
+        rates = jax.vmap(problem.network.rates)(list(middles), problem.drivers)
+        entered = sum(r.sum() for r, f in zip(rates, self.fluxes, strict=True) if f.source == INPUT)
+        totals = {
+            "input": float(hours * entered),
+            "respired": float(hours * run.efflux.sum() / self.efflux_per_loss(values)),
+            "stored": float((states[:, -1] - states[:, 0]).sum()),
+        }
+        unaccounted = totals["input"] - totals["respired"] - totals["stored"]
+        return pd.Series({**totals, "unaccounted": unaccounted}, name=self.unit)
 
     def ode(
         self, site: Site, parameters: Mapping[str, ArrayLike] | None = None
@@ -72,61 +135,137 @@ class PoolModel(Model):
         Time is in hours from the start of the first step. The state is the pools and, last, the
         carbon respired so far.
         """
-        values = {**self.defaults, **(parameters or {})}
-        start, problem = self._problem(forcing(site), site.step / HOUR, values, {})
-        return jnp.append(start, 0.0), problem
+        values, step = self._values(site, parameters), site.step / HOUR
+        drivers, first_year = (self.forcing(site, values, flag) for flag in (False, True))
+        start = self._start(drivers, first_year, step, values, {}, vars(Method()))
+        return jnp.append(start, 0.0), self._problem(drivers, step, values)
 
-    def _problem(
-        self,
-        drivers: Mapping[str, ArrayLike],
-        step: float,
-        values: Mapping[str, ArrayLike],
-        initial: Mapping[str, Array],
-    ) -> tuple[Float[Array, " pool"], Forced]:
+    def _problem(self, drivers: Forcing, step: float, values: Mapping[str, Array]) -> Forced:
         index = {pool.name: number for number, pool in enumerate(self.pools)}
-        for name in initial.keys() - index.keys():
-            raise unknown("pool", name, index)
-        parameters = by_attribute(values)
 
         def rates(pools: Sequence[Array], now: Mapping[str, Array]) -> list[Array]:
-            arguments = by_attribute(dict(zip(index, pools, strict=True))), by_attribute(now)
-            return [jnp.asarray(flux.rate(*arguments, parameters), float) for flux in self.fluxes]
+            found = self._rates(pools, now, values)
+            # The scheme stays positive only on rates that are. The catalogue's always are.
+            return found if self.recipe else [jnp.where(r < 0, jnp.nan, r) for r in found]
 
-        series = {name: jnp.asarray(column) for name, column in drivers.items()}
-        first = by_attribute({name: column[0] for name, column in series.items()})
-        start = [initial.get(pool.name, pool.initial(first, parameters)) for pool in self.pools]
         edges = tuple((index.get(flux.source), index.get(flux.destination)) for flux in self.fluxes)
-        return jnp.asarray(start, float), Forced(Network(edges, rates), series, step)
+        return Forced(Network(edges, rates), jax.tree.map(jnp.asarray, dict(drivers)), step)
 
-    def _solve(
+    def _rates(
+        self, pools: Sequence[Array], now: Mapping[str, Array], values: Mapping[str, Array]
+    ) -> list[Array]:
+        c = Named("pool", {p.name: size for p, size in zip(self.pools, pools, strict=True)})
+        d, p, rates = Named("driver", now), Named("parameter", values), []
+        for flux in self.fluxes:
+            with explaining(flux):
+                rates.append(jnp.asarray(flux.rate(c, d, p), float))
+                if rates[-1].ndim:
+                    raise InputError(f"It has the shape {rates[-1].shape}; return one number.")
+        return rates
+
+    def _start(
         self,
-        drivers: Mapping[str, Float[np.ndarray, " step"]],
+        drivers: Forcing,
+        first_year: Forcing | None,
         step: float,
         values: Mapping[str, Array],
         initial: Mapping[str, Array],
-        method: Method,
+        method: Mapping[str, Any],
+    ) -> Float[Array, " pool"]:
+        start = starting_pools(self.pools, drivers, values, initial)
+        if self.start == "given" or first_year is None or len(initial) == len(self.pools):
+            return start
+        year = self._problem(first_year, step, values)
+        if self.start == "steady":
+            found = steady_state(year, start)
+        else:
+            found = periodic_state(year, start, method["substeps"], method["compiled"])
+        return jnp.where(np.array([pool.name in initial for pool in self.pools]), start, found)
+
+    def _solve(
+        self, site: Site, values: Mapping[str, Array], initial: Mapping[str, Array], method: Method
     ) -> Run:
-        return _solve(self, drivers, step, values, initial, vars(method))
+        drivers = self.forcing(site, values)
+        year = None if self.start == "given" else self.forcing(site, values, first_year=True)
+        run = _solve(self, drivers, year, site.step / HOUR, values, initial, vars(method))
+        if not isinstance(run.efflux, jax.core.Tracer) and run.efflux.ndim == 1:
+            self._explain(site, run, drivers, values)
+        return run
+
+    def _explain(self, site: Site, run: Run, drivers: Forcing, values: Any) -> None:
+        """Raise if a run failed for a reason that can be named."""
+        states = np.array([np.append(run.initial[p.name], run.pools[p.name]) for p in self.pools])
+        failed = ~np.isfinite(states).all(axis=0)
+        if not failed.any():
+            return
+        known = states[:, max(failed.argmax() - 1, 0)]
+        pools = starting_pools(self.pools, drivers, values, {}) if failed[0] else known
+        rates = jax.vmap(lambda now: self._rates(list(pools), now, values))(dict(drivers))
+        for flux, rate in zip(self.fluxes, map(np.asarray, rates), strict=True):
+            if (negative := rate < 0).any():
+                raise InputError(
+                    f"On {site.time[negative.argmax()]}, {flux} is {rate[negative][0]:.3g}; keep "
+                    "it from going below zero, and declare the way back as a flux of its own."
+                )
+        if failed[0] and self.start != "given":
+            raise self._no_equilibrium()
+
+    def _no_equilibrium(self) -> InputError:
+        return InputError(
+            f"{self.name} has no equilibrium with these parameters and drivers: some pool gains "
+            "carbon faster than it can ever lose it, or dies out; change the inputs or rates, or "
+            "start from given pools."
+        )
 
     def _structure(self) -> list[str]:
         return [
-            "Pools (mg C cm-3):",
-            *(f"  {pool.name:<12}{pool.meaning}" for pool in self.pools),
+            f"Pools ({self.unit}; start: {self.start}):",
+            *(f"  {pool.name:<20}{pool.meaning}" for pool in self.pools),
             "Fluxes:",
-            *(f"  {f.source:<12}-> {f.destination:<12}{f.process}" for f in self.fluxes),
+            *(f"  {f.source:<20}-> {f.destination:<20}{f.process}" for f in self.fluxes),
         ]
+
+
+def starting_pools(
+    pools: Sequence[Pool], drivers: Forcing, values: Any, given: Mapping[str, Array]
+) -> Float[Array, " pool"]:
+    """Each pool's declared start, unless another is `given`."""
+    for name in given.keys() - {pool.name for pool in pools}:
+        raise unknown("pool", name, [pool.name for pool in pools])
+    first = Named("driver", {name: jnp.asarray(column)[0] for name, column in drivers.items()})
+    start = []
+    for pool in pools:
+        with explaining(f"the initial size of {pool.name}"):
+            own = pool.name not in given
+            start.append(pool.start(first, Named("parameter", values)) if own else given[pool.name])
+    return jnp.asarray(start, float)
 
 
 @eqx.filter_jit
 def _solve(
     model: PoolModel,
-    drivers: Mapping[str, ArrayLike],
+    drivers: Forcing,
+    first_year: Forcing | None,
     step: float,
     values: Mapping[str, Array],
     initial: Mapping[str, Array],
     method: Mapping[str, Any],
 ) -> Run:
-    start, problem = model._problem(drivers, step, values, initial)
-    pools, respired, path = integrate(problem, start, **method)
-    efflux = respired * (values["depth"] * EFFLUX_PER_RESPIRATION / step)
-    return Run(efflux, {pool.name: pools[:, i] for i, pool in enumerate(model.pools)}, path)
+    start = model._start(drivers, first_year, step, values, initial, method)
+    pools, respired, path = integrate(model._problem(drivers, step, values), start, **method)
+    names = [pool.name for pool in model.pools]
+    return Run(
+        respired * (model.efflux_per_loss(values) / step),
+        {name: pools[:, index] for index, name in enumerate(names)},
+        dict(zip(names, start, strict=True)),
+        path,
+    )
+
+
+@eqx.filter_jit
+def _equilibrium(
+    model: PoolModel, drivers: Forcing, step: float, values: Mapping[str, Array]
+) -> tuple[Array, Array, Array]:
+    problem = model._problem(drivers, step, values)
+    stocks = steady_state(problem, starting_pools(model.pools, drivers, values, {}))
+    return stocks, *mean_system(problem, len(stocks))(stocks)

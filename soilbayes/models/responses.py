@@ -1,8 +1,12 @@
 """How rates respond to temperature and moisture."""
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
+from soilbayes.distributions.logarithm import log
+
+DRIEST = 0.005  # m3 m-3; no probe tells drier soils apart.
 GAS_CONSTANT = 0.008314  # kJ mol-1 K-1
 REFERENCE_TEMPERATURE = 20.0  # °C
 
@@ -50,4 +54,58 @@ def shrinkage(before: ArrayLike, after: ArrayLike, step: ArrayLike) -> Array:
 
     It loses the fraction ``1 - after / before``, and nothing if it grows.
     """
-    return jnp.maximum(jnp.log(before / after), 0.0) / step
+    return jnp.maximum(log(before / after), 0.0) / step
+
+
+def lloyd_taylor(temperature: ArrayLike, sensitivity: ArrayLike = 308.56) -> Array:
+    """``exp(E0 (1/56.02 - 1/(T + 46.02)))``, which is 1 at 10 °C (Lloyd and Taylor 1994).
+
+    It is held from -41 °C down, above the formula's pole.
+    """
+    return jnp.exp(sensitivity * (1 / 56.02 - 1 / jnp.maximum(temperature + 46.02, 5.0)))
+
+
+def heat(temperature: ArrayLike, stress: ArrayLike) -> Array:
+    """``exp(-stress (T - 15)^2)`` above 15 °C, and 1 below. `stress` is in K-2."""
+    return jnp.exp(-stress * jnp.maximum(temperature - 15, 0.0) ** 2)
+
+
+def rothc_temperature(temperature: ArrayLike) -> Array:
+    """``47.91 / (1 + exp(106.06 / (T + 18.27)))``, and 0 below -5 °C, as in RothC 26.3."""
+    factor = 47.91 / (1 + jnp.exp(106.06 / (jnp.maximum(temperature, -5.0) + 18.27)))
+    return jnp.where(jnp.less(temperature, -5), 0.0, factor)
+
+
+def century_temperature(temperature: ArrayLike) -> Array:
+    """``u^0.2 exp(0.2 / 2.63 (1 - u^2.63))`` with ``u = (45 - T) / 10``, and 0 from 45 °C up."""
+    room = jnp.maximum((45 - temperature) / 10, 1e-9)
+    factor = room**0.2 * jnp.exp(0.2 / 2.63 * (1 - room**2.63))
+    return jnp.where(jnp.less(temperature, 45), factor, 0.0)
+
+
+def power(moisture: ArrayLike, exponent: ArrayLike) -> Array:
+    """``(moisture / 0.2)^exponent``."""
+    return jnp.exp(exponent * _log_moisture(moisture, 0.2))
+
+
+def hill(moisture: ArrayLike, half: ArrayLike, steepness: ArrayLike) -> Array:
+    """``1 / (1 + (half / moisture)^steepness)``, which rises from 0 to 1."""
+    return jax.nn.sigmoid(steepness * (_log_moisture(moisture, 1.0) - jnp.log(half)))
+
+
+def rothc_moisture(deficit: ArrayLike, vegetated: ArrayLike) -> Array:
+    """RothC's factor, from the water deficit as a share of its maximum under plants.
+
+    It is 1 up to 0.444, and falls in a line to 0.2 at 1. Bare soil dries only to 0.556.
+    """
+    deficit = jnp.clip(deficit, 0.444, 0.556 + 0.444 * vegetated)
+    return 0.2 + 0.8 * (1 - deficit) / 0.556
+
+
+def century_moisture(supply: ArrayLike) -> Array:
+    """``1 / (1 + 30 exp(-8.5 supply))``; in Century, `supply` is rain over potential evaporation."""
+    return 1 / (1 + 30 * jnp.exp(-8.5 * supply))
+
+
+def _log_moisture(moisture: ArrayLike, reference: float) -> Array:
+    return log(jnp.maximum(moisture, DRIEST) / reference)

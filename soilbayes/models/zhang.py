@@ -13,7 +13,8 @@ from jaxtyping import Array, ArrayLike
 
 from soilbayes.exceptions import unknown
 from soilbayes.models import responses
-from soilbayes.models.pools import CO2, INPUT, Flux, Pool, PoolModel, RateLaw
+from soilbayes.models.declaration import CO2, INPUT, Flux, Pool, RateLaw
+from soilbayes.models.pools import PoolModel
 from soilbayes.models.zhang_parameters import elshall_preset, zhang_parameters
 
 Share = Callable[[Any, Any], ArrayLike]
@@ -103,6 +104,7 @@ def zhang_model(
         pools=pools,
         fluxes=tuple(fluxes),
         parameters=parameters,
+        unit="mg C cm-3",
         presets={"elshall2019": elshall_preset(parameters)},
     )
 
@@ -145,11 +147,14 @@ def _exchange(wet: str, dry: str) -> list[Flux]:
     def before(d: Any, p: Any) -> Array:
         return responses.saturation(d.previous_moisture, p.porosity)
 
+    def after(d: Any, p: Any) -> Array:
+        return responses.saturation(d.settled_moisture, p.porosity)
+
     def wetting(c: Any, d: Any, p: Any) -> Array:
-        return responses.shrinkage(1 - before(d, p), _dry(d, p), d.step)
+        return responses.shrinkage(1 - before(d, p), 1 - after(d, p), d.step)
 
     def drying(c: Any, d: Any, p: Any) -> Array:
-        return responses.shrinkage(before(d, p), _wet(d, p), d.step)
+        return responses.shrinkage(before(d, p), after(d, p), d.step)
 
     return [Flux(dry, wet, wetting, "wetting"), Flux(wet, dry, drying, "drying")]
 

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from threading import Event
 from typing import Any, TypeAlias, TypeVar
 
 import jax
 import numpy as np
+from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int
 
 Point: TypeAlias = Float[np.ndarray, " dim"]
@@ -28,6 +29,7 @@ class Target:
 
     Attributes:
         potential: Minus the log density, as a JAX function. It is infinite where impossible.
+            The arguments of a ``jax.tree_util.Partial`` can change without a new compilation.
         bounds: The range of the parameter behind each coordinate, which hints at its shape.
         parameters: The parameters at many points, on which convergence is judged.
         solves: Whether the model behind the density can be solved at a point.
@@ -37,11 +39,18 @@ class Target:
     bounds: Float[np.ndarray, "2 dim"]
     parameters: Callable[[np.ndarray], np.ndarray] = lambda points: points
     solves: Callable[[Point], bool] = lambda point: True
+    _kernels: dict[int, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def with_arguments(self, potential: Partial) -> "Target":
+        """The same function with other arguments, on the same compiled code."""
+        changed = replace(self, potential=potential)
+        object.__setattr__(changed, "_kernels", self._kernels)
+        return changed
 
     @cached_property
     def compiled(self) -> Any:
         """The potential and its gradient, compiled."""
-        return compile_for_threads(jax.value_and_grad(self.potential), self.bounds[0])
+        return self._compile(self.bounds[0])
 
     def value_and_gradient(self, point: Point) -> tuple[float, Point]:
         """The potential and its gradient; infinity and zeros where either is not finite."""
@@ -64,8 +73,17 @@ class Target:
 
     @cached_property
     def _compiled_batch(self) -> Any:
-        example = np.zeros((BATCH, self.bounds.shape[1]))
-        return compile_for_threads(jax.vmap(jax.value_and_grad(self.potential)), example)
+        return self._compile(np.zeros((BATCH, self.bounds.shape[1])))
+
+    def _compile(self, example: np.ndarray) -> Any:
+        def evaluate(potential: Partial, points: Array) -> Any:
+            function = jax.value_and_grad(potential)
+            return (jax.vmap(function) if points.ndim > 1 else function)(points)
+
+        own = self.potential if isinstance(self.potential, Partial) else Partial(self.potential)
+        if example.ndim not in self._kernels:
+            self._kernels[example.ndim] = compile_for_threads(evaluate, own, example)
+        return partial(self._kernels[example.ndim], jax.device_put(own))
 
 
 def batches(count: int, size: int = BATCH) -> Int[np.ndarray, "batch member"]:

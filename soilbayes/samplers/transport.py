@@ -19,6 +19,9 @@ from scipy.optimize import minimize
 
 from soilbayes.samplers.target import Point, Points
 
+#: Only the loosest coordinates enter in pairs, or a large posterior would take minutes to map.
+_PAIRED = 20
+
 
 class Basis(NamedTuple):
     """The functions of each coordinate that the regressions use, all standardised.
@@ -112,7 +115,7 @@ def learn_transport(
     linear, quadratic = np.zeros((dim, *basis.sd.shape)), np.zeros((dim, dim, dim))
     shapes = np.zeros((dim, 3))
     for k in reversed(range(dim)):
-        i, j = np.tril_indices(k)
+        i, j = np.tril_indices(min(k, _PAIRED))
         plain = np.column_stack([features[:, :k, 0], np.ones(n_draws), gradients[:, k]])
         bends = np.hstack([features[:, :k, 1:].reshape(n_draws, 3 * k), logs[:, i] * logs[:, j]])
         sizes = curved * np.concatenate([np.ones(3 * k), reach[i] * reach[j]])

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,8 +10,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from soilbayes.native import scan
 from soilbayes.solve.hoist import hoist
-from soilbayes.solve.native import NotCompilable, Scanned, Step, native_scan
 from soilbayes.solve.network import Scalar, Series
 from soilbayes.solve.ode import MPRK22, Forced, diffrax_states
 from soilbayes.solve.patankar import patankar_step
@@ -40,9 +39,8 @@ def integrate(
 ) -> Solution:
     """Solve from the `initial` pools, with `substeps` steps of MPRK22 to each driver step.
 
-    The path is ``"compiled"`` where it can be. It is ``"portable"``, the same step under
-    ``lax.scan``, on a GPU, for a rate outside the table of primitives, or if not `compiled`.
-    With another `solver`, or `options` for ``diffeqsolve``, it is ``"diffrax"``.
+    The path is that of `soilbayes.native.scan`. With another `solver`, or `options` for
+    ``diffeqsolve``, it is ``"diffrax"``.
     """
     if options or not isinstance(solver, MPRK22 | None):
         states = diffrax_states(problem, initial, solver or MPRK22(), substeps, options or {})
@@ -96,22 +94,7 @@ def _at_once(
         *read, size = fixed
         return patankar_step(problem.network.edges, lambda y: rates(y, now, read), pools, size)
 
-    arguments = step, initial, series, [*constants, jnp.asarray(problem.step / substeps, float)]
-    path, result = "portable", None
-    if compiled and jax.default_backend() == "cpu":
-        with suppress(NotCompilable):
-            path, result = "compiled", native_scan(*arguments)
-    states, last, respired = result or _portable_scan(*arguments)
+    constants = [*constants, jnp.asarray(problem.step / substeps, float)]
+    (states, last, respired), path = scan(step, initial, series, constants, compiled)
     respired = respired.reshape(-1, substeps).sum(axis=1)
     return Solution(states[substeps::substeps], respired, path), last
-
-
-def _portable_scan(
-    step: Step, initial: Float[Array, " state"], series: list[Array], constants: list[Array]
-) -> Scanned:
-    def advance(state: Array, now: list[Array]) -> tuple[Array, tuple[Array, Scalar]]:
-        following, output = step(list(state), now, constants)
-        return jnp.stack(following), (jnp.stack(following), output)
-
-    _, (states, outputs) = jax.lax.scan(jax.checkpoint(advance, prevent_cse=False), initial, series)
-    return jnp.vstack([initial, states]), states[-1], outputs

@@ -5,7 +5,6 @@ times slower than it need be. Here JAX still traces and differentiates the step;
 compiles the loop around it.
 """
 
-from soilbayes.solve.native.scan import Scanned, Step, native_scan
-from soilbayes.solve.native.translate import NotCompilable
+from soilbayes.native.paths import scan
 
-__all__ = ["NotCompilable", "Scanned", "Step", "native_scan"]
+__all__ = ["scan"]

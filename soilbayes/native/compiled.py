@@ -12,11 +12,12 @@ from jax.custom_batching import custom_vmap
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
 
-from soilbayes.solve.native.lanes import Batched
-from soilbayes.solve.native.loops import Layout, forward_loop, reverse_loop
-from soilbayes.solve.native.translate import NotCompilable, trace
-from soilbayes.solve.network import Scalar, Series
+from soilbayes.native.lanes import Batched
+from soilbayes.native.loops import Layout, forward_loop, reverse_loop
+from soilbayes.native.translate import NotCompilable, trace
 
+Scalar: TypeAlias = Float[Array, ""]
+Series: TypeAlias = Float[Array, " step"]
 Scalars: TypeAlias = Sequence[Scalar]
 
 #: (state, series at this step, constants) -> (next state, output)

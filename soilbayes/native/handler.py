@@ -16,7 +16,7 @@ import jax
 from llvmlite import binding as llvm
 from llvmlite import ir
 
-from soilbayes.solve.native.translate import NotCompilable
+from soilbayes.native.translate import NotCompilable
 
 INDEX = ir.IntType(64)
 _INT = ir.IntType(32)

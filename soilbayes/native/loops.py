@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeAlias
 
 from llvmlite import ir
 
-from soilbayes.solve.native.handler import INDEX, Frame, register
-from soilbayes.solve.native.lanes import Batched, extreme, loop, offset, passes, vector
-from soilbayes.solve.native.translate import DOUBLE, Operation, Program, emit
+from soilbayes.native.handler import INDEX, Frame, register
+from soilbayes.native.lanes import Batched, extreme, loop, offset, passes, vector
+from soilbayes.native.translate import DOUBLE, Operation, Program, emit
 
 _STEPS_AHEAD = 4
 

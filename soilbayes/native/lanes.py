@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias
 
 from llvmlite import ir
 
-from soilbayes.solve.native.handler import INDEX, Buffer, Frame
-from soilbayes.solve.native.translate import DOUBLE
+from soilbayes.native.handler import INDEX, Buffer, Frame
+from soilbayes.native.translate import DOUBLE
 
 #: Parameter sets per pass: one AVX-512 register, or two narrower ones whose latencies overlap.
 LANES = 8

@@ -1,0 +1,99 @@
+"""How the size of the errors depends on the efflux."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike
+from numpyro.distributions import Uniform
+
+from soilbayes.data.units import UNITS
+from soilbayes.distributions.logarithm import log
+from soilbayes.models.parameter import Parameter, within_factor
+
+Values: TypeAlias = Mapping[str, ArrayLike]
+
+SCHOUPS = "Schoups and Vrugt 2010"
+
+
+class Scale:
+    """Errors of one size, ``sigma0``. Its heirs let that vary, or transform the efflux first."""
+
+    prefix = ""
+    transforms = False
+
+    def parameters(self) -> tuple[Parameter, ...]:
+        """Its own parameters."""
+        meaning = "error scale at zero efflux"
+        return (
+            Parameter("sigma0", 0.5, UNITS["efflux"], meaning, SCHOUPS, within_factor(0.1, 30)),
+        )
+
+    def sd(self, simulated: Array, values: Values) -> Array:
+        """The scale of the errors in the transformed efflux."""
+        return jnp.asarray(values["sigma0"])
+
+    def transform(self, efflux: Array, values: Values) -> Array:
+        """The quantity to which errors are added."""
+        return efflux
+
+    def inverse(self, transformed: Array, values: Values) -> Array:
+        """The efflux with that transform."""
+        return transformed
+
+    def log_slope(self, efflux: Array, values: Values) -> Array:
+        """The logarithm of the transform's derivative."""
+        return jnp.zeros(())
+
+
+class Linear(Scale):
+    """``sigma0 + sigma1 x simulated``."""
+
+    prefix = "W"
+
+    def parameters(self) -> tuple[Parameter, ...]:  # noqa: D102
+        meaning = "rise of the error scale with efflux"
+        sigma1 = Parameter("sigma1", 0.3, "-", meaning, SCHOUPS, within_factor(0.2, 10))
+        return (*super().parameters(), sigma1)
+
+    def sd(self, simulated: Array, values: Values) -> Array:  # noqa: D102
+        return values["sigma0"] + values["sigma1"] * simulated
+
+
+class BoxCox(Scale):
+    """Errors of one size in ``sign(y) c ((1 + |y| / c)^power - 1) / power``.
+
+    This is Box and Cox's transform, mirrored so that it takes negative fluxes (John and Draper
+    1980). The simulated efflux is then the centre of the errors, and no longer their mean.
+    """
+
+    prefix = "B"
+    transforms = True
+
+    def parameters(self) -> tuple[Parameter, ...]:  # noqa: D102
+        source = "John and Draper 1980"
+        # fmt: off
+        return (
+            *super().parameters(),
+            Parameter("power", 0.5, "-", "of the transform; 1 is none, and 0 the logarithm",
+                      source, Uniform(0.1, 1.0), bounds=(1e-3, 1.0)),
+            Parameter("offset", 0.2, UNITS["efflux"], "efflux below which it is nearly linear",
+                      source, within_factor(0.2, 10), estimated=False),
+        )
+        # fmt: on
+
+    def transform(self, efflux: Array, values: Values) -> Array:  # noqa: D102
+        power, offset = values["power"], values["offset"]
+        raised = jnp.exp(power * log(1 + jnp.abs(efflux) / offset))
+        return jnp.sign(efflux) * offset * (raised - 1) / power
+
+    def inverse(self, transformed: Array, values: Values) -> Array:  # noqa: D102
+        power, offset = values["power"], values["offset"]
+        raised = jnp.exp(log(1 + power * jnp.abs(transformed) / offset) / power)
+        return jnp.sign(transformed) * offset * (raised - 1)
+
+    def log_slope(self, efflux: Array, values: Values) -> Array:  # noqa: D102
+        return (values["power"] - 1) * log(1 + jnp.abs(efflux) / values["offset"])
+
+
+SCALES = {"constant": Scale(), "linear": Linear(), "box-cox": BoxCox()}

@@ -1,0 +1,87 @@
+"""All that comes before sampling: the best mode, the likelihood's weight and the solver's step."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from soilbayes.errors.persistence import estimate_persistence
+from soilbayes.exceptions import InputError
+from soilbayes.inference.posterior import Posterior
+from soilbayes.inference.priors import labelled
+from soilbayes.inference.verdict import MAX_STEP_ERROR
+from soilbayes.progress import Progress
+from soilbayes.samplers import Point, Points
+from soilbayes.samplers.descent import End, descend
+from soilbayes.samplers.modes import search
+
+_MAX_SUBSTEPS = 32
+#: However long the errors last, a record counts for this many independent observations.
+_FEWEST_EFFECTIVE = 10
+
+
+def locate(
+    posterior: Posterior, origins: Points, starts: int, cores: int, progress: Progress
+) -> tuple[Posterior, list[End]]:
+    """The posterior with the persistence of its errors, if due, and where the optimiser ends.
+
+    A weighted likelihood first counts one observation a day. The residuals at its best mode then
+    give the effective number. If that is far more, the prior may have held the fit back and so
+    made the errors look persistent, and the search is repeated.
+    """
+    memory, labels = posterior.likelihood.errors.memory, posterior.likelihoods
+    if memory.weighted:
+        daily = {k: len(np.unique(one.hours // 24)) / len(one.hours) for k, one in labels.items()}
+        posterior = posterior.given({labelled("weight", k): share for k, share in daily.items()})
+    while True:
+        progress.stage("Searching for the best mode", starts)
+        ends = search(posterior.target, origins, starts, cores, progress.advance)
+        if not np.isfinite(ends[0].potential):
+            raise InputError(posterior.explain_failure(origins[0]))
+        if not memory.afterwards:
+            return posterior, ends
+        progress.stage("Measuring how long the errors last")
+        before, posterior = posterior, posterior.given(_persistence(posterior, ends[0].point))
+        if not memory.weighted:
+            return posterior, ends
+        if all(posterior.weight(label) < 2 * before.weight(label) for label in labels):
+            return posterior, _again(posterior, ends, "with that weight", cores, progress)
+
+
+def refine(
+    posterior: Posterior, ends: list[End], cores: int, progress: Progress
+) -> tuple[Posterior, list[End]]:
+    """Halve the solver's step until it no longer matters at the best mode."""
+    while True:
+        coarse = posterior
+        progress.stage("Checking the step size")
+        while (
+            posterior.likelihood.substeps < _MAX_SUBSTEPS
+            and posterior.step_error(ends[0].point) > MAX_STEP_ERROR
+        ):
+            posterior = posterior.finer
+        if posterior is coarse:
+            return posterior, ends
+        how = f"with {posterior.likelihood.substeps} substeps"
+        ends = _again(posterior, ends, how, cores, progress)
+
+
+def _persistence(posterior: Posterior, mode: Point) -> dict[str, float]:
+    found: dict[str, float] = {}
+    for label, one in posterior.likelihoods.items():
+        residuals = posterior.residual_table(mode, label)["residual"].to_numpy()
+        persistence = estimate_persistence(residuals, one.hours)
+        values = persistence._asdict()
+        if one.errors.memory.weighted:
+            count = max(persistence.effective_count(one.hours), _FEWEST_EFFECTIVE)
+            values["weight"] = count / len(residuals)
+        found |= {labelled(name, label): value for name, value in values.items()}
+    return found
+
+
+def _again(
+    posterior: Posterior, ends: Sequence[End], how: str, cores: int, progress: Progress
+) -> list[End]:
+    progress.stage(f"Searching again, {how}", len(ends))
+    later = descend(posterior.target, np.array([e.point for e in ends]), cores, progress.advance)
+    failed = later[0].failed_solves + sum(end.failed_solves for end in ends)
+    return [later[0]._replace(failed_solves=failed), *later[1:]]

@@ -1,0 +1,85 @@
+"""The likelihood of occasional measurements of stocks and radiocarbon."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from soilbayes.data.site import Site
+from soilbayes.exceptions import InputError, unknown
+from soilbayes.models import Model, PoolModel, Run
+from soilbayes.models.observing import interpolate
+
+RADIOCARBON = "radiocarbon"
+
+
+def log_measured(site: Site, model: Model, run: Run, values: Mapping[str, Any]) -> Array:
+    """The log density of the site's measurements, each normal with its own sd."""
+    if site.measurements is None or site.measurements.empty:
+        return jnp.zeros(())
+    value, sd = site.measurements[["value", "sd"]].to_numpy().T
+    misses = (predict_measured(site, model, run, values) - value) / sd
+    return -(misses**2 / 2 + np.log(sd * np.sqrt(2 * np.pi))).sum()
+
+
+def predict_measured(
+    site: Site, model: Model, run: Run, values: Mapping[str, Any]
+) -> Float[Array, " measurement"]:
+    """The model's value of each measurement. Radiocarbon is that of its steady state."""
+    rows = site.measurements
+    assert rows is not None
+    ends = site.position(rows["time"]) + 0.5  # States lie on the edges of the steps.
+    predicted, dated = jnp.zeros(len(rows)), None
+    for quantity, where in rows.groupby("quantity").indices.items():
+        kind, _, part = str(quantity).partition(" ")
+        if kind.lower() != RADIOCARBON:
+            pools = pools_in(str(quantity), list(run.pools))
+            total = sum(jnp.append(run.initial[name], run.pools[name]) for name in pools)
+            predicted = predicted.at[where].set(interpolate(jnp.asarray(total), ends[where]))
+            continue
+        dated = dated or _radiocarbon(site, model, values)
+        if (part := part.strip() or "bulk") not in dated:
+            raise unknown("radiocarbon of", part, dated)
+        predicted = predicted.at[where].set(dated[part][where])
+    return predicted
+
+
+def pools_in(quantity: str, pools: list[str]) -> list[str]:
+    """The pools that ``carbon``, ``soc``, ``doc`` (wet and dry) or ``soc+biomass`` adds up."""
+    found = []
+    for word in (word.strip().lower() for word in quantity.split("+")):
+        named = [p for p in pools if word in ("carbon", p.lower(), p.lower().split("_")[0])]
+        if not named:
+            raise unknown("measured quantity", word, [*pools, "carbon", RADIOCARBON])
+        found += [word] if word in pools else named
+    return list(dict.fromkeys(found))
+
+
+def measured_starts(site: Site, model: Model) -> list[str]:
+    """The initial pools that the site's measurements bear on, and that a fit should estimate."""
+    if site.measurements is None or getattr(model, "start", "given") != "given":
+        return []
+    starts = [
+        name.removeprefix("initial_") for name in model.defaults if name.startswith("initial_")
+    ]
+    words = {w.strip() for q in site.measurements["quantity"] for w in q.lower().split("+")}
+    whole = any(word == "carbon" or word.startswith(RADIOCARBON) for word in words)
+    return [f"initial_{name}" for name in starts if whole or name.lower() in words]
+
+
+def _radiocarbon(site: Site, model: Model, values: Mapping[str, Any]) -> dict[str, Array]:
+    if not isinstance(model, PoolModel):
+        raise InputError(
+            f"{model.name} declares no fluxes, so it has no radiocarbon; leave it out."
+        )
+    if site.atmosphere is None or site.measurements is None:
+        raise InputError(
+            "Radiocarbon needs the atmosphere's; give it with --atmosphere (atmosphere=)."
+        )
+    times = site.measurements["time"].dt
+    years = (times.year + (times.day_of_year - 0.5) / 365.25).to_numpy()
+    dated = site.measurements["quantity"].str.lower().str.startswith(RADIOCARBON).to_numpy()
+    steady = model.equilibrium(site, {name: values[name] for name in model.defaults})
+    return steady.delta14c(site.atmosphere, np.where(dated, years, years[dated][0]))

@@ -1,0 +1,45 @@
+"""The microbial-enzyme model of Allison, Wallenstein and Bradford (2010)."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array
+from numpyro.distributions import Normal
+
+from soilbayes.models.declaration import CO2, Flux
+from soilbayes.models.modifiers import climate
+from soilbayes.models.parameter import Parameter
+from soilbayes.models.pools import PoolModel
+from soilbayes.models.zhang import zhang_model
+
+
+def awb(moisture: str = "none") -> PoolModel:
+    """4C without its oxygen term, and with a CUE that falls with temperature.
+
+    A `moisture` response scales decomposition and uptake; the original has none.
+    """
+    base = zhang_model("AWB", "SOC, DOC, microbes and enzymes", 4, False, oxygen="constant")
+    response = climate("none", moisture)
+    [growth, respiration] = (f.rate for f in base.fluxes if f.source == "doc")
+
+    def changed(flux: Flux) -> Flux:
+        def rate(c: Any, d: Any, p: Any) -> Array:
+            wetness = response.wetness(d.moisture, p)
+            if flux.source == "soc":
+                return wetness * flux.rate(c, d, p)  # type: ignore[return-value]
+            # The original line turns negative above 39 °C, which a desert's topsoil reaches.
+            cue = jnp.clip(p.cue + p.cue_slope * (d.temperature - 20), 0.01, 0.99)
+            uptake = growth(c, d, p) + respiration(c, d, p)
+            return wetness * uptake * (1 - cue if flux.destination == CO2 else cue)
+
+        return replace(flux, rate=rate) if flux.source in ("soc", "doc") else flux
+
+    meaning, source = "change of CUE with temperature", "Allison et al. 2010"
+    slope = Parameter("cue_slope", -0.016, "K-1", meaning, source, Normal(-0.008, 0.008), False)
+    return replace(
+        base,
+        fluxes=tuple(map(changed, base.fluxes)),
+        parameters=(*base.parameters, slope, *response.parameters),
+        presets={},
+    )

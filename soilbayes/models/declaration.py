@@ -1,0 +1,88 @@
+"""The words in which a model is written."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import jax
+from jaxtyping import ArrayLike
+
+from soilbayes.exceptions import InputError, unknown
+
+INPUT = "input"
+CO2 = "CO2"
+
+#: (pools, drivers, parameters), each read by attribute -> a rate
+RateLaw: TypeAlias = Callable[[Any, Any, Any], ArrayLike]
+
+
+@dataclass(frozen=True)
+class Pool:
+    """A stock of carbon, in the model's unit.
+
+    Attributes:
+        name: What rate laws call it.
+        meaning: What it is, in a few words.
+        initial: Its size at the start: a number, a parameter's name, or a function of the first
+            drivers and the parameters. By default, the parameter ``initial_<name>``.
+    """
+
+    name: str
+    meaning: str = ""
+    initial: Callable[[Any, Any], ArrayLike] | str | float | None = None
+
+    def start(self, drivers: Any, parameters: Any) -> ArrayLike:
+        """The value of `initial`."""
+        initial = f"initial_{self.name}" if self.initial is None else self.initial
+        if isinstance(initial, str):
+            return parameters[initial]
+        return initial(drivers, parameters) if callable(initial) else initial
+
+
+@dataclass(frozen=True)
+class Flux:
+    """Carbon that moves from a pool, or from `INPUT`, to a pool or to `CO2`.
+
+    `rate` is per unit of the source, in h-1. For an input it is in the model's unit per hour.
+    """
+
+    source: str
+    destination: str
+    rate: RateLaw
+    process: str = ""
+
+    def __str__(self) -> str:
+        return f"the rate from {self.source} to {self.destination}"
+
+
+class Named:
+    """Pools, drivers or parameters, which a rate law reads as ``p.cue`` or ``p["cue"]``."""
+
+    def __init__(self, kind: str, values: Mapping[str, Any]) -> None:
+        vars(self).update(values, _kind=kind, _names=list(values))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._names
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self, name)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise unknown(self._kind, name, self._names)
+
+
+@contextmanager
+def explaining(what: object) -> Iterator[None]:
+    """Name the part of a model whose code fails, and say how to write it for JAX."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"In {what}: {error}") from None
+    except (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError) as error:
+        raise InputError(
+            f"JAX cannot follow {what}; write jnp.where for if, jnp.maximum for max, and jnp "
+            "for np or math, after import jax.numpy as jnp."
+        ) from error

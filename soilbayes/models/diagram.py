@@ -1,0 +1,47 @@
+"""Draw a model's pools, and the fluxes between them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from soilbayes.drawing import BLUE, GREY, SERIES, VERMILION, legend_below, panels
+from soilbayes.models.declaration import CO2, INPUT, Flux
+
+
+def draw_pools(names: Sequence[str], fluxes: Sequence[Flux], title: str, ax: Any = None) -> Axes:
+    """Pools on a ring, transfers inside it, and inputs and CO2 outside."""
+    grid = panels(ax, 1, 1, (6.0, 5.0))
+    ax = grid[0, 0]
+    angles = dict(zip(names, np.pi - 2 * np.pi * np.arange(len(names)) / len(names), strict=True))
+
+    def at(name: str, radius: float = 1.0, turn: float = 0.0) -> tuple[float, float]:
+        return 1.2 * radius * np.cos(angles[name] + turn), radius * np.sin(angles[name] + turn)
+
+    style = {"boxstyle": "round,pad=0.5", "facecolor": "#e8f2f8", "edgecolor": BLUE}
+    boxes = {
+        name: ax.text(*at(name), name, ha="center", va="center", bbox=style, parse_math=False)
+        for name in names
+    }
+    colours = {"input": SERIES[2], "transfer": GREY, "CO$_2$": VERMILION}
+    for source, destination in dict.fromkeys((flux.source, flux.destination) for flux in fluxes):
+        kind = "input" if source == INPUT else "CO$_2$" if destination == CO2 else "transfer"
+        tail = at(destination, 1.55, 0.13) if source == INPUT else at(source)
+        head = at(source, 1.55, -0.13) if destination == CO2 else at(destination)
+        arrow = {
+            "arrowstyle": "-|>",
+            "color": colours[kind],
+            "lw": 1.4,
+            "connectionstyle": f"arc3,rad={0.12 * (kind == 'transfer')}",
+            "patchA": boxes[source].get_bbox_patch() if source in boxes else None,
+            "patchB": boxes[destination].get_bbox_patch() if destination in boxes else None,
+        }
+        ax.annotate("", head, tail, arrowprops=arrow)
+    for kind, colour in colours.items():
+        ax.plot([], [], color=colour, label=kind)
+    ax.set(xlim=(-2, 2), ylim=(-1.65, 1.65) if len(names) > 2 else (-0.6, 0.6), aspect="equal")
+    ax.set_axis_off()
+    ax.set_title(title, parse_math=False)
+    legend_below(grid)
+    return ax

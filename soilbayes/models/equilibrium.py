@@ -1,0 +1,131 @@
+"""A pool model at steady state: how old its carbon is, and how much radiocarbon it holds."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax.scipy.linalg import expm
+from jaxtyping import Array, ArrayLike, Float
+
+from soilbayes.data.measurements import read_atmosphere
+from soilbayes.exceptions import InputError
+
+HOURS_PER_YEAR = 8766.0
+_DECAY = 1 / 8267  # Of radiocarbon, per year.
+_STEP = 0.25  # Years.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Equilibrium:
+    """Pools that balance under a site's mean rates, where ``A x + u = 0``.
+
+    The formulas for ages are those of Metzler and Sierra (2018). They hold for a nonlinear model
+    too, since its rates are constant at steady state. Inert pools have no age, and are left out.
+
+    Attributes:
+        names: The pools that turn over.
+        stocks: Their carbon, x, in `unit`.
+        matrix: A, per year.
+        inputs: u, in `unit` per year.
+        inert: The carbon in each inert pool.
+        unit: The model's unit of carbon.
+    """
+
+    names: tuple[str, ...]
+    stocks: Float[Array, " pool"]
+    matrix: Float[Array, "pool pool"]
+    inputs: Float[Array, " pool"]
+    inert: dict[str, Array]
+    unit: str
+
+    @property
+    def pools(self) -> dict[str, Array]:
+        """The carbon in every pool."""
+        return {**dict(zip(self.names, self.stocks, strict=True)), **self.inert}
+
+    @property
+    def transit_time(self) -> Array:
+        """The mean years from entering the soil to leaving it: ``sum x / sum u``."""
+        return self.stocks.sum() / self.inputs.sum()
+
+    @property
+    def pool_ages(self) -> Float[Array, " pool"]:
+        """The mean years since each pool's carbon entered the soil: ``-A^-1 x / x``."""
+        return -jnp.linalg.solve(self.matrix, self.stocks) / self.stocks
+
+    @property
+    def age(self) -> Array:
+        """The mean age of all the carbon, in years."""
+        return self.pool_ages @ self.stocks / self.stocks.sum()
+
+    def densities(self, years: Float[ArrayLike, " age"]) -> pd.DataFrame:
+        """The densities, per year, of the ``age`` and of the ``transit_time``."""
+        left = jax.lax.map(
+            lambda t: _flow(self.matrix * t) @ self.inputs, jnp.asarray(years, float)
+        )
+        table = {
+            "age": left.sum(axis=1) / self.stocks.sum(),
+            "transit_time": left @ -self.matrix.sum(axis=0) / self.inputs.sum(),
+        }
+        return pd.DataFrame(table, pd.Index(np.asarray(years), name="years"))
+
+    def radiocarbon(self, atmosphere: Any) -> pd.DataFrame:
+        """Δ14C in per mil by year: of each pool, of the ``bulk`` soil and of the ``CO2`` respired.
+
+        Args:
+            atmosphere: Its Δ14C by calendar year, as a Series, a table or a file. The soil starts
+                in equilibrium with the first value, so begin before 1950.
+        """
+        curve = read_atmosphere(atmosphere)
+        years = curve.index.to_numpy()
+        return pd.DataFrame(self.delta14c(curve, years), curve.index)
+
+    def delta14c(self, curve: pd.Series, years: Float[np.ndarray, " year"]) -> dict[str, Array]:
+        """`radiocarbon` in some `years`, differentiably: ``dz/dt = (A - λ) z + u F_air(t)``."""
+        first, last = curve.index[[0, -1]]
+        if not first <= years.min() <= years.max() <= last:
+            raise InputError(
+                f"The atmosphere's curve runs from {first:g} to {last:g}; extend it to cover "
+                f"{years.min():.1f} to {years.max():.1f}."
+            )
+        edges = first + _STEP * np.arange(np.ceil((years.max() - first) / _STEP) + 2)
+        air = 1 + np.interp(edges, curve.index, curve) / 1000
+        decaying = self.matrix - _DECAY * jnp.eye(len(self.names))
+        kept, settled = _flow(decaying * _STEP), -jnp.linalg.solve(decaying, self.inputs)
+        # Exact for air that changes linearly: the stock trails its equilibrium by `lag` x slope.
+        lag = jnp.linalg.solve(decaying, settled)
+
+        def advance(excess: Array, slope: Array) -> tuple[Array, Array]:
+            return kept @ (excess - lag * slope) + lag * slope, excess
+
+        _, excess = jax.lax.scan(advance, 0 * settled, np.diff(air, append=air[-1]) / _STEP)
+        carbon14 = excess + air[:, None] * settled
+        respired = -self.matrix.sum(axis=0)
+        ratios = {
+            **dict(zip(self.names, (carbon14 / self.stocks).T, strict=True)),
+            **dict.fromkeys(self.inert, 0 * air),
+            "bulk": carbon14.sum(axis=1) / sum(self.pools.values()),
+            "CO2": carbon14 @ respired / (self.stocks @ respired),
+        }
+        return {
+            name: 1000 * (jnp.interp(years, edges, ratio) - 1) for name, ratio in ratios.items()
+        }
+
+    def table(self) -> pd.DataFrame:
+        """Each pool's carbon, and its turnover time and mean age in years."""
+        rows = {"turnover": -1 / jnp.diag(self.matrix), "age": self.pool_ages}
+        carbon = pd.Series({name: float(stock) for name, stock in self.pools.items()})
+        return carbon.to_frame(self.unit).join(pd.DataFrame(rows, list(self.names)))
+
+    def __repr__(self) -> str:
+        return (
+            f"{self.table().to_string(float_format='{:.4g}'.format)}\n"
+            f"Mean transit time {self.transit_time:.4g} years; mean age {self.age:.4g} years."
+        )
+
+
+def _flow(matrix: Float[Array, "pool pool"]) -> Float[Array, "pool pool"]:
+    return expm(matrix, max_squarings=40)  # DOC turns over in minutes, and humus in centuries.

@@ -1,0 +1,94 @@
+"""What rate laws may read at each step, and how a moisture probe's faults are mended."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, TypeAlias
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jaxtyping import ArrayLike, Float
+from scipy.signal import lfilter
+
+from soilbayes.data.grid import HOUR
+from soilbayes.exceptions import InputError
+from soilbayes.models.parameter import Parameter, within_factor
+
+Forcing: TypeAlias = dict[str, Float[ArrayLike, " step"]]
+
+#: Half the daily swing that heat gives a probe in dry soil, in m3 m-3.
+WOBBLE = 0.008
+_THAWED = 0.5  # °C, as a day's mean.
+_WETTEST = 0.45  # For a model without a porosity.
+
+
+@dataclass(frozen=True)
+class Probe:
+    """How the moisture readings are taken.
+
+    Attributes:
+        frost: A probe cannot see ice, so in frozen soil the moisture holds at its last value.
+        wobble: Changes within this many m3 m-3 of the settled moisture wet or dry no pores.
+        rain: The last day's rain wets the soil too, where it does not reach the probe.
+    """
+
+    frost: bool = False
+    wobble: float = 0.0
+    rain: bool = False
+
+
+def rain_parameter() -> Parameter:
+    """What a `Probe` with rain adds to a model."""
+    meaning = "share of the free pores that 1 mm of rain fills"
+    return Parameter("rain_wetting", 0.01, "mm-1", meaning, "our default", within_factor(0.01, 10))
+
+
+def forcing(drivers: pd.DataFrame, baseline: pd.DataFrame, probe: Probe, values: Any) -> Forcing:
+    """Every driver by name; docs/own-model.md lists them. None looks over a day ahead."""
+    step = (drivers.index[1] - drivers.index[0]) / HOUR
+    read: Any = {name: drivers[name].to_numpy(float) for name in drivers if name != "filled"}
+    temperature, moisture = read["temperature"], read["moisture"]
+    if "gpp" in read:
+        read["relative_gpp"] = read["gpp"].clip(0) / max(baseline["gpp"].clip(0).mean(), 1e-9)
+        read["daily_gpp"] = trailing_mean(read["relative_gpp"], 24, step)
+    if probe.frost:
+        felt = read.get("probe_temperature", temperature)  # They differ in a warming scenario.
+        thawed = (felt > 0) & (trailing_mean(felt, 24, step) > _THAWED)
+        last_thawed = np.maximum.accumulate(np.where(thawed, np.arange(len(felt)), 0))
+        moisture = np.maximum(moisture, moisture[last_thawed])
+    settled = _settled(moisture, probe.wobble) if probe.wobble else moisture
+    if probe.rain:
+        if "rain" not in read:
+            raise InputError(
+                "This model reads the rain, and the site has none; give it with --drivers "
+                "(drivers=), and name its column with --extra rain=NAME (extra=)."
+            )
+        lying = lfilter([step], [1, -np.exp(-step / 24)], read["rain"])
+        share = -jnp.expm1(-values["rain_wetting"] * lying)
+        wettest = values.get("porosity", _WETTEST)
+        moisture, settled = (w + share * jnp.maximum(wettest - w, 0) for w in (moisture, settled))
+    before = np.maximum(np.arange(len(temperature)) - 1, 0)
+    return {
+        **read,
+        "moisture": moisture,
+        "settled_moisture": settled,
+        "previous_moisture": settled[before],
+        "daily_temperature": trailing_mean(temperature, 24, step),
+        "warming": temperature - trailing_mean(temperature, 3, step),
+        "step": np.full(len(temperature), step),
+    }
+
+
+def trailing_mean(values: np.ndarray, hours: float, step: float) -> np.ndarray:
+    """An exponential mean over about so many `hours`, which starts from the mean of the first."""
+    kept, first = np.exp(-step / hours), values[: max(round(hours / step), 1)].mean()
+    return first + lfilter([1 - kept], [1, -kept], values - first)
+
+
+def _settled(moisture: np.ndarray, wobble: float) -> np.ndarray:
+    """Backlash: a value that stays put until the reading has moved `wobble` away from it."""
+
+    def follow(held: float, reading: float) -> float:
+        return min(max(held, reading - wobble), reading + wobble)
+
+    return np.fromiter(accumulate(moisture.tolist(), follow), float)

@@ -1,0 +1,121 @@
+"""Temperature and moisture responses by name, with their parameters, for any model to share."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import ArrayLike
+from numpyro.distributions import Beta, Normal, Uniform
+
+from soilbayes.exceptions import unknown
+from soilbayes.models import responses
+from soilbayes.models.parameter import Parameter, within_factor
+
+_FRACTION, _WATER = (0.0, 1.0), "m3 m-3"
+
+#: Each response as a function of its driver and the parameters, and the parameters that it reads.
+TEMPERATURE: dict[str, tuple[Callable[[Any, Any], ArrayLike], str]] = {
+    "q10": (lambda t, p: responses.q10(t, p.q10), "q10"),
+    "arrhenius": (lambda t, p: responses.arrhenius(t, p.energy), "energy"),
+    "lloyd-taylor": (lambda t, p: responses.lloyd_taylor(t, p.sensitivity), "sensitivity"),
+    "peaked": (
+        lambda t, p: responses.lloyd_taylor(t, p.sensitivity) * responses.heat(t, p.heat_stress),
+        "sensitivity heat_stress",
+    ),
+    "rothc": (lambda t, p: responses.rothc_temperature(t), ""),
+    "century": (lambda t, p: responses.century_temperature(t), ""),
+    "none": (lambda t, p: 1.0, ""),
+}
+MOISTURE: dict[str, tuple[Callable[[Any, Any], ArrayLike], str]] = {
+    "power": (lambda w, p: responses.power(w, p.moisture_power), "moisture_power"),
+    "linear": (lambda w, p: responses.saturation(w, p.porosity), "porosity"),
+    "sigmoid": (
+        lambda w, p: (
+            (p.dry_floor + (1 - p.dry_floor) * responses.hill(w, p.half_moisture, p.steepness))
+            * responses.power(w, p.wet_slope)
+        ),
+        "half_moisture steepness dry_floor wet_slope",
+    ),
+    "damm": (
+        lambda w, p: (
+            responses.hill(w, p.half_moisture, 3.0) * responses.oxygen(w, p.porosity, p.oxygen_km)
+        ),
+        "half_moisture porosity oxygen_km",
+    ),
+    "rothc": (
+        lambda w, p: responses.rothc_moisture(
+            (p.field_capacity - w) / jnp.maximum(p.field_capacity - p.wilting_point, 1e-3),
+            p.vegetated,
+        ),
+        "field_capacity wilting_point vegetated",
+    ),
+    "century": (
+        lambda w, p: responses.century_moisture(responses.saturation(w, p.porosity)),
+        "porosity",
+    ),
+    "none": (lambda w, p: 1.0, ""),
+}
+
+
+class Climate(NamedTuple):
+    """A temperature response and a moisture response, each a function of (driver, parameters)."""
+
+    warmth: Callable[[Any, Any], ArrayLike]
+    wetness: Callable[[Any, Any], ArrayLike]
+    parameters: tuple[Parameter, ...]
+    description: str
+
+    def factor(self, temperature: ArrayLike, moisture: ArrayLike, p: Any) -> Any:
+        """Their product."""
+        return self.warmth(temperature, p) * self.wetness(moisture, p)
+
+
+def climate(temperature: str = "q10", moisture: str = "power") -> Climate:
+    """Two responses by name. docs/models.md gives their equations."""
+    chosen = []
+    for kind, table, name in (
+        ("temperature", TEMPERATURE, temperature),
+        ("moisture", MOISTURE, moisture),
+    ):
+        if str(name).lower() not in table:
+            raise unknown(f"{kind} response", name, table)
+        chosen.append(table[str(name).lower()])
+    (warmth, first), (wetness, second) = chosen
+    known = {parameter.name: parameter for parameter in _parameters()}
+    parameters = tuple(known[name] for name in f"{first} {second}".split())
+    return Climate(warmth, wetness, parameters, f"{temperature} temperature, {moisture} moisture")
+
+
+def _parameters() -> tuple[Parameter, ...]:
+    ours, site = "our default", "our default; set it for the site"
+    # fmt: off
+    return (
+        Parameter("q10", 2.0, "-", "factor for each 10 °C",
+                  "the conventional value", within_factor(2.0, 3)),
+        Parameter("energy", 47.0, "kJ mol-1", "activation energy",
+                  "Allison et al. 2010", Uniform(0.0, 120.0)),
+        Parameter("sensitivity", 308.56, "K", "Lloyd and Taylor's E0",
+                  "Lloyd and Taylor 1994", within_factor(308.56, 1.7)),
+        Parameter("heat_stress", 1e-3, "K-2", "decline above 15 °C", ours, within_factor(1e-3, 4)),
+        Parameter("moisture_power", 1.0, "-", "exponent of moisture",
+                  "linear, as in Zhang et al. 2014", Normal(1.0, 1.0)),
+        Parameter("half_moisture", 0.08, _WATER, "moisture at which drought halves the rate",
+                  ours, within_factor(0.08, 4)),
+        Parameter("steepness", 2.0, "-", "how sharply drought sets in",
+                  ours, within_factor(2.0, 2.7)),
+        Parameter("dry_floor", 0.08, "-", "share of the rate that drought leaves",
+                  ours, Beta(1.5, 12.0), bounds=_FRACTION),
+        Parameter("wet_slope", 0.0, "-", "exponent of moisture beyond drought",
+                  ours, Normal(0.0, 0.3)),
+        Parameter("oxygen_km", 0.121, _WATER, "half-saturation for oxygen",
+                  "Davidson et al. 2012", within_factor(0.121, 3), estimated=False),
+        Parameter("porosity", 0.45, _WATER, "pore space",
+                  site, Beta(9.0, 11.0), estimated=False, bounds=(0.01, 1.0)),
+        Parameter("field_capacity", 0.3, _WATER, "moisture at which the deficit is zero",
+                  site, Beta(6.0, 14.0), estimated=False, bounds=_FRACTION),
+        Parameter("wilting_point", 0.1, _WATER, "moisture at the greatest deficit",
+                  site, Beta(2.0, 18.0), estimated=False, bounds=_FRACTION),
+        Parameter("vegetated", 1.0, "-", "1 under plants, 0 for bare soil",
+                  site, Uniform(0.0, 1.0), estimated=False, bounds=_FRACTION),
+    )
+    # fmt: on

@@ -1,0 +1,85 @@
+"""The default model: steady soil carbon, roots that lag the weather, and a pulse on rewetting.
+
+Every pool is bounded and forgets its start within weeks, so a forecast cannot drift.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array
+from numpyro.distributions import Normal
+
+from soilbayes.data.units import GRAMS_PER_HOUR, UNITS
+from soilbayes.models.declaration import CO2, INPUT, Flux, Pool
+from soilbayes.models.forcing import WOBBLE, Probe
+from soilbayes.models.modifiers import climate
+from soilbayes.models.parameter import Parameter, within_factor
+from soilbayes.models.pools import PoolModel
+from soilbayes.models.responses import DRIEST, shrinkage
+from soilbayes.models.roots import root_parts
+
+
+def pulse_model(temperature: str = "peaked", moisture: str = "sigmoid") -> PoolModel:
+    """Build it, with any two responses."""
+    response = climate(temperature, moisture)
+
+    def decay(d: Any, p: Any) -> Array:
+        # Most CO2 comes from above the probe, where the day's heat arrives earlier.
+        felt = d.temperature + p.lead * d.warming
+        return GRAMS_PER_HOUR * p.soil_efflux * response.factor(felt, d.moisture, p)
+
+    def wetting(c: Any, d: Any, p: Any) -> Array:
+        now, before = (jnp.maximum(w, DRIEST) for w in (d.settled_moisture, d.previous_moisture))
+        return shrinkage(now, before, d.step)
+
+    roots, root_fluxes, root_time = root_parts(
+        lambda p: GRAMS_PER_HOUR * p.soil_efflux * p.root_ratio, response.factor
+    )
+    pools = (
+        Pool("soc", "soil organic carbon"),
+        Pool("protected", "carbon that rewetting sets free", lambda d, p: 0.7 * p.pulse_store),
+        Pool("labile", "carbon that has been set free", 0.0),
+        roots,
+    )
+    fluxes = (
+        Flux(INPUT, "soc", lambda c, d, p: decay(d, p), "litter, which keeps pace with decay"),
+        Flux("soc", CO2, lambda c, d, p: decay(d, p) / p.initial_soc, "decay"),
+        Flux(
+            "soc",
+            "protected",
+            lambda c, d, p: p.pulse_store / p.initial_soc / (24 * p.refill_time),
+            "build-up",
+        ),
+        Flux("protected", "soc", lambda c, d, p: 1 / (24 * p.refill_time), "return"),
+        Flux("protected", "labile", wetting, "rewetting"),
+        Flux("labile", CO2, lambda c, d, p: 1 / p.pulse_time, "the pulse"),
+        *root_fluxes,
+    )
+    # fmt: off
+    parameters = (
+        Parameter("soil_efflux", 0.7, UNITS["efflux"], "from SOC, where both responses are 1",
+                  prior=within_factor(0.7, 15)),
+        *response.parameters,
+        Parameter("lead", 0.0, "-", "how far the respiring layer warms ahead of the probe",
+                  prior=Normal(0.0, 0.5)),
+        Parameter("root_ratio", 1.0, "-", "root respiration over that from SOC",
+                  prior=within_factor(1.0, 7)),
+        root_time,
+        Parameter("pulse_store", 1.5, "g C m-2", "protected carbon after a long drought",
+                  prior=within_factor(1.5, 10)),
+        Parameter("pulse_time", 36.0, "h", "how long a pulse lasts", prior=within_factor(36.0, 3.2)),
+        Parameter("refill_time", 30.0, "d", "how long the protected carbon takes to build up",
+                  prior=within_factor(30.0, 4), estimated=False),
+        Parameter("initial_soc", 5000.0, "g C m-2", "SOC", "our default; efflux barely depends on it",
+                  within_factor(5000.0, 5), estimated=False),
+    )
+    # fmt: on
+    return PoolModel(
+        name="pulse",
+        description=f"soil carbon, roots and rewetting pulses, with {response.description}",
+        pools=pools,
+        fluxes=fluxes,
+        parameters=parameters,
+        probe=Probe(frost=True, wobble=WOBBLE),
+        presets={"trenched": {"root_ratio": 0.0}},
+    )

@@ -1,0 +1,34 @@
+"""Run a step over its series by the fastest path that applies."""
+
+from contextlib import suppress
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from soilbayes.native.compiled import Scalar, Scanned, Step, native_scan
+from soilbayes.native.translate import NotCompilable
+
+
+def scan(
+    step: Step,
+    initial: Float[Array, " state"],
+    series: list[Array],
+    constants: list[Array],
+    compiled: bool = True,
+) -> tuple[Scanned, str]:
+    """The result, and the path that ran.
+
+    That is ``"compiled"`` where it can be. It is ``"portable"``, the same step under ``lax.scan``,
+    on a GPU, for a step outside the table of primitives, or if not `compiled`.
+    """
+    if compiled and jax.default_backend() == "cpu":
+        with suppress(NotCompilable):
+            return native_scan(step, initial, series, constants), "compiled"
+
+    def advance(state: Array, now: list[Array]) -> tuple[Array, tuple[Array, Scalar]]:
+        following, output = step(list(state), now, constants)
+        return jnp.stack(following), (jnp.stack(following), output)
+
+    _, (states, outputs) = jax.lax.scan(jax.checkpoint(advance, prevent_cse=False), initial, series)
+    return (jnp.vstack([initial, states]), states[-1], outputs), "portable"

@@ -1,0 +1,98 @@
+"""Pools that a stretch of weather leaves unchanged, on average or from end to end.
+
+Both are roots in the logarithms of the pools, which keeps the pools positive and makes power laws
+linear. Gradients follow from the implicit function theorem. Where there is no root they are NaN.
+"""
+
+from collections.abc import Callable
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optimistix as optx
+from jaxtyping import Array, Float
+
+from soilbayes.solve.hoist import hoist
+from soilbayes.solve.integrate import integrate
+from soilbayes.solve.ode import Forced
+
+Pools = Float[Array, " pool"]
+
+_EMPTY = 1e-30
+_LONGEST_STEP, _MOST_STEPS = 2.0, 100
+
+
+def mean_system(
+    problem: Forced, n_pools: int
+) -> Callable[[Pools], tuple[Float[Array, "pool pool"], Pools]]:
+    """From pools to ``A`` and ``u`` of ``dx/dt = A x + u``, at the rates' means over time."""
+    rates, series, constants = hoist(problem.network.rates, n_pools, problem.drivers)
+    edges = problem.network.edges
+    leaves, enters = (
+        np.array([[edge[end] == pool for edge in edges] for pool in range(n_pools)], float)
+        for end in (0, 1)
+    )
+
+    def system(pools: Pools) -> tuple[Array, Array]:
+        each = jax.vmap(lambda *now: tuple(rates(list(pools), now, constants)))(*series)
+        means = jnp.stack([rate.mean() for rate in each])
+        return ((enters - leaves) * means) @ leaves.T, enters @ (means * (1 - leaves.sum(axis=0)))
+
+    return system
+
+
+def steady_state(problem: Forced, guess: Pools) -> Pools:
+    """The pools whose mean inflows and outflows balance."""
+    system = mean_system(problem, len(guess))
+
+    def imbalance(logs: Pools) -> Pools:
+        matrix, inputs = system(pools := jnp.exp(logs))
+        outflow = -jnp.diag(matrix)
+        inflow = (matrix + jnp.diag(outflow)) @ pools + inputs
+        return jnp.log(inflow + _EMPTY) - jnp.log(outflow + _EMPTY) - logs
+
+    return _root(imbalance, problem, guess)
+
+
+def periodic_state(problem: Forced, guess: Pools, substeps: int, compiled: bool) -> Pools:
+    """The pools to which the drivers, repeated without end, return at the start of each round."""
+
+    def drift(logs: Pools) -> Pools:
+        end = integrate(problem, jnp.exp(logs), substeps=substeps, compiled=compiled).pools[-1]
+        return jnp.log(end + _EMPTY) - logs
+
+    return _root(drift, problem, jax.lax.stop_gradient(steady_state(problem, guess)), guess)
+
+
+def active_pools(problem: Forced, n_pools: int) -> np.ndarray:
+    """Which pools some flux touches. The others are inert."""
+    touched = {pool for edge in problem.network.edges for pool in edge}
+    return np.array([pool in touched for pool in range(n_pools)])
+
+
+def _root(
+    residual: Callable[[Pools], Pools], problem: Forced, guess: Pools, inert: Pools | None = None
+) -> Pools:
+    """Damped Newton steps. Reverse mode gives their Jacobian, as the compiled loop needs."""
+    inert = guess if inert is None else inert
+    active = active_pools(problem, len(guess))
+    start = jnp.log(jax.lax.stop_gradient(jnp.where(guess == 0, 1.0, guess)))
+    function = eqx.filter_closure_convert(
+        lambda logs: jnp.where(active, residual(logs), start - logs), start
+    )
+    arrays, rest = eqx.partition(function, eqx.is_array)
+    frozen = eqx.combine(jax.lax.stop_gradient(arrays), rest)
+
+    def newton(logs: Pools, function: Callable[[Pools], Pools]) -> Pools:
+        slope, value = jax.jacrev(lambda x: (function(x),) * 2, has_aux=True)(logs)
+        change = jnp.linalg.solve(slope, value)
+        return logs - change / jnp.maximum(jnp.abs(change).max() / _LONGEST_STEP, 1)
+
+    solver = optx.FixedPointIteration(rtol=0.0, atol=1e-7)
+    found = optx.fixed_point(newton, solver, start, frozen, max_steps=_MOST_STEPS, throw=False)
+    root = jax.lax.stop_gradient(found.value)
+    # One more step polishes the root and carries its gradient.
+    root -= jnp.linalg.solve(jax.jacrev(frozen)(root), function(root))
+    exists = (found.result == optx.RESULTS.successful) & (root.max() < -np.log(_EMPTY) / 2)
+    return jnp.where(active, jnp.where(exists, jnp.exp(root), jnp.nan), inert)
