@@ -11,8 +11,10 @@ import sys
 from dataclasses import replace
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from common import FIVE_COLLARS, collar, least_squares_rmse, run_jobs
+from numpyro.distributions import LogNormal, Normal
 
 import soilbayes as sb
 from soilbayes.evaluate.scores import pointwise, score
@@ -25,10 +27,17 @@ from soilbayes.progress import Progress
 from soilbayes.samplers.modes import whitening
 
 ORIGINS = (1 / 2, 2 / 3)
-ERRORS = """WSEP WSEP-AC WSEP-AC+ WST-ACR WST-ARMA WST-WD WST-2S
-    WLS-EFF WSEP-EFF WT-EFF WST-EFF WSGT-EFF BST-EFF""".split()
-MODELS = ["6C", "6C+roots+frost+wobble", "series", "DAMM", "Q10", "EXP"]
-CANDIDATES = [f"pulse/{e}" for e in ERRORS] + [f"{m}/WST-EFF" for m in MODELS]
+ERRORS = ["WSEP", "WSEP-AC", "WSEP-AC+", "WSEP-ACR", "WSEP-ARMA", "WSEP-WD", "WSEP-2S"]
+ERRORS += [f"{law}-EFF" for law in ("WLS", "WSEP", "WT", "WST", "WSGT", "BST")]
+MODELS = ["6C", "6C+roots+frost+wobble", "DAMM", "Q10", "EXP"]
+CANDIDATES = [f"pulse/{errors}" for errors in ERRORS] + [f"{m}/WSEP-EFF" for m in MODELS]
+CANDIDATES.append("pulse/WSEP-EFF/wide")
+
+
+def widened(soil):
+    """Its log-normal and normal priors, with twice the standard deviation."""
+    scaled = {n: p for n, p in soil.priors.items() if isinstance(p, LogNormal | Normal)}
+    return {name: type(prior)(prior.loc, 2 * prior.scale) for name, prior in scaled.items()}
 
 
 def forecast(candidate, name, port, origin):
@@ -36,22 +45,21 @@ def forecast(candidate, name, port, origin):
     known = whole.until(calibration_end(whole))
     site = known.until(calibration_end(known, max(1 - 1.5 * origin, 0)))
     split = calibration_end(site)
-    soil, errors = sb.model(candidate.split("/")[0]), sb.error_model(candidate.split("/")[1])
-    priors, rng = resolve_priors([site], soil, errors, None)[0], np.random.default_rng(0)
+    soil, errors, *wide = candidate.split("/")
+    soil, errors, rng = sb.model(soil), sb.error_model(errors), np.random.default_rng(0)
+    priors, _ = resolve_priors([site], soil, errors, widened(soil) if wide else None)
     posterior = Posterior(priors, {"": Likelihood(site.until(split), soil, errors)})
-    starts = posterior.starts(priors.sample(rng, 400))[:32]
-    posterior, [best, *_] = locate(posterior, starts, 16, 1, Progress(False))
+    starts = posterior.starts(priors.sample(rng, 400))[:8]
+    posterior, [best, *_] = locate(posterior, starts, 8, 1, Progress(False))
     likelihood, constrain = replace(posterior.likelihood, site=site), posterior.priors.constrain
     at_mode = constrain(best.point)[0]
 
-    def member(step, key):
-        near, centre = (likelihood.simulated(constrain(best.point + e * step)[0]) for e in (1e-3, 0))
-        efflux = centre * jax.numpy.exp(1e3 * jax.numpy.log((near + 1e-12) / (centre + 1e-12)))
-        return likelihood.sample(key, efflux, at_mode)
-
-    steps = rng.standard_normal((200, len(priors.free))) @ whitening(posterior.target, best.point).T
-    keys = jax.random.split(jax.random.key(0), len(steps))
-    members = np.asarray(jax.jit(lambda *x: jax.lax.map(lambda one: member(*one), x))(steps, keys))
+    log_efflux = jax.jit(lambda u: jnp.log(likelihood.simulated(constrain(u)[0]) + 1e-12))
+    root, centre = whitening(posterior.target, best.point), log_efflux(best.point)
+    slopes = np.array([log_efflux(best.point + 1e-3 * axis) - centre for axis in root.T]) / 1e-3
+    efflux = np.exp(centre + rng.standard_normal((200, len(root))) @ slopes)
+    draw = jax.jit(lambda key, simulated: likelihood.sample(key, simulated, at_mode))
+    members = np.array([*map(draw, jax.random.split(jax.random.key(0), len(efflux)), efflux)])
     later = (site.observations["time"] > split).to_numpy()
     observed = likelihood.observed[later]
     rows = pointwise(members[:, later], observed, 0.95).assign(observed=observed, log_density=0.0)

@@ -3,7 +3,8 @@
 import json
 import os
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import as_completed
+from functools import cache
 from pathlib import Path
 
 import arviz
@@ -23,7 +24,7 @@ FIVE_COLLARS = {
     "d20190617_SCOTT_SRM": 3,
     "d20190617_SCOTT_WKG": 2,
     "d20190430_DESAI": 2,
-    "d20200108_HE": 3,
+    "d20200108_HE": 1,
     "d20190504_SAVAGE_hf006-05": 4,
 }
 
@@ -52,6 +53,7 @@ def santa_rita(port=3):
     return sb.read(folder, port=port, start="2017-05-12", end="2018-04-07")
 
 
+@cache
 def collar(name, port):
     return sb.read(records() / "chambers" / name, port=port)
 
@@ -68,23 +70,19 @@ def least_squares_rmse(site, split):
 
 
 def run_jobs(work, jobs, path):
-    """A row for each job. Each runs in a process of its own, and is added to the file as it ends."""
+    """A row for each job, run on all cores. Each is added to the file as it ends."""
     Path(path).touch()
 
     def saved(job):
         rows = map(json.loads, Path(path).read_text().splitlines())
         return next((row for row in rows if job.items() <= row.items()), None)
 
-    def run(job):
-        if not saved(job):
-            with ProcessPoolExecutor(1) as process:  # Compiled code would pile up in a shared one.
-                row = job | process.submit(_on_one_core, work, job).result()
+    with ProcessPoolExecutor() as pool:
+        due = {pool.submit(_on_one_core, work, job): job for job in jobs if not saved(job)}
+        for ended in tqdm(as_completed(due), total=len(due), mininterval=60):
             with Path(path).open("a") as file:
-                print(json.dumps(row), file=file)
-        return saved(job)
-
-    with ThreadPoolExecutor(os.cpu_count()) as threads:
-        return pd.DataFrame(tqdm(threads.map(run, jobs), total=len(jobs), mininterval=10))
+                print(json.dumps(due[ended] | ended.result()), file=file)
+    return pd.DataFrame(map(saved, jobs))
 
 
 def _on_one_core(work, job):

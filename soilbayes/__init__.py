@@ -5,11 +5,24 @@ from importlib.metadata import version
 import jax
 
 from soilbayes import datasets, report
-from soilbayes.batch import Study, load_study, study
+from soilbayes.batch import Study, Validation, load_study, study, validate
 from soilbayes.data import Site, read, read_table
 from soilbayes.demo import simulated_site
+from soilbayes.errors import ErrorModel, error_model
 from soilbayes.exceptions import ConvergenceWarning, InputError
-from soilbayes.inference import Comparison, ErrorModel, Fit, compare, error_model, fit, load
+from soilbayes.inference import (
+    Comparison,
+    Fit,
+    JointFit,
+    PriorCheck,
+    Projection,
+    compare,
+    fit,
+    fit_together,
+    load,
+    load_joint,
+    prior_check,
+)
 from soilbayes.models import Model, model
 
 # Slow pools lose their turnover to rounding in float32. Setting this starts no backend.
@@ -22,19 +35,27 @@ __all__ = [
     "ErrorModel",
     "Fit",
     "InputError",
+    "JointFit",
     "Model",
+    "PriorCheck",
+    "Projection",
     "Site",
     "Study",
+    "Validation",
     "compare",
     "datasets",
     "error_model",
     "fit",
+    "fit_together",
     "load",
+    "load_joint",
     "load_study",
     "model",
+    "prior_check",
     "read",
     "read_table",
     "report",
     "simulated_site",
     "study",
+    "validate",
 ]

@@ -8,41 +8,43 @@ import pandas as pd
 from scipy.signal import lfilter
 
 from soilbayes.data import Site, read
-from soilbayes.inference import error_model
+from soilbayes.errors import error_model
+from soilbayes.errors.persistence import Persistence
+from soilbayes.inference.likelihood import Likelihood
 from soilbayes.models import model
 
 DEMO_NAME = "Demo dryland"
 
-#: The 6C and WSEP parameters behind `simulated_site`. The others keep their defaults.
+#: The parameters behind `simulated_site`, of the default soil model and its errors.
 TRUTH = {
-    "cue": 0.35,
-    "decay_rate": 8.0,
-    "uptake_rate": 0.02,
-    "uptake_energy": 40.0,
-    "uptake_km": 0.6,
-    "microbe_turnover": 6e-4,
-    "enzyme_turnover": 2e-3,
-    "dry_efficiency": 0.45,
-    "dry_enzyme_turnover": 2e-5,
-    "doc_input": 1.5e-5,
-    "initial_doc": 0.6,
-    "initial_biomass": 0.8,
-    "initial_enzyme": 0.002,
+    "soil_efflux": 0.9,
+    "sensitivity": 280.0,
+    "heat_stress": 1.2e-3,
+    "half_moisture": 0.11,
+    "steepness": 3.0,
+    "dry_floor": 0.06,
+    "wet_slope": 0.1,
+    "lead": 0.3,
+    "root_ratio": 0.8,
+    "root_time": 15.0,
+    "pulse_store": 10.0,
+    "pulse_time": 30.0,
     "sigma0": 0.04,
     "sigma1": 0.12,
-    "xi": 1.3,
-    "beta": 0.4,
+    "skew": 0.3,
+    "df": 5.0,
 }
+_PERSISTENCE = Persistence(fast_share=0.8, slow_share=0.0, fast_time=4.0, slow_time=100.0)
 
 
 def simulated_site(days: int = 120, seed: int = 0) -> Site:
-    """Simulate hourly efflux through a dry spring and a monsoon: 6C with WSEP errors at `TRUTH`."""
+    """Simulate hourly efflux through a dry spring and a monsoon, with the defaults at `TRUTH`."""
     weather = read(dryland_weather(days, np.random.default_rng(seed)).assign(efflux=0.0))
-    soil = model("6C")
-    efflux = soil.simulate(
-        weather, {k: v for k, v in TRUTH.items() if k in soil.defaults}, substeps=8
-    ).efflux
-    observed = error_model("WSEP").distribution(efflux, TRUTH).sample(jax.random.key(seed))
+    likelihood = Likelihood(weather, model(), error_model(), substeps=4)
+    values = {**likelihood.model.defaults, **TRUTH, **_PERSISTENCE._asdict()}
+    observed = jax.jit(lambda key: likelihood.sample(key, likelihood.simulated(values), values))(
+        jax.random.key(seed)
+    )
     site = read(weather.record.assign(efflux=np.asarray(observed)), name=DEMO_NAME)
     note = "The weather and the efflux are simulated; nothing here was measured."
     return replace(site, notes=(note,), simulated=True)

@@ -36,6 +36,7 @@ def one_pool(rate, **parameters):
     values = {"k": 1e-3, "stock": 1.0, "supply": 1e-3, **parameters}
     return PoolModel(
         name="one pool",
+        unit="mg C cm-3",
         pools=(Pool("carbon", "all of it", lambda d, p: p.stock),),
         fluxes=(Flux(INPUT, "carbon", lambda c, d, p: p.supply), Flux("carbon", CO2, rate)),
         parameters=(

@@ -52,7 +52,7 @@ def test_an_unconverged_fit_is_saved_and_fails(record, tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [([], "already holds summary.json"), (["--overwrite", "--model", "9C"], "choose from 4C")],
+    [([], "already holds summary.json"), (["--overwrite", "--model", "9C"], "choose from pulse")],
 )
 def test_bad_input_gets_one_line_and_spares_the_earlier_result(
     record, tmp_path, capsys, options, message

@@ -3,5 +3,6 @@
 from soilbayes.batch.folder import Cell
 from soilbayes.batch.grid import study
 from soilbayes.batch.result import Study, load_study
+from soilbayes.batch.rolling import Validation, validate
 
-__all__ = ["Cell", "Study", "load_study", "study"]
+__all__ = ["Cell", "Study", "Validation", "load_study", "study", "validate"]

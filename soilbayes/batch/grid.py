@@ -17,9 +17,10 @@ from soilbayes.batch.folder import Cell, Folder
 from soilbayes.batch.result import Study, gather
 from soilbayes.batch.workers import fit_apart
 from soilbayes.data import Site
+from soilbayes.errors import PAPER_ERRORS, ErrorModel, error_model
 from soilbayes.exceptions import InputError, check_distinct, unknown
 from soilbayes.files import atomically
-from soilbayes.inference import PAPER_ERRORS, ErrorModel, error_model, fit, load
+from soilbayes.inference import fit, load
 from soilbayes.inference.options import SEARCH_FACTOR, Options, calibration_end
 from soilbayes.inference.priors import Priors, preset, resolve_priors
 from soilbayes.inference.verdict import MIXING
@@ -29,6 +30,7 @@ from soilbayes.progress import Progress
 from soilbayes.samplers.target import available_cores, in_parallel
 
 PAPER_MODELS = ("4C", "5C", "6C")
+STUDY_SAMPLER = "dream"
 _DECISIVE = ("sampler", "holdout", "seed", "chains", "from_prior", "substeps")
 
 
@@ -44,7 +46,7 @@ def study(
     sites: Site | Iterable[Site] | Mapping[str, Site],
     models: str | Model | Iterable[str | Model] = PAPER_MODELS,
     errors: str | ErrorModel | Iterable[str | ErrorModel] = "all",
-    sampler: str = "dream",
+    sampler: str = STUDY_SAMPLER,
     *,
     out: str | os.PathLike[str] | None = None,
     priors: str | Mapping[str, Prior] | None = None,

@@ -12,11 +12,12 @@ from typing import Any
 import pandas as pd
 
 import soilbayes as sb
+from soilbayes.cli.own_model import model_from
 from soilbayes.demo import DEMO_NAME, TRUTH
 from soilbayes.files import atomically
 from soilbayes.inference.options import calibration_end
 from soilbayes.inference.priors import preset
-from soilbayes.report.outputs import COMPARISON_FILES, check_folder
+from soilbayes.report.outputs import BUDGET_FILES, COMPARISON_FILES, check_folder
 
 BAD_INPUT, NOT_CONVERGED, DISAGREE, INTERRUPTED = 2, 3, 4, 130
 
@@ -26,7 +27,7 @@ _SAMPLING = ("sampler", "from_prior", "chains", "max_draws", "starts", "substeps
 def fit(arguments: Namespace) -> int:
     """Calibrate one model to one record."""
     check_folder(arguments.out, arguments.overwrite)
-    soil = sb.model(arguments.model)
+    soil = model_from(arguments.model)
     priors = _priors(arguments, [soil])
     site = _read(arguments, arguments.file)
     print(site, flush=True)
@@ -39,16 +40,18 @@ def fit(arguments: Namespace) -> int:
 def study(arguments: Namespace) -> int:
     """Fit a grid of models to each record, and write the report."""
     check_folder(arguments.out, files=())
+    soils = [model_from(text) for text in arguments.models.split(",")]
     sites = [_read(arguments, path) for path in arguments.file]
     if max(Counter(site.name for site in sites).values()) > 1:  # Such as a/data.csv, b/data.csv.
         sites = [replace(site, name=path) for site, path in zip(sites, arguments.file, strict=True)]
     print(*sites, sep="\n\n", flush=True)
     result = sb.study(
         sites,
+        soils,
         out=arguments.out,
-        priors=_priors(arguments, map(sb.model, arguments.models.split(","))),
+        priors=_priors(arguments, soils),
         progress=not arguments.quiet,
-        **_given(arguments, "models", "errors", "holdout", "positive", *_SAMPLING),
+        **_given(arguments, "errors", "holdout", "positive", *_SAMPLING),
     )
     page = sb.report.write_study(result, progress=not arguments.quiet)
     print(f"\n{result}\n\nOpen {page}")
@@ -70,6 +73,21 @@ def compare(arguments: Namespace) -> int:
     if not (result.first.converged and result.second.converged):
         return NOT_CONVERGED
     return 0 if result.agree else DISAGREE
+
+
+def budget(arguments: Namespace) -> int:
+    """Sum a saved fit's efflux, gap-filled or in a scenario."""
+    if arguments.out:
+        check_folder(arguments.out, arguments.overwrite, BUDGET_FILES)
+    saved = sb.load(arguments.fit, model_from(arguments.model) if arguments.model else None)
+    changes = _given(arguments, "warming", "rain")
+    result = saved.scenario(**changes) if changes else saved.gap_filled()
+    table = result.budget(arguments.by).to_string(float_format="{:.4g}".format)
+    print(f"{result.title}, in g C m-2\n{saved.verdict.headline}\n\n{table}")
+    if arguments.out:
+        sb.report.write_budget(result, arguments.out, arguments.by, overwrite=arguments.overwrite)
+        print(f"\nSaved {', '.join(BUDGET_FILES)} in {arguments.out}")
+    return 0 if saved.converged else NOT_CONVERGED
 
 
 def demo(arguments: Namespace) -> int:
@@ -130,7 +148,15 @@ def _finish(
 def _read(arguments: Namespace, source: str | list[str]) -> sb.Site:
     options = _given(arguments, "port", "start", "end", "dayfirst", "time_format", "timezone")
     options |= _given(arguments, "drivers", "drivers_timezone", "averaged", "daily", "sheet")
-    return sb.read(source, columns=dict(arguments.column), units=dict(arguments.unit), **options)
+    named = {"columns": arguments.column, "units": arguments.unit, "extra": arguments.extra}
+    options |= {name: dict(pairs) for name, pairs in named.items()}
+    site = sb.read(source, **options)
+    if arguments.atmosphere and not arguments.measurements:
+        raise sb.InputError("--atmosphere serves measured radiocarbon; give --measurements too.")
+    if not arguments.measurements:
+        return site
+    dates = _given(arguments, "dayfirst")
+    return site.with_measurements(arguments.measurements, arguments.atmosphere, **dates)
 
 
 def _given(arguments: Namespace, *names: str) -> dict[str, Any]:

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 import soilbayes as sb
-from soilbayes.batch.grid import PAPER_MODELS
+from soilbayes.batch.grid import PAPER_MODELS, STUDY_SAMPLER
 from soilbayes.cli import commands
-from soilbayes.inference import PAPER_ERRORS
-from soilbayes.inference.options import SAMPLERS
-from soilbayes.models import CATALOGUE
+from soilbayes.errors import DEFAULT_ERRORS
+from soilbayes.inference.options import SAMPLERS, Options
+from soilbayes.models import CATALOGUE, DEFAULT_MODEL
 
 _DEFAULT = "default: %(default)s"
 
@@ -39,11 +39,12 @@ def parser() -> argparse.ArgumentParser:
 
     fit = command(commands.fit, "calibrate a model to a record")
     fit.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the results")
-    fit.add_argument("--model", default="6C", help=f"{', '.join(CATALOGUE)} (default 6C)")
-    fit.add_argument("--errors", help=f"{', '.join(PAPER_ERRORS)}, -AC2, -AC+ (default WSEP)")
+    models = f"{', '.join(CATALOGUE)} or FILE.py, with options as in 6C+roots+steady ({_DEFAULT})"
+    fit.add_argument("--model", default=DEFAULT_MODEL, help=models)
+    fit.add_argument("--errors", default=DEFAULT_ERRORS, help=f"such as WSEP-AC ({_DEFAULT})")
     _add_overwrite(fit)
     _add_reading(fit, "the record, or cosore:NAME")
-    _add_fitting(fit, "nuts")
+    _add_fitting(fit, Options.sampler)
 
     study = command(commands.study, "fit soil models x error models to each record")
     study.set_defaults(after_ctrl_c="the same command goes on from the finished cells")
@@ -53,7 +54,17 @@ def parser() -> argparse.ArgumentParser:
     add("--errors", help="such as SLS,WSEP (default: all, the paper's eight)")
     add("--positive", action="store_true", help="keep only ensemble members above zero")
     _add_reading(study, "a record for each site, or cosore:NAME")
-    _add_fitting(study, "dream")
+    _add_fitting(study, STUDY_SAMPLER)
+
+    budget = command(commands.budget, "sum a saved fit's efflux: gap-filled, or in a scenario")
+    add = budget.add_argument
+    add("fit", help="a fit's folder, or its fit.nc")
+    add("--by", default="year", choices=("year", "season", "month", "total"), help=_DEFAULT)
+    add("--warming", type=_number, metavar="DEGREES", help="added to the soil temperature")
+    add("--rain", type=_number, metavar="FACTOR", help="such as 0.8")
+    add("--model", metavar="FILE.py", help="if the fit's model was your own")
+    add("--out", type=Path, metavar="DIR", help="for the tables and a figure")
+    _add_overwrite(budget)
 
     compare = command(commands.compare, "cross-check two fits, such as NUTS and DREAM")
     for name in ("first", "second"):
@@ -82,6 +93,18 @@ def _add_reading(parser: argparse.ArgumentParser, files: str) -> None:
         metavar="ROLE=UNIT",
         help="such as moisture=%%",
     )
+    add(
+        "--extra",
+        type=_pair,
+        action="append",
+        default=[],
+        metavar="DRIVER=NAME",
+        help="such as rain=P",
+    )
+    add(
+        "--measurements", metavar="FILE", help="of stocks or radiocarbon: time, quantity, value, sd"
+    )
+    add("--atmosphere", metavar="FILE", help="its radiocarbon by year")
     add("--drivers", action="append", metavar="FILE", help="a separate file of drivers")
     add(
         "--port", type=lambda text: text.split(","), help="a collar; 1,2,3, Rs or Rh for a mean; Ra"

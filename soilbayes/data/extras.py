@@ -14,7 +14,8 @@ from soilbayes.exceptions import InputError, unknown
 _UNIT = r"(_(u?mol|g|mg|mm)\w*)?"
 _KNOWN = {
     "gpp": rf"gpp(_(nt|dt)_vut_ref|_pi|_f|_avg|_mean|_\d)*{_UNIT}",
-    "rain": rf"(csr_)?(rain(fall)?|precip(itation)?|ppt)(_tot(al)?|_sum|_\d)*{_UNIT}|p_f|p(_\d){{3}}",
+    "rain": rf"(csr_)?(rain(fall)?|precip(itation)?|ppt)(_tot(al)?|_sum|_\d)*{_UNIT}"
+    r"|p_f|p(_\d){3}",
 }
 #: A driver is interpolated over at most this many days.
 _LONGEST_GAP = 30

@@ -16,7 +16,7 @@ _COLUMNS = ("time", "quantity", "value", "sd")
 
 
 def read_measurements(source: Source, zone: tzinfo | None, dayfirst: bool | None) -> pd.DataFrame:
-    """A table of ``time`` (or ``date``), ``quantity``, ``value`` and ``sd``, on a record's clock."""
+    """A table of ``time`` (or ``date``), ``quantity``, ``value`` and ``sd``, in a time `zone`."""
     table = open_table(source, _COLUMNS[1:])
     cells = table.cells.dropna(how="all").rename(columns=lambda h: simplified(str(h)))
     cells = cells if "time" in cells else cells.rename(columns={"date": "time"})

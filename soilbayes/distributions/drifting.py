@@ -135,7 +135,7 @@ class DriftingSeries(Distribution):
         kept = list(jnp.exp(-self.fading))
         start = jnp.zeros(len(kept) + len(pairs))
         (states, _, variance), _ = scan(step, start, [given, *kept], [*self.shares], self.compiled)
-        return sum(kept[k] * states[:-1, k] for k in drifts), jnp.sqrt(variance)
+        return jnp.asarray(sum(kept[k] * states[:-1, k] for k in drifts)), jnp.sqrt(variance)
 
 
 def _from_normal_scores(law: Distribution, scores: Array) -> Array:

@@ -78,7 +78,7 @@ class Correlation:
         series = self.series(mean, sd, law, values, spacing)
         if series is None:
             return mean + sd * law.sample(key, mean.shape)
-        return series.sample_copula(key) if self.afterwards else series.sample(key)  # type: ignore[union-attr]
+        return series.sample_copula(key) if self.afterwards else series.sample(key)
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,8 @@ class ErrorModel:
     correlation: str = ""
 
     def __post_init__(self) -> None:
-        for kind, parts in {"scale": SCALES, "law": LAWS, "correlation": CORRELATIONS}.items():
+        known = {"scale": [*SCALES], "law": [*LAWS], "correlation": [*CORRELATIONS]}
+        for kind, parts in known.items():
             if getattr(self, kind) not in parts:
                 raise unknown(kind, getattr(self, kind), map(repr, parts))
 

@@ -57,7 +57,7 @@ class Linear(Scale):
         return (*super().parameters(), sigma1)
 
     def sd(self, simulated: Array, values: Values) -> Array:  # noqa: D102
-        return values["sigma0"] + values["sigma1"] * simulated
+        return jnp.asarray(values["sigma0"] + values["sigma1"] * simulated)
 
 
 class BoxCox(Scale):

@@ -1,17 +1,22 @@
-"""Error models, priors and the posterior; calibration, its verdict and its result."""
+"""Priors and the posterior; calibration, its verdict, its result and what that answers."""
 
-from soilbayes.errors import PAPER_ERRORS, ErrorModel, error_model
+from soilbayes.inference.answers.projection import Projection
 from soilbayes.inference.calibrate import fit
 from soilbayes.inference.comparison import Comparison, compare
+from soilbayes.inference.prior_check import PriorCheck, prior_check
 from soilbayes.inference.result import Fit, load
+from soilbayes.inference.together import JointFit, fit_together, load_joint
 
 __all__ = [
-    "PAPER_ERRORS",
     "Comparison",
-    "ErrorModel",
     "Fit",
+    "JointFit",
+    "PriorCheck",
+    "Projection",
     "compare",
-    "error_model",
     "fit",
+    "fit_together",
     "load",
+    "load_joint",
+    "prior_check",
 ]

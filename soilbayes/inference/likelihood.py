@@ -119,9 +119,8 @@ class Likelihood:
         series = self._series(simulated, values)
         if series is None:
             return self.free_running(simulated, values)
-        seen = self.errors.sizes.transform(
-            jnp.asarray(np.bincount(self.places, self.observed)), values
-        )
+        seen = jnp.zeros_like(simulated).at[self.places].set(self.observed)
+        seen = self.errors.sizes.transform(seen, values)
         mean, sd = series.one_step_ahead(seen)
         return Marginals(mean, sd, series.innovation, self.errors, values)
 

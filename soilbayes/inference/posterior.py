@@ -32,9 +32,11 @@ class Posterior:
 
     def __init__(self, priors: Priors, likelihoods: Mapping[str, Likelihood]) -> None:
         self.priors, self.likelihoods = priors, likelihoods
+        constrain = jax.jit(priors.constrain)  # Traced once, for all that follows.
+        fixed = priors.fixed  # As plain numbers, which jit would turn into traced ones.
 
         def simulated_and_residuals(point: Array) -> dict[str, tuple[Array, Array]]:
-            values = priors.constrain(point)[0]
+            values = constrain(point)[0] | fixed
             return {
                 label: (
                     one.simulated(own := of_record(values, label))[one.places],
@@ -44,12 +46,13 @@ class Posterior:
             }
 
         def potential(weights: Mapping[str, Array], point: Array) -> Array:
-            values, log_prior = priors.constrain(point)
-            values |= weights
+            values, log_prior = constrain(point)
+            values |= {**fixed, **weights}
             terms = [one.log_density(of_record(values, k)) for k, one in likelihoods.items()]
             return -(log_prior + sum(terms))
 
-        self._run, self._potential = jax.jit(simulated_and_residuals), potential
+        self._run = jax.jit(simulated_and_residuals)
+        self._constrain, self._potential = constrain, potential
         self.target = Target(
             Partial(potential, self._weights),
             priors.bounds,
@@ -101,7 +104,7 @@ class Posterior:
         """How the model is solved."""
         point = np.zeros(len(self.priors.free))
         return jax.eval_shape(
-            lambda u: self.likelihood.run(self._of_first(self.priors.constrain(u)[0])), point
+            lambda u: self.likelihood.run(self._of_first(self._constrain(u)[0])), point
         ).path
 
     def step_error(self, point: Point) -> float:
@@ -127,7 +130,7 @@ class Posterior:
 
     def without_gradient(self, point: Point) -> list[str]:
         """The model's estimated parameters in which the likelihood's gradient is exactly zero."""
-        of_prior = jax.jit(jax.grad(lambda u: -self.priors.constrain(u)[1]))(point)
+        of_prior = jax.jit(jax.grad(lambda u: -self._constrain(u)[1]))(point)
         of_data = self.target.value_and_gradient(point)[1] - np.asarray(of_prior)
         parents = {name for pair in self.priors.parents.values() for name in pair}
         return [

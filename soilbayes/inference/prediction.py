@@ -35,8 +35,8 @@ class Predictor:
     def members(self) -> Int[np.ndarray, " member"]:
         """The draws that an ensemble uses: fewer on a long record, to bound the memory."""
         room = _MOST_VALUES // len(self.likelihood.site.observations)
-        count = min(self._n_draws, int(np.clip(room, _FEWEST_DRAWS, _MOST_DRAWS)))
-        return np.linspace(0, self._n_draws - 1, count).astype(int)
+        count = min(self.n_draws, int(np.clip(room, _FEWEST_DRAWS, _MOST_DRAWS)))
+        return np.linspace(0, self.n_draws - 1, count).astype(int)
 
     def forecast(
         self,
@@ -73,7 +73,7 @@ class Predictor:
             advance(len(rows))
             return logsumexp(log_densities, axis=0).astype(np.float32)
 
-        densities = logsumexp(self.map(simulate, members, keep), axis=0).astype(float)
+        densities = logsumexp(self._map(simulate, members, keep), axis=0).astype(float)
         unsolved, counts = ~np.isfinite(alone).all(axis=0), len(members)
         alone[:, unsolved] = total[:, unsolved] = 0.0
         if positive:
@@ -94,19 +94,25 @@ class Predictor:
 
     def log_likelihood(self) -> Float[np.ndarray, "draw observation"]:
         """Each observation's term, at every draw."""
-        terms = np.empty((self._n_draws, len(self.likelihood.site.observations)))
-        self.map(
+        terms = np.empty((self.n_draws, len(self.likelihood.site.observations)))
+        self._map(
             lambda values, _: self.likelihood.pointwise(values),
-            np.arange(self._n_draws),
+            np.arange(self.n_draws),
             terms.__setitem__,
         )
         return terms
 
     @property
-    def _n_draws(self) -> int:
+    def n_draws(self) -> int:
+        """How many there are."""
         return len(next(iter(self.draws.values())))
 
-    def map(
+    def gather(self, function: Callable[[Values, Array], Any], picks: np.ndarray) -> Any:
+        """``function(values, key)`` at some draws, stacked in single precision."""
+        parts = self._map(function, picks, lambda _, results: jax.tree.map(np.float32, results))
+        return jax.tree.map(lambda *each: np.concatenate(each), *parts)
+
+    def _map(
         self,
         function: Callable[[Values, Array], Any],
         picks: Int[np.ndarray, " member"],

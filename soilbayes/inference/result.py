@@ -7,6 +7,7 @@ from functools import cached_property
 from html import escape
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -19,7 +20,10 @@ from soilbayes.evaluate.convergence import parameter_table
 from soilbayes.evaluate.scores import score
 from soilbayes.exceptions import ConvergenceWarning, InputError, unknown
 from soilbayes.inference import storage
+from soilbayes.inference.answers.ensemble import Ensemble
+from soilbayes.inference.answers.projection import Projection, summarise
 from soilbayes.inference.likelihood import Likelihood
+from soilbayes.inference.measured import predict_measured
 from soilbayes.inference.prediction import BAND, Predictor
 from soilbayes.inference.residuals import Residuals
 from soilbayes.inference.settings import Settings
@@ -113,6 +117,70 @@ class Fit:
         interval = calibration.observation_interval * (calibration.step / HOUR)
         return Residuals(self.best_residuals.copy(), errors, law, interval)
 
+    def gap_filled(self) -> Projection:
+        """The efflux at every step: as measured, and in the gaps as the model and its errors allow.
+
+        Errors in a gap are drawn given the readings on both sides, the held-out ones included.
+        """
+        self._warn()
+        return self._filled
+
+    def budget(self, by: str = "year", level: float = BAND) -> pd.DataFrame:
+        """The gap-filled record's g C m-2 by year, season or month; see `Projection.budget`."""
+        self._warn()
+        return self._filled.budget(by, level)
+
+    def scenario(self, warming: float = 0.0, rain: float = 1.0) -> Projection:
+        """The record's period in another climate, from the same initial pools.
+
+        Args:
+            warming: Added to the soil temperature, in °C. It does not dry the soil.
+            rain: A factor on the rain, and on the moisture above the record's driest.
+        """
+        self._warn()
+        return self._ensemble.scenario(warming, rain)
+
+    def project(self, site: Site) -> Projection:
+        """The efflux under new drivers, from `soilbayes.read`. They need no efflux.
+
+        If they begin after the record, the pools carry on from its end. If not, they start afresh.
+        """
+        self._warn()
+        return self._ensemble.project(site)
+
+    def pulse_share(self, by: str = "total", days: float = 14, level: float = BAND) -> pd.DataFrame:
+        """The share of the efflux that is due to rain pulses.
+
+        It is ``1 - efflux without them / efflux``, where every peak of the moisture is cut down
+        to the level that lasted `days`.
+        """
+        self._warn()
+        return self._ensemble.pulse_share(by, days, level)
+
+    def apparent_q10(self, level: float = BAND) -> pd.DataFrame:
+        """``exp(10 b)``, with b the slope of the log efflux on the temperature at the readings.
+
+        It mixes in whatever varies with temperature. So the table also gives the Q10 that the
+        model shows ``under warming``: the total efflux's factor for 1 °C more, to the tenth power.
+        """
+        self._warn()
+        return self._ensemble.q10(level)
+
+    def measurements(self, level: float = BAND) -> pd.DataFrame:
+        """The site's occasional measurements, beside the model's mean and interval for each."""
+        self._warn()
+        if self.site.measurements is None:
+            raise InputError("The site has no measurements; add them with site.with_measurements.")
+        predictor = self._predictor(self.site)
+        one = predictor.likelihood
+        members = predictor.gather(
+            lambda values, _: predict_measured(self.site, one.model, one.run(values), values),
+            predictor.members,
+        )
+        used = self.site.measurements.index.isin(self.site.until(self._split).measurements.index)  # type: ignore[union-attr]
+        table = self.site.measurements.join(summarise(members, level).drop(columns="sd"))
+        return table.assign(period=np.where(used, "calibration", "validation"))
+
     def to_arviz(self, log_likelihood: bool = False) -> Any:
         """The fit as ArviZ holds one: ``InferenceData`` in 0.23, ``DataTree`` from 1.0.
 
@@ -141,13 +209,8 @@ class Fit:
         return f"{self.title}\n{self.verdict!r}\n\n{table}\n\n{scores}"
 
     def _repr_html_(self) -> str:
-        colour = "#007a5a" if self.converged else "#c23b00"
-        findings = "".join(
-            f"<li>{f.level.title()}: {escape(f.text)}</li>" for f in self.verdict.findings
-        )
         return (
-            f"<h4>{escape(self.title)}</h4>"
-            f"<p style='color: {colour}'><b>{self.verdict.headline}</b></p><ul>{findings}</ul>"
+            f"<h4>{escape(self.title)}</h4>{self.verdict._repr_html_()}"
             + self._shown.to_html(float_format="{:.4g}".format)
             + self._scores().to_html(float_format="{:.3f}".format)
         )
@@ -191,6 +254,14 @@ class Fit:
             return self.prediction
         return self._predictor(self.site).forecast(self._split, level, one_step, positive)
 
+    @cached_property
+    def _ensemble(self) -> Ensemble:
+        return Ensemble(self._predictor(self.site), self.title, self.converged)
+
+    @cached_property
+    def _filled(self) -> Projection:
+        return self._ensemble.filled()
+
     @property
     def _split(self) -> pd.Timestamp:
         return pd.Timestamp(self.settings.split)
@@ -203,6 +274,10 @@ class Fit:
             )
         soil = self.soil_model or models.model(**self.settings.recipe)
         settings = self.settings
+        if missing := soil.defaults.keys() - {*settings.priors, *settings.fixed}:
+            raise InputError(
+                f"The fit has no {', '.join(sorted(missing))}; pass the model it was made with."
+            )
         likelihood = Likelihood(site, soil, error_model(settings.errors), settings.substeps)
         draws = {name: self.posterior[name].to_numpy().ravel() for name in settings.priors}
         return Predictor(likelihood, draws, settings.fixed, settings.seed)

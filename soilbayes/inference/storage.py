@@ -2,6 +2,8 @@
 
 import json
 import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Protocol
@@ -52,6 +54,31 @@ def arviz_groups(fit: Stored) -> dict[str, xr.Dataset]:
 
 def write(fit: Stored, path: str | os.PathLike[str]) -> None:
     """Write a fit, atomically."""
+    _write(_groups(fit), path)
+
+
+def write_joint(
+    fits: Mapping[str, Stored], posterior: xr.Dataset, path: str | os.PathLike[str]
+) -> None:
+    """Write the draws of a joint fit, and below them each record's own fit."""
+    root = {"soilbayes_format": FORMAT, "records": json.dumps(list(fits))}
+    # A record's name may hold characters that netCDF bars, so variables go by number.
+    numbered = posterior.rename({name: f"parameter {n}" for n, name in enumerate(posterior)})
+    groups = {
+        "/": xr.Dataset(attrs=root),
+        "joint": numbered.assign_attrs(names=json.dumps(list(posterior))),
+    }
+    for number, fit in enumerate(fits.values()):
+        groups |= {f"record {number}/{k}".rstrip("/"): v for k, v in _groups(fit).items()}
+    _write(groups, path)
+
+
+def _write(groups: Mapping[str, xr.Dataset], path: str | os.PathLike[str]) -> None:
+    with atomically(path) as partial:
+        xr.DataTree.from_dict(dict(groups)).to_netcdf(partial, engine="h5netcdf")
+
+
+def _groups(fit: Stored) -> dict[str, xr.Dataset]:
     site = fit.site
     tables = {
         "record": site.record,
@@ -60,13 +87,15 @@ def write(fit: Stored, path: str | os.PathLike[str]) -> None:
         "flagged": site.flagged,
         "prediction": fit.prediction,
         "best_residuals": fit.best_residuals,
+        "measurements": site.measurements,
+        "baseline": None if site.baseline is None else site.baseline.reset_index(),
     }
     verdict = {
         **asdict(fit.verdict),
         "diagnostics": fit.verdict.diagnostics._asdict(),
         "findings": [finding._asdict() for finding in fit.verdict.findings],
     }
-    about = {"name": site.name, "notes": site.notes, "simulated": site.simulated}
+    about = {name: getattr(site, name) for name in ("name", "notes", "simulated", "component")}
     root = xr.Dataset(
         attrs={
             "soilbayes_format": FORMAT,
@@ -76,17 +105,34 @@ def write(fit: Stored, path: str | os.PathLike[str]) -> None:
             "site": json.dumps(about),
         }
     )
-    groups = {
-        "/": root,
-        **arviz_groups(fit),
-        **{name: _pack(rows) for name, rows in tables.items()},
-    }
-    with atomically(path) as partial:
-        xr.DataTree.from_dict(groups).to_netcdf(partial, engine="h5netcdf")
+    groups = {"/": root, **arviz_groups(fit)}
+    groups |= {name: _pack(rows) for name, rows in tables.items() if rows is not None}
+    if site.atmosphere is not None:
+        groups["atmosphere"] = site.atmosphere.to_xarray().to_dataset()
+    return groups
 
 
 def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The parts of a stored fit, by the names of `Fit`'s fields."""
+    with _opened(path) as tree:
+        if "records" in tree.attrs:
+            raise InputError(f"{path} holds several records' fit; open it with sb.load_joint.")
+        return _parts(tree)
+
+
+def read_joint(path: str | os.PathLike[str]) -> tuple[dict[str, dict[str, Any]], xr.Dataset]:
+    """The parts of each record's fit, and the joint draws."""
+    with _opened(path) as tree:
+        if "records" not in tree.attrs:
+            raise InputError(f"{path} holds one record's fit; open it with sb.load.")
+        labels, draws = json.loads(tree.attrs["records"]), tree["joint"].to_dataset()
+        names = enumerate(json.loads(draws.attrs["names"]))
+        posterior = xr.Dataset({name: draws[f"parameter {number}"] for number, name in names})
+        return {label: _parts(tree[f"record {n}"]) for n, label in enumerate(labels)}, posterior
+
+
+@contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[Any]:
     path = Path(path).expanduser()
     path = path / "fit.nc" if path.is_dir() else path
     if not path.exists():
@@ -98,28 +144,34 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
             raise InputError(
                 f"{path} has format {number}, from a newer soilbayes; upgrade to open it."
             )
-        verdict = json.loads(tree.attrs["verdict"])
-        verdict["diagnostics"] = Diagnostics(**verdict["diagnostics"])
-        verdict["findings"] = tuple(Finding(**finding) for finding in verdict["findings"])
-        about = json.loads(tree.attrs["site"])
-        site = Site(
-            **{name: _unpack(tree[name]) for name in ("record", "readings", "flagged")},
-            drivers=_unpack(tree["drivers"]).set_index("time"),
-            **{**about, "notes": tuple(about["notes"])},
-        )
-        return {
-            "site": site,
-            "settings": Settings(**json.loads(tree.attrs["settings"])),
-            "verdict": Verdict(**verdict),
-            **{name: _unpack(tree[name]) for name in ("prediction", "best_residuals")},
-            **{name: tree[name].to_dataset().drop_attrs() for name in _DRAWS},
-        }
+        yield tree
     except InputError:
         raise
     except (OSError, KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"{path} is damaged or is not a fit; give a file that Fit.save wrote."
         ) from error
+
+
+def _parts(tree: Any) -> dict[str, Any]:
+    verdict = json.loads(tree.attrs["verdict"])
+    verdict["diagnostics"] = Diagnostics(**verdict["diagnostics"])
+    verdict["findings"] = tuple(Finding(**finding) for finding in verdict["findings"])
+    about = json.loads(tree.attrs["site"])
+    about["notes"] = tuple(about["notes"])
+    for name in {"record", "readings", "flagged", "measurements"} & tree.children.keys():
+        about[name] = _unpack(tree[name])
+    for name in {"drivers", "baseline"} & tree.children.keys():
+        about[name] = _unpack(tree[name]).set_index("time")
+    if "atmosphere" in tree.children:
+        about["atmosphere"] = tree["atmosphere"]["delta14c"].to_series()
+    return {
+        "site": Site(**about),
+        "settings": Settings(**json.loads(tree.attrs["settings"])),
+        "verdict": Verdict(**verdict),
+        **{name: _unpack(tree[name]) for name in ("prediction", "best_residuals")},
+        **{name: tree[name].to_dataset().drop_attrs() for name in _DRAWS},
+    }
 
 
 def _pack(table: pd.DataFrame) -> xr.Dataset:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from html import escape
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -72,6 +73,11 @@ class Verdict:
         return "\n".join(
             [self.headline, *(f"- {f.level.title()}: {f.text}" for f in self.findings)]
         )
+
+    def _repr_html_(self) -> str:
+        colour = "#007a5a" if self.converged else "#c23b00"
+        items = "".join(f"<li>{f.level.title()}: {escape(f.text)}</li>" for f in self.findings)
+        return f"<p style='color: {colour}'><b>{self.headline}</b></p><ul>{items}</ul>"
 
 
 def check_mixing(state: Diagnostics, max_draws: int) -> Iterator[Finding]:
@@ -204,8 +210,8 @@ def check_forecast(prediction: pd.DataFrame, label: str = "") -> Iterator[Findin
         yield Finding(
             "failure",
             "forecast",
-            f"The model cannot be solved at {len(unsolved):,} held-out observations{of}, the first on "
-            f"{unsolved.iloc[0]}; check its rate laws against the drivers there.",
+            f"The model cannot be solved at {len(unsolved):,} held-out observations{of}, the "
+            f"first on {unsolved.iloc[0]}; check its rate laws against the drivers there.",
         )
     for period, rows in prediction.groupby("period"):
         forecast, observed = rows["mean"].mean(), rows["observed"].mean()
@@ -213,9 +219,9 @@ def check_forecast(prediction: pd.DataFrame, label: str = "") -> Iterator[Findin
             yield Finding(
                 "caution",
                 "forecast",
-                f"The mean efflux{of} in {period} is predicted as {forecast:.2g}, against an observed "
-                f"{observed:.2g}. Do not use this fit's forecasts; compare other soil and error "
-                "models.",
+                f"The mean efflux{of} in {period} is predicted as {forecast:.2g}, against an "
+                f"observed {observed:.2g}. Do not use this fit's forecasts; compare other soil and "
+                "error models.",
             )
 
 

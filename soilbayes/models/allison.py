@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import ArrayLike
 from numpyro.distributions import Normal
 
 from soilbayes.models.declaration import CO2, Flux
@@ -24,10 +24,10 @@ def awb(moisture: str = "none") -> PoolModel:
     [growth, respiration] = (f.rate for f in base.fluxes if f.source == "doc")
 
     def changed(flux: Flux) -> Flux:
-        def rate(c: Any, d: Any, p: Any) -> Array:
+        def rate(c: Any, d: Any, p: Any) -> ArrayLike:
             wetness = response.wetness(d.moisture, p)
             if flux.source == "soc":
-                return wetness * flux.rate(c, d, p)  # type: ignore[return-value]
+                return wetness * flux.rate(c, d, p)
             # The original line turns negative above 39 °C, which a desert's topsoil reaches.
             cue = jnp.clip(p.cue + p.cue_slope * (d.temperature - 20), 0.01, 0.99)
             uptake = growth(c, d, p) + respiration(c, d, p)

@@ -62,6 +62,7 @@ class Model(abc.ABC):
         description: What it is, in a line.
         parameters: Its parameters.
         presets: Named sets of priors and fixed values, which `soilbayes.fit` takes as ``priors``.
+        local: The parameters that differ between collars that are fitted together. By default, all.
         probe: How it takes the moisture readings; the options of `soilbayes.model` set this.
         recipe: The arguments of `soilbayes.model` that build it, if it is in the catalogue.
     """
@@ -70,6 +71,7 @@ class Model(abc.ABC):
     description: str = ""
     parameters: Sequence[Parameter]
     presets: Mapping[str, Mapping[str, Prior]] = field(default_factory=dict)
+    local: Sequence[str] | None = None
     probe: Probe = field(default_factory=Probe)
     recipe: Mapping[str, Any] | None = field(default=None, init=False)  # A changed copy has none.
 

@@ -101,7 +101,7 @@ def _with_additions(soil: Model, options: dict[str, Any], *own: str) -> Model:
         if key in _SWITCHES and not isinstance(value, bool):
             raise InputError(f"{key} is {value!r}; give True or False.")
     wobble = WOBBLE if options.get("wobble") is True else options.get("wobble", soil.probe.wobble)
-    if not isinstance(wobble, Real) or not 0 <= wobble < 0.2:
+    if not isinstance(wobble, Real) or not 0 <= float(wobble) < 0.2:
         raise InputError(f"wobble is {wobble!r}; give True, or a swing in m3 m-3 such as 0.005.")
 
     if isinstance(soil, PoolModel):

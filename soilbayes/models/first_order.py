@@ -1,4 +1,4 @@
-"""Linear models, in which each pool decays in proportion to its size: n pools, ICBM, RothC, Century.
+"""Models in which each pool decays in proportion to its size: n pools, ICBM, RothC, Century.
 
 docs/models.md names each departure from the originals.
 """

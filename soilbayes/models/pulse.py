@@ -23,17 +23,19 @@ def pulse_model(temperature: str = "peaked", moisture: str = "sigmoid") -> PoolM
     """Build it, with any two responses."""
     response = climate(temperature, moisture)
 
-    def decay(d: Any, p: Any) -> Array:
+    def felt(d: Any, p: Any) -> Array:
         # Most CO2 comes from above the probe, where the day's heat arrives earlier.
-        felt = d.temperature + p.lead * d.warming
-        return GRAMS_PER_HOUR * p.soil_efflux * response.factor(felt, d.moisture, p)
+        return response.factor(d.temperature + p.lead * d.warming, d.moisture, p)
+
+    def decay(d: Any, p: Any) -> Array:
+        return GRAMS_PER_HOUR * p.soil_efflux * felt(d, p)
 
     def wetting(c: Any, d: Any, p: Any) -> Array:
         now, before = (jnp.maximum(w, DRIEST) for w in (d.settled_moisture, d.previous_moisture))
         return shrinkage(now, before, d.step)
 
     roots, root_fluxes, root_time = root_parts(
-        lambda p: GRAMS_PER_HOUR * p.soil_efflux * p.root_ratio, response.factor
+        lambda p: GRAMS_PER_HOUR * p.soil_efflux * p.root_ratio, felt
     )
     pools = (
         Pool("soc", "soil organic carbon"),
@@ -65,12 +67,13 @@ def pulse_model(temperature: str = "peaked", moisture: str = "sigmoid") -> PoolM
         Parameter("root_ratio", 1.0, "-", "root respiration over that from SOC",
                   prior=within_factor(1.0, 7)),
         root_time,
-        Parameter("pulse_store", 1.5, "g C m-2", "protected carbon after a long drought",
-                  prior=within_factor(1.5, 10)),
-        Parameter("pulse_time", 36.0, "h", "how long a pulse lasts", prior=within_factor(36.0, 3.2)),
+        Parameter("pulse_store", 3.0, "g C m-2", "protected carbon after a long drought",
+                  prior=within_factor(3.0, 15)),
+        Parameter("pulse_time", 36.0, "h", "how long a pulse lasts",
+                  prior=within_factor(36.0, 3.2)),
         Parameter("refill_time", 30.0, "d", "how long the protected carbon takes to build up",
                   prior=within_factor(30.0, 4), estimated=False),
-        Parameter("initial_soc", 5000.0, "g C m-2", "SOC", "our default; efflux barely depends on it",
+        Parameter("initial_soc", 5000.0, "g C m-2", "SOC", "our default",
                   within_factor(5000.0, 5), estimated=False),
     )
     # fmt: on
@@ -80,6 +83,7 @@ def pulse_model(temperature: str = "peaked", moisture: str = "sigmoid") -> PoolM
         pools=pools,
         fluxes=fluxes,
         parameters=parameters,
+        local=("soil_efflux", "half_moisture", "root_ratio", "pulse_store"),
         probe=Probe(frost=True, wobble=WOBBLE),
         presets={"trenched": {"root_ratio": 0.0}},
     )

@@ -67,7 +67,7 @@ def lloyd_taylor(temperature: ArrayLike, sensitivity: ArrayLike = 308.56) -> Arr
 
 def heat(temperature: ArrayLike, stress: ArrayLike) -> Array:
     """``exp(-stress (T - 15)^2)`` above 15 °C, and 1 below. `stress` is in K-2."""
-    return jnp.exp(-stress * jnp.maximum(temperature - 15, 0.0) ** 2)
+    return jnp.exp(-(jnp.maximum(temperature - 15, 0.0) ** 2) * stress)
 
 
 def rothc_temperature(temperature: ArrayLike) -> Array:
@@ -103,7 +103,7 @@ def rothc_moisture(deficit: ArrayLike, vegetated: ArrayLike) -> Array:
 
 
 def century_moisture(supply: ArrayLike) -> Array:
-    """``1 / (1 + 30 exp(-8.5 supply))``; in Century, `supply` is rain over potential evaporation."""
+    """``1 / (1 + 30 exp(-8.5 supply))``; in Century, `supply` is rain over potential ET."""
     return 1 / (1 + 30 * jnp.exp(-8.5 * supply))
 
 

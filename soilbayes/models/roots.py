@@ -8,30 +8,30 @@ from jaxtyping import ArrayLike
 
 from soilbayes.data.units import UNITS
 from soilbayes.models import responses
-from soilbayes.models.declaration import CO2, INPUT, Flux, Pool
+from soilbayes.models.declaration import CO2, INPUT, Flux, Named, Pool
 from soilbayes.models.parameter import Parameter, within_factor
 from soilbayes.models.pools import PoolModel
 
 
 def root_parts(
-    strength: Callable[[Any], ArrayLike], weather: Callable[[Any, Any, Any], ArrayLike]
+    strength: Callable[[Any], ArrayLike], weather: Callable[[Any, Any], ArrayLike]
 ) -> tuple[Pool, list[Flux], Parameter]:
     """A pool that plants feed and that respires within weeks, with its fluxes and its lifetime.
 
     The supply is `strength`, in the model's unit per hour, times the GPP over its mean. Without
-    GPP it follows the `weather`, a function of temperature, moisture and the parameters.
+    GPP it follows the `weather`, a function of the drivers and the parameters.
     """
 
-    def supply(temperature: ArrayLike, d: Any, p: Any) -> Any:
-        growth = d.relative_gpp if "gpp" in d else weather(temperature, d.moisture, p)
-        return strength(p) * growth
+    def supply(d: Any, p: Any) -> Any:
+        return strength(p) * (d.relative_gpp if "gpp" in d else weather(d, p))
 
     def at_first(d: Any, p: Any) -> Any:
-        growth = d.daily_gpp if "gpp" in d else weather(d.daily_temperature, d.moisture, p)
+        day = {"temperature": d.daily_temperature, "warming": 0.0, "moisture": d.moisture}
+        growth = d.daily_gpp if "gpp" in d else weather(Named("driver", day), p)
         return 24 * p.root_time * strength(p) * growth
 
     fluxes = [
-        Flux(INPUT, "roots", lambda c, d, p: supply(d.temperature, d, p), "photosynthate"),
+        Flux(INPUT, "roots", lambda c, d, p: supply(d, p), "photosynthate"),
         Flux("roots", CO2, lambda c, d, p: 1 / (24 * p.root_time), "root respiration"),
     ]
     meaning = "how long roots respire what they were fed"
@@ -47,11 +47,13 @@ def with_roots(model: PoolModel) -> PoolModel:
     """The model with root respiration added to its efflux."""
     pool, fluxes, lifetime = root_parts(
         lambda p: p.root_efflux / model.efflux_per_loss(p),
-        lambda t, w, p: responses.lloyd_taylor(t, 308.56) * responses.hill(w, p.root_moisture, 3.0),
+        lambda d, p: (
+            responses.lloyd_taylor(d.temperature) * responses.hill(d.moisture, p.root_moisture, 3.0)
+        ),
     )
     # fmt: off
     parameters = (
-        Parameter("root_efflux", 0.5, UNITS["efflux"], "of roots at the mean GPP, or moist at 10 °C",
+        Parameter("root_efflux", 0.5, UNITS["efflux"], "of roots at mean GPP, or moist at 10 °C",
                   prior=within_factor(0.5, 10)),
         Parameter("root_moisture", 0.08, "m3 m-3", "moisture that halves growth, if GPP is unknown",
                   prior=within_factor(0.08, 4)),
@@ -62,5 +64,6 @@ def with_roots(model: PoolModel) -> PoolModel:
         pools=(*model.pools, pool),
         fluxes=(*model.fluxes, *fluxes),
         parameters=(*model.parameters, *parameters, lifetime),
+        local=model.local and (*model.local, "root_efflux"),
         presets={**model.presets, "trenched": {"root_efflux": 0.0}},
     )

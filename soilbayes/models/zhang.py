@@ -104,6 +104,7 @@ def zhang_model(
         pools=pools,
         fluxes=tuple(fluxes),
         parameters=parameters,
+        local=("uptake_rate", "initial_doc", "initial_biomass", "initial_enzyme"),
         unit="mg C cm-3",
         presets={"elshall2019": elshall_preset(parameters)},
     )

@@ -4,11 +4,17 @@ Each figure takes what it shows and then `axes`: your own, a figure to divide, o
 figure. It returns the axes, so ``savefig`` on their figure exports it as PDF or SVG.
 """
 
+from soilbayes.report.figures.answers import (
+    plot_budget,
+    plot_pooling,
+    plot_prior_check,
+    plot_projection,
+)
 from soilbayes.report.figures.bands import plot_band_grid, plot_bands, plot_record
 from soilbayes.report.figures.marginals import plot_marginals, plot_parameter, plot_priors
 from soilbayes.report.figures.residuals import plot_quantiles, plot_residuals
 from soilbayes.report.figures.scores import plot_pit, plot_scores
-from soilbayes.report.outputs import write, write_comparison
+from soilbayes.report.outputs import write, write_budget, write_comparison
 from soilbayes.report.study import write_study
 from soilbayes.report.tables import export
 
@@ -16,15 +22,20 @@ __all__ = [
     "export",
     "plot_band_grid",
     "plot_bands",
+    "plot_budget",
     "plot_marginals",
     "plot_parameter",
     "plot_pit",
+    "plot_pooling",
+    "plot_prior_check",
     "plot_priors",
+    "plot_projection",
     "plot_quantiles",
     "plot_record",
     "plot_residuals",
     "plot_scores",
     "write",
+    "write_budget",
     "write_comparison",
     "write_study",
 ]

@@ -1,4 +1,4 @@
-"""The files that a fit or a cross-check leaves in a folder."""
+"""The files that a fit, a budget or a cross-check leaves in a folder."""
 
 import json
 import os
@@ -11,16 +11,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from soilbayes.exceptions import InputError, labelled_elsewhere
 from soilbayes.files import atomically
-from soilbayes.inference import Comparison, Fit
+from soilbayes.inference import Comparison, Fit, Projection
 from soilbayes.inference.storage import FORMAT
+from soilbayes.report.figures.answers import plot_budget, plot_projection
+from soilbayes.report.figures.labels import WIDTH
 from soilbayes.report.pages import comparison_page, fit_page
 from soilbayes.report.tables import export
 
 FILES = ("fit.nc", "summary.json", "predictions.csv", "report.html")
 COMPARISON_FILES = ("comparison.html", "comparison.csv")
+BUDGET_FILES = ("budget.csv", "efflux.csv", "budget.png")
 
 
 def check_folder(
@@ -93,6 +97,27 @@ def write_comparison(
         partial.write_text(comparison_page(comparison), "utf-8")
         export(rows, table)
     return page
+
+
+def write_budget(
+    projection: Projection,
+    folder: str | os.PathLike[str],
+    by: str = "year",
+    *,
+    overwrite: bool = False,
+) -> None:
+    """Write ``budget.csv``, ``efflux.csv`` and ``budget.png``, none until all are complete."""
+    folder = check_folder(folder, overwrite, BUDGET_FILES)
+    figure = Figure((WIDTH, 7), layout="constrained")
+    above, below = figure.subplots(2)
+    plot_projection(projection, above)
+    plot_budget(projection, below, by)
+    warning = {} if projection.converged else {"warning": "NOT CONVERGED"}
+    with ExitStack() as pending:
+        *tables, image = (pending.enter_context(atomically(folder / n)) for n in BUDGET_FILES)
+        for path, table in zip(tables, (projection.budget(by), projection.efflux()), strict=True):
+            table.assign(**warning).to_csv(path, float_format="%.6g")
+        figure.savefig(image, format="png", dpi=150)
 
 
 def _summary(

@@ -18,7 +18,7 @@ from numpyro.infer.hmc_util import (
 from soilbayes.evaluate.convergence import MAX_DIVERGENT
 from soilbayes.progress import Progress
 from soilbayes.samplers.chains import Chains, Draws, Start
-from soilbayes.samplers.target import Target, compile_for_threads, in_parallel
+from soilbayes.samplers.target import Target, in_parallel
 from soilbayes.samplers.transport import Transport
 
 MAX_DEPTH = 8
@@ -98,34 +98,40 @@ class NutsChains(Chains):
     def _transition(self) -> Any:
         zeros = np.zeros(self.points.shape[1])
         example = (zeros, np.float64(0), zeros), np.uint32(0), 0.1, MAX_DEPTH, self._transport
-        return compile_for_threads(self._trace, *example)
+        return self.target.compile(_transition, *example)
 
-    def _trace(
-        self, state: Any, seed: Array, step_size: Array, max_depth: Array, transport: Transport
-    ) -> Any:
-        def potential(normal: Array) -> Array:
-            point, log_jacobian = transport.forward(normal)
-            return self.target.potential(point) - log_jacobian
 
-        position, energy, gradient = state
-        momentum_key, tree_key = jax.random.split(jax.random.key(seed))
-        momentum = jax.random.normal(momentum_key, position.shape)
-        tree = build_tree(
-            velocity_verlet(potential, euclidean_kinetic_energy)[1],
-            euclidean_kinetic_energy,
-            IntegratorState(position, momentum, energy, gradient),
-            jnp.ones_like(position),
-            step_size,
-            tree_key,
-            max_tree_depth=(max_depth, MAX_DEPTH),
-        )
-        ends = jnp.stack([tree.z_proposal, tree.z_left, tree.z_right])
-        points, log_jacobians = jax.lax.map(transport.forward, ends)
-        return (tree.z_proposal, tree.z_proposal_pe, tree.z_proposal_grad), (
-            points,
-            -tree.z_proposal_pe - log_jacobians[0],
-            tree.z_proposal_energy,
-            tree.sum_accept_probs / tree.num_proposals,
-            tree.num_proposals,
-            tree.diverging,
-        )
+def _transition(
+    of_target: Any,
+    state: Any,
+    seed: Array,
+    step_size: Array,
+    max_depth: Array,
+    transport: Transport,
+) -> Any:
+    def potential(normal: Array) -> Array:
+        point, log_jacobian = transport.forward(normal)
+        return of_target(point) - log_jacobian
+
+    position, energy, gradient = state
+    momentum_key, tree_key = jax.random.split(jax.random.key(seed))
+    momentum = jax.random.normal(momentum_key, position.shape)
+    tree = build_tree(
+        velocity_verlet(potential, euclidean_kinetic_energy)[1],
+        euclidean_kinetic_energy,
+        IntegratorState(position, momentum, energy, gradient),
+        jnp.ones_like(position),
+        step_size,
+        tree_key,
+        max_tree_depth=(max_depth, MAX_DEPTH),
+    )
+    ends = jnp.stack([tree.z_proposal, tree.z_left, tree.z_right])
+    points, log_jacobians = jax.lax.map(transport.forward, ends)
+    return (tree.z_proposal, tree.z_proposal_pe, tree.z_proposal_grad), (
+        points,
+        -tree.z_proposal_pe - log_jacobians[0],
+        tree.z_proposal_energy,
+        tree.sum_accept_probs / tree.num_proposals,
+        tree.num_proposals,
+        tree.diverging,
+    )

@@ -39,7 +39,7 @@ class Target:
     bounds: Float[np.ndarray, "2 dim"]
     parameters: Callable[[np.ndarray], np.ndarray] = lambda points: points
     solves: Callable[[Point], bool] = lambda point: True
-    _kernels: dict[int, Any] = field(default_factory=dict, init=False, repr=False)
+    _kernels: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     def with_arguments(self, potential: Partial) -> "Target":
         """The same function with other arguments, on the same compiled code."""
@@ -47,17 +47,17 @@ class Target:
         object.__setattr__(changed, "_kernels", self._kernels)
         return changed
 
-    @cached_property
-    def compiled(self) -> Any:
-        """The potential and its gradient, compiled."""
-        return self._compile(self.bounds[0])
+    def compile(self, function: Callable[..., Any], *example: Any) -> Any:
+        """``function(potential, ...)`` as compiled code that takes only the other arguments."""
+        own = self.potential if isinstance(self.potential, Partial) else Partial(self.potential)
+        if function not in self._kernels:
+            self._kernels[function] = compile_for_threads(function, own, *example)
+        return partial(self._kernels[function], jax.device_put(own))
 
     def value_and_gradient(self, point: Point) -> tuple[float, Point]:
         """The potential and its gradient; infinity and zeros where either is not finite."""
-        value, gradient = map(np.asarray, self.compiled(point))
-        if np.isfinite(value) and np.isfinite(gradient).all():
-            return float(value), gradient
-        return np.inf, np.zeros_like(point)
+        [value], [gradient] = self.values_and_gradients(np.asarray(point)[None])
+        return float(value), gradient
 
     def values_and_gradients(
         self, points: Points, cores: int = 1
@@ -73,17 +73,11 @@ class Target:
 
     @cached_property
     def _compiled_batch(self) -> Any:
-        return self._compile(np.zeros((BATCH, self.bounds.shape[1])))
+        return self.compile(_of_batch, np.zeros((BATCH, self.bounds.shape[1])))
 
-    def _compile(self, example: np.ndarray) -> Any:
-        def evaluate(potential: Partial, points: Array) -> Any:
-            function = jax.value_and_grad(potential)
-            return (jax.vmap(function) if points.ndim > 1 else function)(points)
 
-        own = self.potential if isinstance(self.potential, Partial) else Partial(self.potential)
-        if example.ndim not in self._kernels:
-            self._kernels[example.ndim] = compile_for_threads(evaluate, own, example)
-        return partial(self._kernels[example.ndim], jax.device_put(own))
+def _of_batch(potential: Partial, points: Array) -> Any:
+    return jax.vmap(jax.value_and_grad(potential))(points)
 
 
 def batches(count: int, size: int = BATCH) -> Int[np.ndarray, "batch member"]:

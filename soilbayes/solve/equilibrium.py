@@ -5,6 +5,7 @@ linear. Gradients follow from the implicit function theorem. Where there is no r
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -89,8 +90,8 @@ def _root(
         change = jnp.linalg.solve(slope, value)
         return logs - change / jnp.maximum(jnp.abs(change).max() / _LONGEST_STEP, 1)
 
-    solver = optx.FixedPointIteration(rtol=0.0, atol=1e-7)
-    found = optx.fixed_point(newton, solver, start, frozen, max_steps=_MOST_STEPS, throw=False)
+    solver: Any = optx.FixedPointIteration(rtol=0.0, atol=1e-7)
+    found: Any = optx.fixed_point(newton, solver, start, frozen, max_steps=_MOST_STEPS, throw=False)
     root = jax.lax.stop_gradient(found.value)
     # One more step polishes the root and carries its gradient.
     root -= jnp.linalg.solve(jax.jacrev(frozen)(root), function(root))

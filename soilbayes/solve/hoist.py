@@ -46,7 +46,9 @@ def hoist(rates: Rates, n_pools: int, drivers: Mapping[str, Series]) -> Hoisted:
     needed_outside: set[Var] = set()
     for equation in reversed(equations):
         made: Any = equation.outvars[0]
-        cheap = equation.primitive.name in _CHEAP and made in on_drivers and not made.aval.shape
+        # One that joins two series would have the loop read both, and return both cotangents.
+        varying = [var for var in _variables(equation.invars) if var in on_drivers]
+        cheap = equation.primitive.name in _CHEAP and len(varying) == 1 and not made.aval.shape
         if made in on_pools or (cheap and made not in needed_outside):
             inside.insert(0, equation)
         else:

@@ -49,24 +49,27 @@ def test_a_conjugate_posterior_and_its_bands():
 
 
 def test_the_demo_recovers_its_truth():
-    fit = sb.fit(sb.simulated_site(), progress=False)
+    fit = sb.fit(sb.simulated_site(), starts=16, progress=False)
     table = fit.summary()
     misses = sum(not table.at[k, "2.5%"] <= v <= table.at[k, "97.5%"] for k, v in TRUTH.items())
     assert set(table.index) == set(TRUTH)
     assert misses <= stats.binom(len(TRUTH), 0.05).ppf(0.999)
     assert "simulated" in fit.title
-    assert abs(fit.verdict.residual_autocorrelation) < 4 / np.sqrt(1900)
+    # Errors that are 80 % a drift of 4 h make 6.6 readings count as one; 40 % is 3 sd of that.
+    assert 1 / fit.settings.fixed["weight"] == pytest.approx(1 + 1.6 / np.expm1(1 / 4), rel=0.4)
     held_out = fit.scores().loc["validation"]
-    assert held_out["coverage"] == pytest.approx(0.95, abs=4 * np.sqrt(0.05 * 0.95 / held_out["n"]))
+    assert held_out["coverage"] == pytest.approx(
+        0.95, abs=4 * np.sqrt(0.05 * 0.95 * 6.6 / held_out["n"])
+    )
 
 
 def test_santa_rita(santa_rita):
     site = sb.read(santa_rita, port=3, start="2017-05-12", end="2018-04-07")
-    fit = sb.fit(site, progress=False)
+    fit = sb.fit(site, "6C", starts=32, progress=False)
     assert fit.converged
     assert fit.settings.path == "compiled"
     assert fit.scores().at["calibration", "nsme"] >= 0.65
-    assert {"autocorrelation", "bounds"} <= topics(fit, "caution")
+    assert fit.settings.fixed["weight"] < 0.1
 
 
 def test_a_stiff_model_gets_a_finer_step_or_is_told_to():
@@ -141,4 +144,4 @@ def test_a_rival_with_mass_fails_the_fit():
 )
 def test_bad_options_are_refused_before_sampling(options, message):
     with pytest.raises(sb.InputError, match=message):
-        sb.fit(regression_site(), **options)
+        sb.fit(regression_site(), "6C", **options)

@@ -8,7 +8,7 @@ from numpyro import distributions as dist
 from scipy import stats
 
 import soilbayes as sb
-from soilbayes.inference import PAPER_ERRORS
+from soilbayes.errors import PAPER_ERRORS
 from soilbayes.inference.likelihood import Likelihood
 from soilbayes.inference.priors import resolve_priors
 from tests.helpers import regression_site, site_with
@@ -52,7 +52,7 @@ def test_an_observation_between_steps_meets_the_model_at_its_own_time():
 
 def test_priors_are_overridden_fixed_and_truncated():
     chosen = {"cue": dist.Normal(0.1, 0.2), "beta": 1, "depth": dist.HalfNormal(0.1)}
-    priors, _ = resolve_priors(regression_site(5), sb.model("4C"), sb.error_model("WSEP"), chosen)
+    priors, _ = resolve_priors([regression_site(5)], sb.model("4C"), sb.error_model("WSEP"), chosen)
     assert priors.fixed["beta"] == 1
     assert "depth" in priors.names
     points = priors.sample(np.random.default_rng(0), 2000)
@@ -62,7 +62,7 @@ def test_priors_are_overridden_fixed_and_truncated():
 
 def test_the_unconstrained_density_has_its_jacobian():
     chosen = {"q10": dist.Uniform(1, 4), "moisture_power": dist.TruncatedNormal(1, 1, high=2)}
-    priors, _ = resolve_priors(regression_site(5), Q10, sb.error_model("SLS"), chosen)
+    priors, _ = resolve_priors([regression_site(5)], Q10, sb.error_model("SLS"), chosen)
     constants = []
     for point in priors.sample(np.random.default_rng(0), 20)[:3]:
         values, density = priors.constrain(point)
@@ -78,13 +78,13 @@ def test_the_unconstrained_density_has_its_jacobian():
 
 def test_a_wet_soil_gets_room_for_its_water():
     site = site_with(20, [0.3, 0.62])
-    priors, [note] = resolve_priors(site, sb.model("6C"), sb.error_model("SLS"), None)
+    priors, [note] = resolve_priors([site], sb.model("6C"), sb.error_model("SLS"), None)
     assert priors.fixed["porosity"] == 0.67
-    assert "0.67" in note
+    assert "0.67" in note.text
 
 
 def test_coefficients_that_are_fixed_are_not_reported_as_draws():
-    errors = sb.error_model("SLS-AC2")
+    errors = sb.error_model("SLS-AC2").memory
     assert errors.derived({"pacf1": 0.5, "pacf2": 0.1}) == {}
     assert list(errors.derived({"pacf1": np.array([0.5, 0.6]), "pacf2": 0.1})) == ["phi1"]
 

@@ -24,6 +24,18 @@ PRIORS = {
 }
 
 
+class Replicable(Likelihood):
+    """Its observations can be replaced, so that one compilation serves every replicate."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        vars(self)["holder"] = jax.new_ref(jax.numpy.zeros(len(self.site.observations)))
+
+    @property
+    def observed(self):
+        return self.holder[...]
+
+
 def shares_below_truth(kind, replicates, max_draws):
     """For each simulated record, the share of draws below each true value. It should be uniform.
 
@@ -32,29 +44,28 @@ def shares_below_truth(kind, replicates, max_draws):
     """
     site, errors = stormy_site(100), sb.error_model("SEP-AC")
     soil = one_pool(lambda c, d, p: p.k * 2 ** ((d.temperature - 20) / 10))
-    priors, _ = resolve_priors(site, soil, errors, PRIORS)
-    likelihood = Likelihood(site, soil, errors)
-    observed = jax.new_ref(jax.numpy.zeros(100))  # Mutable, so that one compilation serves all.
-
-    def law(point):
-        values, log_prior = priors.constrain(point)
-        return likelihood.law(likelihood.simulated(values), values), log_prior
+    priors, _ = resolve_priors([site], soil, errors, PRIORS)
+    likelihood = Replicable(site, soil, errors)
 
     def potential(point):
-        series, log_prior = law(point)
-        return -(log_prior + series.log_prob(observed[...]))
+        values, log_prior = priors.constrain(point)
+        return -(log_prior + likelihood.log_density(values))
 
-    simulate = jax.jit(lambda point, key: law(point)[0].sample(key))
+    @jax.jit
+    def simulate(point, key):
+        values, _ = priors.constrain(point)
+        return likelihood.sample(key, likelihood.simulated(values), values)
+
     target, rng = Target(potential, priors.bounds), np.random.default_rng(0)
     truths, starts = np.split(priors.sample(rng, replicates + 4), [replicates])
     rows, compiled = [], {}
     for seed, truth in enumerate(truths):
-        observed[...] = simulate(truth, jax.random.key(seed))
-        start = start_at_mode(target, search(target, starts, 4, 1, lambda: None), 2, rng)
+        likelihood.holder[...] = simulate(truth, jax.random.key(seed))
+        start = start_at_mode(target, search(target, starts, 4, 1, lambda _: None), 2, rng)
         chains = kind(target, start, rng, 1, Progress(False))
         vars(chains).update(compiled)
         points, stats = sample(chains, max_draws)
-        compiled = {k: v for k, v in vars(chains).items() if k in ("_transition", "_advance")}
+        compiled = {k: v for k, v in vars(chains).items() if k == "_advance"}
         below = (points < truth).mean(axis=(0, 1))
         rows.append([*below, (-stats["lp"] > target.value_and_gradient(truth)[0]).mean()])
     return pd.DataFrame(rows, columns=[*priors.names, "lp"])

@@ -28,7 +28,7 @@ def ridge(u):
 
 
 def optimise(target, starts):
-    return search(target, np.array(starts, float), len(starts), 2, lambda: None)
+    return search(target, np.array(starts, float), len(starts), 2, lambda _: None)
 
 
 def chains_on(target, starts, kind):

@@ -93,7 +93,7 @@ class DreamChains(Chains):
     def _states(self, teams: np.ndarray) -> list[State]:
         """The teams' states under the present map, which may be new."""
         positions = self._transport.inverse(self.points)
-        potentials = [float(self.target.compiled(point)[0]) for point in self.points]
+        potentials = self.target.values_and_gradients(self.points)[0]
         densities = self._transport.log_jacobian(positions) - np.nan_to_num(potentials, nan=np.inf)
         past = self._transport.inverse(self._rng.permutation(self._past)[:_CAPACITY])
         jumps, uses = jax.device_put(self._crossover)

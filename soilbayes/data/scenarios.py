@@ -1,0 +1,36 @@
+"""A site's drivers, as they might have been."""
+
+from dataclasses import replace
+from numbers import Real
+
+from scipy.ndimage import grey_opening
+
+from soilbayes.data.grid import HOUR
+from soilbayes.data.site import Site
+from soilbayes.exceptions import InputError
+
+
+def changed_climate(site: Site, warming: float, rain: float, wettest: float) -> Site:
+    """Warmer by `warming` °C, with `rain` times the rain and the moisture above its least."""
+    if not (isinstance(warming, Real) and -20 <= float(warming) <= 20):
+        raise InputError(f"warming is {warming!r}; give the change in °C, from -20 to 20.")
+    if not (isinstance(rain, Real) and 0 <= float(rain) <= 5):
+        raise InputError(f"rain is {rain!r}; give a factor from 0 to 5, such as 0.8 for 20 % less.")
+    drivers, driest = site.drivers, site.drivers["moisture"].min()
+    changes = {
+        "probe_temperature": drivers["temperature"],
+        "temperature": drivers["temperature"] + warming,
+        "moisture": (driest + rain * (drivers["moisture"] - driest)).clip(upper=wettest),
+        **({"rain": rain * drivers["rain"]} if "rain" in drivers else {}),
+    }
+    return replace(site, drivers=drivers.assign(**changes), baseline=site.first_year)
+
+
+def without_pulses(site: Site, days: float) -> Site:
+    """With no rain, and every peak of moisture cut down to the level that lasted `days`."""
+    if not (isinstance(days, Real) and 0 < float(days) <= 365):
+        raise InputError(f"days is {days!r}; give the longest pulse, such as 14.")
+    width = max(round(24 * days / (site.step / HOUR)), 1)
+    changes = {"moisture": grey_opening(site.drivers["moisture"], width, mode="nearest")}
+    changes |= {"rain": 0.0} if "rain" in site.drivers else {}
+    return replace(site, drivers=site.drivers.assign(**changes), baseline=site.first_year)

@@ -1,0 +1,1 @@
+"""Budgets, gap filling, scenarios and summaries of a fitted model, from its draws."""

@@ -1,0 +1,111 @@
+"""Gap-filled and projected efflux, budgets, prior checks and pooled parameters."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from soilbayes.data.units import GRAMS_PER_HOUR
+from soilbayes.drawing import (
+    BLUE,
+    EFFLUX_LABEL,
+    GREY,
+    SKY,
+    VERMILION,
+    broken_at_gaps,
+    date_axis,
+    legend_below,
+    panels,
+)
+from soilbayes.exceptions import InputError
+from soilbayes.inference import JointFit, PriorCheck, Projection
+from soilbayes.inference.priors import labelled
+from soilbayes.report.figures.labels import WIDTH, headline, title, with_unit, wrapped_panels
+
+
+def plot_projection(projection: Projection, ax: Any = None) -> Axes:
+    """The daily mean efflux of a gap-filled record or a scenario, with its 95 % band."""
+    grid = panels(ax, 1, 1, (WIDTH, 3.6))
+    ax, days = grid[0, 0], _daily(projection)
+    ax.fill_between(days.index, days["lower"], days["upper"], color=SKY, lw=0, label="95 % band")
+    ax.plot(days.index, days["mean"], color=BLUE, lw=0.9, label="daily mean")
+    if projection.reference is not None:
+        ax.plot(_daily(projection.reference)["mean"], color="black", lw=0.7, label="as it was")
+    if (guessed := days["drivers_filled"] > 0.5).any():
+        shade = {"color": GREY, "alpha": 0.2, "lw": 0, "transform": ax.get_xaxis_transform()}
+        ax.fill_between(days.index, 0, 1, guessed, step="mid", label="drivers filled", **shade)
+    ax.set(ylabel=EFFLUX_LABEL, xlim=days.index[[0, -1]])
+    date_axis(ax, None)
+    ax.set_title(**title(projection.title, projection.converged))
+    legend_below(grid)
+    return ax
+
+
+def plot_budget(projection: Projection, ax: Any = None, by: str = "season") -> Axes:
+    """The carbon respired in each period, with its 95 % interval and the days that it covers."""
+    grid = panels(ax, 1, 1, (WIDTH, 3.6))
+    ax, table = grid[0, 0], projection.budget(by)
+    places = np.arange(len(table))
+    ax.bar(places, table["mean"], color=SKY, width=0.7, label="mean")
+    ax.vlines(places, table["lower"], table["upper"], color="black", label="95 % interval")
+    if projection.reference is not None:
+        before = projection.reference.budget(by)["mean"]
+        ax.hlines(before, places - 0.35, places + 0.35, color=VERMILION, label="as it was")
+    names = [f"{period}\n{days:.0f} d" for period, days in table["days"].items()]
+    every = len(names) // 13 + 1
+    ax.set_xticks(places[::every], names[::every])
+    ax.set_ylabel("Respired (g C m$^{-2}$)")
+    ax.set_title(**title(projection.title, projection.converged))
+    legend_below(grid)
+    return ax
+
+
+def plot_prior_check(check: PriorCheck, ax: Any = None) -> Axes:
+    """The observations under the bands of records simulated from the priors."""
+    grid = panels(ax, 1, 1, (WIDTH, 3.6))
+    ax, rows = grid[0, 0], broken_at_gaps(check.table)
+    for low, high, alpha, label in (("lower", "upper", 0.3, "95 %"), ("q25", "q75", 0.8, "50 %")):
+        ax.fill_between(
+            rows.index, rows[low], rows[high], color=SKY, alpha=alpha, lw=0, label=label
+        )
+    ax.plot(rows.index, rows["observed"], "k.", ms=1.6, mew=0, label="observed")
+    ax.set_yscale("asinh", linear_width=0.3)
+    bottom, top = ax.get_ylim()
+    ticks = [t for t in (-10, -1, 0, 1, 3, 10, 30, 100, 1000) if bottom <= t <= top]
+    ax.set_yticks(ticks, map(str, ticks))
+    ax.set(ylabel=EFFLUX_LABEL, xlim=rows.index[[0, -1]])
+    date_axis(ax, rows.index.tz)
+    ax.set_title(**title(f"Priors of {check.title}"))
+    legend_below(grid)
+    return ax
+
+
+def plot_pooling(joint: JointFit, axes: Any = None) -> np.ndarray:
+    """Each varying parameter's median and 95 % interval, by record and for their centre."""
+    varying = [str(name) for name in joint.posterior if f"{name}_spread" in joint.posterior]
+    if not varying:
+        raise InputError("No parameter varies between these records; choose some with vary=.")
+    grid = wrapped_panels(axes, len(varying), 0.35 * len(joint.fits) + 1.2, sharey=True)
+    for ax, name in zip(grid.flat, varying, strict=False):
+        for row, label in enumerate(["", *joint.fits]):
+            if labelled(name, label) in joint.posterior:
+                low, middle, high = np.quantile(
+                    joint.posterior[labelled(name, label)], [0.025, 0.5, 0.975]
+                )
+                colour = BLUE if label else VERMILION
+                ax.errorbar(
+                    middle, -row, xerr=[[middle - low], [high - middle]], fmt="o", color=colour
+                )
+        ax.set_yticks(-np.arange(len(joint.fits) + 1), ["centre", *joint.fits], parse_math=False)
+        holder = next(fit for fit in joint.fits.values() if name in fit.settings.priors)
+        ax.set_xlabel(with_unit(holder, name), parse_math=False)
+    headline(grid, joint.title, joint.converged)
+    return grid
+
+
+def _daily(projection: Projection) -> Any:
+    table = projection.budget("day")
+    flows = ["mean", "lower", "upper"]
+    table[flows] = table[flows].div(24 * table["days"] * GRAMS_PER_HOUR, axis=0)
+    return table.set_axis(pd.to_datetime(table.index) + pd.Timedelta(hours=12))

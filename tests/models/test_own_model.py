@@ -1,0 +1,119 @@
+"""A user's own model: what it gets, and what its mistakes are told."""
+
+import json
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpyro.distributions import Normal
+
+import soilbayes as sb
+from soilbayes.cli import main
+from soilbayes.models import CO2, Flux, OdeModel, Parameter, Pool, PoolModel
+from tests.helpers import one_pool, stormy_site
+
+OWN = """
+from pathlib import Path
+from soilbayes.models import CO2, Flux, Parameter, Pool, PoolModel
+
+with Path(__file__).with_name("runs").open("a") as log:
+    log.write("x")
+mine = PoolModel(
+    name="mine",
+    pools=[Pool("litter", initial=1000)],
+    fluxes=[Flux("litter", CO2, lambda c, d, p: p.k * d.moisture)],
+    parameters=[Parameter("k", 1e-3, "h-1")],
+)
+"""
+
+
+def litter(rate, source="litter", **fields):
+    parts = {"pools": [Pool("litter", initial=1.0)], "parameters": [Parameter("k", 1e-3)], **fields}
+    return PoolModel(name="mine", fluxes=[Flux(source, CO2, rate)], **parts)
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: litter(lambda c, d, p: p.k, "liter"), "no pool 'liter'; choose from litter"),
+        (lambda: litter(lambda c, d, p: c.roots), "litter to CO2: There is no pool 'roots'"),
+        (lambda: litter(lambda c, d, p: p.kk), "no parameter 'kk'; choose from k"),
+        (lambda: litter(lambda c, d, p: d.vpd), "no driver 'vpd'; choose from .*temperature"),
+        (lambda: litter(lambda c, d, p: p.k * (0.2 - d.moisture)), "01-02 16:00.*CO2 is -"),
+        (lambda: litter(lambda c, d, p: p.k if d.moisture > 0.1 else 0), "jnp.where for if"),
+        (lambda: litter(lambda c, d, p: np.exp(d.moisture)), "jnp for np"),
+        (lambda: litter(0.01), "as a function"),
+        (lambda: litter(lambda c, d, p: p.k, pools=[Pool("litter")]), "'initial_litter'"),
+        (lambda: litter(lambda c, d, p: p.k, unit="mg C cm-3"), "need a depth"),
+        (lambda: litter(lambda c, d, p: p.k, parameters=[Parameter("k", 1)] * 2), "2 times"),
+        (lambda: Parameter("slope", -1.0), "give it one"),
+    ],
+)
+def test_a_mistake_is_named(build, message):
+    with pytest.raises(sb.InputError, match=message):
+        build().simulate(stormy_site())
+
+
+def test_a_signed_prior_is_not_cut_at_zero():
+    assert Parameter("slope", 0.5, prior=Normal(0, 1)).bounds == (-np.inf, np.inf)
+
+
+def test_a_raw_vector_field_matches_the_declared_model():
+    declared, site = one_pool(lambda c, d, p: p.k * d.moisture), stormy_site()
+
+    def field(t, y, args):
+        d, p = args
+        return p.supply - p.k * d.moisture * y
+
+    raw = OdeModel(
+        name="raw",
+        states=[Pool("carbon", initial="stock")],
+        vector_field=field,
+        efflux=lambda y, d, p: p.k * d.moisture * y[0] * 1e8 / 12.011 / 3600,
+        parameters=declared.parameters,
+    )
+
+    def both(model):
+        return jax.jit(jax.value_and_grad(lambda k: jnp.sum(model.simulate(site, {"k": k}).efflux)))
+
+    np.testing.assert_allclose(both(raw)(0.01), both(declared)(0.01), rtol=1e-6)
+
+
+def test_the_command_fits_a_file_and_its_result_opens_without_running_it(tmp_path, capsys):
+    (tmp_path / "mine.py").write_text(OWN)
+    table = stormy_site().to_dataframe()
+    left = 1000 * np.exp(-2e-3 * (table["moisture"].cumsum() - table["moisture"] / 2))
+    efflux = 2e-3 * table["moisture"] * left * 1e6 / 12.011 / 3600
+    table.assign(efflux=np.random.default_rng(0).normal(efflux, 0.3)).to_csv(tmp_path / "site.csv")
+    own, out = ["--model", str(tmp_path / "mine.py")], str(tmp_path / "out")
+    options = ["--errors", "SLS-2S", "--starts", "4", "--quiet", "--out", out]
+
+    assert main(["fit", str(tmp_path / "site.csv"), *own, *options]) == 0
+    summary = json.loads((tmp_path / "out/summary.json").read_text())
+    assert summary["settings"]["path"] == "compiled"
+    k = summary["parameters"]["k"]
+    assert k["mean"] == pytest.approx(2e-3, abs=4 * k["sd"])
+    assert sb.load(out).scores().at["validation", "nsme"] > 0.9
+    assert main(["budget", out]) == 2
+    assert "a saved fit holds no code" in capsys.readouterr().err
+    assert (tmp_path / "runs").read_text() == "x"
+
+    assert main(["budget", out, *own, "--by", "total", "--out", out]) == 0
+    total = float((tmp_path / "out/budget.csv").read_text().splitlines()[1].split(",")[1])
+    assert total == pytest.approx(efflux.sum() * 0.04324, abs=4 * 0.3 * np.sqrt(240) * 0.04324)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x = 1", "declares 0 models"),
+        ("\nx = y", "line 2: NameError"),
+        (OWN + "b = mine", "choose one"),
+    ],
+)
+def test_a_faulty_file_gets_one_line(tmp_path, capsys, text, message):
+    (tmp_path / "mine.py").write_text(text)
+    assert main(["fit", "none.csv", "--model", f"{tmp_path}/mine.py", "--out", str(tmp_path)]) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert message in line
