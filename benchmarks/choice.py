@@ -4,7 +4,8 @@ Each candidate is fitted to the start of a calibration period and forecasts half
 To afford hundreds of fits, the posterior is Laplace's: normal around the best mode, and carried
 through the model linearly in the log efflux.
 
-Usage: choice.py RESULTS.jsonl [MODEL/ERRORS ...]. A rerun adds what the file lacks.
+Usage: choice.py RESULTS.jsonl [MODEL/ERRORS ...]. A rerun adds what the file lacks. A third part
+of a candidate asks for wide priors, or for a drift of the level; the others have none.
 """
 
 import sys
@@ -31,7 +32,7 @@ ERRORS = ["WSEP", "WSEP-AC", "WSEP-AC+", "WSEP-ACR", "WSEP-ARMA", "WSEP-WD", "WS
 ERRORS += [f"{law}-EFF" for law in ("WLS", "WSEP", "WT", "WST", "WSGT", "BST")]
 MODELS = ["6C", "6C+roots+frost+wobble", "DAMM", "Q10", "EXP"]
 CANDIDATES = [f"pulse/{errors}" for errors in ERRORS] + [f"{m}/WSEP-EFF" for m in MODELS]
-CANDIDATES.append("pulse/WSEP-EFF/wide")
+CANDIDATES += [f"pulse/WSEP-EFF/{change}" for change in ("wide", 0.15, 0.3, 0.45)]
 
 
 def widened(soil):
@@ -45,20 +46,29 @@ def forecast(candidate, name, port, origin):
     known = whole.until(calibration_end(whole))
     site = known.until(calibration_end(known, max(1 - 1.5 * origin, 0)))
     split = calibration_end(site)
-    soil, errors, *wide = candidate.split("/")
+    soil, errors, *change = candidate.split("/")
     soil, errors, rng = sb.model(soil), sb.error_model(errors), np.random.default_rng(0)
-    priors, _ = resolve_priors([site], soil, errors, widened(soil) if wide else None)
+    priors, _ = resolve_priors([site], soil, errors, widened(soil) if change == ["wide"] else None)
     posterior = Posterior(priors, {"": Likelihood(site.until(split), soil, errors)})
     starts = posterior.starts(priors.sample(rng, 400))[:8]
     posterior, [best, *_] = locate(posterior, starts, 8, 1, Progress(False))
     likelihood, constrain = replace(posterior.likelihood, site=site), posterior.priors.constrain
     at_mode = constrain(best.point)[0]
+    at_mode["level_drift"] = float(*change) if change != ["wide"] else 0.0
 
     log_efflux = jax.jit(lambda u: jnp.log(likelihood.simulated(constrain(u)[0]) + 1e-12))
     root, centre = whitening(posterior.target, best.point), log_efflux(best.point)
     slopes = np.array([log_efflux(best.point + 1e-3 * axis) - centre for axis in root.T]) / 1e-3
     efflux = np.exp(centre + rng.standard_normal((200, len(root))) @ slopes)
-    draw = jax.jit(lambda key, simulated: likelihood.sample(key, simulated, at_mode))
+
+    @jax.jit
+    def draw(key, simulated):
+        if at_mode["level_drift"]:
+            simulated = likelihood.drifted(
+                jax.random.fold_in(key, 10**6), simulated, at_mode, split
+            )
+        return likelihood.sample(key, simulated, at_mode)
+
     members = np.array([*map(draw, jax.random.split(jax.random.key(0), len(efflux)), efflux)])
     later = (site.observations["time"] > split).to_numpy()
     observed = likelihood.observed[later]

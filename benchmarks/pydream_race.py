@@ -21,8 +21,7 @@ from soilbayes.inference.likelihood import Likelihood
 from soilbayes.inference.options import calibration_end
 from soilbayes.inference.posterior import Posterior
 from soilbayes.inference.priors import resolve_priors
-from soilbayes.models.base import by_attribute, forcing
-from soilbayes.models.pools import EFFLUX_PER_RESPIRATION
+from soilbayes.models.declaration import Named
 from soilbayes.native.translate import trace
 from soilbayes.progress import Progress
 from soilbayes.samplers.chains import Start
@@ -44,23 +43,23 @@ SPELLING = {
 
 def numba_model(site, soil, priors):
     """Source for ``simulate(values, series)``, and the series: all that needs no parameter."""
-    drivers, n_pools, n_free = forcing(site), len(soil.pools), len(priors.free)
+    drivers, n_pools, n_free = soil.forcing(site, {}), len(soil.pools), len(priors.free)
     hours = float(drivers["step"][0])
 
     index = {pool.name: number for number, pool in enumerate(soil.pools)}
     edges = [(index.get(flux.source), index.get(flux.destination)) for flux in soil.fluxes]
 
     def step(pools, free, now):
-        d = by_attribute(dict(zip(drivers, now, strict=True)))
-        p = by_attribute({**priors.fixed, **dict(zip(priors.names, free, strict=True))})
+        d = Named("value", dict(zip(drivers, now, strict=True)))
+        p = Named("value", {**priors.fixed, **dict(zip(priors.names, free, strict=True))})
 
         def rates(pools):
-            c = by_attribute(dict(zip(index, pools, strict=True)))
+            c = Named("value", dict(zip(index, pools, strict=True)))
             return [flux.rate(c, d, p) for flux in soil.fluxes]
 
         following, respired = patankar_step(edges, rates, pools, hours)
-        efflux = respired * p.depth * EFFLUX_PER_RESPIRATION / hours
-        return [pool.initial(d, p) for pool in soil.pools], following, efflux
+        efflux = respired * soil.efflux_per_loss(p) / hours
+        return [pool.start(d, p) for pool in soil.pools], following, efflux
 
     program = trace(step, n_pools, n_free, len(drivers))
     known = dict(enumerate(drivers.values(), n_pools + n_free))
@@ -131,8 +130,8 @@ if __name__ == "__main__":
     print(stack())
     site, soil, errors = santa_rita(), sb.model("6C"), sb.error_model("WSEP")
     fit = sb.fit(site, soil, errors, "dream", starts=16, substeps=1, progress=False)
-    priors, _ = resolve_priors(site, soil, errors, None)
-    posterior = Posterior(priors, Likelihood(site.until(calibration_end(site)), soil, errors))
+    priors, _ = resolve_priors([site], soil, errors, None)
+    posterior = Posterior(priors, {"": Likelihood(site.until(calibration_end(site)), soil, errors)})
     target, lp = posterior.target, fit.sample_stats["lp"].to_numpy().ravel()
     picks = np.random.default_rng(0).permutation(len(lp))[:1000]
     draws = np.column_stack([fit.posterior[name].to_numpy().ravel() for name in priors.names])

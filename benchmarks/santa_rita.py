@@ -1,4 +1,4 @@
-"""The default fit of each Santa Rita port from three seeds, as the command runs it."""
+"""6C, with default options, on each Santa Rita port from three seeds, as the command runs it."""
 
 import itertools
 import json
@@ -16,7 +16,7 @@ from common import records, stack
 def run(port, seed):
     """The summary, with the whole process's seconds and peak memory."""
     with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "soilbayes", "fit", "--quiet", "--out", out]
+        command = [sys.executable, "-m", "soilbayes", "fit", "--quiet", "--out", out, "--model=6C"]
         command += [records() / "chambers/d20190617_SCOTT_SRM", f"--port={port}", f"--seed={seed}"]
         command += ["--start=2017-05-12", "--end=2018-04-07"]
         began = time.perf_counter()

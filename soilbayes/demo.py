@@ -31,8 +31,8 @@ TRUTH = {
     "pulse_time": 30.0,
     "sigma0": 0.04,
     "sigma1": 0.12,
-    "skew": 0.3,
-    "df": 5.0,
+    "xi": 1.3,
+    "beta": 0.4,
 }
 _PERSISTENCE = Persistence(fast_share=0.8, slow_share=0.0, fast_time=4.0, slow_time=100.0)
 

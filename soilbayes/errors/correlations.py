@@ -10,6 +10,7 @@ from numpyro.distributions import Beta, Distribution, Uniform
 
 from soilbayes.distributions import AutoregressiveSeries, DriftingSeries, ar_coefficients
 from soilbayes.errors.laws import SIGNED
+from soilbayes.errors.level import level_parameter
 from soilbayes.errors.persistence import Persistence
 from soilbayes.errors.scales import SCHOUPS, Values
 from soilbayes.models.parameter import Parameter, within_factor
@@ -52,7 +53,7 @@ class Correlation:
         return ("weight", *Persistence._fields * self.afterwards)
 
     def parameters(self) -> tuple[Parameter, ...]:
-        """Those that are sampled with the soil model's."""
+        """Its own parameters."""
         return ()
 
     def derived(self, values: Values) -> dict[str, np.ndarray]:
@@ -177,6 +178,9 @@ class Afterwards(Correlation):
 
     weighted: bool = False
     afterwards = True
+
+    def parameters(self) -> tuple[Parameter, ...]:  # noqa: D102
+        return (level_parameter(),) if self.weighted else ()
 
     def series(  # noqa: D102
         self, mean: Array, sd: Array, law: Distribution, values: Values, spacing: Spacing

@@ -11,7 +11,7 @@ from soilbayes.models.parameter import Parameter
 
 #: The eight error models of Elshall et al. (2019).
 PAPER_ERRORS = ("SLS", "WLS", "SLS-AC", "WLS-AC", "SEP", "WSEP", "SEP-AC", "WSEP-AC")
-DEFAULT_ERRORS = "WST-EFF"
+DEFAULT_ERRORS = "WSEP-EFF"
 
 _NAME = re.compile(rf"(S(?=LS)|[WB]?)({'|'.join(LAWS)})(?:-(.+))?")
 
@@ -67,8 +67,8 @@ class ErrorModel:
 def error_model(name: str | ErrorModel = DEFAULT_ERRORS) -> ErrorModel:
     """An error model by name: a letter for the scale, the law, and the correlation after a dash.
 
-    The letter is W for a linear scale and B for Box-Cox. So ``WST-EFF`` has a linear scale, a
-    skewed t law, and a likelihood weighted by the effective number of observations.
+    The letter is W for a linear scale and B for Box-Cox. So ``WSEP-EFF`` has a linear scale,
+    the SEP law, and a likelihood weighted by the effective number of observations.
     """
     if isinstance(name, ErrorModel):
         return name

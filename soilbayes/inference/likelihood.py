@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from numpyro.distributions import Distribution
 
@@ -14,6 +15,7 @@ from soilbayes.data.grid import HOUR
 from soilbayes.data.site import Site
 from soilbayes.distributions.logarithm import log
 from soilbayes.errors import ErrorModel, Spacing
+from soilbayes.errors.level import level_factors
 from soilbayes.inference.measured import log_measured
 from soilbayes.models import Model, Run
 from soilbayes.models.forcing import trailing_mean
@@ -137,6 +139,25 @@ class Likelihood:
             key, *self._moments(simulated, values), values, self._spacing
         )
         return self.errors.sizes.inverse(drawn[self.places], values)
+
+    def level_drift(self, values: Values) -> Any:
+        """The sd of the log level in forecasts. Errors that last under a day earn less of it."""
+        interval = self.site.observation_interval * (self.site.step / HOUR)
+        lasting = (1 / values.get("weight", 1.0) - 1) * interval
+        return values.get("level_drift", 0.0) * min(lasting / 24, 1.0)
+
+    def drifted(
+        self,
+        key: PRNGKeyArray,
+        simulated: Float[Array, " place"],
+        values: Values,
+        end: pd.Timestamp,
+    ) -> Float[Array, " place"]:
+        """The simulated efflux, with a level that wanders from the `end` of the calibration."""
+        if "level_drift" not in values:
+            return simulated
+        since = self.hours - (end - self.site.time[0]) / HOUR
+        return simulated * level_factors(key, since, self.level_drift(values))
 
     def pointwise(self, values: Values) -> Float[Array, " observation"]:
         """Each observation's term of the likelihood, before any weight."""

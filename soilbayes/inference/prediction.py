@@ -57,13 +57,14 @@ class Predictor:
         observed = observations["efflux"].to_numpy()
 
         def simulate(values: Values, key: Array) -> tuple[Array, Array, Array]:
-            efflux = likelihood.simulated(values)
+            efflux, (key, level_key) = likelihood.simulated(values), jax.random.split(key)
             if one_step:
                 each = likelihood.one_step_ahead(efflux, values)
                 total = each.sample(key)
             else:
-                each = likelihood.free_running(efflux, values)
-                total = likelihood.sample(key, efflux, values)
+                drifted = likelihood.drifted(level_key, efflux, values, split)
+                each = likelihood.free_running(drifted, values)
+                total = likelihood.sample(key, drifted, values)
             return efflux[likelihood.places], total, each.log_prob(observed)
 
         alone, total = np.empty((2, len(members), len(observed)), np.float32)

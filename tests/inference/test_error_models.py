@@ -8,6 +8,7 @@ from scipy import stats
 import soilbayes as sb
 from soilbayes.errors.correlations import CORRELATIONS
 from soilbayes.errors.laws import LAWS
+from soilbayes.errors.level import level_factors
 from soilbayes.errors.scales import SCALES
 from soilbayes.inference.likelihood import Likelihood
 from tests.helpers import regression_site, site_with
@@ -62,6 +63,18 @@ def test_transformed_residuals_carry_their_jacobian():
     values, fluxes = {"power": 0.3, "offset": 0.2}, np.array([-2.0, 0.0, 5.0])
     there = SCALES["box-cox"].transform(fluxes, values)
     np.testing.assert_allclose(SCALES["box-cox"].inverse(there, values), fluxes)
+
+
+def test_the_level_drifts_as_an_ornstein_uhlenbeck_process_from_the_split():
+    n, days = 4000, np.array([-5.0, 0.0, 10.0, 60.0, 600.0])
+    keys = jax.random.split(jax.random.key(0), n)
+    factors = jax.jit(jax.vmap(lambda key: level_factors(key, 24 * days, 0.3)))(keys)
+    variances = 0.09 * -np.expm1(-2 * days.clip(0) / 60)
+    np.testing.assert_allclose(np.log(factors).var(axis=0), variances, rtol=4 * np.sqrt(2 / n))
+    np.testing.assert_allclose(factors.mean(axis=0), 1, atol=4 * 0.31 / np.sqrt(n))
+    likelihood = Likelihood(SITE, Q10, sb.error_model())
+    sizes = [likelihood.level_drift({"level_drift": 0.3, "weight": w}) for w in (1, 1 / 7, 0.01)]
+    assert sizes == pytest.approx([0, 0.15, 0.3])
 
 
 def test_a_restricted_autoregression_cannot_near_one():

@@ -49,7 +49,7 @@ def test_a_conjugate_posterior_and_its_bands():
 
 
 def test_the_demo_recovers_its_truth():
-    fit = sb.fit(sb.simulated_site(), starts=16, progress=False)
+    fit = sb.fit(sb.simulated_site(), priors={"level_drift": 0}, starts=16, progress=False)
     table = fit.summary()
     misses = sum(not table.at[k, "2.5%"] <= v <= table.at[k, "97.5%"] for k, v in TRUTH.items())
     assert set(table.index) == set(TRUTH)

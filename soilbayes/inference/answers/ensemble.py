@@ -11,6 +11,7 @@ from jaxtyping import Float
 from soilbayes.data.grid import HOUR
 from soilbayes.data.scenarios import changed_climate, without_pulses
 from soilbayes.data.site import Site
+from soilbayes.errors.level import level_factors
 from soilbayes.exceptions import InputError
 from soilbayes.inference.answers.filling import ErrorProcess, Members
 from soilbayes.inference.answers.projection import Projection, summarise
@@ -66,7 +67,14 @@ class Ensemble:
         site = replace(site, drivers=site.drivers.filter(self._site.drivers.columns))
         site = replace(site, baseline=self._site.first_year)
         follows = site.time[0].tz_localize(None) >= self._site.time[-1].tz_localize(None)
-        return self._with_errors(site, self._run(site, follows), f"on {site.name}")
+        efflux, hours = self._run(site, follows), ((site.time - site.time[0]) / HOUR).to_numpy()
+        if drift := self.predictor.likelihood.level_drift(self._typical):
+            # Other drivers may be of any time, and so as far from the record as a level can drift.
+            since = hours if follows else hours + 1e5
+            efflux *= self.predictor.gather(
+                lambda _, key: level_factors(key, since, drift), self._picks
+            )
+        return self._with_errors(site, efflux, f"on {site.name}")
 
     def pulse_share(self, by: str, days: float, level: float) -> pd.DataFrame:
         """The share of each period's efflux that goes if the pulses are cut from the moisture."""
@@ -157,10 +165,14 @@ class Ensemble:
         within = np.arange(len(readings)) - (widths.cumsum() - widths)[readings]
         return (firsts[readings] + within).clip(0, len(self._site.time) - 1), readings
 
+    @cached_property
+    def _typical(self) -> dict[str, Any]:
+        medians = {name: np.median(values) for name, values in self.predictor.draws.items()}
+        return {**self.predictor.fixed, **medians}
+
     def _size(self, efflux: np.ndarray) -> np.ndarray:
         """The scale of the errors at some effluxes, by the error model at its median values."""
-        medians = {name: np.median(values) for name, values in self.predictor.draws.items()}
-        sizes, values = self.predictor.likelihood.errors.sizes, {**self.predictor.fixed, **medians}
+        sizes, values = self.predictor.likelihood.errors.sizes, self._typical
         size = sizes.sd(efflux, values) / np.exp(sizes.log_slope(efflux, values))  # type: ignore[arg-type]
         return np.broadcast_to(size, efflux.shape)
 

@@ -1,0 +1,96 @@
+"""How often 95 % intervals hold the truth, on simulated records with persistent, skewed errors.
+
+Every truth is drawn from the default priors. The errors are AR(1) with phi = 0.95 and SEP
+innovations, scaled first: a law that none of the three candidates has exactly. Each record is 120
+hourly days of one simulated weather, less a fifth in gaps. The search, weight and sampler are
+those of a fit, but one compilation serves all records. Usage: intervals.py [RECORDS] [ERRORS ...]
+"""
+
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+from common import stack
+from numpyro.distributions import LogNormal
+from threadpoolctl import threadpool_limits
+from tqdm import trange
+
+import soilbayes as sb
+from soilbayes.demo import dryland_weather
+from soilbayes.evaluate.convergence import diagnose
+from soilbayes.inference.likelihood import Likelihood
+from soilbayes.inference.locate import locate
+from soilbayes.inference.posterior import Posterior
+from soilbayes.inference.priors import resolve_priors
+from soilbayes.progress import Progress
+from soilbayes.samplers.chains import start_at_mode
+from soilbayes.samplers.nuts import NutsChains
+from soilbayes.samplers.schedule import sample
+
+sys.path.append(str(Path(__file__).parents[1]))
+from tests.samplers.calibration import Replicable
+
+#: The data inform a parameter if they narrow its prior's sd to less than this share.
+INFORMED = 0.7
+
+
+def weather():
+    rng = np.random.default_rng(0)
+    table = dryland_weather(120, rng)
+    lost = (rng.random(len(table)) < 0.05) | (np.arange(len(table)) // 24 % 40 >= 34)
+    return sb.read(table.assign(efflux=np.where(lost, np.nan, 1.0)))
+
+
+def replicates(name, count):
+    site, soil, errors, quiet = weather(), sb.model(), sb.error_model(name), Progress(False)
+    maker = Likelihood(site, soil, sb.error_model("WSEP-AC+"))
+    skewed = {"phi1": 0.95, "xi": LogNormal(np.log(1.5), 0.2)}
+    truths, _ = resolve_priors([site], soil, maker.errors, skewed)
+    priors, _ = resolve_priors([site], soil, errors, None)
+    likelihood = Replicable(site, soil, errors)
+    unweighted = Posterior(priors, {"": likelihood})
+    prior_points = priors.sample(np.random.default_rng(1), 4000)
+
+    @jax.jit
+    def simulate(key, point):
+        values, _ = truths.constrain(point)
+        return maker.sample(key, maker.simulated(values), values)
+
+    points = truths.sample(np.random.default_rng(2), 1000)
+    for seed in trange(count, desc=name, mininterval=60):
+        likelihood.holder[...] = simulate(jax.random.key(seed), points[seed])
+        rng, truth = np.random.default_rng(seed), truths.values(points[seed])
+        posterior, ends = locate(unweighted, unweighted.starts(prior_points)[:64], 16, 2, quiet)
+        start = start_at_mode(posterior.target, ends, 4, rng)
+        kept = sample(NutsChains(posterior.target, start, rng, 2, quiet), 1000)
+        state = diagnose(posterior.target.parameters(kept.points), kept.stats["diverging"])
+        narrowed = kept.points.std(axis=(0, 1)) / prior_points.std(axis=0)
+        for (parameter, draws), share in zip(
+            priors.values(kept.points).items(), narrowed, strict=True
+        ):
+            if parameter in soil.defaults:  # The errors' own differ in meaning between the laws.
+                low, high = np.quantile(draws, [0.025, 0.975])
+                covered = low <= truth[parameter] <= high
+                yield seed, parameter, share, covered, state.converged
+
+
+if __name__ == "__main__":
+    print(stack())
+    for name in sys.argv[2:] or ("WSEP-EFF", "WSEP", "WSEP-AC"):
+        with threadpool_limits(1):
+            rows = list(replicates(name, int(sys.argv[1]) if sys.argv[1:] else 40))
+        rows = pd.DataFrame(rows, columns=["seed", "parameter", "share", "covered", "converged"])
+        informed = rows[rows["share"] < INFORMED]
+        coverage = informed["covered"].mean()
+        # A record's parameters miss together, so the records are the independent units.
+        error = np.sqrt(
+            ((informed["covered"] - coverage).groupby(informed["seed"]).sum() ** 2).sum()
+        )
+        print(
+            f"{name}: {coverage:.1%} ± {error / len(informed):.1%} of {len(informed)} informed "
+            f"intervals, {rows['covered'].mean():.1%} of all; median width "
+            f"{rows['share'].median():.2f} of the prior's; {rows['converged'].mean():.0%} converged"
+        )
+        print(informed.groupby("parameter")["covered"].agg(["mean", "size"]).round(2).T.to_string())
