@@ -1,6 +1,6 @@
 """Readings that share a time: copies, repeats, and the signs of a broken clock."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
@@ -12,11 +12,15 @@ _MANY_CLASHES = 0.2
 
 
 def one_row_per_time(
-    rows: pd.DataFrame, measured: Iterable[str], notes: list[str], daily: bool = False
+    rows: pd.DataFrame,
+    measured: Iterable[str],
+    notes: list[str],
+    daily: bool = False,
+    amounts: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Sort each collar's rows, drop exact duplicates, and average readings that share a time.
 
-    Rows clash only if they differ in one of the `measured` columns.
+    Rows clash only if they differ in one of the `measured` columns. A day's `amounts` add up.
     """
     if not daily and (rows["time"].diff().iloc[1:] > pd.Timedelta(0)).all():
         return rows.reset_index(drop=True)
@@ -38,7 +42,9 @@ def one_row_per_time(
         merged = rows.duplicated(keys).sum()
         notes.append(f"Averaged {merged:,} readings with others at the same time.")
     if daily or repeated.any():
-        rows = rows.groupby(keys, as_index=False).mean()
+        groups = rows.groupby(keys, as_index=False)
+        totals = {name: groups[name].sum(min_count=1)[name] for name in amounts if daily}
+        rows = groups.mean().assign(**totals)
     return rows.sort_values("time", kind="stable", ignore_index=True)
 
 

@@ -1,7 +1,7 @@
 """Put GPP, rain and any other named column on the grid of the drivers."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -11,34 +11,32 @@ from soilbayes.data.grid import HOUR, typical_interval
 from soilbayes.data.names import simplified
 from soilbayes.exceptions import InputError, unknown
 
-_UNIT = r"(_(u?mol|g|mg|mm)\w*)?"
+Steps = Float[np.ndarray, " step"]
+
+_UNIT = r"(_(u?mol|g|mg|mm|cm|in)\w*)?"
 _KNOWN = {
     "gpp": rf"gpp(_(nt|dt)_vut_ref|_pi|_f|_avg|_mean|_\d)*{_UNIT}",
     "rain": rf"(csr_)?(rain(fall)?|precip(itation)?|ppt)(_tot(al)?|_sum|_\d)*{_UNIT}"
     r"|p_f|p(_\d){3}",
 }
-#: A driver is interpolated over at most this many days.
-_LONGEST_GAP = 30
+_MILLIMETRES = {"in": 25.4, "inch": 25.4, "inches": 25.4, "cm": 10.0}
+_PER_HOURS = {"h": 1, "hr": 1, "hour": 1, "d": 24, "day": 24, "min": 1 / 60, "s": 1 / 3600}
+#: A driver is interpolated over at most this many days, and no row holds this many mm of rain.
+_LONGEST_GAP, _DELUGE = 30, 900
 _TAKEN = ("temperature", "moisture", "filled", "step", "time")
+
+
+class _Unusable(Exception):
+    """What is wrong with a column, as the end of a sentence."""
 
 
 def extra_drivers(
     record: pd.DataFrame, grid: pd.DatetimeIndex, named: Mapping[str, str], notes: list[str]
-) -> dict[str, Float[np.ndarray, " step"]]:
-    """The `named` columns, and GPP and rain where they are recognised.
-
-    Rain is read in mm for each row and returned in mm h-1. The rest are interpolated.
-    """
+) -> dict[str, Steps]:
+    """The `named` columns, and GPP and rain where they are recognised. Rain is in mm h-1."""
     headings = [h for h in record.select_dtypes("number") if record[h].notna().any()]
-    found = {
-        name: heading
-        for name, pattern in _KNOWN.items()
-        for heading in reversed(headings)
-        if re.fullmatch(pattern, simplified(heading))
-    }
-    middles, step = ((grid - grid[0]) / HOUR).to_numpy(float), (grid[1] - grid[0]) / HOUR
-    drivers = {}
-    for name, heading in {**found, **named}.items():
+    middles, drivers = ((grid - grid[0]) / HOUR).to_numpy(float), {}
+    for name, heading in _chosen(headings, named).items():
         if name in _TAKEN or not name.isidentifier():
             raise InputError(
                 f"An extra driver cannot be called {name!r}; choose a plain, new word."
@@ -47,32 +45,71 @@ def extra_drivers(
             raise unknown("column of numbers called", heading, headings[:40])
         rows = record.dropna(subset=heading)
         hours, values = ((rows["time"] - grid[0]) / HOUR).to_numpy(float), rows[heading].to_numpy()
-        interval = min(typical_interval(hours), 24)
-        if interval == 24 and (rows["time"] == rows["time"].dt.normalize()).all():
+        if typical_interval(hours) >= 24 and (rows["time"] == rows["time"].dt.normalize()).all():
             hours = hours + 12  # A date stands for its whole day.
-        gap = np.diff(hours, prepend=0, append=middles[-1]).max() / 24
-        if name == "rain":
-            drivers[name] = _rate(middles, step, hours, interval, values.clip(0))
-        elif gap <= _LONGEST_GAP and values.std() > 0:
-            drivers[name] = np.interp(middles, hours, values)
-        else:
-            fault = f"has a gap of {gap:.0f} days" if gap > _LONGEST_GAP else "never changes"
+        try:
+            if name == "rain":
+                drivers[name] = _rain(middles, hours, values, heading)
+                detail = f", {drivers[name].sum() * middles[1]:,.1f} mm in all"
+            else:
+                _check_gaps(middles, hours)
+                if np.ptp(values) == 0:
+                    raise _Unusable("never changes")
+                sign = -1 if name == "gpp" and values.mean() < 0 else 1
+                drivers[name] = np.interp(middles, hours, sign * values)
+                detail = ", with its sign turned" * (sign < 0)
+        except _Unusable as fault:
             if name in named:
-                raise InputError(f"{heading!r} {fault}; fill it, or choose another period.")
+                raise InputError(f"{heading!r} {fault}; mend it, or choose another.") from None
             notes.append(f"Left out {heading!r} as the {name}, since it {fault}.")
-            continue
-        notes.append(
-            f"The {name} is {heading!r}. Choose another with --extra {name}=NAME (extra=)."
-        )
+        else:
+            how = f"Choose another with --extra {name}=NAME (extra=)."
+            notes.append(f"The {name} is {heading!r}{detail}. {how}")
     return drivers
 
 
-def _rate(
-    middles: np.ndarray, step: float, hours: np.ndarray, interval: float, amounts: np.ndarray
-) -> np.ndarray:
-    """Spread each amount over its own interval, so that the total is kept. Gaps are dry."""
+def rain_amounts(headings: Iterable[str], named: Mapping[str, str]) -> list[str]:
+    """The column of rain, if its rows add up and are not rates."""
+    headings = list(headings)
+    heading = _chosen(headings, named).get("rain", "")
+    return [heading] if heading in headings and not _unit(heading)[1] else []
+
+
+def _chosen(headings: list[str], named: Mapping[str, str]) -> dict[str, str]:
+    found = {
+        name: heading
+        for name, pattern in _KNOWN.items()
+        for heading in reversed(headings)
+        if re.fullmatch(pattern, simplified(heading))
+    }
+    return {**found, **named}
+
+
+def _unit(heading: str) -> tuple[float, float | None]:
+    """The mm in a heading's unit, and the hours that it is per, if it is a rate."""
+    words = simplified(heading).split("_")[1:]
+    depth = 1.0 if "mm" in words else next((_MILLIMETRES[w] for w in words if w in _MILLIMETRES), 1)
+    return depth, next((_PER_HOURS[word] for word in words if word in _PER_HOURS), None)
+
+
+def _check_gaps(middles: Steps, hours: np.ndarray) -> None:
+    if (days := np.diff(hours, prepend=0, append=middles[-1]).max() / 24) > _LONGEST_GAP:
+        raise _Unusable(f"has a gap of {days:.0f} days")
+
+
+def _rain(middles: Steps, hours: np.ndarray, values: np.ndarray, heading: str) -> Steps:
+    """Spread each amount over its own interval, so that the total is kept."""
+    (depth, per), interval = _unit(heading), min(typical_interval(hours), 24)
+    amounts = values.clip(0) * depth * (interval / per if per else 1)
+    changes = np.diff(values)
+    if (values > 0).mean() > 0.5 and (changes > 0).sum() > 5 * (changes < 0).sum():
+        raise _Unusable("looks like a running total, and not the rain of each row")
+    if amounts.max() > _DELUGE:
+        raise _Unusable(f"holds {amounts.max():g} mm in one row")
+    if (values == 0).any():  # A log of showers alone is silent between them.
+        _check_gaps(middles, hours)
     half = np.minimum(np.diff(hours, prepend=-np.inf, append=np.inf), interval) / 2
     knots = np.column_stack([hours - half[:-1], hours + half[1:]]).ravel()
     fallen = np.column_stack([amounts.cumsum() - amounts, amounts.cumsum()]).ravel()
-    edges = np.append(middles - step / 2, middles[-1] + step / 2)
-    return np.diff(np.interp(edges, knots, fallen)).clip(0) / step
+    edges = np.append(middles, middles[-1] + middles[1]) - middles[1] / 2
+    return np.diff(np.interp(edges, knots, fallen)).clip(0) / middles[1]

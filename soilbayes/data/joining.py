@@ -1,13 +1,14 @@
 """Join tables that run on different clocks and at different rates."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 import pandas as pd
 
 from soilbayes.data.collars import of_collars
 from soilbayes.data.duplicates import one_row_per_time
+from soilbayes.data.extras import rain_amounts
 from soilbayes.data.grid import DRIVERS, HOUR, typical_interval
 from soilbayes.data.names import number_in, recognise
 from soilbayes.data.screening import faults
@@ -46,7 +47,12 @@ def spread_over_days(
         notes.append("The fluxes have no time of day, so each is taken as its day's mean.")
 
 
-def stack(parts: Sequence[Standardised], notes: list[str], daily: bool = False) -> pd.DataFrame:
+def stack(
+    parts: Sequence[Standardised],
+    notes: list[str],
+    daily: bool = False,
+    extra: Mapping[str, str] | None = None,
+) -> pd.DataFrame:
     """Successive downloads as one table, under the first one's names, with a row per time."""
     for part in parts[1:]:
         _rename_like(part, parts[0])
@@ -54,7 +60,7 @@ def stack(parts: Sequence[Standardised], notes: list[str], daily: bool = False) 
         _check_overlaps(parts)
     rows = pd.concat([part.rows for part in parts], ignore_index=True)
     measured = ["efflux"] * ("efflux" in rows) + [h for r in DRIVERS for h in probes_of(parts, r)]
-    return one_row_per_time(rows, measured, notes, daily)
+    return one_row_per_time(rows, measured, notes, daily, rain_amounts(rows.columns, extra or {}))
 
 
 def probes_of(parts: Sequence[Standardised], role: str) -> list[str]:

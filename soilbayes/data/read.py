@@ -36,7 +36,7 @@ Moment: TypeAlias = str | date | np.datetime64 | None
 
 
 def read(
-    source: Source | Sequence[Source],
+    source: Source | Sequence[Source] = (),
     *,
     drivers: Source | Sequence[Source] = (),
     port: collars.Port = None,
@@ -59,7 +59,8 @@ def read(
     Args:
         source: A file, a COSORE folder, ``"cosore:NAME"``, a DataFrame or an xarray Dataset; or a
             list of them, such as successive downloads.
-        drivers: Further sources of temperature, moisture or other drivers, at any rate.
+        drivers: Further sources of temperature, moisture or other drivers, at any rate. Given
+            alone, they make a site without efflux, for simulations.
         port: A collar; a list of collars, or ``"Rs"`` or ``"Rh"``, for their mean; or ``"Ra"``.
             By default, the Rs collar with the most usable readings.
         start: The first day or time to keep.
@@ -87,14 +88,15 @@ def read(
     others = _open_all(
         drivers, replace(options, timezone=drivers_timezone, averaged=None, only_drivers=True), None
     )
-    if not main:
+    if not main + others:
         raise InputError("There is nothing to read; give a file or a table.")
     _check_columns(main, others, options)
+    main, others = (main, others) if main else (others[:1], others[1:])
     notes = [note for part in main + others for note in part.notes]
     spread_over_days(main, others, notes)
     align_clocks(main + others)
 
-    readings = stack(main, notes, daily)
+    readings = stack(main, notes, daily, extra)
     in_period = _within(readings["time"], start, end)
     record, label, chosen, component = collars.Choice(readings, "", [])
     if "efflux" in readings:

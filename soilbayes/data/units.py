@@ -11,6 +11,8 @@ from soilbayes.exceptions import InputError
 UNITS = {"efflux": "µmol CO2 m-2 s-1", "temperature": "°C", "moisture": "m3 m-3"}
 #: The g C m-2 that an efflux of 1 carries in an hour.
 GRAMS_PER_HOUR = 12.011e-6 * 3600
+#: g C m-2 in each unit of carbon; for the first, in each metre of depth.
+STOCK_UNITS = {"mg C cm-3": 1e3, "g C m-2": 1.0, "kg C m-2": 1e3, "t C ha-1": 1e2}
 
 _PREFIXES = {"": 1.0, "k": 1e3, "m": 1e-3, "u": 1e-6, "micro": 1e-6, "n": 1e-9}
 _GRAMS_PER_MOLE = {"c": 12.011, "co2c": 12.011, "cco2": 12.011, "co2": 44.009}

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from soilbayes.data.measurements import RADIOCARBON
 from soilbayes.data.site import Site
+from soilbayes.data.units import GRAMS_PER_HOUR, STOCK_UNITS
 from soilbayes.exceptions import InputError, unknown
 from soilbayes.models import Model, PoolModel, Run
 from soilbayes.models.observing import interpolate
-
-RADIOCARBON = "radiocarbon"
 
 
 def log_measured(site: Site, model: Model, run: Run, values: Mapping[str, Any]) -> Array:
@@ -30,6 +30,8 @@ def predict_measured(
     """The model's value of each measurement. Radiocarbon is that of its steady state."""
     rows = site.measurements
     assert rows is not None
+    if not run.pools:
+        raise InputError(f"{model.name} has no pools to measure; leave the measurements out.")
     ends = site.position(rows["time"]) + 0.5  # States lie on the edges of the steps.
     predicted, dated = jnp.zeros(len(rows)), None
     for quantity, where in rows.groupby("quantity").indices.items():
@@ -43,7 +45,16 @@ def predict_measured(
         if (part := part.strip() or "bulk") not in dated:
             raise unknown("radiocarbon of", part, dated)
         predicted = predicted.at[where].set(dated[part][where])
-    return predicted
+    return predicted * jnp.array([_conversion(model, values, unit) for unit in rows["unit"]])
+
+
+def _conversion(model: Model, values: Mapping[str, Any], unit: str) -> Any:
+    """From the model's unit of carbon to a measurement's."""
+    if unit in ("", getattr(model, "unit", "")):
+        return 1.0
+    if not isinstance(model, PoolModel) or unit == "mg C cm-3":
+        raise InputError(f"{model.name} cannot convert from {unit}; give stocks in its own unit.")
+    return model.efflux_per_loss(values) * GRAMS_PER_HOUR / STOCK_UNITS[unit]
 
 
 def pools_in(quantity: str, pools: list[str]) -> list[str]:
@@ -51,6 +62,7 @@ def pools_in(quantity: str, pools: list[str]) -> list[str]:
     found = []
     for word in (word.strip().lower() for word in quantity.split("+")):
         named = [p for p in pools if word in ("carbon", p.lower(), p.lower().split("_")[0])]
+        named = named or pools * (word == "soc")  # Where no pool has that name, it is all of them.
         if not named:
             raise unknown("measured quantity", word, [*pools, "carbon", RADIOCARBON])
         found += [word] if word in pools else named
@@ -59,14 +71,14 @@ def pools_in(quantity: str, pools: list[str]) -> list[str]:
 
 def measured_starts(site: Site, model: Model) -> list[str]:
     """The initial pools that the site's measurements bear on, and that a fit should estimate."""
-    if site.measurements is None or getattr(model, "start", "given") != "given":
+    if site.measurements is None or not isinstance(model, PoolModel) or model.start != "given":
         return []
-    starts = [
-        name.removeprefix("initial_") for name in model.defaults if name.startswith("initial_")
-    ]
-    words = {w.strip() for q in site.measurements["quantity"] for w in q.lower().split("+")}
-    whole = any(word == "carbon" or word.startswith(RADIOCARBON) for word in words)
-    return [f"initial_{name}" for name in starts if whole or name.lower() in words]
+    names, found = [pool.name for pool in model.pools], []
+    for quantity in site.measurements["quantity"].unique():
+        measured = names if quantity.lower().startswith(RADIOCARBON) else pools_in(quantity, names)
+        for pool in (pool for pool in model.pools if pool.name in measured):
+            found += [pool.initial, f"initial_{pool.name}", f"initial_{pool.name.split('_')[0]}"]
+    return [name for name in model.defaults if name in found]
 
 
 def _radiocarbon(site: Site, model: Model, values: Mapping[str, Any]) -> dict[str, Array]:

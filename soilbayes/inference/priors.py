@@ -164,6 +164,12 @@ def resolve_priors(
     for name in chosen.keys() - parameters.keys():
         raise unknown(f"parameter of {model.name} with {errors.name} called", name, parameters)
 
+    for name in chosen.keys() & set(model.unused):
+        raise InputError(
+            f"{model.name} starts in equilibrium, which would override {name}; add +given to its "
+            "name (start='given'), or leave that prior out."
+        )
+
     notes = []
     if porosity := parameters.get("porosity"):
         wettest = max(float(site.drivers["moisture"].max()) for site in sites)

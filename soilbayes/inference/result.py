@@ -12,7 +12,9 @@ import pandas as pd
 import xarray as xr
 
 from soilbayes import models
+from soilbayes.data.formats import Source
 from soilbayes.data.grid import HOUR
+from soilbayes.data.read import read
 from soilbayes.data.site import Site
 from soilbayes.errors import error_model
 from soilbayes.evaluate.arviz_adapter import container
@@ -28,6 +30,7 @@ from soilbayes.inference.prediction import BAND, Predictor
 from soilbayes.inference.residuals import Residuals
 from soilbayes.inference.settings import Settings
 from soilbayes.inference.verdict import Verdict
+from soilbayes.models.catalogue import split_name
 
 ENSEMBLES = ("total", "parameter", "one-step")
 _BANDS = ["time", "observed", "mean", "lower", "upper", "period"]
@@ -110,9 +113,8 @@ class Fit:
     def residuals(self) -> Residuals:
         """The standardised residuals, which assumptions they fail, and what to try next."""
         self._warn()
-        errors, best = error_model(self.settings.errors), self.sample_stats["lp"].argmax(...)
-        values = {name: float(self.posterior[name][best]) for name in self.settings.priors}
-        law = errors.shape.standard({**self.settings.fixed, **values})
+        errors = error_model(self.settings.errors)
+        law = errors.shape.standard(self._best)
         calibration = self.site.until(self._split)
         interval = calibration.observation_interval * (calibration.step / HOUR)
         return Residuals(self.best_residuals.copy(), errors, law, interval)
@@ -140,13 +142,15 @@ class Fit:
         self._warn()
         return self._ensemble.scenario(warming, rain)
 
-    def project(self, site: Site) -> Projection:
-        """The efflux under new drivers, from `soilbayes.read`. They need no efflux.
+    def project(self, drivers: Site | Source) -> Projection:
+        """The efflux under new drivers: a site, or a file or table that needs no efflux.
 
         If they begin after the record, the pools carry on from its end. If not, they start afresh.
         """
         self._warn()
-        return self._ensemble.project(site)
+        return self._ensemble.project(
+            drivers if isinstance(drivers, Site) else read(drivers=drivers)
+        )
 
     def pulse_share(self, by: str = "total", days: float = 14, level: float = BAND) -> pd.DataFrame:
         """The share of the efflux that is due to rain pulses.
@@ -267,20 +271,41 @@ class Fit:
         return pd.Timestamp(self.settings.split)
 
     def _predictor(self, site: Site) -> Predictor:
-        if self.soil_model is None and not self.settings.recipe:
-            raise InputError(
-                f"{self.settings.model} is not in the catalogue, and a saved fit holds no code; "
-                "pass the model to sb.load as model=."
-            )
-        soil = self.soil_model or models.model(**self.settings.recipe)
         settings = self.settings
-        if missing := soil.defaults.keys() - {*settings.priors, *settings.fixed}:
-            raise InputError(
-                f"The fit has no {', '.join(sorted(missing))}; pass the model it was made with."
-            )
-        likelihood = Likelihood(site, soil, error_model(settings.errors), settings.substeps)
+        likelihood = Likelihood(site, self._model, error_model(settings.errors), settings.substeps)
         draws = {name: self.posterior[name].to_numpy().ravel() for name in settings.priors}
         return Predictor(likelihood, draws, settings.fixed, settings.seed)
+
+    @cached_property
+    def _model(self) -> models.Model:
+        """The soil model. A user's own must still give the efflux that the fit has stored."""
+        settings = self.settings
+        if settings.recipe:
+            return models.model(**settings.recipe)
+        if self.soil_model is None:
+            raise InputError(
+                f"{settings.model} is not in the catalogue, and a saved fit holds no code; "
+                "pass the model to sb.load as model=, or to the command as --model."
+            )
+        soil, values = models.model(self.soil_model), self._best
+        if settings.model.startswith(f"{soil.name}+"):
+            soil = models.model(soil, **split_name(settings.model.removeprefix(soil.name))[1])
+        then = Likelihood(self.site.until(self._split), soil, error_model("SLS"), settings.substeps)
+        if not soil.defaults.keys() <= values.keys() or not np.allclose(
+            then.simulated(values), self.best_residuals["simulated"], rtol=1e-6
+        ):
+            raise InputError(
+                f"This {soil.name} does not reproduce the fit; pass the model that it was made "
+                "with, or fit again."
+            )
+        return soil
+
+    @property
+    def _best(self) -> dict[str, float]:
+        """Every parameter, at the draw of highest density."""
+        best = self.sample_stats["lp"].argmax(...)
+        drawn = {name: float(self.posterior[name][best]) for name in self.settings.priors}
+        return {**self.settings.fixed, **drawn}
 
     def _warn(self) -> None:
         if not self.converged:

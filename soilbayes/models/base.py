@@ -86,7 +86,15 @@ class Model(abc.ABC):
     @property
     def priors(self) -> dict[str, Prior]:
         """What a fit assumes by default: a prior, or a fixed value, for every parameter."""
-        return {p.name: p.prior if p.estimated else p.default for p in self.parameters}
+        return {
+            p.name: p.prior if p.estimated and p.name not in self.unused else p.default
+            for p in self.parameters
+        }
+
+    @property
+    def unused(self) -> list[str]:
+        """The parameters that its options have made idle."""
+        return []
 
     def simulate(
         self,

@@ -77,7 +77,7 @@ class Equilibrium:
 
         Args:
             atmosphere: Its Δ14C by calendar year, as a Series, a table or a file. The soil starts
-                in equilibrium with the first value, so begin before 1950.
+                in equilibrium with the first value, so it must begin by 1955.
         """
         curve = read_atmosphere(atmosphere)
         years = curve.index.to_numpy()

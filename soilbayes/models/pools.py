@@ -14,19 +14,16 @@ from matplotlib.axes import Axes
 
 from soilbayes.data.grid import HOUR
 from soilbayes.data.site import Site
-from soilbayes.data.units import GRAMS_PER_HOUR
+from soilbayes.data.units import GRAMS_PER_HOUR, STOCK_UNITS
 from soilbayes.exceptions import InputError, check_distinct, unknown
 from soilbayes.models.base import Method, Model, Run
 from soilbayes.models.declaration import CO2, INPUT, Flux, Named, Pool, explaining
 from soilbayes.models.diagram import draw_pools
 from soilbayes.models.equilibrium import HOURS_PER_YEAR, Equilibrium
 from soilbayes.models.forcing import Forcing
-from soilbayes.models.parameter import Prior
 from soilbayes.solve import Forced, Network, integrate
 from soilbayes.solve.equilibrium import active_pools, mean_system, periodic_state, steady_state
 
-#: g C m-2 in each unit of carbon; for the first, in each metre of depth.
-STOCK_UNITS = {"mg C cm-3": 1e3, "g C m-2": 1.0, "kg C m-2": 1e3, "t C ha-1": 1e2}
 STARTS = ("given", "steady", "periodic")
 
 
@@ -71,10 +68,12 @@ class PoolModel(Model):
             raise unknown("start", self.start, STARTS)
 
     @property
-    def priors(self) -> dict[str, Prior]:
-        """As for any model, but initial pools that an equilibrium replaces are only its guess."""
-        guesses = {n: v for n, v in self.defaults.items() if n.startswith("initial_")}
-        return super().priors | ({} if self.start == "given" else guesses)
+    def unused(self) -> list[str]:
+        """The initial pools that an equilibrium replaces. They are only its first guess."""
+        touched = {end for flux in self.fluxes for end in (flux.source, flux.destination)}
+        inert = [f"initial_{pool.name}" for pool in self.pools if pool.name not in touched]
+        initial = [n for n in self.defaults if n.startswith("initial_") and n not in inert]
+        return [] if self.start == "given" else initial
 
     def efflux_per_loss(self, parameters: Any) -> ArrayLike:
         """The µmol CO2 m-2 s-1 that come of respiring one `unit` an hour."""

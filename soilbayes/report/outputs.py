@@ -19,7 +19,7 @@ from soilbayes.inference import Comparison, Fit, Projection
 from soilbayes.inference.storage import FORMAT
 from soilbayes.report.figures.answers import plot_budget, plot_projection
 from soilbayes.report.figures.labels import WIDTH
-from soilbayes.report.pages import comparison_page, fit_page
+from soilbayes.report.pages import comparison_page, fit_page, measurement_table
 from soilbayes.report.tables import export
 
 FILES = ("fit.nc", "summary.json", "predictions.csv", "report.html")
@@ -123,7 +123,7 @@ def write_budget(
 def _summary(
     fit: Fit, table: pd.DataFrame, scores: pd.DataFrame, truth: Mapping[str, float] | None
 ) -> dict[str, Any]:
-    verdict = fit.verdict
+    verdict, measured = fit.verdict, measurement_table(fit)
     if truth:
         table = table.assign(true=pd.Series(truth))
     return _finite(
@@ -144,6 +144,7 @@ def _summary(
             "findings": [finding._asdict() for finding in verdict.findings],
             "parameters": table.to_dict("index"),
             "scores": scores.to_dict("index"),
+            "measurements": [] if measured is None else measured.to_dict("records"),
             "settings": asdict(fit.settings),
         }
     )
@@ -153,4 +154,6 @@ def _finite(value: Any) -> Any:
     """JSON has no NaN or infinity, so they become null."""
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
     return None if isinstance(value, float) and not np.isfinite(value) else value

@@ -26,6 +26,7 @@ def fit_page(fit: Fit, truth: Mapping[str, float] | None) -> str:
             scores=pd.concat(scores, names=["ensemble", "period"]).reset_index(),
             residuals=fit.residuals(),
             truth=truth,
+            measurements=measurement_table(fit),
             figures={
                 "overview": embedded(fit.site.figure(), dpi=110),
                 "bands": embedded(drawn(plot_bands, fit)),
@@ -34,6 +35,15 @@ def fit_page(fit: Fit, truth: Mapping[str, float] | None) -> str:
                 "priors": embedded(drawn(plot_priors, fit, truth=truth)),
             },
         )
+
+
+def measurement_table(fit: Fit) -> pd.DataFrame | None:
+    """Any occasional measurements beside the model's values, with their dates as text."""
+    if fit.site.measurements is None:
+        return None
+    with labelled_elsewhere():
+        table = fit.measurements()
+    return table.assign(time=table["time"].dt.strftime("%Y-%m-%d"))
 
 
 def comparison_page(comparison: Comparison) -> str:

@@ -82,7 +82,11 @@ def test_pulses_and_new_drivers(regression_fit):
     )
 
     weather = site_with(np.full(240, 25.0), 0.1, "2h")
-    total = regression_fit.project(weather).budget("total").iloc[0]
+    total = (
+        regression_fit.project(weather.to_dataframe().drop(columns="efflux"))
+        .budget("total")
+        .iloc[0]
+    )
     assert total["mean"] == pytest.approx(truth(weather).sum() * GRAMS, abs=4 * total["sd"])
     with pytest.raises(sb.InputError, match=r"such as 0\.8"):
         regression_fit.scenario(rain=-20)

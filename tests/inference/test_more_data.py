@@ -16,7 +16,7 @@ from soilbayes.inference.together import _pooled
 from soilbayes.models import Parameter, Regression
 from tests.helpers import site_with, stormy_site
 
-AIR = pd.Series([100.0, 100.0], [1900, 2030])
+AIR = pd.Series([50.0, 50.0], [1900, 2030])
 
 
 def measured(*rows):
@@ -72,15 +72,16 @@ def test_measurements_add_their_normal_terms():
     model, site = sb.model("series", temperature="none", moisture="none"), stormy_site()
     rows = measured(
         ("2020-01-03", "pool1", 280, 10),
-        ("2020-01-04", "carbon", 2000, 200),
-        ("2020-01-05", "radiocarbon pool1", 90, 5),
+        ("2020-01-04", "SOC", 2.0, 0.2),
+        ("2020-01-05", "radiocarbon pool1", 40, 5),
     )
+    rows["unit"] = [None, "kgC/m²", "‰"]
     values = {**model.defaults, "sigma0": 1.0}
     with_them, without = (
         jax.jit(Likelihood(each, model, sb.error_model("SLS")).log_density)(values)
         for each in (site.with_measurements(rows, AIR), site)
     )
-    expected = [300, 2100, 1000 * (1.1 * 2 / (2 + np.log(2) / 5730) - 1)]
+    expected = [300, 2.1, 1000 * (1.05 * 2 / (2 + np.log(2) / 5730) - 1)]
     terms = stats.norm.logpdf(rows["value"], expected, rows["sd"])
     assert with_them - without == pytest.approx(terms.sum())
 
@@ -107,6 +108,9 @@ def test_measurements_are_saved(regression_fit, tmp_path):
     ("rows", "message"),
     [
         (measured(("2020-01-02", "soc", 90, 0)), "Measurement 1 is incomplete"),
+        (measured(("2020-01-02", "soc", "4,200", 400)), "thousands separator"),
+        (measured(("2020-01-02", "soc", 4, 1)).assign(unit="%"), "choose from mg C cm-3"),
+        (measured(("2020-01-02", "radiocarbon", 1.05, 0.003)), "fraction modern"),
         (measured(("2002-01-02", "soc", 90, 1)), "over a year"),
         (measured(("2020-01-02", "soc", 90, 1)).drop(columns="sd"), "lack sd"),
         (measured(("2020-01-02", "humus", 90, 1)), "no measured quantity 'humus'"),

@@ -89,7 +89,7 @@ def test_the_command_fits_a_file_and_its_result_opens_without_running_it(tmp_pat
     own, out = ["--model", str(tmp_path / "mine.py")], str(tmp_path / "out")
     options = ["--errors", "SLS-2S", "--starts", "4", "--quiet", "--out", out]
 
-    assert main(["fit", str(tmp_path / "site.csv"), *own, *options]) == 0
+    assert main(["fit", str(tmp_path / "site.csv"), own[0], f"{own[1]}+frost", *options]) == 0
     summary = json.loads((tmp_path / "out/summary.json").read_text())
     assert summary["settings"]["path"] == "compiled"
     k = summary["parameters"]["k"]
@@ -99,6 +99,9 @@ def test_the_command_fits_a_file_and_its_result_opens_without_running_it(tmp_pat
     assert "a saved fit holds no code" in capsys.readouterr().err
     assert (tmp_path / "runs").read_text() == "x"
 
+    (tmp_path / "changed.py").write_text(OWN.replace("p.k *", "2 * p.k *"))
+    assert main(["budget", out, "--model", str(tmp_path / "changed.py")]) == 2
+    assert "does not reproduce the fit" in capsys.readouterr().err
     assert main(["budget", out, *own, "--by", "total", "--out", out]) == 0
     total = float((tmp_path / "out/budget.csv").read_text().splitlines()[1].split(",")[1])
     assert total == pytest.approx(efflux.sum() * 0.04324, abs=4 * 0.3 * np.sqrt(240) * 0.04324)

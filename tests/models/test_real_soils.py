@@ -77,6 +77,27 @@ def test_extra_drivers_with_long_gaps_are_left_out_or_refused():
         sb.read(table, extra={"light": "GPP"})
 
 
+@pytest.mark.parametrize(
+    ("heading", "amount", "options"),
+    [("rain", 10, {"daily": True}), ("Rain (mm/h)", 20, {}), ("Precip (in)", 10 / 25.4, {})],
+)
+def test_rain_keeps_its_total(heading, amount, options):
+    table = site_with(np.full(240, 20.0), 0.2, "30min").to_dataframe()
+    site = sb.read(table.assign(**{heading: amount * (HOUR % 80 == 30)}), **options)
+    assert site.drivers["rain"].sum() * (site.step / pd.Timedelta("1h")) == pytest.approx(30)
+
+
+def test_a_running_total_is_no_rain_and_gpp_may_be_negative():
+    site = with_columns(stormy_site(), rain=HOUR // 20, GPP=-3.0 - HOUR % 2)
+    assert "rain" not in site.drivers
+    assert site.drivers["gpp"].mean() == 3.5
+
+
+def test_an_equilibrium_refuses_to_override_a_measured_pool():
+    with pytest.raises(sb.InputError, match=r"\+given"):
+        sb.prior_check(with_columns(stormy_site(), efflux=HOUR % 5), "RothC", priors={"initial_hum": 9})
+
+
 def test_periodic_pools_return_and_do_not_depend_on_the_split():
     model, site = (
         sb.model(one_pool(lambda c, d, p: 20 * p.k * d.moisture), start="periodic"),
@@ -116,8 +137,13 @@ def test_radiocarbon_matches_scipy():
     found = steady.radiocarbon(BOMB)
     np.testing.assert_allclose(found["bulk"], 1000 * (exact.sum(axis=0) / 2100 - 1), atol=1e-3)
     np.testing.assert_allclose(found["CO2"], 1000 * ([1.4, 0.1] @ exact / 600 - 1), atol=1e-3)
-    with pytest.raises(sb.InputError, match="fraction modern"):
-        steady.radiocarbon(1 + BOMB / 1000)
+    for curve, message in (
+        (1 + BOMB / 1000, "modern"),
+        (100 + BOMB / 10, "pMC"),
+        (BOMB[2:], "1955"),
+    ):
+        with pytest.raises(sb.InputError, match=message):
+            steady.radiocarbon(curve)
 
 
 def test_the_diagram_has_every_pool_and_route():

@@ -51,18 +51,14 @@ class Ensemble:
         """The record's period in a changed climate, beside the same members in its own."""
         changed = changed_climate(self._site, warming, rain, self._wettest)
         reference = self._with_errors(self._site, self._own[0], "as it was")
-        label = f"{warming:+g} °C and {rain:g} x the rain"
+        label = (
+            f"{warming:+g} °C and {rain:g} x the rain" + ", but the same GPP" * self._follows_gpp
+        )
         return replace(self._with_errors(changed, self._run(changed), label), reference=reference)
 
     def project(self, site: Site) -> Projection:
         """Other drivers. If they follow the record, the pools carry on from its end."""
-        if not isinstance(site, Site):
-            raise InputError(f"New drivers are a Site, not a {type(site).__name__}; use sb.read.")
-        if (
-            "gpp" in self._site.drivers
-            and "gpp" not in site.drivers
-            and self._own[2].keys() & {"roots"}
-        ):
+        if self._follows_gpp and "gpp" not in site.drivers:
             raise InputError("The fit's roots follow the GPP; give it with the new drivers too.")
         site = replace(site, drivers=site.drivers.filter(self._site.drivers.columns))
         site = replace(site, baseline=self._site.first_year)
@@ -106,6 +102,10 @@ class Ensemble:
     @property
     def _site(self) -> Site:
         return self.predictor.likelihood.site
+
+    @property
+    def _follows_gpp(self) -> bool:
+        return "gpp" in self._site.drivers and "roots" in self._own[2]
 
     @property
     def _wettest(self) -> float:
