@@ -1,9 +1,10 @@
 """How often 95 % intervals hold the truth, on simulated records with persistent, skewed errors.
 
 Every truth is drawn from the default priors. The errors are AR(1) with phi = 0.95 and SEP
-innovations, scaled first: a law that none of the three candidates has exactly. Each record is 120
-hourly days of one simulated weather, less a fifth in gaps. The search, weight and sampler are
-those of a fit, but one compilation serves all records. Usage: intervals.py [RECORDS] [ERRORS ...]
+innovations, scaled first: a law that none of the three candidates has exactly. Each record is 90
+hourly days of one simulated weather, less a sixth in gaps. The search, weight and sampler are
+those of a fit, but there are two chains of 250 draws and one compilation serves all records.
+Usage: intervals.py [RECORDS] [ERRORS ...]
 """
 
 import sys
@@ -38,7 +39,7 @@ INFORMED = 0.7
 
 def weather():
     rng = np.random.default_rng(0)
-    table = dryland_weather(120, rng)
+    table = dryland_weather(90, rng)
     lost = (rng.random(len(table)) < 0.05) | (np.arange(len(table)) // 24 % 40 >= 34)
     return sb.read(table.assign(efflux=np.where(lost, np.nan, 1.0)))
 
@@ -62,9 +63,9 @@ def replicates(name, count):
     for seed in trange(count, desc=name, mininterval=60):
         likelihood.holder[...] = simulate(jax.random.key(seed), points[seed])
         rng, truth = np.random.default_rng(seed), truths.values(points[seed])
-        posterior, ends = locate(unweighted, unweighted.starts(prior_points)[:64], 16, 2, quiet)
-        start = start_at_mode(posterior.target, ends, 4, rng)
-        kept = sample(NutsChains(posterior.target, start, rng, 2, quiet), 1000)
+        posterior, ends = locate(unweighted, unweighted.starts(prior_points)[:32], 16, 1, quiet)
+        start = start_at_mode(posterior.target, ends, 2, rng)
+        kept = sample(NutsChains(posterior.target, start, rng, 1, quiet), 250)
         state = diagnose(posterior.target.parameters(kept.points), kept.stats["diverging"])
         narrowed = kept.points.std(axis=(0, 1)) / prior_points.std(axis=0)
         for (parameter, draws), share in zip(
@@ -73,7 +74,7 @@ def replicates(name, count):
             if parameter in soil.defaults:  # The errors' own differ in meaning between the laws.
                 low, high = np.quantile(draws, [0.025, 0.975])
                 covered = low <= truth[parameter] <= high
-                yield seed, parameter, share, covered, state.converged
+                yield seed, parameter, share, covered, state.min_ess_bulk
 
 
 if __name__ == "__main__":
@@ -81,7 +82,7 @@ if __name__ == "__main__":
     for name in sys.argv[2:] or ("WSEP-EFF", "WSEP", "WSEP-AC"):
         with threadpool_limits(1):
             rows = list(replicates(name, int(sys.argv[1]) if sys.argv[1:] else 40))
-        rows = pd.DataFrame(rows, columns=["seed", "parameter", "share", "covered", "converged"])
+        rows = pd.DataFrame(rows, columns=["seed", "parameter", "share", "covered", "ess"])
         informed = rows[rows["share"] < INFORMED]
         coverage = informed["covered"].mean()
         # A record's parameters miss together, so the records are the independent units.
@@ -91,6 +92,6 @@ if __name__ == "__main__":
         print(
             f"{name}: {coverage:.1%} ± {error / len(informed):.1%} of {len(informed)} informed "
             f"intervals, {rows['covered'].mean():.1%} of all; median width "
-            f"{rows['share'].median():.2f} of the prior's; {rows['converged'].mean():.0%} converged"
+            f"{rows['share'].median():.2f} of the prior's; least ESS {rows['ess'].median():.0f}"
         )
         print(informed.groupby("parameter")["covered"].agg(["mean", "size"]).round(2).T.to_string())

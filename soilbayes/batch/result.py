@@ -99,14 +99,14 @@ class Study:
             raise InputError("Name a soil model and an error model, as in study['6C', 'WSEP'].")
         cell = self.cell(*names)
         if cell not in self.fits:
-            raise InputError(f"{cell.model} with {cell.errors} has no fit. {self._absence(cell)}")
+            raise InputError(f"{cell.model} with {cell.errors} has no fit. {self._reason(cell)}")
         return self.fits[cell]
 
     def summary(self) -> pd.DataFrame:
         """A row per cell: diagnostics, cost, the error model to try next, failures and cautions."""
         rows = []
         for cell in self.cells:
-            about: dict[str, Any] = {"reason": self._absence(cell), "cautions": ""}
+            about: dict[str, Any] = {"cautions": ""}
             if fit := self.fits.get(cell):
                 with labelled_elsewhere():
                     next_errors = fit.residuals().next_errors if fit.converged else None
@@ -115,10 +115,9 @@ class Study:
                     "min_ess_bulk": fit.verdict.diagnostics.min_ess_bulk,
                     "seconds": fit.settings.seconds,
                     "next_errors": next_errors or "",
-                    "reason": " ".join(f.text for f in fit.verdict.at("failure")),
                     "cautions": _cautions(fit),
                 }
-            rows.append({**self._label(cell), **about})
+            rows.append({**self._label(cell), **about, "reason": self._reason(cell)})
         columns = [*Cell._fields, "status", "max_rhat", "min_ess_bulk", "seconds", "next_errors"]
         return pd.DataFrame(rows, columns=[*columns, "cautions", "reason"])
 
@@ -189,23 +188,21 @@ class Study:
 
     def _reasons(self) -> list[str]:
         """What failed, and how many cells carry each kind of caution."""
-        lines = []
-        for cell in self.cells:
-            fit = self.fits.get(cell)
-            reasons = [f.text for f in fit.verdict.at("failure")] if fit else [self._absence(cell)]
-            if reasons:
-                lines.append(f"{cell.model} with {cell.errors} on {cell.site}: {' '.join(reasons)}")
-        topics = Counter(
-            topic
-            for fit in self.fits.values()
-            for topic in dict.fromkeys(f.topic for f in fit.verdict.at("caution"))
-        )
+        lines = [
+            f"{cell.model} with {cell.errors} on {cell.site}: {reason}"
+            for cell in self.cells
+            if (reason := self._reason(cell))
+        ]
+        topics = Counter(t for fit in self.fits.values() for t in _cautions(fit).split(", ") if t)
         if topics:
             counts = ", ".join(f"{topic} ({count})" for topic, count in topics.most_common())
             lines.append(f"Cells with a caution: {counts}. Each fit's verdict explains its own.")
         return lines
 
-    def _absence(self, cell: Cell) -> str:
+    def _reason(self, cell: Cell) -> str:
+        """Why a cell gives no result; empty if it does."""
+        if cell in self.fits:
+            return " ".join(finding.text for finding in self.fits[cell].verdict.at("failure"))
         return self.failures.get(cell, "It has not run; run the study again.")
 
     def _label(self, cell: Cell) -> dict[str, str]:

@@ -140,9 +140,10 @@ def skewed():
         ("SLS-AC", lambda: NOISE * np.sqrt(SIMULATED / 1.6), ["spread"], "WLS-AC+"),
         ("WLS", skewed, ["shape"], "WSEP"),
         ("WLS", lambda: NOISE + 4 * (np.arange(3000) % 150 == 0), ["shape"], "WSEP"),
-        ("WSEP", lambda: DAILY, ["independence"], "WSEP-AC+"),
-        ("SEP-AC", lambda: DAILY, ["independence"], "SEP-AC2"),
-        ("WSEP", skewed, ["shape"], None),
+        ("WSEP", lambda: DAILY, ["independence"], "WSEP-EFF"),
+        ("SEP-AC", lambda: DAILY, ["independence"], "SEP-EFF"),
+        ("WSEP", skewed, ["shape"], "WST"),
+        ("WSGT", skewed, ["shape"], None),
     ],
 )
 def test_advice_names_the_assumption_that_fails(errors, values, failed, following):
