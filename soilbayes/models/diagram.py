@@ -12,7 +12,7 @@ from soilbayes.models.declaration import CO2, INPUT, Flux
 
 def draw_pools(names: Sequence[str], fluxes: Sequence[Flux], title: str, ax: Any = None) -> Axes:
     """Pools on a ring, transfers inside it, and inputs and CO2 outside."""
-    grid = panels(ax, 1, 1, (6.0, 5.0))
+    grid = panels(ax, 1, 1, (6.0, 5.0 if len(names) > 2 else 2.4))
     ax = grid[0, 0]
     angles = dict(zip(names, np.pi - 2 * np.pi * np.arange(len(names)) / len(names), strict=True))
 
@@ -24,9 +24,9 @@ def draw_pools(names: Sequence[str], fluxes: Sequence[Flux], title: str, ax: Any
         name: ax.text(*at(name), name, ha="center", va="center", bbox=style, parse_math=False)
         for name in names
     }
-    colours = {"input": SERIES[2], "transfer": GREY, "CO$_2$": VERMILION}
+    colours = {"input": SERIES[2], "transfer": GREY, "CO₂": VERMILION}
     for source, destination in dict.fromkeys((flux.source, flux.destination) for flux in fluxes):
-        kind = "input" if source == INPUT else "CO$_2$" if destination == CO2 else "transfer"
+        kind = "input" if source == INPUT else "CO₂" if destination == CO2 else "transfer"
         tail = at(destination, 1.55, 0.13) if source == INPUT else at(source)
         head = at(source, 1.55, -0.13) if destination == CO2 else at(destination)
         arrow = {
