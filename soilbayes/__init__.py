@@ -5,7 +5,7 @@ from importlib.metadata import version
 import jax
 
 from soilbayes import datasets, report
-from soilbayes.batch import Study, Validation, load_study, study, validate
+from soilbayes.batch import Study, Validation, load_study, slurm, study, validate
 from soilbayes.data import Site, read, read_table
 from soilbayes.demo import simulated_site
 from soilbayes.errors import ErrorModel, error_model
@@ -56,6 +56,7 @@ __all__ = [
     "read_table",
     "report",
     "simulated_site",
+    "slurm",
     "study",
     "validate",
 ]

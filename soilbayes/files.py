@@ -1,10 +1,21 @@
-"""Writing files so that a reader never finds half of one."""
+"""Where files are cached, and how they are written so that a reader never finds half of one."""
 
+import glob
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+import filelock
+import platformdirs
+
+from soilbayes.exceptions import InputError
+
+
+def cache_folder() -> Path:
+    """Where downloads and compiled code are kept."""
+    return Path(os.environ.get("SOILBAYES_CACHE") or platformdirs.user_cache_dir("soilbayes"))
 
 
 @contextmanager
@@ -20,3 +31,28 @@ def atomically(path: str | os.PathLike[str]) -> Iterator[Path]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def exclusively(path: Path, patience: float = 0.0) -> Iterator[None]:
+    """Be the only writer of `path`, and clear away what a killed one left half written.
+
+    The system drops the lock when a process ends, however that comes about.
+    """
+    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"), timeout=patience)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(
+            f"Another process is writing {path}; wait for it, stop it, or choose another place."
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be written ({error.strerror}); choose another place."
+        ) from error
+    try:
+        for partial in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+            partial.unlink()
+        yield
+    finally:
+        lock.release()

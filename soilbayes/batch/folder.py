@@ -1,16 +1,16 @@
 """A study on disk: a list of what was asked, and a file for each cell that has ended."""
 
 import hashlib
-import itertools
 import json
 import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from soilbayes.exceptions import InputError
-from soilbayes.files import atomically
+from soilbayes.files import atomically, exclusively
+from soilbayes.inference.request import Request, differences
 
 FORMAT = 1
 
@@ -38,7 +38,11 @@ class Folder:
         """Where the reason is saved, if a cell fails."""
         return self.fit_file(cell).with_suffix(".failed.txt")
 
-    def requests(self) -> dict[Cell, dict[str, Any]]:
+    def checkpoint_file(self, cell: Cell) -> Path:
+        """Where a cell's chains are saved as they go."""
+        return self.fit_file(cell).with_suffix(".checkpoint.npz")
+
+    def requests(self) -> dict[Cell, Request]:
         """Every cell that was ever asked for here, with all that decides its result."""
         if not self._index.exists():
             raise InputError(f"{self.path} holds no study.json; give the folder of a study.")
@@ -51,26 +55,35 @@ class Folder:
             raise InputError(f"{self._index} is damaged; restore it, or start afresh.") from error
         raise InputError(f"{self._index} has format {number}; upgrade soilbayes to open it.")
 
-    def enter(self, requests: Mapping[Cell, Mapping[str, Any]]) -> None:
+    def enter(self, requests: Mapping[Cell, Request]) -> None:
         """List these cells. Refuses any that the folder holds from another request."""
-        earlier = self.requests() if self._index.exists() else {}
-        if not earlier and self.path.exists() and any(self.path.glob("[!.]*")):
+        if not self._index.exists() and any(self.path.glob("[!.]*")):
             raise InputError(
                 f"{self.path} holds files, but no study; choose a new or empty folder."
             )
-        fitted = {cell: old for cell, old in earlier.items() if self.fit_file(cell).exists()}
-        for (cell, request), (other, old) in itertools.product(requests.items(), fitted.items()):
-            # A site's cells are ranked against each other, so they must share their observations.
-            shared = ("data", "holdout") if cell.site == other.site else ()
-            keys = request if cell == other else shared
-            if changed := [key for key in keys if request[key] != old.get(key)]:
-                raise InputError(
-                    f"{self.path} holds {other.model} with {other.errors} on {other.site} from "
-                    f"other {', '.join(changed)}; restore them, or choose another folder."
-                )
+        with exclusively(self._index, patience=60):
+            earlier = self.requests() if self._index.exists() else {}
+            held = {cell: old for cell, old in earlier.items() if self._holds_work(cell)}
+            of_site = {cell.site: cell for cell in held}
+            for cell, request in requests.items():
+                # A site's cells are ranked against each other, so they share their observations.
+                other = cell if cell in held else of_site.get(cell.site)
+                keys = None if cell == other else ("data", "holdout")
+                if other and (changed := differences(held[other], request, keys)):
+                    raise InputError(
+                        f"{self.path} holds {other.model} with {other.errors} on {other.site} from "
+                        f"other {changed}; restore them, or choose another folder."
+                    )
+            self._write({**earlier, **requests})
+
+    def _holds_work(self, cell: Cell) -> bool:
+        halfway = self.checkpoint_file(cell).exists() and not self.failure_file(cell).exists()
+        return halfway or self.fit_file(cell).exists()
+
+    def _write(self, requests: Mapping[Cell, Request]) -> None:
         rows = [
             {"cell": cell._asdict(), "file": self.fit_file(cell).name, "request": request}
-            for cell, request in {**earlier, **requests}.items()
+            for cell, request in requests.items()
         ]
         with atomically(self._index) as partial:
             partial.write_text(json.dumps({"format": FORMAT, "cells": rows}, indent=1), "utf-8")

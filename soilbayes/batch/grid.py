@@ -5,41 +5,28 @@ import os
 import tempfile
 from collections.abc import Iterable, Mapping
 from contextlib import closing
-from dataclasses import asdict, replace
-from functools import cache, partial
-from threading import Event
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
-import jax
-import numpy as np
-
+from soilbayes.batch.dispatch import run_cells
 from soilbayes.batch.folder import Cell, Folder
 from soilbayes.batch.result import Study, gather
-from soilbayes.batch.workers import fit_apart
 from soilbayes.data import Site
 from soilbayes.errors import PAPER_ERRORS, ErrorModel, error_model
 from soilbayes.exceptions import InputError, check_distinct, unknown
-from soilbayes.files import atomically
-from soilbayes.inference import fit, load
-from soilbayes.inference.options import SEARCH_FACTOR, Options, calibration_end
-from soilbayes.inference.priors import Priors, preset, resolve_priors
+from soilbayes.inference import Fit
+from soilbayes.inference.alone import job_for
+from soilbayes.inference.options import Options, calibration_end
+from soilbayes.inference.priors import preset
+from soilbayes.inference.request import Job
 from soilbayes.inference.verdict import MIXING
 from soilbayes.models import Model, model
-from soilbayes.models.parameter import Prior, describe_prior
+from soilbayes.models.parameter import Prior
 from soilbayes.progress import Progress
-from soilbayes.samplers.target import available_cores, in_parallel
+from soilbayes.runtime.devices import named_device
 
 PAPER_MODELS = ("4C", "5C", "6C")
 STUDY_SAMPLER = "dream"
-_DECISIVE = ("sampler", "holdout", "seed", "chains", "from_prior", "substeps")
-
-
-class _Plan(NamedTuple):
-    site: Site
-    soil: Model
-    errors: ErrorModel
-    chosen: Mapping[str, Prior]
-    assumed: Priors
 
 
 def study(
@@ -51,6 +38,7 @@ def study(
     out: str | os.PathLike[str] | None = None,
     priors: str | Mapping[str, Prior] | None = None,
     positive: bool = False,
+    executor: Any = None,
     cores: int | None = None,
     progress: bool = True,
     **options: Any,
@@ -68,59 +56,49 @@ def study(
             which NUTS can take many times as long; a draw of DREAM always costs the same.
         out: A folder in which each cell is saved as it ends. A rerun fits only the cells that
             are missing or failed, and the unconverged ones that a raised `max_draws` or
-            `starts` may cure.
+            `starts` may cure. Each goes on from its checkpoint.
         priors: As for a fit. Each applies to the cells that have that parameter.
         positive: Score and draw total ensembles by their members above zero, as the paper does.
-        cores: How many cores to use. By default, all.
+        executor: Any ``concurrent.futures`` executor, `soilbayes.slurm`, or another of submitit's.
+            Its workers must see `out`. The results are the same on all.
+        cores: How many cores to use; with an executor, for each cell. By default, all.
         progress: Whether to show progress.
         options: Any other option of `soilbayes.fit`, such as ``seed`` or ``holdout``.
     """
-    options = asdict(Options.of(sampler=sampler, cores=cores, **options))
-    del options["cores"], options["progress"]
-    plans = _plan(_named(sites), _soils(models), _errors(errors), priors, options["holdout"])
+    chosen = Options.of(sampler=sampler, cores=cores, progress=False, **options)
+    if options.keys() & {"checkpoint", "overwrite"}:
+        raise InputError("A study keeps its own checkpoints; give out, and no checkpoint.")
+    if executor is None:
+        named_device(chosen.device)
+    elif not hasattr(executor, "submit") or not out:
+        raise InputError(
+            "Give as executor one of concurrent.futures or of submitit, and as out a folder that "
+            "its workers can see."
+        )
+    jobs = _plan(_named(sites), _soils(models), _errors(errors), priors, chosen)
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Folder(out or scratch)
-        folder.enter(_requests(plans, options))
-        due = {c: p for c, p in plans.items() if _is_due(folder, c, options)}
-        with closing(Progress(progress)) as shown:
-            _run(folder, due, options, cores or available_cores(), shown)
-        found = gather(folder, {cell: plan.soil for cell, plan in plans.items()}, positive)
+        folder, soils = Folder(out or scratch), {cell: job.soil for cell, job in jobs.items()}
+        folder.enter({cell: job.request() for cell, job in jobs.items()})
+        found = gather(folder, soils, positive)
+        due = {
+            cell: job
+            for cell, job in jobs.items()  # A damaged file is left for the user to delete.
+            if not folder.fit_file(cell).exists() or _may_improve(found.fits.get(cell), chosen)
+        }
+        if due:
+            with closing(Progress(progress)) as shown:
+                run_cells(folder, due, executor, cores, shown)
+            found = gather(folder, soils, positive)
     return found if out else replace(found, folder=None)
 
 
-def _run(
-    folder: Folder, due: Mapping[Cell, _Plan], options: Any, cores: int, progress: Progress
-) -> None:
-    each = max(cores // max(len(due), 1), 1)
-
-    def run(cell: Cell, stop: Event) -> None:
-        site, soil, errors, chosen, _ = due[cell]
-        progress.say(f"began {cell.model} with {cell.errors}")
-        job = partial(fit, site, soil, errors, priors=chosen, cores=each, progress=False, **options)
-        if reason := fit_apart(job, folder.fit_file(cell), stop):
-            with atomically(folder.failure_file(cell)) as written:
-                written.write_text(reason, "utf-8")
-        else:
-            folder.failure_file(cell).unlink(missing_ok=True)
-        progress.advance()
-
-    if due:
-        progress.stage(f"Fitting {len(due)} cells", len(due))
-        # The largest go first, so that no core is left alone with one at the end.
-        in_parallel(run, sorted(due, key=lambda cell: -len(due[cell].assumed.free)), cores)
-
-
-def _is_due(folder: Folder, cell: Cell, options: Any) -> bool:
-    if not folder.fit_file(cell).exists():
-        return True
-    try:
-        saved = load(folder.fit_file(cell))
-    except InputError:  # It is reported as failed, and left for the user to delete.
+def _may_improve(saved: Fit | None, options: Options) -> bool:
+    if saved is None:
         return False
     failed = {finding.topic for finding in saved.verdict.at("failure")}
-    more_draws = options["max_draws"] > saved.settings.max_draws
-    more_starts = SEARCH_FACTOR * options["starts"] > saved.settings.starts
-    return (more_draws and bool(failed & MIXING)) or (more_starts and "search" in failed)
+    more_draws = options.max_draws > saved.settings.max_draws and bool(failed & MIXING)
+    more_starts = options.most_starts > saved.settings.starts and "search" in failed
+    return more_draws or more_starts or options.min_draws > saved.posterior.sizes["draw"]
 
 
 def _plan(
@@ -128,11 +106,11 @@ def _plan(
     soils: list[Model],
     errors: list[ErrorModel],
     priors: str | Mapping[str, Prior] | None,
-    holdout: float,
-) -> dict[Cell, _Plan]:
+    options: Options,
+) -> dict[Cell, Job]:
     """Check every cell, so that a slip is refused now and not an hour in."""
     for site in sites:
-        calibration_end(site, holdout)
+        calibration_end(site, options.holdout)
     _check_names("site", [site.name for site in sites])
     _check_names("soil model", [soil.name for soil in soils])
     _check_names("error model", [law.name for law in errors])
@@ -142,42 +120,13 @@ def _plan(
     for name in named.keys() - set(known):
         raise unknown("parameter in this study called", name, dict.fromkeys(known))
 
-    plans = {}
+    jobs = {}
     for site, soil, law in itertools.product(sites, soils, errors):
         given = soil.presets.get(priors, {}) if isinstance(priors, str) else named
         own = {parameter.name for parameter in (*soil.parameters, *law.parameters)}
         chosen = {name: prior for name, prior in given.items() if name in own}
-        assumed, _ = resolve_priors([site], soil, law, chosen)
-        plans[Cell(site.name, soil.name, law.name)] = _Plan(site, soil, law, chosen, assumed)
-    return plans
-
-
-def _requests(plans: Mapping[Cell, _Plan], options: Any) -> dict[Cell, dict[str, Any]]:
-    """All that decides each cell's result, as plain values."""
-
-    @cache
-    def identity(site: Site, soil: Model) -> dict[str, Any]:
-        laws = soil.recipe
-        if not laws:  # Code cannot be compared, so a user's model is known by what it simulates.
-            efflux = soil.simulate(site).efflux
-            laws = {"mean": f"{efflux.mean():.7g}", "sd": f"{efflux.std():.7g}"}
-        return {"data": site.digest(), "rate laws": dict(laws)}
-
-    return {
-        cell: {
-            **identity(plan.site, plan.soil),
-            "priors": {p.name: _exactly(p.prior) for p in plan.assumed.free},
-            "fixed values": plan.assumed.fixed,
-            **{name: np.asarray(options[name]).item() for name in _DECISIVE},
-        }
-        for cell, plan in plans.items()
-    }
-
-
-def _exactly(prior: Prior) -> str:
-    # numpyro orders a distribution's leaves differently in each process.
-    numbers = np.unique(np.hstack(jax.tree.leaves(prior)))
-    return f"{describe_prior(prior)}: {' '.join(f'{number:.10g}' for number in numbers)}"
+        jobs[Cell(site.name, soil.name, law.name)] = job_for(site, soil, law, chosen, options)
+    return jobs
 
 
 def _named(sites: Any) -> list[Site]:

@@ -50,15 +50,17 @@ def validate(
         choices: The soil model and the error model, as for `soilbayes.fit`.
         origins: Where each calibration ends, as shares of the period.
         horizon: How far each forecast runs, as a share of the period.
-        options: Any other option of `soilbayes.fit` but ``holdout``.
+        options: Any other option of `soilbayes.fit` but ``holdout`` and ``checkpoint``.
     """
     shares = [*np.atleast_1d(origins).tolist(), horizon]
     if (
-        "holdout" in options
+        options.keys() & {"holdout", "checkpoint"}
         or len(shares) < 2
         or not all(isinstance(s, Real) and 0 < float(s) < 1 for s in shares)
     ):
-        raise InputError("Give origins and horizon as shares from 0 to 1, and no holdout.")
+        raise InputError(
+            "Give origins and horizon as shares from 0 to 1, and no holdout or checkpoint."
+        )
     calibration_end(site, 0)
     first, last = site.observations["time"].iloc[[0, -1]]
     plans = []

@@ -15,31 +15,40 @@ import soilbayes as sb
 from soilbayes.cli.own_model import model_from
 from soilbayes.demo import DEMO_NAME, TRUTH
 from soilbayes.files import atomically
+from soilbayes.inference.checkpoint import saved_fingerprint
 from soilbayes.inference.options import calibration_end
 from soilbayes.inference.priors import preset
 from soilbayes.report.outputs import BUDGET_FILES, COMPARISON_FILES, check_folder
 
 BAD_INPUT, NOT_CONVERGED, DISAGREE, INTERRUPTED = 2, 3, 4, 130
+CHECKPOINT = "checkpoint.npz"
 
-_SAMPLING = ("sampler", "from_prior", "chains", "max_draws", "starts", "substeps", "seed", "cores")
+_SAMPLING = ("sampler", "from_prior", "chains", "max_draws", "min_draws", "starts", "substeps")
+_RUNNING = ("seed", "cores", "device")
 
 
 def fit(arguments: Namespace) -> int:
-    """Calibrate one model to one record."""
-    check_folder(arguments.out, arguments.overwrite)
+    """Calibrate one model to one record, going on from any checkpoint."""
+    checkpoint = arguments.out.expanduser() / CHECKPOINT
+    overwrite = arguments.overwrite or _goes_on_from(checkpoint)
+    check_folder(arguments.out, overwrite)
     soil = model_from(arguments.model)
     priors = _priors(arguments, [soil])
     site = _read(arguments, arguments.file)
     print(site, flush=True)
-    options = _given(arguments, "errors", "holdout", *_SAMPLING)
-    result = sb.fit(site, soil, priors=priors, progress=not arguments.quiet, **options)
+    options = _given(arguments, "errors", "holdout", "overwrite", *_SAMPLING, *_RUNNING)
+    result = sb.fit(
+        site, soil, priors=priors, checkpoint=checkpoint, progress=not arguments.quiet, **options
+    )
     print(f"\n{result}\n\n{result.residuals()}")
-    return _finish(result, arguments.out, arguments.overwrite)
+    return _finish(result, arguments.out, overwrite)
 
 
 def study(arguments: Namespace) -> int:
     """Fit a grid of models to each record, and write the report."""
     check_folder(arguments.out, files=())
+    on_slurm = arguments.slurm is not None
+    executor = sb.slurm(arguments.out / ".slurm", **arguments.slurm) if on_slurm else None
     soils = [model_from(text) for text in arguments.models.split(",")]
     sites = [_read(arguments, path) for path in arguments.file]
     if max(Counter(site.name for site in sites).values()) > 1:  # Such as a/data.csv, b/data.csv.
@@ -50,8 +59,9 @@ def study(arguments: Namespace) -> int:
         soils,
         out=arguments.out,
         priors=_priors(arguments, soils),
+        executor=executor,
         progress=not arguments.quiet,
-        **_given(arguments, "errors", "holdout", "positive", *_SAMPLING),
+        **_given(arguments, "errors", "holdout", "positive", *_SAMPLING, *_RUNNING),
     )
     page = sb.report.write_study(result, progress=not arguments.quiet)
     print(f"\n{result}\n\nOpen {page}")
@@ -79,7 +89,8 @@ def budget(arguments: Namespace) -> int:
     """Sum a saved fit's efflux, gap-filled or in a scenario."""
     if arguments.out:
         check_folder(arguments.out, arguments.overwrite, BUDGET_FILES)
-    saved = sb.load(arguments.fit, model_from(arguments.model) if arguments.model else None)
+    soil = model_from(arguments.model) if arguments.model else None
+    saved = sb.load(arguments.fit, soil, **_given(arguments, "device"))
     changes = _given(arguments, "warming", "rain")
     result = saved.scenario(**changes) if changes else saved.gap_filled()
     table = result.budget(arguments.by).to_string(float_format="{:.4g}".format)
@@ -96,7 +107,7 @@ def demo(arguments: Namespace) -> int:
     check_folder(arguments.out, overwrite)
     site = sb.simulated_site(**_given(arguments, "seed"))
     print(site, flush=True)
-    result = sb.fit(site, progress=not arguments.quiet, **_given(arguments, "seed", "cores"))
+    result = sb.fit(site, progress=not arguments.quiet, **_given(arguments, *_RUNNING))
     table = result.summary()[["mean", "2.5%", "97.5%", "unit"]]
     table.insert(0, "true", pd.Series(TRUTH))
     inside = table["true"].between(table["2.5%"], table["97.5%"])
@@ -124,6 +135,12 @@ def check(arguments: Namespace) -> int:
 def _priors(arguments: Namespace, soils: Iterable[sb.Model]) -> dict[str, Any]:
     named = preset(arguments.priors, soils) if arguments.priors else {}
     return {**named, **dict(arguments.fix)}
+
+
+def _goes_on_from(checkpoint: Path) -> bool:
+    """Whether the folder's results, if any, are the checkpoint's own, and so may be renewed."""
+    saved, own = checkpoint.with_name("fit.nc"), saved_fingerprint(checkpoint)
+    return bool(own) and (not saved.exists() or sb.load(saved).settings.fingerprint == own)
 
 
 def _holds_demo(folder: Path) -> bool:

@@ -1,6 +1,7 @@
 """The commands' options."""
 
 import argparse
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from soilbayes.cli import commands
 from soilbayes.errors import DEFAULT_ERRORS
 from soilbayes.inference.options import SAMPLERS, Options
 from soilbayes.models import CATALOGUE, DEFAULT_MODEL
+from soilbayes.runtime.devices import DEVICES
 
 _DEFAULT = "default: %(default)s"
 
@@ -38,7 +40,10 @@ def parser() -> argparse.ArgumentParser:
     _add_reading(check, "the record, or cosore:NAME")
 
     fit = command(commands.fit, "calibrate a model to a record")
-    fit.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the results")
+    fit.set_defaults(after_ctrl_c="the same command goes on from there")
+    fit.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="for the results and the checkpoint"
+    )
     models = f"{', '.join(CATALOGUE)} or FILE.py, with options as in 6C+roots+steady ({_DEFAULT})"
     fit.add_argument("--model", default=DEFAULT_MODEL, help=models)
     fit.add_argument("--errors", default=DEFAULT_ERRORS, help=f"such as WSEP-AC ({_DEFAULT})")
@@ -47,12 +52,20 @@ def parser() -> argparse.ArgumentParser:
     _add_fitting(fit, Options.sampler)
 
     study = command(commands.study, "fit soil models x error models to each record")
-    study.set_defaults(after_ctrl_c="the same command goes on from the finished cells")
+    study.set_defaults(after_ctrl_c="the same command goes on from there")
     add = study.add_argument
     add("--out", type=Path, required=True, metavar="DIR", help="a rerun does what is missing there")
     add("--models", default=",".join(PAPER_MODELS), help=_DEFAULT)
     add("--errors", help="such as SLS,WSEP (default: all, the paper's eight)")
     add("--positive", action="store_true", help="keep only ensemble members above zero")
+    add(
+        "--slurm",
+        type=_settings,
+        nargs="?",
+        const={},
+        metavar="NAME=VALUE,...",
+        help="run as a job array, as with minutes=60,cores=2,gigabytes=4,partition=short",
+    )
     _add_reading(study, "a record for each site, or cosore:NAME")
     _add_fitting(study, STUDY_SAMPLER)
 
@@ -63,6 +76,7 @@ def parser() -> argparse.ArgumentParser:
     add("--warming", type=_number, metavar="DEGREES", help="added to the soil temperature")
     add("--rain", type=_number, metavar="FACTOR", help="such as 0.8")
     add("--model", metavar="FILE.py", help="if the fit's model was your own")
+    add("--device", choices=DEVICES, help="default: cpu")
     add("--out", type=Path, metavar="DIR", help="for the tables and a figure")
     _add_overwrite(budget)
 
@@ -152,9 +166,10 @@ def _add_fitting(parser: argparse.ArgumentParser, sampler: str) -> None:
     add = parser.add_argument_group("sampling").add_argument
     add("--sampler", choices=SAMPLERS, default=sampler, help=_DEFAULT)
     add("--from-prior", action="store_true", help="start DREAM there, to check the mode")
-    add("--chains", type=int, metavar="N", help="default 4")
+    add("--chains", type=int, metavar="N", help="default 4, or 256 on a GPU")
     add("--max-draws", type=int, metavar="N", help="budget per chain (default 3000)")
-    add("--starts", type=int, metavar="N", help="of the optimiser (default 128)")
+    add("--min-draws", type=int, metavar="N", help="per chain; raise it to extend a finished fit")
+    add("--starts", type=int, metavar="N", help="of the optimiser (default: 48 to 128)")
     add("--substeps", type=int, metavar="N", help="of the solver (default: as needed)")
     _add_running(parser)
 
@@ -167,6 +182,7 @@ def _add_running(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("running").add_argument
     add("--seed", type=int, metavar="N", help="default 0")
     add("--cores", type=int, metavar="N", help="default: all")
+    add("--device", choices=DEVICES, help="default: auto")
     add("--quiet", action="store_true", help="show no progress")
 
 
@@ -175,6 +191,11 @@ def _pair(text: str) -> tuple[str, str]:
     if not equals:
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
     return name.strip(), value.strip()
+
+
+def _settings(text: str) -> dict[str, int | str]:
+    pairs = map(_pair, re.split(r",(?=[\w-]+=)", text))  # A list of partitions has commas too.
+    return {name.replace("-", "_"): int(v) if v.isdecimal() else v for name, v in pairs}
 
 
 def _figure(text: str) -> Path:

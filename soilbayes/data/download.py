@@ -7,6 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from soilbayes.exceptions import InputError
+from soilbayes.files import cache_folder
 
 COMMIT = "02f32e8e7f9a0f1c26c9dad61c574aef863f1df1"
 _REPOSITORY = f"https://raw.githubusercontent.com/bpbond/cosore/{COMMIT}"
@@ -33,7 +34,7 @@ def fetch_cosore(name: str) -> Path:
         )
     repository = os.environ.get("SOILBAYES_COSORE_URL", _REPOSITORY).rstrip("/")
     store = pooch.create(
-        Path(os.environ.get("SOILBAYES_CACHE") or pooch.os_cache("soilbayes"), "cosore"),
+        cache_folder() / "cosore",
         f"{repository}/inst/extdata/datasets/",
         registry=_checksums(),
     )

@@ -7,10 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 from scipy.optimize import minimize
-from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from soilbayes.distributions import DriftingSeries
+from soilbayes.evaluate.residuals import normal_scores
 
 #: Weak normal priors on the log odds of each drift against white noise, and on its log hours.
 _USUAL, _LEEWAY = np.array([0.0, -1.0, np.log(4.0), np.log(120.0)]), np.array([3, 3, 1.5, 1.0])
@@ -31,11 +30,6 @@ class Persistence(NamedTuple):
             scaled = (times - times[0]) / scale
             total += 2 * share * np.exp(np.logaddexp.accumulate(scaled[:-1]) - scaled[1:]).sum()
         return float(len(times) ** 2 / total)
-
-
-def normal_scores(values: Float[np.ndarray, " value"]) -> Float[np.ndarray, " value"]:
-    """The normal quantile at each value's rank."""
-    return ndtri((rankdata(values) - 0.5) / len(values))
 
 
 def estimate_persistence(

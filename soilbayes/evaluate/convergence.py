@@ -1,4 +1,4 @@
-"""Convergence diagnostics, after Vehtari et al. (2021)."""
+"""Convergence diagnostics, after Vehtari et al. (2021) and Margossian et al. (2024)."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -8,16 +8,19 @@ import pandas as pd
 from jaxtyping import Bool, Float
 
 from soilbayes.evaluate.arviz_adapter import arviz
+from soilbayes.evaluate.residuals import normal_scores
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_DIVERGENT = 0.01
+#: From so many chains up, they start in this many groups, each from one point.
+MANY_CHAINS, SUPERCHAINS = 32, 8
 
 
 class Diagnostics(NamedTuple):
     """The worst rank-normalised split R-hat and effective sample sizes, and the divergent share.
 
-    That share is None for a sampler that follows no trajectories.
+    That share is None for a sampler that follows no trajectories. Many chains get `nested_rhat`.
     """
 
     max_rhat: float
@@ -48,6 +51,27 @@ class Diagnostics(NamedTuple):
             f"R-hat {self.max_rhat:.3f}, bulk ESS {self.min_ess_bulk:.0f}, "
             f"tail ESS {self.min_ess_tail:.0f}{divergent}"
         )
+
+
+def superchains(chains: int) -> int:
+    """How many different points so many chains start from."""
+    return chains if chains < MANY_CHAINS else SUPERCHAINS
+
+
+def nested_rhat(draws: Float[np.ndarray, "chain draw"], groups: int) -> float:
+    """``sqrt(1 + B / W)``: the variance between groups of chains, over that within one.
+
+    A group shares its start, so B stays large until that is forgotten. The plain R-hat would need
+    every chain to be long. This is the larger value of the normal scores of the draws, and of
+    their distances from the median (Margossian et al. 2024).
+    """
+
+    def of(values: np.ndarray) -> float:
+        scores = normal_scores(values.ravel()).reshape(groups, -1, draws.shape[1])
+        within = scores.mean(axis=2).var(axis=1, ddof=1) + scores.var(axis=2, ddof=1).mean(axis=1)
+        return float(np.sqrt(1 + scores.mean(axis=(1, 2)).var(ddof=1) / within.mean()))
+
+    return max(of(draws), of(np.abs(draws - np.median(draws))))
 
 
 def diagnose(
@@ -95,9 +119,9 @@ def moments(draws: Float[np.ndarray, "chain draw"]) -> dict[str, float]:
 def _mixing(draws: Float[np.ndarray, "chain draw"]) -> tuple[float, float, float]:
     if (np.ptp(draws, axis=1) == 0).all():  # ArviZ credits chains that never moved with full ESS.
         return np.inf, 0.0, 0.0
-    az = arviz()
+    az, groups = arviz(), superchains(len(draws))
     return (
-        _scalar(az.rhat(draws)),
+        nested_rhat(draws, groups) if groups < len(draws) else _scalar(az.rhat(draws)),
         _scalar(az.ess(draws, method="bulk")),
         _scalar(az.ess(draws, method="tail", prob=(0.05, 0.95))),
     )

@@ -1,7 +1,7 @@
 """Priors and the posterior; calibration, its verdict, its result and what that answers."""
 
+from soilbayes.inference.alone import fit
 from soilbayes.inference.answers.projection import Projection
-from soilbayes.inference.calibrate import fit
 from soilbayes.inference.comparison import Comparison, compare
 from soilbayes.inference.prior_check import PriorCheck, prior_check
 from soilbayes.inference.result import Fit, load

@@ -1,145 +1,156 @@
-"""From a site to a fit."""
+"""The steps from a job to its fits."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
+from typing import NamedTuple
 
-import jax
 import numpy as np
+import pandas as pd
 import xarray as xr
 from threadpoolctl import threadpool_limits
 
-from soilbayes import models
-from soilbayes.data.site import Site
-from soilbayes.errors import DEFAULT_ERRORS, ErrorModel, error_model
-from soilbayes.inference.likelihood import Likelihood
+from soilbayes.evaluate.arviz_adapter import arviz
+from soilbayes.inference.checkpoint import checkpoint_request, journal_of
 from soilbayes.inference.locate import locate, refine
-from soilbayes.inference.options import SEARCH_FACTOR, Options, calibration_end
+from soilbayes.inference.options import calibration_end
+from soilbayes.inference.placement import choose_device, posterior_on
 from soilbayes.inference.posterior import Posterior
 from soilbayes.inference.prediction import Predictor
-from soilbayes.inference.priors import Priors, of_record, resolve_priors
+from soilbayes.inference.priors import of_record
+from soilbayes.inference.request import Job, fingerprint
 from soilbayes.inference.result import Fit
 from soilbayes.inference.review import judge
 from soilbayes.inference.settings import Settings
-from soilbayes.inference.verdict import Finding, check_forecast
-from soilbayes.models.parameter import Prior
+from soilbayes.inference.verdict import check_forecast
 from soilbayes.progress import Progress
-from soilbayes.samplers.chains import start_at_mode
+from soilbayes.runtime.devices import named_device
+from soilbayes.runtime.journal import Arrays
+from soilbayes.runtime.threads import available_cores
+from soilbayes.runtime.workspace import Workspace
+from soilbayes.samplers import Points
+from soilbayes.samplers.chains import Chains, Draws, start_at_mode
+from soilbayes.samplers.descent import End
 from soilbayes.samplers.dream.chains import DreamChains
 from soilbayes.samplers.dream.explore import start_from_prior
 from soilbayes.samplers.nuts import NutsChains
 from soilbayes.samplers.schedule import sample
-from soilbayes.samplers.target import available_cores
 
 _PRIOR_DRAWS = 4000
 _LIBRARIES = ("soilbayes", "jax", "numpyro", "diffrax", "arviz", "llvmlite", "numpy")
 
 
-def fit(
-    site: Site,
-    model: str | models.Model = models.DEFAULT_MODEL,
-    errors: str | ErrorModel = DEFAULT_ERRORS,
-    sampler: str = Options.sampler,
-    *,
-    priors: str | Mapping[str, Prior] | None = None,
-    holdout: float = Options.holdout,
-    seed: int = Options.seed,
-    chains: int = Options.chains,
-    max_draws: int = Options.max_draws,
-    starts: int = Options.starts,
-    from_prior: bool = False,
-    substeps: int | None = None,
-    cores: int | None = None,
-    progress: bool = True,
-) -> Fit:
-    """Calibrate a soil model and an error model to a site.
+class Outcome(NamedTuple):
+    """Each record's fit, all the draws, and the same again with at least so many draws a chain."""
 
-    Optimisers look for the best mode, and chains sample around it until they converge or
-    reach `max_draws`. Always read the verdict: an unconverged fit is returned too, and says so.
+    fits: dict[str, Fit]
+    posterior: xr.Dataset
+    longer: Callable[[int], "Outcome"]
 
-    Args:
-        site: The record, from `soilbayes.read`.
-        model: A soil model or its name.
-        errors: An error model or its name.
-        sampler: ``"nuts"``, or ``"dream"`` for MT-DREAM(ZS). Both sample the same posterior.
-        priors: By parameter name, a numpyro distribution to estimate it or a number to fix it.
-            Or the name of a preset: ``"elshall2019"`` is the paper's.
-        holdout: The share of the period, at its end, that is kept for validation.
-        seed: The same seed gives the same draws, on any number of cores.
-        chains: How many chains to run.
-        max_draws: The budget of draws per chain, after the first warm-up.
-        starts: Optimiser starts. Up to four times as many run until four agree on the best mode.
-        from_prior: Start DREAM from the prior, not at that mode, as a check on it.
-        substeps: Solver steps to each step of the drivers. By default, as many as the fit needs.
-        cores: How many cores to use. By default, all.
-        progress: Whether to show progress.
-    """
-    options = Options(
-        sampler, holdout, seed, chains, max_draws, starts, from_prior, substeps, cores, progress
-    )
-    soil, errors = models.model(model), error_model(errors)
-    calibration_end(site, holdout)
-    assumed, notes = resolve_priors([site], soil, errors, priors)
-    return calibrate({"": site}, soil, errors, assumed, notes, options)[0][""]
+    @property
+    def fit(self) -> Fit:
+        """That of a record fitted alone."""
+        return replace(self.fits[""], longer=lambda draws: self.longer(draws).fit)
 
 
-def calibrate(
-    sites: Mapping[str, Site],
-    soil: models.Model,
-    errors: ErrorModel,
-    assumed: Priors,
-    notes: Sequence[Finding],
-    options: Options,
-) -> tuple[dict[str, Fit], xr.Dataset]:
-    """Sample one posterior for some labelled records. Returns each one's fit, and all the draws."""
-    began, cores = time.perf_counter(), options.cores or available_cores()
-    splits = {label: calibration_end(site, options.holdout) for label, site in sites.items()}
-    rng, most_starts = np.random.default_rng(options.seed), SEARCH_FACTOR * options.starts
-    prior_points = assumed.sample(rng, max(_PRIOR_DRAWS, most_starts))
+class _Sampled(NamedTuple):
+    posterior: Posterior
+    prior_points: Points
+    ends: list[End]
+    chains: Chains
+    kept: Draws
+    seconds: float
+
+
+def calibrate(job: Job, earlier: Arrays | None = None) -> Outcome:
+    """Sample one posterior for the job's records, going on from an `earlier` journal."""
+    began, options, rng = time.perf_counter(), job.options, job.rng()
+    splits = {label: calibration_end(site, options.holdout) for label, site in job.sites.items()}
+    with named_device(options.device).active():
+        prior_points = job.priors.sample(rng, max(_PRIOR_DRAWS, options.most_starts))
+    request = checkpoint_request(job)
 
     # The linear algebra here is tiny, and BLAS threads would only spin on the chains' cores.
-    with closing(Progress(options.progress)) as shown, threadpool_limits(1, "blas"):
-        likelihoods = {
-            label: Likelihood(site.until(splits[label]), soil, errors, options.substeps or 1)
-            for label, site in sites.items()
-        }
-        posterior = Posterior(assumed, likelihoods)
-        origins = posterior.starts(prior_points)[:most_starts]
-        posterior, ends = locate(posterior, origins, options.starts, cores, shown)
-        if options.substeps is None:
-            posterior, ends = refine(posterior, ends, cores, shown)
+    with (
+        closing(Progress(options.progress)) as shown,
+        threadpool_limits(1, "blas"),
+        journal_of(job, request, earlier) as journal,
+    ):
+        work = Workspace(options.cores or available_cores(), progress=shown, journal=journal)
+        work = replace(work, device=choose_device(job, splits, prior_points, work))
+        with work.device.active():
+            sampled = _sample(job, posterior_on(work.device, job, splits), prior_points, rng, work)
+            journal.save()
+            fits = _fits(job, sampled, splits, fingerprint(request), began, work)
+    draws = _dataset(job.priors.values(sampled.kept.points))
+    return Outcome(fits, draws, partial(_longer, job, journal.arrays()))
 
-        target, fixed, searched = posterior.target, posterior.priors.fixed, time.perf_counter()
-        if options.from_prior:
-            start = start_from_prior(target, prior_points, options.chains, rng, cores, shown)
-        else:
-            start = start_at_mode(target, ends, options.chains, rng)
-        kind = DreamChains if options.sampler == "dream" else NutsChains
-        group = kind(target, start, rng, cores, shown)
-        kept = sample(group, options.max_draws)
-        sampling_seconds = time.perf_counter() - searched
 
-        flat, predictions, findings = assumed.values(np.concatenate(kept.points)), {}, list(notes)
-        for label, site in sites.items():
-            whole = replace(posterior.likelihoods[label], site=site)
-            own = assumed.drawn_for(flat, label), of_record(fixed, label)
-            predictor = Predictor(whole, *own, options.seed, cores)
-            shown.stage("Predicting", len(predictor.members))
-            predictions[label] = predictor.forecast(splits[label], advance=shown.advance)
-            findings += check_forecast(predictions[label], label)
+def _longer(job: Job, earlier: Arrays, min_draws: int) -> Outcome:
+    options = replace(job.options, min_draws=min_draws, overwrite=False)
+    return calibrate(job._replace(options=options), earlier)
 
-        shown.stage("Checking the fit")
-        verdict = judge(
-            posterior,
-            kept,
-            ends=ends,
-            prior_points=prior_points,
-            failed_solves=sum(end.failed_solves for end in ends) + group.failed_solves,
-            max_draws=options.max_draws,
-            earlier=findings,
-        )
+
+def _sample(
+    job: Job, posterior: Posterior, prior_points: Points, rng: np.random.Generator, work: Workspace
+) -> _Sampled:
+    options, n_chains = job.options, job.options.n_chains
+    kind = DreamChains if options.sampler == "dream" else NutsChains
+    work.progress.stage("Resuming" if work.journal.replaying else "Compiling")
+    posterior.target.batch_kernel  # noqa: B018
+    if work.cores > 1:  # While XLA compiles on the other cores, Python does what it must anyway.
+        kind.kernel(posterior.target, n_chains, work.device)
+        arviz()
+
+    origins = posterior.starts(prior_points)[: options.most_starts]
+    posterior, ends = locate(posterior, origins, options.starts, work)
+    if options.substeps is None:
+        posterior, ends = refine(posterior, ends, work)
+
+    searched = time.perf_counter()
+    if options.from_prior:
+        start = start_from_prior(posterior.target, prior_points, n_chains, rng, work)
+    else:
+        start = start_at_mode(posterior.target, ends, n_chains, rng)
+    chains = kind(posterior.target, start, rng, work)
+    kept = sample(chains, options.max_draws, options.min_draws)
+    return _Sampled(posterior, prior_points, ends, chains, kept, time.perf_counter() - searched)
+
+
+def _fits(
+    job: Job,
+    sampled: _Sampled,
+    splits: Mapping[str, pd.Timestamp],
+    request: str,
+    began: float,
+    work: Workspace,
+) -> dict[str, Fit]:
+    """Predict each record, judge the whole, and give each record its share."""
+    (sites, soil, errors, assumed, notes, options), shown = job, work.progress
+    posterior, prior_points, ends, chains, kept, sampling_seconds = sampled
+    flat, fixed = assumed.values(np.concatenate(kept.points)), posterior.priors.fixed
+    predictions, findings = {}, list(notes)
+    for label, site in sites.items():
+        whole = replace(posterior.likelihoods[label], site=site)
+        own = assumed.drawn_for(flat, label), of_record(fixed, label)
+        predictor = Predictor(whole, *own, options.seed, work.cores, work.device)
+        shown.stage("Predicting", len(predictor.members))
+        predictions[label] = predictor.forecast(splits[label], advance=shown.advance)
+        findings += check_forecast(predictions[label], label)
+
+    shown.stage("Checking the fit")
+    verdict = judge(
+        posterior,
+        kept,
+        ends=ends,
+        prior_points=prior_points,
+        failed_solves=sum(end.failed_solves for end in ends) + chains.failed_solves,
+        max_draws=options.max_draws,
+        earlier=findings,
+    )
 
     draws, before, fits = assumed.values(kept.points), assumed.values(prior_points[None]), {}
     for label, site in sites.items():
@@ -159,13 +170,14 @@ def calibrate(
             from_prior=bool(options.from_prior),
             substeps=int(posterior.likelihood.substeps),
             path=posterior.path,
-            device=jax.default_backend(),
-            cores=int(cores),
-            warm_up=group.n_draws - kept.points.shape[1],
-            evaluations=group.evaluations,
+            device=work.device.name,
+            cores=int(work.cores),
+            warm_up=chains.n_draws - kept.points.shape[1],
+            evaluations=chains.evaluations,
             sampling_seconds=sampling_seconds,
             seconds=time.perf_counter() - began,
             versions={name: version(name) for name in _LIBRARIES},
+            fingerprint=request,
         )
         fits[label] = Fit(
             site=site,
@@ -177,8 +189,9 @@ def calibrate(
             prediction=predictions[label],
             best_residuals=posterior.residual_table(kept.best, label),
             soil_model=soil,
+            device=work.device,
         )
-    return fits, _dataset(draws)
+    return fits
 
 
 def _dataset(draws: Mapping[str, np.ndarray]) -> xr.Dataset:

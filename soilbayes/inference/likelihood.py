@@ -65,6 +65,11 @@ class Likelihood:
     substeps: int = 1
     compiled: bool = True
 
+    @property
+    def n_steps(self) -> int:
+        """The solver's steps over the whole record."""
+        return len(self.site.time) * self.substeps
+
     @cached_property
     def hours(self) -> Float[np.ndarray, " observation"]:
         """The time of each observation, from the middle of the first step."""

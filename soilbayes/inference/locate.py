@@ -9,7 +9,8 @@ from soilbayes.exceptions import InputError
 from soilbayes.inference.posterior import Posterior
 from soilbayes.inference.priors import labelled
 from soilbayes.inference.verdict import MAX_STEP_ERROR
-from soilbayes.progress import Progress
+from soilbayes.runtime.devices import CPU
+from soilbayes.runtime.workspace import Workspace
 from soilbayes.samplers import Point, Points
 from soilbayes.samplers.descent import End, descend
 from soilbayes.samplers.modes import search
@@ -20,7 +21,7 @@ _FEWEST_EFFECTIVE = 10
 
 
 def locate(
-    posterior: Posterior, origins: Points, starts: int, cores: int, progress: Progress
+    posterior: Posterior, origins: Points, starts: int | None, work: Workspace
 ) -> tuple[Posterior, list[End]]:
     """The posterior with the persistence of its errors, if due, and where the optimiser ends.
 
@@ -33,27 +34,24 @@ def locate(
         daily = {k: len(np.unique(one.hours // 24)) / len(one.hours) for k, one in labels.items()}
         posterior = posterior.given({labelled("weight", k): share for k, share in daily.items()})
     while True:
-        progress.stage("Searching for the best mode", starts)
-        ends = search(posterior.target, origins, starts, cores, progress.advance)
+        ends = search(posterior.target, origins, starts, work)
         if not np.isfinite(ends[0].potential):
             raise InputError(posterior.explain_failure(origins[0]))
         if not memory.afterwards:
             return posterior, ends
-        progress.stage("Measuring how long the errors last")
+        work.progress.stage("Measuring how long the errors last")
         before, posterior = posterior, posterior.given(_persistence(posterior, ends[0].point))
         if not memory.weighted:
             return posterior, ends
         if all(posterior.weight(label) < 2 * before.weight(label) for label in labels):
-            return posterior, _again(posterior, ends, "with that weight", cores, progress)
+            return posterior, _again(posterior, ends, "with that weight", work)
 
 
-def refine(
-    posterior: Posterior, ends: list[End], cores: int, progress: Progress
-) -> tuple[Posterior, list[End]]:
+def refine(posterior: Posterior, ends: list[End], work: Workspace) -> tuple[Posterior, list[End]]:
     """Halve the solver's step until it no longer matters at the best mode."""
     while True:
         coarse = posterior
-        progress.stage("Checking the step size")
+        work.progress.stage("Checking the step size")
         while (
             posterior.likelihood.substeps < _MAX_SUBSTEPS
             and posterior.step_error(ends[0].point) > MAX_STEP_ERROR
@@ -62,14 +60,15 @@ def refine(
         if posterior is coarse:
             return posterior, ends
         how = f"with {posterior.likelihood.substeps} substeps"
-        ends = _again(posterior, ends, how, cores, progress)
+        ends = _again(posterior, ends, how, work)
 
 
 def _persistence(posterior: Posterior, mode: Point) -> dict[str, float]:
     found: dict[str, float] = {}
     for label, one in posterior.likelihoods.items():
         residuals = posterior.residual_table(mode, label)["residual"].to_numpy()
-        persistence = estimate_persistence(residuals, one.hours)
+        with CPU.active():  # One short series, which would leave a GPU idle.
+            persistence = estimate_persistence(residuals, one.hours)
         values = persistence._asdict()
         if one.errors.memory.weighted:
             count = max(persistence.effective_count(one.hours), _FEWEST_EFFECTIVE)
@@ -78,10 +77,8 @@ def _persistence(posterior: Posterior, mode: Point) -> dict[str, float]:
     return found
 
 
-def _again(
-    posterior: Posterior, ends: Sequence[End], how: str, cores: int, progress: Progress
-) -> list[End]:
-    progress.stage(f"Searching again, {how}", len(ends))
-    later = descend(posterior.target, np.array([e.point for e in ends]), cores, progress.advance)
+def _again(posterior: Posterior, ends: Sequence[End], how: str, work: Workspace) -> list[End]:
+    work.progress.stage(f"Searching again, {how}", len(ends))
+    later = descend(posterior.target, np.array([e.point for e in ends]), work)
     failed = later[0].failed_solves + sum(end.failed_solves for end in ends)
     return [later[0]._replace(failed_solves=failed), *later[1:]]

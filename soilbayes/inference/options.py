@@ -1,5 +1,6 @@
 """Refuse what cannot be fitted, before any work is done."""
 
+import os
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
@@ -7,13 +8,18 @@ from typing import Any
 import pandas as pd
 
 from soilbayes.data.site import Site
+from soilbayes.evaluate.convergence import MANY_CHAINS, SUPERCHAINS
 from soilbayes.exceptions import InputError, unknown
+from soilbayes.runtime.devices import check_name
+from soilbayes.samplers.modes import USUAL_STARTS
 
 SAMPLERS = ("nuts", "dream")
 MIN_OBSERVATIONS = 30
+_CHAINS, _BATCHED_CHAINS, _MOST_CHAINS = 4, 256, 4096
 #: Up to this many times `starts` run, until enough of them agree on the best mode.
-SEARCH_FACTOR = 4
-_LEAST = {"seed": 0, "chains": 2, "max_draws": 10, "starts": 1, "substeps": 1, "cores": 1}
+_SEARCH_FACTOR = 4
+_LEAST = {"seed": 0, "max_draws": 10, "min_draws": 0}
+_LEAST_IF_GIVEN = {"chains": 2, "starts": 1, "substeps": 1, "cores": 1}
 
 
 @dataclass(frozen=True)
@@ -23,11 +29,15 @@ class Options:
     sampler: str = "nuts"
     holdout: float = 1 / 3
     seed: int = 0
-    chains: int = 4
+    chains: int | None = None
     max_draws: int = 3000
-    starts: int = 128
+    min_draws: int = 0
+    starts: int | None = None
     from_prior: bool = False
     substeps: int | None = None
+    device: str = "auto"
+    checkpoint: str | os.PathLike[str] | None = None
+    overwrite: bool = False
     cores: int | None = None
     progress: bool = True
 
@@ -36,12 +46,33 @@ class Options:
             raise unknown("sampler", self.sampler, SAMPLERS)
         if self.from_prior and self.sampler != "dream":
             raise InputError("Only DREAM can start from the prior; choose the sampler dream.")
-        for name, least in _LEAST.items():
+        for name, least in (_LEAST | _LEAST_IF_GIVEN).items():
             value = getattr(self, name)
-            if value is None and name in ("substeps", "cores"):
+            if value is None and name in _LEAST_IF_GIVEN:
                 continue
             if not isinstance(value, Integral) or not least <= int(value) < 2**63:
                 raise InputError(f"{name} is {value!r}; give a whole number from {least} up.")
+        if not isinstance(self.checkpoint, str | os.PathLike | None):
+            raise InputError(f"checkpoint is {self.checkpoint!r}; give a file, such as 'fit.npz'.")
+        check_name(self.device)
+        chains = vars(self)["chains"] = self.n_chains
+        if chains >= MANY_CHAINS and (chains % SUPERCHAINS or chains > _MOST_CHAINS):
+            raise InputError(
+                f"chains is {chains}; from {MANY_CHAINS} up they start in {SUPERCHAINS} equal "
+                f"groups, so give a multiple of {SUPERCHAINS}, and at most {_MOST_CHAINS}."
+            )
+        if self.device == "auto" and chains < MANY_CHAINS:  # So few cannot fill a GPU.
+            vars(self)["device"] = "cpu"
+
+    @property
+    def n_chains(self) -> int:
+        """Those asked for, or the device's usual number."""
+        return int(self.chains or (_CHAINS if self.device in ("auto", "cpu") else _BATCHED_CHAINS))
+
+    @property
+    def most_starts(self) -> int:
+        """Where the search gives up."""
+        return _SEARCH_FACTOR * (self.starts or USUAL_STARTS)
 
     @classmethod
     def of(cls, **given: Any) -> "Options":

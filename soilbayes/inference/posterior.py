@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import jax
@@ -14,6 +14,8 @@ from jaxtyping import Array, Float
 
 from soilbayes.inference.likelihood import Likelihood
 from soilbayes.inference.priors import Priors, labelled, of_record, unlabelled
+from soilbayes.runtime.devices import CPU, Device
+from soilbayes.runtime.kernels import compile_kernel
 from soilbayes.samplers import Point, Target
 
 #: The first starts are drawn in towards the middle of the prior. The rest are thrown far out, since
@@ -27,11 +29,14 @@ class Posterior:
     Attributes:
         priors: Of all records' parameters.
         likelihoods: By the records' labels. A record fitted alone has the label "".
+        device: Where it is to be evaluated.
         target: All that a sampler may know.
     """
 
-    def __init__(self, priors: Priors, likelihoods: Mapping[str, Likelihood]) -> None:
-        self.priors, self.likelihoods = priors, likelihoods
+    def __init__(
+        self, priors: Priors, likelihoods: Mapping[str, Likelihood], device: Device = CPU
+    ) -> None:
+        self.priors, self.likelihoods, self.device = priors, likelihoods, device
         constrain = jax.jit(priors.constrain)  # Traced once, for all that follows.
         fixed = priors.fixed  # As plain numbers, which jit would turn into traced ones.
 
@@ -51,13 +56,15 @@ class Posterior:
             terms = [one.log_density(of_record(values, k)) for k, one in likelihoods.items()]
             return -(log_prior + sum(terms))
 
-        self._run = jax.jit(simulated_and_residuals)
+        origin = np.zeros(len(priors.free))
+        self._runner = cache(lambda: compile_kernel(simulated_and_residuals, origin))
         self._constrain, self._potential = constrain, potential
         self.target = Target(
             Partial(potential, self._weights),
             priors.bounds,
             parameters=lambda points: np.stack([*priors.values(points).values()], axis=-1),
             solves=lambda point: bool(np.isfinite(self.residuals(point)).all()),
+            width=device.width(sum(one.n_steps for one in likelihoods.values())),
         )
 
     @property
@@ -79,13 +86,13 @@ class Posterior:
 
     def residuals(self, point: Point) -> Float[np.ndarray, " observation"]:
         """The standardised residuals, one record after another."""
-        results = self._run(point)
+        results = self._runner()(point)
         return np.concatenate([results[label][1] for label in self.likelihoods])
 
     def residual_table(self, point: Point, label: str) -> pd.DataFrame:
         """The table that `Residuals` holds."""
         (simulated, residuals), one = (
-            map(np.asarray, self._run(point)[label]),
+            map(np.asarray, self._runner()(point)[label]),
             self.likelihoods[label],
         )
         times, lags = one.site.observations["time"], np.append(0, one.lags)
@@ -97,7 +104,7 @@ class Posterior:
     def finer(self) -> "Posterior":
         """The same posterior with the solver's step halved."""
         halved = {k: replace(one, substeps=2 * one.substeps) for k, one in self.likelihoods.items()}
-        return Posterior(self.priors, halved)
+        return Posterior(self.priors, halved, self.device)
 
     @cached_property
     def path(self) -> str:
@@ -130,7 +137,7 @@ class Posterior:
 
     def without_gradient(self, point: Point) -> list[str]:
         """The model's estimated parameters in which the likelihood's gradient is exactly zero."""
-        of_prior = jax.jit(jax.grad(lambda u: -self._constrain(u)[1]))(point)
+        of_prior = compile_kernel(jax.grad(lambda u: -self._constrain(u)[1]), point)(point)
         of_data = self.target.value_and_gradient(point)[1] - np.asarray(of_prior)
         parents = {name for pair in self.priors.parents.values() for name in pair}
         return [

@@ -12,7 +12,9 @@ from scipy.special import logsumexp
 
 from soilbayes.evaluate.scores import pointwise
 from soilbayes.inference.likelihood import Likelihood, Values
-from soilbayes.samplers.target import available_cores, batches, compile_for_threads, in_parallel
+from soilbayes.runtime.devices import CPU, Device
+from soilbayes.runtime.kernels import compile_kernel
+from soilbayes.runtime.threads import available_cores, batches, in_parallel
 
 #: The probability of the stored bands.
 BAND = 0.95
@@ -30,6 +32,7 @@ class Predictor:
     fixed: Mapping[str, float]
     seed: int = 0
     cores: int | None = None
+    device: Device = CPU
 
     @property
     def members(self) -> Int[np.ndarray, " member"]:
@@ -126,11 +129,11 @@ class Predictor:
             values: Any = {**self.fixed, **dict(zip(self.draws, row, strict=True))}
             return function(values, jax.random.fold_in(jax.random.key(self.seed), index))
 
-        groups = batches(len(picks))
-        compiled = compile_for_threads(jax.vmap(of_row), table[groups[0]], groups[0])
-
         def run(rows: np.ndarray, _: object) -> Any:
             results, real = compiled(table[rows], rows), np.unique(rows)
             return keep(real, jax.tree.map(lambda x: np.asarray(x)[: len(real)], results))
 
-        return in_parallel(run, groups, self.cores or available_cores())
+        groups = batches(len(picks), self.device.width(self.likelihood.n_steps))
+        with self.device.active():
+            compiled = compile_kernel(jax.vmap(of_row), table[groups[0]], groups[0])
+            return in_parallel(run, groups, self.cores or available_cores())

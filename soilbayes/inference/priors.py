@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
-from numpyro.distributions import Distribution, Normal
+from numpyro.distributions import Beta, Distribution, LogNormal, Normal, Uniform
 from scipy.special import expit, logit
 
 from soilbayes.data.site import Site
@@ -114,11 +114,7 @@ class Priors:
 
     def sample(self, rng: np.random.Generator, size: int) -> Float[np.ndarray, "draw free"]:
         """Unconstrained points drawn from the priors, truncated to their ranges."""
-        keys = jax.random.split(jax.random.key(rng.integers(2**32)), len(self.free))
-        try:
-            draws = [p.prior.sample(k, (4 * size,)) for p, k in zip(self.free, keys, strict=True)]
-        except NotImplementedError as error:
-            raise InputError("Starts are drawn from the priors; give proper ones.") from error
+        draws = [_draws_from(parameter.prior, rng, 4 * size) for parameter in self.free]
         columns = []
         for parameter, column in zip(self.free, self.points(np.stack(draws, -1)).T, strict=True):
             inside = column[np.isfinite(column)]
@@ -197,6 +193,20 @@ def preset(name: str, models: Iterable[Model]) -> dict[str, Prior]:
     if name not in (known := {own: None for each in presets for own in each}):
         raise unknown("preset called", name, known or ["none"])
     return {key: prior for each in presets for key, prior in each.get(name, {}).items()}
+
+
+def _draws_from(prior: Any, rng: np.random.Generator, size: int) -> Float[np.ndarray, " draw"]:
+    """NumPy draws the usual families in less time than JAX takes to compile its samplers."""
+    if (family := type(prior)) in (Normal, LogNormal):
+        return (rng.normal if family is Normal else rng.lognormal)(prior.loc, prior.scale, size)
+    if family is Uniform:
+        return rng.uniform(prior.low, prior.high, size)
+    if family is Beta:
+        return rng.beta(prior.concentration1, prior.concentration0, size)
+    try:
+        return np.asarray(prior.sample(jax.random.key(rng.integers(2**32)), (size,)))
+    except NotImplementedError as error:
+        raise InputError("Starts are drawn from the priors; give proper ones.") from error
 
 
 def _split(parameters: Sequence[Parameter], assumed: Mapping[str, Prior]) -> Priors:

@@ -13,6 +13,8 @@ from scipy.stats import ks_1samp, poisson, uniform
 
 from soilbayes.errors import ErrorModel
 from soilbayes.evaluate.residuals import autocorrelation, spread_ratio
+from soilbayes.runtime.devices import CPU
+from soilbayes.runtime.kernels import compile_kernel
 
 # A long record rejects every assumption, so a fault must be both large and beyond chance.
 _SPREAD_RATIO, _DISTANCE, _CORRELATION = 1.5, 0.03, 0.2
@@ -65,7 +67,7 @@ class Residuals:
         found = np.sort(self.table["residual"])
         spaced = (1 - np.cos(np.linspace(0, np.pi, count))) / 2
         ranks = np.rint(spaced * (len(found) - 1)).astype(int)
-        assumed = np.asarray(self.law.icdf((ranks + 0.5) / len(found)))
+        assumed = self._of_law("icdf", (ranks + 0.5) / len(found))
         return pd.DataFrame({"assumed": assumed, "found": found[ranks]}).drop_duplicates()
 
     @cached_property
@@ -109,6 +111,12 @@ class Residuals:
         advice, *lines = escape(repr(self)).split("\n- ")
         return f"<p><b>{advice}</b></p><ul>{''.join(f'<li>{line}</li>' for line in lines)}</ul>"
 
+    def _of_law(self, method: str, values: np.ndarray) -> np.ndarray:
+        """In one kernel, since each of its many small operations would be compiled apart."""
+        with CPU.active():
+            kernel = compile_kernel(getattr(type(self.law), method), self.law, values)
+            return np.asarray(kernel(self.law, values))
+
     def _spread(self) -> Assumption:
         ratio, error = spread_ratio(*self.table[["residual", "simulated"]].to_numpy().T)
         holds = abs(np.log(ratio)) < max(np.log(_SPREAD_RATIO), _STANDARD_ERRORS * error)
@@ -119,7 +127,7 @@ class Residuals:
 
     def _shape(self) -> Assumption:
         residuals = self.table["residual"].to_numpy()
-        shares = np.asarray(self.law.cdf(residuals))
+        shares = self._of_law("cdf", residuals)
         distance = ks_1samp(shares, uniform.cdf, method="asymp")[0]
         holds = distance < max(_DISTANCE, _KOLMOGOROV_999 / np.sqrt(len(shares)))
         # That distance is blind to the tails.

@@ -2,10 +2,12 @@
 
 import os
 import warnings
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from html import escape
-from typing import Any
+from numbers import Integral
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -31,10 +33,13 @@ from soilbayes.inference.residuals import Residuals
 from soilbayes.inference.settings import Settings
 from soilbayes.inference.verdict import Verdict
 from soilbayes.models.catalogue import split_name
+from soilbayes.runtime.devices import CPU, Device, named_device
 
 ENSEMBLES = ("total", "parameter", "one-step")
 _BANDS = ["time", "observed", "mean", "lower", "upper", "period"]
 _POINTWISE = ["mean", "lower", "upper", "crps", "pit", "log_kernel", "log_density"]
+
+_Longer = TypeVar("_Longer")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,6 +56,8 @@ class Fit:
         prediction: The free-running ensembles, summed up; read it through `predict` or `pointwise`.
         best_residuals: The table behind `residuals`.
         soil_model: The model, unless the fit was loaded from a file.
+        device: Where its ensembles run.
+        longer: What `extend` calls, unless the fit was loaded from a file.
     """
 
     site: Site
@@ -61,7 +68,9 @@ class Fit:
     sample_stats: xr.Dataset
     prediction: pd.DataFrame
     best_residuals: pd.DataFrame
-    soil_model: models.Model | None = field(default=None)
+    soil_model: models.Model | None = None
+    device: Device = CPU
+    longer: Callable[[int], "Fit"] | None = None
 
     @property
     def converged(self) -> bool:
@@ -75,6 +84,10 @@ class Fit:
         return (
             f"{self.settings.model} with {self.settings.errors} errors on {self.site.name}{label}"
         )
+
+    def extend(self, draws: int) -> "Fit":
+        """The fit with so many more draws of each chain, as if it had never stopped."""
+        return extended(self.longer, self.posterior, draws)
 
     def summary(self) -> pd.DataFrame:
         """Each estimated parameter's moments, equal-tailed 95 % interval, diagnostics and unit."""
@@ -272,9 +285,10 @@ class Fit:
 
     def _predictor(self, site: Site) -> Predictor:
         settings = self.settings
-        likelihood = Likelihood(site, self._model, error_model(settings.errors), settings.substeps)
+        errors, compiled = error_model(settings.errors), not self.device.batched
+        likelihood = Likelihood(site, self._model, errors, settings.substeps, compiled)
         draws = {name: self.posterior[name].to_numpy().ravel() for name in settings.priors}
-        return Predictor(likelihood, draws, settings.fixed, settings.seed)
+        return Predictor(likelihood, draws, settings.fixed, settings.seed, device=self.device)
 
     @cached_property
     def _model(self) -> models.Model:
@@ -312,11 +326,27 @@ class Fit:
             warnings.warn(self.verdict.headline, ConvergenceWarning, stacklevel=3)
 
 
-def load(path: str | os.PathLike[str], model: models.Model | None = None) -> Fit:
+def extended(longer: Callable[[int], _Longer] | None, posterior: xr.Dataset, draws: int) -> _Longer:
+    """What `longer` gives for so many more `draws` than the `posterior` has."""
+    if not isinstance(draws, Integral) or draws < 1:
+        raise InputError(f"draws is {draws!r}; give a whole number from 1 up.")
+    total = posterior.sizes["draw"] + draws
+    if longer is None:
+        raise InputError(
+            "A fit that was loaded, or is part of a joint fit, holds no chains; repeat the call "
+            f"that made it, with its checkpoint and with min_draws={total} (--min-draws)."
+        )
+    return longer(total)
+
+
+def load(
+    path: str | os.PathLike[str], model: models.Model | None = None, device: str = "cpu"
+) -> Fit:
     """Open a saved fit. Nothing in the file is run.
 
     Args:
         path: A file that `Fit.save` wrote.
         model: The soil model, if it was your own and you want to solve it again.
+        device: Where its budgets and scenarios are to run.
     """
-    return Fit(**storage.read(path), soil_model=model)
+    return Fit(**storage.read(path), soil_model=model, device=named_device(device))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import jax
 import numpy as np
 
 from soilbayes.evaluate.convergence import diagnose
@@ -36,7 +35,7 @@ def judge(
     [correlation], _ = autocorrelation(posterior.residuals(draws.best), apart[1:], 1)
     counts = [(len(one.observed), posterior.weight(k)) for k, one in posterior.likelihoods.items()]
     step_error = float(np.median([posterior.step_error(u) for u in points[:: len(points) // 16]]))
-    fell_back = posterior.path == "portable" and jax.default_backend() == "cpu"
+    fell_back = posterior.path == "portable" and not posterior.device.batched
     findings = [
         *checks.check_mixing(state, max_draws),
         *checks.check_residuals(correlation, likelihood.errors, counts),

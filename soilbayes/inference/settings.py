@@ -23,13 +23,14 @@ class Settings:
         from_prior: Whether the chains started from the prior, and not at the best mode.
         substeps: Solver steps to each step of the drivers.
         path: How the model was solved: ``compiled``, ``portable`` or ``closed form``.
-        device: Where: ``cpu`` or ``gpu``.
+        device: Where: ``cpu``, ``gpu`` or ``cpu-batched``.
         cores: How many cores it could use.
         warm_up: The draws per chain that were discarded.
         evaluations: Of the gradient (NUTS) or the density (DREAM), from the warm-up on.
-        sampling_seconds: The time that the sampler took, with its compilation and warm-up.
-        seconds: The time that the fit took.
+        sampling_seconds: The time that the sampler took, with its warm-up.
+        seconds: The time that the fit took; if it was resumed or extended, its last run.
         versions: The version of soilbayes and of each library that bears on the result.
+        fingerprint: A checksum of the data, the priors and all else that decides the draws.
     """
 
     model: str
@@ -53,3 +54,4 @@ class Settings:
     sampling_seconds: float
     seconds: float
     versions: dict[str, str]
+    fingerprint: str

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from html import escape
 from typing import Any
@@ -24,15 +24,16 @@ from soilbayes.exceptions import (
     unknown,
 )
 from soilbayes.inference import storage
-from soilbayes.inference.calibrate import calibrate
+from soilbayes.inference.calibrate import Outcome, calibrate
 from soilbayes.inference.options import Options, calibration_end
 from soilbayes.inference.priors import Priors, labelled, resolve_priors
-from soilbayes.inference.result import Fit
+from soilbayes.inference.request import Job
+from soilbayes.inference.result import Fit, extended
 from soilbayes.inference.verdict import Verdict
 from soilbayes.models.parameter import Parameter, Prior, within_factor
 
 #: Above this many parameters the sampler's map takes longer to learn than to use.
-MAX_PARAMETERS = 120
+MAX_PARAMETERS = 160
 #: The spread between records is expected near this share of the prior's, within this factor.
 _USUAL_SPREAD, _SPREAD_FACTOR = 0.3, 3.0
 
@@ -45,10 +46,12 @@ class JointFit:
         fits: Each record's share of it, by name. ``joint["name"]`` is that `Fit`.
         posterior: All the draws. A parameter that varies has its centre under its own name, its
             spread as ``name_spread``, and each record's value as ``name[record]``.
+        longer: What `extend` calls, unless the fit was loaded from a file.
     """
 
     fits: Mapping[str, Fit]
     posterior: xr.Dataset
+    longer: Callable[[int], Outcome] | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -66,6 +69,10 @@ class JointFit:
         label = " (simulated data)" * any(fit.site.simulated for fit in self.fits.values())
         settings = self._first.settings
         return f"{settings.model} with {settings.errors} errors on {len(self.fits)} records{label}"
+
+    def extend(self, draws: int) -> "JointFit":
+        """The fit with so many more draws of each chain, as if it had never stopped."""
+        return JointFit(*extended(self.longer, self.posterior, draws))
 
     def summary(self) -> pd.DataFrame:
         """Each parameter's moments, equal-tailed 95 % interval and diagnostics."""
@@ -148,7 +155,7 @@ def fit_together(
             f"That makes {len(assumed.free)} parameters, over the limit of {MAX_PARAMETERS}; let "
             "fewer vary, or fit fewer records together."
         )
-    return JointFit(*calibrate(named, soil, errors, assumed, notes, chosen))
+    return JointFit(*calibrate(Job(named, soil, errors, assumed, notes, chosen)))
 
 
 def load_joint(path: str | os.PathLike[str], model: models.Model | None = None) -> JointFit:

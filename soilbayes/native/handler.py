@@ -5,7 +5,6 @@ each field used here starts a word, so a struct is addressed as an array of word
 """
 
 import ctypes
-import itertools
 import re
 from collections.abc import Callable
 from functools import cache
@@ -17,6 +16,7 @@ from llvmlite import binding as llvm
 from llvmlite import ir
 
 from soilbayes.native.translate import NotCompilable
+from soilbayes.runtime.cache import key_of, recall, remember
 
 INDEX = ir.IntType(64)
 _INT = ir.IntType(32)
@@ -29,8 +29,8 @@ _BUFFER_DATA, _BUFFER_DIMENSIONS = 3, 5
 _METADATA_QUERY = 1
 _VERSION_STRUCT_SIZE = 24
 
-_serial = itertools.count()
-_engines: list[llvm.ExecutionEngine] = []  # XLA keeps handlers for good, so their code must stay.
+_SYMBOL = "handler"
+_engines: dict[str, llvm.ExecutionEngine] = {}  # XLA keeps handlers, so their code must stay.
 
 
 class Buffer(NamedTuple):
@@ -66,32 +66,45 @@ class Frame(NamedTuple):
 
 
 def register(write_body: Callable[[Frame], None]) -> str:
-    """Compile a handler for this CPU, and return the name that ``jax.ffi.ffi_call`` takes."""
-    name = f"soilbayes_loop_{next(_serial)}"
-    module = ir.Module(name)
-    function = ir.Function(module, ir.FunctionType(_POINTER, [_POINTER]), name)
+    """Compile a handler for this CPU, and return the name that ``jax.ffi.ffi_call`` takes.
+
+    The name is a digest of the code, so a cached kernel can call no other loop than its own.
+    """
+    module = ir.Module()
+    function = ir.Function(module, ir.FunctionType(_POINTER, [_POINTER]), _SYMBOL)
     builder = ir.IRBuilder(function.append_basic_block())
     _answer_metadata_query(builder, function.args[0])
     write_body(Frame(builder, function.args[0]))
     builder.ret(ir.Constant(_POINTER, None))
 
+    key = key_of(source := str(module))
+    name = f"soilbayes_loop_{key}"
+    if name not in _engines:
+        if not (code := recall(key)):
+            remember(key, code := _machine_code(source))
+        engine = _engines[name] = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        pointer = ctypes.cast(engine.get_function_address(_SYMBOL), ctypes.CFUNCTYPE(None))
+        jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(pointer), platform="cpu")
+    return name
+
+
+def _machine() -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
         cpu=llvm.get_host_cpu_name(), features=llvm.get_host_cpu_features().flatten(), jit=True
     )
-    parsed = llvm.parse_assembly(str(module))
+
+
+def _machine_code(source: str) -> bytes:
+    machine, parsed = _machine(), llvm.parse_assembly(source)
     parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
     parsed.verify()
     passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
     passes.getModulePassManager().run(parsed, passes)
-    engine = llvm.create_mcjit_compiler(parsed, machine)
-    engine.finalize_object()
-    _engines.append(engine)
-
-    pointer = ctypes.cast(engine.get_function_address(name), ctypes.CFUNCTYPE(None))
-    jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(pointer), platform="cpu")
-    return name
+    return bytes(machine.emit_object(parsed))
 
 
 def _answer_metadata_query(builder: ir.IRBuilder, frame: ir.Value) -> None:

@@ -8,9 +8,7 @@ from llvmlite import ir
 
 from soilbayes.native.handler import INDEX, Buffer, Frame
 from soilbayes.native.translate import DOUBLE
-
-#: Parameter sets per pass: one AVX-512 register, or two narrower ones whose latencies overlap.
-LANES = 8
+from soilbayes.runtime.devices import LANES
 
 #: Which arguments have a first axis of parameter sets. Empty for a call with a single set.
 Batched: TypeAlias = tuple[bool, ...]

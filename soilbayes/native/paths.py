@@ -8,6 +8,7 @@ from jaxtyping import Array, Float
 
 from soilbayes.native.compiled import Scalar, Scanned, Step, native_scan
 from soilbayes.native.translate import NotCompilable
+from soilbayes.runtime.devices import current_device
 
 
 def scan(
@@ -22,7 +23,7 @@ def scan(
     That is ``"compiled"`` where it can be. It is ``"portable"``, the same step under ``lax.scan``,
     on a GPU, for a step outside the table of primitives, or if not `compiled`.
     """
-    if compiled and jax.default_backend() == "cpu":
+    if compiled and current_device().platform == "cpu":
         with suppress(NotCompilable):
             return native_scan(step, initial, series, constants), "compiled"
 

@@ -2,19 +2,23 @@
 
 import abc
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Float
 
-from soilbayes.progress import Progress
+from soilbayes.evaluate.convergence import superchains
+from soilbayes.runtime.devices import Device
+from soilbayes.runtime.workspace import Workspace
 from soilbayes.samplers.descent import End
 from soilbayes.samplers.modes import SAME_HEIGHT, whitening
 from soilbayes.samplers.target import Point, Points, Target
 from soilbayes.samplers.transport import Transport, learn_transport, linear_transport
 
 _MEMORY = 4000
+#: A round of warm-up needs no more draws in all than the first, nor fewer a chain than the second.
+_ROUND, _SHORTEST_ROUND = 2000, 20
 
 
 class Draws(NamedTuple):
@@ -43,11 +47,11 @@ class Start(NamedTuple):
 def start_at_mode(
     target: Target, ends: Sequence[End], chains: int, rng: np.random.Generator
 ) -> Start:
-    """Start each chain off a different optimiser run, and outside the typical set."""
-    root = whitening(target, ends[0].point)
+    """Start each superchain off a different optimiser run, and outside the typical set."""
+    root, count = whitening(target, ends[0].point), superchains(chains)
     transport = linear_transport(ends[0].point, root, rng)
     good = [end for end in ends if end.potential < ends[0].potential + SAME_HEIGHT]
-    picks = [good[i] for i in np.linspace(0, len(good) - 1, chains).round().astype(int)]
+    picks = [good[i] for i in np.linspace(0, len(good) - 1, count).round().astype(int)]
 
     def scatter(end: End) -> Point:
         offset = 2 * root @ rng.standard_normal(len(root))
@@ -56,7 +60,7 @@ def start_at_mode(
             offset *= 0.8
         return end.point + offset
 
-    return Start(np.array([scatter(end) for end in picks]), transport)
+    return Start(np.repeat([scatter(end) for end in picks], chains // count, axis=0), transport)
 
 
 class Chains(abc.ABC):
@@ -69,12 +73,17 @@ class Chains(abc.ABC):
     """
 
     def __init__(
-        self, target: Target, start: Start, rng: np.random.Generator, cores: int, progress: Progress
+        self, target: Target, start: Start, rng: np.random.Generator, work: Workspace
     ) -> None:
-        self.target, self.progress, self._cores, self._rng = target, progress, cores, rng
+        self.target, self.work, self._rng = target, work, rng
         self.points, self._transport = start
         self._seen = np.zeros((2, 0, self.points.shape[1]))
         self.n_draws = self.evaluations = self.failed_solves = 0
+
+    @staticmethod
+    @abc.abstractmethod
+    def kernel(target: Target, chains: int, device: Device) -> Any:
+        """The compiled step. Ask for it early, and it compiles while other work goes on."""
 
     @abc.abstractmethod
     def warm_up(self) -> None:
@@ -88,10 +97,21 @@ class Chains(abc.ABC):
     def warm_up_again(self, draws: Draws, why: str) -> None:
         """Learn from draws that mixed too badly to keep."""
 
+    def _shortened(self, n_draws: int) -> int:
+        """The length of a round of warm-up, which many chains can share."""
+        return min(n_draws, max(_ROUND // len(self.points), _SHORTEST_ROUND))
+
     def _learn(self, points: Float[np.ndarray, "chain draw dim"]) -> None:
         """Fit the map afresh, to these points and the ones before."""
-        points = np.unique(np.concatenate(points), axis=0)
-        _, gradients = self.target.values_and_gradients(points, self._cores)
-        self._seen = np.hstack([self._seen, np.array([points, gradients])])[:, -_MEMORY:]
-        if self._seen.shape[1] > 3 * points.shape[1] + 10:
-            self._transport = learn_transport(self._seen[0], self._seen[1], self.target.bounds)
+        journal, flat = self.work.journal, np.concatenate(points)
+        fresh = np.unique(flat[:: -(-len(flat) // _MEMORY)], axis=0)
+        gradients = journal.once(
+            "gradients", lambda: self.target.values_and_gradients(fresh, self.work.cores)[1], like=0
+        )
+        seen = self._seen = np.hstack([self._seen, np.array([fresh, gradients])])[:, -_MEMORY:]
+        if seen.shape[1] > 3 * self.target.dim + 10:
+            self._transport = journal.once(
+                "map",
+                lambda: learn_transport(seen[0], seen[1], self.target.bounds),
+                like=self._transport,
+            )

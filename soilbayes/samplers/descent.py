@@ -6,12 +6,14 @@ asks only for the weak Wolfe conditions, which suits a likelihood with kinks (Le
 2013).
 """
 
-from collections.abc import Callable
+import copy
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
+from soilbayes.runtime.journal import Arrays
+from soilbayes.runtime.workspace import Workspace
 from soilbayes.samplers.target import Point, Points, Target
 
 _ROUNDS, _WINDOW = 800, 40
@@ -29,31 +31,35 @@ class End(NamedTuple):
     failed_solves: int = 0
 
 
-def descend(
-    target: Target, starts: Points, cores: int, advance: Callable[[int], Any] = lambda _: None
-) -> list[End]:
-    """Go downhill from each start, and sort the ends. `advance` hears how many have finished."""
-    runs = _Runs(target, starts, cores)
-    live = np.flatnonzero(np.isfinite(runs.values))
-    advance(len(starts) - len(live))
-    for _ in range(_ROUNDS // _WINDOW):
-        if not len(live):
-            break
-        before = runs.values[live]
-        for _ in range(_WINDOW):
-            runs.try_steps(live)
-        gap = runs.values[live] - runs.values.min()
-        gaining = before - runs.values[live] > _LEAST_GAIN + _LEAST_SHARE * gap
-        advance(int((~gaining).sum()))
-        live = live[gaining]
-    advance(len(live))
-    return [
-        End(float(runs.values[run]), runs.points[run], int(runs.failed[run]))
-        for run in np.argsort(runs.values, kind="stable")
-    ]
+def descend(target: Target, starts: Points, work: Workspace) -> list[End]:
+    """Go downhill from each start, and sort the ends. Progress counts the finished runs."""
+    runs, shown = _Runs(target, starts, work.cores), 0
+
+    def window(carry: tuple[Arrays, Bool[np.ndarray, " run"]], count: int) -> Any:
+        nonlocal shown
+        arrays, live = copy.deepcopy(carry)
+        if count and not live.any():
+            return None
+        vars(runs).update(arrays)
+        going, before = np.flatnonzero(live), runs.values[live]
+        for _ in range(_WINDOW if live.any() else 0):
+            runs.try_steps(going)
+        gap = runs.values[going] - runs.values.min()
+        live[going] = before - runs.values[going] > _LEAST_GAIN + _LEAST_SHARE * gap
+        work.progress.advance(-shown + (shown := int((~live).sum())))
+        return (arrays, live), (runs.values, runs.points, runs.failed)
+
+    carry = runs.arrays(), np.isfinite(runs.values)
+    rows = work.journal.page("descent").scan(window, carry, range(_ROUNDS // _WINDOW))
+    work.progress.advance(len(starts) - shown)
+    values, points, failed = (column[-1] for column in rows)
+    order = np.argsort(values, kind="stable")
+    return [End(float(values[run]), points[run], int(failed[run])) for run in order]
 
 
 class _Runs:
+    """The state of every run, in arrays that are changed in place."""
+
     def __init__(self, target: Target, starts: Points, cores: int) -> None:
         self.target, self.cores, self.points = target, cores, np.array(starts)
         self.failed, self.tries = np.zeros((2, len(starts)), int)
@@ -63,6 +69,9 @@ class _Runs:
         # The length to try next, and the bracket of those that were too short and too long.
         self.length, self.short, self.long = np.empty((3, len(starts)))
         self._new_line(np.arange(len(starts)), 1.0)
+
+    def arrays(self) -> Arrays:
+        return {name: v for name, v in vars(self).items() if isinstance(v, np.ndarray)}
 
     def try_steps(self, runs: Int[np.ndarray, " run"]) -> None:
         before = self.gradients[runs]

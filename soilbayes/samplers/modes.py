@@ -1,13 +1,13 @@
 """Look for the best mode from many starts, and measure the curvature there."""
 
-from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 import jax
 import numpy as np
 import optax
 from jaxtyping import Float
 
+from soilbayes.runtime.workspace import Workspace
 from soilbayes.samplers.descent import End, descend
 from soilbayes.samplers.target import Point, Points, Target
 
@@ -19,16 +19,23 @@ _MORE_STARTS = 32
 SAME_HEIGHT = 2.0
 #: The search goes on until this many starts have found the best end.
 CONFIRMATIONS = 4
+#: The usual number of starts. Fewer do, where the first of them leave little doubt.
+USUAL_STARTS, _FIRST_STARTS, _LITTLE_DOUBT = 128, 48, 7 / 8
 
 
-def search(
-    target: Target, starts: Points, least: int, cores: int, advance: Callable[[int], Any]
-) -> list[End]:
+def search(target: Target, starts: Points, least: int | None, work: Workspace) -> list[End]:
     """Optimise from the `least` first starts, then from more until the best end is confirmed."""
     ends: list[End] = []
-    while len(ends) < len(starts) and (len(ends) < least or hits(ends) < CONFIRMATIONS):
-        batch = _approach(target, starts[len(ends) : max(least, len(ends) + _MORE_STARTS)], cores)
-        ends = sorted([*ends, *descend(target, batch, cores, advance)], key=lambda e: e.potential)
+    wanted = least or _FIRST_STARTS
+    work.progress.stage("Searching for the best mode", wanted)
+    while len(ends) < min(wanted, len(starts)):
+        approach = partial(_approach, target, starts[len(ends) : wanted], work.cores)
+        batch = work.journal.once("Adam", approach, like=0)
+        ends = sorted([*ends, *descend(target, batch, work)], key=lambda end: end.potential)
+        if not least and len(ends) < USUAL_STARTS and hits(ends) < _LITTLE_DOUBT * len(ends):
+            wanted = USUAL_STARTS
+        elif hits(ends) < CONFIRMATIONS:
+            wanted += _MORE_STARTS
     return ends
 
 

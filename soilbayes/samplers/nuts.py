@@ -1,25 +1,23 @@
 """Chains of numpyro's NUTS transition, in the coordinates of a transport map."""
 
-from functools import cached_property
 from threading import Event
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
-from numpyro.infer.hmc_util import (
-    IntegratorState,
-    build_tree,
-    euclidean_kinetic_energy,
-    velocity_verlet,
-)
+from jaxtyping import Array, Int
+from numpyro.infer.hmc_util import IntegratorState, build_tree, euclidean_kinetic_energy
 
 from soilbayes.evaluate.convergence import MAX_DIVERGENT
-from soilbayes.progress import Progress
+from soilbayes.runtime.devices import Device
+from soilbayes.runtime.journal import Page
+from soilbayes.runtime.threads import in_parallel
+from soilbayes.runtime.workspace import Workspace
 from soilbayes.samplers.chains import Chains, Draws, Start
-from soilbayes.samplers.target import Target, in_parallel
-from soilbayes.samplers.transport import Transport
+from soilbayes.samplers.leapfrog import Place, dividing_leapfrog, was_void
+from soilbayes.samplers.target import Target
+from soilbayes.samplers.transport import Transport, blank_transport
 
 MAX_DEPTH = 8
 
@@ -27,27 +25,36 @@ MAX_DEPTH = 8
 _WARM_UP = ((25, 5), (25, 5), (40, 6), (60, 6), (100, 7))
 _RETUNE = 40
 _ON_THE_WAY_IN = 5
-_ACCEPTANCES = (0.9, 0.93, 0.96, 0.98)
+_ACCEPTANCES = (0.8, 0.9, 0.95, 0.98)
+_HALVINGS = 4
 _STATS = ("lp", "energy", "acceptance_rate", "n_steps", "diverging", "step_size", "failed_solve")
 
 
 class NutsChains(Chains):
-    """A thread per chain. All share one step size and one compiled transition."""
+    """A thread per chain, or on a GPU one call for all. They share one step size."""
 
     def __init__(
-        self, target: Target, start: Start, rng: np.random.Generator, cores: int, progress: Progress
+        self, target: Target, start: Start, rng: np.random.Generator, work: Workspace
     ) -> None:
-        super().__init__(target, start, rng, cores, progress)
-        self._rngs = rng.spawn(len(self.points))
-        self._step_size, self._acceptances = 0.2, list(_ACCEPTANCES)
+        super().__init__(target, start, rng, work)
+        # In a batch every chain would wait for the one that divides its step.
+        self._halvings = 0 if work.device.batched else _HALVINGS
+        self._step_size, self._acceptances = 0.2, list(_ACCEPTANCES[work.device.batched :])
+
+    @staticmethod
+    def kernel(target: Target, chains: int, device: Device) -> Any:
+        """One transition of a team: a single chain, or all of them."""
+        size = chains if device.batched else 1
+        zeros, each = np.zeros((size, target.dim)), np.zeros(size)
+        state, seeds = (zeros, each, zeros), each.astype(np.uint32)
+        transport = blank_transport(target.dim)
+        return target.compile(_of_team, state, seeds, each, MAX_DEPTH, _HALVINGS, transport)
 
     def warm_up(self) -> None:
         """Learn the map and the step size in rounds."""
-        self.progress.stage("Compiling the sampler")
-        self._transition  # noqa: B018
-        total = sum(n_draws for n_draws, _ in _WARM_UP) + _RETUNE
-        self.progress.stage("Warming up", len(self.points) * total)
-        for done, (n_draws, depth) in enumerate(_WARM_UP):
+        lengths = [self._shortened(n_draws) for n_draws, _ in _WARM_UP]
+        self.work.progress.stage("Warming up", len(self.points) * (sum(lengths) + _RETUNE))
+        for done, (n_draws, (_, depth)) in enumerate(zip(lengths, _WARM_UP, strict=True)):
             points = self.run(n_draws, adapt=True, max_depth=depth).points
             self._learn(points if done else points[:, _ON_THE_WAY_IN:])
         self.run(_RETUNE, adapt=True)
@@ -56,36 +63,43 @@ class NutsChains(Chains):
         """Learn the map from these draws, and take shorter steps if they diverged."""
         if draws.stats["diverging"].mean() >= MAX_DIVERGENT and len(self._acceptances) > 1:
             self._acceptances.pop(0)
-        self.progress.stage("Warming up again", len(self.points) * _RETUNE, why)
+        self.work.progress.stage("Warming up again", len(self.points) * _RETUNE, why)
         self._learn(draws.points)
         self.run(_RETUNE, adapt=True)
 
     def run(self, n_draws: int, adapt: bool = False, max_depth: int = MAX_DEPTH) -> Draws:
         """Advance every chain."""
-        transport, transition = jax.device_put(self._transport), self._transition
+        n_chains, work = len(self.points), self.work
+        transition = self.kernel(self.target, n_chains, work.device)
+        transport = jax.device_put(self._transport)
+        seeds = self._rng.integers(2**32, size=(n_draws, n_chains), dtype=np.uint32)
 
-        def chain(index: int, stop: Event) -> list[np.ndarray]:
-            start, step_size = self._transport.inverse(self.points[index]), self._step_size
+        def draw(carry: Any, numbered: tuple[int, np.ndarray]) -> Any:
+            (state, sizes), (count, own) = carry, numbered
+            state, noted = transition(state, own, sizes, max_depth, self._halvings, transport)
+            ends, lp, energy, acceptance, n_steps, diverging = map(np.asarray, noted)
+            # A trajectory stops at a failed solve, so that is one of its two tips.
+            failed = diverging.copy()
+            failed[diverging] = [not all(map(self.target.solves, e[1:])) for e in ends[diverging]]
+            row = ends[:, 0], lp, energy, acceptance, n_steps, diverging, sizes, failed
+            if adapt:  # Robbins-Monro, on the logarithm.
+                sizes = sizes * np.exp(2 * (acceptance - self._acceptances[0]) / (count + 4) ** 0.6)
+            return (state, sizes), row
+
+        def run_team(job: tuple[Int[np.ndarray, " member"], Page], stop: Event) -> Any:
+            team, page = job
+            start, zeros = self._transport.inverse(self.points[team]), np.zeros(len(team))
             # One leapfrog step of length zero, from any energy, evaluates the starting point.
-            state = start, np.finfo(float).max, np.zeros_like(start)
-            state, _ = transition(state, np.uint32(0), 0.0, 1, transport)
-            seeds, rows = self._rngs[index].integers(2**32, size=n_draws, dtype=np.uint32), []
-            for count, seed in enumerate(seeds):
-                if stop.is_set():
-                    raise InterruptedError
-                state, noted = transition(state, seed, step_size, max_depth, transport)
-                (point, *tips), lp, energy, acceptance, n_steps, diverging = map(np.asarray, noted)
-                # A trajectory stops at a failed solve, so that is one of its two tips.
-                failed = bool(diverging) and not all(map(self.target.solves, tips))
-                rows.append((point, lp, energy, acceptance, n_steps, diverging, step_size, failed))
-                if adapt:  # Robbins-Monro, on the logarithm.
-                    miss = acceptance - self._acceptances[0]
-                    step_size *= float(np.exp(2 * miss / (count + 4) ** 0.6))
-                self.progress.advance()
-            return [np.array(column) for column in zip(*rows, strict=True)]
+            state = start, zeros + np.finfo(float).max, np.zeros_like(start)
+            state, _ = transition(state, seeds[0, team], zeros, 1, 0, transport)
+            carry, inputs = (state, zeros + self._step_size), list(enumerate(seeds[:, team]))
+            return page.scan(
+                draw, carry, inputs, stop, lambda count: work.progress.advance(count * len(team))
+            )
 
-        each = in_parallel(chain, range(len(self.points)), self._cores)
-        points, *columns = map(np.array, zip(*each, strict=True))
+        teams = np.arange(n_chains).reshape(1 if work.device.batched else n_chains, -1)
+        each = in_parallel(run_team, [(t, work.journal.page("NUTS")) for t in teams], work.cores)
+        points, *columns = (np.hstack(parts).swapaxes(0, 1) for parts in zip(*each, strict=True))
         stats = dict(zip(_STATS, columns, strict=True))
         self.points = points[:, -1]
         self._step_size = float(np.exp(np.log(stats["step_size"][:, n_draws // 2 :]).mean()))
@@ -94,11 +108,13 @@ class NutsChains(Chains):
         self.failed_solves += int(stats["failed_solve"].sum())
         return Draws(points, stats)
 
-    @cached_property
-    def _transition(self) -> Any:
-        zeros = np.zeros(self.points.shape[1])
-        example = (zeros, np.float64(0), zeros), np.uint32(0), 0.1, MAX_DEPTH, self._transport
-        return self.target.compile(_transition, *example)
+
+def _of_team(of_target: Any, state: Any, seeds: Array, sizes: Array, *shared: Any) -> Any:
+    own = state, seeds, sizes
+    if len(seeds) > 1:
+        return jax.vmap(lambda *each: _transition(of_target, *each, *shared))(*own)
+    results = _transition(of_target, *jax.tree.map(lambda x: x[0], own), *shared)
+    return jax.tree.map(lambda x: x[None], results)
 
 
 def _transition(
@@ -107,6 +123,7 @@ def _transition(
     seed: Array,
     step_size: Array,
     max_depth: Array,
+    halvings: Array,
     transport: Transport,
 ) -> Any:
     def potential(normal: Array) -> Array:
@@ -117,21 +134,21 @@ def _transition(
     momentum_key, tree_key = jax.random.split(jax.random.key(seed))
     momentum = jax.random.normal(momentum_key, position.shape)
     tree = build_tree(
-        velocity_verlet(potential, euclidean_kinetic_energy)[1],
+        dividing_leapfrog(potential, halvings),
         euclidean_kinetic_energy,
-        IntegratorState(position, momentum, energy, gradient),
+        IntegratorState(Place(position, energy, jnp.zeros(())), momentum, energy, gradient),
         jnp.ones_like(position),
         step_size,
         tree_key,
         max_tree_depth=(max_depth, MAX_DEPTH),
     )
-    ends = jnp.stack([tree.z_proposal, tree.z_left, tree.z_right])
-    points, log_jacobians = jax.lax.map(transport.forward, ends)
-    return (tree.z_proposal, tree.z_proposal_pe, tree.z_proposal_grad), (
+    ends = jnp.stack([tree.z_proposal.normal, tree.z_left.normal, tree.z_right.normal])
+    points, log_jacobians = jax.vmap(transport.forward)(ends)
+    return (ends[0], tree.z_proposal_pe, tree.z_proposal_grad), (
         points,
         -tree.z_proposal_pe - log_jacobians[0],
         tree.z_proposal_energy,
         tree.sum_accept_probs / tree.num_proposals,
-        tree.num_proposals,
-        tree.diverging,
+        (tree.z_left.spent + tree.z_right.spent).astype(int),
+        tree.diverging & ~was_void(tree.z_left_grad) & ~was_void(tree.z_right_grad),
     )

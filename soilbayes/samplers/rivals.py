@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from soilbayes.runtime.workspace import Workspace
 from soilbayes.samplers.descent import End, descend
 from soilbayes.samplers.modes import SAME_HEIGHT, whitening
 from soilbayes.samplers.target import Point, Points, Target
@@ -32,7 +33,7 @@ def find_rivals(
         return bool(((end.point < low) | (end.point > high)).any())
 
     # The chains' own mode lies uphill of their `best` draw. In a funnel it is far from every draw.
-    sampled = descend(target, best[None], 1)[0] if beyond(ends[0], draws) else ends[0]
+    sampled = descend(target, best[None], Workspace())[0] if beyond(ends[0], draws) else ends[0]
     reach = np.vstack([draws, sampled.point])
     outside = [end for end in ends if beyond(end, reach)]
 

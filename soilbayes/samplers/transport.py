@@ -21,6 +21,7 @@ from soilbayes.samplers.target import Point, Points
 
 #: Only the loosest coordinates enter in pairs, or a large posterior would take minutes to map.
 _PAIRED = 20
+_FEATURES = 4
 
 
 class Basis(NamedTuple):
@@ -55,7 +56,7 @@ class Transport(NamedTuple):
     order: Int[np.ndarray, " dim"]
     basis: Basis
     linear: Float[np.ndarray, "dim dim feature"]
-    quadratic: Float[np.ndarray, "dim dim dim"]
+    quadratic: Float[np.ndarray, "dim paired paired"]
     shift: Point
     scale: Point
     skew: Point
@@ -108,11 +109,12 @@ def learn_transport(
     gradients = gradients[:, order] * basis.spread
     features = basis(standard)
     slopes = (basis(standard + 1e-4) - basis(standard - 1e-4)) / 2e-4
-    logs = features[..., 1]
+    paired = min(dim, _PAIRED)
+    logs = features[:, :paired, 1]
     # As in a Taylor series, a product of two logarithms matters as much as both of them vary.
     reach = np.minimum(basis.sd[:, 1], 1) / 2
 
-    linear, quadratic = np.zeros((dim, *basis.sd.shape)), np.zeros((dim, dim, dim))
+    linear, quadratic = np.zeros((dim, *basis.sd.shape)), np.zeros((dim, paired, paired))
     shapes = np.zeros((dim, 3))
     for k in reversed(range(dim)):
         i, j = np.tril_indices(min(k, _PAIRED))
@@ -125,9 +127,8 @@ def learn_transport(
         quadratic[k, i, j] = bend[3 * k :]
 
         shapes[k] = _residual_shape(standard[:, k] - _trend(features, linear[k], quadratic[k]))
-        ridge = (linear[k] * slopes).sum(-1) + logs @ (quadratic[k] + quadratic[k].T) * slopes[
-            ..., 1
-        ]
+        ridge = (linear[k] * slopes).sum(-1)
+        ridge[:, :paired] += logs @ (quadratic[k] + quadratic[k].T) * slopes[:, :paired, 1]
         gradients += gradients[:, k, None] * ridge
     return Transport(order, basis, linear, quadratic, *shapes.T)
 
@@ -141,6 +142,14 @@ def linear_transport(
     return learn_transport(
         centre + normal @ root.T, normal @ np.linalg.inv(root), unbounded, curved=False
     )
+
+
+def blank_transport(dim: int) -> Transport:
+    """Arrays of a map's shapes, to compile for."""
+    each, table, paired = np.zeros(dim), np.zeros((dim, _FEATURES)), min(dim, _PAIRED)
+    basis = Basis(each, each, each.astype(bool), each, table, table)
+    weights = np.zeros((dim, *table.shape)), np.zeros((dim, paired, paired))
+    return Transport(np.arange(dim), basis, *weights, each, each, each)
 
 
 def _basis(points: Points, bounds: Float[np.ndarray, "2 dim"], curved: bool) -> Basis:
@@ -158,7 +167,7 @@ def _logistic(value: Any, xp: ModuleType) -> Any:
 
 
 def _trend(features: Any, linear: Any, quadratic: Any) -> Any:
-    logs = features[..., 1]
+    logs = features[..., :_PAIRED, 1]
     pairs = logs[..., None] * logs[..., None, :]
     return (linear * features).sum(axis=(-2, -1)) + (quadratic * pairs).sum(axis=(-2, -1))
 

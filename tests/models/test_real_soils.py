@@ -95,7 +95,9 @@ def test_a_running_total_is_no_rain_and_gpp_may_be_negative():
 
 def test_an_equilibrium_refuses_to_override_a_measured_pool():
     with pytest.raises(sb.InputError, match=r"\+given"):
-        sb.prior_check(with_columns(stormy_site(), efflux=HOUR % 5), "RothC", priors={"initial_hum": 9})
+        sb.prior_check(
+            with_columns(stormy_site(), efflux=HOUR % 5), "RothC", priors={"initial_hum": 9}
+        )
 
 
 def test_periodic_pools_return_and_do_not_depend_on_the_split():

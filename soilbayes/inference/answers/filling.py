@@ -11,7 +11,8 @@ from jaxtyping import Bool, Float
 from scipy.linalg import solveh_banded
 from scipy.signal import lfilter
 
-from soilbayes.errors.persistence import Persistence, estimate_persistence, normal_scores
+from soilbayes.errors.persistence import Persistence, estimate_persistence
+from soilbayes.evaluate.residuals import normal_scores
 
 Members = Float[np.ndarray, "member step"]
 

@@ -1,21 +1,24 @@
 """Find the bulk of a target from the prior, without gradients or an optimiser."""
 
-from threading import Event
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Float
 
-from soilbayes.progress import Progress
+from soilbayes.evaluate.convergence import superchains
+from soilbayes.runtime.devices import LANES
+from soilbayes.runtime.threads import in_parallel
+from soilbayes.runtime.workspace import Workspace
 from soilbayes.samplers.chains import Start
 from soilbayes.samplers.dream.algorithm import State, assemble, step
 from soilbayes.samplers.dream.moves import Options
-from soilbayes.samplers.target import BATCH, Points, Target, compile_for_threads, in_parallel
+from soilbayes.samplers.target import Points, Target
 from soilbayes.samplers.transport import linear_transport
 
 # Far from the bulk, many chains with one try each learn more than a few with many.
 _OPTIONS = Options(tries=1, archive_every=0)
-_TEAMS = 4
+_POPULATION = 4 * LANES
 _GENERATIONS = 25  # To a round; the constants below count rounds.
 _REMEMBERED = 12
 _MOST_ROUNDS = 600
@@ -23,61 +26,70 @@ _PATIENCE = 40
 _CULL_EVERY = 2
 
 
+class _Population(NamedTuple):
+    points: Points
+    densities: Float[np.ndarray, " chain"]
+    archive: Points
+    heights: Float[np.ndarray, " round"]
+
+
 def start_from_prior(
     target: Target,
     prior: Points,
     chains: int,
     rng: np.random.Generator,
-    cores: int,
-    shown: Progress,
+    work: Workspace,
 ) -> Start:
     """Run a population from the `prior` draws until it stops climbing, and take its best.
 
     This is burn-in, and keeps no distribution: the archive holds only the last rounds, so that
     jumps shrink with the population, and a chain that is left far behind joins another.
     """
-    size, dim = BATCH * max(_TEAMS, -(-chains // BATCH)), prior.shape[1]
-    points, densities = prior[:size], np.full(size, -np.inf)
-    archive = np.resize(prior[size:], (_REMEMBERED * size, dim))
+    size, count = _POPULATION, superchains(chains)
+    teams = np.arange(size).reshape(-1, size if work.device.batched else LANES)
 
-    def team(rows: slice) -> State:
+    def team(population: _Population, rows: np.ndarray) -> State:
+        points, densities, archive, _ = population
         return assemble(points[rows], densities[rows], archive, len(archive))
 
-    def generations(state: State, seed: Any) -> tuple[Any, Any]:
-        keys = jax.random.split(jax.random.key(seed), _GENERATIONS)
-        state, _ = jax.lax.scan(
-            lambda state, key: step(key, state, lambda u: -target.potential(u), _OPTIONS),
-            state,
-            keys,
-        )
-        return state.positions, state.log_densities
-
-    shown.stage("Climbing from the prior", _MOST_ROUNDS // 3)
-    compiled = compile_for_threads(generations, team(slice(BATCH)), np.uint32(0))
-
-    def advance(job: tuple[State, np.uint32], _: Event) -> Any:
-        return jax.device_get(compiled(*job))
-
-    heights: list[float] = []
-    while len(heights) < _MOST_ROUNDS and _still_climbing(heights):
-        teams = [team(slice(first, first + BATCH)) for first in range(0, size, BATCH)]
-        seeds = rng.integers(2**32, size=len(teams), dtype=np.uint32)
-        moved = in_parallel(advance, zip(teams, seeds, strict=True), cores)
+    def climb(population: _Population, seed: int) -> Any:
+        if not _still_climbing(population.heights):
+            return None
+        own = np.random.default_rng(seed)
+        seeds = own.integers(2**32, size=len(teams), dtype=np.uint32)
+        jobs = zip([team(population, rows) for rows in teams], seeds, strict=True)
+        moved = in_parallel(lambda job, _: jax.device_get(compiled(*job)), jobs, work.cores)
         points, densities = map(np.concatenate, zip(*moved, strict=True))
-        archive = np.concatenate([archive[size:], points])
-        ranking = np.argsort(-densities)
-        heights.append(float(densities[ranking[size // 4]]))
-        if len(heights) % _CULL_EVERY == 0 and densities[ranking[-1]] < heights[-1] - 2 * dim:
-            leader = rng.choice(ranking[: size // 2])
-            points[ranking[-1]], densities[ranking[-1]] = points[leader], densities[leader]
-        shown.advance()
+        archive, ranking = np.vstack([population.archive[size:], points]), np.argsort(-densities)
+        heights, worst = np.append(population.heights, densities[ranking[size // 4]]), ranking[-1]
+        if len(heights) % _CULL_EVERY == 0 and densities[worst] < heights[-1] - 2 * target.dim:
+            leader = own.choice(ranking[: size // 2])
+            points[worst], densities[worst] = points[leader], densities[leader]
+        return _Population(points, densities, archive, heights), (points[ranking],)
 
-    root = np.linalg.cholesky(np.atleast_2d(np.cov(archive.T)) + 1e-12 * np.eye(dim))
-    best = ranking[np.linspace(0, max(size // 2, chains) - 1, chains).astype(int)]
-    return Start(points[best], linear_transport(archive.mean(axis=0), root, rng))
+    archive = np.resize(prior[size:], (_REMEMBERED * size, target.dim))
+    first = _Population(prior[:size], np.full(size, -np.inf), archive, np.zeros(0))
+    work.progress.stage("Climbing from the prior", _MOST_ROUNDS // 3)
+    compiled = target.compile(_generations, team(first, teams[0]), np.uint32(0))
+    seeds, page = rng.integers(2**32, size=_MOST_ROUNDS), work.journal.page("climb")
+    [ranked] = page.scan(climb, first, seeds, advance=work.progress.advance)
+
+    recent = np.concatenate(ranked[-_REMEMBERED:])
+    root = np.linalg.cholesky(np.atleast_2d(np.cov(recent.T)) + 1e-12 * np.eye(target.dim))
+    best = ranked[-1, np.linspace(0, max(size // 2, count) - 1, count).astype(int)]
+    transport = linear_transport(recent.mean(axis=0), root, rng)
+    return Start(np.repeat(best, chains // count, axis=0), transport)
 
 
-def _still_climbing(heights: list[float]) -> bool:
+def _generations(potential: Any, state: State, seed: Any) -> tuple[Any, Any]:
+    keys = jax.random.split(jax.random.key(seed), _GENERATIONS)
+    state, _ = jax.lax.scan(
+        lambda state, key: step(key, state, lambda u: -potential(u), _OPTIONS), state, keys
+    )
+    return state.positions, state.log_densities
+
+
+def _still_climbing(heights: Float[np.ndarray, " round"]) -> bool:
     if len(heights) < 2 * _PATIENCE:
         return True
     earlier, later = np.reshape(heights[-2 * _PATIENCE :], (2, -1)).mean(axis=1)

@@ -1,0 +1,83 @@
+"""A study as a SLURM job array, through submitit."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from soilbayes.batch.workers import Task
+from soilbayes.exceptions import InputError
+
+_MOST_TIMEOUTS = 20
+
+
+def slurm(
+    logs: str | os.PathLike[str],
+    *,
+    minutes: int = 60,
+    cores: int = 2,
+    gigabytes: float = 4,
+    **sbatch: Any,
+) -> Any:
+    """An executor for `soilbayes.study` that gives each cell a task of one job array.
+
+    A task that is pre-empted or runs out of time is requeued, and goes on from its checkpoint.
+
+    Args:
+        logs: A folder that the nodes can see, for submitit's scripts and logs.
+        minutes: The time limit of each task.
+        cores: For each task.
+        gigabytes: Of memory, for each task.
+        sbatch: Further options of ``submitit.SlurmExecutor``, such as ``partition``, ``account``,
+            ``gpus_per_node`` or ``array_parallelism``.
+    """
+    try:
+        import submitit
+    except ImportError as error:
+        raise InputError("SLURM needs submitit; pip install 'soilbayes[cluster]'.") from error
+    if not all(isinstance(n, int | float) and n > 0 for n in (minutes, cores, gigabytes)):
+        raise InputError("minutes, cores and gigabytes must be numbers above zero.")
+    usual = {"job_name": "soilbayes", "time": minutes, "cpus_per_task": cores}
+    usual |= {"mem": f"{round(1024 * gigabytes)}M"}
+    try:
+        executor = submitit.SlurmExecutor(Path(logs).expanduser(), max_num_timeout=_MOST_TIMEOUTS)
+        executor.update_parameters(**usual | sbatch)
+    except RuntimeError as error:
+        raise InputError("There is no srun here; start the study on a login node.") from error
+    except ValueError as error:
+        raise InputError(f"submitit refuses that SLURM option. {error}") from error
+    return executor
+
+
+def is_submitit(executor: Any) -> bool:
+    """Whether it is one of submitit's executors, which are not quite those of the standard."""
+    return any(kind.__module__.startswith("submitit.") for kind in type(executor).__mro__)
+
+
+def submit_array(executor: Any, tasks: Sequence[Task]) -> list[Any]:
+    """A job for each task, all in one array."""
+    from submitit.core.utils import FailedJobError, FailedSubmissionError
+
+    try:
+        with executor.batch():
+            jobs = [executor.submit(_Requeued(task)) for task in tasks]
+    except (FailedJobError, FailedSubmissionError) as error:
+        raise InputError(f"SLURM refused the jobs; check its options. {error}") from error
+    return jobs
+
+
+@dataclass(frozen=True)
+class _Requeued:
+    """A task in the job's own process, whose signals submitit handles."""
+
+    task: Task
+
+    def __call__(self) -> str | None:
+        return self.task.run_here()
+
+    def checkpoint(self) -> Any:
+        """What submitit queues again: the same task, since its state is in its checkpoint."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self)

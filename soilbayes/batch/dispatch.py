@@ -1,0 +1,63 @@
+"""Hand a study's cells to an executor, and note how each ends."""
+
+import tempfile
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from soilbayes.batch.cluster import is_submitit, submit_array
+from soilbayes.batch.folder import Cell, Folder
+from soilbayes.batch.workers import Task
+from soilbayes.files import atomically
+from soilbayes.inference.request import Job
+from soilbayes.progress import Progress
+from soilbayes.runtime.threads import available_cores
+
+_POLL_SECONDS = 0.1
+
+
+def run_cells(
+    folder: Folder, due: Mapping[Cell, Job], executor: Any, cores: int | None, progress: Progress
+) -> None:
+    """Fit the cells on this machine's `cores`, or with so many each on the `executor`."""
+    # The largest go first, so that no core is left alone with one at the end.
+    cells = sorted(due, key=lambda cell: -len(due[cell].priors.free))
+    progress.stage(f"Fitting {len(cells)} cells", len(cells))
+    with ExitStack() as stack:
+        if executor is None:
+            total = cores or available_cores()
+            # JAX claims most of a GPU's memory for the first process that uses it.
+            at_once = min(total, len(cells)) if due[cells[0]].options.device == "cpu" else 1
+            executor, cores = stack.enter_context(ThreadPoolExecutor(at_once)), total // at_once
+        sign = stack.enter_context(tempfile.NamedTemporaryFile(prefix=".running", dir=folder.path))
+
+        def task(cell: Cell) -> Task:
+            # The folder has vetted the request, so only a wider search can still differ.
+            job, saved = due[cell], folder.checkpoint_file(cell)
+            options = replace(job.options, checkpoint=saved, overwrite=True, cores=cores)
+            folder.failure_file(cell).unlink(missing_ok=True)
+            return Task(job._replace(options=options), folder.fit_file(cell), Path(sign.name))
+
+        submit = submit_array if is_submitit(executor) else lambda e, each: map(e.submit, each)
+        pending = dict(zip(cells, submit(executor, [*map(task, cells)]), strict=True))
+        stack.callback(lambda: [future.cancel() for future in pending.values()])
+        while pending:
+            for cell in [cell for cell, future in pending.items() if future.done()]:
+                _note(folder, cell, pending.pop(cell))
+                progress.advance()
+                progress.say(f"ended {cell.model} with {cell.errors}")
+            time.sleep(_POLL_SECONDS)
+
+
+def _note(folder: Folder, cell: Cell, future: Any) -> None:
+    try:
+        reason = future.result()
+    except Exception as error:  # The executor's own, such as a node that was lost.
+        reason = f"{type(error).__name__}: {error}"
+    if reason:
+        with atomically(folder.failure_file(cell)) as written:
+            written.write_text(reason, "utf-8")

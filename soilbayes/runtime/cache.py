@@ -1,0 +1,79 @@
+"""Machine code, kept between runs under a digest of all that it was compiled from.
+
+Loading an entry runs it. So one is used only if this user alone can have written it, and it is
+whole. Anything else, and any trouble with the disk, only costs a new compilation.
+"""
+
+import hashlib
+import os
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from llvmlite import binding as llvm
+
+from soilbayes.exceptions import InputError
+from soilbayes.files import atomically, cache_folder
+
+_MEGABYTES = 500
+_SEAL = hashlib.sha256().digest_size
+
+
+def key_of(*parts: str) -> str:
+    """A name for what these parts compile to, with these libraries on this processor."""
+    return hashlib.sha256("\0".join([_environment(), *parts]).encode()).hexdigest()
+
+
+def recall(key: str) -> bytes | None:
+    """The code stored under `key`, if it can be trusted."""
+    path = _folder() / key
+    if not _limit():
+        return None
+    with suppress(OSError), path.open("rb") as file:
+        about = os.fstat(file.fileno())
+        if about.st_mode & 0o077 or about.st_uid != os.getuid():
+            return None
+        seal, code = file.read(_SEAL), file.read()
+        os.utime(path)
+        return code if seal == _seal(key, code) else None
+    return None
+
+
+def remember(key: str, code: bytes) -> None:
+    """Store code, and make room by dropping what was used longest ago."""
+    if len(code) >= _limit():
+        return
+    with suppress(OSError):
+        _folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        with atomically(_folder() / key) as partial:
+            partial.touch(mode=0o600)  # A kernel holds the record as constants.
+            partial.write_bytes(_seal(key, code) + code)
+        entries = {path: path.stat() for path in _folder().glob("*" + "[0-9a-f]" * 64 + "*")}
+        room = _limit()
+        for path in sorted(entries, key=lambda path: -entries[path].st_mtime):
+            if (room := room - entries[path].st_size) < 0:
+                path.unlink()
+
+
+def _folder() -> Path:
+    return cache_folder() / "kernels"
+
+
+def _limit() -> int:
+    given = os.environ.get("SOILBAYES_CACHE_MB") or str(_MEGABYTES)
+    if not given.isdecimal():
+        raise InputError(f"SOILBAYES_CACHE_MB is {given!r}; give whole megabytes, or 0 for none.")
+    return int(given) * 10**6
+
+
+def _seal(key: str, code: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + code).digest()
+
+
+@cache
+def _environment() -> str:
+    # The nodes of a cluster share a home folder, but not their instruction sets.
+    processor = llvm.get_host_cpu_name(), *sorted(llvm.get_host_cpu_features().flatten().split(","))
+    libraries = map(version, ("jax", "jaxlib", "llvmlite"))
+    return " ".join([llvm.get_process_triple(), *processor, *libraries])

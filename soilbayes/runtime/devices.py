@@ -1,0 +1,71 @@
+"""The CPU, a GPU, and the GPU's code on the CPU."""
+
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+import jax
+
+from soilbayes.exceptions import InputError, unknown
+
+DEVICES = ("auto", "cpu", "gpu", "cpu-batched")
+
+#: Parameter sets per pass: one AVX-512 register, or two narrower ones whose latencies overlap.
+LANES = 8
+_GPU_WIDTH = 256
+#: Solver steps in one batch. A gradient keeps some 50 doubles of each, so this is 4 GB.
+_GPU_STEPS = 10_000_000
+
+
+class Device(NamedTuple):
+    """Where to run, by one of the `DEVICES` other than ``auto``."""
+
+    name: str = "cpu"
+
+    @property
+    def batched(self) -> bool:
+        """Whether all chains go through one call of plain JAX, and not a thread each."""
+        return self.name != "cpu"
+
+    def width(self, steps: int) -> int:
+        """How many parameter sets to evaluate in one call, on a record of so many `steps`."""
+        if self.name != "gpu":
+            return LANES
+        return max(min(_GPU_WIDTH, _GPU_STEPS // steps), LANES)
+
+    def active(self) -> AbstractContextManager[Any]:
+        """Make it JAX's default, on this thread."""
+        return jax.default_device(jax.devices("gpu" if self.name == "gpu" else "cpu")[0])
+
+
+CPU = Device()
+
+
+def check_name(name: str) -> None:
+    """Refuse a name that is no device's. This starts no backend."""
+    if name not in DEVICES:
+        raise unknown("device", name, DEVICES)
+
+
+def named_device(name: str) -> Device:
+    """The device asked for, which must be there. For ``auto``, the CPU."""
+    check_name(name)
+    if name == "gpu" and not has_gpu():
+        raise InputError(
+            "JAX finds no GPU; install its CUDA build with pip install 'soilbayes[cuda]' and check "
+            "nvidia-smi, or choose the device cpu."
+        )
+    return CPU if name == "auto" else Device(name)
+
+
+def has_gpu() -> bool:
+    """Whether JAX can use one."""
+    try:
+        return bool(jax.devices("gpu"))
+    except RuntimeError:
+        return False
+
+
+def current_device() -> Any:
+    """The JAX device on which this thread's next computation will run."""
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return chosen if isinstance(chosen, jax.Device) else jax.devices(chosen)[0]

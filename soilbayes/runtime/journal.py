@@ -1,0 +1,138 @@
+"""The results of a long computation's steps, so that a second run can skip them.
+
+A fit is a fixed sequence of steps, each a function of those before it and of seeds that are drawn
+outside it. So resuming is running again from the top, with each finished step read from its page.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from threading import Event, RLock
+from typing import Any, TypeAlias, TypeVar
+
+import jax
+import numpy as np
+
+from soilbayes.exceptions import InputError
+
+Arrays: TypeAlias = dict[str, np.ndarray]
+
+#: Seconds between saves, at the least; and the most of the time that saving may take.
+_PERIOD, _SHARE = 3.0, 0.01
+
+_Tree = TypeVar("_Tree")
+
+
+class Journal:
+    """Numbered pages, which are handed to `save` every few seconds."""
+
+    def __init__(
+        self,
+        earlier: Mapping[str, np.ndarray] | None = None,
+        save: Callable[[Arrays], None] = lambda _: None,
+    ) -> None:
+        self._save, self._due, self.lock = save, time.monotonic() + _PERIOD, RLock()
+        parts: defaultdict[tuple[int, str], Arrays] = defaultdict(dict)
+        for name, values in (earlier or {}).items():
+            number, topic, part = name.split("/")
+            parts[int(number), topic][part] = values
+        self._pages = [Page(self, topic, own) for (_, topic), own in sorted(parts.items())]
+        self._turned = 0
+
+    @property
+    def replaying(self) -> bool:
+        """Whether an earlier run got further than this one has."""
+        return self._turned < len(self._pages)
+
+    def page(self, topic: str) -> "Page":
+        """The next page. Turn them on one thread, so that their order is fixed."""
+        with self.lock:
+            if not self.replaying:
+                self._pages.append(Page(self, topic, {}))
+            page, self._turned = self._pages[self._turned], self._turned + 1
+        if page.topic != topic:
+            raise InputError(
+                f"The checkpoint has {page.topic} where this run needs {topic}; resume it on the "
+                "machine and libraries that began it, or delete it."
+            )
+        return page
+
+    def once(self, topic: str, work: Callable[[], _Tree], like: Any) -> _Tree:
+        """The result of `work`, which is a tree of arrays shaped `like` that one."""
+        columns = self.page(topic).scan(lambda *_: ((), jax.tree.leaves(work())), (), [None])
+        return jax.tree.unflatten(jax.tree.structure(like), [row for (row,) in columns])
+
+    def arrays(self) -> Arrays:
+        """Everything so far, as a new `Journal` takes it."""
+        with self.lock:
+            return {
+                f"{number}/{page.topic}/{part}": values
+                for number, page in enumerate(self._pages)
+                for part, values in page.parts().items()
+            }
+
+    def save(self, only_if_due: bool = False) -> None:
+        """Hand everything over."""
+        with self.lock:
+            if (began := time.monotonic()) >= self._due or not only_if_due:
+                self._save(self.arrays())
+                self._due = began + max(_PERIOD, (time.monotonic() - began) / _SHARE)
+
+
+class Page:
+    """The rows of one loop so far and, until it ends, what it carries to the next row."""
+
+    def __init__(self, journal: Journal, topic: str, parts: Arrays) -> None:
+        self._journal, self.topic = journal, topic
+        self._columns, self._carried = (_numbered(parts, kind) for kind in ("column", "carry"))
+        self._finished, self._fresh = bool(parts.get("finished")), list[Sequence[Any]]()
+
+    def scan(
+        self,
+        step: Callable[[Any, Any], tuple[Any, Sequence[Any]] | None],
+        carry: Any,
+        inputs: Any,
+        stop: Event | None = None,
+        advance: Callable[[int], Any] = lambda _: None,
+    ) -> list[np.ndarray]:
+        """The stacked rows of ``carry, row = step(carry, input)``, from where an earlier run got.
+
+        `step` must leave its carry unchanged, and may return None to end the loop.
+        """
+        done = len(self._columns[0]) if self._columns else 0
+        advance(done)
+        if self._carried:
+            carry = jax.tree.unflatten(jax.tree.structure(carry), self._carried)
+        for value in () if self._finished else inputs[done:]:
+            if stop and stop.is_set():
+                raise InterruptedError
+            if (result := step(carry, value)) is None:
+                break
+            carry, row = result
+            with self._journal.lock:
+                self._fresh.append((row, jax.tree.leaves(carry)))  # In one piece, for Ctrl-C.
+            advance(1)
+            self._journal.save(only_if_due=True)
+        with self._journal.lock:
+            self._gather()
+            self._finished, self._carried = True, []
+        return self._columns
+
+    def parts(self) -> Arrays:
+        """Its arrays, by name."""
+        self._gather()
+        columns = {f"column {n}": values for n, values in enumerate(self._columns)}
+        carried = {f"carry {n}": np.asarray(values) for n, values in enumerate(self._carried)}
+        return {"finished": np.array(self._finished), **columns, **carried}
+
+    def _gather(self) -> None:
+        if self._fresh:
+            rows, carries = zip(*self._fresh, strict=True)
+            columns = [np.array(column) for column in zip(*rows, strict=True)]
+            if self._columns:
+                columns = [*map(np.concatenate, zip(self._columns, columns, strict=True))]
+            self._columns, self._carried, self._fresh = columns, carries[-1], []
+
+
+def _numbered(parts: Arrays, kind: str) -> list[np.ndarray]:
+    return [parts[f"{kind} {n}"] for n in range(sum(name.startswith(kind) for name in parts))]

@@ -1,0 +1,49 @@
+"""Compile a function once, in the background, or take it from the cache."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+import jax
+from jax.experimental.serialize_executable import deserialize_and_load, serialize
+
+from soilbayes.runtime import cache
+from soilbayes.runtime.devices import current_device
+
+_CPU_OPTIONS = {
+    # Splitting one operation among cores that are all busy only makes threads wait.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    # YNNPACK splits too, and is slow to sum rows of doubles.
+    "xla_cpu_experimental_ynn_fusion_type": "",
+}
+
+
+def compile_kernel(function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
+    """The function for arguments like `example`, fit to be called on every core at once.
+
+    It is traced here. XLA then compiles it on another thread, and the first call waits for that.
+    """
+    device = current_device()
+    options = _CPU_OPTIONS if device.platform == "cpu" else {}
+    lowered = jax.jit(function, compiler_options=options).lower(*example)
+    thread = ThreadPoolExecutor(1)
+    compiled = thread.submit(_compiled, lowered, device, str(options))
+    thread.shutdown(wait=False)
+    return lambda *arguments: compiled.result()(*arguments)
+
+
+def _compiled(lowered: Any, device: Any, options: str) -> Any:
+    program = lowered.as_text()
+    if "callback" in program:  # The program does not say which Python function it calls.
+        return lowered.compile()
+    hardware = f"{device} {device.device_kind} {device.client.platform_version}"
+    key = cache.key_of(program, options, hardware, os.environ.get("XLA_FLAGS", ""))
+    if code := cache.recall(key):
+        trees = lowered.in_tree, lowered.out_tree
+        return deserialize_and_load(code, *trees, device.client, [device])
+    compiled = lowered.compile()
+    with suppress(ValueError, NotImplementedError):  # As where it closes over a mutable array.
+        cache.remember(key, serialize(compiled)[0])
+    return compiled

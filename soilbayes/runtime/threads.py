@@ -1,0 +1,46 @@
+"""Compiled work on several cores."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+from typing import TypeVar
+
+import jax
+import numpy as np
+from jaxtyping import Int
+
+from soilbayes.runtime.devices import current_device
+
+_Job = TypeVar("_Job")
+_Result = TypeVar("_Result")
+
+
+def available_cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def batches(count: int, size: int) -> Int[np.ndarray, "batch member"]:
+    """The numbers below `count` in rows of one size. The last number fills up the last row."""
+    return np.minimum(np.arange(count + -count % size), count - 1).reshape(-1, size)
+
+
+def in_parallel(
+    work: Callable[[_Job, Event], _Result], jobs: Iterable[_Job], threads: int
+) -> list[_Result]:
+    """Run compiled work on threads, which needs no devices set up before JAX starts.
+
+    Each job is handed an event that tells it to stop early, as after Ctrl-C.
+    """
+    stop, device = Event(), current_device()
+
+    def on_device(job: _Job) -> _Result:
+        with jax.default_device(device):  # A new thread does not inherit it.
+            return work(job, stop)
+
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            return list(pool.map(on_device, jobs))
+        finally:
+            stop.set()
