@@ -27,6 +27,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory, worker_id):
+    """One for this run, which all of its processes share."""
+    base = tmp_path_factory.getbasetemp()
+    os.environ["SOILBAYES_CACHE"] = str((base if worker_id == "master" else base.parent) / "cache")
+
+
 @pytest.fixture(scope="session")
 def records():
     """The folder of real records."""

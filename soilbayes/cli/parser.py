@@ -167,7 +167,7 @@ def _add_fitting(parser: argparse.ArgumentParser, sampler: str) -> None:
     add("--sampler", choices=SAMPLERS, default=sampler, help=_DEFAULT)
     add("--from-prior", action="store_true", help="start DREAM there, to check the mode")
     add("--chains", type=int, metavar="N", help="default 4, or 256 on a GPU")
-    add("--max-draws", type=int, metavar="N", help="budget per chain (default 3000)")
+    add("--max-draws", type=int, metavar="N", help="budget per chain (default 5000)")
     add("--min-draws", type=int, metavar="N", help="per chain; raise it to extend a finished fit")
     add("--starts", type=int, metavar="N", help="of the optimiser (default: 48 to 128)")
     add("--substeps", type=int, metavar="N", help="of the solver (default: as needed)")

@@ -42,11 +42,12 @@ def estimate_persistence(
         minimize(_cost, _USUAL + shift, data, "L-BFGS-B", jac=True, bounds=bounds)
         for shift in ([0, 0, 0, 0], [1, 1, -1, -1.5], [1, -1, 1, 1.5])
     ]
-    shares, scales = _drifts(min(ends, key=lambda end: end.fun).x)
+    shares, scales = jax.device_get(_drifts(min(ends, key=lambda end: end.fun).x))
     order = np.argsort(scales)
     return Persistence(*map(float, (*shares[order], *scales[order])))
 
 
+@jax.jit
 def _drifts(point: Array) -> tuple[Array, Array]:
     return jax.nn.softmax(jnp.append(point[:2], 0.0))[:2], jnp.exp(point[2:])
 

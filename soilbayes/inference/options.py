@@ -30,7 +30,7 @@ class Options:
     holdout: float = 1 / 3
     seed: int = 0
     chains: int | None = None
-    max_draws: int = 3000
+    max_draws: int = 5000
     min_draws: int = 0
     starts: int | None = None
     from_prior: bool = False

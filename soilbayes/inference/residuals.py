@@ -70,6 +70,10 @@ class Residuals:
         assumed = self._of_law("icdf", (ranks + 0.5) / len(found))
         return pd.DataFrame({"assumed": assumed, "found": found[ranks]}).drop_duplicates()
 
+    def assumed_density(self, residuals: np.ndarray) -> np.ndarray:
+        """The density that the error model gives them."""
+        return np.exp(self._of_law("log_prob", residuals))
+
     @cached_property
     def assumptions(self) -> tuple[Assumption, Assumption, Assumption]:
         """Spread, shape and independence: the order in which the paper's findings relax them."""

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 import jax
+import numpy as np
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
 from soilbayes.runtime import cache
@@ -25,6 +26,7 @@ def compile_kernel(function: Callable[..., Any], *example: Any) -> Callable[...,
 
     It is traced here. XLA then compiles it on another thread, and the first call waits for that.
     """
+    _keep_scratch_memory()
     device = current_device()
     options = _CPU_OPTIONS if device.platform == "cpu" else {}
     lowered = jax.jit(function, compiler_options=options).lower(*example)
@@ -32,6 +34,15 @@ def compile_kernel(function: Callable[..., Any], *example: Any) -> Callable[...,
     compiled = thread.submit(_compiled, lowered, device, str(options))
     thread.shutdown(wait=False)
     return lambda *arguments: compiled.result()(*arguments)
+
+
+def _keep_scratch_memory() -> None:
+    """XLA frees a kernel's scratch memory after each call, and faulting it in again takes as long.
+
+    glibc keeps freed blocks as large as the largest that it has unmapped, up to 32 MB; see
+    M_MMAP_THRESHOLD in mallopt(3). So one such block is freed here, untouched.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 def _compiled(lowered: Any, device: Any, options: str) -> Any:

@@ -1,10 +1,8 @@
 """Studies: running, resuming, failing, and their tables and figures."""
 
-import os
 import re
 import shutil
 from dataclasses import replace
-from threading import Event
 
 import jax.numpy as jnp
 import numpy as np
@@ -16,7 +14,7 @@ from numpyro.distributions import LogNormal
 import soilbayes as sb
 from soilbayes.batch import Cell, Study
 from soilbayes.batch.folder import Folder
-from soilbayes.batch.workers import fit_apart
+from soilbayes.batch.workers import Task
 from soilbayes.cli import main
 from soilbayes.inference.verdict import Finding
 from tests.helpers import one_pool, regression_site
@@ -42,9 +40,7 @@ def copied(finished, tmp_path):
 def started(monkeypatch):
     """The files of the cells that were begun. Each then fails at once."""
     paths = []
-    monkeypatch.setattr(
-        "soilbayes.batch.grid.fit_apart", lambda job, path, stop: paths.append(path) or "Spared."
-    )
+    monkeypatch.setattr(Task, "__call__", lambda task: paths.append(task.path) or "Spared.")
     return paths
 
 
@@ -107,10 +103,12 @@ def test_only_a_larger_budget_repeats_an_unconverged_cell(copied, started, uncon
         ({"holdout": 0.5, "errors": "SEP"}, "from other holdout"),
         ({"sites": [regression_site()] * 2}, "comes 2 times"),
         ({"sites": pd.DataFrame({"efflux": [1.0]})}, "sb.read first"),
-        ({"models": "Q10,7C"}, "choose from 4C"),
+        ({"models": "Q10,7C"}, "choose from pulse"),
         ({"errors": []}, "no error model"),
         ({"priors": {"cue": 0.3}}, "choose from base_efflux"),
-        ({"draws": 100}, "choose from models"),
+        ({"checkpoint": "mine.npz"}, "its own checkpoints"),
+        ({"executor": "slurm"}, "concurrent.futures"),
+        ({"draws": 100}, "choose from errors"),
         ({"sampler": "nuts", "from_prior": True}, "Only DREAM"),
     ],
 )
@@ -136,10 +134,6 @@ def test_a_users_model_that_fails_is_recorded_and_stops_no_other(copied):
     assert "No start gave a usable solution" in repr(study)
     with pytest.raises(sb.InputError, match="has no fit"):
         study["one pool", "WLS"]
-
-
-def test_a_crash_is_only_a_reason(tmp_path):
-    assert "process died" in fit_apart(lambda: os._exit(1), tmp_path / "fit.nc", Event())
 
 
 def test_the_report_marks_bad_cells_and_keeps_text_as_text(finished, unconverged_fit, tmp_path):

@@ -8,7 +8,7 @@ from numpyro.distributions import LogNormal, Uniform
 import soilbayes as sb
 from soilbayes.inference.likelihood import Likelihood
 from soilbayes.inference.priors import resolve_priors
-from soilbayes.progress import Progress
+from soilbayes.runtime.workspace import Workspace
 from soilbayes.samplers import Target
 from soilbayes.samplers.chains import start_at_mode
 from soilbayes.samplers.modes import search
@@ -58,14 +58,11 @@ def shares_below_truth(kind, replicates, max_draws):
 
     target, rng = Target(potential, priors.bounds), np.random.default_rng(0)
     truths, starts = np.split(priors.sample(rng, replicates + 4), [replicates])
-    rows, compiled = [], {}
+    rows = []
     for seed, truth in enumerate(truths):
         likelihood.holder[...] = simulate(truth, jax.random.key(seed))
-        start = start_at_mode(target, search(target, starts, 4, 1, lambda _: None), 2, rng)
-        chains = kind(target, start, rng, 1, Progress(False))
-        vars(chains).update(compiled)
-        points, stats = sample(chains, max_draws)
-        compiled = {k: v for k, v in vars(chains).items() if k == "_advance"}
+        start = start_at_mode(target, search(target, starts, 4, Workspace()), 2, rng)
+        points, stats = sample(kind(target, start, rng, Workspace()), max_draws)
         below = (points < truth).mean(axis=(0, 1))
         rows.append([*below, (-stats["lp"] > target.value_and_gradient(truth)[0]).mean()])
     return pd.DataFrame(rows, columns=[*priors.names, "lp"])

@@ -4,19 +4,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy.stats import binom, kstest
+from scipy.stats import binom, kstest, norm
 
+from soilbayes.evaluate.arviz_adapter import arviz
 from soilbayes.evaluate.convergence import diagnose, parameter_table
-from soilbayes.progress import Progress
+from soilbayes.runtime.devices import CPU, Device
+from soilbayes.runtime.workspace import Workspace
 from soilbayes.samplers import Target
-from soilbayes.samplers.chains import start_at_mode
+from soilbayes.samplers.chains import Start, start_at_mode
 from soilbayes.samplers.dream.chains import DreamChains
 from soilbayes.samplers.dream.explore import start_from_prior
+from soilbayes.samplers.leapfrog import Place, dividing_leapfrog, was_void
 from soilbayes.samplers.modes import hits, search, whitening
 from soilbayes.samplers.nuts import NutsChains
 from soilbayes.samplers.rivals import find_rivals
 from soilbayes.samplers.schedule import sample
-from soilbayes.samplers.transport import learn_transport
+from soilbayes.samplers.transport import learn_transport, linear_transport
 from tests.samplers.calibration import shares_below_truth
 
 UNBOUNDED = np.array([[-np.inf] * 3, [np.inf] * 3])
@@ -28,13 +31,13 @@ def ridge(u):
 
 
 def optimise(target, starts):
-    return search(target, np.array(starts, float), len(starts), 2, lambda _: None)
+    return search(target, np.array(starts, float), len(starts), Workspace(2))
 
 
-def chains_on(target, starts, kind):
+def chains_on(target, starts, kind, chains=4, device=CPU):
     rng = np.random.default_rng(0)
-    start = start_at_mode(target, optimise(target, starts), 4, rng)
-    return kind(target, start, rng, 2, Progress(False))
+    start = start_at_mode(target, optimise(target, starts), chains, rng)
+    return kind(target, start, rng, Workspace(2, device))
 
 
 def test_the_map_inverts_and_knows_its_jacobian():
@@ -59,9 +62,10 @@ def test_whitening_recovers_an_ill_conditioned_covariance():
 
 
 @pytest.mark.parametrize("kind", [NutsChains, DreamChains])
-def test_a_thin_curved_ridge_has_its_exact_moments(kind):
+@pytest.mark.parametrize(("chains", "device"), [(4, CPU), (64, Device("cpu-batched"))])
+def test_a_thin_curved_ridge_has_its_exact_moments(kind, chains, device):
     starts = np.random.default_rng(0).normal(size=(4, 3))
-    points, stats = sample(chains_on(Target(ridge, UNBOUNDED), starts, kind), 3000)
+    points, stats = sample(chains_on(Target(ridge, UNBOUNDED), starts, kind, chains, device), 3000)
     u0, u1, u2 = np.moveaxis(points, -1, 0)
     table = parameter_table({"u0": u0, "u0^2": u0**2, "u1^2": u1**2, "u2": u2, "lp": stats["lp"]})
     assert diagnose(points, stats.get("diverging")).converged
@@ -80,14 +84,53 @@ def test_failed_solves_are_rejected_and_counted(kind):
     assert 0 < stats["failed_solve"].sum() < chains.failed_solves
 
 
+def test_divided_steps_reach_the_neck_of_a_funnel():
+    """Neal's, with u0 ~ N(0, 4) and a fixed step that is unstable on the lower 30 % of it."""
+
+    def funnel(u):
+        return u[0] ** 2 / 8 + u[0] + (u[1:] ** 2).sum() / 2 * jnp.exp(-u[0])
+
+    rng = np.random.default_rng(0)
+    start = Start(np.zeros((4, 3)), linear_transport(np.zeros(3), np.diag([1.0, 1, 1]), rng))
+    chains = NutsChains(Target(funnel, UNBOUNDED), start, rng, Workspace(2))
+    chains._step_size = 1.2
+    points, stats = chains.run(6000)
+    u0 = points[..., 0]
+    table = parameter_table({"mean": u0, "square": u0**2, "neck": 1.0 * (u0 < -3)})
+    assert (abs(table["mean"] - [0, 4, norm.cdf(-1.5)]) < 4 * table["mcse_mean"]).all()
+    assert table.at["neck", "mcse_mean"] < 0.01
+    assert stats["diverging"].mean() < 0.01
+
+
+def test_a_step_that_stands_is_undone_by_the_step_back():
+    def potential(u):
+        return (u**4).sum() * 5
+
+    @jax.jit
+    @jax.vmap
+    def there_and_back(position, momentum):
+        step = dividing_leapfrog(potential, 4)
+        place = Place(position, potential(position), 0.0)
+        there = step(0.5, None, (place, momentum, 0.0, jax.grad(potential)(position)))
+        return there.z.spent, was_void(there.z_grad), step(-0.5, None, there)
+
+    positions, momenta = np.random.default_rng(0).normal(0, [[[0.5]], [[1.5]]], (2, 500, 3))
+    spent, void, back = jax.tree.map(np.asarray, there_and_back(positions, momenta))
+    assert void.any()
+    assert {1, 4, 10} <= set(spent[~void])
+    assert np.isfinite(back.potential_energy[~void]).all()
+    np.testing.assert_allclose(back.z.normal[~void], positions[~void], atol=1e-8)
+    np.testing.assert_allclose(back.r[~void], momenta[~void], atol=1e-8)
+
+
 def test_each_dream_chain_finds_the_target_on_any_number_of_cores():
     """From the prior, and with an odd chain out."""
     target = Target(lambda u: ((u - 5) ** 2).sum() / 8, np.tile([[-np.inf], [np.inf]], 10))
 
     def run(cores):
-        rng, quiet = np.random.default_rng(0), Progress(False)
-        start = start_from_prior(target, rng.normal(-20, 10, (4000, 10)), 3, rng, cores, quiet)
-        return sample(DreamChains(target, start, rng, cores, quiet), 3000).points
+        rng, work = np.random.default_rng(0), Workspace(cores)
+        start = start_from_prior(target, rng.normal(-20, 10, (4000, 10)), 3, rng, work)
+        return sample(DreamChains(target, start, rng, work), 3000).points
 
     points = run(2)
     np.testing.assert_array_equal(points, run(1))
@@ -127,6 +170,26 @@ def test_chains_in_different_places_or_stuck_do_not_converge():
     assert not diagnose(draws + np.arange(4)[:, None, None], calm).converged
     assert not diagnose(0 * draws, calm).converged
     assert not diagnose(draws, np.arange(4000).reshape(4, -1) % 50 == 0).converged
+
+
+def test_many_short_chains_are_judged_by_whether_they_forgot_their_starts():
+    rng = np.random.default_rng(0)
+    own, starts = rng.normal(size=(256, 1, 1)), np.repeat(rng.normal(size=(8, 1, 1)), 32, 0)
+    slow = 0.3 * own + rng.normal(size=(256, 16, 1))
+    assert arviz().rhat(slow[..., 0]) > 1.02
+    assert diagnose(slow).converged
+    assert not diagnose(slow + 0.3 * starts).converged
+    assert not diagnose(slow * np.exp(0.5 * starts)).converged
+    between = (0.5 * starts[::32]).var(ddof=1)
+    found = diagnose(slow + 0.5 * starts).max_rhat ** 2 - 1
+    assert found == pytest.approx(between / 1.09, abs=4 * 2 * np.sqrt(between * 0.005 / 7))
+
+
+def test_the_search_widens_only_where_its_first_starts_disagree():
+    starts = np.random.default_rng(0).normal(0, 2, (512, 3))
+    bowl, wells = (lambda u: u @ u), (lambda u: u @ u - 5 * jnp.cos(3 * u[0]) + 3 * u[0])
+    counts = [len(search(Target(f, UNBOUNDED), starts, None, Workspace())) for f in (bowl, wells)]
+    assert counts == [48, 128]
 
 
 @pytest.mark.parametrize("kind", [NutsChains, DreamChains])

@@ -143,7 +143,8 @@ class Ensemble:
                 {n: values[n] for n in model.defaults},
                 {n: values[f"last {n}"] for n in last},
             )
-            return model.simulate(site, own, initial=initial, substeps=substeps).efflux
+            method: Any = {"substeps": substeps, "compiled": self.predictor.likelihood.compiled}
+            return model.simulate(site, own, initial=initial, **method).efflux
 
         return self._gather(replace(self.predictor, draws=draws), simulate)
 

@@ -46,7 +46,7 @@ def plot_residuals(fit: Fit, axes: Any = None) -> np.ndarray:
     heights = counts / len(values) / np.diff(edges)
     density.stairs(heights, edges, fill=True, color=SKY, label="found")
     between = np.linspace(low, high, 300)
-    density.plot(between, np.exp(residuals.law.log_prob(between)), color=VERMILION, label="assumed")
+    density.plot(between, residuals.assumed_density(between), color=VERMILION, label="assumed")
     density.set(xlabel=_RESIDUAL, ylabel="Density")
 
     _quantiles(quantiles, residuals, color=BLUE)

@@ -1,0 +1,147 @@
+"""Checkpoints of whole fits: kills, changed requests, full disks and second writers."""
+
+import errno
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from numpyro.distributions import LogNormal
+
+import soilbayes as sb
+from soilbayes.cli import main
+from soilbayes.files import exclusively
+from soilbayes.progress import Progress
+from soilbayes.runtime.journal import Journal
+from tests.helpers import one_pool, regression_site
+
+pytestmark = pytest.mark.xdist_group("checkpoints")
+
+SITE = regression_site()
+USUAL = {"site": SITE, "model": "Q10", "errors": "WLS", "starts": 4, "progress": False}
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    path = tmp_path_factory.mktemp("fit") / "checkpoint.npz"
+    return sb.fit(**USUAL, checkpoint=path), path.read_bytes()
+
+
+@pytest.fixture
+def checkpoint(original, tmp_path):
+    (path := tmp_path / "checkpoint.npz").write_bytes(original[1])
+    return path
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"site": regression_site(seed=2)}, "other data;"),
+        ({"priors": {"q10": LogNormal(0.7, 0.5)}}, r"other priors \(q10\);"),
+        ({"priors": {"q10": 2}}, r"priors \(q10\), fixed values \(q10\);"),
+        ({"seed": 3}, r"other seed \(then 0\);"),
+        ({"errors": "SLS"}, r"other error model \(then WLS\);"),
+        ({"sampler": "dream", "chains": 6}, r"sampler \(then nuts\), chains \(then 4\);"),
+        ({"holdout": 0.2}, "other holdout"),
+        ({"starts": 8}, "other starts"),
+        ({"device": "cpu-batched", "chains": 4}, "other device"),
+    ],
+)
+def test_a_change_is_refused_by_name(original, checkpoint, change, message):
+    with pytest.raises(sb.InputError, match=message):
+        sb.fit(**USUAL | change, checkpoint=checkpoint)
+    assert checkpoint.read_bytes() == original[1]
+
+
+def test_an_edited_rate_law_is_refused(tmp_path, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("soilbayes.inference.calibrate._sample", interrupted)
+    options = {"site": SITE, "checkpoint": tmp_path / "fit.npz"}
+    with pytest.raises(KeyboardInterrupt):
+        sb.fit(model=one_pool(lambda c, d, p: p.k * d.moisture), **options)
+    with pytest.raises(sb.InputError, match="other rate laws;"):
+        sb.fit(model=one_pool(lambda c, d, p: p.k * d.moisture**1.01), **options)
+
+
+def test_a_second_writer_and_a_damaged_file_are_refused(original, checkpoint):
+    with exclusively(checkpoint), pytest.raises(sb.InputError, match="Another process"):
+        sb.fit(**USUAL, checkpoint=checkpoint, overwrite=True)
+    assert checkpoint.read_bytes() == original[1]
+    for spoiled in (original[1][:5000], original[1].replace(b"\xf0?", b"\xf1?"), b"", b"notes"):
+        checkpoint.write_bytes(spoiled)
+        with pytest.raises(sb.InputError, match="damaged"):
+            sb.fit(**USUAL, checkpoint=checkpoint)
+        assert checkpoint.read_bytes() == spoiled
+
+
+def test_a_full_disk_loses_neither_the_checkpoint_nor_the_fit(original, checkpoint, monkeypatch):
+    def fill(file, **_):
+        file.write(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(np, "savez", fill)
+    wanted = original[0].posterior.sizes["draw"] + 50
+    with pytest.warns(UserWarning, match="No space left"):
+        longer = sb.fit(**USUAL, checkpoint=checkpoint, min_draws=wanted)
+    assert checkpoint.read_bytes() == original[1]
+    assert not list(checkpoint.parent.glob("*.partial"))
+    assert longer.posterior.identical(original[0].extend(50).posterior)
+    assert longer.posterior.isel(draw=slice(-50)).identical(original[0].posterior)
+
+
+def test_a_loaded_fit_says_how_to_extend_it(original, tmp_path):
+    original[0].save(tmp_path / "fit.nc")
+    with pytest.raises(sb.InputError, match=f"min_draws={original[0].posterior.sizes['draw'] + 9}"):
+        sb.load(tmp_path / "fit.nc").extend(9)
+
+
+def test_an_interrupted_cell_goes_on_when_run_again(original, monkeypatch):
+    stages, rows, stage = [], [], Progress.stage
+
+    def interrupt_once(self, name, *details):
+        stages.append(name)
+        if stages.count("Sampling") == 1 and name == "Sampling":
+            raise KeyboardInterrupt
+        stage(self, name, *details)
+
+    monkeypatch.setattr(Progress, "stage", interrupt_once)
+    with pytest.raises(KeyboardInterrupt):
+        sb.fit(**USUAL)
+    monkeypatch.setattr(Journal, "save", lambda *_, **__: rows.append(stages[-1]))
+    assert sb.fit(**USUAL).posterior.identical(original[0].posterior)
+    assert "Sampling" in rows
+    assert "Warming up" not in rows
+
+
+def test_the_command_survives_a_kill_and_ctrl_c_and_guards_its_folder(tmp_path, capsys):
+    SITE.to_dataframe().to_csv(tmp_path / "site.csv", index=False)
+    out, saved = tmp_path / "out", tmp_path / "out/checkpoint.npz"
+    command = ["fit", str(tmp_path / "site.csv"), "--out", str(out), "--model=Q10", "--errors=WLS"]
+    command += ["--starts=4", "--quiet", "--min-draws=1500"]
+    unbroken = sb.fit(**USUAL | {"site": sb.read(tmp_path / "site.csv")}, min_draws=1500)
+    eager = "import soilbayes.runtime.journal as j; j._PERIOD = 0; j._SHARE = 0.2; "
+    eager += "import soilbayes.__main__"
+
+    for number, size, status in ((signal.SIGKILL, 5e4, -9), (signal.SIGINT, 3e5, 130)):
+        with subprocess.Popen([sys.executable, "-c", eager, *command]) as process:
+            while process.poll() is None and not (saved.exists() and saved.stat().st_size > size):
+                time.sleep(0.005)
+            process.send_signal(number)
+        assert process.returncode == status
+        assert not (out / "fit.nc").exists()
+    assert main(command) == 0
+    assert sb.load(out).posterior.identical(unbroken.posterior)
+    assert not list(out.glob("*.partial"))
+
+    assert main([*command, "--seed=1"]) == 2
+    assert "other seed" in capsys.readouterr().err
+    assert main([*command, "--min-draws=1510"]) == 0
+    assert json.loads((out / "summary.json").read_text())["draws"] == 1510
+    sb.fit(**USUAL, seed=1).save(out / "fit.nc")
+    assert main(command) == 2
+    assert "already holds fit.nc" in capsys.readouterr().err

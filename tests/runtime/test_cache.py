@@ -1,0 +1,91 @@
+"""The kernel cache must never hand back the wrong code."""
+
+import jax
+import numpy as np
+import pytest
+
+from soilbayes import InputError
+from soilbayes.runtime import cache
+from soilbayes.runtime.kernels import compile_kernel
+
+KEY, OTHER = cache.key_of("one"), cache.key_of("other")
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("SOILBAYES_CACHE", str(tmp_path))
+    return tmp_path / "kernels"
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    counted, original = [], jax.stages.Lowered.compile
+    monkeypatch.setattr(jax.stages.Lowered, "compile", lambda s: counted.append(s) or original(s))
+    return counted
+
+
+def dot_with(record):
+    ones = np.ones(len(record))
+    return float(compile_kernel(lambda x: {"sum": x @ record}, ones)(ones)["sum"])
+
+
+def test_a_kernel_is_compiled_again_only_if_anything_in_it_changes(folder, compilations):
+    record = np.arange(50_000.0)
+    assert dot_with(record) == dot_with(record.copy()) == record.sum()
+    assert len(compilations) == 1
+    changed = np.where(record == 25_000, 0.0, record)
+    assert dot_with(changed) == changed.sum()
+    assert len(compilations) == 2
+
+
+def test_a_kernel_that_calls_python_is_not_kept(folder):
+    for factor in (2.0, 3.0):
+        kernel = compile_kernel(lambda x, k=factor: jax.pure_callback(lambda y: k * y, x, x), 1.0)
+        assert kernel(1.0) == factor
+    assert not folder.exists()
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda path: path.write_bytes(path.read_bytes()[:-1]),
+        lambda path: path.write_bytes((path.parent / OTHER).read_bytes()),
+        lambda path: path.chmod(0o660),
+    ],
+    ids=["cut short", "another's code", "others can write it"],
+)
+def test_an_entry_that_cannot_be_trusted_is_replaced(folder, spoil):
+    cache.remember(KEY, b"code")
+    cache.remember(OTHER, b"else")
+    assert cache.recall(KEY) == b"code"
+    spoil(folder / KEY)
+    assert cache.recall(KEY) is None
+    cache.remember(KEY, b"code")
+    assert cache.recall(KEY) == b"code"
+
+
+def test_another_user_or_processor_shares_nothing(folder, monkeypatch):
+    cache.remember(KEY, b"code")
+    monkeypatch.setattr("os.getuid", lambda: (folder / KEY).stat().st_uid + 1)
+    assert cache.recall(KEY) is None
+    monkeypatch.setattr(cache, "_environment", cache._environment.__wrapped__)
+    assert cache.key_of("one") == KEY
+    monkeypatch.setattr("llvmlite.binding.get_host_cpu_name", lambda: "older")
+    assert cache.key_of("one") != KEY
+
+
+def test_it_keeps_to_its_size_and_to_its_own_files(folder, monkeypatch):
+    monkeypatch.setenv("SOILBAYES_CACHE_MB", "1")
+    cache.remember(KEY, bytes(600_000))
+    (folder / "mine.txt").write_bytes(bytes(2_000_000))
+    cache.remember(OTHER, bytes(600_000))
+    assert len(list(folder.iterdir())) == 2
+    assert (folder / "mine.txt").exists()
+    monkeypatch.setenv("SOILBAYES_CACHE_MB", "1 GB")
+    with pytest.raises(InputError, match="whole megabytes"):
+        cache.recall(KEY)
+
+
+def test_a_folder_that_cannot_be_written_costs_only_time(folder):
+    folder.write_text("in the way")
+    assert dot_with(np.arange(4.0)) == 6
