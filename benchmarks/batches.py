@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from common import side_by_side, stack
 from gradient import MODEL, STEPS, half_hourly
 
-from soilbayes.samplers.target import available_cores, in_parallel
+from soilbayes.runtime.threads import available_cores, in_parallel
 
 SIZE = 16
 

@@ -24,7 +24,7 @@ from soilbayes.inference.locate import locate
 from soilbayes.inference.options import calibration_end
 from soilbayes.inference.posterior import Posterior
 from soilbayes.inference.priors import resolve_priors
-from soilbayes.progress import Progress
+from soilbayes.runtime.workspace import Workspace
 from soilbayes.samplers.modes import whitening
 
 ORIGINS = (1 / 2, 2 / 3)
@@ -51,7 +51,7 @@ def forecast(candidate, name, port, origin):
     priors, _ = resolve_priors([site], soil, errors, widened(soil) if change == ["wide"] else None)
     posterior = Posterior(priors, {"": Likelihood(site.until(split), soil, errors)})
     starts = posterior.starts(priors.sample(rng, 400))[:8]
-    posterior, [best, *_] = locate(posterior, starts, 8, 1, Progress(False))
+    posterior, [best, *_] = locate(posterior, starts, 8, Workspace())
     likelihood, constrain = replace(posterior.likelihood, site=site), posterior.priors.constrain
     at_mode = constrain(best.point)[0]
     at_mode["level_drift"] = float(*change) if change != ["wide"] else 0.0

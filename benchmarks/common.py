@@ -2,6 +2,9 @@
 
 import json
 import os
+import subprocess
+import sys
+import tempfile
 import time
 from concurrent.futures import as_completed
 from functools import cache
@@ -51,6 +54,29 @@ def santa_rita(port=3):
     """The 330 days of Santa Rita that its three collars share."""
     folder = records() / "chambers/d20190617_SCOTT_SRM"
     return sb.read(folder, port=port, start="2017-05-12", end="2018-04-07")
+
+
+def fit_command(out, port=3, seed=0, *options):
+    """The command that fits those 330 days."""
+    command = [sys.executable, "-m", "soilbayes", "fit", records() / "chambers/d20190617_SCOTT_SRM"]
+    command += [f"--port={port}", "--start=2017-05-12", "--end=2018-04-07", f"--seed={seed}"]
+    return [*command, "--quiet", "--out", out, *options]
+
+
+def timed(command, cache=None, **how):
+    """A whole process's seconds and peak memory. Its kernel cache is empty, unless given."""
+    with tempfile.TemporaryDirectory() as empty:
+        environment, began = {**os.environ, "SOILBAYES_CACHE": cache or empty}, time.perf_counter()
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment, **how)
+        _, status, usage = os.wait4(process.pid, 0)
+    assert os.waitstatus_to_exitcode(status) in (0, 3), f"{command} failed."
+    return {"wall": time.perf_counter() - began, "gigabytes": usage.ru_maxrss / 1e6}
+
+
+def timed_fit(command, out, **how):
+    """The fit's summary, with what `timed` gives."""
+    cost = timed(command, **how)
+    return json.loads(Path(out, "summary.json").read_text()) | cost
 
 
 @cache

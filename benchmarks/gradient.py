@@ -1,4 +1,4 @@
-"""The 6C gradient in all parameters: against stock diffrax, and as the record grows."""
+"""The 6C gradient in all parameters: against stock diffrax and Stan, and as the record grows."""
 
 from functools import partial
 
@@ -6,7 +6,7 @@ import diffrax
 import jax
 import jax.numpy as jnp
 import numpy as np
-from common import side_by_side, stack
+from common import side_by_side
 
 import soilbayes as sb
 from soilbayes.demo import dryland_weather
@@ -28,7 +28,8 @@ def compiled(site, gradient=True, **options):
     return jax.jit(jax.value_and_grad(loss) if gradient else loss).lower(VALUES).compile()
 
 
-def against_stock(site):
+def against_peers(stan):
+    site = half_hourly(STEPS)
     jumps = 0.5 * jnp.arange(1, STEPS)
     controller = diffrax.PIDController(rtol=1e-6, atol=1e-9, jump_ts=jumps)
     functions = {
@@ -44,13 +45,20 @@ def against_stock(site):
     print(f"Loss: ours {ours:.5f}, stock diffrax {theirs:.5f}")
     assert np.isfinite(theirs), "The stock solve ran out of steps."
 
+    stan.give(site)
+    point = list(MODEL.defaults.values())
+    [[loss, *slopes]], own = stan.log_prob([point]), calls["gradient"]()[1]
+    np.testing.assert_allclose([loss, *slopes], [ours, *map(own.get, MODEL.defaults)], rtol=1e-6)
+
     def burst(call):
         for _ in range(BURST):
             jax.block_until_ready(call())
 
     fast = {name: partial(burst, calls[name]) for name in ("forward", "gradient")}
-    times = side_by_side(calls | fast, 9)
+    runs = {count: partial(stan.log_prob, [point] * count) for count in (1, 21)}
+    times = side_by_side(calls | fast | runs, 7)
     times |= {name: times[name] / BURST for name in fast}
+    times["Stan"] = (times.pop(21) - times.pop(1)) / 20  # Less its start and its reading.
     for name, seconds in times.items():
         ratio = seconds / times["gradient"]
         print(f"{name:>9}: {1e3 * seconds:9.2f} ms, {ratio:7.2f} x the gradient")
@@ -66,9 +74,3 @@ def growth():
             f"{k:>2} x the record: time {times[k] / times[1]:.1f} x, "
             f"working memory {memory[k] / memory[1]:.1f} x ({memory[k] / 1e6:.1f} MB)"
         )
-
-
-if __name__ == "__main__":
-    print(stack())
-    against_stock(half_hourly(STEPS))
-    growth()

@@ -25,7 +25,7 @@ from soilbayes.inference.likelihood import Likelihood
 from soilbayes.inference.locate import locate
 from soilbayes.inference.posterior import Posterior
 from soilbayes.inference.priors import resolve_priors
-from soilbayes.progress import Progress
+from soilbayes.runtime.workspace import Workspace
 from soilbayes.samplers.chains import start_at_mode
 from soilbayes.samplers.nuts import NutsChains
 from soilbayes.samplers.schedule import sample
@@ -45,7 +45,7 @@ def weather():
 
 
 def replicates(name, count):
-    site, soil, errors, quiet = weather(), sb.model(), sb.error_model(name), Progress(False)
+    site, soil, errors = weather(), sb.model(), sb.error_model(name)
     maker = Likelihood(site, soil, sb.error_model("WSEP-AC+"))
     skewed = {"phi1": 0.95, "xi": LogNormal(np.log(1.5), 0.2)}
     truths, _ = resolve_priors([site], soil, maker.errors, skewed)
@@ -63,9 +63,9 @@ def replicates(name, count):
     for seed in trange(count, desc=name, mininterval=60):
         likelihood.holder[...] = simulate(jax.random.key(seed), points[seed])
         rng, truth = np.random.default_rng(seed), truths.values(points[seed])
-        posterior, ends = locate(unweighted, unweighted.starts(prior_points)[:32], 16, 1, quiet)
+        posterior, ends = locate(unweighted, unweighted.starts(prior_points)[:32], 16, Workspace())
         start = start_at_mode(posterior.target, ends, 2, rng)
-        kept = sample(NutsChains(posterior.target, start, rng, 1, quiet), 250)
+        kept = sample(NutsChains(posterior.target, start, rng, Workspace()), 250)
         state = diagnose(posterior.target.parameters(kept.points), kept.stats["diverging"])
         narrowed = kept.points.std(axis=(0, 1)) / prior_points.std(axis=0)
         for (parameter, draws), share in zip(

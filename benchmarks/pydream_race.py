@@ -23,10 +23,10 @@ from soilbayes.inference.posterior import Posterior
 from soilbayes.inference.priors import resolve_priors
 from soilbayes.models.declaration import Named
 from soilbayes.native.translate import trace
-from soilbayes.progress import Progress
+from soilbayes.runtime.threads import available_cores
+from soilbayes.runtime.workspace import Workspace
 from soilbayes.samplers.chains import Start
 from soilbayes.samplers.dream.chains import DreamChains
-from soilbayes.samplers.target import available_cores
 from soilbayes.samplers.transport import learn_transport
 from soilbayes.solve.patankar import patankar_step
 
@@ -93,9 +93,7 @@ def race_ours(target, points):
     """Our draws, and their seconds."""
     transport = learn_transport(points, target.values_and_gradients(points)[1], target.bounds)
     rng = np.random.default_rng(0)
-    chains = DreamChains(
-        target, Start(points[:4], transport), rng, available_cores(), Progress(False)
-    )
+    chains = DreamChains(target, Start(points[:4], transport), rng, Workspace(available_cores()))
     chains.run(50)  # Compiles.
     began = time.perf_counter()
     return chains.run(OUR_DRAWS).points, time.perf_counter() - began

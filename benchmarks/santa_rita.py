@@ -1,28 +1,11 @@
 """6C, with default options, on each Santa Rita port from three seeds, as the command runs it."""
 
 import itertools
-import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
-from pathlib import Path
 
 import numpy as np
-from common import records, stack
-
-
-def run(port, seed):
-    """The summary, with the whole process's seconds and peak memory."""
-    with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "soilbayes", "fit", "--quiet", "--out", out, "--model=6C"]
-        command += [records() / "chambers/d20190617_SCOTT_SRM", f"--port={port}", f"--seed={seed}"]
-        command += ["--start=2017-05-12", "--end=2018-04-07"]
-        began = time.perf_counter()
-        _, _, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-        cost = {"wall": time.perf_counter() - began, "gigabytes": usage.ru_maxrss / 1e6}
-        return {**json.loads(Path(out, "summary.json").read_text()), **cost}
+from common import fit_command, stack, timed_fit
 
 
 def disagreement(a, b):
@@ -38,7 +21,8 @@ if __name__ == "__main__":
     for port in sys.argv[1:] or (1, 2, 3):
         fits = []
         for seed in range(3):
-            fits.append(s := run(port, seed))
+            with tempfile.TemporaryDirectory() as out:
+                fits.append(s := timed_fit(fit_command(out, port, seed, "--model=6C"), out))
             share = s["divergences"] / s["chains"] / s["draws"]
             fitted, held = s["scores"]["calibration"], s["scores"]["validation"]
             print(

@@ -11,9 +11,9 @@ DEVICES = ("auto", "cpu", "gpu", "cpu-batched")
 
 #: Parameter sets per pass: one AVX-512 register, or two narrower ones whose latencies overlap.
 LANES = 8
-_GPU_WIDTH = 256
-#: Solver steps in one batch. A gradient keeps some 50 doubles of each, so this is 4 GB.
-_GPU_STEPS = 10_000_000
+_GPU_WIDTH = 1024
+#: Solver steps in one batch. A gradient keeps some 50 doubles of each, so this is 8 GB.
+_GPU_STEPS = 20_000_000
 
 
 class Device(NamedTuple):

@@ -25,7 +25,7 @@ MAX_DEPTH = 8
 _WARM_UP = ((25, 5), (25, 5), (40, 6), (60, 6), (100, 7))
 _RETUNE = 40
 _ON_THE_WAY_IN = 5
-_ACCEPTANCES = (0.85, 0.92, 0.96, 0.98)
+_ACCEPTANCES = (0.8, 0.9, 0.95, 0.98)
 _HALVINGS = 4
 _STATS = ("lp", "energy", "acceptance_rate", "n_steps", "diverging", "step_size", "failed_solve")
 

@@ -2,9 +2,11 @@
 
 import multiprocessing
 import os
+import signal
 import time
 from concurrent.futures import Future, ProcessPoolExecutor
 
+import psutil
 import pytest
 import submitit
 
@@ -38,7 +40,8 @@ def test_a_requeued_job_goes_on_from_its_checkpoint(regression_fit, tmp_path):
             [self.job] = jobs = super()._internal_process_submissions(submissions)
             while not saved.exists() and not self.job.done():
                 time.sleep(0.05)
-            self.job._interrupt()
+            for task in psutil.Process(int(self.job.job_id)).children():
+                task.send_signal(signal.SIGUSR2)  # As SLURM does.
             return jobs
 
     executor = Preempting(tmp_path / "logs")

@@ -90,6 +90,7 @@ def test_a_full_disk_loses_neither_the_checkpoint_nor_the_fit(original, checkpoi
         longer = sb.fit(**USUAL, checkpoint=checkpoint, min_draws=wanted)
     assert checkpoint.read_bytes() == original[1]
     assert not list(checkpoint.parent.glob("*.partial"))
+    monkeypatch.undo()
     assert longer.posterior.identical(original[0].extend(50).posterior)
     assert longer.posterior.isel(draw=slice(-50)).identical(original[0].posterior)
 

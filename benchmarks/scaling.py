@@ -1,0 +1,102 @@
+"""More cores, longer records and more collars. Each case runs in a process of its own."""
+
+import json
+import os
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from common import santa_rita, timed
+from threadpoolctl import threadpool_limits
+
+import soilbayes as sb
+from soilbayes.demo import TRUTH, dryland_weather
+from soilbayes.inference.alone import job_for
+from soilbayes.inference.options import Options, calibration_end
+from soilbayes.inference.placement import posterior_on
+from soilbayes.runtime.devices import CPU
+from soilbayes.runtime.threads import available_cores
+from soilbayes.runtime.workspace import Workspace
+from soilbayes.samplers.chains import start_at_mode
+from soilbayes.samplers.modes import search
+from soilbayes.samplers.nuts import NutsChains
+
+SHORT = {"starts": 8, "max_draws": 10, "substeps": 1, "progress": False}
+
+
+def simulated(days, seed=0, step="30min"):
+    rng = np.random.default_rng(seed)
+    weather = dryland_weather(days, rng, step)
+    soil = sb.model()
+    truth = {name: TRUTH[name] for name in soil.defaults if name in TRUTH}
+    efflux = soil.simulate(sb.read(weather.assign(efflux=1.0)), truth).efflux
+    return sb.read(weather.assign(efflux=rng.normal(efflux, 0.05 + 0.15 * efflux)), name=str(seed))
+
+
+def cost(fit):
+    """Of a gradient inside the sampler, on one of the cores in use."""
+    settings = fit.settings
+    return {"ms": 1e3 * settings.sampling_seconds * settings.cores / settings.evaluations}
+
+
+def years(count):
+    return cost(sb.fit(simulated(365 * count), **SHORT))
+
+
+def collars(count):
+    sites = [simulated(90, seed, "2h") for seed in range(count)]
+    return cost(sb.fit_together(sites, **SHORT)["0"])
+
+
+def chains(_):
+    site = santa_rita()
+    job = job_for(site, sb.model(), sb.error_model("WSEP-EFF"), None, Options())
+    posterior = posterior_on(CPU, job, {"": calibration_end(site)}).given({"weight": 0.03})
+    rng, work, target = job.rng(), Workspace(available_cores()), posterior.target
+    with threadpool_limits(1):
+        ends = search(target, posterior.starts(job.priors.sample(rng, 99)), 4, work)
+        group = NutsChains(target, start_at_mode(target, ends, 4, rng), rng, work)
+        group.warm_up()
+        began = time.perf_counter()
+        group.run(250)
+    return {"seconds": time.perf_counter() - began}
+
+
+def study(_):
+    began = time.perf_counter()
+    sb.study(santa_rita(), "Q10", "SLS,WLS,SEP,WSEP", starts=8, max_draws=250, progress=False)
+    return {"seconds": time.perf_counter() - began}
+
+
+def apart(case, size=0, cores=None):
+    """A case's result, on so many cores."""
+    allowed = sorted(os.sched_getaffinity(0))[:cores]
+    with tempfile.NamedTemporaryFile() as result:
+        command = [sys.executable, __file__, case.__name__, str(size), result.name]
+        whole = timed(command, preexec_fn=partial(os.sched_setaffinity, 0, allowed))
+        return json.load(result) | whole
+
+
+def parallel():
+    for case in (chains, study):
+        one, two = (apart(case, cores=count)["seconds"] for count in (1, 2))
+        print(f"{case.__name__}: {one:.1f} s on one core, {one / two:.2f} x on two", flush=True)
+
+
+def scale():
+    for case, sizes in ((years, (1, 10)), (collars, (2, 20))):
+        small, large = (apart(case, size) for size in sizes)
+        print(
+            f"{sizes[0]} and {sizes[1]} {case.__name__}: {small['ms']:.2f} and {large['ms']:.2f} "
+            f"ms a gradient, {large['ms'] / small['ms']:.1f} x; {small['gigabytes']:.1f} and "
+            f"{large['gigabytes']:.1f} GB; {small['wall']:.0f} and {large['wall']:.0f} s",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    name, size, path = sys.argv[1:]
+    Path(path).write_text(json.dumps(globals()[name](int(size))))
