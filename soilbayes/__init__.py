@@ -1,5 +1,6 @@
 """Bayesian calibration of soil-carbon models to chamber CO2 records."""
 
+import os
 from importlib.metadata import version
 
 import jax
@@ -27,6 +28,8 @@ from soilbayes.models import Model, model
 
 # Slow pools lose their turnover to rounding in float32. Setting this starts no backend.
 jax.config.update("jax_enable_x64", True)
+# Or a process that only plans a study would claim most of a GPU that its workers need.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 __version__ = version("soilbayes")
 __all__ = [

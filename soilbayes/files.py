@@ -34,12 +34,12 @@ def atomically(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 @contextmanager
-def exclusively(path: Path, patience: float = 0.0) -> Iterator[None]:
+def exclusively(path: Path) -> Iterator[None]:
     """Be the only writer of `path`, and clear away what a killed one left half written.
 
     The system drops the lock when a process ends, however that comes about.
     """
-    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"), timeout=patience)
+    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"), timeout=0)
     try:
         lock.acquire()
     except filelock.Timeout:

@@ -1,6 +1,8 @@
 """A study as a SLURM job array, through submitit."""
 
 import os
+import subprocess
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +12,7 @@ from soilbayes.batch.workers import Task
 from soilbayes.exceptions import InputError
 
 _MOST_TIMEOUTS = 20
+_ASK_SECONDS = 30
 
 
 def slurm(
@@ -57,6 +60,7 @@ def is_submitit(executor: Any) -> bool:
 
 def submit_array(executor: Any, tasks: Sequence[Task]) -> list[Any]:
     """A job for each task, all in one array."""
+    from submitit import SlurmJob
     from submitit.core.utils import FailedJobError, FailedSubmissionError
 
     try:
@@ -64,7 +68,47 @@ def submit_array(executor: Any, tasks: Sequence[Task]) -> list[Any]:
             jobs = [executor.submit(_Requeued(task)) for task in tasks]
     except (FailedJobError, FailedSubmissionError) as error:
         raise InputError(f"SLURM refused the jobs; check its options. {error}") from error
-    return jobs
+    queue = _Queue(jobs[0].job_id.partition("_")[0])
+    return [_Queued(job, queue) if isinstance(job, SlurmJob) else job for job in jobs]
+
+
+class _Queue:
+    """An array's tasks, by squeue. submitit asks sacct, which not every cluster has."""
+
+    def __init__(self, array: str) -> None:
+        self._array, self._asked = array, time.monotonic()
+        self._answers: list[set[str]] = []
+
+    def has_left(self, job_id: str) -> bool:
+        """Whether it was missing twice running, which gives its files time to show up here."""
+        if time.monotonic() > self._asked + _ASK_SECONDS:
+            command = ["squeue", "--noheader", "--array", "--format=%i", f"--jobs={self._array}"]
+            reply = subprocess.run(command, capture_output=True, text=True)
+            if not reply.returncode or "Invalid job id" in reply.stderr:
+                self._answers = [*self._answers[-1:], set(reply.stdout.split())]
+            self._asked = time.monotonic()
+        return len(self._answers) == 2 and not any(job_id in ids for ids in self._answers)
+
+
+@dataclass(frozen=True)
+class _Queued:
+    """A SLURM job, as a future."""
+
+    job: Any
+    queue: _Queue
+
+    def done(self) -> bool:
+        return bool(self.job.paths.result_pickle.exists() or self.queue.has_left(self.job.job_id))
+
+    def result(self) -> Any:
+        if self.job.paths.result_pickle.exists():
+            return self.job.result()
+        return (
+            f"Its SLURM job ended early, perhaps for lack of memory; see {self.job.paths.stderr}."
+        )
+
+    def cancel(self) -> None:
+        self.job.cancel(check=False)
 
 
 @dataclass(frozen=True)

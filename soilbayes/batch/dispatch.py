@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+import warnings
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -30,15 +31,15 @@ def run_cells(
     with ExitStack() as stack:
         if executor is None:
             total = cores or available_cores()
-            # JAX claims most of a GPU's memory for the first process that uses it.
+            # One cell's chains fill a GPU.
             at_once = min(total, len(cells)) if due[cells[0]].options.device == "cpu" else 1
             executor, cores = stack.enter_context(ThreadPoolExecutor(at_once)), total // at_once
         sign = stack.enter_context(tempfile.NamedTemporaryFile(prefix=".running", dir=folder.path))
 
         def task(cell: Cell) -> Task:
-            # The folder has vetted the request, so only a wider search can still differ.
             job, saved = due[cell], folder.checkpoint_file(cell)
-            options = replace(job.options, checkpoint=saved, overwrite=True, cores=cores)
+            spent = job.options.overwrite or folder.failure_file(cell).exists()
+            options = replace(job.options, checkpoint=saved, overwrite=spent, cores=cores)
             folder.failure_file(cell).unlink(missing_ok=True)
             return Task(job._replace(options=options), folder.fit_file(cell), Path(sign.name))
 
@@ -61,3 +62,6 @@ def _note(folder: Folder, cell: Cell, future: Any) -> None:
     if reason:
         with atomically(folder.failure_file(cell)) as written:
             written.write_text(reason, "utf-8")
+        if folder.fit_file(cell).exists():
+            message = f"{cell.model} with {cell.errors} on {cell.site} keeps its earlier fit."
+            warnings.warn(f"{message} {reason}", stacklevel=4)

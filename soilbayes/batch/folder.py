@@ -4,7 +4,8 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,13 +56,14 @@ class Folder:
             raise InputError(f"{self._index} is damaged; restore it, or start afresh.") from error
         raise InputError(f"{self._index} has format {number}; upgrade soilbayes to open it.")
 
-    def enter(self, requests: Mapping[Cell, Request]) -> None:
-        """List these cells. Refuses any that the folder holds from another request."""
+    @contextmanager
+    def open(self, requests: Mapping[Cell, Request]) -> Iterator["Folder"]:
+        """List these cells, as the only writer. Refuses any that it holds from another request."""
         if not self._index.exists() and any(self.path.glob("[!.]*")):
             raise InputError(
                 f"{self.path} holds files, but no study; choose a new or empty folder."
             )
-        with exclusively(self._index, patience=60):
+        with exclusively(self._index):
             earlier = self.requests() if self._index.exists() else {}
             held = {cell: old for cell, old in earlier.items() if self._holds_work(cell)}
             of_site = {cell.site: cell for cell in held}
@@ -75,6 +77,7 @@ class Folder:
                         f"other {changed}; restore them, or choose another folder."
                     )
             self._write({**earlier, **requests})
+            yield self
 
     def _holds_work(self, cell: Cell) -> bool:
         halfway = self.checkpoint_file(cell).exists() and not self.failure_file(cell).exists()

@@ -76,15 +76,12 @@ def study(
             "its workers can see."
         )
     jobs = _plan(_named(sites), _soils(models), _errors(errors), priors, chosen)
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, soils = Folder(out or scratch), {cell: job.soil for cell, job in jobs.items()}
-        folder.enter({cell: job.request() for cell, job in jobs.items()})
+    requests = {cell: job.request() for cell, job in jobs.items()}
+    with tempfile.TemporaryDirectory() as scratch, Folder(out or scratch).open(requests) as folder:
+        soils = {cell: job.soil for cell, job in jobs.items()}
         found = gather(folder, soils, positive)
-        due = {
-            cell: job
-            for cell, job in jobs.items()  # A damaged file is left for the user to delete.
-            if not folder.fit_file(cell).exists() or _may_improve(found.fits.get(cell), chosen)
-        }
+        due = {cell: job for cell, job in jobs.items() if not folder.fit_file(cell).exists()}
+        due |= {c: job for c, fit in found.fits.items() if (job := _sequel(fit, jobs[c]))}
         if due:
             with closing(Progress(progress)) as shown:
                 run_cells(folder, due, executor, cores, shown)
@@ -92,13 +89,16 @@ def study(
     return found if out else replace(found, folder=None)
 
 
-def _may_improve(saved: Fit | None, options: Options) -> bool:
-    if saved is None:
-        return False
-    failed = {finding.topic for finding in saved.verdict.at("failure")}
+def _sequel(saved: Fit, job: Job) -> Job | None:
+    """The job, if its budgets may improve on the saved fit. A wider search starts afresh."""
+    failed, options = {finding.topic for finding in saved.verdict.at("failure")}, job.options
+    if options.most_starts > saved.settings.starts and "search" in failed:
+        return job._replace(options=replace(options, overwrite=True))
     more_draws = options.max_draws > saved.settings.max_draws and bool(failed & MIXING)
-    more_starts = options.most_starts > saved.settings.starts and "search" in failed
-    return more_draws or more_starts or options.min_draws > saved.posterior.sizes["draw"]
+    if more_draws or options.min_draws > saved.posterior.sizes["draw"]:
+        budget = max(options.max_draws, saved.settings.max_draws)
+        return job._replace(options=replace(options, max_draws=budget))
+    return None
 
 
 def _plan(

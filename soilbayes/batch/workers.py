@@ -20,6 +20,11 @@ from soilbayes.inference.request import Job
 
 _POLL_SECONDS = 0.1
 _INTERRUPTED, _FAILED = 130, 3
+#: Ctrl-C is left to the parent, which passes it on.
+_PROGRAM = (
+    "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
+    f"import {__name__} as worker; worker.serve()"
+)
 
 
 class Task:
@@ -35,14 +40,15 @@ class Task:
     def __init__(self, job: Job, path: Path, running: Path) -> None:
         # Unlike pickle, cloudpickle sends the lambdas of a model.
         self._job, self.path, self.running = cloudpickle.dumps(job), path, running
-        self._imports = os.pathsep.join(map(os.path.abspath, sys.path))
+        self._variables = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        if job.options.device == "cpu":
+            self._variables["JAX_PLATFORMS"] = "cpu"
 
     def __call__(self) -> str | None:
         """Run it in a new process. No executor's threads or forks then share one JAX."""
         if not self.running.exists():
             return f"Its worker cannot see {self.running.parent}; give as out a shared folder."
-        command = [sys.executable, "-P", "-c", f"import {__name__} as worker; worker.serve()"]
-        environment = {**os.environ, "PYTHONPATH": self._imports}
+        command, environment = [sys.executable, "-P", "-c", _PROGRAM], os.environ | self._variables
         pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with subprocess.Popen(command, env=environment, **pipes) as child:
             assert child.stdin
@@ -76,7 +82,6 @@ def serve() -> None:
     """Run the task on the standard input, until that is closed, as when the parent is killed."""
     answer = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a model prints is no part of the answer.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's, or it would come twice.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     task = pickle.load(sys.stdin.buffer)
 

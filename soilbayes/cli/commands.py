@@ -30,13 +30,15 @@ _RUNNING = ("seed", "cores", "device")
 def fit(arguments: Namespace) -> int:
     """Calibrate one model to one record, going on from any checkpoint."""
     checkpoint = arguments.out.expanduser() / CHECKPOINT
-    overwrite = arguments.overwrite or _goes_on_from(checkpoint)
+    reached = None if arguments.overwrite else _reached(checkpoint)
+    overwrite = arguments.overwrite or reached is not None
     check_folder(arguments.out, overwrite)
     soil = model_from(arguments.model)
     priors = _priors(arguments, [soil])
     site = _read(arguments, arguments.file)
     print(site, flush=True)
     options = _given(arguments, "errors", "holdout", "overwrite", *_SAMPLING, *_RUNNING)
+    options |= {name: max(options.get(name, n), n) for name, n in (reached or {}).items()}
     result = sb.fit(
         site, soil, priors=priors, checkpoint=checkpoint, progress=not arguments.quiet, **options
     )
@@ -137,10 +139,17 @@ def _priors(arguments: Namespace, soils: Iterable[sb.Model]) -> dict[str, Any]:
     return {**named, **dict(arguments.fix)}
 
 
-def _goes_on_from(checkpoint: Path) -> bool:
-    """Whether the folder's results, if any, are the checkpoint's own, and so may be renewed."""
-    saved, own = checkpoint.with_name("fit.nc"), saved_fingerprint(checkpoint)
-    return bool(own) and (not saved.exists() or sb.load(saved).settings.fingerprint == own)
+def _reached(checkpoint: Path) -> dict[str, int] | None:
+    """The budgets of the results beside a checkpoint, which renewing them must not lower.
+
+    None if they are not that checkpoint's own.
+    """
+    path, own = checkpoint.with_name("fit.nc"), saved_fingerprint(checkpoint)
+    if own and not path.exists():
+        return {}
+    if not own or (saved := sb.load(path)).settings.fingerprint != own:
+        return None
+    return {"max_draws": saved.settings.max_draws, "min_draws": saved.posterior.sizes["draw"]}
 
 
 def _holds_demo(folder: Path) -> bool:

@@ -14,7 +14,7 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from soilbayes.evaluate.arviz_adapter import arviz
-from soilbayes.inference.checkpoint import checkpoint_request, journal_of
+from soilbayes.inference.checkpoint import checkpoint_request, journalled
 from soilbayes.inference.locate import locate, refine
 from soilbayes.inference.options import calibration_end
 from soilbayes.inference.placement import choose_device, posterior_on
@@ -27,8 +27,8 @@ from soilbayes.inference.review import judge
 from soilbayes.inference.settings import Settings
 from soilbayes.inference.verdict import check_forecast
 from soilbayes.progress import Progress
-from soilbayes.runtime.devices import named_device
-from soilbayes.runtime.journal import Arrays
+from soilbayes.runtime.devices import CPU, named_device
+from soilbayes.runtime.journal import Arrays, Journal
 from soilbayes.runtime.threads import available_cores
 from soilbayes.runtime.workspace import Workspace
 from soilbayes.samplers import Points
@@ -67,26 +67,26 @@ class _Sampled(NamedTuple):
 
 def calibrate(job: Job, earlier: Arrays | None = None) -> Outcome:
     """Sample one posterior for the job's records, going on from an `earlier` journal."""
-    began, options, rng = time.perf_counter(), job.options, job.rng()
-    splits = {label: calibration_end(site, options.holdout) for label, site in job.sites.items()}
-    with named_device(options.device).active():
-        prior_points = job.priors.sample(rng, max(_PRIOR_DRAWS, options.most_starts))
-    request = checkpoint_request(job)
+    named_device(job.options.device)
+    request, began = checkpoint_request(job), time.perf_counter()
 
-    # The linear algebra here is tiny, and BLAS threads would only spin on the chains' cores.
-    with (
-        closing(Progress(options.progress)) as shown,
-        threadpool_limits(1, "blas"),
-        journal_of(job, request, earlier) as journal,
-    ):
+    def run(journal: Journal) -> Outcome:
+        options, rng = job.options, job.rng()
+        splits = {label: calibration_end(one, options.holdout) for label, one in job.sites.items()}
+        with CPU.active():
+            prior_points = job.priors.sample(rng, max(_PRIOR_DRAWS, options.most_starts))
         work = Workspace(options.cores or available_cores(), progress=shown, journal=journal)
         work = replace(work, device=choose_device(job, splits, prior_points, work))
         with work.device.active():
             sampled = _sample(job, posterior_on(work.device, job, splits), prior_points, rng, work)
             journal.save()
             fits = _fits(job, sampled, splits, fingerprint(request), began, work)
-    draws = _dataset(job.priors.values(sampled.kept.points))
-    return Outcome(fits, draws, partial(_longer, job, journal.arrays()))
+        draws = _dataset(job.priors.values(sampled.kept.points))
+        return Outcome(fits, draws, partial(_longer, job, journal.arrays()))
+
+    # The linear algebra here is tiny, and BLAS threads would only spin on the chains' cores.
+    with closing(Progress(job.options.progress)) as shown, threadpool_limits(1, "blas"):
+        return journalled(run, job, request, earlier)
 
 
 def _longer(job: Job, earlier: Arrays, min_draws: int) -> Outcome:
@@ -99,7 +99,7 @@ def _sample(
 ) -> _Sampled:
     options, n_chains = job.options, job.options.n_chains
     kind = DreamChains if options.sampler == "dream" else NutsChains
-    work.progress.stage("Resuming" if work.journal.replaying else "Compiling")
+    work.progress.stage("Resuming" if work.journal.resumed else "Compiling")
     posterior.target.batch_kernel  # noqa: B018
     if work.cores > 1:  # While XLA compiles on the other cores, Python does what it must anyway.
         kind.kernel(posterior.target, n_chains, work.device)

@@ -3,24 +3,27 @@
 import json
 import os
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import TypeVar
 from zipfile import BadZipFile
 
 import numpy as np
 
 from soilbayes.exceptions import InputError
 from soilbayes.files import atomically, exclusively
+from soilbayes.inference.options import Options
 from soilbayes.inference.request import Job, Request, differences, fingerprint
-from soilbayes.runtime.journal import Arrays, Journal
+from soilbayes.runtime.journal import Arrays, Journal, StaleJournal
 
 FORMAT = 1
 
 #: The last fit that was interrupted without a file, for when its cell is run again.
 _interrupted: dict[str, Arrays] = {}
+
+_Result = TypeVar("_Result")
 
 
 def checkpoint_request(job: Job) -> Request:
@@ -29,35 +32,49 @@ def checkpoint_request(job: Job) -> Request:
     return {**job.request(), "starts": starts, "soilbayes version": version("soilbayes")}
 
 
-@contextmanager
-def journal_of(job: Job, request: Request, earlier: Arrays | None = None) -> Iterator[Journal]:
-    """The job's journal, with whatever an `earlier` run or its checkpoint holds."""
+def journalled(
+    work: Callable[[Journal], _Result], job: Job, request: Request, earlier: Arrays | None
+) -> _Result:
+    """Do the work, with whatever an `earlier` run or the job's checkpoint holds."""
     if job.options.checkpoint is None:
-        journal = Journal(earlier or _interrupted.pop(fingerprint(request), None))
-        try:
-            yield journal
-        except KeyboardInterrupt:
-            _interrupted.clear()
-            _interrupted[fingerprint(request)] = journal.arrays()
-            raise
-        return
-
+        return _in_memory(work, fingerprint(request), earlier)
     path = Path(job.options.checkpoint).expanduser()
     with exclusively(path):
-        stored = _stored(path, request, job.options.overwrite)
-        journal = Journal(stored or earlier, partial(_write, path, request))
         try:
-            yield journal
-        except (
-            InputError
-        ):  # There is nothing to resume, and the mended command must not be refused.
-            if stored is None and saved_fingerprint(path) == fingerprint(request):
-                path.unlink()
-            raise
-        except BaseException:
-            journal.save()
-            raise
+            return _on_disk(work, path, request, _stored(path, request, job.options) or earlier)
+        except StaleJournal:
+            if not job.options.overwrite:
+                raise _refusal(path, "rate laws") from None
+        return _on_disk(work, path, request, None)
+
+
+def _in_memory(work: Callable[[Journal], _Result], key: str, earlier: Arrays | None) -> _Result:
+    journal = Journal(_interrupted.pop(key, earlier))
+    try:
+        return work(journal)
+    except KeyboardInterrupt:
+        _interrupted.clear()
+        _interrupted[key] = journal.arrays()
+        raise
+    except StaleJournal:
+        return _in_memory(work, key, None)
+
+
+def _on_disk(
+    work: Callable[[Journal], _Result], path: Path, request: Request, earlier: Arrays | None
+) -> _Result:
+    journal = Journal(earlier, partial(_write, path, request))
+    try:
+        return work(journal)
+    except InputError:  # There is nothing to resume, and the mended command must not be refused.
+        if earlier is None and saved_fingerprint(path) == fingerprint(request):
+            path.unlink()
+        raise
+    except StaleJournal:
+        raise
+    except BaseException:
         journal.save()
+        raise
 
 
 def saved_fingerprint(path: Path) -> str | None:
@@ -68,16 +85,20 @@ def saved_fingerprint(path: Path) -> str | None:
         return None
 
 
-def _stored(path: Path, request: Request, overwrite: bool) -> Arrays | None:
-    if not path.exists() or (overwrite and saved_fingerprint(path) != fingerprint(request)):
+def _stored(path: Path, request: Request, options: Options) -> Arrays | None:
+    if not path.exists() or (options.overwrite and saved_fingerprint(path) != fingerprint(request)):
         return None
     earlier, arrays = _read(path)
     if changed := differences(earlier, request):
-        raise InputError(
-            f"{path} holds a fit with other {changed}; restore them to go on with it, choose "
-            "another place, or start afresh with --overwrite (overwrite=True in Python)."
-        )
+        raise _refusal(path, changed)
     return arrays
+
+
+def _refusal(path: Path, changed: str) -> InputError:
+    return InputError(
+        f"{path} holds a fit with other {changed}; restore them to go on with it, or start afresh "
+        "in another place, by deleting it, or with --overwrite (overwrite=True in sb.fit)."
+    )
 
 
 def _read(path: Path) -> tuple[Request, Arrays]:

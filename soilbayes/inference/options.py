@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -52,7 +53,9 @@ class Options:
                 continue
             if not isinstance(value, Integral) or not least <= int(value) < 2**63:
                 raise InputError(f"{name} is {value!r}; give a whole number from {least} up.")
-        if not isinstance(self.checkpoint, str | os.PathLike | None):
+        if self.checkpoint is not None and (
+            not isinstance(self.checkpoint, str | os.PathLike) or Path(self.checkpoint).is_dir()
+        ):
             raise InputError(f"checkpoint is {self.checkpoint!r}; give a file, such as 'fit.npz'.")
         check_name(self.device)
         chains = vars(self)["chains"] = self.n_chains

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -11,16 +11,24 @@ import numpy as np
 
 from soilbayes.data.site import Site
 from soilbayes.errors import ErrorModel
+from soilbayes.exceptions import InputError
 from soilbayes.inference.options import Options
-from soilbayes.inference.priors import Priors
+from soilbayes.inference.priors import Priors, of_record
 from soilbayes.inference.verdict import Finding
 from soilbayes.models import Model
-from soilbayes.models.parameter import Prior, describe_prior
+from soilbayes.models.parameter import Parameter, describe_prior
 from soilbayes.runtime.devices import CPU
 
 Request: TypeAlias = dict[str, Any]
 
 _DECISIVE = ("sampler", "holdout", "seed", "chains", "from_prior", "substeps", "device")
+_PROBES = 16
+#: Changes that others bring about, and that need no mention beside them.
+_CONSEQUENCES = (
+    ({"data", "priors", "fixed values", "order of the parameters"}, {"rate laws"}),
+    ({"priors"}, {"order of the parameters"}),
+    ({"soil model", "error model"}, {"priors", "fixed values", "rate laws"}),
+)
 
 
 class Job(NamedTuple):
@@ -38,9 +46,10 @@ class Job(NamedTuple):
         found = {
             "data": " ".join(site.digest() for site in self.sites.values()),
             "soil model": self.soil.name,
-            "rate laws": self.soil.recipe or _signature(self.soil, next(iter(self.sites.values()))),
+            "rate laws": self.soil.recipe or self._signature(),
             "error model": self.errors.name,
-            "priors": {p.name: _exactly(p.prior) for p in self.priors.free},
+            "priors": {p.name: _exactly(p) for p in self.priors.free},
+            "order of the parameters": self.priors.names,
             "fixed values": self.priors.fixed,
             **{name: np.asarray(getattr(self.options, name)).item() for name in _DECISIVE},
         }
@@ -51,6 +60,16 @@ class Job(NamedTuple):
         names = f"{self.soil.name} {self.errors.name}".encode()
         return np.random.default_rng([self.options.seed, *names])
 
+    def _signature(self) -> list[str]:
+        """Code cannot be compared, so a user's model is known by what its priors simulate."""
+        (label, site), found = next(iter(self.sites.items())), []
+        for point in self.priors.sample(np.random.default_rng(0), 1000)[:_PROBES]:
+            values: Any = of_record({**self.priors.fixed, **self.priors.values(point)}, label)
+            with CPU.active(), suppress(InputError):
+                run = self.soil.simulate(site, {name: values[name] for name in self.soil.defaults})
+                found.append(np.nan_to_num(run.efflux, nan=-1, posinf=-1, neginf=-1).mean())
+        return [f"{mean:.6g}" for mean in found]
+
 
 def fingerprint(request: Request) -> str:
     """A checksum of it."""
@@ -60,14 +79,13 @@ def fingerprint(request: Request) -> str:
 def differences(earlier: Request, now: Request, keys: Iterable[str] | None = None) -> str:
     """What has changed, by name; empty if nothing has."""
     changed = [key for key in keys or now if now[key] != earlier.get(key)]
-    if {"soil model", "error model"} & {*changed}:  # Of course their parameters differ too.
-        changed = [key for key in changed if not isinstance(now[key], dict)]
-    if "data" in changed:  # A user's model is known by what it makes of the data.
-        changed = [key for key in changed if key != "rate laws"]
+    for causes, effects in _CONSEQUENCES:
+        if causes & {*changed}:
+            changed = [key for key in changed if key not in effects]
 
     def described(key: str) -> str:
         old, new = earlier.get(key), now[key]
-        if key in ("data", "rate laws"):
+        if key in ("data", "rate laws", "order of the parameters"):
             return key
         if isinstance(old, dict):
             return f"{key} ({', '.join(k for k in old | new if old.get(k) != new.get(k))})"
@@ -76,19 +94,7 @@ def differences(earlier: Request, now: Request, keys: Iterable[str] | None = Non
     return ", ".join(map(described, changed))
 
 
-@lru_cache(maxsize=1)  # A study asks for each of its error models in turn.
-def _signature(soil: Model, site: Site) -> dict[str, str]:
-    """Code cannot be compared, so a user's model is known by what it simulates."""
-    inside = {p.name: np.clip(p.default or 0.01, *p.bounds) for p in soil.parameters}
-    values = {name: 0.99 * value for name, value in inside.items()} | {"porosity": 1.0}
-    with CPU.active():
-        own = {name: values[name] for name in soil.defaults}
-        efflux = np.asarray(jax.jit(lambda v: soil.simulate(site, v).efflux)(own))
-    finite = np.where(np.isfinite(efflux), efflux, -1.0)
-    return {"mean": f"{finite.mean():.7g}", "sd": f"{finite.std():.7g}"}
-
-
-def _exactly(prior: Prior) -> str:
+def _exactly(parameter: Parameter) -> str:
     # numpyro orders a distribution's leaves differently in each process.
-    numbers = np.unique(np.hstack(jax.tree.leaves(prior)))
-    return f"{describe_prior(prior)}: {' '.join(f'{number:.10g}' for number in numbers)}"
+    numbers = [*np.unique(np.hstack(jax.tree.leaves(parameter.prior))), *parameter.bounds]
+    return f"{describe_prior(parameter.prior)}: {' '.join(f'{n:.10g}' for n in numbers)}"

@@ -1,6 +1,7 @@
 """The CPU, a GPU, and the GPU's code on the CPU."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import jax
@@ -32,9 +33,18 @@ class Device(NamedTuple):
             return LANES
         return max(min(_GPU_WIDTH, _GPU_STEPS // steps), LANES)
 
-    def active(self) -> AbstractContextManager[Any]:
+    @contextmanager
+    def active(self) -> Iterator[None]:
         """Make it JAX's default, on this thread."""
-        return jax.default_device(jax.devices("gpu" if self.name == "gpu" else "cpu")[0])
+        try:
+            with jax.default_device(jax.devices("gpu" if self.name == "gpu" else "cpu")[0]):
+                yield
+        except jax.errors.JaxRuntimeError as error:
+            if "RESOURCE_EXHAUSTED" not in str(error):
+                raise
+            raise InputError(
+                f"The {self.name} has too little memory; run fewer chains, or a shorter record."
+            ) from error
 
 
 CPU = Device()

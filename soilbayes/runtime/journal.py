@@ -13,8 +13,6 @@ from typing import Any, TypeAlias, TypeVar
 import jax
 import numpy as np
 
-from soilbayes.exceptions import InputError
-
 Arrays: TypeAlias = dict[str, np.ndarray]
 
 #: Seconds between saves, at the least; and the most of the time that saving may take.
@@ -23,8 +21,15 @@ _PERIOD, _SHARE = 3.0, 0.01
 _Tree = TypeVar("_Tree")
 
 
+class StaleJournal(Exception):
+    """What a page holds is not what this run would compute."""
+
+
 class Journal:
-    """Numbered pages, which are handed to `save` every few seconds."""
+    """Numbered pages, which are handed to `save` every few seconds.
+
+    Runs with different budgets part ways at some number, so a page is known by its topic too.
+    """
 
     def __init__(
         self,
@@ -36,26 +41,14 @@ class Journal:
         for name, values in (earlier or {}).items():
             number, topic, part = name.split("/")
             parts[int(number), topic][part] = values
-        self._pages = [Page(self, topic, own) for (_, topic), own in sorted(parts.items())]
-        self._turned = 0
-
-    @property
-    def replaying(self) -> bool:
-        """Whether an earlier run got further than this one has."""
-        return self._turned < len(self._pages)
+        self._pages = {key: Page(self, own) for key, own in parts.items()}
+        self._turned, self.resumed = 0, bool(parts)
 
     def page(self, topic: str) -> "Page":
         """The next page. Turn them on one thread, so that their order is fixed."""
         with self.lock:
-            if not self.replaying:
-                self._pages.append(Page(self, topic, {}))
-            page, self._turned = self._pages[self._turned], self._turned + 1
-        if page.topic != topic:
-            raise InputError(
-                f"The checkpoint has {page.topic} where this run needs {topic}; resume it on the "
-                "machine and libraries that began it, or delete it."
-            )
-        return page
+            self._turned += 1
+            return self._pages.setdefault((self._turned, topic), Page(self, {}))
 
     def once(self, topic: str, work: Callable[[], _Tree], like: Any) -> _Tree:
         """The result of `work`, which is a tree of arrays shaped `like` that one."""
@@ -66,8 +59,8 @@ class Journal:
         """Everything so far, as a new `Journal` takes it."""
         with self.lock:
             return {
-                f"{number}/{page.topic}/{part}": values
-                for number, page in enumerate(self._pages)
+                f"{number}/{topic}/{part}": values
+                for (number, topic), page in self._pages.items()
                 for part, values in page.parts().items()
             }
 
@@ -80,10 +73,10 @@ class Journal:
 
 
 class Page:
-    """The rows of one loop so far and, until it ends, what it carries to the next row."""
+    """The rows of one loop so far and what it carries to the next row."""
 
-    def __init__(self, journal: Journal, topic: str, parts: Arrays) -> None:
-        self._journal, self.topic = journal, topic
+    def __init__(self, journal: Journal, parts: Arrays) -> None:
+        self._journal = journal
         self._columns, self._carried = (_numbered(parts, kind) for kind in ("column", "carry"))
         self._finished, self._fresh = bool(parts.get("finished")), list[Sequence[Any]]()
 
@@ -94,13 +87,15 @@ class Page:
         inputs: Any,
         stop: Event | None = None,
         advance: Callable[[int], Any] = lambda _: None,
+        extendable: bool = False,
     ) -> list[np.ndarray]:
         """The stacked rows of ``carry, row = step(carry, input)``, from where an earlier run got.
 
-        `step` must leave its carry unchanged, and may return None to end the loop.
+        `step` must leave its carry unchanged, and may return None to end the loop. An `extendable`
+        loop keeps its last carry, so that a later run can have more inputs, or fewer.
         """
         done = len(self._columns[0]) if self._columns else 0
-        advance(done)
+        advance(min(done, len(inputs)))
         if self._carried:
             carry = jax.tree.unflatten(jax.tree.structure(carry), self._carried)
         for value in () if self._finished else inputs[done:]:
@@ -115,8 +110,9 @@ class Page:
             self._journal.save(only_if_due=True)
         with self._journal.lock:
             self._gather()
-            self._finished, self._carried = True, []
-        return self._columns
+            if not extendable:
+                self._finished, self._carried = True, []
+        return [column[: len(inputs)] for column in self._columns]
 
     def parts(self) -> Arrays:
         """Its arrays, by name."""

@@ -39,7 +39,8 @@ def in_parallel(
         with jax.default_device(device):  # A new thread does not inherit it.
             return work(job, stop)
 
-    with ThreadPoolExecutor(threads) as pool:
+    # A GPU takes one call at a time, and several would only hold more of its memory.
+    with ThreadPoolExecutor(threads if device.platform == "cpu" else 1) as pool:
         try:
             return list(pool.map(on_device, jobs))
         finally:

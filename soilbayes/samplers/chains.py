@@ -10,6 +10,7 @@ from jaxtyping import Float
 
 from soilbayes.evaluate.convergence import superchains
 from soilbayes.runtime.devices import Device
+from soilbayes.runtime.journal import Page
 from soilbayes.runtime.workspace import Workspace
 from soilbayes.samplers.descent import End
 from soilbayes.samplers.modes import SAME_HEIGHT, whitening
@@ -97,11 +98,28 @@ class Chains(abc.ABC):
     def warm_up_again(self, draws: Draws, why: str) -> None:
         """Learn from draws that mixed too badly to keep."""
 
+    def _pages(self, count: int, adapt: bool) -> list[Page]:
+        """One for each team's next run."""
+        topic = f"{'warm-up' if adapt else 'draws'} from {self.n_draws}"
+        return [self.work.journal.page(topic) for _ in range(count)]
+
+    def _tally(self, draws: Draws, evaluations: int) -> Draws:
+        """Move the chains to the end of a run."""
+        if self.work.journal.resumed:
+            self.target.confirm(np.concatenate(draws.points), -draws.stats["lp"].ravel())
+        self.points = draws.points[:, -1]
+        self.n_draws += draws.points.shape[1]
+        self.evaluations += evaluations
+        self.failed_solves += int(draws.stats["failed_solve"].sum())
+        return draws
+
     def _shortened(self, n_draws: int) -> int:
         """The length of a round of warm-up, which many chains can share."""
         return min(n_draws, max(_ROUND // len(self.points), _SHORTEST_ROUND))
 
-    def _learn(self, points: Float[np.ndarray, "chain draw dim"]) -> None:
+    def _learn(
+        self, points: Float[np.ndarray, "chain draw dim"], learn: Any = learn_transport
+    ) -> None:
         """Fit the map afresh, to these points and the ones before."""
         journal, flat = self.work.journal, np.concatenate(points)
         fresh = np.unique(flat[:: -(-len(flat) // _MEMORY)], axis=0)
@@ -112,6 +130,6 @@ class Chains(abc.ABC):
         if seen.shape[1] > 3 * self.target.dim + 10:
             self._transport = journal.once(
                 "map",
-                lambda: learn_transport(seen[0], seen[1], self.target.bounds),
+                lambda: learn(seen[0], seen[1], self.target.bounds),
                 like=self._transport,
             )

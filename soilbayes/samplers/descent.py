@@ -54,6 +54,8 @@ def descend(target: Target, starts: Points, work: Workspace) -> list[End]:
     work.progress.advance(len(starts) - shown)
     values, points, failed = (column[-1] for column in rows)
     order = np.argsort(values, kind="stable")
+    if work.journal.resumed:
+        target.confirm(points[order[:1]], values[order[:1]])
     return [End(float(values[run]), points[run], int(failed[run])) for run in order]
 
 

@@ -17,7 +17,7 @@ from soilbayes.runtime.workspace import Workspace
 from soilbayes.samplers.chains import Chains, Draws, Start
 from soilbayes.samplers.leapfrog import Place, dividing_leapfrog, was_void
 from soilbayes.samplers.target import Target
-from soilbayes.samplers.transport import Transport, blank_transport
+from soilbayes.samplers.transport import Transport, blank_transport, safer_transport
 
 MAX_DEPTH = 8
 
@@ -64,7 +64,7 @@ class NutsChains(Chains):
         if draws.stats["diverging"].mean() >= MAX_DIVERGENT and len(self._acceptances) > 1:
             self._acceptances.pop(0)
         self.work.progress.stage("Warming up again", len(self.points) * _RETUNE, why)
-        self._learn(draws.points)
+        self._learn(draws.points, safer_transport)
         self.run(_RETUNE, adapt=True)
 
     def run(self, n_draws: int, adapt: bool = False, max_depth: int = MAX_DEPTH) -> Draws:
@@ -93,20 +93,18 @@ class NutsChains(Chains):
             state = start, zeros + np.finfo(float).max, np.zeros_like(start)
             state, _ = transition(state, seeds[0, team], zeros, 1, 0, transport)
             carry, inputs = (state, zeros + self._step_size), list(enumerate(seeds[:, team]))
-            return page.scan(
-                draw, carry, inputs, stop, lambda count: work.progress.advance(count * len(team))
-            )
+            return page.scan(draw, carry, inputs, stop, count_draws, extendable=not adapt)
+
+        def count_draws(count: int) -> None:
+            work.progress.advance(count * teams.shape[1])
 
         teams = np.arange(n_chains).reshape(1 if work.device.batched else n_chains, -1)
-        each = in_parallel(run_team, [(t, work.journal.page("NUTS")) for t in teams], work.cores)
+        jobs = zip(teams, self._pages(len(teams), adapt), strict=True)
+        each = in_parallel(run_team, jobs, work.cores)
         points, *columns = (np.hstack(parts).swapaxes(0, 1) for parts in zip(*each, strict=True))
         stats = dict(zip(_STATS, columns, strict=True))
-        self.points = points[:, -1]
         self._step_size = float(np.exp(np.log(stats["step_size"][:, n_draws // 2 :]).mean()))
-        self.n_draws += n_draws
-        self.evaluations += int(stats["n_steps"].sum())
-        self.failed_solves += int(stats["failed_solve"].sum())
-        return Draws(points, stats)
+        return self._tally(Draws(points, stats), int(stats["n_steps"].sum()))
 
 
 def _of_team(of_target: Any, state: Any, seeds: Array, sizes: Array, *shared: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from soilbayes.evaluate.convergence import Diagnostics, diagnose
+from soilbayes.runtime.journal import Journal
 from soilbayes.samplers.chains import Chains, Draws
 
 #: The first block: so many draws in all, within these bounds for each chain.
@@ -27,31 +28,41 @@ def sample(chains: Chains, max_draws: int, min_draws: int = 0) -> Draws:
     the first, and goes on from there.
     """
     chains.warm_up()
-    journal, progress = chains.work.journal, chains.work.progress
-    first = int(np.clip(_BLOCK // len(chains.points), _FEWEST, _MOST))
-    wanted, left, kept, settled = _Block(min(first, max_draws)), max_draws, None, False
-    state = None
-    while True:
-        block = journal.once("block", lambda block=wanted: block, like=wanted)  # type: ignore[misc]
-        if kept is not None and block.afresh:
-            chains.warm_up_again(kept, str(state))
-            kept = state = None
-        progress.stage("Sampling", len(chains.points) * int(block.draws), str(state or ""))
-        latest = chains.run(int(block.draws))
-        kept = latest if kept is None else kept.then(latest)
-        left -= int(block.draws)
-        state = diagnose(chains.target.parameters(kept.points), kept.stats.get("diverging"))
-        settled |= state.converged  # Draws that once made a result are never dropped.
-
-        if state.converged or left <= 0:
-            wanted = _Block(max(min_draws - kept.points.shape[1], 0))
-        elif _mixes_badly(kept, state) and left >= max(max_draws / 2, first) and not settled:
-            wanted = _Block(first, afresh=True)
+    journal, first = chains.work.journal, np.clip(_BLOCK // len(chains.points), _FEWEST, _MOST)
+    kept = _draw(chains, _noted(journal, _Block(first), max_draws).draws)
+    left, state = max_draws - kept.points.shape[1], _diagnose(chains, kept)
+    while left and not state.converged:
+        if _mixes_badly(kept, state) and left >= max(max_draws / 2, first):
+            block = _noted(journal, _Block(first, afresh=True), left)
         else:  # As many as the diagnostics suggest, but at most as many again.
             more = kept.points.shape[1] * np.clip(state.shortfall - 1, 0.4, 1.0)
-            wanted = _Block(min(left, int(more)))
-        if not wanted.draws and not journal.replaying:
-            return kept
+            block = _noted(journal, _Block(int(more)), left)
+        if block.afresh:
+            chains.warm_up_again(kept, str(state))
+            kept = _draw(chains, block.draws)
+        else:
+            kept = kept.then(_draw(chains, block.draws, str(state)))
+        left, state = left - block.draws, _diagnose(chains, kept)
+
+    if (lacking := min_draws - kept.points.shape[1]) > 0:
+        journal.page("extension")  # In a block's place, so that its draws serve a later block too.
+        kept = kept.then(_draw(chains, lacking, str(state)))
+    return kept
+
+
+def _noted(journal: Journal, wanted: _Block, left: int) -> _Block:
+    """The block of an earlier run, or else the one wanted; within the budget either way."""
+    block = journal.once("block", lambda: _Block(min(wanted.draws, left), wanted.afresh), wanted)
+    return _Block(min(int(block.draws), left), bool(block.afresh))
+
+
+def _draw(chains: Chains, n_draws: int, detail: str = "") -> Draws:
+    chains.work.progress.stage("Sampling", len(chains.points) * n_draws, detail)
+    return chains.run(n_draws)
+
+
+def _diagnose(chains: Chains, kept: Draws) -> Diagnostics:
+    return diagnose(chains.target.parameters(kept.points), kept.stats.get("diverging"))
 
 
 def _mixes_badly(kept: Draws, state: Diagnostics) -> bool:

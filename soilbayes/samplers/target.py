@@ -11,11 +11,14 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Float
 
 from soilbayes.runtime.devices import LANES
+from soilbayes.runtime.journal import StaleJournal
 from soilbayes.runtime.kernels import compile_kernel
 from soilbayes.runtime.threads import batches, in_parallel
 
 Point: TypeAlias = Float[np.ndarray, " dim"]
 Points: TypeAlias = Float[np.ndarray, "draw dim"]
+
+_CONFIRMED = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +74,14 @@ class Target:
         values, gradients = (np.concatenate(r)[: len(points)] for r in zip(*results, strict=True))
         finite = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
         return np.where(finite, values, np.inf), np.where(finite[:, None], gradients, 0.0)
+
+    def confirm(self, points: Points, potentials: Float[np.ndarray, " draw"]) -> None:
+        """Check that some points from a journal still have the potentials noted there."""
+        some = np.flatnonzero(np.isfinite(potentials))[:: max(len(points) // _CONFIRMED, 1)]
+        if len(some):
+            now = self.values_and_gradients(points[some])[0]
+            if not np.allclose(now, potentials[some], rtol=1e-6, atol=1e-4):
+                raise StaleJournal
 
     @cached_property
     def batch_kernel(self) -> Any:

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import warnings
 from dataclasses import replace
 
 import jax.numpy as jnp
@@ -82,15 +83,17 @@ def test_a_missing_or_damaged_cell_hides_no_other(copied, started):
 def test_a_request_reads_the_same_in_every_process(finished):
     request = Folder(finished.folder).requests()[Cell(NAME, "Q10", "WLS")]
     assert (
-        request["priors"]["sigma1"] == "LogNormal(median 0.2, log sd 1.2): -1.609437912 1.174788313"
+        request["priors"]["sigma1"]
+        == "LogNormal(median 0.2, log sd 1.2): -1.609437912 1.174788313 0 inf"
     )
 
 
 def test_only_a_larger_budget_repeats_an_unconverged_cell(copied, started, unconverged_fit):
     unconverged_fit.save(Folder(copied).fit_file(Cell(NAME, "Q10", "SLS")))
     for budget, count in ((20, 0), (21, 1)):
-        sb.study(SITES, "Q10", "SLS,WLS", out=copied, max_draws=budget, **QUICK)
-        assert len(started) == count
+        with warnings.catch_warnings(record=True, action="always") as told:
+            sb.study(SITES, "Q10", "SLS,WLS", out=copied, max_draws=budget, **QUICK)
+        assert len(started) == sum("earlier fit. Spared" in str(w.message) for w in told) == count
 
 
 @pytest.mark.parametrize(
@@ -119,6 +122,11 @@ def test_a_slip_is_refused_before_any_cell_runs(copied, started, options, messag
         sb.study(out=copied, **given)
     assert not started
     assert (copied / "study.json").read_bytes() == before
+
+
+def test_a_second_study_of_a_folder_is_refused(copied):
+    with Folder(copied).open({}), pytest.raises(sb.InputError, match="Another process"):
+        sb.study(SITES, "Q10", "SEP", out=copied, **QUICK)
 
 
 def test_a_folder_of_other_files_is_left_alone(tmp_path):

@@ -14,6 +14,7 @@ from numpyro.distributions import LogNormal
 import soilbayes as sb
 from soilbayes.cli import main
 from soilbayes.files import exclusively
+from soilbayes.models import Parameter, Regression
 from soilbayes.progress import Progress
 from soilbayes.runtime.journal import Journal
 from tests.helpers import one_pool, regression_site
@@ -66,6 +67,27 @@ def test_an_edited_rate_law_is_refused(tmp_path, monkeypatch):
         sb.fit(model=one_pool(lambda c, d, p: p.k * d.moisture), **options)
     with pytest.raises(sb.InputError, match="other rate laws;"):
         sb.fit(model=one_pool(lambda c, d, p: p.k * d.moisture**1.01), **options)
+
+
+def test_an_edit_that_shows_only_in_the_posterior_is_refused_too(tmp_path):
+    def fit(dent, bounds=(0, np.inf), **more):
+        def efflux(d, p):
+            return p.level * (d.moisture / 0.2) ** 0.8 * (1 + dent * (p.level < 10))
+
+        level = Parameter("level", 30, prior=LogNormal(np.log(30), 0.2), bounds=bounds)
+        more |= {"model": Regression(name="mine", efflux=efflux, parameters=[level])}
+        more |= {"checkpoint": tmp_path / "fit.npz", "priors": {"sigma0": 0.3, "sigma1": 0}}
+        return sb.fit(**USUAL | more, max_draws=50)
+
+    first = fit(0)
+    with pytest.raises(sb.InputError, match=r"priors \(level\)"):
+        fit(0, (0.1, np.inf))
+    with pytest.raises(sb.InputError, match="other rate laws"):
+        fit(0.1)
+    afresh = fit(0.1, overwrite=True)
+    assert afresh.settings.fingerprint == first.settings.fingerprint
+    ratio = first.posterior["level"].mean() / afresh.posterior["level"].mean()
+    assert ratio == pytest.approx(1.1, abs=0.02)
 
 
 def test_a_second_writer_and_a_damaged_file_are_refused(original, checkpoint):
@@ -142,6 +164,7 @@ def test_the_command_survives_a_kill_and_ctrl_c_and_guards_its_folder(tmp_path, 
     assert main([*command, "--seed=1"]) == 2
     assert "other seed" in capsys.readouterr().err
     assert main([*command, "--min-draws=1510"]) == 0
+    assert main(command) == 0
     assert json.loads((out / "summary.json").read_text())["draws"] == 1510
     sb.fit(**USUAL, seed=1).save(out / "fit.nc")
     assert main(command) == 2

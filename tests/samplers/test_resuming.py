@@ -91,4 +91,9 @@ def test_a_longer_run_begins_with_the_shorter(kind):
     np.testing.assert_array_equal(extended[0][:, :60], short[0])
     assert extended[0].shape[1] == 100
     assert journal.rows <= 3 * 40 + 1
-    np.testing.assert_equal(run(kind, Journal(journal.arrays())), extended)
+    np.testing.assert_equal(run(kind, Journal(journal.arrays())), short)
+    for budget, new_draws in (((60, 80), 0), ((60, 110), 10), ((80, 0), 1)):
+        found = run(kind, again := Fuse(journal.arrays()), budget=budget)
+        np.testing.assert_array_equal(found[0][:, :80], extended[0][:, :80])
+        assert found[0].shape[1] == max(budget)
+        assert again.rows <= 3 * new_draws

@@ -71,7 +71,8 @@ class DreamChains(Chains):
         # An odd chain gets a partner whose draws are dropped.
         teams = batches(n_chains, n_chains if work.device.batched else TEAM)
         advance = self.kernel(self.target, n_chains, work.device)
-        seeds = self._rng.integers(2**32, size=(len(teams), n_draws), dtype=np.uint32)
+        states = self._states(teams)
+        seeds = self._rng.integers(2**32, size=(n_draws, len(teams)), dtype=np.uint32).T
 
         def draw(state: State, seed: np.uint32) -> Any:
             state, noted = advance(state, seed, adapt, transport)
@@ -82,23 +83,21 @@ class DreamChains(Chains):
 
         def run_team(job: tuple[State, np.ndarray, Page], stop: Event) -> Any:
             state, own, page = job
-            *columns, crossover = page.scan(
-                draw, state, own, stop, lambda count: work.progress.advance(count * len(teams[0]))
-            )
+            *columns, crossover = page.scan(draw, state, own, stop, count_draws, not adapt)
             return columns, crossover[-1] - self._crossover
 
-        pages = [work.journal.page("DREAM") for _ in teams]
-        jobs = zip(self._states(teams), seeds, pages, strict=True)
+        def count_draws(count: int) -> None:
+            work.progress.advance(count * teams.shape[1])
+
+        jobs = zip(states, seeds, self._pages(len(teams), adapt), strict=True)
         columns, learned = zip(*in_parallel(run_team, jobs, work.cores), strict=True)
         points, lp, acceptance, failed = (
             np.hstack(parts).swapaxes(0, 1)[:n_chains] for parts in zip(*columns, strict=True)
         )
-        self.points, self._crossover = points[:, -1], self._crossover + sum(learned)
+        self._crossover = self._crossover + sum(learned)
         self._past = np.concatenate([self._past, *points.swapaxes(0, 1)])
-        self.n_draws += n_draws
-        self.evaluations += teams.size * n_draws * THINNING * (2 * OPTIONS.tries - 1)
-        self.failed_solves += int(failed.sum())
-        return Draws(points, {"lp": lp, "acceptance_rate": acceptance, "failed_solve": failed})
+        draws = Draws(points, {"lp": lp, "acceptance_rate": acceptance, "failed_solve": failed})
+        return self._tally(draws, teams.size * n_draws * THINNING * (2 * OPTIONS.tries - 1))
 
     def _states(self, teams: np.ndarray) -> list[State]:
         """The teams' states under the present map, which may be new."""
