@@ -10,8 +10,9 @@ from soilbayes.samplers.chains import Chains, Draws
 
 #: The first block: so many draws in all, within these bounds for each chain.
 _BLOCK, _FEWEST, _MOST = 4000, 16, 250
-#: With fewer effective draws per draw than this, a better map is worth starting again for.
-_POOR_EFFICIENCY = 0.12
+#: A better map is worth starting again for below this many effective draws per draw, if
+#: convergence is still so many first blocks away.
+_POOR_EFFICIENCY, _FAR_OFF = 0.12, 4
 
 
 class _Block(NamedTuple):
@@ -32,7 +33,7 @@ def sample(chains: Chains, max_draws: int, min_draws: int = 0) -> Draws:
     kept = _draw(chains, _noted(journal, _Block(first), max_draws).draws)
     left, state = max_draws - kept.points.shape[1], _diagnose(chains, kept)
     while left and not state.converged:
-        if _mixes_badly(kept, state) and left >= max(max_draws / 2, first):
+        if _mixes_badly(kept, state, first) and left >= max(max_draws / 2, first):
             block = _noted(journal, _Block(first, afresh=True), left)
         else:  # As many as the diagnostics suggest, but at most as many again.
             more = kept.points.shape[1] * np.clip(state.shortfall - 1, 0.4, 1.0)
@@ -65,5 +66,7 @@ def _diagnose(chains: Chains, kept: Draws) -> Diagnostics:
     return diagnose(chains.target.parameters(kept.points), kept.stats.get("diverging"))
 
 
-def _mixes_badly(kept: Draws, state: Diagnostics) -> bool:
-    return state.diverges or state.min_ess_bulk < _POOR_EFFICIENCY * kept.stats["lp"].size
+def _mixes_badly(kept: Draws, state: Diagnostics, block: int) -> bool:
+    poor = state.min_ess_bulk < _POOR_EFFICIENCY * kept.stats["lp"].size
+    still_due = kept.points.shape[1] * (state.shortfall - 1)
+    return state.diverges or (poor and still_due > _FAR_OFF * block)
