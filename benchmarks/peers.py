@@ -18,7 +18,7 @@ from soilbayes.inference.posterior import Posterior
 from soilbayes.inference.priors import resolve_priors
 from soilbayes.runtime.threads import available_cores
 
-STAN_DRAWS = 500
+STAN_DRAWS = 300
 
 
 class Stock(Likelihood):

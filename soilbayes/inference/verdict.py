@@ -102,6 +102,13 @@ def check_mixing(state: Diagnostics, max_draws: int) -> Iterator[Finding]:
             f"{state.divergent:.1%} of the draws diverged (limit {MAX_DIVERGENT:.0%}), so part of "
             "the posterior may be missed. Narrow the widest priors, or fix those parameters.",
         )
+    elif state.divergent:
+        yield Finding(
+            "note",
+            "few divergences",
+            f"{state.divergent:.2%} of the draws diverged. That is within the limit, but a thin "
+            "arm of the posterior may be missed; if the far tails matter, compare several seeds.",
+        )
 
 
 def check_modes(rivals: Sequence[Rival], hits: int, starts: int) -> Iterator[Finding]:

@@ -117,9 +117,7 @@ class Chains(abc.ABC):
         """The length of a round of warm-up, which many chains can share."""
         return min(n_draws, max(_ROUND // len(self.points), _SHORTEST_ROUND))
 
-    def _learn(
-        self, points: Float[np.ndarray, "chain draw dim"], learn: Any = learn_transport
-    ) -> None:
+    def _learn(self, points: Float[np.ndarray, "chain draw dim"]) -> None:
         """Fit the map afresh, to these points and the ones before."""
         journal, flat = self.work.journal, np.concatenate(points)
         fresh = np.unique(flat[:: -(-len(flat) // _MEMORY)], axis=0)
@@ -130,6 +128,6 @@ class Chains(abc.ABC):
         if seen.shape[1] > 3 * self.target.dim + 10:
             self._transport = journal.once(
                 "map",
-                lambda: learn(seen[0], seen[1], self.target.bounds),
+                lambda: learn_transport(seen[0], seen[1], self.target.bounds),
                 like=self._transport,
             )

@@ -1,7 +1,7 @@
 """A leapfrog step that divides itself where the density is too stiff for it.
 
 One step size must otherwise suit a posterior's narrowest corner, or chains stick there. This is the
-deterministic rule of WALNUTS (Bou-Rabee et al. 2025): take the fewest of 1, 2, 4, ... substeps that
+deterministic rule of WALNUTS (arXiv 2506.18746): take the fewest of 1, 2, 4, ... substeps that
 keep the energy within a tolerance. The step stands only if the way back would choose the same.
 """
 

@@ -17,7 +17,7 @@ from soilbayes.runtime.workspace import Workspace
 from soilbayes.samplers.chains import Chains, Draws, Start
 from soilbayes.samplers.leapfrog import Place, dividing_leapfrog, was_void
 from soilbayes.samplers.target import Target
-from soilbayes.samplers.transport import Transport, blank_transport, safer_transport
+from soilbayes.samplers.transport import Transport, blank_transport
 
 MAX_DEPTH = 8
 
@@ -25,7 +25,7 @@ MAX_DEPTH = 8
 _WARM_UP = ((25, 5), (25, 5), (40, 6), (60, 6), (100, 7))
 _RETUNE = 40
 _ON_THE_WAY_IN = 5
-_ACCEPTANCES = (0.8, 0.9, 0.95, 0.98)
+_ACCEPTANCES = (0.9, 0.93, 0.96, 0.98)
 _HALVINGS = 4
 _STATS = ("lp", "energy", "acceptance_rate", "n_steps", "diverging", "step_size", "failed_solve")
 
@@ -37,9 +37,7 @@ class NutsChains(Chains):
         self, target: Target, start: Start, rng: np.random.Generator, work: Workspace
     ) -> None:
         super().__init__(target, start, rng, work)
-        # In a batch every chain would wait for the one that divides its step.
-        self._halvings = 0 if work.device.batched else _HALVINGS
-        self._step_size, self._acceptances = 0.2, list(_ACCEPTANCES[work.device.batched :])
+        self._step_size, self._acceptances, self._halvings = 0.2, list(_ACCEPTANCES), 0
 
     @staticmethod
     def kernel(target: Target, chains: int, device: Device) -> Any:
@@ -60,11 +58,15 @@ class NutsChains(Chains):
         self.run(_RETUNE, adapt=True)
 
     def warm_up_again(self, draws: Draws, why: str) -> None:
-        """Learn the map from these draws, and take shorter steps if they diverged."""
-        if draws.stats["diverging"].mean() >= MAX_DIVERGENT and len(self._acceptances) > 1:
-            self._acceptances.pop(0)
+        """Learn the map from these draws. If they diverged, divide the steps, or shorten them."""
+        if draws.stats["diverging"].mean() >= MAX_DIVERGENT:
+            # In a batch every chain would wait for the one that divides its step.
+            if not self._halvings and not self.work.device.batched:
+                self._halvings = _HALVINGS
+            elif len(self._acceptances) > 1:
+                self._acceptances.pop(0)
         self.work.progress.stage("Warming up again", len(self.points) * _RETUNE, why)
-        self._learn(draws.points, safer_transport)
+        self._learn(draws.points)
         self.run(_RETUNE, adapt=True)
 
     def run(self, n_draws: int, adapt: bool = False, max_depth: int = MAX_DEPTH) -> Draws:

@@ -22,7 +22,6 @@ from soilbayes.samplers.target import Point, Points
 #: Only the loosest coordinates enter in pairs, or a large posterior would take minutes to map.
 _PAIRED = 20
 _FEATURES = 4
-_WORTHWHILE = 2.0
 
 
 class Basis(NamedTuple):
@@ -97,27 +96,7 @@ class Transport(NamedTuple):
 def learn_transport(
     points: Points, gradients: Points, bounds: Float[np.ndarray, "2 dim"], curved: bool = True
 ) -> Transport:
-    """Fit the map to draws and to the potential's gradients at them."""
-    return _fit(points, gradients, bounds, curved)[0]
-
-
-def safer_transport(
-    points: Points, gradients: Points, bounds: Float[np.ndarray, "2 dim"]
-) -> Transport:
-    """The curved map if it makes the posterior far less stiff, and otherwise the linear one.
-
-    Curves that suit the bulk can twist a thin arm of the posterior until no chain moves along it.
-    """
-    (curved, stiffness), (linear, plain) = (
-        _fit(points, gradients, bounds, c) for c in (True, False)
-    )
-    return curved if _WORTHWHILE * stiffness < plain else linear
-
-
-def _fit(
-    points: Points, gradients: Points, bounds: Float[np.ndarray, "2 dim"], curved: bool
-) -> tuple[Transport, float]:
-    """The map, and the largest sd of the gradient in any direction of its coordinates.
+    """Fit the map to draws and to the potential's gradients at them.
 
     Given the earlier coordinates, the gradient along the last has mean zero, and says how far a
     draw lies off the ridge. As one more regressor it takes most of the noise out of the fit.
@@ -151,8 +130,7 @@ def _fit(
         ridge = (linear[k] * slopes).sum(-1)
         ridge[:, :paired] += logs @ (quadratic[k] + quadratic[k].T) * slopes[:, :paired, 1]
         gradients += gradients[:, k, None] * ridge
-    stiffness = np.linalg.norm(gradients * shapes[:, 1], 2) / np.sqrt(n_draws)
-    return Transport(order, basis, linear, quadratic, *shapes.T), float(stiffness)
+    return Transport(order, basis, linear, quadratic, *shapes.T)
 
 
 def linear_transport(

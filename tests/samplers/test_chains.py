@@ -94,6 +94,11 @@ def test_divided_steps_reach_the_neck_of_a_funnel():
     start = Start(np.zeros((4, 3)), linear_transport(np.zeros(3), np.diag([1.0, 1, 1]), rng))
     chains = NutsChains(Target(funnel, UNBOUNDED), start, rng, Workspace(2))
     chains._step_size = 1.2
+    first = chains.run(200)
+    assert first.stats["diverging"].mean() > 0.01
+    transport = chains._transport
+    chains.warm_up_again(first, "")
+    chains._step_size, chains._transport = 1.2, transport
     points, stats = chains.run(6000)
     u0 = points[..., 0]
     table = parameter_table({"mean": u0, "square": u0**2, "neck": 1.0 * (u0 < -3)})
