@@ -26,7 +26,8 @@ _WARM_UP = ((25, 5), (25, 5), (40, 6), (60, 6), (100, 7))
 _RETUNE = 40
 _ON_THE_WAY_IN = 5
 _ACCEPTANCES = (0.9, 0.93, 0.96, 0.98)
-_HALVINGS = 4
+#: Steps that may be halved so often can aim at this lower acceptance.
+_HALVINGS, _DIVIDED = 4, 0.8
 _STATS = ("lp", "energy", "acceptance_rate", "n_steps", "diverging", "step_size", "failed_solve")
 
 
@@ -62,7 +63,7 @@ class NutsChains(Chains):
         if draws.stats["diverging"].mean() >= MAX_DIVERGENT:
             # In a batch every chain would wait for the one that divides its step.
             if not self._halvings and not self.work.device.batched:
-                self._halvings = _HALVINGS
+                self._halvings, self._acceptances = _HALVINGS, [_DIVIDED, *_ACCEPTANCES]
             elif len(self._acceptances) > 1:
                 self._acceptances.pop(0)
         self.work.progress.stage("Warming up again", len(self.points) * _RETUNE, why)
