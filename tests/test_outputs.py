@@ -27,7 +27,7 @@ def test_fit_writes_the_four_files(record, tmp_path):
         main(["fit", record, *QUICK, "--holdout", "1/4", "--fix", "q10=1.8", "--out", str(out)])
         == 0
     )
-    assert {path.name for path in out.iterdir()} == set(FILES)
+    assert {path.name for path in out.glob("[!.]*")} == {*FILES, "checkpoint.npz"}
 
     summary = json.loads((out / "summary.json").read_text())
     assert summary["converged"] is True

@@ -92,7 +92,7 @@ def test_the_positive_restriction_truncates(forecaster):
 
 
 LONG_RECORD = """
-import resource, numpy as np, soilbayes as sb
+import re, numpy as np, soilbayes as sb
 from soilbayes.inference.likelihood import Likelihood
 from soilbayes.inference.prediction import Predictor
 from tests.helpers import site_with
@@ -102,11 +102,12 @@ likelihood = Likelihood(site, soil, sb.error_model("SLS"))
 draws = {"cue": np.linspace(0.2, 0.4, 4000)}
 rows = Predictor(likelihood, draws, {**soil.defaults, "sigma0": 0.1}).forecast(site.time[9000])
 assert len(rows) == 17_520 and (rows["upper"] > rows["lower"]).all()
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+# ru_maxrss would count the process that started this one.
+print(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1])
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux counts memory in kilobytes.")
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads Linux's /proc.")
 def test_4000_draws_of_a_year_stay_under_2_gb():
     command, root = [sys.executable, "-c", LONG_RECORD], Path(__file__).parents[2]
     assert int(subprocess.check_output(command, cwd=root)) < 2e6

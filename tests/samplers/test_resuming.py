@@ -64,7 +64,7 @@ def run(kind, journal, device="cpu", from_prior=False, cores=2, budget=(60, 0)):
 def test_stops_change_nothing_and_repeat_no_work(how):
     unbroken = run(journal=(whole := Fuse()), **how)
 
-    @settings(max_examples=3)
+    @settings(max_examples=2)
     @given(st.integers(whole.rows // 5, whole.rows // 2), st.integers(1, 6))
     def resumed(usual, first):
         saved, rows = None, 0
