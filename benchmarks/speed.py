@@ -26,7 +26,7 @@ def default_fit():
         root = Path(__file__).absolute().parents[1]
         archive = subprocess.check_output(["git", "archive", UNTUNED, "soilbayes"], cwd=root)
         subprocess.run(["tar", "x"], input=archive, cwd=old, check=True)
-        for seed in range(3):
+        for seed in range(2):
             with tempfile.TemporaryDirectory() as out:
                 ways = {"untuned": {"cwd": old}, "today": {} if seed else {"cache": kernels}}
                 for name, how in (ways | ({} if seed else {"cached": {"cache": kernels}})).items():

@@ -134,13 +134,8 @@ class SkewExponentialPower(Distribution):
     def _left_mass(self) -> Array:
         return 1 / (1 + self.xi**2)
 
-    @jax.jit
     def _shape(self) -> _Shape:
-        half, xi = jnp.asarray(1 + self.beta) / 2, self.xi
-        log_width = (gammaln(half) - gammaln(3 * half)) / 2
-        mean_size = jnp.exp(gammaln(2 * half) - gammaln(half) + log_width)
-        spread = jnp.sqrt((1 - mean_size**2) * (xi**2 + 1 / xi**2) + 2 * mean_size**2 - 1)
-        return _Shape(half, log_width, mean_size * (xi - 1 / xi), spread)
+        return _shape_of(self.xi, self.beta)
 
     def _raw_moment(self, order: int, shape: _Shape) -> Array:
         size = gammaln((order + 1) * shape.half) - gammaln(shape.half) + order * shape.log_width
@@ -155,6 +150,17 @@ class SkewExponentialPower(Distribution):
     def _from_distance(self, distance: Array, right: ArrayLike, shape: _Shape) -> Array:
         z = distance * jnp.exp(shape.log_width) * jnp.where(right, self.xi, -1 / self.xi)
         return self.loc + self.scale * (z - shape.shift) / shape.spread
+
+
+# Not a method: numpyro orders a distribution's leaves differently in each process, and a program
+# that changes with them would never be found in the kernel cache.
+@jax.jit
+def _shape_of(xi: Array, beta: Array) -> _Shape:
+    half = (1 + beta) / 2
+    log_width = (gammaln(half) - gammaln(3 * half)) / 2
+    mean_size = jnp.exp(gammaln(2 * half) - gammaln(half) + log_width)
+    spread = jnp.sqrt((1 - mean_size**2) * (xi**2 + 1 / xi**2) + 2 * mean_size**2 - 1)
+    return _Shape(half, log_width, mean_size * (xi - 1 / xi), spread)
 
 
 @jax.jit

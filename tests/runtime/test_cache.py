@@ -1,5 +1,10 @@
 """The kernel cache must never hand back the wrong code."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import jax
 import numpy as np
 import pytest
@@ -89,3 +94,23 @@ def test_it_keeps_to_its_size_and_to_its_own_files(folder, monkeypatch):
 def test_a_folder_that_cannot_be_written_costs_only_time(folder):
     folder.write_text("in the way")
     assert dot_with(np.arange(4.0)) == 6
+
+
+DEFAULT_PROGRAM = """
+import hashlib, jax, numpy as np, soilbayes as sb
+from soilbayes.inference.likelihood import Likelihood
+from tests.helpers import stormy_site
+
+one = Likelihood(stormy_site(50), sb.model(), sb.error_model("WSEP-EFF"))
+values = {**one.model.defaults, "sigma0": 0.1, "sigma1": 0.1, "xi": 1.2, "beta": 0.3}
+program = jax.jit(jax.grad(one.log_density)).lower(values).as_text()
+print(hashlib.sha256(program.encode()).hexdigest())
+"""
+
+
+def test_the_default_model_is_the_same_program_in_every_process():
+    def digest(seed):
+        how = {"env": os.environ | {"PYTHONHASHSEED": seed}, "cwd": Path(__file__).parents[2]}
+        return subprocess.check_output([sys.executable, "-c", DEFAULT_PROGRAM], **how)
+
+    assert digest("1") == digest("2")
