@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 import jax
 
-from soilbayes import datasets, report
+from soilbayes import datasets, information, report
 from soilbayes.batch import Study, Validation, load_study, slurm, study, validate
 from soilbayes.data import Site, read, read_table
 from soilbayes.demo import simulated_site
@@ -50,6 +50,7 @@ __all__ = [
     "error_model",
     "fit",
     "fit_together",
+    "information",
     "load",
     "load_joint",
     "load_study",

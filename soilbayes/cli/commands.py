@@ -12,13 +12,14 @@ from typing import Any
 import pandas as pd
 
 import soilbayes as sb
+from soilbayes.cli.campaigns import campaign_from
 from soilbayes.cli.own_model import model_from
 from soilbayes.demo import DEMO_NAME, TRUTH
 from soilbayes.files import atomically
 from soilbayes.inference.checkpoint import saved_fingerprint
 from soilbayes.inference.options import calibration_end
 from soilbayes.inference.priors import preset
-from soilbayes.report.outputs import BUDGET_FILES, COMPARISON_FILES, check_folder
+from soilbayes.report.outputs import BUDGET_FILES, COMPARISON_FILES, DESIGN_FILES, check_folder
 
 BAD_INPUT, NOT_CONVERGED, DISAGREE, INTERRUPTED = 2, 3, 4, 130
 CHECKPOINT = "checkpoint.npz"
@@ -100,6 +101,20 @@ def budget(arguments: Namespace) -> int:
     if arguments.out:
         sb.report.write_budget(result, arguments.out, arguments.by, overwrite=arguments.overwrite)
         print(f"\nSaved {', '.join(BUDGET_FILES)} in {arguments.out}")
+    return 0 if saved.converged else NOT_CONVERGED
+
+
+def design(arguments: Namespace) -> int:
+    """Rank campaigns by what they would add to a saved fit."""
+    if arguments.out:
+        check_folder(arguments.out, arguments.overwrite, DESIGN_FILES)
+    campaigns = [campaign_from(text) for text in arguments.campaign] or None
+    saved = sb.load(arguments.fit, model_from(arguments.model) if arguments.model else None)
+    result = sb.information.design(saved, campaigns, **_given(arguments, "instead", "atmosphere"))
+    print(result)
+    if arguments.out:
+        sb.report.write_design(result, arguments.out, overwrite=arguments.overwrite)
+        print(f"\nSaved {', '.join(DESIGN_FILES)} in {arguments.out}")
     return 0 if saved.converged else NOT_CONVERGED
 
 

@@ -80,6 +80,22 @@ def parser() -> argparse.ArgumentParser:
     add("--out", type=Path, metavar="DIR", help="for the tables and a figure")
     _add_overwrite(budget)
 
+    design = command(commands.design, "rank campaigns by what they would add to a saved fit")
+    add = design.add_argument
+    add("fit", help="a fit's folder, or its fit.nc")
+    add(
+        "--campaign",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE,...",
+        help="such as every=6h,months=6-9,collars=3 or biomass=10%% (default: some usual ones)",
+    )
+    add("--instead", action="store_true", help="had they replaced the record's readings")
+    add("--atmosphere", metavar="FILE", help="its Δ14C by year, for a sample such as radiocarbon=5")
+    add("--model", metavar="FILE.py", help="if the fit's model was your own")
+    add("--out", type=Path, metavar="DIR", help="for the table and a figure")
+    _add_overwrite(design)
+
     compare = command(commands.compare, "cross-check two fits, such as NUTS and DREAM")
     for name in ("first", "second"):
         compare.add_argument(name, help="a fit's folder, or its fit.nc")

@@ -1,9 +1,10 @@
 """How the size of the errors depends on the efflux."""
 
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike
 from numpyro.distributions import Uniform
 
@@ -32,6 +33,11 @@ class Scale:
     def sd(self, simulated: Array, values: Values) -> Array:
         """The scale of the errors in the transformed efflux."""
         return jnp.asarray(values["sigma0"])
+
+    def in_efflux(self, simulated: Any, values: Values) -> np.ndarray:
+        """That scale, carried back to the efflux itself."""
+        size = self.sd(simulated, values) / np.exp(self.log_slope(simulated, values))
+        return np.broadcast_to(size, simulated.shape)
 
     def transform(self, efflux: Array, values: Values) -> Array:
         """The quantity to which errors are added."""

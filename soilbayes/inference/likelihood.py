@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from numpyro.distributions import Distribution
 
 from soilbayes.data.grid import HOUR
@@ -25,6 +25,16 @@ Values: TypeAlias = Mapping[str, Any]
 
 #: The soil counts as wetted while its moisture is this far above the last day's, in m3 m-3.
 _WETTED = 0.01
+
+
+def wetted(site: Site) -> Bool[np.ndarray, " step"]:
+    """Whether the soil was wetted, or 1 mm of rain fell, in the day up to each step."""
+    drivers, step = site.drivers, site.step / HOUR
+    moisture = drivers["moisture"].to_numpy()
+    wet = moisture - trailing_mean(moisture, 24, step) > _WETTED
+    if "rain" in drivers:
+        wet |= 24 * trailing_mean(drivers["rain"].to_numpy(), 24, step) > 1
+    return np.asarray(wet)
 
 
 class Marginals(NamedTuple):
@@ -183,11 +193,7 @@ class Likelihood:
 
     @cached_property
     def _spacing(self) -> Spacing:
-        drivers, step = self.site.drivers, self.site.step / HOUR
-        moisture = drivers["moisture"].to_numpy()
-        wet = moisture - trailing_mean(moisture, 24, step) > _WETTED
-        if "rain" in drivers:
-            wet |= 24 * trailing_mean(drivers["rain"].to_numpy(), 24, step) > 1
+        wet, step = wetted(self.site), self.site.step / HOUR
         nearest = np.rint(self.hours / step).astype(int).clip(0, len(wet) - 1)
         since = np.diff(self.hours, prepend=self.hours[0])
         return Spacing(since, wet[nearest], self.places, self.compiled)

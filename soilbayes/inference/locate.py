@@ -17,7 +17,7 @@ from soilbayes.samplers.modes import search
 
 _MAX_SUBSTEPS = 32
 #: However long the errors last, a record counts for this many independent observations.
-_FEWEST_EFFECTIVE = 10
+FEWEST_EFFECTIVE = 10
 
 
 def locate(
@@ -71,7 +71,7 @@ def _persistence(posterior: Posterior, mode: Point) -> dict[str, float]:
             persistence = estimate_persistence(residuals, one.hours)
         values = persistence._asdict()
         if one.errors.memory.weighted:
-            count = max(persistence.effective_count(one.hours), _FEWEST_EFFECTIVE)
+            count = max(persistence.effective_count(one.hours), FEWEST_EFFECTIVE)
             values["weight"] = count / len(residuals)
         found |= {labelled(name, label): value for name, value in values.items()}
     return found

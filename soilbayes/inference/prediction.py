@@ -111,9 +111,11 @@ class Predictor:
         """How many there are."""
         return len(next(iter(self.draws.values())))
 
-    def gather(self, function: Callable[[Values, Array], Any], picks: np.ndarray) -> Any:
-        """``function(values, key)`` at some draws, stacked in single precision."""
-        parts = self._map(function, picks, lambda _, results: jax.tree.map(np.float32, results))
+    def gather(
+        self, function: Callable[[Values, Array], Any], picks: np.ndarray, kind: Any = np.float32
+    ) -> Any:
+        """``function(values, key)`` at some draws, stacked; by default in single precision."""
+        parts = self._map(function, picks, lambda _, results: jax.tree.map(kind, results))
         return jax.tree.map(lambda *each: np.concatenate(each), *parts)
 
     def _map(

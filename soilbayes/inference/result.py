@@ -91,7 +91,7 @@ class Fit:
 
     def summary(self) -> pd.DataFrame:
         """Each estimated parameter's moments, equal-tailed 95 % interval, diagnostics and unit."""
-        self._warn()
+        self.warn_if_unconverged()
         return self._table.copy()
 
     def predict(self, level: float = BAND, *, positive: bool = False) -> pd.DataFrame:
@@ -102,13 +102,13 @@ class Fit:
         equal-tailed with probability `level`, and free-running: no observation corrects them.
         With `positive`, the total ensemble keeps only its members above zero, as in the paper.
         """
-        self._warn()
+        self.warn_if_unconverged()
         rows = self._forecast(level, positive=positive)
         return rows[[*_BANDS, "parameter_lower", "parameter_upper"]].copy()
 
     def pointwise(self, ensemble: str = "total", *, positive: bool = False) -> pd.DataFrame:
         """Each observation's 95 % band, CRPS, PIT and log densities. See `scores`."""
-        self._warn()
+        self.warn_if_unconverged()
         return self._pointwise(ensemble, positive)
 
     def scores(self, ensemble: str = "total", *, positive: bool = False) -> pd.DataFrame:
@@ -120,15 +120,15 @@ class Fit:
             positive: Keep only members above zero, as Elshall et al. (2019) do. A negative
                 observation then makes the log score minus infinity.
         """
-        self._warn()
+        self.warn_if_unconverged()
         return self._scores(ensemble, positive)
 
     def residuals(self) -> Residuals:
         """The standardised residuals, which assumptions they fail, and what to try next."""
-        self._warn()
+        self.warn_if_unconverged()
         errors = error_model(self.settings.errors)
-        law = errors.shape.standard(self._best)
-        calibration = self.site.until(self._split)
+        law = errors.shape.standard(self.best)
+        calibration = self.site.until(self.split)
         interval = calibration.observation_interval * (calibration.step / HOUR)
         return Residuals(self.best_residuals.copy(), errors, law, interval)
 
@@ -137,12 +137,12 @@ class Fit:
 
         Errors in a gap are drawn given the readings on both sides, the held-out ones included.
         """
-        self._warn()
+        self.warn_if_unconverged()
         return self._filled
 
     def budget(self, by: str = "year", level: float = BAND) -> pd.DataFrame:
         """The gap-filled record's g C m-2 by year, season or month; see `Projection.budget`."""
-        self._warn()
+        self.warn_if_unconverged()
         return self._filled.budget(by, level)
 
     def scenario(self, warming: float = 0.0, rain: float = 1.0) -> Projection:
@@ -152,7 +152,7 @@ class Fit:
             warming: Added to the soil temperature, in °C. It does not dry the soil.
             rain: A factor on the rain, and on the moisture above the record's driest.
         """
-        self._warn()
+        self.warn_if_unconverged()
         return self._ensemble.scenario(warming, rain)
 
     def project(self, drivers: Site | Source) -> Projection:
@@ -160,7 +160,7 @@ class Fit:
 
         If they begin after the record, the pools carry on from its end. If not, they start afresh.
         """
-        self._warn()
+        self.warn_if_unconverged()
         return self._ensemble.project(
             drivers if isinstance(drivers, Site) else read(drivers=drivers)
         )
@@ -171,7 +171,7 @@ class Fit:
         It is ``1 - efflux without them / efflux``, where every peak of the moisture is cut down
         to the level that lasted `days`.
         """
-        self._warn()
+        self.warn_if_unconverged()
         return self._ensemble.pulse_share(by, days, level)
 
     def apparent_q10(self, level: float = BAND) -> pd.DataFrame:
@@ -180,21 +180,21 @@ class Fit:
         It mixes in whatever varies with temperature. So the table also gives the Q10 that the
         model shows ``under warming``: the total efflux's factor for 1 °C more, to the tenth power.
         """
-        self._warn()
+        self.warn_if_unconverged()
         return self._ensemble.q10(level)
 
     def measurements(self, level: float = BAND) -> pd.DataFrame:
         """The site's occasional measurements, beside the model's mean and interval for each."""
-        self._warn()
+        self.warn_if_unconverged()
         if self.site.measurements is None:
             raise InputError("The site has no measurements; add them with site.with_measurements.")
-        predictor = self._predictor(self.site)
+        predictor = self.predictor(self.site)
         one = predictor.likelihood
         members = predictor.gather(
             lambda values, _: predict_measured(self.site, one.model, one.run(values), values),
             predictor.members,
         )
-        used = self.site.measurements.index.isin(self.site.until(self._split).measurements.index)  # type: ignore[union-attr]
+        used = self.site.measurements.index.isin(self.site.until(self.split).measurements.index)  # type: ignore[union-attr]
         table = self.site.measurements.join(summarise(members, level).drop(columns="sd"))
         return table.assign(period=np.where(used, "calibration", "validation"))
 
@@ -205,10 +205,10 @@ class Fit:
             log_likelihood: Add each calibration observation's term at each draw, which
                 ``az.loo`` needs. It takes a solve per draw, and 8 bytes per term.
         """
-        self._warn()
+        self.warn_if_unconverged()
         groups = storage.arviz_groups(self)
         if log_likelihood:
-            terms = self._predictor(self.site.until(self._split)).log_likelihood()
+            terms = self.predictor(self.site.until(self.split)).log_likelihood()
             terms = terms.reshape(*self.sample_stats["lp"].shape, -1)
             groups["log_likelihood"] = xr.Dataset(
                 {"efflux": (("chain", "draw", "time"), terms)},
@@ -269,21 +269,23 @@ class Fit:
         )  # Else the past tells nothing.
         if level == BAND and not one_step and not positive:
             return self.prediction
-        return self._predictor(self.site).forecast(self._split, level, one_step, positive)
+        return self.predictor(self.site).forecast(self.split, level, one_step, positive)
 
     @cached_property
     def _ensemble(self) -> Ensemble:
-        return Ensemble(self._predictor(self.site), self.title, self.converged)
+        return Ensemble(self.predictor(self.site), self.title, self.converged)
 
     @cached_property
     def _filled(self) -> Projection:
         return self._ensemble.filled()
 
     @property
-    def _split(self) -> pd.Timestamp:
+    def split(self) -> pd.Timestamp:
+        """The end of the calibration period."""
         return pd.Timestamp(self.settings.split)
 
-    def _predictor(self, site: Site) -> Predictor:
+    def predictor(self, site: Site) -> Predictor:
+        """What runs the draws over a site."""
         settings = self.settings
         errors, compiled = error_model(settings.errors), not self.device.batched
         likelihood = Likelihood(site, self._model, errors, settings.substeps, compiled)
@@ -301,10 +303,10 @@ class Fit:
                 f"{settings.model} is not in the catalogue, and a saved fit holds no code; "
                 "pass the model to sb.load as model=, or to the command as --model."
             )
-        soil, values = models.model(self.soil_model), self._best
+        soil, values = models.model(self.soil_model), self.best
         if settings.model.startswith(f"{soil.name}+"):
             soil = models.model(soil, **split_name(settings.model.removeprefix(soil.name))[1])
-        then = Likelihood(self.site.until(self._split), soil, error_model("SLS"), settings.substeps)
+        then = Likelihood(self.site.until(self.split), soil, error_model("SLS"), settings.substeps)
         if not soil.defaults.keys() <= values.keys() or not np.allclose(
             then.simulated(values), self.best_residuals["simulated"], rtol=1e-6
         ):
@@ -315,13 +317,14 @@ class Fit:
         return soil
 
     @property
-    def _best(self) -> dict[str, float]:
+    def best(self) -> dict[str, float]:
         """Every parameter, at the draw of highest density."""
         best = self.sample_stats["lp"].argmax(...)
         drawn = {name: float(self.posterior[name][best]) for name in self.settings.priors}
         return {**self.settings.fixed, **drawn}
 
-    def _warn(self) -> None:
+    def warn_if_unconverged(self) -> None:
+        """Give a `ConvergenceWarning`, as all that takes numbers from the fit must."""
         if not self.converged:
             warnings.warn(self.verdict.headline, ConvergenceWarning, stacklevel=3)
 

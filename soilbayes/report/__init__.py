@@ -11,15 +11,16 @@ from soilbayes.report.figures.answers import (
     plot_projection,
 )
 from soilbayes.report.figures.bands import plot_band_grid, plot_bands, plot_record
+from soilbayes.report.figures.information import plot_design, plot_filters, plot_response, plot_sensitivities, plot_taught
 from soilbayes.report.figures.marginals import plot_marginals, plot_parameter, plot_priors
 from soilbayes.report.figures.residuals import plot_quantiles, plot_residuals
 from soilbayes.report.figures.scores import plot_pit, plot_scores
-from soilbayes.report.outputs import write, write_budget, write_comparison
+from soilbayes.report.outputs import write, write_budget, write_comparison, write_design
 from soilbayes.report.study import write_study
 from soilbayes.report.tables import export
 
 __all__ = [
-    "export",
+    "export", "plot_design", "plot_filters", "plot_response", "plot_sensitivities", "plot_taught", "write_design",
     "plot_band_grid",
     "plot_bands",
     "plot_budget",

@@ -1,4 +1,4 @@
-"""The files that a fit, a budget or a cross-check leaves in a folder."""
+"""The files that a fit, a budget, a design or a cross-check leaves in a folder."""
 
 import json
 import os
@@ -13,6 +13,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from soilbayes.drawing import drawn
+from soilbayes.information import Design
+from soilbayes.report.figures.information import plot_design
 from soilbayes.exceptions import InputError, labelled_elsewhere
 from soilbayes.files import atomically
 from soilbayes.inference import Comparison, Fit, Projection
@@ -25,6 +28,7 @@ from soilbayes.report.tables import export
 FILES = ("fit.nc", "summary.json", "predictions.csv", "report.html")
 COMPARISON_FILES = ("comparison.html", "comparison.csv")
 BUDGET_FILES = ("budget.csv", "efflux.csv", "budget.png")
+DESIGN_FILES = ("design.csv", "design.png")
 
 
 def check_folder(
@@ -118,6 +122,18 @@ def write_budget(
         for path, table in zip(tables, (projection.budget(by), projection.efflux()), strict=True):
             table.assign(**warning).to_csv(path, float_format="%.6g")
         figure.savefig(image, format="png", dpi=150)
+
+
+def write_design(
+    design: Design, folder: str | os.PathLike[str], *, overwrite: bool = False
+) -> None:
+    """Write ``design.csv``, with each parameter's sd over the record's, and ``design.png``."""
+    folder = check_folder(folder, overwrite, DESIGN_FILES)
+    table, image = (folder / name for name in DESIGN_FILES)
+    warning = {} if design.converged else {"warning": "NOT CONVERGED"}
+    with atomically(image) as partial:
+        drawn(plot_design, design).savefig(partial, format="png", dpi=150)
+        export(design.table.join(design.parameters.add_suffix(" sd")).assign(**warning), table)
 
 
 def _summary(

@@ -9,7 +9,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from soilbayes.drawing import drawn, embedded
 from soilbayes.exceptions import labelled_elsewhere
 from soilbayes.inference import Comparison, Fit
+from soilbayes.information import taught
 from soilbayes.report.figures.bands import plot_bands
+from soilbayes.report.figures.information import plot_taught
 from soilbayes.report.figures.marginals import plot_marginals, plot_priors
 from soilbayes.report.figures.residuals import plot_residuals
 from soilbayes.report.figures.scores import plot_pit
@@ -19,6 +21,8 @@ def fit_page(fit: Fit, truth: Mapping[str, float] | None) -> str:
     """The report of a fit."""
     with labelled_elsewhere():
         scores = {ensemble: fit.scores(ensemble) for ensemble in ("total", "parameter")}
+        # Draws that have not converged would say nothing of the data.
+        content = taught(fit) if fit.converged else None
         return render(
             "fit.html",
             fit=fit,
@@ -26,12 +30,14 @@ def fit_page(fit: Fit, truth: Mapping[str, float] | None) -> str:
             scores=pd.concat(scores, names=["ensemble", "period"]).reset_index(),
             residuals=fit.residuals(),
             truth=truth,
+            content=content,
             measurements=measurement_table(fit),
             figures={
                 "overview": embedded(fit.site.figure(), dpi=110),
                 "bands": embedded(drawn(plot_bands, fit)),
                 "pit": embedded(drawn(plot_pit, fit)),
                 "residuals": embedded(drawn(plot_residuals, fit)),
+                "taught": content and embedded(drawn(plot_taught, content), dpi=120),
                 "priors": embedded(drawn(plot_priors, fit, truth=truth)),
             },
         )

@@ -173,9 +173,7 @@ class Ensemble:
 
     def _size(self, efflux: np.ndarray) -> np.ndarray:
         """The scale of the errors at some effluxes, by the error model at its median values."""
-        sizes, values = self.predictor.likelihood.errors.sizes, self._typical
-        size = sizes.sd(efflux, values) / np.exp(sizes.log_slope(efflux, values))  # type: ignore[arg-type]
-        return np.broadcast_to(size, efflux.shape)
+        return self.predictor.likelihood.errors.sizes.in_efflux(efflux, self._typical)
 
     @cached_property
     def _errors(self) -> ErrorProcess:

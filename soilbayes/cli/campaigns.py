@@ -1,0 +1,38 @@
+"""A campaign, as it is typed."""
+
+import re
+from typing import Any
+
+from soilbayes.exceptions import InputError
+from soilbayes.information import Campaign
+
+
+def campaign_from(text: str) -> Campaign:
+    """From text such as ``every=6h,months=11-2,7,biomass=10%``. Other names are samples."""
+    readers: dict[str, Any] = {"every": str, "months": _months, "collars": int}
+    readers |= {"hour": _share, "shared": _share}
+    options, samples = {}, {}
+    try:
+        for part in re.split(r",(?=[^,=]+=)", text):
+            name, value = (side.strip() for side in part.lower().split("="))
+            (options if name in readers else samples)[name] = readers.get(name, _share)(value)
+    except ValueError:
+        raise InputError(
+            f"The campaign {text!r} cannot be read; write it as every=6h,months=6-9,hour=10,"
+            "collars=3,shared=0.5,biomass=10%,radiocarbon=5, or any part of that."
+        ) from None
+    return Campaign(**options, samples=samples)
+
+
+def _share(text: str) -> float:
+    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+
+
+def _months(text: str) -> list[int]:
+    months = []
+    for span in text.split(","):
+        first, last = (int(end) for end in (span.split("-") * 2)[:2])
+        if not {first, last} <= set(range(1, 13)):
+            raise ValueError(span)
+        months += [(first + n - 1) % 12 + 1 for n in range((last - first) % 12 + 1)]
+    return months

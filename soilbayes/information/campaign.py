@@ -1,0 +1,118 @@
+"""A proposed set of measurements."""
+
+import re
+from calendar import month_abbr
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Int
+
+from soilbayes.data.grid import HOUR
+from soilbayes.data.measurements import RADIOCARBON
+from soilbayes.data.site import Site
+from soilbayes.exceptions import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Campaign:
+    """Readings of the efflux, samples of the soil, or both.
+
+    Attributes:
+        every: The time between readings, such as ``"6h"`` or ``"7d"``. By default the record's
+            own, or no readings if there are only `samples`.
+        months: Those in which to read, from 1 to 12. By default, all.
+        hour: The time of day of the first reading, which intervals of whole days keep.
+        collars: How many are read at once.
+        shared: The correlation between their errors. They feel one weather, so it is seldom low.
+        samples: For each quantity, such as ``biomass``, ``soc`` or ``radiocarbon``, the sd of one
+            measurement: a share of a stock, or per mil of Δ14C.
+    """
+
+    every: str | pd.Timedelta | None = None
+    months: Sequence[int] = ()
+    hour: float = 10
+    collars: int = 1
+    shared: float = 0.5
+    samples: Mapping[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "months", tuple(np.ravel(self.months).tolist()))
+        checks = {
+            "every": (self.every is None or self._interval >= HOUR / 60, "a time such as 6h or 7d"),
+            "months": (set(self.months) <= set(range(1, 13)), "numbers from 1 to 12"),
+            "hour": (isinstance(self.hour, Real) and 0 <= self.hour <= 24, "a number from 0 to 24"),
+            "collars": (isinstance(self.collars, Integral) and self.collars > 0, "1 or more"),
+            "shared": (isinstance(self.shared, Real) and 0 <= self.shared <= 1, "0 to 1"),
+            "samples": (
+                isinstance(self.samples, Mapping) and all(map(_is_sd, self.samples.items())),
+                "each quantity's sd: a share below 1 of a stock, or 1 per mil or more of Δ14C",
+            ),
+        }
+        for name, (sound, remedy) in checks.items():
+            if not sound:
+                raise InputError(f"The campaign's {name} is {getattr(self, name)!r}; give {remedy}.")
+
+    @property
+    def reads(self) -> bool:
+        """Whether it reads the efflux."""
+        return bool(self.every or self.months or self.collars > 1 or not self.samples)
+
+    @property
+    def effective_collars(self) -> float:
+        """``n / (1 + (n - 1) shared)``: how many independent collars would be as good."""
+        return self.collars / (1 + (self.collars - 1) * self.shared)
+
+    def thin(self, site: Site) -> Site:
+        """The site with only the readings that this campaign would have taken."""
+        times = site.observations["time"]
+        kept = site.record["time"].isin(times.iloc[self.picks(site, pd.DatetimeIndex(times))])
+        record = site.record.assign(efflux=site.record["efflux"].where(kept))
+        return replace(site, name=f"{site.name}, {self}", record=record)
+
+    def picks(self, site: Site, times: pd.DatetimeIndex) -> Int[np.ndarray, " reading"]:
+        """Which of the `times` lie nearest to its schedule."""
+        if not self.reads:
+            return np.zeros(0, int)
+        own = site.observation_interval * site.step
+        interval = own if self.every is None else self._interval
+        if interval < 0.99 * min(site.step, own):
+            raise InputError(
+                f"The drivers come every {site.step / HOUR:g} h, so readings every {self.every} "
+                "cannot be told apart; give that interval or a longer one."
+            )
+        place = ((times - times[0].normalize() - self.hour * HOUR) / interval).to_numpy()
+        miss = np.abs(place - (slot := np.floor(place + 0.5)))
+        near = (miss * interval <= own) & np.isin(times.month, self.months or range(1, 13))
+        nearest = pd.Series(miss)[near].groupby(slot[near]).idxmin().to_numpy(int)
+        if not len(nearest):
+            raise InputError(f"The record has no time for the campaign '{self}'; choose other months.")
+        return nearest
+
+    def __str__(self) -> str:
+        parts = [f"every {self.every}" if self.every else "as now"] * self.reads
+        parts += [f"at {self.hour:g} h"] * (self.hour != Campaign.hour)
+        parts += ["in " + " ".join(month_abbr[int(m)] for m in self.months)] * bool(self.months)
+        parts += [f"{self.collars} collars"] * (self.collars > 1)
+        parts += [f"sharing {self.shared:g}"] * (self.shared != Campaign.shared)
+        for name, sd in self.samples.items():
+            parts.append(f"{name} to {sd:g} ‰" if is_dated(name) else f"{name} to {100 * sd:g} %")
+        return ", ".join(parts)
+
+    @property
+    def _interval(self) -> pd.Timedelta:
+        # pandas would take a bare number for nanoseconds, which the check then refuses.
+        text = re.sub(r"(?<=[\d ])[dw]$", lambda unit: unit[0].upper(), str(self.every).lower())
+        return pd.to_timedelta(text, errors="coerce")
+
+
+def is_dated(quantity: str) -> bool:
+    """Whether a quantity is radiocarbon, and not a stock."""
+    return quantity.lower().startswith(RADIOCARBON)
+
+
+def _is_sd(sample: tuple[str, float]) -> bool:
+    quantity, sd = sample
+    return isinstance(sd, Real) and (1 <= sd < np.inf if is_dated(str(quantity)) else 0 < sd < 1)

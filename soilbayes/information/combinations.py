@@ -1,0 +1,164 @@
+"""Which combinations of parameters the data pinned, and which they left, in words."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from math import comb
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy.linalg import eigh
+
+Matrix: TypeAlias = Float[np.ndarray, "parameter parameter"]
+Weights: TypeAlias = Float[np.ndarray, " parameter"]
+
+#: A component is above the noise where the data have more than halved its variance.
+RESOLVED = np.sqrt(2)
+
+_MOST_TERMS, _MOST_SUBSETS = 4, 10_000
+#: A further term must narrow a combination by this factor, or it is not worth reading.
+_TOLL = 1.6
+
+
+class Combination(NamedTuple):
+    """Some parameters that act as one.
+
+    Attributes:
+        weights: Each one's exponent or, if it may be negative, its coefficient.
+        narrowing: The prior's sd over the posterior's.
+        text: What it means.
+    """
+
+    weights: dict[str, float]
+    narrowing: float
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+class Spread(NamedTuple):
+    """The covariances of some parameters, of which those marked are `logged`."""
+
+    names: Sequence[str]
+    logged: Bool[np.ndarray, " parameter"]
+    prior: Matrix
+    posterior: Matrix
+
+    def narrowings(self) -> Float[np.ndarray, " component"]:
+        """The prior's sd over the posterior's, along each of their common axes; largest first."""
+        return np.sqrt(eigh(self.prior, self.posterior, eigvals_only=True))[::-1]
+
+    def resolved(self) -> list[Combination]:
+        """Short products that are known: at most one for each component above the noise."""
+        found: list[Weights] = []
+        for _ in range(int((self.narrowings() > RESOLVED).sum())):
+            # Given what is known already, so that each says something new.
+            after, before = (_given(matrix, found, self.prior) for matrix in (self.posterior, self.prior))
+            options = [w for w in _least(after, before) if _ratio(w, before, after) > RESOLVED]
+            options = [w for w in options if _ratio(w, self.prior, self.posterior) > RESOLVED]
+            if not options:
+                break
+            best = max(options, key=lambda w: _ratio(w, before, after) / _TOLL ** (w != 0).sum())
+            found.append(self._rounded(best, after, before))
+        return sorted(map(self._known, found), key=lambda known: -known.narrowing)
+
+    def unresolved(self) -> list[Combination]:
+        """Short moves that the data do not notice: at most one for each other component."""
+        sharp, flat = np.linalg.inv(self.posterior), np.linalg.inv(self.prior)
+        found: list[Weights] = []
+        for _ in range(int((self.narrowings() <= RESOLVED).sum())):
+            # The heavier trace makes a move that has been named look noticed.
+            after, before = _given(sharp, found, 1e4 * flat), _given(flat, found, flat)
+            options = (w for w in _least(after, before) if _ratio(w, after, before) <= RESOLVED)
+            if (shortest := next(options, None)) is None:
+                break
+            found.append(self._rounded(shortest, sharp, flat))
+        return [self._unknown(move, _ratio(move, sharp, flat)) for move in found]
+
+    def _rounded(self, weights: Weights, small: Matrix, large: Matrix) -> Weights:
+        """With a leading exponent of 1, and the others as round as costs little."""
+        sizes = np.abs(weights) * (self.logged + 1e-9)
+        weights = weights / weights[sizes.argmax()]
+        for step in (1, 0.5, 0.1, 0.01):
+            rounded = np.round(weights / step) * step
+            whole = (rounded != 0).sum() == (weights != 0).sum()
+            if whole and _ratio(rounded, large, small) > 0.9 * _ratio(weights, large, small):
+                return rounded
+        return weights
+
+    def _known(self, weights: Weights) -> Combination:
+        used, narrowing = np.flatnonzero(weights), _ratio(weights, self.prior, self.posterior)
+        width = 1.96 * np.sqrt(weights @ self.posterior @ weights)
+        if self.logged[used].any():
+            formula, within = self._product(weights), f"a factor of {1 + _two_digits(np.expm1(width)):g}"
+        else:
+            terms = [f"{weights[i]:+.3g} {self.names[i]}".replace("+1 ", "+") for i in used]
+            formula, within = " ".join(terms).lstrip("+"), f"±{width:.2g}"
+        alone = np.sqrt(np.diag(self.prior) / np.diag(self.posterior))[used]
+        only = "Only " * bool(len(used) > 1 and alone.max() < max(narrowing / 4, RESOLVED))
+        text = (
+            f"{only}{formula} is known, to {within}: "
+            f"{_two_digits(narrowing):g} times as closely as before."
+        )
+        return Combination(self._named(weights), narrowing, text)
+
+    def _unknown(self, move: Weights, narrowing: float) -> Combination:
+        up, down = ([self.names[i] for i in np.flatnonzero(sign * move > 0)] for sign in (1, -1))
+        if down:
+            text = f"The data do not notice a higher {_listed(up)} with a lower {_listed(down)}."
+        elif len(up) > 1:
+            text = f"The data do not notice {_listed(up)} rising together."
+        else:
+            text = f"The data say little of {up[0]}."
+        return Combination(self._named(move), narrowing, text)
+
+    def _product(self, weights: Weights) -> str:
+        text = ""
+        for index in sorted(np.flatnonzero(weights), key=lambda i: (weights[i] < 0, not self.logged[i])):
+            name, size = self.names[index], f"{abs(weights[index]):.3g}"
+            if self.logged[index]:
+                term = name if size == "1" else f"{name}^{size}"
+            else:
+                term = f"exp({name})" if size == "1" else f"exp({size} {name})"
+            text += (" x " if weights[index] > 0 else " / ") + term
+        return text[3:]
+
+    def _named(self, weights: Weights) -> dict[str, float]:
+        return {self.names[i]: round(float(weights[i]), 10) for i in np.flatnonzero(weights)}
+
+
+def _least(small: Matrix, large: Matrix) -> Iterator[Weights]:
+    """For one term, then two and so on: the weights with the least ``w' small w / w' large w``."""
+    count = len(small)
+    for terms in range(1, min(count, _MOST_TERMS) + 1):
+        if comb(count, terms) > _MOST_SUBSETS:
+            return
+        subsets = np.array(list(combinations(range(count), terms)))
+        block = subsets[:, :, None], subsets[:, None, :]
+        roots = np.linalg.inv(np.linalg.cholesky(large[block]))
+        ratios, axes = np.linalg.eigh(roots @ small[block] @ np.swapaxes(roots, 1, 2))
+        best, weights = ratios[:, 0].argmin(), np.zeros(count)
+        weights[subsets[best]] = axes[best, :, 0] @ roots[best]
+        yield weights
+
+
+def _given(matrix: Matrix, known: Sequence[Weights], scale: Matrix) -> Matrix:
+    """What is left of a covariance once some combinations are known. A trace of `scale` stays."""
+    if not known:
+        return matrix.copy()
+    rows = np.array(known) @ matrix
+    left = matrix - rows.T @ np.linalg.solve(rows @ np.array(known).T, rows)
+    return left + 1e-10 * scale
+
+
+def _ratio(weights: Weights, large: Matrix, small: Matrix) -> float:
+    return float(np.sqrt((weights @ large @ weights) / (weights @ small @ weights)))
+
+
+def _two_digits(value: float) -> float:
+    return float(f"{value:.2g}")
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

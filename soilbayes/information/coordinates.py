@@ -1,0 +1,25 @@
+"""The scale on which a fit's information is measured: the logarithm, for what is positive."""
+
+import numpy as np
+import pandas as pd
+
+from soilbayes.errors import error_model
+from soilbayes.inference import Fit
+
+
+def coordinates(fit: Fit) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
+    """The draws of the posterior and of the prior on that scale, and which parameters are logged."""
+    after, before = (
+        pd.DataFrame({name: draws[name].to_numpy().ravel() for name in fit.settings.priors})
+        for draws in (fit.posterior, fit.prior)
+    )
+    logged = (before > 0).all() & (after > 0).all()
+    for table in (after, before):
+        table.loc[:, logged] = np.log(table.loc[:, logged])
+    return after, before, logged
+
+
+def soil_parameters(fit: Fit) -> list[str]:
+    """The estimated parameters that are not the error model's."""
+    of_errors = {parameter.name for parameter in error_model(fit.settings.errors).parameters}
+    return [name for name in fit.settings.priors if name not in of_errors]

@@ -1,0 +1,135 @@
+"""The optimal filter for a stationary signal in noise (Enting 2008, sect. 3.2)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from scipy.integrate import simpson
+
+from soilbayes.exceptions import InputError
+
+Frequencies: TypeAlias = Float[np.ndarray, " frequency"]
+
+#: Shares of the Nyquist frequency, dense near zero for slow signals.
+_GRID = np.union1d(np.linspace(0, 1, 2001), np.geomspace(1e-9, 0.05, 1200, endpoint=False))
+_ALIASES = 100
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """A stationary process. Spectra add.
+
+    Attributes:
+        density: h(ω), for an array of angular frequencies. Its integral over all of them, positive
+            and negative, is the variance.
+        white: The variance of a further part that is independent between any two readings.
+    """
+
+    density: Callable[[np.ndarray], np.ndarray] = np.zeros_like
+    white: float = 0.0
+
+    @classmethod
+    def ar1(cls, variance: float, time: float) -> "Spectrum":
+        """Of the covariance ``variance exp(-|lag| / time)``, which is AR(1) at any spacing."""
+        if not (variance >= 0 and time > 0):
+            raise InputError("Give a variance and a time above zero; for white noise, use white=.")
+        return cls(lambda omega: variance * time / np.pi / (1 + (omega * time) ** 2))
+
+    def __add__(self, other: "Spectrum") -> "Spectrum":
+        return Spectrum(lambda w: self.density(w) + other.density(w), self.white + other.white)
+
+    def sampled(self, omega: Frequencies, spacing: float) -> tuple[Frequencies, Frequencies]:
+        """Its own density, and that which readings `spacing` apart fold in from faster waves."""
+        turn = 2 * np.pi / spacing
+        shifts = turn * np.arange(1, _ALIASES + 1)[:, None]
+        near = (self.density(shifts + omega) + self.density(shifts - omega)).sum(axis=0)
+        logs = np.log(turn * (_ALIASES + 0.5)) + np.linspace(0, 25, 2001)
+        far = 2 * simpson(self.density(np.exp(logs)) * np.exp(logs), x=logs)  # All but flat.
+        parts = self.density(omega), near + (far + self.white) / turn
+        if not (np.isfinite(parts).all() and np.min(parts) >= 0):
+            raise InputError("A spectrum is negative or not finite; give a density of a variance.")
+        return parts
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Filter:
+    """The best linear estimate of a signal.
+
+    Attributes:
+        spacing: The time between readings.
+        table: By angular frequency, up to ``π / spacing``: the ``signal`` and the ``noise`` as the
+            filter takes them, its ``response`` (Eq. 11), and the integrand of its ``error``.
+        unresolved: The signal's variance beyond that frequency, if it was counted as truncation
+            error. An estimate of the whole signal, at any time, has this error too.
+    """
+
+    spacing: float
+    table: pd.DataFrame
+    unresolved: float
+
+    @property
+    def mse(self) -> float:
+        """The mean-square error, ``∫ h_f h_e / (h_f + h_e) dω`` (Eq. 12)."""
+        return float(2 * np.trapezoid(self.table["error"], self.table.index))
+
+    @property
+    def above_noise(self) -> float:
+        """M_s:n in each unit of time: the components in which the signal exceeds the noise."""
+        return float(np.trapezoid(1.0 * (self.table["response"] > 0.5), self.table.index) / np.pi)
+
+    def weights(self, reach: int) -> pd.Series:
+        """ψ of Eq. 8: the weight of each reading, up to `reach` before and after."""
+        lags, omega = np.arange(-reach, reach + 1), self.table.index.to_numpy()
+        waves = self.table["response"].to_numpy() * np.cos(lags[:, None] * self.spacing * omega)
+        return pd.Series(np.trapezoid(waves, omega) * self.spacing / np.pi, lags, name="weight")
+
+    def __repr__(self) -> str:
+        return (
+            f"Filter at a spacing of {self.spacing:g}: mean-square error {self.mse:.4g}, "
+            f"unresolved variance {self.unresolved:.4g}"
+        )
+
+
+def optimal_filter(
+    signal: Spectrum, noise: Spectrum, spacing: float, *, truncation: bool = True
+) -> Filter:
+    """The filter ``h_f / (h_f + h_e)`` for readings `spacing` apart, in the spectra's unit of time.
+
+    Args:
+        signal: What is wanted.
+        noise: What is added to it.
+        spacing: The time between readings.
+        truncation: Count the signal that is too fast for that spacing, and aliases, as error
+            (Trampert and Snieder 1996). If False it passes for signal, and the mean-square error
+            holds only at the readings' own times.
+    """
+    if not 0 < spacing < np.inf:
+        raise InputError(f"spacing is {spacing!r}; give a time above zero.")
+    omega = _GRID * np.pi / spacing
+    (wanted, aliased), unwanted = signal.sampled(omega, spacing), np.add(*noise.sampled(omega, spacing))
+    wanted, unwanted = (wanted, unwanted + aliased) if truncation else (wanted + aliased, unwanted)
+    response = wanted / np.maximum(wanted + unwanted, 1e-300)
+    columns = {"signal": wanted, "noise": unwanted, "response": response, "error": response * unwanted}
+    table = pd.DataFrame(columns, pd.Index(omega, name="frequency"))
+    return Filter(spacing, table, float(2 * np.trapezoid(aliased, omega)) * truncation)
+
+
+def paper_filters(figure: int) -> list[Filter]:
+    """The case of Enting's Figure 1, 2, 3 or 4, at spacings of 1, 1/2 and 1/4.
+
+    The paper gives no numbers for its AR(1) processes, so these are ours.
+    """
+    slow, fast, faint = Spectrum.ar1(1, 20), Spectrum.ar1(1, 0.5), Spectrum.ar1(0.05, 0.5)
+    cases = {
+        1: (slow, Spectrum(white=1), False),
+        2: (slow, Spectrum.ar1(1, 3), False),
+        3: (fast, faint, False),
+        4: (fast, faint, True),
+    }
+    if figure not in cases:
+        raise InputError(f"figure is {figure!r}; give 1, 2, 3 or 4.")
+    signal, noise, truncation = cases[figure]
+    return [optimal_filter(signal, noise, step, truncation=truncation) for step in (1, 0.5, 0.25)]

@@ -1,0 +1,155 @@
+"""A fit's soil model, linearised at some of its draws."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from soilbayes.data.site import Site
+from soilbayes.exceptions import InputError
+from soilbayes.inference import Fit
+from soilbayes.inference.likelihood import Values
+from soilbayes.inference.measured import measured_starts, predict_measured
+from soilbayes.information.coordinates import coordinates, soil_parameters
+from soilbayes.information.noise import Fisher, Noise, calibration_hours, error_size, noise_of
+
+#: A posterior may be curved, so results are averaged over this many of its draws.
+DRAWS = 24
+_NUDGE = 1e-5  # In sds of the prior.
+
+
+class Linear(NamedTuple):
+    """Some outputs of the model, and their change for one prior sd of each parameter."""
+
+    values: Float[np.ndarray, "draw output"]
+    slopes: Float[np.ndarray, "draw output parameter"]
+
+    @classmethod
+    def of(cls, runs: Float[np.ndarray, "draw parameter+1 output"], nudges: np.ndarray) -> "Linear":
+        """From a run at each draw, and then one with each parameter nudged."""
+        return cls(runs[:, 0], np.swapaxes(runs[:, 1:] - runs[:, :1], 1, 2) / nudges[:, None])
+
+
+@dataclass(frozen=True, eq=False)
+class Linearised:
+    """The efflux and the stocks, as linear functions of the soil parameters.
+
+    Attributes:
+        fit: What was linearised.
+        names: Its estimated soil parameters.
+        readings: The efflux at every observation.
+        year: The efflux at each step of the first year.
+        stocks: The fit's own measurements, and then the proposed ones. Their slopes have further
+            columns, for the initial pools that a fit would estimate only if it had them.
+        own: The former.
+    """
+
+    fit: Fit
+    names: list[str]
+    readings: Linear
+    year: Linear
+    stocks: Linear
+    own: pd.DataFrame
+
+    @cached_property
+    def noise(self) -> Noise:
+        """The fit's."""
+        return noise_of(self.fit)
+
+    @cached_property
+    def seen(self) -> Float[np.ndarray, "draw reading parameter"]:
+        """The slopes at the calibration readings, in units of their errors."""
+        return self.in_errors(self.readings, slice(len(self.fit.best_residuals)))
+
+    @cached_property
+    def streams(self) -> dict[str, Fisher]:
+        """The information in the efflux, and in each quantity that was measured."""
+        found = {"efflux": self.noise.fisher(self.seen, calibration_hours(self.fit))}
+        for quantity, rows in self.own.groupby("quantity").indices.items():
+            found[str(quantity)] = self.of_stocks(rows, self.own["sd"].to_numpy()[rows])
+        return found
+
+    def in_errors(self, efflux: Linear, which: Any) -> Float[np.ndarray, "draw reading parameter"]:
+        """Some slopes of the efflux, over the size of the errors there."""
+        return efflux.slopes[:, which] / error_size(self.fit, efflux.values[:, which])[..., None]
+
+    def of_stocks(self, rows: np.ndarray, sd: Float[np.ndarray, "#draw row"]) -> Fisher:
+        """The information in some of the `stocks`. Pools not yet estimated add to their errors."""
+        slopes, others = np.split(self.stocks.slopes[:, rows] / sd[..., None], [len(self.names)], -1)
+        errors = np.eye(len(rows)) + others @ np.swapaxes(others, 1, 2)
+        return np.swapaxes(slopes, 1, 2) @ np.linalg.solve(errors, slopes)
+
+
+def gain(fisher: Fisher) -> Float[np.ndarray, " draw"]:
+    """``log det(I + F) / 2``: the nats that a linear model with normal errors gains on its prior."""
+    return np.linalg.slogdet(np.eye(fisher.shape[-1]) + fisher)[1] / 2
+
+
+def sd_along(
+    fisher: Fisher, slopes: Float[np.ndarray, "#draw output parameter"]
+) -> Float[np.ndarray, "draw output"]:
+    """The posterior sd of some outputs."""
+    covariance = np.linalg.inv(np.eye(fisher.shape[-1]) + fisher)
+    return np.sqrt(((slopes @ covariance) * slopes).sum(axis=-1))
+
+
+def linearise(fit: Fit, proposed: Site | None = None) -> Linearised:
+    """By finite differences, with the measurements of a `proposed` copy of the site if given."""
+    if not (names := soil_parameters(fit)):
+        raise InputError("The fit estimates no soil parameter, so data can teach it none.")
+    own = fit.site.until(fit.split).measurements
+    own = pd.DataFrame(columns=["time", "quantity", "sd"]) if own is None else own
+    tables = [rows for rows in (own, proposed and proposed.measurements) if rows is not None and len(rows)]
+    stocks = pd.concat(tables, ignore_index=True) if tables else None
+    site = replace(proposed or fit.site, measurements=stocks)
+
+    predictor = fit.predictor(site)
+    one, steps = predictor.likelihood, len(site.first_year)
+    freed = [name for name in measured_starts(site, one.model) if name not in names]
+    picks = np.linspace(0, predictor.n_draws - 1, DRAWS).astype(int)
+    starts = {name: draws[picks] for name, draws in predictor.draws.items()}
+    starts |= {name: np.full(DRAWS, predictor.fixed[name]) for name in freed}
+    priors = {p.name: p.prior for p in one.model.parameters if p.name in freed}
+    draws, nudges = _nudged(fit, starts, names, priors)
+
+    def outputs(values: Values, _: object) -> Any:
+        run = one.run(values)
+        held = jnp.zeros(0) if stocks is None else predict_measured(site, one.model, run, values)
+        return one.simulated(values, run)[one.places], run.efflux[:steps], held
+
+    runs = replace(predictor, draws=draws).gather(outputs, np.arange(nudges.size + DRAWS), np.float64)
+    runs = [run.reshape(DRAWS, nudges.shape[1] + 1, run.shape[1]) for run in runs]
+    solved = np.all([np.isfinite(run).all(axis=(1, 2)) for run in runs], axis=0)
+    if solved.mean() < 0.5:
+        raise InputError(
+            "The model cannot be solved at most draws; if radiocarbon is asked for, they have no "
+            "steady state, so leave it out."
+        )
+    count = len(names)
+    efflux = [Linear.of(run[solved, : count + 1], nudges[solved, :count]) for run in runs[:2]]
+    return Linearised(fit, names, efflux[0], efflux[1], Linear.of(runs[2][solved], nudges[solved]), own)
+
+
+def _nudged(
+    fit: Fit, starts: Mapping[str, np.ndarray], names: list[str], freed: Mapping[str, Any]
+) -> tuple[dict[str, np.ndarray], Float[np.ndarray, "draw parameter"]]:
+    """Each start, followed by copies with one parameter moved inwards, and how far in prior sds."""
+    _, before, logged = coordinates(fit)
+    for name, prior in freed.items():
+        before[name] = np.log(prior.sample(jax.random.key(0), (len(before),)))
+    moved = [*names, *freed]
+    draws = {name: np.repeat(start[:, None], len(moved) + 1, 1) for name, start in starts.items()}
+    nudges = np.empty((DRAWS, len(moved)))
+    for index, name in enumerate(moved):
+        in_log = logged.get(name, True)
+        start = np.log(starts[name]) if in_log else starts[name]
+        nudges[:, index] = np.where(start > before[name].median(), -_NUDGE, _NUDGE)
+        end = start + nudges[:, index] * before[name].std()
+        draws[name][:, index + 1] = np.exp(end) if in_log else end
+    return {name: table.ravel() for name, table in draws.items()}, nudges

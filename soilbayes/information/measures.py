@@ -1,0 +1,162 @@
+"""The information between a prior and a posterior, from draws of each (Enting 2008, sect. 2.3)."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from jaxtyping import Float
+from threadpoolctl import threadpool_limits
+
+from soilbayes.exceptions import InputError
+from soilbayes.information.density import Draws, Values, estimate_density, standard_error
+
+#: The row of `gains` for all parameters together.
+JOINT = "all together"
+
+_FEWEST_DRAWS, _MOST_DRAWS, _MOST_PARAMETERS = 100, 20_000, 200
+_RESAMPLES, _BATCHES = 6, 20
+
+
+def kl_divergence(posterior: Any, prior: Any) -> float:
+    """The Kullback-Leibler gain ``∫ p log(p / p0)``, in nats.
+
+    It is never negative, and the same in any units or coordinates. `gains` adds its error.
+
+    Args:
+        posterior: Draws: an array by draw, by draw and parameter, or by chain, draw and
+            parameter; or named, as a DataFrame, a dict or an xarray Dataset.
+        prior: Draws of the same parameters. Their number may differ.
+    """
+    return float(_from_densities(*_paired(posterior, prior)[1:])[-1, 0])
+
+
+def lindley_information(posterior: Any, prior: Any) -> float:
+    """Lindley's (1956) ``∫ p log p - ∫ p0 log p0`` in nats, from draws as for `kl_divergence`.
+
+    It depends on the coordinates, and is negative if the data left one less sure.
+    """
+    return float(_from_densities(*_paired(posterior, prior)[1:])[-1, 2])
+
+
+def gaussian_gain(posterior: Any, prior: Any) -> float:
+    """``log(det C_prior / det C_posterior) / 2`` in nats, from draws as for `kl_divergence`."""
+    return float(_gaussian(*_paired(posterior, prior)[1:])[-1, 0])
+
+
+def gains(posterior: Any, prior: Any) -> pd.DataFrame:
+    """The three measures in nats, for each parameter and for ``all together``.
+
+    The columns are ``kl``, ``lindley`` and ``gaussian``, each with its standard error from the
+    finite draws. Structure too fine for the draws to show is missed, which makes the first two low.
+    """
+    names, after, before = _paired(posterior, prior)
+    columns = [name + end for name in ("kl", "lindley", "gaussian") for end in ("", "_error")]
+    values = np.hstack([_from_densities(after, before), _gaussian(after, before)])
+    return pd.DataFrame(values, [*names, JOINT], columns)
+
+
+class _Fitted(NamedTuple):
+    """A log density at its own draws and at others, and the latter's mean in some resamples."""
+
+    own: Values
+    others: Values
+    resampled: Float[np.ndarray, " resample"]
+
+
+def _from_densities(after: Draws, before: Draws) -> Float[np.ndarray, "axis+1 4"]:
+    with threadpool_limits(1, "blas"):
+        posteriors, priors = _fit_each_way(after, None), _fit_each_way(before, after)
+    rows = []
+    for p, p0 in zip(posteriors, priors, strict=True):
+        ratio = p.own - p0.others
+        kl_error = np.hypot(standard_error(ratio), p0.resampled.std(ddof=1))
+        error = np.hypot(standard_error(p.own), standard_error(p0.own))
+        rows.append([max(ratio.mean(), 0.0), kl_error, p.own.mean() - p0.own.mean(), error])
+    return np.array(rows)
+
+
+def _fit_each_way(draws: Draws, others: Draws | None) -> list[_Fitted]:
+    """Each margin, and last the joint density, or the margins' product if that fits as well."""
+    margins = [
+        _fit(draws[:, [axis]], None if others is None else others[:, [axis]])
+        for axis in range(draws.shape[1])
+    ]
+    product = _Fitted(*(np.sum(parts, axis=0) for parts in zip(*margins, strict=True)))
+    joint = _fit(draws, others) if len(margins) > 1 else product
+    better = joint.own - product.own
+    return [*margins, joint if better.mean() > 3 * standard_error(better) else product]
+
+
+def _fit(draws: Draws, others: Draws | None) -> _Fitted:
+    density = estimate_density(draws, draws if others is None else np.vstack([draws, others]))
+    # A fit flatters its own half by as much as it slights the other, so the biases cancel.
+    halves = density, density.refitted(np.array_split(draws, 2)[1])
+    own = np.mean([half.log_prob(draws) for half in halves], axis=0)
+    if others is None:
+        return _Fitted(own, np.zeros(0), np.zeros(0))
+    density, rng = density.refitted(draws), np.random.default_rng(0)
+    some = others[:: len(others) // 500 + 1]
+    resampled = [
+        density.refitted(rng.choice(draws, len(draws)), rounds=3).log_prob(some).mean()
+        for _ in range(_RESAMPLES)
+    ]
+    return _Fitted(own, density.log_prob(others), np.array(resampled))
+
+
+def _gaussian(after: Draws, before: Draws) -> Float[np.ndarray, "axis+1 2"]:
+    def log_sizes(draws: Draws) -> Float[np.ndarray, " axis+1"]:
+        each = np.log(draws.std(axis=0, ddof=1))
+        shape = np.linalg.slogdet(np.atleast_2d(np.corrcoef(draws.T)))[1] / 2
+        return np.append(each, each.sum() + shape)
+
+    gain, variance = 0.0, 0.0
+    for sign, draws in ((1, before), (-1, after)):
+        batches = np.array_split(np.arange(len(draws)), _BATCHES)
+        without = np.array([log_sizes(np.delete(draws, batch, axis=0)) for batch in batches])
+        gain += sign * (_BATCHES * log_sizes(draws) - (_BATCHES - 1) * without.mean(axis=0))
+        variance += (_BATCHES - 1) * without.var(axis=0)  # The jackknife, by batches.
+    return np.column_stack([gain, np.sqrt(variance)])
+
+
+def _paired(posterior: Any, prior: Any) -> tuple[list[Any], Draws, Draws]:
+    after, before = _table(posterior, "posterior"), _table(prior, "prior")
+    if any(isinstance(table.columns, pd.RangeIndex) for table in (after, before)):
+        before = before.set_axis(after.columns, axis=1) if before.shape[1] == after.shape[1] else before
+    if set(after.columns) != set(before.columns):
+        raise InputError(
+            f"The posterior has the parameters {list(after.columns)} and the prior "
+            f"{list(before.columns)}; give both the same."
+        )
+    return list(after.columns), after.to_numpy(), before[after.columns].to_numpy()
+
+
+def _table(draws: Any, what: str) -> pd.DataFrame:
+    try:
+        if isinstance(draws, Mapping | xr.Dataset):
+            table = pd.DataFrame({name: np.ravel(draws[name]) for name in draws}, dtype=float)
+        elif isinstance(draws, pd.DataFrame):
+            table = draws.astype(float)
+        else:
+            values = np.asarray(draws, float)
+            table = pd.DataFrame(values.reshape(-1, values.shape[-1] if values.ndim > 1 else 1))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The {what} is not a table of draws; give arrays of numbers.") from error
+    count, width = table.shape
+    if not 0 < width <= _MOST_PARAMETERS or count < max(_FEWEST_DRAWS, 10 * width):
+        raise InputError(
+            f"The {what} has {count} draws of {width} parameters; give a row for each draw, with "
+            f"at least {_FEWEST_DRAWS}, ten for each of at most {_MOST_PARAMETERS} parameters."
+        )
+    table = table.iloc[:: -(-count // _MOST_DRAWS)]
+    if not np.isfinite(table).all(axis=None):
+        raise InputError(f"Some draws of the {what} are not finite; leave them out.")
+    if (few := table.nunique() < _FEWEST_DRAWS / 2).any():
+        raise InputError(
+            f"In the {what}, parameter {few.idxmax()} takes few values; leave out what is fixed "
+            "or discrete."
+        )
+    if np.linalg.eigvalsh(table.corr())[0] < 1e-13:
+        raise InputError(f"In the {what}, some parameters fix another; leave out derived ones.")
+    return table

@@ -1,0 +1,83 @@
+"""A fit's errors, as far as they decide what a set of readings can teach."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy.linalg import solveh_banded
+
+from soilbayes.data.grid import HOUR
+from soilbayes.errors import error_model
+from soilbayes.errors.persistence import Persistence, estimate_persistence
+from soilbayes.inference import Fit
+from soilbayes.inference.locate import FEWEST_EFFECTIVE
+
+Hours = Float[np.ndarray, " reading"]
+Fisher = Float[np.ndarray, "draw parameter parameter"]
+
+
+class Noise(NamedTuple):
+    """Errors whose `persistence` is counted as in a `joint` likelihood, or as in a weighted one."""
+
+    persistence: Persistence
+    joint: bool
+
+    def weight(self, hours: Hours) -> float:
+        """What a fit would multiply the log likelihood of these readings by."""
+        return min(max(self.persistence.effective_count(hours), FEWEST_EFFECTIVE) / len(hours), 1.0)
+
+    def fisher(
+        self,
+        slopes: Float[np.ndarray, "draw reading parameter"],
+        hours: Hours,
+        weight: float | None = None,
+    ) -> Fisher:
+        """``J' R^-1 J`` if joint, and else ``weight J' J``, for slopes in units of the error."""
+        if not len(hours):
+            return np.swapaxes(slopes, 1, 2) @ slopes
+        if self.joint:
+            return np.array([one.T @ self._solve(one, hours) for one in slopes])
+        return (weight or self.weight(hours)) * np.swapaxes(slopes, 1, 2) @ slopes
+
+    def _solve(self, columns: np.ndarray, hours: Hours) -> np.ndarray:
+        """``R^-1 columns`` by Woodbury's identity, in which the drifts' precision is banded."""
+        shares, times = np.reshape(self.persistence, (2, 2))
+        white = max(1 - shares.sum(), 1e-4)
+        kept = np.exp(-np.diff(hours).clip(1e-3)[:, None] / times)
+        links = 1 / (shares * (1 - kept**2))
+        bands = np.zeros((3, len(hours), 2))  # The two drifts alternate along the diagonal.
+        bands[0] = np.vstack([1 / shares, links]) + 1 / white
+        bands[0, :-1] += kept**2 * links
+        bands[1, :, 0], bands[2, :-1] = 1 / white, -kept * links
+        drifts = solveh_banded(bands.reshape(3, -1), np.repeat(columns, 2, 0) / white, lower=True)
+        return (columns - drifts[0::2] - drifts[1::2]) / white
+
+
+def calibration_hours(fit: Fit) -> Hours:
+    """The time of each reading that the fit has seen."""
+    return ((fit.best_residuals["time"] - fit.site.time[0]) / HOUR).to_numpy()
+
+
+def noise_of(fit: Fit) -> Noise:
+    """With the persistence that the fit has found or, if it sought none, that of its residuals."""
+    memory, fixed = error_model(fit.settings.errors).memory, fit.settings.fixed
+    if memory.afterwards:
+        return Noise(Persistence(*(fixed[name] for name in Persistence._fields)), False)
+    return Noise(estimate_persistence(_residuals(fit), calibration_hours(fit)), memory.joint)
+
+
+def error_size(fit: Fit, efflux: np.ndarray) -> np.ndarray:
+    """The sd of a normal error that would teach as much as the fit's own, at some effluxes."""
+    errors, best = error_model(fit.settings.errors), fit.best
+    values = 0.2 * np.sinh(np.linspace(-7, 7, 4001))
+    root = np.exp(np.asarray(errors.shape.standard(best).log_prob(values)) / 2)
+    sharpness = 4 * (np.diff(root) ** 2 / np.diff(values)).sum()  # Fisher's, for the location.
+    # A joint error model may give the size of the innovations, and not of the errors.
+    spread = _residuals(fit).std() if errors.memory.joint else errors.shape.sd_per_scale(best)
+    return errors.sizes.in_efflux(efflux, best) * spread / np.sqrt(sharpness)
+
+
+def _residuals(fit: Fit) -> Float[np.ndarray, " reading"]:
+    simulated = fit.best_residuals["simulated"].to_numpy()
+    misses = fit.prediction["observed"].to_numpy()[: len(simulated)] - simulated
+    return misses / error_model(fit.settings.errors).sizes.in_efflux(simulated, fit.best)

@@ -1,0 +1,150 @@
+"""A response function, with its uncertainty."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import ArrayLike, Float
+from scipy.signal import fftconvolve
+
+from soilbayes.evaluate.convergence import Diagnostics
+from soilbayes.exceptions import ConvergenceWarning, InputError
+from soilbayes.inference.answers.projection import summarise
+from soilbayes.information.responses import smoother
+from soilbayes.information.responses.convolution import (
+    PPM_PER_GTC,
+    PREINDUSTRIAL,
+    as_readings,
+    as_sources,
+    kernel,
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Response:
+    """R in ``C(t) = C0 + k ∫ R(lag) S(t - lag) dlag``: the share of a pulse that remains.
+
+    ``Response(values)`` is the atmosphere's, from its values after 0, 1, 2, ... years. S is then in
+    GtC a year, and C in ppm. Past its last lag, R keeps its last value.
+
+    Attributes:
+        members: Draws of R, or one row if it is known.
+        baseline: C0, for all members or for each.
+        conversion: k.
+        step: The time from one lag to the next.
+        unit: Of that time.
+        scales: For an uncertain column of the source, each member's factor on it.
+        title: What it is of.
+        converged: Whether the sampler behind it did.
+        diagnostics: Those of `calibrate_response`.
+    """
+
+    members: Float[np.ndarray, "member lag"]
+    baseline: Float[ArrayLike, " #member"] = PREINDUSTRIAL
+    conversion: float = PPM_PER_GTC
+    step: float = 1.0
+    unit: str = "years"
+    scales: Mapping[str, Float[np.ndarray, " member"]] = field(default_factory=dict)
+    title: str = "Response"
+    converged: bool = True
+    diagnostics: Diagnostics | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "members", np.atleast_2d(np.asarray(self.members, float)))
+        if self.members.ndim != 2 or not self.members.any() or not np.isfinite(self.members).all():
+            raise InputError("A response needs a finite value for each lag; give a row of them.")
+
+    @property
+    def lags(self) -> pd.Index:
+        """The time since the pulse."""
+        return pd.Index(self.step * np.arange(self.members.shape[1]), name=self.unit)
+
+    def table(self, level: float = 0.95) -> pd.DataFrame:
+        """R by lag: its mean, sd and interval."""
+        self._warn()
+        return _summary(self.members, level).set_axis(self.lags)
+
+    def forward(self, source: Any, level: float = 0.95) -> pd.DataFrame:
+        """C in the middle of each step of the source: its mean, sd and interval.
+
+        Args:
+            source: S by time: a Series, or a table whose columns add up.
+            level: The interval's probability.
+        """
+        self._warn()
+        table = as_sources(source, self.step)
+        weights = kernel(self.members, len(table)) * self.conversion * self.step
+        total = sum(np.outer(self.scales.get(name, 1.0), own) for name, own in table.items())
+        rise = fftconvolve(weights, total, axes=1)[:, : len(table)]
+        return _summary(np.reshape(self.baseline, (-1, 1)) + rise, level).set_axis(table.index)
+
+    def deconvolve(
+        self,
+        observed: Any,
+        sd: Any,
+        *,
+        start: float | None = None,
+        wander: float | None = None,
+        first_sd: float = 1.0,
+        baseline_sd: float = 0.0,
+    ) -> pd.DataFrame:
+        """The source behind some values of C, given the mean response and a random walk for S.
+
+        ``filtered`` has seen the values up to its time, and ``smoothed`` all. Each has its sd,
+        which leaves out the response's own. ``attrs["wander"]`` is the walk's.
+
+        Args:
+            observed: C by time. Any time may be missing.
+            sd: Of their independent errors: one number, or one for each.
+            start: When the source began, with C at its baseline. By default, the first time.
+            wander: The sd of the source's change in a step. By default, the likeliest.
+            first_sd: The sd of the source at the start, around zero.
+            baseline_sd: The sd of C0.
+        """
+        self._warn()
+        values, errors = as_readings(observed, sd)
+        start = values.index[0] if start is None else start
+        exact = ((values.index - start) / self.step).to_numpy()
+        steps = np.rint(exact).astype(int)
+        if steps[0] < 0 or not np.allclose(exact, steps) or not 2 <= steps[-1] < smoother.MOST_STEPS:
+            raise InputError(
+                f"The observations must lie on steps of {self.step:g} from the start, and span 3 "
+                f"to {smoother.MOST_STEPS:,} of them; choose the start and the period so."
+            )
+        if not all(0 <= size < np.inf for size in (wander or 0, first_sd, baseline_sd)):
+            raise InputError("wander, first_sd and baseline_sd are sds; give zero or more.")
+        excess, sizes = np.full(steps[-1] + 1, np.nan), np.ones(steps[-1] + 1)
+        excess[steps], sizes[steps] = values - np.mean(self.baseline), errors
+        weights = kernel(self.members.mean(axis=0), len(excess)) * self.conversion * self.step
+        reach = errors[0] + baseline_sd + first_sd * abs(weights[0])
+        if steps[0] == 0 and abs(excess[0]) > 5 * reach:
+            raise InputError(
+                f"The first value lies {excess[0]:.3g} from the baseline, so the source began "
+                "earlier; give that time as start=, or a larger baseline_sd."
+            )
+        table, wander = smoother.deconvolve(
+            weights, excess, sizes, wander=wander, first_sd=first_sd, baseline_sd=baseline_sd
+        )
+        table.attrs["wander"] = wander
+        return table.set_axis(pd.Index(start + self.step * np.arange(len(table)), name="time"))
+
+    def __repr__(self) -> str:
+        shown = np.unique(np.linspace(0, len(self.lags) - 1, 7).astype(int))
+        table = _summary(self.members[:, shown], 0.95).set_axis(self.lags[shown])
+        return f"{self._heading}\n{table.to_string(float_format='{:.3f}'.format)}"
+
+    @property
+    def _heading(self) -> str:
+        checks = f" ({self.diagnostics})" if self.diagnostics else ""
+        return "NOT CONVERGED: " * (not self.converged) + self.title + checks
+
+    def _warn(self) -> None:
+        if not self.converged:
+            warnings.warn(self._heading, ConvergenceWarning, stacklevel=3)
+
+
+def _summary(members: Float[np.ndarray, "member value"], level: float) -> pd.DataFrame:
+    return summarise(np.repeat(members, 2, 0) if len(members) == 1 else members, level)

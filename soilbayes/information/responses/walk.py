@@ -1,0 +1,112 @@
+"""A sampler for Enting's directed random walk, which moves whole steps.
+
+A walk may step down once at each time, and at most `slots` times in all. Each slot is idle or
+holds one step, and is redrawn in turn from its exact conditional over every time and idleness.
+Nothing is rejected, so a walk that has reached its floor moves as freely as any other.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+CHAINS = 16
+_SHIFT = 3
+
+
+class Problem(NamedTuple):
+    """Observations that are linear in the steps, and in some factors with normal priors.
+
+    The miss of each, in units of its error, is ``observed - factors @ (whole - sum of drops)``.
+
+    Attributes:
+        observed: The data.
+        whole: What each factor adds to them if the walk never steps.
+        drops: What a step at each time takes from that.
+        factor_means: The factors' prior means.
+        factor_sds: Their prior sds, which may be zero.
+        probability: Of a step at any one time.
+        slots: The most steps that a walk may take.
+    """
+
+    observed: Float[np.ndarray, " observation"]
+    whole: Float[np.ndarray, "factor observation"]
+    drops: Float[np.ndarray, "factor time observation"]
+    factor_means: Float[np.ndarray, " factor"]
+    factor_sds: Float[np.ndarray, " factor"]
+    probability: float
+    slots: int
+
+
+@dataclass
+class Walks:
+    """Some chains' `times` of each slot, where the last time is idleness, and their `factors`."""
+
+    problem: Problem
+    rng: np.random.Generator
+    times: Int[np.ndarray, "chain slot"]
+    factors: Float[np.ndarray, "chain factor"]
+
+    @classmethod
+    def from_prior(cls, problem: Problem, rng: np.random.Generator) -> "Walks":
+        """Chains that start apart."""
+        idle = problem.drops.shape[1]
+        times = np.argsort(rng.random((CHAINS, idle)), axis=1)[:, : problem.slots]
+        taken = np.arange(problem.slots) < rng.binomial(idle, problem.probability, (CHAINS, 1))
+        factors = rng.normal(problem.factor_means, problem.factor_sds, (CHAINS, len(problem.whole)))
+        padded = problem._replace(drops=np.pad(problem.drops, [(0, 0), (0, 1), (0, 0)]))
+        return cls(padded, rng, np.where(taken, times, idle), factors)
+
+    def sweep(self) -> None:
+        """Redraw every slot, then shift steps in pairs, then redraw the factors."""
+        problem, chains = self.problem, np.arange(CHAINS)
+        drops = np.tensordot(self.factors, problem.drops, 1)
+        idle, squares = drops.shape[1] - 1, np.einsum("cto,cto->ct", drops, drops)
+        misses = problem.observed - np.einsum("cf,cfo->co", self.factors, self._parts())
+        free = np.ones(squares.shape, bool)
+        free[chains[:, None], self.times] = False
+        odds = np.log(problem.probability / (1 - problem.probability)) - squares / 2
+        for slot, chance in enumerate(self.rng.random((problem.slots, CHAINS))):
+            misses -= drops[chains, self.times[:, slot]]
+            free[chains, self.times[:, slot]], self.times[:, slot] = True, idle
+            logs = np.where(free, odds - (drops @ misses[..., None])[..., 0], -np.inf)
+            # The same walk can fill its slots in more ways, the more of them it uses.
+            logs[:, idle] = np.log((self.times == idle).sum(axis=1))
+            mass = np.exp((logs - logs.max(axis=1, keepdims=True)).clip(-50)) * (logs > -np.inf)
+            mass = mass.cumsum(axis=1)
+            self.times[:, slot] = (mass <= (chance * mass[:, -1])[:, None]).sum(axis=1)
+            misses += drops[chains, self.times[:, slot]]
+            free[chains, self.times[:, slot]] = False
+        if problem.slots > 1:
+            self._shift_pairs(drops, misses, free)
+        if problem.factor_sds.any():
+            self._redraw_factors()
+
+    def _shift_pairs(self, drops: np.ndarray, misses: np.ndarray, free: np.ndarray) -> None:
+        """Where the data are sharp, one step can only come earlier if another comes later."""
+        chains, idle = np.arange(CHAINS)[:, None], drops.shape[1] - 1
+        slots, rng = self.problem.slots, self.rng
+        pairs = np.argsort(rng.random((slots // 2, CHAINS, slots)), axis=-1)[..., :2]
+        shifts = rng.integers(1, _SHIFT + 1, pairs.shape) * [1, -1]
+        for pair, shift, toll in zip(pairs, shifts, rng.exponential(size=pairs.shape[:2]), strict=True):
+            old = self.times[chains, pair]
+            new = (old + shift).clip(0, idle)
+            allowed = (new == old + shift) & (old < idle) & (new < idle) & free[chains, new]
+            moved = misses + (drops[chains, new] - drops[chains, old]).sum(axis=1)
+            likely = (moved**2 - misses**2).sum(axis=1) / 2 < toll
+            took = np.flatnonzero(allowed.all(axis=1) & (new[:, 0] != new[:, 1]) & likely)
+            misses[took], self.times[took[:, None], pair[took]] = moved[took], new[took]
+            free[took[:, None], old[took]], free[took[:, None], new[took]] = True, False
+
+    def _redraw_factors(self) -> None:
+        problem, parts = self.problem, self._parts()
+        slopes = parts * problem.factor_sds[:, None]
+        precision = np.eye(len(problem.whole)) + slopes @ np.swapaxes(slopes, 1, 2)
+        pull = slopes @ (problem.observed - problem.factor_means @ parts)[..., None]
+        pull += np.linalg.cholesky(precision) @ self.rng.standard_normal(pull.shape)
+        scores = np.linalg.solve(precision, pull)[..., 0]
+        self.factors = problem.factor_means + problem.factor_sds * scores
+
+    def _parts(self) -> Float[np.ndarray, "chain factor observation"]:
+        return self.problem.whole - np.swapaxes(self.problem.drops[:, self.times].sum(axis=2), 0, 1)

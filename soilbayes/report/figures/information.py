@@ -1,0 +1,109 @@
+"""What the data taught and would teach; filters and response functions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from soilbayes.drawing import (
+    BLUE,
+    GREY,
+    SKY,
+    VERMILION,
+    broken_at_gaps,
+    date_axis,
+    legend_below,
+    panels,
+)
+from soilbayes.information import Content, Design, Filter, Response, Sensitivities
+from soilbayes.information.combinations import RESOLVED
+from soilbayes.information.measures import JOINT
+from soilbayes.information.planning import RECORD
+from soilbayes.report.figures.labels import WIDTH, headline, title
+
+
+def plot_taught(content: Content, axes: Any = None) -> np.ndarray:
+    """Each parameter's gain, and how far each component stands above the noise."""
+    table = content.gains.drop(JOINT).sort_values("kl")
+    grid = panels(axes, 1, 2, (WIDTH, max(0.22 * len(table) + 1.1, 3)))
+    each, together = grid[0]
+    each.barh(range(len(table)), table["kl"], xerr=table["kl_error"], color=SKY, height=0.7)
+    each.set_yticks(range(len(table)), table.index, parse_math=False)
+    each.set_xlabel("Gain from prior to posterior (nats)")
+    numbers, sizes = np.arange(len(content.narrowings)) + 1, np.log10(content.narrowings)
+    together.bar(numbers, sizes, color=np.where(content.narrowings > RESOLVED, BLUE, GREY))
+    together.axhline(np.log10(RESOLVED), color=VERMILION, lw=1, label="signal equals noise")
+    ticks = [t for t in (1, 3, 10, 30, 100, 300, 1000, 10_000) if np.log10(t) < together.get_ylim()[1]]
+    together.set_yticks(np.log10(ticks), map(str, ticks))
+    together.set(xticks=numbers, xlabel="Component of the soil parameters", ylabel="Times narrower")
+    together.legend(frameon=False)
+    headline(grid, content.title, content.converged)
+    return grid
+
+
+def plot_sensitivities(
+    found: Sensitivities, axes: Any = None, parameters: Sequence[str] | None = None
+) -> np.ndarray:
+    """The efflux and, for each parameter, its change for one prior sd, in units of the errors."""
+    fit, slopes = found.fit, found.through_time(in_errors=True)
+    slopes = slopes[list(parameters or slopes)]
+    grid = panels(axes, slopes.shape[1] + 1, 1, (WIDTH, 0.7 * slopes.shape[1] + 2), sharex=True)
+    rows = broken_at_gaps(slopes.assign(**{" efflux": fit.prediction["mean"].to_numpy()}))
+    for ax, name in zip(grid.flat, [" efflux", *slopes], strict=True):
+        ax.plot(rows[name], color=BLUE if name in slopes else "black", lw=0.5)
+        ax.axhline(0, color=GREY, lw=0.5)
+        ax.axvline(fit.split, color=VERMILION, lw=0.8, label="end of the calibration")
+        ax.set_ylabel(name, rotation=0, ha="right", va="center", parse_math=False)
+        ax.set_xlim(rows.index[[0, -1]])
+        date_axis(ax, pd.DatetimeIndex(rows.index).tz)
+    headline(grid, f"Change for one prior sd, in errors: {fit.title}", fit.converged)
+    legend_below(grid)
+    return grid
+
+
+def plot_design(design: Design, axes: Any = None) -> np.ndarray:
+    """Each campaign's expected gain, and how far it would narrow the target."""
+    table = design.table.drop(RECORD)[::-1]
+    grid = panels(axes, 1, 2, (WIDTH, 0.3 * len(table) + 1.4), sharey=True)
+    (gained, narrowed), places = grid[0], range(len(table))
+    gained.barh(places, table["gain"], xerr=table["gain_sd"], color=SKY, height=0.7)
+    gained.set_yticks(places, table.index, parse_math=False)
+    gained.set_xlabel("Expected gain (nats), with its sd between draws")
+    narrowed.barh(places, table["narrowing"], color=BLUE, height=0.7)
+    narrowed.set_xlabel("Narrowing of the target (%)")
+    headline(grid, design.title, design.converged)
+    return grid
+
+
+def plot_filters(filters: Sequence[Filter], axes: Any = None) -> np.ndarray:
+    """A column for each filter: the spectra, its response, and the integrand of its error."""
+    grid = panels(axes, 3, len(filters), (WIDTH, 5.5), sharex=True, sharey="row")
+    for (spectra, response, error), one in zip(grid.T, filters, strict=True):
+        spectra.semilogy(one.table["signal"], color=BLUE, label="signal")
+        spectra.semilogy(one.table["noise"], ":", color=VERMILION, label="noise")
+        spectra.set_title(**title(f"Spacing {one.spacing:g}: mean-square error {one.mse:.3g}"))
+        response.plot(one.table["response"], color="black")
+        error.fill_between(one.table.index, one.table["error"], color=SKY)
+        error.set_xlabel("Angular frequency")
+    for ax, label in zip(grid[:, 0], ["Spectrum", "Response", "Error"], strict=True):
+        ax.set_ylabel(label)
+    grid[1, 0].set_ylim(0, 1.05)
+    legend_below(grid)
+    return grid
+
+
+def plot_response(response: Response, ax: Any = None, draws: int = 10) -> Axes:
+    """The share of a pulse that remains: its mean, its 95 % band and some draws."""
+    grid = panels(ax, 1, 1, (WIDTH * 0.7, 3.6))
+    ax, lags, members = grid[0, 0], response.lags, response.members
+    ax.fill_between(lags, *np.quantile(members, [0.025, 0.975], 0), color=SKY, lw=0, label="95 %")
+    for row in np.linspace(0, len(members) - 1, draws).astype(int):
+        ax.plot(lags, members[row], color="black", lw=0.5, alpha=0.6, label="draws")
+    ax.plot(lags, members.mean(axis=0), color=VERMILION, label="mean")
+    ax.set(xlabel=f"Time since the pulse ({response.unit})", ylabel="Share that remains")
+    ax.set_xlim(lags[[0, -1]])
+    ax.set_title(**title(response.title, response.converged))
+    legend_below(grid)
+    return ax

@@ -1,0 +1,140 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import soilbayes as sb
+from soilbayes import information
+from soilbayes.cli import main
+from soilbayes.cli.campaigns import campaign_from
+from soilbayes.errors.persistence import Persistence
+from soilbayes.information import Campaign, design
+from soilbayes.information.linear import DRAWS
+from soilbayes.information.noise import Noise, noise_of
+from tests.helpers import one_pool
+
+SOIL = ["base_efflux", "q10", "moisture_power"]
+
+
+def correlations(persistence, hours):
+    apart, (shares, times) = np.abs(hours[:, None] - hours), np.reshape(persistence, (2, 2))
+    return np.where(apart > 0, np.exp(-apart[..., None] / times) @ shares, 1.0)
+
+
+@pytest.fixture(scope="module")
+def by_hand(regression_fit):
+    """The Q10 model's Fisher information, from its derivatives and dense matrices."""
+    fit, drivers = regression_fit, regression_fit.site.drivers
+    draws = fit.posterior.to_dataframe()
+    draws = draws.iloc[np.linspace(0, len(draws) - 1, DRAWS).astype(int)]
+    base, q10, power = (draws[name].to_numpy()[:, None] for name in SOIL)
+    warm, wet = (drivers["temperature"].to_numpy() - 20) / 10, drivers["moisture"].to_numpy() / 0.2
+    efflux = base * q10**warm * wet**power
+    slopes = efflux[..., None] * np.stack(np.broadcast_arrays(1, warm, power * np.log(wet)), -1)
+    slopes *= np.log(fit.prior.to_dataframe()[SOIL]).std().to_numpy()
+    scaled = slopes / (fit.best["sigma0"] + fit.best["sigma1"] * efflux)[..., None]
+
+    def fisher(steps):
+        weight = len(steps) / correlations(noise_of(fit).persistence, 2.0 * steps).sum()
+        return weight * np.swapaxes(scaled[:, steps], 1, 2) @ scaled[:, steps]
+
+    return slopes, fisher
+
+
+def test_the_expected_gain_is_the_linear_gaussian_one(regression_fit, by_hand):
+    (slopes, fisher), seen = by_hand, np.arange(len(regression_fit.best_residuals))
+    steps = np.arange(slopes.shape[1])
+    campaigns = {"daily": Campaign(every="1d", hour=4), "three": Campaign(collars=3, shared=0.25)}
+    found = design(regression_fit, campaigns, target=lambda efflux: efflux.iloc[:100].mean())
+    known, target = np.eye(3) + fisher(seen), slopes[:, :100].mean(axis=1)
+    for name, added in {"daily": fisher(steps[2::12]), "three": 2 * fisher(steps)}.items():
+        gain = np.log(np.linalg.det(known + added) / np.linalg.det(known)).mean() / 2
+        sd = np.einsum("dp,dpq,dq->d", target, np.linalg.inv(known + added), target) ** 0.5
+        assert found.table.loc[name, "gain"] == pytest.approx(gain, rel=1e-3)
+        assert found.table.loc[name, "target_sd"] == pytest.approx(sd.mean(), rel=1e-3)
+    assert list(found.table.index) == ["three", "daily", "the record"]
+
+
+def test_thinning_costs_what_a_refit_loses(regression_fit):
+    campaign = Campaign(every="10h")
+    expected = design(regression_fit, campaign, instead=True).parameters.loc[str(campaign)]
+    refit = sb.fit(campaign.thin(regression_fit.site), "Q10", "WLS", starts=4, progress=False)
+    after, before = (np.log(f.posterior.to_dataframe()[SOIL]).std() for f in (refit, regression_fit))
+    # The refit's own estimate of the errors' size rests on 72 readings.
+    np.testing.assert_allclose(np.log(after / before), np.log(expected), atol=3 / np.sqrt(2 * 72))
+
+
+def test_joint_errors_are_weighed_as_by_their_dense_covariance():
+    rng, persistence = np.random.default_rng(0), Persistence(0.5, 0.3, 3.0, 80.0)
+    hours, slopes = np.cumsum(rng.exponential(4, 150)), rng.normal(1, 1, (2, 150, 3))
+    expected = np.swapaxes(slopes, 1, 2) @ np.linalg.solve(correlations(persistence, hours), slopes)
+    np.testing.assert_allclose(Noise(persistence, True).fisher(slopes, hours), expected, rtol=1e-6)
+
+
+def test_sensitivities_and_periods(regression_fit, by_hand):
+    found = information.sensitivities(regression_fit)
+    np.testing.assert_allclose(found.through_time(), by_hand[0].mean(axis=0), atol=1e-3)
+    periods, (whole,) = found.by_period(), found.by_stream().itertuples()
+    assert set(periods.index) == {"pulses", "dry spells"}
+    assert periods["readings"].sum() == whole.readings
+    assert periods["lost"].sum() < whole.alone < periods["alone"].sum()
+    # This posterior is nearly normal, so the linear model's gain is that of the draws.
+    draws = (np.log(d.to_dataframe()[SOIL]) for d in (regression_fit.posterior, regression_fit.prior))
+    assert whole.alone == pytest.approx(information.gaussian_gain(*draws), rel=0.1)
+    assert len(sb.report.plot_sensitivities(found)) == 4
+
+
+def test_independent_errors_count_in_full_and_an_unconverged_fit_says_so(regression_fit, unconverged_fit):
+    content = information.taught(regression_fit)
+    assert 0.6 * content.observations < content.independent <= content.observations == 360
+    assert content.above_noise == len(content.resolved) == 3
+    with pytest.warns(sb.ConvergenceWarning):
+        assert repr(design(unconverged_fit, Campaign())).startswith("NOT CONVERGED")
+
+
+@pytest.fixture(scope="module")
+def pool_fit(regression_fit):
+    """The same record and errors, with made-up draws of one pool that decays at the rate k."""
+    soil, rng = one_pool(lambda c, d, p: p.k), np.random.default_rng(0)
+    priors = {name: {"unit": "-"} for name in ("k", "stock")}
+    after, before = (
+        xr.Dataset({n: (("chain", "draw"), soil.defaults[n] * rng.lognormal(0, sd, (1, 400))) for n in priors})
+        for sd in (0.01, 0.5)
+    )
+    fixed = {**soil.defaults, "sigma0": 0.1, "sigma1": 0.1}
+    settings = replace(regression_fit.settings, priors=priors, fixed=fixed, recipe={})
+    stats = xr.Dataset({"lp": after["k"]})
+    fit = replace(regression_fit, settings=settings, posterior=after, prior=before, sample_stats=stats)
+    vars(fit)["_model"] = soil
+    return fit
+
+
+def test_a_pulse_decays_at_the_pools_rate(pool_fit):
+    found = information.pulse_response(pool_fit, repeats=2)
+    table = found.table()
+    assert table.index[-1] == 90
+    np.testing.assert_allclose(table["mean"], np.exp(-24e-3 * table.index), rtol=5e-3)
+    held = found.forward(pd.Series(1.0, np.arange(91)))["mean"]
+    assert held[90] == pytest.approx(-np.expm1(-24e-3 * 90.5) / 24e-3, rel=5e-3)
+
+
+def test_a_sample_of_the_stock_is_worth_more_the_surer_it_is(pool_fit):
+    found = design(pool_fit, {str(sd): Campaign(samples={"carbon": sd}) for sd in (1e-4, 1e-5, 0.9)})
+    gains = found.table["gain"]
+    assert gains["1e-05"] - gains["0.0001"] == pytest.approx(np.log(10), rel=0.01)
+    assert 0 < gains["0.9"] < 0.01
+
+
+def test_the_command(regression_fit, tmp_path, capsys):
+    regression_fit.save(path := tmp_path / "fit.nc")
+    assert main(["design", str(path), "--out", str(tmp_path)]) == 0
+    table = pd.read_csv(tmp_path / "design.csv", index_col=0)
+    assert table.index[0] == "as now, 3 collars"
+    assert table.loc["every 6h", "gain"] > table.loc["every 7D", "gain"] > 0
+    for text, cause in {"every=6": "a time such as", "months=13": "write it as", "every=1min": "told apart"}.items():
+        assert main(["design", str(path), "--campaign", text]) == 2
+        assert cause in capsys.readouterr().err
+    typed = campaign_from("every=6h,months=11-2,7,biomass=10%")
+    assert typed == Campaign(every="6h", months=[11, 12, 1, 2, 7], samples={"biomass": 0.1})
