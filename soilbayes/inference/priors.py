@@ -69,7 +69,8 @@ class Priors:
     def constrain(self, point: Float[Array, " free"]) -> tuple[dict[str, Array], Array]:
         """Every parameter's value at an unconstrained point, and the log prior density there."""
         values, density = {}, jnp.zeros(())
-        for parameter, coordinate in zip(self.free, point, strict=True):
+        coordinates = jnp.unstack(point)  # Indexing would make the gradient's code quadratic.
+        for parameter, coordinate in zip(self.free, coordinates, strict=True):
             (low, high), log_slope = parameter.bounds, coordinate
             if np.isfinite(high - low):
                 value = low + (high - low) * jax.nn.sigmoid(coordinate)
@@ -83,7 +84,7 @@ class Priors:
             values[parameter.name] = value
             if parameter.name in self.parents:
                 centre, spread = self.parents[parameter.name]
-                around = point[self.names.index(centre)]
+                around = coordinates[self.names.index(centre)]
                 density += Normal(around, values[spread], validate_args=False).log_prob(coordinate)
             else:
                 density += parameter.prior.log_prob(value) + log_slope
