@@ -1,21 +1,42 @@
 """Real records in one call."""
 
+import os
 import sys
+from pathlib import Path
 from typing import Any
 
 from soilbayes.data import Site, read
 from soilbayes.data.download import cosore_names
+from soilbayes.exceptions import InputError
 
-__all__ = ["cosore", "cosore_names"]
+__all__ = ["cosore", "cosore_names", "path"]
 
 
 def cosore(name: str, **options: Any) -> Site:
-    """Download a dataset of COSORE, or take it from the cache, and print how to cite it.
+    """A dataset of COSORE, from the data folder or else downloaded. It prints how to cite it.
 
     Args:
         name: One of `cosore_names`, or its ending, such as ``"SCOTT_SRM"``.
         options: For `soilbayes.read`, such as ``port``, ``start`` and ``end``.
     """
-    site = read(f"cosore:{name}", **options)
+    kept = [own for own in _folder().glob("chambers/*") if f"_{own.name}".endswith(f"_{name}")]
+    site = read(kept[0] if len(kept) == 1 else f"cosore:{name}", **options)
     print(*(note for note in site.notes if note.startswith("COSORE")), file=sys.stderr)
     return site
+
+
+def path(pattern: str) -> Path:
+    """The first file in the data folder that matches a pattern such as ``towers/*AT-Neu*``.
+
+    The folder is ``SOILBAYES_DATA``, or else ``data`` in the working directory.
+    """
+    for found in sorted(_folder().glob(pattern)):
+        return found
+    raise InputError(
+        f"There is no {_folder() / pattern}; save the file there, or point SOILBAYES_DATA at the "
+        "folder that holds it."
+    )
+
+
+def _folder() -> Path:
+    return Path(os.environ.get("SOILBAYES_DATA", "data")).expanduser()

@@ -71,6 +71,7 @@ def mirror(records, tmp_path, monkeypatch):
     Thread(target=server.serve_forever, daemon=True).start()
     monkeypatch.setenv("SOILBAYES_COSORE_URL", f"http://127.0.0.1:{server.server_port}")
     monkeypatch.setenv("SOILBAYES_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delenv("SOILBAYES_DATA", raising=False)
     yield server, folder
     server.shutdown()
     server.server_close()

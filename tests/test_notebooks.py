@@ -25,7 +25,8 @@ def test_it_is_stored_with_its_figures(path):
 
 @each_notebook
 @pytest.mark.notebook
-def test_it_runs(path, tmp_path, mirror):
+def test_it_runs(path, tmp_path, records, monkeypatch):
+    monkeypatch.setenv("SOILBAYES_DATA", str(records.absolute()))
     notebook = nbformat.read(path, 4)
     for cell in notebook.cells:
         if "parameters" in cell.metadata.get("tags", []):

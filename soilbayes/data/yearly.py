@@ -34,7 +34,9 @@ def read_emissions(
     table = table.where(table.notna().cummax(), 0.0)
     if (missing := table.isna()).any(axis=None):
         year = missing.any(axis=1).idxmax()
-        raise InputError(f"{missing.loc[year].idxmax()!r} has no value for {year}; give every year's.")
+        raise InputError(
+            f"{missing.loc[year].idxmax()!r} has no value for {year}; give every year's."
+        )
     if unit is None and table.loc[:_KNOWN_UNTIL].sum(axis=1).max() > _MOST_EMITTED:
         raise InputError(
             "The emissions exceed the world's in GtC; give their unit, such as unit='GtCO2', and "
@@ -61,15 +63,21 @@ def _by_year(source: Source, columns: str | Sequence[str] | None) -> pd.DataFram
     if not wanted and len(others) != 1:
         raise InputError(f"Name the columns to read; the table has {', '.join(others)}.")
     spelt = {simplified(name): name for name in others}
-    found = {name: name if name in others else spelt.get(simplified(name)) for name in wanted or others}
+    found = {
+        name: name if name in others else spelt.get(simplified(name)) for name in wanted or others
+    }
     for name in (name for name, own in found.items() if own is None):
         raise unknown("column", name, others)
 
     table = pd.DataFrame({name: to_numbers(cells[own]) for name, own in found.items()})
     years = to_numbers(cells[heading])[table.notna().any(axis=1)]
     if years.empty or not years.between(-20_000, 5000).all():
-        raise InputError(f"Some values have no year in {heading!r}, or there are none; complete it.")
+        raise InputError(
+            f"Some values have no year in {heading!r}, or there are none; complete it."
+        )
     rows = table.loc[years.index].assign(year=np.floor(years).astype(int)).drop_duplicates()
     if (repeated := rows["year"].duplicated()).any():
-        raise InputError(f"{rows['year'][repeated].iloc[0]} has several rows; give one for each year.")
+        raise InputError(
+            f"{rows['year'][repeated].iloc[0]} has several rows; give one for each year."
+        )
     return rows.set_index("year").sort_index()

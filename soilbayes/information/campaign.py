@@ -53,7 +53,9 @@ class Campaign:
         }
         for name, (sound, remedy) in checks.items():
             if not sound:
-                raise InputError(f"The campaign's {name} is {getattr(self, name)!r}; give {remedy}.")
+                raise InputError(
+                    f"The campaign's {name} is {getattr(self, name)!r}; give {remedy}."
+                )
 
     @property
     def reads(self) -> bool:
@@ -88,7 +90,9 @@ class Campaign:
         near = (miss * interval <= own) & np.isin(times.month, self.months or range(1, 13))
         nearest = pd.Series(miss)[near].groupby(slot[near]).idxmin().to_numpy(int)
         if not len(nearest):
-            raise InputError(f"The record has no time for the campaign '{self}'; choose other months.")
+            raise InputError(
+                f"The record has no time for the campaign '{self}'; choose other months."
+            )
         return nearest
 
     def __str__(self) -> str:

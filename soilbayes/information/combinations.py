@@ -54,7 +54,9 @@ class Spread(NamedTuple):
         found: list[Weights] = []
         for _ in range(int((self.narrowings() > RESOLVED).sum())):
             # Given what is known already, so that each says something new.
-            after, before = (_given(matrix, found, self.prior) for matrix in (self.posterior, self.prior))
+            after, before = (
+                _given(matrix, found, self.prior) for matrix in (self.posterior, self.prior)
+            )
             options = [w for w in _least(after, before) if _ratio(w, before, after) > RESOLVED]
             options = [w for w in options if _ratio(w, self.prior, self.posterior) > RESOLVED]
             if not options:
@@ -91,7 +93,10 @@ class Spread(NamedTuple):
         used, narrowing = np.flatnonzero(weights), _ratio(weights, self.prior, self.posterior)
         width = 1.96 * np.sqrt(weights @ self.posterior @ weights)
         if self.logged[used].any():
-            formula, within = self._product(weights), f"a factor of {1 + _two_digits(np.expm1(width)):g}"
+            formula, within = (
+                self._product(weights),
+                f"a factor of {1 + _two_digits(np.expm1(width)):g}",
+            )
         else:
             terms = [f"{weights[i]:+.3g} {self.names[i]}".replace("+1 ", "+") for i in used]
             formula, within = " ".join(terms).lstrip("+"), f"±{width:.2g}"
@@ -115,7 +120,9 @@ class Spread(NamedTuple):
 
     def _product(self, weights: Weights) -> str:
         text = ""
-        for index in sorted(np.flatnonzero(weights), key=lambda i: (weights[i] < 0, not self.logged[i])):
+        for index in sorted(
+            np.flatnonzero(weights), key=lambda i: (weights[i] < 0, not self.logged[i])
+        ):
             name, size = self.names[index], f"{abs(weights[index]):.3g}"
             if self.logged[index]:
                 term = name if size == "1" else f"{name}^{size}"

@@ -88,7 +88,9 @@ def taught(fit: Fit) -> Content:
     table = gains(after.iloc[:: -(-len(after) // _MOST_DRAWS)], before)
     table["narrowing"] = before.std() / after.std()
     soil, hours = soil_parameters(fit), calibration_hours(fit)
-    spread = Spread(soil, logged[soil].to_numpy(), *(d[soil].cov().to_numpy() for d in (before, after)))
+    spread = Spread(
+        soil, logged[soil].to_numpy(), *(d[soil].cov().to_numpy() for d in (before, after))
+    )
     return Content(
         fit.title,
         fit.converged,

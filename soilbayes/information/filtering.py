@@ -109,10 +109,18 @@ def optimal_filter(
     if not 0 < spacing < np.inf:
         raise InputError(f"spacing is {spacing!r}; give a time above zero.")
     omega = _GRID * np.pi / spacing
-    (wanted, aliased), unwanted = signal.sampled(omega, spacing), np.add(*noise.sampled(omega, spacing))
+    (wanted, aliased), unwanted = (
+        signal.sampled(omega, spacing),
+        np.add(*noise.sampled(omega, spacing)),
+    )
     wanted, unwanted = (wanted, unwanted + aliased) if truncation else (wanted + aliased, unwanted)
     response = wanted / np.maximum(wanted + unwanted, 1e-300)
-    columns = {"signal": wanted, "noise": unwanted, "response": response, "error": response * unwanted}
+    columns = {
+        "signal": wanted,
+        "noise": unwanted,
+        "response": response,
+        "error": response * unwanted,
+    }
     table = pd.DataFrame(columns, pd.Index(omega, name="frequency"))
     return Filter(spacing, table, float(2 * np.trapezoid(aliased, omega)) * truncation)
 

@@ -81,7 +81,9 @@ class Linearised:
 
     def of_stocks(self, rows: np.ndarray, sd: Float[np.ndarray, "#draw row"]) -> Fisher:
         """The information in some of the `stocks`. Pools not yet estimated add to their errors."""
-        slopes, others = np.split(self.stocks.slopes[:, rows] / sd[..., None], [len(self.names)], -1)
+        slopes, others = np.split(
+            self.stocks.slopes[:, rows] / sd[..., None], [len(self.names)], -1
+        )
         errors = np.eye(len(rows)) + others @ np.swapaxes(others, 1, 2)
         return np.swapaxes(slopes, 1, 2) @ np.linalg.solve(errors, slopes)
 
@@ -105,7 +107,9 @@ def linearise(fit: Fit, proposed: Site | None = None) -> Linearised:
         raise InputError("The fit estimates no soil parameter, so data can teach it none.")
     own = fit.site.until(fit.split).measurements
     own = pd.DataFrame(columns=["time", "quantity", "sd"]) if own is None else own
-    tables = [rows for rows in (own, proposed and proposed.measurements) if rows is not None and len(rows)]
+    tables = [
+        rows for rows in (own, proposed and proposed.measurements) if rows is not None and len(rows)
+    ]
     stocks = pd.concat(tables, ignore_index=True) if tables else None
     site = replace(proposed or fit.site, measurements=stocks)
 
@@ -123,7 +127,9 @@ def linearise(fit: Fit, proposed: Site | None = None) -> Linearised:
         held = jnp.zeros(0) if stocks is None else predict_measured(site, one.model, run, values)
         return one.simulated(values, run)[one.places], run.efflux[:steps], held
 
-    runs = replace(predictor, draws=draws).gather(outputs, np.arange(nudges.size + DRAWS), np.float64)
+    runs = replace(predictor, draws=draws).gather(
+        outputs, np.arange(nudges.size + DRAWS), np.float64
+    )
     runs = [run.reshape(DRAWS, nudges.shape[1] + 1, run.shape[1]) for run in runs]
     solved = np.all([np.isfinite(run).all(axis=(1, 2)) for run in runs], axis=0)
     if solved.mean() < 0.5:
@@ -133,7 +139,9 @@ def linearise(fit: Fit, proposed: Site | None = None) -> Linearised:
         )
     count = len(names)
     efflux = [Linear.of(run[solved, : count + 1], nudges[solved, :count]) for run in runs[:2]]
-    return Linearised(fit, names, efflux[0], efflux[1], Linear.of(runs[2][solved], nudges[solved]), own)
+    return Linearised(
+        fit, names, efflux[0], efflux[1], Linear.of(runs[2][solved], nudges[solved]), own
+    )
 
 
 def _nudged(

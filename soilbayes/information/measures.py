@@ -123,7 +123,9 @@ def _gaussian(after: Draws, before: Draws) -> Float[np.ndarray, "axis+1 2"]:
 def _paired(posterior: Any, prior: Any) -> tuple[list[Any], Draws, Draws]:
     after, before = _table(posterior, "posterior"), _table(prior, "prior")
     if any(isinstance(table.columns, pd.RangeIndex) for table in (after, before)):
-        before = before.set_axis(after.columns, axis=1) if before.shape[1] == after.shape[1] else before
+        before = (
+            before.set_axis(after.columns, axis=1) if before.shape[1] == after.shape[1] else before
+        )
     if set(after.columns) != set(before.columns):
         raise InputError(
             f"The posterior has the parameters {list(after.columns)} and the prior "

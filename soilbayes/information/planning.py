@@ -53,7 +53,9 @@ class Design:
 
     @property
     def _heading(self) -> str:
-        return f"{'NOT CONVERGED: ' * (not self.converged)}{self.title}. The target is {self.target}."
+        return (
+            f"{'NOT CONVERGED: ' * (not self.converged)}{self.title}. The target is {self.target}."
+        )
 
 
 def design(
@@ -78,7 +80,11 @@ def design(
         atmosphere: Its Δ14C by year, for a radiocarbon sample, if the site has none.
     """
     fit.warn_if_unconverged()
-    site = fit.site if atmosphere is None else replace(fit.site, atmosphere=read_atmosphere(atmosphere))
+    site = (
+        fit.site
+        if atmosphere is None
+        else replace(fit.site, atmosphere=read_atmosphere(atmosphere))
+    )
     named = _named(_usual(fit, site, instead) if campaigns is None else campaigns)
     times = pd.DatetimeIndex(fit.best_residuals["time"] if instead else site.first_year.index)
     usable = np.arange(len(times)) if instead else np.flatnonzero(~site.first_year["filled"])
@@ -96,10 +102,16 @@ def design(
         informed[name] = kept + read + _of_samples(linear, sampled, one.samples)
 
     days = len(site.first_year) * (site.step / HOUR) / 24
-    outputs = np.concatenate([_target_slopes(linear, target), np.eye(len(linear.names)) + 0 * known], 1)
+    outputs = np.concatenate(
+        [_target_slopes(linear, target), np.eye(len(linear.names)) + 0 * known], 1
+    )
     now, rows, ratios = sd_along(known, outputs), {}, {}
     for name, fisher in informed.items():
-        one, gains, sd = named.get(name, Campaign()), gain(fisher) - gain(known), sd_along(fisher, outputs)
+        one, gains, sd = (
+            named.get(name, Campaign()),
+            gain(fisher) - gain(known),
+            sd_along(fisher, outputs),
+        )
         count = linear.noise.persistence.effective_count(hours[name]) if len(hours[name]) else 0.0
         ratios[name] = (sd / now)[:, 1:].mean(axis=0)
         rows[name] = {
@@ -126,7 +138,9 @@ def _usual(fit: Fit, site: Site, instead: bool) -> list[Campaign]:
     times = fit.best_residuals["time"] if instead else site.first_year.query("~filled").index
     months = set(pd.DatetimeIndex(times).month)
     usual = [Campaign(every=every) for every in ("6h", "1D", "7D") if pd.Timedelta(every) > own]
-    usual += [Campaign(months=season) for season in _SEASONS if months & {*season} and months - {*season}]
+    usual += [
+        Campaign(months=season) for season in _SEASONS if months & {*season} and months - {*season}
+    ]
     if instead:
         return usual
     usual += [Campaign(), Campaign(collars=3)]
@@ -169,5 +183,7 @@ def _target_slopes(linear: Linearised, target: Callable[[pd.Series], float] | No
             raise InputError("The target must give one number for a year's efflux, such as a mean.")
         return value
 
-    changes = [[of(v + _NUDGE * s) - of(v) for s in each.T] for v, each in zip(values, slopes, strict=True)]
+    changes = [
+        [of(v + _NUDGE * s) - of(v) for s in each.T] for v, each in zip(values, slopes, strict=True)
+    ]
     return np.array(changes)[:, None] / _NUDGE

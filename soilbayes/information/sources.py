@@ -34,7 +34,9 @@ class Sensitivities:
         With `in_errors` it is a multiple of that reading's error instead.
         """
         linear, times = self.linear, pd.DatetimeIndex(self.fit.site.observations["time"])
-        slopes = linear.in_errors(linear.readings, slice(None)) if in_errors else linear.readings.slopes
+        slopes = (
+            linear.in_errors(linear.readings, slice(None)) if in_errors else linear.readings.slopes
+        )
         return pd.DataFrame(slopes.mean(axis=0), times, linear.names)
 
     def by_period(self, by: str = "wetness") -> pd.DataFrame:
@@ -65,7 +67,9 @@ class Sensitivities:
         return pd.DataFrame(rows.values(), pd.Index(rows, name="stream"))
 
     def __repr__(self) -> str:
-        tables = (t.to_string(float_format="{:.2f}".format) for t in (self.by_period(), self.by_stream()))
+        tables = (
+            t.to_string(float_format="{:.2f}".format) for t in (self.by_period(), self.by_stream())
+        )
         heading = "NOT CONVERGED: " * (not self.fit.converged) + self.fit.title
         return "\n\n".join([f"{heading}, in nats", *tables])
 

@@ -11,7 +11,13 @@ from soilbayes.report.figures.answers import (
     plot_projection,
 )
 from soilbayes.report.figures.bands import plot_band_grid, plot_bands, plot_record
-from soilbayes.report.figures.information import plot_design, plot_filters, plot_response, plot_sensitivities, plot_taught
+from soilbayes.report.figures.information import (
+    plot_design,
+    plot_filters,
+    plot_response,
+    plot_sensitivities,
+    plot_taught,
+)
 from soilbayes.report.figures.marginals import plot_marginals, plot_parameter, plot_priors
 from soilbayes.report.figures.residuals import plot_quantiles, plot_residuals
 from soilbayes.report.figures.scores import plot_pit, plot_scores
@@ -20,10 +26,12 @@ from soilbayes.report.study import write_study
 from soilbayes.report.tables import export
 
 __all__ = [
-    "export", "plot_design", "plot_filters", "plot_response", "plot_sensitivities", "plot_taught", "write_design",
+    "export",
     "plot_band_grid",
     "plot_bands",
     "plot_budget",
+    "plot_design",
+    "plot_filters",
     "plot_marginals",
     "plot_parameter",
     "plot_pit",
@@ -34,9 +42,13 @@ __all__ = [
     "plot_quantiles",
     "plot_record",
     "plot_residuals",
+    "plot_response",
     "plot_scores",
+    "plot_sensitivities",
+    "plot_taught",
     "write",
     "write_budget",
     "write_comparison",
+    "write_design",
     "write_study",
 ]

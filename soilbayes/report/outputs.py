@@ -14,13 +14,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from soilbayes.drawing import drawn
-from soilbayes.information import Design
-from soilbayes.report.figures.information import plot_design
 from soilbayes.exceptions import InputError, labelled_elsewhere
 from soilbayes.files import atomically
 from soilbayes.inference import Comparison, Fit, Projection
 from soilbayes.inference.storage import FORMAT
+from soilbayes.information import Design
 from soilbayes.report.figures.answers import plot_budget, plot_projection
+from soilbayes.report.figures.information import plot_design
 from soilbayes.report.figures.labels import WIDTH
 from soilbayes.report.pages import comparison_page, fit_page, measurement_table
 from soilbayes.report.tables import export

@@ -18,6 +18,11 @@ from tests.helpers import one_pool
 SOIL = ["base_efflux", "q10", "moisture_power"]
 
 
+def scaled_draws(draws):
+    table = draws.to_dataframe()[SOIL]
+    return table.assign(**np.log(table[SOIL[:2]]))
+
+
 def correlations(persistence, hours):
     apart, (shares, times) = np.abs(hours[:, None] - hours), np.reshape(persistence, (2, 2))
     return np.where(apart > 0, np.exp(-apart[..., None] / times) @ shares, 1.0)
@@ -32,8 +37,8 @@ def by_hand(regression_fit):
     base, q10, power = (draws[name].to_numpy()[:, None] for name in SOIL)
     warm, wet = (drivers["temperature"].to_numpy() - 20) / 10, drivers["moisture"].to_numpy() / 0.2
     efflux = base * q10**warm * wet**power
-    slopes = efflux[..., None] * np.stack(np.broadcast_arrays(1, warm, power * np.log(wet)), -1)
-    slopes *= np.log(fit.prior.to_dataframe()[SOIL]).std().to_numpy()
+    slopes = efflux[..., None] * np.stack(np.broadcast_arrays(1, warm, np.log(wet)), -1)
+    slopes *= scaled_draws(fit.prior).std().to_numpy()
     scaled = slopes / (fit.best["sigma0"] + fit.best["sigma1"] * efflux)[..., None]
 
     def fisher(steps):
@@ -61,7 +66,7 @@ def test_thinning_costs_what_a_refit_loses(regression_fit):
     campaign = Campaign(every="10h")
     expected = design(regression_fit, campaign, instead=True).parameters.loc[str(campaign)]
     refit = sb.fit(campaign.thin(regression_fit.site), "Q10", "WLS", starts=4, progress=False)
-    after, before = (np.log(f.posterior.to_dataframe()[SOIL]).std() for f in (refit, regression_fit))
+    after, before = (scaled_draws(f.posterior).std() for f in (refit, regression_fit))
     # The refit's own estimate of the errors' size rests on 72 readings.
     np.testing.assert_allclose(np.log(after / before), np.log(expected), atol=3 / np.sqrt(2 * 72))
 
@@ -81,14 +86,16 @@ def test_sensitivities_and_periods(regression_fit, by_hand):
     assert periods["readings"].sum() == whole.readings
     assert periods["lost"].sum() < whole.alone < periods["alone"].sum()
     # This posterior is nearly normal, so the linear model's gain is that of the draws.
-    draws = (np.log(d.to_dataframe()[SOIL]) for d in (regression_fit.posterior, regression_fit.prior))
+    draws = (scaled_draws(d) for d in (regression_fit.posterior, regression_fit.prior))
     assert whole.alone == pytest.approx(information.gaussian_gain(*draws), rel=0.1)
     assert len(sb.report.plot_sensitivities(found)) == 4
 
 
-def test_independent_errors_count_in_full_and_an_unconverged_fit_says_so(regression_fit, unconverged_fit):
+def test_the_counts_and_an_unconverged_fit_says_so(regression_fit, unconverged_fit):
     content = information.taught(regression_fit)
-    assert 0.6 * content.observations < content.independent <= content.observations == 360
+    dense = correlations(noise_of(regression_fit).persistence, 2.0 * np.arange(360))
+    assert content.observations == 360
+    assert content.independent == pytest.approx(360**2 / dense.sum())
     assert content.above_noise == len(content.resolved) == 3
     with pytest.warns(sb.ConvergenceWarning):
         assert repr(design(unconverged_fit, Campaign())).startswith("NOT CONVERGED")
@@ -100,13 +107,20 @@ def pool_fit(regression_fit):
     soil, rng = one_pool(lambda c, d, p: p.k), np.random.default_rng(0)
     priors = {name: {"unit": "-"} for name in ("k", "stock")}
     after, before = (
-        xr.Dataset({n: (("chain", "draw"), soil.defaults[n] * rng.lognormal(0, sd, (1, 400))) for n in priors})
+        xr.Dataset(
+            {
+                n: (("chain", "draw"), soil.defaults[n] * rng.lognormal(0, sd, (1, 400)))
+                for n in priors
+            }
+        )
         for sd in (0.01, 0.5)
     )
     fixed = {**soil.defaults, "sigma0": 0.1, "sigma1": 0.1}
     settings = replace(regression_fit.settings, priors=priors, fixed=fixed, recipe={})
     stats = xr.Dataset({"lp": after["k"]})
-    fit = replace(regression_fit, settings=settings, posterior=after, prior=before, sample_stats=stats)
+    fit = replace(
+        regression_fit, settings=settings, posterior=after, prior=before, sample_stats=stats
+    )
     vars(fit)["_model"] = soil
     return fit
 
@@ -121,10 +135,12 @@ def test_a_pulse_decays_at_the_pools_rate(pool_fit):
 
 
 def test_a_sample_of_the_stock_is_worth_more_the_surer_it_is(pool_fit):
-    found = design(pool_fit, {str(sd): Campaign(samples={"carbon": sd}) for sd in (1e-4, 1e-5, 0.9)})
+    found = design(
+        pool_fit, {str(sd): Campaign(samples={"carbon": sd}) for sd in (1e-4, 1e-5, 0.9)}
+    )
     gains = found.table["gain"]
     assert gains["1e-05"] - gains["0.0001"] == pytest.approx(np.log(10), rel=0.01)
-    assert 0 < gains["0.9"] < 0.01
+    assert 0 < gains["0.9"] < np.log(1 + (0.55 / 0.9) ** 2) / 2  # What the prior alone would gain.
 
 
 def test_the_command(regression_fit, tmp_path, capsys):
@@ -133,7 +149,11 @@ def test_the_command(regression_fit, tmp_path, capsys):
     table = pd.read_csv(tmp_path / "design.csv", index_col=0)
     assert table.index[0] == "as now, 3 collars"
     assert table.loc["every 6h", "gain"] > table.loc["every 7D", "gain"] > 0
-    for text, cause in {"every=6": "a time such as", "months=13": "write it as", "every=1min": "told apart"}.items():
+    for text, cause in {
+        "every=6": "a time such as",
+        "months=13": "write it as",
+        "every=1min": "told apart",
+    }.items():
         assert main(["design", str(path), "--campaign", text]) == 2
         assert cause in capsys.readouterr().err
     typed = campaign_from("every=6h,months=11-2,7,biomass=10%")

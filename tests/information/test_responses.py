@@ -38,7 +38,9 @@ def test_the_smoother_is_the_dense_solution_and_finds_the_source(count, toleranc
     def given(rows):
         cross = matrix[rows] @ prior
         gain = np.linalg.solve(cross @ matrix[rows].T + 0.25 + 0.01 * np.eye(len(rows)), cross).T
-        return np.column_stack([gain @ (observed[rows] - 280), np.diag(prior - gain @ cross) ** 0.5])
+        return np.column_stack(
+            [gain @ (observed[rows] - 280), np.diag(prior - gain @ cross) ** 0.5]
+        )
 
     np.testing.assert_allclose(found[["smoothed", "smoothed_sd"]], given(seen), atol=tolerance)
     np.testing.assert_allclose(found.iloc[40, :2], given(seen[seen <= 40])[40], atol=tolerance)
@@ -87,10 +89,14 @@ def test_a_case_of_table_1_converges_nine_sds_from_its_prior(emissions, records)
     found = calibrate_response(emissions, {1990: 353}, 2, floor=0.1, progress=False)
     assert found.converged
     assert found.members.min() == pytest.approx(0.1)
-    assert found.forward(emissions).loc[1990, "mean"] == pytest.approx(353, abs=4)
+    assert found.forward(emissions).loc[1990, "mean"] == pytest.approx(
+        357.2, abs=3.2
+    )  # The paper's.
     co2 = read_co2(records / "atmosphere/co2-annmean-mlo.csv", "Mean").loc[:1990]
     source = found.deconvolve(co2, 0.3, start=1750)["smoothed"]
-    assert source.loc[1970:].mean() == pytest.approx(emissions.loc[1970:1990].sum(axis=1).mean(), rel=0.25)
+    assert source.loc[1970:].mean() == pytest.approx(
+        emissions.loc[1970:1990].sum(axis=1).mean(), rel=0.25
+    )
     with pytest.raises(sb.InputError, match="began earlier"):
         found.deconvolve(co2, 0.3)
     assert sb.report.plot_response(found).get_xlabel() == "Time since the pulse (years)"

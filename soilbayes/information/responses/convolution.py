@@ -12,7 +12,9 @@ from soilbayes.exceptions import InputError
 PPM_PER_GTC, PREINDUSTRIAL = 1 / 2.124, 280.0
 
 
-def kernel(response: Float[np.ndarray, "*member lag"], count: int) -> Float[np.ndarray, "*member step"]:
+def kernel(
+    response: Float[np.ndarray, "*member lag"], count: int
+) -> Float[np.ndarray, "*member step"]:
     """Its weights by the trapezoid rule. Past its last lag, a response keeps its last value."""
     lags = np.arange(count)
     return response[..., lags.clip(max=response.shape[-1] - 1)] * np.where(lags, 1, 0.5)

@@ -109,7 +109,11 @@ class Response:
         start = values.index[0] if start is None else start
         exact = ((values.index - start) / self.step).to_numpy()
         steps = np.rint(exact).astype(int)
-        if steps[0] < 0 or not np.allclose(exact, steps) or not 2 <= steps[-1] < smoother.MOST_STEPS:
+        if (
+            steps[0] < 0
+            or not np.allclose(exact, steps)
+            or not 2 <= steps[-1] < smoother.MOST_STEPS
+        ):
             raise InputError(
                 f"The observations must lie on steps of {self.step:g} from the start, and span 3 "
                 f"to {smoother.MOST_STEPS:,} of them; choose the start and the period so."

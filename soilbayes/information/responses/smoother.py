@@ -47,7 +47,8 @@ def deconvolve(
         top = np.log(10 * np.nanmax(np.abs(excess) + sd) / np.abs(weights).max())
         wander = np.exp(minimize_scalar(cost, bounds=(top - 16, top), options={"xatol": 0.02}).x)
     model["state_cov"] = [[wander**2]]
-    found, columns = model.smooth(smoother_state=True, smoother_state_cov=True), {}
+    model.set_smoother_output(0, smoother_state=True, smoother_state_cov=True)
+    found, columns = model.smooth(), {}
     for name in ("filtered", "smoothed"):
         columns[name] = getattr(found, f"{name}_state")[0]
         columns[f"{name}_sd"] = np.sqrt(getattr(found, f"{name}_state_cov")[0, 0])

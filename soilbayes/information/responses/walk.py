@@ -89,7 +89,9 @@ class Walks:
         slots, rng = self.problem.slots, self.rng
         pairs = np.argsort(rng.random((slots // 2, CHAINS, slots)), axis=-1)[..., :2]
         shifts = rng.integers(1, _SHIFT + 1, pairs.shape) * [1, -1]
-        for pair, shift, toll in zip(pairs, shifts, rng.exponential(size=pairs.shape[:2]), strict=True):
+        for pair, shift, toll in zip(
+            pairs, shifts, rng.exponential(size=pairs.shape[:2]), strict=True
+        ):
             old = self.times[chains, pair]
             new = (old + shift).clip(0, idle)
             allowed = (new == old + shift) & (old < idle) & (new < idle) & free[chains, new]

@@ -35,7 +35,9 @@ def plot_taught(content: Content, axes: Any = None) -> np.ndarray:
     numbers, sizes = np.arange(len(content.narrowings)) + 1, np.log10(content.narrowings)
     together.bar(numbers, sizes, color=np.where(content.narrowings > RESOLVED, BLUE, GREY))
     together.axhline(np.log10(RESOLVED), color=VERMILION, lw=1, label="signal equals noise")
-    ticks = [t for t in (1, 3, 10, 30, 100, 300, 1000, 10_000) if np.log10(t) < together.get_ylim()[1]]
+    ticks = [
+        t for t in (1, 3, 10, 30, 100, 300, 1000, 10_000) if np.log10(t) < together.get_ylim()[1]
+    ]
     together.set_yticks(np.log10(ticks), map(str, ticks))
     together.set(xticks=numbers, xlabel="Component of the soil parameters", ylabel="Times narrower")
     together.legend(frameon=False)
