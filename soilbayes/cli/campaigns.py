@@ -11,7 +11,7 @@ def campaign_from(text: str) -> Campaign:
     """From text such as ``every=6h,months=11-2,7,biomass=10%``. Other names are samples."""
     readers: dict[str, Any] = {"every": str, "months": _months, "collars": int}
     readers |= {"hour": _share, "shared": _share}
-    options, samples = {}, {}
+    options, samples = dict[str, Any](), dict[str, float]()
     try:
         for part in re.split(r",(?=[^,=]+=)", text):
             name, value = (side.strip() for side in part.lower().split("="))

@@ -80,7 +80,7 @@ class Priors:
                     low + jnp.exp(coordinate) if np.isfinite(low) else high - jnp.exp(coordinate)
                 )
             else:
-                value, log_slope = coordinate, 0.0
+                value, log_slope = coordinate, jnp.zeros(())
             values[parameter.name] = value
             if parameter.name in self.parents:
                 centre, spread = self.parents[parameter.name]

@@ -40,7 +40,7 @@ class Combination(NamedTuple):
 class Spread(NamedTuple):
     """The covariances of some parameters, of which those marked are `logged`."""
 
-    names: Sequence[str]
+    names: list[str]
     logged: Bool[np.ndarray, " parameter"]
     prior: Matrix
     posterior: Matrix

@@ -8,7 +8,7 @@ from soilbayes.inference import Fit
 
 
 def coordinates(fit: Fit) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
-    """The draws of the posterior and of the prior on that scale, and which parameters are logged."""
+    """The posterior's and the prior's draws on that scale, and which parameters are logged."""
     after, before = (
         pd.DataFrame({name: draws[name].to_numpy().ravel() for name in fit.settings.priors})
         for draws in (fit.posterior, fit.prior)

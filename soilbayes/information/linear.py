@@ -89,7 +89,7 @@ class Linearised:
 
 
 def gain(fisher: Fisher) -> Float[np.ndarray, " draw"]:
-    """``log det(I + F) / 2``: the nats that a linear model with normal errors gains on its prior."""
+    """``log det(I + F) / 2``: the nats that a linear, normal model gains on its prior."""
     return np.linalg.slogdet(np.eye(fisher.shape[-1]) + fisher)[1] / 2
 
 
@@ -107,9 +107,8 @@ def linearise(fit: Fit, proposed: Site | None = None) -> Linearised:
         raise InputError("The fit estimates no soil parameter, so data can teach it none.")
     own = fit.site.until(fit.split).measurements
     own = pd.DataFrame(columns=["time", "quantity", "sd"]) if own is None else own
-    tables = [
-        rows for rows in (own, proposed and proposed.measurements) if rows is not None and len(rows)
-    ]
+    added = proposed.measurements if proposed else None
+    tables = [rows for rows in (own, added) if rows is not None and len(rows)]
     stocks = pd.concat(tables, ignore_index=True) if tables else None
     site = replace(proposed or fit.site, measurements=stocks)
 

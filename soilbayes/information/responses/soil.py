@@ -48,7 +48,7 @@ def pulse_response(fit: Fit, pool: str | None = None, repeats: int = 1) -> Respo
         def once(start: dict, _: None) -> Any:
             pools = soil.simulate(site, own, initial=start, **method).pools
             whole_days = len(site.time) // stride * stride
-            carbon = sum(pools.values())[stride - 1 : whole_days : stride]  # type: ignore[index]
+            carbon = sum(pools.values())[stride - 1 : whole_days : stride]
             return {name: pools[name][whole_days - 1] for name in names}, carbon
 
         start = one.run(values).initial
