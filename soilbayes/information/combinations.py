@@ -109,13 +109,12 @@ class Spread(NamedTuple):
         return Combination(self._named(weights), narrowing, text)
 
     def _unknown(self, move: Weights, narrowing: float) -> Combination:
-        up, down = ([self.names[i] for i in np.flatnonzero(sign * move > 0)] for sign in (1, -1))
-        if down:
-            text = f"The data do not notice a higher {_listed(up)} with a lower {_listed(down)}."
-        elif len(up) > 1:
-            text = f"The data do not notice {_listed(up)} rising together."
-        else:
-            text = f"The data say little of {up[0]}."
+        sizes = np.abs(move) / np.sqrt(np.diag(self.prior))
+        first, *others = np.argsort(-sizes)[: np.count_nonzero(move)]
+        words = [f"a {'higher' if move[i] * move[first] > 0 else 'lower'} {self.names[i]}" for i in others]
+        text = f"The data say little of {self.names[first]}."
+        if words:
+            text = f"The data hardly notice a higher {self.names[first]}, with {_listed(words)}."
         return Combination(self._named(move), narrowing, text)
 
     def _product(self, weights: Weights) -> str:

@@ -67,14 +67,13 @@ def noise_of(fit: Fit) -> Noise:
 
 
 def error_size(fit: Fit, efflux: np.ndarray) -> np.ndarray:
-    """The sd of a normal error that would teach as much as the fit's own, at some effluxes."""
-    errors, best = error_model(fit.settings.errors), fit.best
-    values = 0.2 * np.sinh(np.linspace(-7, 7, 4001))
-    root = np.exp(np.asarray(errors.shape.standard(best).log_prob(values)) / 2)
-    sharpness = 4 * (np.diff(root) ** 2 / np.diff(values)).sum()  # Fisher's, for the location.
+    """The errors' sd at some effluxes, or for a t law the width of its core.
+
+    They are taken as normal. A sharper law promises more than fits of real records deliver.
+    """
+    errors = error_model(fit.settings.errors)
     # A joint error model may give the size of the innovations, and not of the errors.
-    spread = _residuals(fit).std() if errors.memory.joint else errors.shape.sd_per_scale(best)
-    return errors.sizes.in_efflux(efflux, best) * spread / np.sqrt(sharpness)
+    return errors.sizes.in_efflux(efflux, fit.best) * (_residuals(fit).std() if errors.memory.joint else 1)
 
 
 def _residuals(fit: Fit) -> Float[np.ndarray, " reading"]:

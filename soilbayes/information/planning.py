@@ -46,10 +46,10 @@ class Design:
     parameters: pd.DataFrame
 
     def __repr__(self) -> str:
-        return f"{self._heading}\n{self.table.to_string(float_format='{:.3g}'.format)}"
+        return f"{self._heading}\n{self.table.to_string(float_format=_number)}"
 
     def _repr_html_(self) -> str:
-        return f"<p>{escape(self._heading)}</p>{self.table.to_html(float_format='{:.3g}'.format)}"
+        return f"<p>{escape(self._heading)}</p>{self.table.to_html(float_format=_number)}"
 
     @property
     def _heading(self) -> str:
@@ -116,7 +116,7 @@ def design(
         ratios[name] = (sd / now)[:, 1:].mean(axis=0)
         rows[name] = {
             "readings": len(hours[name]) * one.collars,
-            "independent": count * one.effective_collars,
+            "independent": round(count * one.effective_collars),
             "gain": gains.mean(),
             "gain_sd": gains.std(ddof=1),
             "target_sd": sd[:, 0].mean(),
@@ -131,6 +131,10 @@ def design(
         table,
         pd.DataFrame(ratios, linear.names).T.reindex(table.index),
     )
+
+
+def _number(value: float) -> str:
+    return f"{value:.3g}" if 1e-4 < abs(value) < 1000 else f"{value:.0f}"
 
 
 def _usual(fit: Fit, site: Site, instead: bool) -> list[Campaign]:
