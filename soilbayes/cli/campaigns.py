@@ -1,6 +1,7 @@
 """A campaign, as it is typed."""
 
 import re
+from difflib import get_close_matches
 from typing import Any
 
 from soilbayes.exceptions import InputError
@@ -14,7 +15,12 @@ def campaign_from(text: str) -> Campaign:
     options, samples = dict[str, Any](), dict[str, float]()
     try:
         for part in re.split(r",(?=[^,=]+=)", text):
-            name, value = (side.strip() for side in part.lower().split("="))
+            name, value = (side.strip() for side in part.split("="))
+            name = name.lower() if name.lower() in readers else name
+            if name in options | samples or get_close_matches(
+                name, readers.keys() - {name}, 1, 0.8
+            ):
+                raise ValueError(name)
             (options if name in readers else samples)[name] = readers.get(name, _share)(value)
     except ValueError:
         raise InputError(

@@ -70,11 +70,12 @@ def _by_year(source: Source, columns: str | Sequence[str] | None) -> pd.DataFram
         raise unknown("column", name, others)
 
     table = pd.DataFrame({name: to_numbers(cells[own]) for name, own in found.items()})
+    table = table.mask(table.isin([-99, -99.99, -999.99]))  # As the observatories mark a gap.
+    if (empty := table.isna().all()).any():
+        raise InputError(f"The column {empty.idxmax()!r} is empty; choose another.")
     years = to_numbers(cells[heading])[table.notna().any(axis=1)]
-    if years.empty or not years.between(-20_000, 5000).all():
-        raise InputError(
-            f"Some values have no year in {heading!r}, or there are none; complete it."
-        )
+    if not years.between(-20_000, 5000).all():
+        raise InputError(f"Some values have no year in {heading!r}; complete it.")
     rows = table.loc[years.index].assign(year=np.floor(years).astype(int)).drop_duplicates()
     if (repeated := rows["year"].duplicated()).any():
         raise InputError(

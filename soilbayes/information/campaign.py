@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from soilbayes.data.grid import HOUR
+from soilbayes.data.grid import HOUR, typical_interval
 from soilbayes.data.measurements import RADIOCARBON
 from soilbayes.data.site import Site
 from soilbayes.exceptions import InputError
@@ -22,8 +22,8 @@ class Campaign:
 
     Attributes:
         every: The time between readings, such as ``"6h"`` or ``"7d"``. By default the record's
-            own, or no readings if there are only `samples`.
-        months: Those in which to read, from 1 to 12. By default, all.
+            own, or no readings if there are `samples` and one collar.
+        months: Those in which to read, from 1 to 12; by default, all. Samples fall in their middle.
         hour: The time of day of the first reading, which intervals of whole days keep.
         collars: How many are read at once.
         shared: The correlation between their errors. They feel one weather, so it is seldom low.
@@ -39,7 +39,9 @@ class Campaign:
     samples: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "months", tuple(np.ravel(self.months).tolist()))
+        object.__setattr__(
+            self, "months", tuple(self.months if np.iterable(self.months) else [self.months])
+        )
         checks = {
             "every": (self.every is None or self._interval >= HOUR / 60, "a time such as 6h or 7d"),
             "months": (set(self.months) <= set(range(1, 13)), "numbers from 1 to 12"),
@@ -60,7 +62,7 @@ class Campaign:
     @property
     def reads(self) -> bool:
         """Whether it reads the efflux."""
-        return bool(self.every or self.months or self.collars > 1 or not self.samples)
+        return bool(self.every or self.collars > 1 or not self.samples)
 
     @property
     def effective_collars(self) -> float:
@@ -80,12 +82,16 @@ class Campaign:
             return np.zeros(0, int)
         own = site.observation_interval * site.step
         interval = own if self.every is None else self._interval
-        if interval < 0.99 * min(site.step, own):
+        if (
+            interval
+            < 0.9 * (finest := typical_interval(((times - times[0]) / HOUR).to_numpy())) * HOUR
+        ):
             raise InputError(
-                f"The drivers come every {site.step / HOUR:g} h, so readings every {self.every} "
+                f"The record has a value every {finest:.3g} h, so readings every {self.every} "
                 "cannot be told apart; give that interval or a longer one."
             )
-        place = ((times - times[0].normalize() - self.hour * HOUR) / interval).to_numpy()
+        clock = times.tz_localize(None)
+        place = ((clock - clock[0].normalize() - self.hour * HOUR) / interval).to_numpy()
         miss = np.abs(place - (slot := np.floor(place + 0.5)))
         near = (miss * interval <= own) & np.isin(times.month, self.months or range(1, 13))
         nearest = pd.Series(miss)[near].groupby(slot[near]).idxmin().to_numpy(int)
@@ -94,6 +100,15 @@ class Campaign:
                 f"The record has no time for the campaign '{self}'; choose other months."
             )
         return nearest
+
+    def sampling_time(self, site: Site) -> pd.Timestamp:
+        """When in the site's first year its samples are taken."""
+        times = site.first_year.index
+        if not len(times := times[np.isin(times.month, self.months or range(1, 13))]):
+            raise InputError(
+                f"The record has no time for the campaign '{self}'; choose other months."
+            )
+        return times[len(times) // 2]
 
     def __str__(self) -> str:
         parts = [f"every {self.every}" if self.every else "as now"] * self.reads
@@ -109,6 +124,7 @@ class Campaign:
     def _interval(self) -> pd.Timedelta:
         # pandas would take a bare number for nanoseconds, which the check then refuses.
         text = re.sub(r"(?<=[\d ])[dw]$", lambda unit: unit[0].upper(), str(self.every).lower())
+        text = "a month has no fixed length" if str(self.every).endswith("M") else text
         return pd.to_timedelta(text, errors="coerce")
 
 

@@ -111,7 +111,10 @@ class Spread(NamedTuple):
     def _unknown(self, move: Weights, narrowing: float) -> Combination:
         sizes = np.abs(move) / np.sqrt(np.diag(self.prior))
         first, *others = np.argsort(-sizes)[: np.count_nonzero(move)]
-        words = [f"a {'higher' if move[i] * move[first] > 0 else 'lower'} {self.names[i]}" for i in others]
+        words = [
+            f"a {'higher' if move[i] * move[first] > 0 else 'lower'} {self.names[i]}"
+            for i in others
+        ]
         text = f"The data say little of {self.names[first]}."
         if words:
             text = f"The data hardly notice a higher {self.names[first]}, with {_listed(words)}."

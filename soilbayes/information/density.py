@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from jaxtyping import Float
-from scipy.special import logsumexp, ndtri
+from scipy.special import log_ndtr, logsumexp, ndtri, ndtri_exp
 
 Draws: TypeAlias = Float[np.ndarray, "draw axis"]
 Values: TypeAlias = Float[np.ndarray, " draw"]
@@ -32,6 +32,11 @@ class Bend(NamedTuple):
         slope, x = -x * self.logarithm - np.log(abs(self.b)), (x - self.a) / self.b
         if self.kind == "box":
             return (z := ndtri(x)), slope + (z**2 + _LOG_2PI) / 2
+        if self.kind == "exponential":
+            return (z := -ndtri_exp(-x)), slope - x + (z**2 + _LOG_2PI) / 2
+        if self.kind == "half-normal":
+            z = -ndtri_exp(np.log(2) + log_ndtr(-x))
+            return z, slope + np.log(2) + (z**2 - x**2) / 2
         if self.kind == "root":
             return 3 * np.cbrt(x), slope - 2 / 3 * np.log(x)
         if self.kind == "tails":
@@ -50,10 +55,15 @@ def best_bend(values: Values, reach: Values) -> Bend:
         bends += [
             Bend("none", logarithm),
             Bend("box", logarithm, low, high - low),
-            Bend("root", logarithm, low, 1.0),
-            Bend("root", logarithm, high, -1.0),
             Bend("tails", logarithm, middle, (upper - lower) / 2 or 1.0),
         ]
+        for edge in (low, high):
+            side = np.sign(middle - edge)
+            bends += [
+                Bend("root", logarithm, edge, side),
+                Bend("exponential", logarithm, edge, (x - edge).mean()),
+                Bend("half-normal", logarithm, edge, side * np.sqrt(((x - edge) ** 2).mean())),
+            ]
 
     def merit(bend: Bend) -> float:
         z, slope = bend(values)
@@ -107,7 +117,7 @@ class Mixture(NamedTuple):
 
     def split(self, draws: Draws) -> "Mixture":
         """Each part cut in two, along the axis on which it is least normal."""
-        owners, halves = self.terms(draws).argmax(axis=0), []
+        owners, parts = self.terms(draws).argmax(axis=0), []
         for part, (mean, covariance) in enumerate(zip(*self[1:], strict=True)):
             if not (own := owners == part).any():
                 continue
@@ -119,8 +129,8 @@ class Mixture(NamedTuple):
             curved = (((squares - 1).T @ scores / len(scores)) ** 2).max(axis=1)
             odd = curved + (3 - (squares * squares).mean(axis=0)).clip(0) ** 2 / 4
             right = axes[:, odd.argmax()] > 0
-            halves += [own & right, own & ~right]
-        return Mixture.of(draws, np.array(halves, float))
+            parts += [own & right, own & ~right]
+        return Mixture.of(draws, np.array(parts, float))
 
 
 class Density(NamedTuple):
@@ -146,7 +156,7 @@ class Density(NamedTuple):
 def estimate_density(draws: Draws, reach: Draws) -> Density:
     """A density with as many parts as the draws' second half bears out, fitted to the first.
 
-    It is defined wherever `reach` has values. Halves keep a chain's neighbours together.
+    It is defined wherever `reach` has values.
     """
     each = [best_bend(*axis) for axis in zip(draws.T, reach.T, strict=True)]
     # A ridge may be straight in the values or in their logarithms, and a bend would curve it.
@@ -156,7 +166,7 @@ def estimate_density(draws: Draws, reach: Draws) -> Density:
     normals = [_normal(bends, draws) for bends in choices]
     best = max(normals, key=lambda density: density.log_prob(draws).mean())
 
-    first, second = np.array_split(draws, 2)
+    first, second = halves(draws)
     scores = (_bent(best.bends, first)[0] - best.centre) / best.spread
     grown = best = best.refitted(first)
     for _ in range(int(np.log2(_MOST_COMPONENTS))):
@@ -167,6 +177,12 @@ def estimate_density(draws: Draws, reach: Draws) -> Density:
         elif len(grown.mixture.weights) > 2:  # A ring gains nothing from its first cut.
             break
     return best
+
+
+def halves(draws: Draws) -> tuple[Draws, Draws]:
+    """Alternate blocks, which keep neighbours together and share out every chain."""
+    blocks = np.array_split(draws, 32)
+    return np.vstack(blocks[::2]), np.vstack(blocks[1::2])
 
 
 def standard_error(values: Values, batches: int = 20) -> float:

@@ -77,7 +77,29 @@ class Linearised:
 
     def in_errors(self, efflux: Linear, which: Any) -> Float[np.ndarray, "draw reading parameter"]:
         """Some slopes of the efflux, over the size of the errors there."""
+        return self._sharpness * self._over_size(efflux, which)
+
+    def _over_size(self, efflux: Linear, which: Any) -> np.ndarray:
         return efflux.slopes[:, which] / error_size(self.fit, efflux.values[:, which])[..., None]
+
+    @cached_property
+    def _sharpness(self) -> float:
+        """1, unless the correlation was fitted jointly, when the errors' size is not what it seems.
+
+        It is then the factor with which the record's linear gain is that of the fit's draws.
+        """
+        if not self.noise.joint:
+            return 1.0
+        hours, (after, before, _) = calibration_hours(self.fit), coordinates(self.fit)
+        fisher = self.noise.fisher(self._over_size(self.readings, slice(len(hours))), hours)
+        stocks = self.of_stocks(np.arange(len(self.own)), self.own["sd"].to_numpy(float))
+        drawn = (
+            np.subtract(*(np.linalg.slogdet(d[self.names].cov())[1] for d in (before, after))) / 2
+        )
+        factors = np.geomspace(1e-2, 1e2, 200)
+        return float(
+            np.interp(drawn, [gain(f**2 * fisher + stocks).mean() for f in factors], factors)
+        )
 
     def of_stocks(self, rows: np.ndarray, sd: Float[np.ndarray, "#draw row"]) -> Fisher:
         """The information in some of the `stocks`. Pools not yet estimated add to their errors."""

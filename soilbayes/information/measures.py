@@ -10,7 +10,7 @@ from jaxtyping import Float
 from threadpoolctl import threadpool_limits
 
 from soilbayes.exceptions import InputError
-from soilbayes.information.density import Draws, Values, estimate_density, standard_error
+from soilbayes.information.density import Draws, Values, estimate_density, halves, standard_error
 
 #: The row of `gains` for all parameters together.
 JOINT = "all together"
@@ -92,8 +92,8 @@ def _fit_each_way(draws: Draws, others: Draws | None) -> list[_Fitted]:
 def _fit(draws: Draws, others: Draws | None) -> _Fitted:
     density = estimate_density(draws, draws if others is None else np.vstack([draws, others]))
     # A fit flatters its own half by as much as it slights the other, so the biases cancel.
-    halves = density, density.refitted(np.array_split(draws, 2)[1])
-    own = np.mean([half.log_prob(draws) for half in halves], axis=0)
+    both = density, density.refitted(halves(draws)[1])
+    own = np.mean([half.log_prob(draws) for half in both], axis=0)
     if others is None:
         return _Fitted(own, np.zeros(0), np.zeros(0))
     density, rng = density.refitted(draws), np.random.default_rng(0)
@@ -137,7 +137,7 @@ def _paired(posterior: Any, prior: Any) -> tuple[list[Any], Draws, Draws]:
 def _table(draws: Any, what: str) -> pd.DataFrame:
     try:
         if isinstance(draws, Mapping | xr.Dataset):
-            table = pd.DataFrame({name: np.ravel(draws[name]) for name in draws}, dtype=float)
+            table = pd.concat([_variable(name, draws[name]) for name in draws], axis=1)
         elif isinstance(draws, pd.DataFrame):
             table = draws.astype(float)
         else:
@@ -149,7 +149,8 @@ def _table(draws: Any, what: str) -> pd.DataFrame:
     if not 0 < width <= _MOST_PARAMETERS or count < max(_FEWEST_DRAWS, 10 * width):
         raise InputError(
             f"The {what} has {count} draws of {width} parameters; give a row for each draw, with "
-            f"at least {_FEWEST_DRAWS}, ten for each of at most {_MOST_PARAMETERS} parameters."
+            f"at least {_FEWEST_DRAWS}, ten for each of at most {_MOST_PARAMETERS} parameters. "
+            "For one parameter by chain and draw, use ravel()."
         )
     table = table.iloc[:: -(-count // _MOST_DRAWS)]
     if not np.isfinite(table).all(axis=None):
@@ -161,4 +162,14 @@ def _table(draws: Any, what: str) -> pd.DataFrame:
         )
     if np.linalg.eigvalsh(table.corr())[0] < 1e-13:
         raise InputError(f"In the {what}, some parameters fix another; leave out derived ones.")
-    return table
+    # Copies of a draw go together, or they would vouch for each other across the halves.
+    return table.iloc[np.argsort(table.groupby(list(table), sort=False).ngroup(), kind="stable")]
+
+
+def _variable(name: Any, draws: Any) -> pd.DataFrame:
+    """A column for each of its components."""
+    leading = [axis for axis in ("chain", "draw") if axis in getattr(draws, "dims", ())]
+    values = np.asarray(draws.transpose(*leading, ...) if leading else draws, float)
+    by_chain = values.ndim > 1 and values.shape[0] < values.shape[1]
+    table = pd.DataFrame(values.reshape(np.prod(values.shape[: len(leading) or 1 + by_chain]), -1))
+    return table.rename(columns=lambda n: f"{name}[{n}]" if table.shape[1] > 1 else name)

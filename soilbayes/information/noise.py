@@ -71,12 +71,10 @@ def error_size(fit: Fit, efflux: np.ndarray) -> np.ndarray:
 
     They are taken as normal. A sharper law promises more than fits of real records deliver.
     """
-    errors = error_model(fit.settings.errors)
-    # A joint error model may give the size of the innovations, and not of the errors.
-    return errors.sizes.in_efflux(efflux, fit.best) * (_residuals(fit).std() if errors.memory.joint else 1)
+    return error_model(fit.settings.errors).sizes.in_efflux(efflux, fit.best)
 
 
 def _residuals(fit: Fit) -> Float[np.ndarray, " reading"]:
     simulated = fit.best_residuals["simulated"].to_numpy()
     misses = fit.prediction["observed"].to_numpy()[: len(simulated)] - simulated
-    return misses / error_model(fit.settings.errors).sizes.in_efflux(simulated, fit.best)
+    return misses / error_size(fit, simulated)

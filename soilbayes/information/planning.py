@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from html import escape
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,11 @@ from soilbayes.exceptions import InputError, check_distinct
 from soilbayes.inference import Fit
 from soilbayes.information.campaign import Campaign, is_dated
 from soilbayes.information.linear import Linearised, gain, linearise, sd_along
-from soilbayes.information.noise import Fisher, calibration_hours
+from soilbayes.information.noise import Fisher
 from soilbayes.models import PoolModel
 
+#: A quantity, and when it is measured.
+Sample: TypeAlias = tuple[str, pd.Timestamp]
 #: The row for what is known now.
 RECORD = "the record"
 
@@ -89,17 +91,24 @@ def design(
     times = pd.DatetimeIndex(fit.best_residuals["time"] if instead else site.first_year.index)
     usable = np.arange(len(times)) if instead else np.flatnonzero(~site.first_year["filled"])
     picks = {name: usable[one.picks(site, times[usable])] for name, one in named.items()}
-    sampled = list(dict.fromkeys(quantity for one in named.values() for quantity in one.samples))
+    due = {
+        name: {(q, one.sampling_time(site)): sd for q, sd in one.samples.items()}
+        for name, one in named.items()
+    }
+    sampled = list(dict.fromkeys(sample for own in due.values() for sample in own))
     linear = linearise(fit, _with_samples(site, sampled))
 
-    known = np.sum([*linear.streams.values()], axis=0)
-    kept = known - linear.streams["efflux"] * instead
-    hours, informed = {RECORD: calibration_hours(fit)}, {RECORD: known}
+    # What is added comes on top of every reading, the held-out ones too.
+    seen = site.observations["time"][: len(times) if instead else None]
+    hours = {RECORD: ((seen - site.time[0]) / HOUR).to_numpy()}
+    efflux = linear.noise.fisher(linear.in_errors(linear.readings, slice(len(seen))), hours[RECORD])
+    known = efflux + sum([*linear.streams.values()][1:])
+    kept, informed = known - efflux * instead, {RECORD: known}
     for name, one in named.items():
         hours[name] = ((times[picks[name]] - site.time[0]) / HOUR).to_numpy()
         slopes = linear.in_errors(linear.readings if instead else linear.year, picks[name])
         read = one.effective_collars * linear.noise.fisher(slopes, hours[name])
-        informed[name] = kept + read + _of_samples(linear, sampled, one.samples)
+        informed[name] = kept + read + _of_samples(linear, sampled, due[name])
 
     days = len(site.first_year) * (site.step / HOUR) / 24
     outputs = np.concatenate(
@@ -123,6 +132,8 @@ def design(
             "narrowing": 100 * (1 - sd[:, 0].mean() / now[:, 0].mean()),
         }
     table = pd.DataFrame(rows.values(), pd.Index(rows, name="campaign"))
+    if campaigns is None:  # The efflux of some models does not depend on their stocks.
+        table = table[(table["readings"] > 0) | (table["gain"] > 0.005)]
     table = table.sort_values("gain", ascending=False, kind="stable")
     return Design(
         f"{fit.title}: campaigns {'in place of' if instead else 'added to'} the record",
@@ -140,7 +151,8 @@ def _number(value: float) -> str:
 def _usual(fit: Fit, site: Site, instead: bool) -> list[Campaign]:
     own = site.observation_interval * site.step
     times = fit.best_residuals["time"] if instead else site.first_year.query("~filled").index
-    months = set(pd.DatetimeIndex(times).month)
+    days = pd.DatetimeIndex(times).normalize().unique().month.value_counts()
+    months = set(days.index[days >= 7])
     usual = [Campaign(every=every) for every in ("6h", "1D", "7D") if pd.Timedelta(every) > own]
     usual += [
         Campaign(months=season) for season in _SEASONS if months & {*season} and months - {*season}
@@ -164,17 +176,19 @@ def _named(campaigns: Any) -> dict[str, Campaign]:
     return dict(zip(map(str, campaigns), listed, strict=True))
 
 
-def _with_samples(site: Site, quantities: Sequence[str]) -> Site:
-    """With one measurement of each quantity, in the middle of the first year."""
-    middle = site.first_year.index[len(site.first_year) // 2]
-    rows = pd.DataFrame({"time": middle, "quantity": quantities, "sd": 1.0, "unit": ""})
-    return replace(site, measurements=rows if quantities else None)
+def _with_samples(site: Site, sampled: Sequence[Sample]) -> Site:
+    rows = pd.DataFrame(sampled, columns=["quantity", "time"]).assign(sd=1.0, unit="")
+    return replace(site, measurements=rows if sampled else None)
 
 
-def _of_samples(linear: Linearised, sampled: Sequence[str], samples: Mapping[str, float]) -> Fisher:
-    rows = len(linear.own) + np.array([sampled.index(quantity) for quantity in samples], int)
-    sizes = np.where([*map(is_dated, samples)], 1.0, linear.stocks.values[:, rows])
-    return linear.of_stocks(rows, sizes * np.array([*samples.values()]))
+def _of_samples(
+    linear: Linearised, sampled: Sequence[Sample], due: Mapping[Sample, float]
+) -> Fisher:
+    rows = len(linear.own) + np.array([*map(sampled.index, due)], int)
+    sizes = np.where(
+        [is_dated(quantity) for quantity, _ in due], 1.0, linear.stocks.values[:, rows]
+    )
+    return linear.of_stocks(rows, sizes * np.array([*due.values()]))
 
 
 def _target_slopes(linear: Linearised, target: Callable[[pd.Series], float] | None) -> np.ndarray:

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
@@ -39,7 +40,8 @@ PAIRS = {
     "piled at a bound": (stats.beta(1, 300), stats.uniform()),
     "box in a box": (stats.uniform(0.4, 0.005), stats.uniform()),
     "gamma in an exponential": (stats.gamma(400, scale=0.005), stats.expon()),
-    "exponentials": (stats.expon(scale=0.01), stats.expon()),
+    "exponentials": (stats.expon(scale=0.001), stats.expon()),
+    "half-normals": (stats.halfnorm(scale=0.001), stats.halfnorm()),
     "log-normals": (stats.lognorm(0.01, scale=2e-5), stats.lognorm(2, scale=1e-6)),
     "log-uniform": (stats.lognorm(0.02, scale=30), stats.loguniform(1e-3, 1e3)),
     "heavy tails": (stats.t(3, 2, 0.01), stats.cauchy()),
@@ -77,7 +79,7 @@ def shapes(rng):
     x, z = rng.normal(size=(2, N))
     unit, angle = stats.norm.entropy(), rng.uniform(0, 2 * np.pi, N)
     return {
-        "two modes": ([np.sign(x) + 0.01 * z], unit + np.log(2 * 0.01)),
+        "two modes": ([np.sign(np.sort(x)) + 0.01 * z], unit + np.log(2 * 0.01)),
         "banana": ([0.5 * x, 0.25 * x**2 + 0.01 * z], 2 * unit + np.log(0.5 * 0.01)),
         "ring": ((1 + 0.03 * z) * [np.cos(angle), np.sin(angle)], unit + np.log(0.06 * np.pi)),
         "funnel": ([0.5 * x, 0.02 * np.exp(x) * z], 2 * unit + np.log(0.5 * 0.02)),
@@ -114,9 +116,19 @@ def test_units_change_nothing(factor, shift):
     assert kl_divergence(*moved) == pytest.approx(kl_divergence(after, before), abs=0.02)
 
 
+def test_a_vector_variable_has_a_row_for_each_component():
+    after, before = np.random.default_rng(8).normal(0, [[[[0.01]]], [[[1]]]], (2, 4, 500, 3))
+    named = xr.Dataset({"b": (("chain", "draw", "depth"), after)})
+    found = gains(named, {"b": before.reshape(-1, 3)})["kl"]
+    assert list(found.index) == ["b[0]", "b[1]", "b[2]", JOINT]
+    assert found[JOINT] == pytest.approx(3 * (np.log(100) - 0.5), rel=0.1)
+
+
 def test_nothing_learnt_and_less_sure():
     after, before = np.random.default_rng(6).lognormal(size=(2, N, 5))
     assert 0 <= kl_divergence(after, before) < 0.03
+    resampled = np.random.default_rng(6).choice(after[:200], N)
+    assert kl_divergence(resampled, before) < 0.3
     assert lindley_information(2 * after, before) == pytest.approx(-5 * np.log(2), rel=0.1)
 
 

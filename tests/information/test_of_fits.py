@@ -49,11 +49,11 @@ def by_hand(regression_fit):
 
 
 def test_the_expected_gain_is_the_linear_gaussian_one(regression_fit, by_hand):
-    (slopes, fisher), seen = by_hand, np.arange(len(regression_fit.best_residuals))
+    slopes, fisher = by_hand
     steps = np.arange(slopes.shape[1])
     campaigns = {"daily": Campaign(every="1d", hour=4), "three": Campaign(collars=3, shared=0.25)}
     found = design(regression_fit, campaigns, target=lambda efflux: efflux.iloc[:100].mean())
-    known, target = np.eye(3) + fisher(seen), slopes[:, :100].mean(axis=1)
+    known, target = np.eye(3) + fisher(steps), slopes[:, :100].mean(axis=1)
     for name, added in {"daily": fisher(steps[2::12]), "three": 2 * fisher(steps)}.items():
         gain = np.log(np.linalg.det(known + added) / np.linalg.det(known)).mean() / 2
         sd = np.einsum("dp,dpq,dq->d", target, np.linalg.inv(known + added), target) ** 0.5
@@ -76,6 +76,15 @@ def test_joint_errors_are_weighed_as_by_their_dense_covariance():
     hours, slopes = np.cumsum(rng.exponential(4, 150)), rng.normal(1, 1, (2, 150, 3))
     expected = np.swapaxes(slopes, 1, 2) @ np.linalg.solve(correlations(persistence, hours), slopes)
     np.testing.assert_allclose(Noise(persistence, True).fisher(slopes, hours), expected, rtol=1e-6)
+
+
+def test_a_joint_fit_is_linearised_to_the_gain_of_its_draws(regression_fit):
+    settings = replace(regression_fit.settings, errors="WLS-ARMA")
+    fit = replace(regression_fit, settings=settings)
+    drawn = information.gaussian_gain(*map(scaled_draws, (fit.posterior, fit.prior)))
+    assert information.sensitivities(fit).by_stream()["alone"].item() == pytest.approx(
+        drawn, rel=0.01
+    )
 
 
 def test_sensitivities_and_periods(regression_fit, by_hand):

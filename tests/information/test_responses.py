@@ -117,6 +117,15 @@ def test_two_budgets_agree_once_their_units_do(emissions, records):
     newer = read_emissions(path, fossil, "GtCO2")
     assert newer.loc[1990, fossil] == pytest.approx(emissions.loc[1990, KINDS[0]], rel=0.03)
     assert emissions.loc[1800, KINDS[1]] == 0
+    assert len(read_co2(records / "atmosphere/law_dome_co2_spline.csv", "CO2spl")) == 2004
+
+
+def test_what_no_response_can_be_is_refused(emissions):
+    with pytest.raises(sb.InputError, match="miss an observation"):
+        calibrate_response(emissions.loc[1959:], {1960: 316, 1990: 353}, 2, progress=False)
+    with pytest.raises(sb.InputError, match="not the percentage"):
+        Response([100, 80, 60])
+    assert Response(pd.Series([1, 0.6], [0, 20])).table().loc[10, "mean"] == pytest.approx(0.8)
 
 
 @pytest.mark.parametrize(

@@ -112,7 +112,10 @@ def _is_value(cell: str) -> bool:
 
 
 def _is_data(row: Sequence[str]) -> bool:
-    if any(map(is_unit, row[:100])):  # Some units, such as 0-1, look like numbers.
+    numbers = (
+        bool(row) and _is_value(row[0].strip()) and all(_is_value(c.strip() or "0") for c in row)
+    )
+    if not numbers and any(map(is_unit, row[:100])):  # Some units, such as 0-1, look like numbers.
         return any(map(_DATE_OR_TIME.search, row))
     return any(_is_value(cell.strip()) or re.search(r"\d:\d\d", cell) for cell in row)
 

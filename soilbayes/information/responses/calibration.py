@@ -21,7 +21,7 @@ from soilbayes.information.responses.response import Response
 from soilbayes.information.responses.walk import Problem, Walks
 from soilbayes.progress import Progress
 
-_FIRST_SWEEPS, _KEPT, _LONGEST = 400, 300, 2000
+_FIRST_SWEEPS, _KEPT, _LONGEST, _WORST_MISS = 400, 300, 2000, 6
 
 
 def calibrate_response(
@@ -108,6 +108,14 @@ def _sample(
     sweeps = max(min(_FIRST_SWEEPS, max_sweeps * 2 // 3), 8)
     for _ in range(done := sweeps // 2):
         walks.sweep()
+    if (
+        done >= _FIRST_SWEEPS // 2
+        and (worst := np.abs(walks.misses().mean(axis=0)).max()) > _WORST_MISS
+    ):
+        raise InputError(
+            f"The walks miss an observation by {worst:.0f} sds; give the emissions from before "
+            "they mattered, the right baseline, and an sd that allows for the model's own error."
+        )
     while True:
         shown.stage("Sampling the response", sweeps)
         kept = []

@@ -27,8 +27,8 @@ from soilbayes.information.responses.convolution import (
 class Response:
     """R in ``C(t) = C0 + k ∫ R(lag) S(t - lag) dlag``: the share of a pulse that remains.
 
-    ``Response(values)`` is the atmosphere's, from its values after 0, 1, 2, ... years. S is then in
-    GtC a year, and C in ppm. Past its last lag, R keeps its last value.
+    ``Response(values)`` is the atmosphere's, from its values after 0, 1, 2, ... years or a Series
+    by lag. S is then in GtC a year, and C in ppm. Past its last lag, R keeps its last value.
 
     Attributes:
         members: Draws of R, or one row if it is known.
@@ -53,9 +53,22 @@ class Response:
     diagnostics: Diagnostics | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "members", np.atleast_2d(np.asarray(self.members, float)))
-        if self.members.ndim != 2 or not self.members.any() or not np.isfinite(self.members).all():
-            raise InputError("A response needs a finite value for each lag; give a row of them.")
+        given: Any = self.members
+        if isinstance(given, pd.Series) and len(given) and given.sort_index().index[0] == 0:
+            given = given.sort_index()
+            given = np.interp(
+                np.arange(0, given.index[-1] + self.step / 2, self.step), given.index, given
+            )
+        members = np.atleast_2d(np.asarray(given, float))
+        shaped = members.ndim == 2 and not isinstance(given, pd.Series | pd.DataFrame)
+        if not (
+            shaped and members.any() and np.isfinite(members).all() and members[:, 0].max() < 2
+        ):
+            raise InputError(
+                "A response is the share, not the percentage, that remains at each lag; give a "
+                "list of them, or a Series by lag that begins at 0."
+            )
+        object.__setattr__(self, "members", members)
 
     @property
     def lags(self) -> pd.Index:

@@ -16,7 +16,7 @@ _SHIFT = 3
 
 
 class Problem(NamedTuple):
-    """Observations that are linear in the steps, and in some factors with normal priors.
+    """Observations that are linear in the steps, and in some positive factors with normal priors.
 
     The miss of each, in units of its error, is ``observed - factors @ (whole - sum of drops)``.
 
@@ -56,14 +56,14 @@ class Walks:
         taken = np.arange(problem.slots) < rng.binomial(idle, problem.probability, (CHAINS, 1))
         factors = rng.normal(problem.factor_means, problem.factor_sds, (CHAINS, len(problem.whole)))
         padded = problem._replace(drops=np.pad(problem.drops, [(0, 0), (0, 1), (0, 0)]))
-        return cls(padded, rng, np.where(taken, times, idle), factors)
+        return cls(padded, rng, np.where(taken, times, idle), np.abs(factors))
 
     def sweep(self) -> None:
         """Redraw every slot, then shift steps in pairs, then redraw the factors."""
         problem, chains = self.problem, np.arange(CHAINS)
         drops = np.tensordot(self.factors, problem.drops, 1)
         idle, squares = drops.shape[1] - 1, np.einsum("cto,cto->ct", drops, drops)
-        misses = problem.observed - np.einsum("cf,cfo->co", self.factors, self._parts())
+        misses = self.misses()
         free = np.ones(squares.shape, bool)
         free[chains[:, None], self.times] = False
         odds = np.log(problem.probability / (1 - problem.probability)) - squares / 2
@@ -108,7 +108,12 @@ class Walks:
         pull = slopes @ (problem.observed - problem.factor_means @ parts)[..., None]
         pull += np.linalg.cholesky(precision) @ self.rng.standard_normal(pull.shape)
         scores = np.linalg.solve(precision, pull)[..., 0]
-        self.factors = problem.factor_means + problem.factor_sds * scores
+        drawn = problem.factor_means + problem.factor_sds * scores
+        self.factors = np.where((drawn > 0).all(axis=1, keepdims=True), drawn, self.factors)
+
+    def misses(self) -> Float[np.ndarray, "chain observation"]:
+        """In units of each observation's error."""
+        return self.problem.observed - np.einsum("cf,cfo->co", self.factors, self._parts())
 
     def _parts(self) -> Float[np.ndarray, "chain factor observation"]:
         return self.problem.whole - np.swapaxes(self.problem.drops[:, self.times].sum(axis=2), 0, 1)
