@@ -14,6 +14,8 @@ if __name__ == "__main__":
     content = sb.information.taught(fit)
     embedded(drawn(sb.report.plot_taught, content), dpi=120)
     seconds, whole = time.perf_counter() - began, fit.settings.seconds
-    print(stack(), f"{seconds:.1f} s beside a fit of {whole:.0f} s: {seconds / whole:.1%}", sep="\n")
+    print(
+        stack(), f"{seconds:.1f} s beside a fit of {whole:.0f} s: {seconds / whole:.1%}", sep="\n"
+    )
     linear = sb.information.sensitivities(fit).by_stream()["alone"].item()
     print(f"Gain: {linear:.1f} nats linearised, {np.log(content.narrowings).sum():.1f} from draws")

@@ -25,6 +25,7 @@ from soilbayes.inference.request import Job, fingerprint
 from soilbayes.inference.result import Fit
 from soilbayes.inference.review import judge
 from soilbayes.inference.settings import Settings
+from soilbayes.inference.training import train
 from soilbayes.inference.verdict import check_forecast
 from soilbayes.progress import Progress
 from soilbayes.runtime.devices import CPU, named_device
@@ -78,9 +79,16 @@ def calibrate(job: Job, earlier: Arrays | None = None) -> Outcome:
         work = Workspace(options.cores or available_cores(), progress=shown, journal=journal)
         work = replace(work, device=choose_device(job, splits, prior_points, work))
         with work.device.active():
-            sampled = _sample(job, posterior_on(work.device, job, splits), prior_points, rng, work)
+            ready, learned = job, {}
+            if job.soil.networks:
+                training = train(job, splits, prior_points, work)
+                ready = job._replace(soil=training.soil, notes=[*job.notes, training.finding])
+                learned = training.arrays
+            posterior = posterior_on(work.device, ready, splits)
+            sampled = _sample(ready, posterior, prior_points, rng, work)
             journal.save()
-            fits = _fits(job, sampled, splits, fingerprint(request), began, work)
+            fits = _fits(ready, sampled, splits, fingerprint(request), began, work)
+        fits = {label: replace(one, learned=learned) for label, one in fits.items()}
         draws = _dataset(job.priors.values(sampled.kept.points))
         return Outcome(fits, draws, partial(_longer, job, journal.arrays()))
 

@@ -68,7 +68,7 @@ class Job(NamedTuple):
             with CPU.active(), suppress(InputError):
                 run = self.soil.simulate(site, {name: values[name] for name in self.soil.defaults})
                 found.append(np.nan_to_num(run.efflux, nan=-1, posinf=-1, neginf=-1).mean())
-        return [f"{mean:.6g}" for mean in found]
+        return [f"{mean:.6g}" for mean in found] + [*map(repr, self.soil.networks)]
 
 
 def fingerprint(request: Request) -> str:

@@ -2,8 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from html import escape
 from numbers import Integral
@@ -25,6 +25,7 @@ from soilbayes.evaluate.scores import score
 from soilbayes.exceptions import ConvergenceWarning, InputError, unknown
 from soilbayes.inference import storage
 from soilbayes.inference.answers.ensemble import Ensemble
+from soilbayes.inference.answers.learned import learned_response
 from soilbayes.inference.answers.projection import Projection, summarise
 from soilbayes.inference.likelihood import Likelihood
 from soilbayes.inference.measured import predict_measured
@@ -55,6 +56,7 @@ class Fit:
         sample_stats: What the sampler noted at each draw.
         prediction: The free-running ensembles, summed up; read it through `predict` or `pointwise`.
         best_residuals: The table behind `residuals`.
+        learned: A hybrid's weights, and how its training went.
         soil_model: The model, unless the fit was loaded from a file.
         device: Where its ensembles run.
         longer: What `extend` calls, unless the fit was loaded from a file.
@@ -68,6 +70,7 @@ class Fit:
     sample_stats: xr.Dataset
     prediction: pd.DataFrame
     best_residuals: pd.DataFrame
+    learned: Mapping[str, np.ndarray] = field(default_factory=dict)
     soil_model: models.Model | None = None
     device: Device = CPU
     longer: Callable[[int], "Fit"] | None = None
@@ -183,6 +186,20 @@ class Fit:
         self.warn_if_unconverged()
         return self._ensemble.q10(level)
 
+    def learned_response(
+        self, driver: str = "moisture", output: str | None = None, level: float = BAND
+    ) -> pd.DataFrame:
+        """For a hybrid: a rate along one driver, with the others at their medians.
+
+        The rate is that of the first flux which the network's `output` acts on, by default its
+        first. ``textbook`` is the same rate in the best fit without a network.
+        """
+        self.warn_if_unconverged()
+        parts = {name.partition("textbook.")[2]: value for name, value in self.learned.items()}
+        textbook = {name: float(parts[name]) for name in self.settings.priors if name in parts}
+        calibration = self.predictor(self.site.until(self.split))
+        return learned_response(calibration, textbook, output, driver, level)
+
     def measurements(self, level: float = BAND) -> pd.DataFrame:
         """The site's occasional measurements, beside the model's mean and interval for each."""
         self.warn_if_unconverged()
@@ -297,7 +314,7 @@ class Fit:
         """The soil model. A user's own must still give the efflux that the fit has stored."""
         settings = self.settings
         if settings.recipe:
-            return models.model(**settings.recipe)
+            return self._trained(models.model(**settings.recipe))
         if self.soil_model is None:
             raise InputError(
                 f"{settings.model} is not in the catalogue, and a saved fit holds no code; "
@@ -306,6 +323,7 @@ class Fit:
         soil, values = models.model(self.soil_model), self.best
         if settings.model.startswith(f"{soil.name}+"):
             soil = models.model(soil, **split_name(settings.model.removeprefix(soil.name))[1])
+        soil = self._trained(soil)
         then = Likelihood(self.site.until(self.split), soil, error_model("SLS"), settings.substeps)
         if not soil.defaults.keys() <= values.keys() or not np.allclose(
             then.simulated(values), self.best_residuals["simulated"], rtol=1e-6
@@ -315,6 +333,10 @@ class Fit:
                 "with, or fit again."
             )
         return soil
+
+    def _trained(self, soil: models.Model) -> models.Model:
+        networks = [network.restored(self.learned) for network in soil.networks]
+        return soil.with_networks(networks) if networks else soil
 
     @property
     def best(self) -> dict[str, float]:

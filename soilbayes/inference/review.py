@@ -36,10 +36,13 @@ def judge(
     counts = [(len(one.observed), posterior.weight(k)) for k, one in posterior.likelihoods.items()]
     step_error = float(np.median([posterior.step_error(u) for u in points[:: len(points) // 16]]))
     fell_back = posterior.path == "portable" and not posterior.device.batched
+    # A network that has learnt nothing leaves these idle, and has a finding of its own.
+    mixing = {p.name for network in likelihood.model.networks for p in network.parameters}
+    blind = [name for name in posterior.without_gradient(ends[0].point) if name not in mixing]
     findings = [
         *checks.check_mixing(state, max_draws),
         *checks.check_residuals(correlation, likelihood.errors, counts),
-        *checks.check_gradients(posterior.without_gradient(ends[0].point)),
+        *checks.check_gradients(blind),
         *checks.check_priors(priors.free, priors.values(points), priors.values(prior_points)),
         *checks.check_modes(rivals, hits(ends), len(ends)),
         *checks.check_solver(step_error, likelihood.substeps, failed_solves, fell_back),

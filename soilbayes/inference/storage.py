@@ -36,6 +36,8 @@ class Stored(Protocol):
     def prediction(self) -> pd.DataFrame: ...  # noqa: D102
     @property
     def best_residuals(self) -> pd.DataFrame: ...  # noqa: D102
+    @property
+    def learned(self) -> Mapping[str, Any]: ...  # noqa: D102
 
 
 def arviz_groups(fit: Stored) -> dict[str, xr.Dataset]:
@@ -109,6 +111,9 @@ def _groups(fit: Stored) -> dict[str, xr.Dataset]:
     groups |= {name: _pack(rows) for name, rows in tables.items() if rows is not None}
     if site.atmosphere is not None:
         groups["atmosphere"] = site.atmosphere.to_xarray().to_dataset()
+    if fit.learned:
+        arrays = {k: ([f"{k} {n}" for n in range(v.ndim)], v) for k, v in fit.learned.items()}
+        groups["learned"] = xr.Dataset(arrays)
     return groups
 
 
@@ -169,6 +174,7 @@ def _parts(tree: Any) -> dict[str, Any]:
         "site": Site(**about),
         "settings": Settings(**json.loads(tree.attrs["settings"])),
         "verdict": Verdict(**verdict),
+        "learned": {k: v.to_numpy() for k, v in tree.children.get("learned", {}).items()},
         **{name: _unpack(tree[name]) for name in ("prediction", "best_residuals")},
         **{name: tree[name].to_dataset().drop_attrs() for name in _DRAWS},
     }

@@ -5,6 +5,8 @@ from soilbayes.models.base import Model, Run
 from soilbayes.models.catalogue import CATALOGUE, DEFAULT_MODEL, model
 from soilbayes.models.declaration import CO2, INPUT, Flux, Pool
 from soilbayes.models.equilibrium import Equilibrium
+from soilbayes.models.hybrid import with_network
+from soilbayes.models.neural import Neural
 from soilbayes.models.ode import OdeModel
 from soilbayes.models.parameter import Parameter, within_factor
 from soilbayes.models.pools import PoolModel
@@ -18,6 +20,7 @@ __all__ = [
     "Equilibrium",
     "Flux",
     "Model",
+    "Neural",
     "OdeModel",
     "Parameter",
     "Pool",
@@ -26,5 +29,6 @@ __all__ = [
     "Run",
     "model",
     "responses",
+    "with_network",
     "within_factor",
 ]

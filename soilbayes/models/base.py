@@ -1,6 +1,7 @@
 """What every soil model offers."""
 
 import abc
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,6 +19,7 @@ from numpyro.distributions import Distribution
 from soilbayes.data.site import Site
 from soilbayes.exceptions import InputError, check_distinct, unknown
 from soilbayes.models.forcing import Forcing, Probe, forcing
+from soilbayes.models.neural import Neural
 from soilbayes.models.parameter import Parameter, Prior, describe_prior
 
 
@@ -64,6 +66,7 @@ class Model(abc.ABC):
         presets: Named sets of priors and fixed values, which `soilbayes.fit` takes as ``priors``.
         local: The parameters that differ between collars that are fitted together. By default, all.
         probe: How it takes the moisture readings; the options of `soilbayes.model` set this.
+        networks: Those whose outputs its rate laws read as drivers. They make it a hybrid.
         recipe: The arguments of `soilbayes.model` that build it, if it is in the catalogue.
     """
 
@@ -73,10 +76,25 @@ class Model(abc.ABC):
     presets: Mapping[str, Mapping[str, Prior]] = field(default_factory=dict)
     local: Sequence[str] | None = None
     probe: Probe = field(default_factory=Probe)
+    networks: Sequence[Neural] = ()
     recipe: Mapping[str, Any] | None = field(default=None, init=False)  # A changed copy has none.
 
     def __post_init__(self) -> None:
-        check_distinct("parameter", [parameter.name for parameter in self.parameters])
+        names = [parameter.name for parameter in self.parameters]
+        check_distinct("parameter", names)
+        if not isinstance(self.networks, Sequence) or not all(
+            isinstance(n, Neural) for n in self.networks
+        ):
+            raise InputError("networks must be a list, such as [Neural('wetness', ['moisture'])].")
+        check_distinct("output", [name for network in self.networks for name in network.outputs])
+        mixing = [p for network in self.networks for p in network.parameters if p.name not in names]
+        object.__setattr__(self, "parameters", (*self.parameters, *mixing))
+
+    def with_networks(self, networks: Sequence[Neural]) -> "Model":
+        """The same model, with other weights in its networks."""
+        changed = copy.copy(self)
+        object.__setattr__(changed, "networks", tuple(networks))
+        return changed
 
     @property
     def defaults(self) -> dict[str, float]:
@@ -130,7 +148,10 @@ class Model(abc.ABC):
     def forcing(self, site: Site, values: Mapping[str, Any], first_year: bool = False) -> Forcing:
         """All that its rate laws may read, at each step of the site or of its `first_year`."""
         baseline = site.first_year
-        return forcing(baseline if first_year else site.drivers, baseline, self.probe, values)
+        drivers = forcing(baseline if first_year else site.drivers, baseline, self.probe, values)
+        return drivers | {
+            k: v for one in self.networks for k, v in one.factors(drivers, values).items()
+        }
 
     def _values(self, site: Site, parameters: Mapping[str, ArrayLike] | None) -> dict[str, Array]:
         if not jax.config.read("jax_enable_x64"):
@@ -179,7 +200,9 @@ class Model(abc.ABC):
         return pd.DataFrame.from_dict(rows, orient="index", columns=columns)
 
     def _heading(self) -> str:
-        return "\n".join([f"{self.name}: {self.description}", *self._structure()])
+        return "\n".join(
+            [f"{self.name}: {self.description}", *self._structure(), *map(repr, self.networks)]
+        )
 
     def __repr__(self) -> str:
         return f"{self._heading()}\nParameters:\n{self.table().drop(columns='source').to_string()}"

@@ -13,6 +13,7 @@ from soilbayes.models.allison import awb
 from soilbayes.models.base import Model
 from soilbayes.models.first_order import century, icbm, linear_model, rothc
 from soilbayes.models.forcing import WOBBLE, rain_parameter
+from soilbayes.models.hybrid import hybrid_model
 from soilbayes.models.pools import STARTS, PoolModel
 from soilbayes.models.pulse import pulse_model
 from soilbayes.models.regression import damm, exponential_regression, scaled_regression
@@ -30,6 +31,7 @@ _ZHANG = {
 }
 CATALOGUE: dict[str, Callable[..., Model]] = {
     "pulse": pulse_model,
+    "hybrid": hybrid_model,
     **{name: partial(zhang_model, name, *form) for name, form in _ZHANG.items()},
     "AWB": awb,
     **{form: partial(linear_model, form) for form in ("series", "parallel", "feedback")},

@@ -143,16 +143,17 @@ class PoolModel(Model):
         index = {pool.name: number for number, pool in enumerate(self.pools)}
 
         def rates(pools: Sequence[Array], now: Mapping[str, Array]) -> list[Array]:
-            found = self._rates(pools, now, values)
+            found = self.rates(pools, now, values)
             # The scheme stays positive only on rates that are. The catalogue's always are.
             return found if self.recipe else [jnp.where(r < 0, jnp.nan, r) for r in found]
 
         edges = tuple((index.get(flux.source), index.get(flux.destination)) for flux in self.fluxes)
         return Forced(Network(edges, rates), jax.tree.map(jnp.asarray, dict(drivers)), step)
 
-    def _rates(
+    def rates(
         self, pools: Sequence[Array], now: Mapping[str, Array], values: Mapping[str, Array]
     ) -> list[Array]:
+        """Each flux's rate, from the pools in order, one step's drivers and the parameters."""
         c = Named("pool", {p.name: size for p, size in zip(self.pools, pools, strict=True)})
         d, p, rates = Named("driver", now), Named("parameter", values), []
         for flux in self.fluxes:
@@ -199,7 +200,7 @@ class PoolModel(Model):
             return
         known = states[:, max(failed.argmax() - 1, 0)]
         pools = starting_pools(self.pools, drivers, values, {}) if failed[0] else known
-        rates = jax.vmap(lambda now: self._rates(list(pools), now, values))(dict(drivers))
+        rates = jax.vmap(lambda now: self.rates(list(pools), now, values))(dict(drivers))
         for flux, rate in zip(self.fluxes, map(np.asarray, rates), strict=True):
             if (negative := rate < 0).any():
                 raise InputError(

@@ -1,0 +1,83 @@
+"""Pool models in which a network corrects some of the rates."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from soilbayes.exceptions import InputError, unknown
+from soilbayes.models.declaration import Flux
+from soilbayes.models.neural import Neural
+from soilbayes.models.parameter import Parameter, within_factor
+from soilbayes.models.pools import PoolModel
+from soilbayes.models.pulse import pulse_model
+from soilbayes.models.responses import q10
+
+
+def with_network(
+    model: PoolModel,
+    factors: Mapping[str, str | Sequence[str]],
+    inputs: Sequence[str] = Neural.inputs,
+    hidden: int = Neural.hidden,
+) -> PoolModel:
+    """The model with some of its rates multiplied by the outputs of a network of the drivers.
+
+    A flux still takes from its source what it gives its destination, so carbon is conserved.
+
+    Args:
+        model: Any model of pools.
+        factors: For each output's name, the fluxes that it multiplies, such as ``"soc -> CO2"``.
+        inputs: The drivers that the network reads.
+        hidden: The units of its hidden layer.
+    """
+    if not isinstance(model, PoolModel):
+        raise InputError(
+            "Only a PoolModel has fluxes to correct; choose one, such as sb.model('6C')."
+        )
+    fluxes = list(model.fluxes)
+    ways = [f"{flux.source} -> {flux.destination}" for flux in fluxes]
+    for name, chosen in factors.items():
+        for way in [chosen] if isinstance(chosen, str) else chosen:
+            if (tidy := " -> ".join(map(str.strip, str(way).split("->")))) not in ways:
+                raise unknown("flux", way, dict.fromkeys(ways))
+            fluxes = [
+                _times(f, _reader(name), name) if w == tidy else f
+                for f, w in zip(fluxes, ways, strict=True)
+            ]
+    networks = (*model.networks, Neural(tuple(factors), inputs, hidden))
+    return replace(model, name=f"{model.name} hybrid", fluxes=tuple(fluxes), networks=networks)
+
+
+def hybrid_model(temperature: str = "peaked", moisture: str = "sigmoid") -> PoolModel:
+    """The ready-made hybrid: `pulse`, with its decay, its roots and its pulses corrected.
+
+    A network stays level where it has seen nothing, such as rain in the cold. So the pulse gets a
+    textbook response to temperature too, which holds there.
+    """
+    soil = pulse_model(temperature, moisture)
+    fluxes = [
+        _times(flux, lambda d, p: q10(d.daily_temperature, p.pulse_q10), "warmth")
+        if "labile" in (flux.source, flux.destination)
+        else flux
+        for flux in soil.fluxes
+    ]
+    meaning = "factor on a pulse's release and decay, for each 10 °C"
+    pulse_q10 = Parameter("pulse_q10", 2.0, "-", meaning, prior=within_factor(2.0, 1.7))
+    soil = replace(soil, fluxes=fluxes, parameters=(*soil.parameters, pulse_q10))
+    factors: dict[str, Any] = {
+        "activity": ["input -> soc", "soc -> CO2"],
+        "growth": "input -> roots",
+        "release": "protected -> labile",
+    }
+    soil = with_network(soil, factors, ("temperature", "moisture", "daily_temperature"))
+    return replace(soil, name="hybrid", description="pulse, with rates that a network corrects")
+
+
+def _times(flux: Flux, factor: Callable[[Any, Any], Any], name: str) -> Flux:
+    def rate(c: Any, d: Any, p: Any) -> Any:
+        return flux.rate(c, d, p) * factor(d, p)
+
+    return replace(flux, rate=rate, process=f"{flux.process} x {name}".strip())
+
+
+def _reader(output: str) -> Callable[[Any, Any], Any]:
+    return lambda d, _: d[output]

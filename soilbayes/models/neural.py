@@ -1,0 +1,135 @@
+"""Small neural networks of the drivers, whose outputs rate laws read as further drivers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+from numpyro.distributions import Normal
+from scipy.linalg import helmert
+
+from soilbayes.exceptions import InputError, check_distinct, unknown
+from soilbayes.models.forcing import Forcing
+from soilbayes.models.parameter import Parameter
+
+#: Networks that are trained, each without one share of the calibration period.
+MEMBERS = 4
+_MOST_HIDDEN = 256
+
+
+class Weights(eqx.Module):
+    """One hidden layer, on inputs that are held within the range it was trained on.
+
+    Attributes:
+        hidden: From the inputs, each scaled from its range onto -2 to 2.
+        output: To the logarithm of each output.
+        low: The least of each input.
+        high: The greatest.
+    """
+
+    hidden: eqx.nn.Linear
+    output: eqx.nn.Linear
+    low: Float[Array, " input"]
+    high: Float[Array, " input"]
+
+    def __call__(self, inputs: Float[Array, "input step"]) -> Float[Array, "output step"]:
+        """The logarithm of each output."""
+        low, high = jax.lax.stop_gradient((self.low[:, None], self.high[:, None]))
+        scaled = 4 * ((inputs - low) / (high - low)).clip(0, 1) - 2
+        sums = self.hidden.weight @ scaled + self.hidden.bias[:, None]  # type: ignore[index]
+        # As smooth as tanh, and several times cheaper in double precision.
+        return self.output.weight @ (sums * jax.lax.rsqrt(1 + sums**2))
+
+
+@dataclass(frozen=True, eq=False)
+class Neural:
+    """A network that gives positive factors, which are 1 until a fit has trained it.
+
+    A fit trains four members, and samples how they mix. The logarithm of a factor is their mean
+    plus their three contrasts, each times a parameter with a standard normal prior. That prior has
+    the variance of the jackknife over the blocks that the members left out.
+
+    Attributes:
+        outputs: What rate laws call the factors, as in ``d.wetness``.
+        inputs: The drivers that they depend on.
+        hidden: The units of the one hidden layer.
+        weights: Every member's, stacked, once trained.
+    """
+
+    outputs: Sequence[str]
+    inputs: Sequence[str] = ("temperature", "moisture")
+    hidden: int = 8
+    weights: Weights | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        for kind in ("outputs", "inputs"):
+            given = getattr(self, kind)
+            names = (given,) if isinstance(given, str) else tuple(given)
+            if not names or not all(isinstance(n, str) and n.isidentifier() for n in names):
+                raise InputError(f"A network's {kind} are {given!r}; give one or more plain names.")
+            check_distinct("name", names)
+            object.__setattr__(self, kind, names)
+        if not isinstance(self.hidden, Integral) or not 1 <= self.hidden <= _MOST_HIDDEN:
+            raise InputError(f"hidden is {self.hidden!r}; give 1 to {_MOST_HIDDEN} units.")
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """Those that mix the members."""
+        meaning, prior = "how far the network follows one contrast of its members", Normal(0.0, 1.0)
+        return tuple(
+            Parameter(f"{self.outputs[0]}_mix{n}", 0.0, "-", meaning, "the jackknife", prior)
+            for n in range(1, MEMBERS)
+        )
+
+    def read(self, drivers: Forcing) -> Float[Array, "input step"]:
+        """Its inputs."""
+        for name in (name for name in self.inputs if name not in drivers):
+            raise unknown("driver for a network called", name, drivers)
+        return jnp.stack([jnp.asarray(drivers[name]) for name in self.inputs])
+
+    def fresh(self, inputs: Float[Array, "input step"], key: PRNGKeyArray) -> Weights:
+        """One member's weights before training, with which every factor is 1."""
+        hidden = eqx.nn.Linear(len(self.inputs), self.hidden, key=key)
+        output = eqx.nn.Linear(self.hidden, len(self.outputs), use_bias=False, key=key)
+        low, high = inputs.min(axis=1), inputs.max(axis=1)
+        wide = jax.tree.map(lambda weight: 2 * weight, hidden)
+        return Weights(wide, jax.tree.map(jnp.zeros_like, output), low, high + 1e-9)
+
+    def factors(self, drivers: Forcing, values: Mapping[str, Any]) -> Forcing:
+        """Each output at every step."""
+        for name in (name for name in self.outputs if name in drivers):
+            raise InputError(f"{name} is a driver already; give the network's output another name.")
+        with jax.ensure_compile_time_eval():  # Trained weights are constants of a fit.
+            inputs = self.read(drivers)
+            if self.weights is None:
+                return dict.fromkeys(self.outputs, np.ones(inputs.shape[1]))
+            logs = jax.vmap(lambda member: member(inputs))(self.weights)
+            mean, contrasts = logs.mean(axis=0), jnp.tensordot(helmert(len(logs)), logs, 1)
+        mixed = sum(
+            values[p.name] * one for p, one in zip(self.parameters, contrasts, strict=False)
+        )
+        return dict(zip(self.outputs, jnp.exp(mean + mixed), strict=True))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The trained weights, as a file holds them."""
+        leaves = jax.tree.leaves_with_path(self.weights)
+        return {self.outputs[0] + jax.tree_util.keystr(path): np.asarray(x) for path, x in leaves}
+
+    def restored(self, arrays: Mapping[str, np.ndarray]) -> "Neural":
+        """With the weights that `arrays` gave."""
+        like = jax.eval_shape(self.fresh, np.zeros((len(self.inputs), 2)), jax.random.key(0))
+
+        def stored(path: Any, leaf: Any) -> np.ndarray:
+            found = arrays.get(self.outputs[0] + jax.tree_util.keystr(path))
+            if found is None or found.shape[1:] != leaf.shape:
+                raise InputError(
+                    f"The fit has no weights for {self}; pass the model it was made with."
+                )
+            return found
+
+        return replace(self, weights=jax.tree.map_with_path(stored, like))
