@@ -1,7 +1,9 @@
 """Bayesian calibration of soil-carbon models to chamber CO2 records."""
 
 import os
+from importlib import import_module
 from importlib.metadata import version
+from typing import Any
 
 import jax
 
@@ -64,3 +66,10 @@ __all__ = [
     "study",
     "validate",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """``sb.learn`` is imported on first use, since it needs the ``ml`` extra."""
+    if name == "learn":
+        return import_module("soilbayes.learn")
+    raise AttributeError(f"module 'soilbayes' has no attribute {name!r}")

@@ -55,7 +55,7 @@ def fills_its_figure(axes: np.ndarray) -> bool:
     return set(axes.flat[0].figure.axes) <= set(axes.flat)
 
 
-def legend_below(axes: np.ndarray, columns: int = 5) -> None:
+def legend_below(axes: np.ndarray, columns: int = 5, markerscale: float = 3) -> None:
     """One legend for every label in the axes: under the figure, or in the last if it is shared."""
     handles: dict[str, Any] = {}
     for ax in axes.flat:
@@ -66,7 +66,9 @@ def legend_below(axes: np.ndarray, columns: int = 5) -> None:
         owner, options = figure, {"loc": place, "ncols": columns}
     else:
         owner, options = [ax for ax in axes.flat if ax.get_visible()][-1], {"fontsize": "small"}
-    legend = owner.legend(handles.values(), handles, frameon=False, markerscale=3, **options)
+    legend = owner.legend(
+        handles.values(), handles, frameon=False, markerscale=markerscale, **options
+    )
     for text in legend.get_texts():
         text.set_parse_math(False)
 

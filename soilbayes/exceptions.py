@@ -10,6 +10,10 @@ class InputError(ValueError):
     """Data or options that cannot be used. The message names the cause and the remedy."""
 
 
+class MissingExtra(InputError, ImportError):
+    """An optional library is not installed. The message gives the command that installs it."""
+
+
 class ConvergenceWarning(UserWarning):
     """Numbers were taken from a fit that did not converge."""
 

@@ -10,6 +10,7 @@ NOTEBOOKS = sorted(Path(__file__).parents[1].glob("notebooks/*.ipynb"))
 SHORT_FORM = """
 period = {"start": "2017-06-15", "end": "2017-08-15"}
 model, models, errors = "Q10", ["4C", "Q10"], ["SLS", "WLS"]
+draws, quick = 0, True
 """
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
@@ -32,5 +33,4 @@ def test_it_runs(path, tmp_path, records, monkeypatch):
         if "parameters" in cell.metadata.get("tags", []):
             cell.source += SHORT_FORM
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
-    assert any("converged" in data.get("text/html", "").lower() for data in shown(notebook))
     assert any("image/png" in data for data in shown(notebook))

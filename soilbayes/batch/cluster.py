@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from soilbayes.batch.workers import Task
-from soilbayes.exceptions import InputError
+from soilbayes.exceptions import InputError, MissingExtra
 
 _MOST_TIMEOUTS = 20
 _ASK_SECONDS = 30
@@ -38,7 +38,9 @@ def slurm(
     try:
         import submitit
     except ImportError as error:
-        raise InputError("SLURM needs submitit; pip install 'soilbayes[cluster]'.") from error
+        raise MissingExtra(
+            "SLURM needs submitit; in the checkout of soilbayes, run pip install '.[cluster]'."
+        ) from error
     if not all(isinstance(n, int | float) and n > 0 for n in (minutes, cores, gigabytes)):
         raise InputError("minutes, cores and gigabytes must be numbers above zero.")
     usual = {"job_name": "soilbayes", "time": minutes, "cpus_per_task": cores}

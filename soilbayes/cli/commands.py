@@ -74,6 +74,37 @@ def study(arguments: Namespace) -> int:
     return NOT_CONVERGED
 
 
+def leaderboard(arguments: Namespace) -> int:
+    """Score learners and soil models on one held-out period."""
+    from soilbayes import learn  # Only here: it needs the ml extra.
+
+    check_folder(arguments.out, arguments.overwrite, learn.page.FILES)
+    soils = [model_from(text) for text in arguments.models.split(",") if text]
+    site = _read(arguments, arguments.file)
+    print(site, flush=True)
+    options = _given(arguments, "learners", "schemes", "tune", "errors", "holdout", *_RUNNING)
+    board = learn.leaderboard(site, models=soils, progress=not arguments.quiet, **options)
+    page = learn.write_leaderboard(board, arguments.out, overwrite=arguments.overwrite)
+    print(f"\n{board}\n\nOpen {page}")
+    return 0 if board.converged else NOT_CONVERGED
+
+
+def tower(arguments: Namespace) -> int:
+    """Predict a flux tower's daily fluxes from its weather."""
+    from soilbayes import learn
+    from soilbayes.learn.towers.outputs import FILES
+
+    check_folder(arguments.out, arguments.overwrite, FILES)
+    options = _given(arguments, "models", "years", "fluxes", "quality", "dayfirst", "seed")
+    source = arguments.file if len(arguments.file) > 1 else arguments.file[0]
+    result = learn.tower_study(
+        source, columns=dict(arguments.column), progress=not arguments.quiet, **options
+    )
+    page = learn.write_tower(result, arguments.out, overwrite=arguments.overwrite)
+    print(f"{result}\n\nOpen {page}")
+    return 0
+
+
 def compare(arguments: Namespace) -> int:
     """Cross-check two saved fits."""
     if arguments.out:

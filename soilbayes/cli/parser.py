@@ -69,6 +69,34 @@ def parser() -> argparse.ArgumentParser:
     _add_reading(study, "a record for each site, or cosore:NAME")
     _add_fitting(study, STUDY_SAMPLER)
 
+    board = command(commands.leaderboard, "score learners and soil models on the same split")
+    add = board.add_argument
+    add("--out", type=Path, required=True, metavar="DIR", help="for the page, tables and fits")
+    add("--learners", help="such as q10,gam,catboost (default: all nine)")
+    add("--schemes", help="I has the time of day and year as features, II has not (default: both)")
+    add("--untuned", dest="tune", action="store_false", help="skip the learners' grid search")
+    add("--models", default="pulse,6C,hybrid", help=f"{_DEFAULT}; --models= for none")
+    add("--errors", help=f"of those models (default: {DEFAULT_ERRORS})")
+    add("--holdout", type=_number, metavar="SHARE", help="of the period, at its end (default 1/3)")
+    _add_overwrite(board)
+    _add_reading(board, "the record, or cosore:NAME")
+    _add_running(board)
+
+    tower = command(commands.tower, "predict a flux tower's daily GPP, respiration and NEE")
+    add = tower.add_argument
+    add("file", nargs="+", metavar="FILE", help="a FLUXNET file, daily or half-hourly")
+    add(
+        "--out", type=Path, required=True, metavar="DIR", help="for the page, scores and filled GPP"
+    )
+    add("--years", type=_years, metavar="FIRST-LAST", help="default: the fullest six in a row")
+    add("--models", help="such as ANN1,ELM1,ANFIS10,SVM1 (default: all 26)")
+    add("--fluxes", help="of GPP,RECO,NEE (default: all)")
+    add("--quality", type=_number, metavar="SHARE", help="of a day that was measured (default 0.5)")
+    add("--seed", type=int, metavar="N", help="default 0")
+    add("--quiet", action="store_true", help="show no progress")
+    _add_columns(add, "humidity=RH")
+    _add_overwrite(tower)
+
     budget = command(commands.budget, "sum a saved fit's efflux: gap-filled, or in a scenario")
     add = budget.add_argument
     add("fit", help="a fit's folder, or its fit.nc")
@@ -107,14 +135,7 @@ def parser() -> argparse.ArgumentParser:
 def _add_reading(parser: argparse.ArgumentParser, files: str) -> None:
     parser.add_argument("file", nargs="+", metavar="FILE", help=files)
     add = parser.add_argument_group("reading").add_argument
-    add(
-        "--column",
-        type=_pair,
-        action="append",
-        default=[],
-        metavar="ROLE=NAME",
-        help="such as efflux=Rs",
-    )
+    _add_columns(add, "efflux=Rs")
     add(
         "--unit",
         type=_pair,
@@ -141,20 +162,6 @@ def _add_reading(parser: argparse.ArgumentParser, files: str) -> None:
     )
     add("--start", metavar="DATE", help="first day to keep")
     add("--end", metavar="DATE", help="last day to keep")
-    add(
-        "--day-first",
-        dest="dayfirst",
-        action="store_const",
-        const=True,
-        help="01/02 is in February",
-    )
-    add(
-        "--month-first",
-        dest="dayfirst",
-        action="store_const",
-        const=False,
-        help="01/02 is in January",
-    )
     add("--time-format", metavar="FORMAT", help="as for strftime")
     add("--timezone", metavar="ZONE", help="of the record's clock, such as UTC-07:00")
     add("--drivers-timezone", metavar="ZONE", help="of the drivers' clock")
@@ -165,6 +172,14 @@ def _add_reading(parser: argparse.ArgumentParser, files: str) -> None:
     )
     add("--daily", action="store_true", help="use daily means")
     add("--sheet", help="of a workbook")
+
+
+def _add_columns(add: Callable[..., object], example: str) -> None:
+    pairs = {"type": _pair, "action": "append", "default": []}
+    add("--column", **pairs, metavar="ROLE=NAME", help=f"such as {example}")
+    order = {"dest": "dayfirst", "action": "store_const"}
+    add("--day-first", **order, const=True, help="01/02 is in February")
+    add("--month-first", **order, const=False, help="01/02 is in January")
 
 
 def _add_fitting(parser: argparse.ArgumentParser, sampler: str) -> None:
@@ -212,6 +227,12 @@ def _pair(text: str) -> tuple[str, str]:
 def _settings(text: str) -> dict[str, int | str]:
     pairs = map(_pair, re.split(r",(?=[\w-]+=)", text))  # A list of partitions has commas too.
     return {name.replace("-", "_"): int(v) if v.isdecimal() else v for name, v in pairs}
+
+
+def _years(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"(\d{4})\D+(\d{4})", text.strip())):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a span of years such as 2004-2009")
+    return int(match[1]), int(match[2])
 
 
 def _figure(text: str) -> Path:

@@ -58,6 +58,8 @@ def extra_drivers(
                 sign = -1 if name == "gpp" and values.mean() < 0 else 1
                 drivers[name] = np.interp(middles, hours, sign * values)
                 detail = ", with its sign turned" * (sign < 0)
+                if f"{heading}_filled" in rows:
+                    detail += f", of which a learner filled {rows[f'{heading}_filled'].mean():.0%}"
         except _Unusable as fault:
             if name in named:
                 raise InputError(f"{heading!r} {fault}; mend it, or choose another.") from None

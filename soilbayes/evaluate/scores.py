@@ -55,6 +55,24 @@ def score(rows: pd.DataFrame) -> dict[str, float]:
     return {"n": count, **(dict.fromkeys(scores, np.nan) if error.isna().any() else scores)}
 
 
+def point_scores(observed: pd.Series, predicted: pd.Series) -> dict[str, float]:
+    """The four scores of Dou and Yang (2018), and NSME.
+
+    ``squared_correlation`` is their R², which forgives a bias or a wrong slope. ``nsme`` is the
+    coefficient of determination, which does not. ``agreement`` is Willmott's index,
+    ``1 - sum (o - p)^2 / sum (|o - mean o| + |p - mean o|)^2``.
+    """
+    misses, centre = predicted - observed, observed.mean()
+    reach = (observed - centre).abs() + (predicted - centre).abs()
+    return {
+        "squared_correlation": observed.corr(predicted) ** 2 if predicted.nunique() > 1 else 0.0,
+        "agreement": 1 - (misses**2).sum() / (reach**2).sum(),
+        "rmse": np.sqrt((misses**2).mean()),
+        "mae": misses.abs().mean(),
+        "nsme": 1 - (misses**2).mean() / observed.var(ddof=0),
+    }
+
+
 def relative_model_score(
     log_kernels: Float[np.ndarray, "model observation"],
 ) -> Float[np.ndarray, " model"]:

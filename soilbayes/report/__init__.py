@@ -6,6 +6,7 @@ figure. It returns the axes, so ``savefig`` on their figure exports it as PDF or
 
 from soilbayes.report.figures.answers import (
     plot_budget,
+    plot_learned,
     plot_pooling,
     plot_prior_check,
     plot_projection,
@@ -32,6 +33,7 @@ __all__ = [
     "plot_budget",
     "plot_design",
     "plot_filters",
+    "plot_learned",
     "plot_marginals",
     "plot_parameter",
     "plot_pit",

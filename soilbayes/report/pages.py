@@ -10,6 +10,7 @@ from soilbayes.drawing import drawn, embedded
 from soilbayes.exceptions import labelled_elsewhere
 from soilbayes.inference import Comparison, Fit
 from soilbayes.information import taught
+from soilbayes.report.figures.answers import plot_learned
 from soilbayes.report.figures.bands import plot_bands
 from soilbayes.report.figures.information import plot_taught
 from soilbayes.report.figures.marginals import plot_marginals, plot_priors
@@ -37,10 +38,17 @@ def fit_page(fit: Fit, truth: Mapping[str, float] | None) -> str:
                 "bands": embedded(drawn(plot_bands, fit)),
                 "pit": embedded(drawn(plot_pit, fit)),
                 "residuals": embedded(drawn(plot_residuals, fit)),
+                "learned": _learned(fit),
                 "taught": content and embedded(drawn(plot_taught, content), dpi=120),
                 "priors": embedded(drawn(plot_priors, fit, truth=truth)),
             },
         )
+
+
+def _learned(fit: Fit) -> str | None:
+    """A hybrid's figure, unless it is a loaded one whose model is the user's own."""
+    solvable = fit.settings.recipe or fit.soil_model
+    return embedded(drawn(plot_learned, fit)) if fit.learned and solvable else None
 
 
 def measurement_table(fit: Fit) -> pd.DataFrame | None:

@@ -1,4 +1,4 @@
-"""Gap-filled and projected efflux, budgets, prior checks and pooled parameters."""
+"""Gap-filled and projected efflux, budgets, prior checks, pooled parameters and learnt rates."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from soilbayes.data.units import GRAMS_PER_HOUR
+from soilbayes.data.units import GRAMS_PER_HOUR, UNITS
 from soilbayes.drawing import (
     BLUE,
     EFFLUX_LABEL,
@@ -18,8 +18,8 @@ from soilbayes.drawing import (
     legend_below,
     panels,
 )
-from soilbayes.exceptions import InputError
-from soilbayes.inference import JointFit, PriorCheck, Projection
+from soilbayes.exceptions import InputError, labelled_elsewhere
+from soilbayes.inference import Fit, JointFit, PriorCheck, Projection
 from soilbayes.inference.priors import labelled
 from soilbayes.report.figures.labels import WIDTH, headline, title, with_unit, wrapped_panels
 
@@ -101,6 +101,22 @@ def plot_pooling(joint: JointFit, axes: Any = None) -> np.ndarray:
         holder = next(fit for fit in joint.fits.values() if name in fit.settings.priors)
         ax.set_xlabel(with_unit(holder, name), parse_math=False)
     headline(grid, joint.title, joint.converged)
+    return grid
+
+
+def plot_learned(fit: Fit, axes: Any = None, output: str | None = None) -> np.ndarray:
+    """A hybrid's rate along moisture and along temperature, beside the process model's alone."""
+    grid = panels(axes, 1, 2, (WIDTH, 3.6))
+    for ax, driver in zip(grid.flat, ("moisture", "temperature"), strict=True):
+        with labelled_elsewhere():
+            table = fit.learned_response(driver, output)
+        ax.fill_between(table.index, table["lower"], table["upper"], color=SKY, lw=0, label="95 %")
+        ax.plot(table["mean"], color=BLUE, label="with the network")
+        ax.plot(table["textbook"], "k--", label="textbook form alone")
+        ax.set_xlabel(f"{driver.title()} ({UNITS[driver]})")
+        ax.set_ylabel(table.columns.name, parse_math=False)
+    headline(grid, fit.title, fit.converged)
+    legend_below(grid)
     return grid
 
 

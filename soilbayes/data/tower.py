@@ -1,0 +1,105 @@
+"""A flux tower's daily weather and carbon fluxes."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from soilbayes.data.formats import Source, open_table
+from soilbayes.data.grid import DRIVERS, HOUR, typical_interval
+from soilbayes.data.names import recognise, simplified
+from soilbayes.data.numbers import to_numbers
+from soilbayes.data.standardise import Options, Standardised
+from soilbayes.data.units import GRAMS_PER_HOUR
+from soilbayes.exceptions import InputError, unknown
+
+INPUTS = ("air_temperature", "soil_temperature", "net_radiation", "humidity")
+FLUXES = ("GPP", "RECO", "NEE")
+#: FLUXNET2015's headings, and then those of AmeriFlux.
+_HEADINGS = {
+    "air_temperature": ("TA_F", "TA_F_MDS", "TA", "TA_1_1_1"),
+    "soil_temperature": ("TS_F_MDS_1", "TS_1_1_1", "TS"),
+    "net_radiation": ("NETRAD", "NETRAD_1_1_1"),
+    "humidity": ("RH", "RH_1_1_1"),
+    "deficit": ("VPD_F", "VPD_F_MDS"),
+    "GPP": ("GPP_NT_VUT_REF", "GPP_NT_CUT_REF", "GPP_PI_F"),
+    "RECO": ("RECO_NT_VUT_REF", "RECO_NT_CUT_REF", "RECO_PI_F"),
+    "NEE": ("NEE_VUT_REF", "NEE_CUT_REF", "NEE_PI_F"),
+    "quality": ("NEE_VUT_REF_QC", "NEE_CUT_REF_QC"),
+}
+_COMPLETE = 0.9  # Of a day's rows, for its mean.
+
+
+def read_tower(
+    source: Source | Sequence[Source],
+    columns: Mapping[str, str] | None = None,
+    *,
+    quality: float = 0.5,
+    dayfirst: bool | None = None,
+) -> pd.DataFrame:
+    """A FLUXNET file as a row for each day, with the four inputs and whichever fluxes it has.
+
+    Fluxes are in g C m-2 d-1. Those of a half-hourly file are converted from µmol m-2 s-1. Without
+    a humidity, it is ``100 (1 - deficit / saturation)``, by Tetens's formula.
+
+    Args:
+        source: A file or a table, or several in a list.
+        columns: The heading for any of `INPUTS`, `FLUXES`, ``deficit`` (hPa) and ``quality``.
+        quality: A day's fluxes are dropped if less than this share was measured, or well filled.
+        dayfirst: Whether 01/02/2021 is in February, where no date settles it.
+    """
+    named = dict(columns or {})
+    for role in named.keys() - _HEADINGS.keys():
+        raise unknown("role", role, _HEADINGS)
+    if not 0 <= quality <= 1:
+        raise InputError(f"quality is {quality!r}; give a share from 0 to 1.")
+    sources = source if isinstance(source, list | tuple) else [source]
+    table = pd.concat([_by_role(one, named, dayfirst) for one in sources]).sort_index()
+    table = table[~table.index.duplicated()]
+    if "humidity" not in table and {"deficit", "air_temperature"} <= set(table):
+        air = table["air_temperature"]
+        saturation = 6.1078 * np.exp(17.27 * air / (air + 237.3))
+        table["humidity"] = (100 * (1 - table["deficit"] / saturation)).clip(0, 100)
+    fluxes = [name for name in FLUXES if name in table]
+    for role in [name for name in INPUTS if name not in table] + ["GPP"] * (not fluxes):
+        raise InputError(
+            f"The tower has no {role}, such as {_HEADINGS[role][0]}; name its column with "
+            f"--column {role}=NAME (columns=)."
+        )
+    days = _daily(table, fluxes)
+    if "quality" in days:
+        days.loc[~(days["quality"] >= quality) & (quality > 0), fluxes] = np.nan
+    return days[[*INPUTS, *fluxes]].rename_axis("time")
+
+
+def _by_role(source: Source, named: Mapping[str, str], dayfirst: bool | None) -> pd.DataFrame:
+    table = open_table(source, [heading.lower() for heading in named.values()])
+    cells, spelt, found = table.cells, {simplified(h): h for h in table.cells}, {}
+    for role, usual in _HEADINGS.items():
+        known = [
+            spelt.get(simplified(h)) for h in ([named[role]] if role in named else [role, *usual])
+        ]
+        columns = (to_numbers(cells[heading]) for heading in known if heading)
+        if (column := next((own for own in columns if own.notna().any()), None)) is not None:
+            found[role] = column
+        elif role in named:
+            raise unknown("column of numbers called", named[role], list(cells)[:40])
+    # The reader of chamber records finds the times. It would also check probes that go unused.
+    table.cells = cells[[h for h in cells if (kind := recognise(h)) and kind.role not in DRIVERS]]
+    times = Standardised(table, Options(dayfirst=dayfirst, only_drivers=True)).rows["time"]
+    return pd.DataFrame(found, times.index).set_axis(pd.DatetimeIndex(times).tz_localize(None))
+
+
+def _daily(table: pd.DataFrame, fluxes: list[str]) -> pd.DataFrame:
+    hours = typical_interval(((table.index - table.index[0]) / HOUR).to_numpy())
+    if hours > 25:
+        raise InputError(
+            "The tower's rows are over a day apart; give its daily or half-hourly file."
+        )
+    if hours > 23:
+        return table.resample("D").mean()
+    if "quality" in table:  # In these files it is a flag: 0 measured, 1 well filled.
+        table["quality"] = 1.0 * (table["quality"] <= 1)
+    table[fluxes] *= 24 * GRAMS_PER_HOUR
+    days = table.resample("D")
+    return days.mean().where(days.count() * hours >= 24 * _COMPLETE)

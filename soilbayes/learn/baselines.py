@@ -1,0 +1,52 @@
+"""The two ecological benchmarks, which read the probes themselves and no derived feature."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import least_squares
+from sklearn.base import BaseEstimator, RegressorMixin
+
+from soilbayes.learn.extra import library
+
+
+class Q10Regressor(RegressorMixin, BaseEstimator):
+    """``R10 Q10^((T - 10) / 10)`` by nonlinear least squares, with T the first column in °C."""
+
+    def fit(self, X: Any, y: Any) -> "Q10Regressor":
+        """Find `r10_` and `q10_`."""
+        tens, y = (np.asarray(X, float)[:, 0] - 10) / 10, np.asarray(y)
+        found = least_squares(lambda b: b[0] * np.exp(b[1] * tens) - y, [y.mean(), 0.0]).x
+        self.r10_, self.q10_ = found[0], np.exp(found[1])
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The efflux."""
+        return self.r10_ * self.q10_ ** ((np.asarray(X, float)[:, 0] - 10) / 10)
+
+
+class GAMRegressor(RegressorMixin, BaseEstimator):
+    """A penalised spline of each probe, and a tensor product of the deepest two, by pyGAM.
+
+    Args:
+        smoothing: The weight of the penalty on curvature.
+    """
+
+    def __init__(self, smoothing: float = 10.0) -> None:
+        self.smoothing = smoothing
+
+    def fit(self, X: pd.DataFrame, y: Any) -> "GAMRegressor":
+        """From columns such as ``T1``, ``T2`` and ``W1``."""
+        gam = library("pygam")
+        deepest = {name[0]: index for index, name in enumerate(X)}
+        terms = [gam.s(index, n_splines=10) for index in range(X.shape[1])]
+        terms += [gam.te(*deepest.values(), n_splines=5)] * (len(deepest) == 2)
+        self.range_ = X.min().to_numpy(), X.max().to_numpy()
+        self.gam_ = gam.LinearGAM(gam.terms.TermList(*terms), lam=self.smoothing).fit(
+            X.to_numpy(), y
+        )
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The efflux. Beyond the range that it was fitted on, a spline stays level."""
+        return self.gam_.predict(np.asarray(X, float).clip(*self.range_))

@@ -1,0 +1,162 @@
+"""Learners and Bayesian fits, on one split and one set of scores."""
+
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import pandas as pd
+from sklearn.metrics import r2_score
+
+from soilbayes import models as catalogue
+from soilbayes.data.site import Site
+from soilbayes.evaluate.scores import score
+from soilbayes.exceptions import InputError, check_distinct, labelled_elsewhere
+from soilbayes.inference import Fit, fit
+from soilbayes.inference.options import Options, calibration_end
+from soilbayes.learn.learners import LEARNERS, Learner, learner
+from soilbayes.learn.samples import SCHEMES, Samples, samples
+from soilbayes.learn.training import Trained, fitted, train
+from soilbayes.learn.validation import listed
+from soilbayes.progress import Progress
+
+MODELS = ("pulse", "6C", "hybrid")
+_SCORES = ["rmse", "mae", "nsme", "bias", "crps", "coverage", "sharpness"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Leaderboard:
+    """Forecasts of one held-out period.
+
+    Attributes:
+        site: The record.
+        split: The end of what all have seen.
+        table: The held-out scores, least RMSE first. An unconverged fit has no scores.
+        flattery: Each learner's R² on the calibration period, in random folds and in blocked ones.
+        predictions: Each entry's held-out rows, as `Fit.pointwise` has them.
+        fits: The Bayesian fits.
+        trained: The learners.
+    """
+
+    site: Site
+    split: pd.Timestamp
+    table: pd.DataFrame
+    flattery: pd.DataFrame
+    predictions: dict[str, pd.DataFrame]
+    fits: dict[str, Fit]
+    trained: dict[str, Trained]
+
+    @property
+    def converged(self) -> bool:
+        """Whether every fit did."""
+        return all(one.converged for one in self.fits.values())
+
+    @property
+    def title(self) -> str:
+        """The site and the period."""
+        label = " (simulated data)" * self.site.simulated
+        return f"Forecasts of {self.site.name}{label} after {self.split:%Y-%m-%d}"
+
+    def __repr__(self) -> str:
+        return f"{self.title}\n{self.table.to_string(float_format='{:.3f}'.format, na_rep='')}"
+
+    def _repr_html_(self) -> str:
+        table = self.table.to_html(float_format="{:.3f}".format, na_rep="")
+        return f"<h4>{escape(self.title)}</h4>{table}"
+
+
+def leaderboard(
+    site: Site,
+    learners: Any = LEARNERS,
+    models: Any = MODELS,
+    *,
+    schemes: str | Sequence[str] = SCHEMES,
+    holdout: float = Options.holdout,
+    tune: bool = True,
+    seed: int = 0,
+    progress: bool = True,
+    **options: Any,
+) -> Leaderboard:
+    """Train learners and fit soil models on the start of a record, and score them on its end.
+
+    Args:
+        site: The record.
+        learners: Names, or scikit-learn regressors.
+        models: Soil models or their names, or finished fits of this site with the same `holdout`.
+        schemes: ``"I"`` has the temporal features, and ``"II"`` has not.
+        holdout: The share of the period, at its end, that none may see.
+        tune: Whether to search each learner's grid, on blocks of the calibration period.
+        seed: The random seed.
+        progress: Whether to show progress.
+        options: For `soilbayes.fit`, such as ``errors``.
+    """
+    split = calibration_end(site, holdout)
+    late = (site.observations["time"] > split).to_numpy()
+    if late.sum() < 2:
+        raise InputError("Nothing is held out to score; give a larger holdout.")
+    Options.of(seed=seed, **{k: v for k, v in options.items() if k not in ("errors", "priors")})
+    soils = [m if isinstance(m, Fit) else catalogue.model(m) for m in listed(models)]
+    for done in (soil for soil in soils if isinstance(soil, Fit)):
+        if done.site.digest() != site.digest() or done.split != split:
+            raise InputError(f"{done.title} has other data or another holdout; fit it again.")
+    data, entries = samples(site), _entries(learners, schemes)
+    names = [
+        f"{m.settings.model}, {m.settings.errors}" if isinstance(m, Fit) else m.name for m in soils
+    ]
+    check_distinct("entry", [*names, *(name for name, *_ in entries)])
+    if not names and not entries:
+        raise InputError("There is nothing to compare; give a learner or a model.")
+
+    rows, predictions, flattery, trained = {}, {}, {}, {}
+    with closing(Progress(progress)) as shown:
+        shown.stage("Training the learners", len(entries))
+        for name, one, scheme in entries:
+            shown.say(name)
+            began = time.perf_counter()
+            trained[name] = train(data.take(~late), one, scheme, tune=tune, seed=seed)
+            predictions[name] = (
+                trained[name].predict(data.take(late)).drop(columns=["site", "component"])
+            )
+            rows[name] = _row("learner", predictions[name], time.perf_counter() - began)
+            flattery[name] = _flattery(trained[name], one, seed)
+            shown.advance()
+    fits = {}
+    for name, soil in zip(names, soils, strict=True):
+        how = {"holdout": holdout, "seed": seed, "progress": progress, **options}
+        fits[name] = done = soil if isinstance(soil, Fit) else fit(site, soil, **how)
+        with labelled_elsewhere():
+            held_out = done.pointwise()[late].drop(columns="period")
+        rows[name] = _row("hybrid" if done.learned else "process", held_out, done.settings.seconds)
+        if done.converged:
+            predictions[name] = held_out.assign(time=held_out["time"].dt.tz_localize(None))
+        else:
+            rows[name] |= dict.fromkeys(_SCORES, float("nan")) | {"status": "NOT CONVERGED"}
+    table = pd.DataFrame(rows.values(), pd.Index(rows, name="entry")).sort_values("rmse")
+    table = table if "status" not in table else table.fillna({"status": "converged"})
+    flattered = pd.DataFrame(flattery.values(), pd.Index(flattery, name="entry"))
+    return Leaderboard(site, split, table, flattered, predictions, fits, trained)
+
+
+def _entries(learners: Any, schemes: Any) -> list[tuple[str, Learner, str]]:
+    entries = []
+    for one in map(learner, listed(learners)):
+        one.build()  # A library that is missing is best known at once.
+        own = (
+            [(one.name, "II")] if one.probes else [(f"{one.name} {s}", s) for s in listed(schemes)]
+        )
+        entries += [(name, one, scheme) for name, scheme in own]
+    return entries
+
+
+def _row(kind: str, rows: pd.DataFrame, seconds: float) -> dict[str, Any]:
+    scores = score(rows) | {"mae": (rows["mean"] - rows["observed"]).abs().mean()}
+    return {"kind": kind, **{name: scores[name] for name in _SCORES}, "seconds": round(seconds)}
+
+
+def _flattery(trained: Trained, one: Learner, seed: int) -> dict[str, float]:
+    data: Samples = trained.data
+    shuffled = fitted(data, one, [trained.parameters], blocked=False, seed=seed)
+    guesses = {"training": trained.mean(data), "random": shuffled.unseen, "blocked": trained.unseen}
+    return {name: float(r2_score(data.rows["observed"], guess)) for name, guess in guesses.items()}

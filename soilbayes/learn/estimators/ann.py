@@ -1,0 +1,86 @@
+"""A network with one hidden layer."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from soilbayes.exceptions import unknown
+from soilbayes.learn.estimators.base import Inputs, Rows, ScaledRegressor
+from soilbayes.learn.estimators.trainers import Descent, Problem, descend
+
+TRAINERS = ("lm", "br", "bfg", "cgb", "cgf", "cgp", "gdx", "oss", "rp", "scg")
+
+
+class ANNRegressor(ScaledRegressor):
+    """``v tanh(W x + b) + c``, trained on all rows at once.
+
+    Args:
+        trainer: ``lm`` (Levenberg-Marquardt), ``br`` (Bayesian regularisation), ``bfg`` (BFGS);
+            the conjugate gradients ``cgb`` (Powell-Beale), ``cgf`` (Fletcher-Reeves), ``cgp``
+            (Polak-Ribière) and ``scg`` (scaled); ``gdx`` (adaptive descent with momentum), ``oss``
+            (one-step secant) or ``rp`` (resilient backpropagation).
+        hidden: The units of the hidden layer.
+        epochs: The most steps.
+        patience: Stop after so many steps without a gain in validation. By default 10 for ``lm``
+            and ``br``, and 100 for the others, whose steps are smaller.
+        starts: Random starts, of which the best in validation is kept.
+        validation_fraction: See `fit`.
+        random_state: The seed.
+    """
+
+    def __init__(
+        self,
+        trainer: str = "lm",
+        hidden: int = 10,
+        *,
+        epochs: int = 2000,
+        patience: int | None = None,
+        starts: int = 3,
+        validation_fraction: float = 0.2,
+        random_state: Any = 0,
+    ) -> None:
+        self.trainer, self.hidden, self.epochs, self.patience = trainer, hidden, epochs, patience
+        self.starts, self.validation_fraction = starts, validation_fraction
+        self.random_state = random_state
+
+    def _train(self, training: Rows, validation: Rows, rng: np.random.RandomState) -> None:
+        if self.trainer not in TRAINERS:
+            raise unknown("trainer", self.trainer, TRAINERS)
+        self._check_counts(
+            "hidden", "epochs", "starts", *["patience"] * (self.patience is not None)
+        )
+        patience = self.patience or (10 if self.trainer in ("lm", "br") else 100)
+        rows = training.padded(), validation.padded()
+        runs = [
+            _trained(self.trainer, *rows, self._start(rng), self.epochs, patience)
+            for _ in range(self.starts)
+        ]
+        best = min(runs, key=lambda run: float(run.loss))
+        self.weights_, self.epochs_ = np.asarray(best.weights), int(best.epochs)
+
+    def _predict(self, x: Inputs) -> Any:
+        return _network(self.weights_, x, np)
+
+    def _start(self, rng: np.random.RandomState) -> np.ndarray:
+        """Nguyen and Widrow's (1990): the units' active ranges tile the inputs'."""
+        slopes = rng.normal(size=(self.n_features_in_, self.hidden))
+        length = 0.7 * self.hidden ** (1 / self.n_features_in_)
+        slopes *= length / np.linalg.norm(slopes, axis=0)
+        biases, outputs = rng.uniform(-1, 1, (2, self.hidden))
+        return np.concatenate([slopes.ravel(), length * biases, 0.1 * outputs, [0.5]])
+
+
+def _network(weights: Any, x: Any, arrays: Any = jnp) -> Any:
+    layers = weights[:-1].reshape(x.shape[1] + 2, -1)
+    return arrays.tanh((2 * x - 1) @ layers[:-2] + layers[-2]) @ layers[-1] + weights[-1]
+
+
+@partial(jax.jit, static_argnums=0)
+def _trained(name: str, training: Rows, validation: Rows, *how: Any) -> Descent:
+    def problem(rows: Rows) -> Problem:
+        return Problem(lambda w: rows.real * (_network(w, rows.x) - rows.y), rows.real.sum())
+
+    return descend(name, problem(training), problem(validation), *how)

@@ -1,0 +1,43 @@
+"""Two ways to find a fuzzy system's rules in the data. Each gives their centres and sds."""
+
+import numpy as np
+from jaxtyping import Float
+from scipy.spatial.distance import cdist
+
+Points = Float[np.ndarray, "point axis"]
+
+_MOST_POINTS = 3000  # Subtractive clustering compares every pair.
+
+
+def subtractive(points: Points, radius: float, most: int) -> tuple[Points, Points]:
+    """Chiu's (1994): the densest point is a centre, and its neighbours' density is taken away.
+
+    It stops early once there are more than `most`.
+    """
+    points = points[:: -(-len(points) // _MOST_POINTS)]
+    apart = cdist(points, points, "sqeuclidean") / radius**2
+    potential, centres = np.exp(-4 * apart).sum(axis=1), list[int]()
+    first = potential.max()
+    while (
+        len(centres) <= most
+        and (share := potential[best := int(potential.argmax())] / first) > 0.15
+    ):
+        if share > 0.5 or np.sqrt(apart[best, centres].min()) + share >= 1:
+            centres.append(best)
+            potential -= potential[best] * np.exp(-4 * apart[best] / 1.25**2)
+        else:
+            potential[best] = 0
+    return points[centres], np.full_like(points[centres], radius / np.sqrt(8))
+
+
+def c_means(points: Points, count: int, rng: np.random.RandomState) -> tuple[Points, Points]:
+    """Bezdek's (1981) fuzzy c-means, with the exponent 2."""
+    centres = points[rng.permutation(len(points))[:count]]
+    for _ in range(300):
+        nearness = 1 / (cdist(centres, points, "sqeuclidean") + 1e-12)
+        weights = (nearness / nearness.sum(axis=0)) ** 2
+        weights /= weights.sum(axis=1, keepdims=True)
+        before, centres = centres, weights @ points
+        if np.abs(centres - before).max() < 1e-6:
+            break
+    return centres, np.sqrt((weights @ points**2 - centres**2).clip(0.05**2))

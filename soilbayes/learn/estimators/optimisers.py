@@ -1,0 +1,126 @@
+"""The trainers that optax and optimistix lack, as optax transformations of one flat vector.
+
+Each update also gets the loss as ``value``, and its function as ``value_fn``.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array
+from optax import GradientTransformationExtraArgs as Transformation
+
+
+def adaptive_momentum(rate: float = 0.01, momentum: float = 0.9) -> Transformation:
+    """Gradient descent with momentum and the adaptive rate of Vogl et al. (1988).
+
+    The rate grows by 5 % after a gain. A step that loses over 4 % is dropped, with its momentum,
+    and the rate falls by 30 %.
+    """
+
+    def update(
+        gradient: Array, state: Any, params: Array, *, value: Array, value_fn: Any, **_: Any
+    ) -> Any:
+        size, last = state
+        step = momentum * last - (1 - momentum) * size * gradient
+        then = value_fn(params + step)
+        step = jnp.where(kept := then <= 1.04 * value, step, 0.0)
+        return step, (size * jnp.where(kept, jnp.where(then < value, 1.05, 1.0), 0.7), step)
+
+    return Transformation(lambda params: (jnp.array(rate, float), 0 * params), update)
+
+
+class _Beale(NamedTuple):
+    gradient: Array
+    direction: Array
+    restart: Array  # The direction at the last restart,
+    change: Array  # and the gradient's change along it.
+    since: Array
+
+
+def powell_beale() -> Transformation:
+    """Beale's three-term conjugate directions, restarted by the tests of Powell (1977)."""
+
+    def update(gradient: Array, state: _Beale, params: Any = None, **_: Any) -> Any:
+        change, square = gradient - state.gradient, gradient @ gradient
+        two = -gradient + (gradient @ change) / (state.direction @ change) * state.direction
+        three = two + (gradient @ state.change) / (state.restart @ state.change) * state.restart
+        orthogonal = jnp.abs(gradient @ state.gradient) < 0.2 * square
+        downhill = jnp.abs(three @ gradient + square) < 0.2 * square
+        going = orthogonal & downhill & (state.since < len(gradient))
+        direction = jnp.where(going, three, jnp.where(two @ gradient < 0, two, -gradient))
+        restart, along = jnp.where(
+            going, jnp.stack(state[2:4]), jnp.stack([state.direction, change])
+        )
+        return direction, _Beale(
+            gradient, direction, restart, along, jnp.where(going, state.since + 1, 1)
+        )
+
+    return Transformation(lambda params: _Beale._make([*[0 * params] * 4, jnp.array(0)]), update)
+
+
+def scaled_conjugate_gradient() -> Transformation:
+    """Møller's (1993), in which a damped curvature along the direction replaces the line search."""
+
+    def update(
+        gradient: Array, state: Any, params: Array, *, value: Array, value_fn: Any, **_: Any
+    ) -> Any:
+        direction, damping, count = state
+        direction = jnp.where(
+            (count % len(gradient) == 0) | (direction @ gradient >= 0), -gradient, direction
+        )
+        slope, square = -direction @ gradient, direction @ direction
+        curvature = direction @ jax.jvp(jax.grad(value_fn), (params,), (direction,))[1]
+        damping = jnp.where(curvature + damping * square > 0, damping, -2 * curvature / square)
+        damped = curvature + damping * square
+        then, following = jax.value_and_grad(value_fn)(
+            params + (step := slope / damped * direction)
+        )
+        agreement = 2 * damped * (value - then) / slope**2
+        raised = damping + damped * (1 - agreement) / square
+        damping = jnp.where(
+            agreement < 0.25, raised, jnp.where(agreement < 0.75, damping, damping / 4)
+        )
+        conjugate = (following @ (following - gradient)) / slope * direction - following
+        kept = agreement >= 0
+        return jnp.where(kept, step, 0.0), (
+            jnp.where(kept, conjugate, direction),
+            damping,
+            count + kept,
+        )
+
+    return Transformation(lambda params: (0 * params, jnp.array(1e-6, float), jnp.array(0)), update)
+
+
+def bayesian_regularisation(residuals: Any, count: Any) -> Transformation:
+    """Levenberg-Marquardt on ``|residuals|^2 + decay |weights|^2``, for `count` residuals.
+
+    After each gain the decay is set from MacKay's (1992) effective number of parameters g, to
+    ``g |residuals|^2 / ((count - g) |weights|^2)`` (Foresee and Hagan 1997).
+    """
+
+    def update(_: Array, state: Any, params: Array, **__: Any) -> Any:
+        (decay, damping), now = state, residuals(params)
+        jacobian = jax.jacfwd(residuals)(params)
+        sizes, axes = jnp.linalg.eigh(jacobian.T @ jacobian)
+        step = -axes @ (axes.T @ (jacobian.T @ now + decay * params) / (sizes + decay + damping))
+        then, moved = residuals(params + step), params + step
+        kept = then @ then + decay * moved @ moved < now @ now + decay * params @ params
+        effective = (sizes / (sizes + decay)).sum()
+        renewed = effective * (then @ then) / (jnp.maximum(count - effective, 1) * (moved @ moved))
+        damping = (damping * jnp.where(kept, 0.1, 10.0)).clip(1e-12, 1e12)
+        return jnp.where(kept, step, 0.0), (jnp.where(kept, renewed.clip(1e-12), decay), damping)
+
+    return Transformation(lambda _: (jnp.array(1e-6, float), jnp.array(1.0, float)), update)
+
+
+def resilient() -> Transformation:
+    """Optax's RPROP, with this step's update; optax 0.2.9 returns that of the step before."""
+    rprop = optax.scale_by_rprop(0.01, min_step_size=1e-12)
+
+    def update(gradient: Array, state: Any, params: Any = None, **_: Any) -> Any:
+        state = rprop.update(gradient, state)[1]
+        return -state.prev_updates, state
+
+    return Transformation(rprop.init, update)

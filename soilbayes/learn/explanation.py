@@ -1,0 +1,138 @@
+"""What a learner's predictions, or a process model's misses, depend on."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.inspection import partial_dependence
+from sklearn.metrics import r2_score
+
+from soilbayes.exceptions import unknown
+from soilbayes.inference import Fit
+from soilbayes.learn.extra import library
+from soilbayes.learn.features import driver_of
+from soilbayes.learn.learners import TREES
+from soilbayes.learn.samples import Data, samples
+from soilbayes.learn.training import Trained, train
+
+_ROWS, _BACKGROUND = 1000, 50
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    """SHAP values (Lundberg and Lee 2017) at up to 1,000 rows, spread evenly over the record.
+
+    Attributes:
+        title: What is explained.
+        converged: Whether the fit behind it did, if there is one.
+        trained: The learner.
+        values: Each feature's part in each prediction, in µmol CO2 m-2 s-1.
+        base: What they add to.
+    """
+
+    title: str
+    converged: bool
+    trained: Trained
+    values: pd.DataFrame
+    base: float
+
+    @property
+    def features(self) -> pd.DataFrame:
+        """The features at those rows, in their own units."""
+        return self.trained.data.features.loc[self.values.index, self.values.columns]
+
+    @property
+    def blocked_r2(self) -> float:
+        """Of the learner, on blocks that it had not seen. Below zero, no pattern recurs."""
+        return float(r2_score(self.trained.data.rows["observed"], self.trained.unseen))
+
+    def importance(self) -> pd.Series:
+        """Each feature's mean absolute value, largest first."""
+        return self.values.abs().mean().sort_values(ascending=False).rename("importance")
+
+    def by_driver(self) -> pd.Series:
+        """The same for each driver's features together. An interaction is shared equally."""
+        sources = self.trained.data.about.loc[self.values.columns, "sources"]
+        shares = pd.DataFrame(
+            [pd.Series([*map(driver_of, own)]).value_counts(True) for own in sources]
+        )
+        parts = self.values @ shares.fillna(0).set_axis(sources.index)
+        return parts.abs().mean().sort_values(ascending=False).rename("importance")
+
+    def local(self) -> pd.DataFrame:
+        """The values at a ``low``, the ``median`` and a ``high`` prediction: 5, 50 and 95 %."""
+        order = self.values.sum(axis=1).sort_values().index
+        rows = order[np.rint(np.array([0.05, 0.5, 0.95]) * (len(order) - 1)).astype(int)]
+        return self.values.loc[rows].set_axis(["low", "median", "high"]).T
+
+    def dependence(self, feature: str) -> pd.DataFrame:
+        """A feature, its ``shap`` value, and the other feature that best explains their scatter."""
+        own, values = self.features[self._known(feature)], self.values[feature]
+        bins = values.groupby(own.rank(method="first") * 20 // (len(own) + 1))
+        scatter, others = values - bins.transform("mean"), self.features.drop(columns=feature)
+        others = others.loc[:, others.std() > 0] if scatter.std() > 0 else others.iloc[:, :0]
+        partner = others.corrwith(scatter).abs().nlargest(1).index
+        return pd.concat([own, values.rename("shap"), others[partner]], axis=1)
+
+    def partial(self, first: str, second: str) -> pd.DataFrame:
+        """The mean prediction with two features set, by rows and columns (Friedman 2001)."""
+        rows = self.trained.data.features.loc[self.values.index[::4]]
+        pair = [self._known(first), self._known(second)]
+        found = partial_dependence(
+            self.trained.pipeline,
+            rows.fillna(rows.median()),
+            pair,
+            grid_resolution=15,
+            method="brute",
+        )
+        axes = (pd.Index(grid, name=n) for grid, n in zip(found["grid_values"], pair, strict=True))
+        return pd.DataFrame(found["average"][0], *axes)
+
+    def _known(self, feature: str) -> str:
+        if feature not in self.values:
+            raise unknown("feature of this learner called", feature, self.importance().index)
+        return feature
+
+    def __repr__(self) -> str:
+        drivers = ", ".join(f"{name} {size:.2g}" for name, size in self.by_driver().items())
+        return (
+            f"{'NOT CONVERGED: ' * (not self.converged)}{self.title}; blocked R² "
+            f"{self.blocked_r2:.2f}\nMean absolute SHAP by driver: {drivers}\n"
+            f"{self.importance().head(10).to_string(float_format='{:.3f}'.format)}"
+        )
+
+
+def explain(subject: Data | Trained | Fit, name: Any = "catboost", **options: Any) -> Explanation:
+    """Explain a learner, one trained here on some data, or the calibration residuals of a fit.
+
+    Residuals are observed less predicted, so a positive value is efflux that the model misses.
+    They have little linear trend left, so no feature is dropped for want of one.
+
+    Args:
+        subject: What to explain.
+        name: The learner to train.
+        options: For `train`.
+    """
+    converged = True
+    if isinstance(subject, Fit):
+        rows, data = subject.predict(), samples(subject.site)
+        data = replace(data, rows=data.rows.assign(observed=rows["observed"] - rows["mean"]))
+        data = replace(
+            data.take(rows["period"] == "calibration"), title=f"the residuals of {subject.title}"
+        )
+        converged, subject, options = subject.converged, data, {"select": False} | options
+    trained = subject if isinstance(subject, Trained) else train(subject, name, **options)
+    rows = trained.pipeline["prepare"].transform(
+        trained.data.features[:: -(-len(trained.data) // _ROWS)]
+    )
+    shap, model = library("shap"), trained.pipeline["model"]
+    if trained.name in TREES:
+        found = shap.TreeExplainer(model)(rows)
+    else:
+        background = rows[:: -(-len(rows) // _BACKGROUND)]
+        linear = trained.name in ("linear", "ridge", "lasso")
+        found = shap.Explainer(model if linear else model.predict, background, seed=0)(rows)
+    values = pd.DataFrame(found.values, rows.index, rows.columns, float)
+    title = f"{trained.name} on {trained.data.title}"
+    return Explanation(title, converged, trained, values, float(np.mean(found.base_values)))

@@ -1,0 +1,17 @@
+"""The libraries of the ``ml`` extra, which are imported only when needed."""
+
+from importlib import import_module
+from typing import Any
+
+from soilbayes.exceptions import MissingExtra
+
+
+def library(name: str) -> Any:
+    """The module, or an error with the command that installs it."""
+    try:
+        return import_module(name)
+    except ModuleNotFoundError as error:
+        raise MissingExtra(
+            f"Machine learning needs {error.name}; in the checkout of soilbayes, run "
+            "pip install '.[ml]'."
+        ) from error

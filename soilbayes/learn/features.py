@@ -1,0 +1,142 @@
+"""The seven groups of features, for whatever depths a site has. None reads the efflux."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from soilbayes.data.grid import HOUR, typical_interval
+from soilbayes.data.names import recognise
+from soilbayes.data.screening import faults
+from soilbayes.data.site import Site
+
+Column = Float[np.ndarray, " observation"]
+
+LAGS, WINDOW = (1, 2, 3, 6), 3  # In hours.
+_LETTERS = {"temperature": "T", "moisture": "W"}
+#: Readings further apart than this many usual intervals have a gap between them.
+_GAP = 1.75
+#: A further probe is used if it was read beside this share of the fluxes.
+_COVERED = 0.7
+
+
+class Feature(NamedTuple):
+    """One column, its group, and the probes or drivers that it is made of."""
+
+    name: str
+    group: str
+    sources: tuple[str, ...]
+    values: Column
+
+
+class Trace(NamedTuple):
+    """The readings of one probe or driver, and the column that they came from."""
+
+    heading: str
+    hours: Float[np.ndarray, " reading"]
+    values: Float[np.ndarray, " reading"]
+
+    def before(self, hours: Column, lag: float = 0.0) -> Column:
+        """Its value `lag` hours earlier, or just after the last gap if that is later.
+
+        Inside a gap it is unknown.
+        """
+        usual = typical_interval(self.hours)
+        run = np.cumsum(np.diff(self.hours, prepend=self.hours[0]) > _GAP * usual)
+        nearest = np.searchsorted((self.hours[1:] + self.hours[:-1]) / 2, hours)
+        first = self.hours[np.searchsorted(run, run[nearest])]
+        last = self.hours[np.searchsorted(run, run[nearest], "right") - 1]
+        found = np.interp((hours - lag).clip(first, last), self.hours, self.values)
+        return np.where(np.abs(hours - self.hours[nearest]) <= _GAP * usual, found, np.nan)
+
+
+def traces(site: Site) -> dict[str, Trace]:
+    """``T1``, ``T2``, ... in °C and ``W1``, ... in percent, downwards; then any other drivers."""
+    hours, wanted = (site.record["time"] - site.time[0]) / HOUR, observation_hours(site)
+    found: dict[str, Trace] = {}
+    for role, letter in _LETTERS.items():
+        known = {h: kind for h in site.record if (kind := recognise(h)) and kind.role == role}
+        layers: list[Trace] = []
+        for heading in [role, *sorted(known.keys() - {role}, key=lambda h: (known[h].depth, h))]:
+            values = site.record[heading].dropna()
+            values = values.drop(faults(values, hours, role).index) if heading != role else values
+            values = values.groupby(hours).mean() * (100 if role == "moisture" else 1)
+            trace = Trace(heading, values.index.to_numpy(), values.to_numpy())
+            if heading == role or (
+                values.nunique() > 1 and np.isfinite(trace.before(wanted)).mean() > _COVERED
+            ):
+                layers.append(trace)
+        found |= {f"{letter}{number}": trace for number, trace in enumerate(layers, 1)}
+    grid = ((site.time - site.time[0]) / HOUR).to_numpy()
+    for name in site.drivers.columns.drop([*_LETTERS, "filled"]):
+        found[name] = Trace(name, grid, site.drivers[name].to_numpy())
+    return found
+
+
+def observation_hours(site: Site) -> Column:
+    """The time of each flux, from the first step of the grid."""
+    return ((site.observations["time"] - site.time[0]) / HOUR).to_numpy()
+
+
+def features(site: Site, probes: dict[str, Trace]) -> Iterator[Feature]:
+    """Every candidate, at each of the site's observations."""
+    hours, clock = observation_hours(site), site.observations["time"].dt
+    now = {name: trace.before(hours) for name, trace in probes.items()}
+    # The models' own drivers have a value at every observation, so the learners' must too.
+    for name, role, factor in (("T1", "temperature", 1), ("W1", "moisture", 100)):
+        gridded = np.interp(hours, (site.time - site.time[0]) / HOUR, factor * site.drivers[role])
+        now[name] = np.where(np.isnan(now[name]), gridded, now[name])
+    yield from (Feature(name, "basic", (name,), values) for name, values in now.items())
+
+    hour = (clock.hour + clock.minute / 60).to_numpy()
+    day = 1.0 * ((hour >= 6) & (hour < 18))
+    for name, turn in (("month", clock.month.to_numpy() / 12), ("hour", hour / 24)):
+        for wave in (np.sin, np.cos):
+            yield Feature(f"{wave.__name__} {name}", "temporal", ("time",), wave(2 * np.pi * turn))
+    yield Feature("daytime", "temporal", ("time",), day)
+    yield Feature("day of year", "temporal", ("time",), clock.day_of_year.to_numpy(float))
+
+    for name, trace in probes.items():
+        earlier = {lag: trace.before(hours, lag) for lag in (*LAGS, *np.linspace(0, WINDOW, 7))}
+        earlier = {lag: np.where(np.isnan(past), now[name], past) for lag, past in earlier.items()}
+        yield from (Feature(f"{name} lag {lag}h", "lag", (name,), earlier[lag]) for lag in LAGS)
+        window = np.array([past for lag, past in earlier.items() if lag <= WINDOW])
+        yield Feature(f"{name} mean {WINDOW}h", "rolling", (name,), window.mean(axis=0))
+        yield Feature(f"{name} sd {WINDOW}h", "rolling", (name,), window.std(axis=0))
+    yield from _of_profiles(now, day)
+
+
+def layer_of(source: str) -> int:
+    """The number of a probe from the top, or 0 for any other driver."""
+    return int(source[1:]) if source[0] in _LETTERS.values() and source[1:].isdigit() else 0
+
+
+def driver_of(source: str) -> str:
+    """What a probe measures."""
+    roles = {letter: role for role, letter in _LETTERS.items()}
+    return roles[source[0]] if layer_of(source) else source
+
+
+def _of_profiles(now: dict[str, Column], day: Column) -> Iterator[Feature]:
+    warmth, water = ([n for n in now if layer_of(n) and n[0] == letter] for letter in "TW")
+    for number in range(max(len(warmth), len(water))):
+        t, w = (names[min(number, len(names) - 1)] for names in (warmth, water))
+        yield Feature(f"{t} x {w}", "interaction", (t, w), now[t] * now[w])
+    for t in warmth:
+        yield Feature(f"{t} x daytime", "interaction", (t,), now[t] * day)
+        yield Feature(f"{t}^2", "interaction", (t,), now[t] ** 2)
+    for letter, names in (("T", warmth), ("W", water)):
+        if len(names) < 2:
+            continue
+        for upper, lower in dict.fromkeys([*pairwise(names), (names[0], names[-1])]):
+            yield Feature(f"{upper} - {lower}", "vertical", (upper, lower), now[upper] - now[lower])
+            if letter == "W":  # A ratio of degrees Celsius would have no meaning.
+                ratio = 100 * now[upper] / np.maximum(now[lower], 0.5)
+                yield Feature(f"{upper} / {lower}", "vertical", (upper, lower), ratio)
+        profile = np.array([now[name] for name in names])
+        yield Feature(f"{letter} profile sd", "vertical", tuple(names), profile.std(axis=0))
+        yield Feature(
+            f"{letter} profile mean", "depth-averaged", tuple(names), profile.mean(axis=0)
+        )

@@ -1,0 +1,110 @@
+"""The learners by name, each with the grid that is searched for it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import starmap
+from typing import Any, NamedTuple
+
+from sklearn.base import clone
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import Lasso, LinearRegression, Ridge
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+
+from soilbayes.exceptions import unknown
+from soilbayes.learn.baselines import GAMRegressor, Q10Regressor
+from soilbayes.learn.estimators.catalogue import BUILDERS
+from soilbayes.learn.extra import library
+from soilbayes.learn.selection import Selector
+from soilbayes.runtime.threads import available_cores
+
+
+class Learner(NamedTuple):
+    """A scikit-learn regressor, and how to use it.
+
+    Attributes:
+        name: What tables call it.
+        build: Gives a new one.
+        grid: The values to try for some of its parameters.
+        probes: A pattern for the only features that it reads, unselected and unscaled.
+    """
+
+    name: str
+    build: Callable[[], Any]
+    grid: Mapping[str, Sequence[Any]] = {}
+    probes: str = ""
+
+    def seeded(self, seed: int) -> Any:
+        """A new one with that seed, if it takes any."""
+        model = self.build()
+        return (
+            model.set_params(random_state=seed) if "random_state" in model.get_params() else model
+        )
+
+    def pipeline(self, parameters: Mapping[str, Any], select: bool, seed: int) -> Pipeline:
+        """Every step that learns from data, so that a fold can be kept from all of them."""
+        model = self.seeded(seed).set_params(**parameters)
+        steps = [("fill", SimpleImputer(strategy="median", keep_empty_features=True))]
+        if self.probes:
+            only = ("passthrough", make_column_selector(self.probes))
+            steps.append(("select", make_column_transformer(only, verbose_feature_names_out=False)))
+        else:
+            steps += [
+                ("select", Selector() if select else "passthrough"),
+                ("scale", StandardScaler()),
+            ]
+        prepare = Pipeline(steps).set_output(transform="pandas")
+        return Pipeline([("prepare", prepare), ("model", model)])
+
+
+def _forest() -> Any:
+    shares = {"max_samples": 0.3, "max_features": 0.5}
+    return RandomForestRegressor(100, min_samples_leaf=3, n_jobs=available_cores(), **shares)
+
+
+def _xgboost() -> Any:
+    shares = {"subsample": 0.8, "colsample_bytree": 0.8}
+    return library("xgboost").XGBRegressor(
+        n_estimators=200, learning_rate=0.05, max_depth=6, **shares
+    )
+
+
+def _lightgbm() -> Any:
+    how = {"verbose": -1, "deterministic": True, "force_col_wise": True}
+    return library("lightgbm").LGBMRegressor(n_estimators=200, learning_rate=0.05, **how)
+
+
+def _catboost() -> Any:
+    how = {"verbose": False, "allow_writing_files": False, "thread_count": available_cores()}
+    return library("catboost").CatBoostRegressor(
+        iterations=200, learning_rate=0.1, depth=6, border_count=64, random_state=0, **how
+    )
+
+
+_ALL = (
+    Learner("q10", Q10Regressor, probes="^T1$"),
+    Learner("gam", GAMRegressor, {"smoothing": [1, 100]}, probes=r"^[TW]\d+$"),
+    Learner("linear", LinearRegression),
+    Learner("ridge", Ridge, {"alpha": [1, 100, 1000, 10_000]}),
+    Learner("lasso", lambda: Lasso(0.01, max_iter=10_000), {"alpha": [0.001, 0.01, 0.03, 0.1]}),
+    Learner("forest", _forest, {"min_samples_leaf": [3, 30], "max_features": [0.33, 0.7]}),
+    Learner("xgboost", _xgboost, {"max_depth": [3, 6], "learning_rate": [0.02, 0.1]}),
+    Learner("lightgbm", _lightgbm, {"num_leaves": [7, 31], "learning_rate": [0.02, 0.1]}),
+    Learner("catboost", _catboost, {"depth": [3, 6], "learning_rate": [0.03, 0.15]}),
+)
+#: The two benchmarks and the seven learners of the forest study.
+LEARNERS = tuple(one.name for one in _ALL)
+TREES = LEARNERS[-4:]
+
+
+def learner(name: Any) -> Learner:
+    """By name; or any scikit-learn regressor, as it is."""
+    if isinstance(name, Learner):
+        return name
+    if hasattr(name, "fit") and not isinstance(name, type):
+        return Learner(" ".join(repr(name).split()).removesuffix("()"), lambda: clone(name))
+    known = {one.name.lower(): one for one in (*_ALL, *starmap(Learner, BUILDERS.items()))}
+    if str(name).strip().lower() not in known:
+        raise unknown("learner", name, [one.name for one in known.values()])
+    return known[str(name).strip().lower()]

@@ -1,0 +1,105 @@
+"""Features and their targets, from one site or several."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from soilbayes.data.site import Site
+from soilbayes.exceptions import InputError, check_distinct, unknown
+from soilbayes.learn.features import features, layer_of, traces
+
+SCHEMES = ("I", "II")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Samples:
+    """A row for each observation.
+
+    Attributes:
+        title: Whose they are.
+        features: The candidates. A site lacks those of another's deeper probes.
+        rows: ``time`` on the site's own clock, ``observed``, ``site`` and ``component``.
+        about: Each feature's ``group``, and the ``sources`` that it is made of.
+        probes: The column behind each probe, such as ``T2``.
+    """
+
+    title: str
+    features: pd.DataFrame
+    rows: pd.DataFrame
+    about: pd.DataFrame
+    probes: dict[str, str]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, which: Any) -> "Samples":
+        """Some rows, by a mask."""
+        return replace(self, features=self.features[which], rows=self.rows[which])
+
+    def scheme(self, name: str) -> "Samples":
+        """With every feature (``I``), or without the temporal ones (``II``)."""
+        if name not in SCHEMES:
+            raise unknown("scheme", name, SCHEMES)
+        return self._keep((self.about["group"] != "temporal") | (name == "I"))
+
+    def without_layer(self, layer: int) -> "Samples":
+        """Without all that is made, wholly or in part, of the probes at one depth."""
+        return self._keep(self.about["sources"].map(lambda own: layer not in map(layer_of, own)))
+
+    def _keep(self, kept: pd.Series) -> "Samples":
+        return replace(self, features=self.features.loc[:, kept], about=self.about[kept])
+
+    def __repr__(self) -> str:
+        counts = ", ".join(
+            f"{n} {group}" for group, n in self.about["group"].value_counts().items()
+        )
+        probes = ", ".join(f"{name} is {heading}" for name, heading in self.probes.items())
+        return f"{self.title}: {len(self):,} rows\nFeatures: {counts}\n{probes}"
+
+
+Data: TypeAlias = Site | Sequence[Site] | Mapping[str, Site | Sequence[Site]] | Samples
+
+
+def samples(data: Data) -> Samples:
+    """The features at each observation.
+
+    Args:
+        data: A site; the components of one, as a list; or either for each type of site, by name.
+    """
+    if isinstance(data, Samples):
+        return data
+    groups = data if isinstance(data, Mapping) else {"": data}
+    sites: list[tuple[str, Any]] = [
+        (str(label), site)
+        for label, own in groups.items()
+        for site in (own if isinstance(own, list | tuple) else [own])
+    ]
+    if not sites or not all(isinstance(s, Site) and len(s.observations) for _, s in sites):
+        raise InputError("Give a site with an efflux, from sb.read; or a list or a dict of them.")
+    check_distinct(
+        "record", [f"{label} {site.name} {site.component}".strip() for label, site in sites]
+    )
+    tables, rows, about, probes = [], [], dict[str, Any](), dict[str, str]()
+    for label, site in sites:
+        own = traces(site)
+        columns = list(features(site, own))
+        tables.append(pd.DataFrame({one.name: one.values for one in columns}))
+        about |= {one.name: one[1:3] for one in columns}
+        probes |= {name: trace.heading for name, trace in own.items() if layer_of(name)}
+        seen = site.observations
+        rows.append(
+            pd.DataFrame(
+                {"time": seen["time"].dt.tz_localize(None), "observed": seen["efflux"]}
+            ).assign(site=label or sites[0][1].name, component=site.component)
+        )
+    names = dict.fromkeys(label or sites[0][1].name for label, _ in sites)
+    return Samples(
+        ", ".join(names) + " (simulated data)" * any(site.simulated for _, site in sites),
+        pd.concat(tables, ignore_index=True)[list(about)].replace([-np.inf, np.inf], np.nan),
+        pd.concat(rows, ignore_index=True),
+        pd.DataFrame(about.values(), list(about), ["group", "sources"]),
+        probes,
+    )

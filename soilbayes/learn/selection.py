@@ -1,0 +1,45 @@
+"""The choice among features, as a step of a pipeline, so that it sees only training rows."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils.validation import validate_data
+
+
+class Selector(SelectorMixin, BaseEstimator):
+    """Drops features that hardly vary, then those unrelated to the target, then the redundant.
+
+    While any variance inflation factor ``1 / (1 - R_j^2)`` is over the limit, the one of those
+    features that is least correlated with the target goes. At least one feature stays.
+
+    Args:
+        variance: The least, in the feature's own unit.
+        correlation: The least size of Pearson's, with the target.
+        inflation: The largest factor.
+    """
+
+    def __init__(
+        self, variance: float = 0.01, correlation: float = 0.05, inflation: float = 10.0
+    ) -> None:
+        self.variance, self.correlation, self.inflation = variance, correlation, inflation
+
+    def fit(self, X: Any, y: Any) -> "Selector":
+        """Choose."""
+        X, y = validate_data(self, X, y, dtype=float, ensure_min_samples=2)
+        scores = np.column_stack([X, y])
+        scores = (scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-12)
+        among = scores.T @ scores / len(scores)
+        relevance = np.abs(among[-1, :-1])
+        kept = np.flatnonzero((X.var(axis=0) >= self.variance) & (relevance >= self.correlation))
+        while len(kept) > 1:
+            factors = np.diag(np.linalg.inv(among[np.ix_(kept, kept)] + 1e-10 * np.eye(len(kept))))
+            if not len(over := kept[factors > self.inflation]):
+                break
+            kept = kept[kept != over[::-1][relevance[over[::-1]].argmin()]]
+        self.support_ = np.isin(np.arange(X.shape[1]), kept if len(kept) else relevance.argmax())
+        return self
+
+    def _get_support_mask(self) -> np.ndarray:
+        return self.support_

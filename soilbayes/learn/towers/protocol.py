@@ -1,0 +1,200 @@
+"""Train on four years, choose on the fifth, and test on the sixth."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from sklearn.utils.validation import has_fit_parameter
+from threadpoolctl import threadpool_limits
+
+from soilbayes.data.tower import FLUXES, INPUTS, read_tower
+from soilbayes.evaluate.scores import point_scores
+from soilbayes.exceptions import InputError, check_distinct, unknown
+from soilbayes.learn.estimators.catalogue import BUILDERS
+from soilbayes.learn.learners import Learner, learner
+from soilbayes.learn.towers.filling import fill_gpp
+from soilbayes.learn.validation import listed
+from soilbayes.progress import Progress
+from soilbayes.runtime.threads import available_cores, in_parallel
+
+TOWER_MODELS = tuple(BUILDERS)
+PERIODS = ("training", "validation", "test")
+_RANKED = {"squared_correlation": False, "agreement": False, "rmse": True, "mae": True}
+_YEARS, _FEWEST_DAYS = 6, 60
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TowerStudy:
+    """The outcome of `tower_study`.
+
+    Attributes:
+        title: The tower and its years.
+        days: Its whole record.
+        scores: By flux, model and period.
+        predictions: By flux, each day's ``period``, ``observed`` value and every model's.
+        estimators: By flux and model.
+    """
+
+    title: str
+    days: pd.DataFrame
+    scores: pd.DataFrame
+    predictions: dict[str, pd.DataFrame]
+    estimators: dict[tuple[str, str], Any]
+
+    def ranking(self, period: str = "validation") -> pd.DataFrame:
+        """Each model's place for each flux, by the sum of its ranks in the paper's four scores."""
+        if period not in PERIODS:
+            raise unknown("period", period, PERIODS)
+        scores = self.scores.xs(period, level="period")
+        by_flux = scores.groupby("flux", sort=False)
+        sums = sum(
+            by_flux[name].rank(ascending=up, na_option="bottom") for name, up in _RANKED.items()
+        )
+        order = (
+            scores.assign(sums=sums).sort_values(["sums", "rmse"]).groupby("flux").cumcount() + 1
+        )
+        return order.reindex(scores.index).unstack("flux", sort=False)
+
+    @property
+    def chosen(self) -> dict[str, str]:
+        """For each flux, the model that ranks first in the validation year."""
+        return self.ranking().idxmin().to_dict()
+
+    def table(self) -> pd.DataFrame:
+        """The scores of each family's best model in the validation year, as in Tables 3 to 5."""
+        places = self.ranking()
+        family = places.index.str.rstrip("0123456789")
+        best = [
+            (flux, m) for flux in places for m in places[flux].groupby(family, sort=False).idxmin()
+        ]
+        columns = pd.MultiIndex.from_product([PERIODS, _RANKED])
+        return self.scores.unstack("period").swaplevel(axis=1).loc[best, columns]
+
+    def fill_gpp(self) -> pd.DataFrame:
+        """The whole record's GPP, with its gaps filled by the chosen model. See `fill_gpp`."""
+        if "GPP" not in self.predictions:
+            raise InputError("This study has no GPP; run it with that flux.")
+        return fill_gpp(self.days, self.estimators["GPP", self.chosen["GPP"]])
+
+    def __repr__(self) -> str:
+        return f"{self._heading}\n{self.table()['test'].to_string(float_format='{:.3f}'.format)}"
+
+    def _repr_html_(self) -> str:
+        table = self.table()["test"].to_html(float_format="{:.3f}".format)
+        return f"<p>{escape(self._heading)}</p>{table}"
+
+    @property
+    def _heading(self) -> str:
+        chosen = ", ".join(f"{model} for {flux}" for flux, model in self.chosen.items())
+        return f"{self.title}. The validation year chose {chosen}. Scores of the test year:"
+
+
+def tower_study(
+    source: Any,
+    models: Any = TOWER_MODELS,
+    *,
+    years: tuple[int, int] | None = None,
+    fluxes: str | Sequence[str] | None = None,
+    seed: int = 0,
+    progress: bool = True,
+    **reading: Any,
+) -> TowerStudy:
+    """Predict a tower's daily fluxes from air and soil temperature, net radiation and humidity.
+
+    Args:
+        source: A FLUXNET file, or a table.
+        models: The paper's names, such as ``"ANN1"``; other learners' names; or regressors.
+        years: The first and the last. The last tests, the one before validates, and the others
+            train. By default, the six in a row with the most complete days.
+        fluxes: Of ``GPP``, ``RECO`` and ``NEE``. By default, all that the tower has.
+        seed: The random seed.
+        progress: Whether to show progress.
+        reading: For `read_tower`.
+    """
+    chosen, days = [learner(name) for name in listed(models)], read_tower(source, **reading)
+    check_distinct("model", [one.name for one in chosen])
+    if not chosen or any(one.probes for one in chosen):
+        raise InputError("Give one or more models, other than the soil benchmarks q10 and gam.")
+    present = [name for name in FLUXES if name in days]
+    fluxes = list(dict.fromkeys(name.upper() for name in listed(fluxes or present)))
+    for name in set(fluxes) - set(present):
+        raise unknown("flux", name, present)
+    first, last = years or _fullest(days[[*INPUTS, *fluxes]])
+    tables = {flux: _by_period(days, flux, first, last) for flux in fluxes}
+
+    def run(one: Learner, stop: Any) -> dict[tuple[str, str], Any]:
+        found = {}
+        for flux in (flux for flux in tables if not stop.is_set()):
+            found[flux, one.name] = _fitted(one, tables[flux], seed)
+            shown.advance()
+        return found
+
+    with closing(Progress(progress)) as shown, threadpool_limits(1):
+        shown.stage("Training", len(chosen) * len(tables))
+        estimators = {
+            k: v for own in in_parallel(run, chosen, available_cores()) for k, v in own.items()
+        }
+    predictions, scores = {}, {}
+    for flux, rows in tables.items():
+        own = {one.name: estimators[flux, one.name].predict(rows[list(INPUTS)]) for one in chosen}
+        predictions[flux] = rows[["period", "observed"]].assign(**own)
+        for name in own:
+            for period, part in predictions[flux].groupby("period", sort=False):
+                scores[flux, name, period] = point_scores(part["observed"], part[name])
+    index = pd.MultiIndex.from_tuples(scores, names=["flux", "model", "period"])
+    name = (
+        Path(source).name.removeprefix("FLX_").split("_FLUXNET")[0]
+        if isinstance(source, str | Path)
+        else "Tower"
+    )
+    return TowerStudy(
+        f"{name}, {first}-{last}",
+        days,
+        pd.DataFrame(scores.values(), index),
+        predictions,
+        estimators,
+    )
+
+
+def _fullest(days: pd.DataFrame) -> tuple[int, int]:
+    complete = days.notna().all(axis=1).groupby(days.index.year).sum()
+    if len(complete) < _YEARS:
+        raise InputError(
+            f"The tower has {len(complete)} years, and the protocol takes {_YEARS}; name three or "
+            "more with --years (years=)."
+        )
+    last = int(complete.rolling(_YEARS).sum().idxmax())
+    return last - _YEARS + 1, last
+
+
+def _by_period(days: pd.DataFrame, flux: str, first: int, last: int) -> pd.DataFrame:
+    if last - first < 2:
+        raise InputError("years must span three or more, as in (2004, 2009); give such.")
+    rows = (
+        days.loc[str(first) : str(last), [*INPUTS, flux]]
+        .dropna()
+        .rename(columns={flux: "observed"})
+    )
+    rows["period"] = [PERIODS[max(year - last + 2, 0)] for year in rows.index.year]
+    for period in PERIODS:
+        if (count := (rows["period"] == period).sum()) < _FEWEST_DAYS:
+            raise InputError(
+                f"In {first}-{last}, {flux} has {count} complete days for {period} and needs "
+                f"{_FEWEST_DAYS}; choose other years, or a lower quality."
+            )
+    return rows
+
+
+def _fitted(one: Learner, rows: pd.DataFrame, seed: int) -> Any:
+    model = one.seeded(seed)
+    seen, unseen = (rows[rows["period"] == period] for period in PERIODS[:2])
+    stopping = {"X_val": unseen[list(INPUTS)], "y_val": unseen["observed"]}
+    return model.fit(
+        seen[list(INPUTS)],
+        seen["observed"],
+        **stopping if has_fit_parameter(model, "X_val") else {},
+    )

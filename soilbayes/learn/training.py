@@ -1,0 +1,127 @@
+"""Tune and train one learner, and give it a predictive law from its blocked residuals."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from scipy.optimize import nnls
+from sklearn.model_selection import ParameterGrid, cross_val_predict
+from sklearn.pipeline import Pipeline
+
+from soilbayes.evaluate.scores import pointwise
+from soilbayes.exceptions import InputError
+from soilbayes.inference.options import MIN_OBSERVATIONS
+from soilbayes.learn.learners import Learner, learner
+from soilbayes.learn.samples import Data, Samples, samples
+from soilbayes.learn.splits import inner_folds
+
+_MEMBERS = 199
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trained:
+    """A learner that has been fitted.
+
+    Attributes:
+        name: Which.
+        data: What it was trained on.
+        pipeline: The scikit-learn pipeline: filling, selection, scaling and the model.
+        parameters: The winner of the grid search.
+        unseen: Its prediction of each training row from the other four folds, if it has been asked.
+    """
+
+    name: str
+    data: Samples
+    pipeline: Pipeline
+    parameters: dict[str, Any]
+    unseen: Float[np.ndarray, " row"] | None
+
+    @property
+    def features(self) -> list[str]:
+        """Those that the model reads."""
+        return list(self.pipeline["prepare"].get_feature_names_out())
+
+    def mean(self, data: Data) -> Float[np.ndarray, " row"]:
+        """Its prediction at each observation."""
+        table = samples(data).features
+        for name in (name for name in self.features if name not in table):
+            raise InputError(f"The learner reads {name}; give a site with the same probes.")
+        return np.asarray(
+            self.pipeline.predict(table.reindex(columns=self.data.features.columns)), float
+        )
+
+    def predict(self, data: Data, level: float = 0.95) -> pd.DataFrame:
+        """At each observation: the mean, the band, and the other columns of `Fit.pointwise`.
+
+        Errors have the size ``a + b |mean|`` and the law that they had in the blocks left out.
+        """
+        if not 0.01 <= level <= 0.99:
+            raise InputError(f"level is {level!r}; give a probability from 0.01 to 0.99.")
+        data, misses = samples(data), self.data.rows["observed"].to_numpy() - self.unseen
+        assert self.unseen is not None
+        floor, slope = nnls(np.column_stack([misses**0, np.abs(self.unseen)]), np.abs(misses))[0]
+        floor = max(floor, 0.1 * np.abs(misses).mean(), 1e-12)
+        shares = np.arange(1, _MEMBERS + 1) / (_MEMBERS + 1)
+        law = np.quantile(misses / (floor + slope * np.abs(self.unseen)), shares, method="weibull")
+        mean = self.mean(data)
+        members = mean + np.outer(law, floor + slope * np.abs(mean))
+        table = pointwise(members, data.rows["observed"].to_numpy(), level).set_axis(
+            data.rows.index
+        )
+        return data.rows.join(table.assign(mean=mean, log_density=table["log_kernel"]))
+
+    def __repr__(self) -> str:
+        chosen = "".join(f", {name}={value}" for name, value in self.parameters.items())
+        return f"{self.name} on {self.data.title}{chosen}\nFeatures: {', '.join(self.features)}"
+
+
+def train(
+    data: Data,
+    name: Any = "catboost",
+    scheme: str = "II",
+    *,
+    tune: bool = True,
+    select: bool = True,
+    seed: int = 0,
+) -> Trained:
+    """Fit a learner to all the rows, with the grid's parameters that best predict five blocks.
+
+    Args:
+        data: As for `samples`.
+        name: One of `LEARNERS`, or a scikit-learn regressor.
+        scheme: ``"I"`` with the temporal features, or ``"II"`` without.
+        tune: Whether to search the grid.
+        select: Whether to choose features by variance, correlation and VIF.
+        seed: The random seed.
+    """
+    one = learner(name)
+    grid = list(ParameterGrid(dict(one.grid) if tune else {}))
+    return fitted(samples(data).scheme(scheme), one, grid, select=select, seed=seed)
+
+
+def fitted(
+    data: Samples,
+    one: Learner,
+    grid: list[dict[str, Any]],
+    *,
+    blocked: bool = True,
+    select: bool = True,
+    seed: int = 0,
+) -> Trained:
+    """The best of the `grid` by cross-validation. An empty one skips that."""
+    if len(data) < MIN_OBSERVATIONS:
+        raise InputError(
+            f"Only {len(data)} rows are left to train on; give {MIN_OBSERVATIONS} or more."
+        )
+    X, y, folds = (
+        data.features,
+        data.rows["observed"].to_numpy(),
+        inner_folds(data.rows, blocked, seed),
+    )
+    tries = [
+        (own, cross_val_predict(one.pipeline(own, select, seed), X, y, cv=folds)) for own in grid
+    ]
+    best, unseen = min(tries, key=lambda t: ((t[1] - y) ** 2).mean()) if tries else ({}, None)
+    return Trained(one.name, data, one.pipeline(best, select, seed).fit(X, y), best, unseen)

@@ -1,0 +1,164 @@
+"""Learners, schemes and groupings under protocols of validation."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import ParameterGrid
+
+from soilbayes.exceptions import InputError, check_distinct, unknown
+from soilbayes.learn.features import layer_of
+from soilbayes.learn.learners import LEARNERS, Learner, learner
+from soilbayes.learn.samples import Data, Samples, samples
+from soilbayes.learn.splits import GROUPINGS, Mask, outer_folds
+from soilbayes.learn.training import fitted
+from soilbayes.progress import Progress
+
+CASE = ["learner", "scheme", "grouping", "protocol"]
+_SUMS = ["n", "observed", "squared", "squared_error", "absolute_error"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Benchmark:
+    """The outcome of `benchmark`.
+
+    Attributes:
+        title: The data's.
+        predictions: Each left-out row's ``predicted`` value, in every case and repeat.
+        sums: What the scores are made of, for the left-out and for the training rows.
+    """
+
+    title: str
+    predictions: pd.DataFrame
+    sums: pd.DataFrame
+
+    def scores(self, by: str | Sequence[str] = "component") -> pd.DataFrame:
+        """R², RMSE and MAE, pooled over the folds and averaged over any repeats.
+
+        ``r2`` is ``1 - sum (observed - predicted)^2 / sum (observed - mean)^2``, and ``gap`` is
+        ``train_r2 - r2``. Rows are the cases, for each ``component``, ``site``, both or neither.
+        """
+        keys = [*CASE, *listed(by)]
+        for key in set(keys) - {*CASE, "site", "component"}:
+            raise unknown("column to score by", key, ["site", "component"])
+        totals = self.sums.groupby(["tested", *keys, "repeat"], sort=False)[_SUMS].sum()
+        r2 = 1 - totals["squared_error"] / (
+            totals["squared"] - totals["observed"] ** 2 / totals["n"]
+        )
+        test = totals.loc[True]
+        table = pd.DataFrame({
+            "r2": r2.loc[True],
+            "rmse": np.sqrt(test["squared_error"] / test["n"]),
+            "mae": test["absolute_error"] / test["n"],
+        }).assign(train_r2=r2.loc[False])  # fmt: skip
+        return table.assign(gap=table["train_r2"] - table["r2"]).groupby(keys, sort=False).mean()
+
+    def __repr__(self) -> str:
+        return f"{self.title}\n{self.scores().to_string(float_format='{:.3f}'.format)}"
+
+    def _repr_html_(self) -> str:
+        return self.scores().rename_axis(columns=self.title).to_html(float_format="{:.3f}".format)
+
+
+def benchmark(
+    data: Data,
+    learners: Any = LEARNERS,
+    *,
+    protocols: str | Sequence[str] = "months",
+    schemes: str | Sequence[str] = "II",
+    groupings: str | Sequence[str] = "D",
+    tune: bool = True,
+    seed: int = 0,
+    progress: bool = True,
+) -> Benchmark:
+    """Validate every combination. Selection, scaling and tuning are redone inside each fold.
+
+    Args:
+        data: As for `samples`.
+        learners: Names, or scikit-learn regressors.
+        protocols: ``"months"`` leaves out one at a time; ``"forward"`` the last third; and
+            ``"random"`` a fifth of each month, five times. That last one flatters.
+        schemes: ``"I"`` has the temporal features, and ``"II"`` has not.
+        groupings: One model for all (``"A"``), or one for each component (``"B"``), for each
+            site (``"C"``), or for each of both (``"D"``).
+        tune: Whether to search each learner's grid, which takes about twenty times as long.
+        seed: The random seed.
+        progress: Whether to show progress.
+    """
+    data, chosen = samples(data), [learner(name) for name in listed(learners)]
+    check_distinct("learner", [one.name for one in chosen])
+    for name in set(listed(groupings)) - GROUPINGS.keys():
+        raise unknown("grouping", name, GROUPINGS)
+    folds = {name: list(outer_folds(data.rows, name, seed)) for name in listed(protocols)}
+    narrowed = {name: data.scheme(name) for name in listed(schemes)}
+    if not (cases := list(product(chosen, narrowed, listed(groupings), folds))):
+        raise InputError("There is nothing to validate; give a learner, a scheme and a protocol.")
+    predictions, sums = [], []
+    with closing(Progress(progress)) as shown:
+        shown.stage("Validating", sum(len(folds[case[-1]]) for case in cases))
+        for one, scheme, grouping, protocol in cases:
+            shown.say(f"{one.name}, {protocol}")
+            case = dict(zip(CASE, (one.name, scheme, grouping, protocol), strict=True))
+            for repeat, out in folds[protocol]:
+                how = {"tune": tune, "blocked": protocol != "random", "seed": seed}
+                rows = pd.concat(_fold(narrowed[scheme], one, grouping, out, **how))
+                predictions.append(rows[rows["tested"]].assign(**case, repeat=repeat))
+                sums.append(_sums(rows).assign(**case, repeat=repeat))
+                shown.advance()
+    return Benchmark(data.title, pd.concat(predictions).drop(columns="tested"), pd.concat(sums))
+
+
+def ablation(data: Data, name: Any = "catboost", **options: Any) -> pd.DataFrame:
+    """The scores without each layer of probes, and their change from those with all.
+
+    `options` are those of `benchmark`. By default, the learner is not tuned.
+    """
+    data = samples(data)
+    if len(layers := sorted({*map(layer_of, data.probes)})) < 2:
+        raise InputError("The site has probes at one depth only, so there is none to leave out.")
+    options.setdefault("tune", False)
+    cases = {"nothing": data}
+    for layer in layers:
+        gone = [
+            f"{name} ({heading})"
+            for name, heading in data.probes.items()
+            if layer_of(name) == layer
+        ]
+        cases[", ".join(gone)] = data.without_layer(layer)
+    scores = {k: benchmark(own, name, **options).scores() for k, own in cases.items()}
+    tables = {k: own[["r2", "rmse", "mae"]] for k, own in scores.items()}
+    tables = {
+        k: own.join((own - tables["nothing"]).add_suffix("_change")) for k, own in tables.items()
+    }
+    return pd.concat(tables, names=["without"])
+
+
+def listed(given: Any) -> list[Any]:
+    """One thing, several, or their names with commas between."""
+    if isinstance(given, str):
+        return [name.strip() for name in given.split(",") if name.strip()]
+    return list(given) if type(given) in (list, tuple) else [given]
+
+
+def _fold(
+    data: Samples, one: Learner, grouping: str, out: Mask, *, tune: bool, **how: Any
+) -> Iterator[pd.DataFrame]:
+    """The rows of each group that has some left out, with the predictions of its own model."""
+    grid = list(ParameterGrid(dict(one.grid))) if tune and one.grid else []
+    group = data.rows.groupby(GROUPINGS[grouping] or np.zeros(len(data))).ngroup().to_numpy()
+    for number in np.unique(group[out]):
+        own = data.take(inside := group == number)
+        trained = fitted(own.take(~out[inside]), one, grid, **how)
+        yield own.rows.assign(predicted=trained.mean(own), tested=out[inside])
+
+
+def _sums(rows: pd.DataFrame) -> pd.DataFrame:
+    miss = rows["predicted"] - rows["observed"]
+    terms = rows.assign(
+        n=1, squared=rows["observed"] ** 2, squared_error=miss**2, absolute_error=miss.abs()
+    )
+    return terms.groupby(["tested", "site", "component"], sort=False)[_SUMS].sum().reset_index()

@@ -1,0 +1,234 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.metrics import mean_absolute_error, r2_score
+from statsmodels.stats.outliers_influence import variance_inflation_factor
+
+import soilbayes as sb
+from soilbayes import learn
+from soilbayes.cli import main
+from soilbayes.learn.splits import outer_folds
+
+
+def profile(days=100, seed=0):
+    """A simulated table in which the efflux follows the deeper moisture, with lasting errors."""
+    rng, hours = np.random.default_rng(seed), 3.0 * np.arange(8 * days)
+
+    def wandering(kept):
+        return pd.Series(rng.normal(size=len(hours))).ewm(alpha=1 - kept).mean().to_numpy()
+
+    table = pd.DataFrame({
+        "time": pd.Timestamp("2020-01-01") + pd.to_timedelta(hours, "h"),
+        "T_5cm": 15 + 5 * np.sin(2 * np.pi * hours / 24) + 10 * wandering(0.9),
+        "T_20cm": 14 + 10 * wandering(0.9),
+        "SWC_5cm": 0.25 + 0.1 * wandering(0.8),
+        "SWC_20cm": 0.25 + 0.1 * wandering(0.8),
+    })  # fmt: skip
+    return table.assign(
+        efflux=3 + 25 * (table["SWC_20cm"] - 0.25) + 0.02 * table["T_5cm"] + 0.5 * wandering(0.5)
+    )
+
+
+@pytest.fixture(scope="module")
+def site():
+    return sb.read(profile())
+
+
+def test_there_are_seven_groups_and_two_schemes(site):
+    data, table = learn.samples(site), profile()
+    assert data.about["group"].nunique() == 7
+    assert set(data.features) - set(data.scheme("II").features) == set(
+        data.about.query("group == 'temporal'").index
+    )
+    np.testing.assert_allclose(data.features["T2 x W2"], 100 * table["T_20cm"] * table["SWC_20cm"])
+    np.testing.assert_allclose(data.features["T1 - T2"], table["T_5cm"] - table["T_20cm"])
+    assert not data.without_layer(2).features.columns.str.contains("[TW]2|profile").any()
+
+
+@settings(max_examples=10)
+@given(st.sampled_from([0.5, 1, 2]), st.integers(20, 60), st.integers(1, 30))
+def test_lags_follow_the_clock_and_never_bridge_a_gap(step, start, missing):
+    hours = np.delete(step * np.arange(120), np.s_[start : start + missing])
+    times = pd.Timestamp("2020-01-01") + pd.to_timedelta(hours, "h")
+    columns = {"temperature": hours / 10, "moisture": 0.1 + hours / 1000, "efflux": 1 + hours / 99}
+    features = learn.samples(sb.read(pd.DataFrame({"time": times, **columns}))).features
+    since = np.where(hours < step * start, 0, step * (start + missing))
+    for lag in (1, 2, 3, 6):
+        np.testing.assert_allclose(10 * features[f"T1 lag {lag}h"], np.maximum(hours - lag, since))
+    whole = hours - 3 >= since
+    np.testing.assert_allclose(10 * features["T1 mean 3h"][whole], hours[whole] - 1.5)
+    assert features["T1 sd 3h"][start] == pytest.approx(0)
+
+
+def test_selection_meets_its_three_limits(site):
+    data = learn.samples(site)
+    table, y = data.features.assign(faint=1e-3 * data.rows["observed"]), data.rows["observed"]
+    kept = table.loc[:, learn.Selector().fit(table, y).get_support()]
+    assert "faint" not in kept
+    assert "W2" in kept
+    assert kept.corrwith(y).abs().min() >= 0.05
+    centred = (kept - kept.mean()).to_numpy()
+    assert max(variance_inflation_factor(centred, n) for n in range(kept.shape[1])) <= 10
+
+
+def test_held_out_fluxes_change_no_feature_scale_or_prediction(site):
+    late = site.record["time"] > site.record["time"].quantile(2 / 3)
+    efflux = site.record["efflux"].mask(late, 50 + 9 * site.record["temperature"])
+    boards = [
+        learn.leaderboard(one, "ridge,lightgbm", [], schemes="I", progress=False)
+        for one in (site, replace(site, record=site.record.assign(efflux=efflux)))
+    ]
+    assert (boards[1].table["rmse"] > 50).all()
+    for name in boards[0].trained:
+        first, second = (board.trained[name] for board in boards)
+        assert (first.features, first.parameters) == (second.features, second.parameters)
+        scales = (one.pipeline["prepare"]["scale"].scale_ for one in (first, second))
+        np.testing.assert_array_equal(*scales)
+        np.testing.assert_array_equal(
+            *(b.predictions[name][["mean", "lower", "upper"]] for b in boards)
+        )
+
+
+def test_a_learners_band_covers_errors_that_grow_with_the_efflux():
+    table = profile(750)
+    mean = np.exp(20 * (table["SWC_5cm"] - 0.25) / 3) + table["T_5cm"] / 5
+    site = sb.read(table.assign(efflux=np.random.default_rng(1).normal(mean, 0.1 * mean)))
+    rows = learn.leaderboard(site, "linear", [], schemes="II", progress=False).predictions[
+        "linear II"
+    ]
+    inside = rows["observed"].between(rows["lower"], rows["upper"])
+    # Each half has 1,000 independent errors, and its band rests on about 2,000.
+    error = np.sqrt(0.95 * 0.05 * (1 / 1000 + 1 / 2000))
+    np.testing.assert_allclose(
+        inside.groupby(rows["mean"] > rows["mean"].median()).mean(), 0.95, atol=3 * error
+    )
+
+
+@pytest.mark.parametrize("protocol", ["months", "forward", "random"])
+def test_no_fold_sees_the_fluxes_that_it_leaves_out(site, protocol):
+    data = learn.samples(site)
+    _, out = next(outer_folds(data.rows, protocol, 0))
+    spoilt = replace(data, rows=data.rows.assign(observed=data.rows["observed"].mask(out, 99.0)))
+    first, second = (
+        learn.benchmark(one, "linear", protocols=protocol, progress=False).predictions.query(
+            "repeat == 0"
+        )
+        for one in (data, spoilt)
+    )
+    np.testing.assert_array_equal(
+        *(p["predicted"].loc[data.rows.index[out]] for p in (first, second))
+    )
+
+
+def test_folds(site):
+    rows = learn.samples(site).rows
+    months = [set(rows["time"][out].dt.month) for _, out in outer_folds(rows, "months", 0)]
+    assert months == [{1}, {2}, {3}, {4}]
+    shares = [
+        pd.Series(out).groupby(rows["time"].dt.month).mean()
+        for _, out in outer_folds(rows, "random", 0)
+    ]
+    np.testing.assert_allclose(shares, np.full((5, 4), 0.2), atol=0.01)
+
+
+def test_every_learner_runs_and_its_scores_are_pooled(site):
+    found = learn.benchmark(site, protocols="forward", tune=False, progress=False)
+    r2 = found.scores([])["r2"].droplevel([1, 2, 3])
+    assert r2["q10"] < 0.2 < 0.75 < r2.drop("q10").min()
+    found = learn.benchmark(site, "linear", progress=False)
+    pair, [row] = (
+        found.predictions[["observed", "predicted"]].T.to_numpy(),
+        found.scores().itertuples(),
+    )
+    assert (row.r2, row.mae) == pytest.approx((r2_score(*pair), mean_absolute_error(*pair)))
+    assert row.gap == pytest.approx(row.train_r2 - row.r2)
+    assert learn.plot_benchmark(found).shape == (1, 1)
+
+
+def test_groupings_train_separate_models(site):
+    part = replace(
+        site, component="Rh", record=site.record.assign(efflux=site.record["efflux"] / 3)
+    )
+    found = learn.benchmark({"a": [site, part]}, "linear", groupings="A,B,C,D", progress=False)
+    r2 = found.scores([])["r2"].droplevel([0, 1, 3])
+    assert r2["A"] == r2["C"] < 0.3 < 0.9 < r2["B"] == r2["D"]
+
+
+def test_the_q10_benchmark_finds_its_parameters():
+    warmth = np.linspace(0, 30, 50)
+    found = learn.Q10Regressor().fit(warmth[:, None], 1.5 * 2.4 ** ((warmth - 10) / 10))
+    assert (found.r10_, found.q10_) == pytest.approx((1.5, 2.4))
+
+
+@pytest.mark.parametrize("name", ["catboost", "xgboost", "ridge"])
+def test_shap_ranks_the_planted_driver_first(site, name):
+    found = learn.explain(site, name, tune=False)
+    assert found.importance().index[0] == "W2"
+    assert found.by_driver().index[0] == "moisture"
+    np.testing.assert_allclose(
+        found.base + found.values.sum(axis=1), found.trained.mean(site), atol=1e-4
+    )
+
+
+def test_dependence_and_ablation_show_the_planted_slope_and_depth(site):
+    found = learn.explain(site, "linear", select=True)
+    surface = found.partial("W2", found.importance().index[1])
+    slope = np.polyfit(*found.dependence("W2")[["W2", "shap"]].T.to_numpy(), 1)[0]
+    assert np.polyfit(surface.index, surface.mean(axis=1), 1)[0] == pytest.approx(slope)
+    assert slope == pytest.approx(0.25, rel=0.15)
+    assert found.local().sum().is_monotonic_increasing
+    assert learn.plot_local(found).size == 3
+    assert learn.plot_partial(found).get_xlabel() == "W2"
+    changes = learn.ablation(site, "linear", progress=False)["r2_change"].to_numpy()
+    assert changes[2] < -0.7 < -0.1 < changes[1]
+
+
+def test_residuals_name_the_driver_that_a_model_gets_wrong(regression_fit):
+    rows = regression_fit.prediction
+    missed = 0.02 * (regression_fit.site.observations["temperature"] - 22) ** 2
+    spoilt = replace(regression_fit, prediction=rows.assign(observed=rows["observed"] + missed))
+    found = learn.explain(spoilt, "lightgbm", tune=False)
+    assert found.by_driver().index[0] == "temperature"
+    assert found.blocked_r2 > 0.5
+
+
+def test_one_page_holds_fits_and_learners(regression_fit, unconverged_fit, tmp_path):
+    site = replace(regression_fit.site, name="<b>")
+    board = learn.leaderboard(site, "q10", [regression_fit, unconverged_fit], progress=False)
+    assert list(board.table.index) == ["Q10, WLS", "q10", "Q10, SLS-AC2"]
+    assert board.table.loc["Q10, WLS", "crps"] == regression_fit.scores().loc["validation", "crps"]
+    assert board.table.iloc[-1][["rmse", "crps"]].isna().all()
+    page = learn.write_leaderboard(board, tmp_path).read_text()
+    assert "Q10, SLS-AC2 has no scores" in page
+    assert "&lt;b&gt;" in page
+    assert sb.load(tmp_path / "fits/Q10_WLS.nc").converged
+    with pytest.raises(sb.InputError, match="another holdout"):
+        learn.leaderboard(site, [], [regression_fit], holdout=0.5)
+
+
+def test_the_command(tmp_path, capsys):
+    profile().to_csv(path := tmp_path / "profile.csv", index=False)
+    command = ["leaderboard", str(path), "--models=", "--quiet", "--out", str(tmp_path)]
+    assert main([*command, "--learners=forrest"]) == 2
+    assert "choose from q10, gam" in capsys.readouterr().err
+    assert main([*command, "--learners=q10,linear"]) == 0
+    assert pd.read_csv(tmp_path / "leaderboard.csv")["entry"].iloc[-1] == "q10"
+    assert main(command) == 2
+
+
+def test_the_core_needs_none_of_it():
+    script = """
+import sys
+sys.modules.update(dict.fromkeys(["sklearn", "xgboost", "lightgbm", "catboost", "shap", "pygam"]))
+from soilbayes.cli import main
+sys.exit(main(["leaderboard", "absent.csv", "--out", "absent"]))
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert ended.returncode == 2
+    assert "pip install '.[ml]'" in ended.stderr
