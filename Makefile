@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test notebooks lint
+.PHONY: demo test notebooks docs lint
 
 demo: $(VENV)/.installed
 	$(BIN)/soilbayes demo
@@ -12,6 +12,10 @@ test: $(VENV)/.developer
 
 notebooks: $(VENV)/.developer
 	$(BIN)/pytest -n 2 -m notebook tests/test_notebooks.py
+
+docs: $(VENV)/.developer
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . build/site
+	@echo Open build/site/docs/index.html
 
 lint: $(VENV)/.developer
 	$(BIN)/ruff check .
