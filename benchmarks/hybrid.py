@@ -21,8 +21,10 @@ COLLARS = ["SRM:1", "SRM:2", "SRM:3", "WKG:1", "WKG:2"]
 def forecast(where, entry):
     name, port = where.split(":")
     site = santa_rita(int(port)) if name == "SRM" else collar(f"d20190617_SCOTT_{name}", int(port))
-    learners, models = (sb.learn.TREES, []) if entry == "trees" else ([], [entry])
-    board = sb.learn.leaderboard(site, learners, models, cores=1, progress=False)
+    learners, models = (sb.learn.TREES, []) if "trees" in entry else ([], [entry])
+    board = sb.learn.leaderboard(
+        site, learners, models, select=entry != "unselected trees", cores=1, progress=False
+    )
     best = board.table.iloc[0]
     return {
         "best": best.name,
@@ -70,7 +72,7 @@ if __name__ == "__main__":
         jobs = [
             {"where": w, "entry": e}
             for w in sys.argv[2:] or COLLARS
-            for e in ("hybrid", "6C", "trees")
+            for e in ("hybrid", "6C", "trees", "unselected trees")
         ]
         print(run_jobs(forecast, jobs, sys.argv[1]).round(3).to_string())
     else:

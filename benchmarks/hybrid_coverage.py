@@ -32,7 +32,9 @@ def covered(seed):
     def humped(moisture):
         return 0.2 + np.e ** -(((moisture - best) / width) ** 2)
 
-    efflux = one_pool(lambda d: humped(d.moisture)).simulate(sb.read(weather.assign(efflux=1.0))).efflux
+    efflux = (
+        one_pool(lambda d: humped(d.moisture)).simulate(sb.read(weather.assign(efflux=1.0))).efflux
+    )
     errors = lfilter([np.sqrt(1 - 0.7**2)], [1, -0.7], rng.normal(size=len(efflux)))
     site = sb.read(weather.assign(efflux=efflux + (0.05 + 0.15 * efflux) * errors))
     hybrid = replace(one_pool(lambda d: d.wetness), networks=[Neural("wetness", "moisture")])

@@ -82,7 +82,8 @@ def leaderboard(arguments: Namespace) -> int:
     soils = [model_from(text) for text in arguments.models.split(",") if text]
     site = _read(arguments, arguments.file)
     print(site, flush=True)
-    options = _given(arguments, "learners", "schemes", "tune", "errors", "holdout", *_RUNNING)
+    options = _given(arguments, "learners", "schemes", "tune", "select")
+    options |= _given(arguments, "errors", "holdout", *_RUNNING)
     board = learn.leaderboard(site, models=soils, progress=not arguments.quiet, **options)
     page = learn.write_leaderboard(board, arguments.out, overwrite=arguments.overwrite)
     print(f"\n{board}\n\nOpen {page}")
@@ -95,7 +96,8 @@ def tower(arguments: Namespace) -> int:
     from soilbayes.learn.towers.outputs import FILES
 
     check_folder(arguments.out, arguments.overwrite, FILES)
-    options = _given(arguments, "models", "years", "fluxes", "quality", "dayfirst", "seed")
+    options = _given(arguments, "models", "years", "fluxes", "quality", "seed")
+    options |= _given(arguments, "dayfirst", "time_format")
     source = arguments.file if len(arguments.file) > 1 else arguments.file[0]
     result = learn.tower_study(
         source, columns=dict(arguments.column), progress=not arguments.quiet, **options

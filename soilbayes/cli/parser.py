@@ -75,6 +75,7 @@ def parser() -> argparse.ArgumentParser:
     add("--learners", help="such as q10,gam,catboost (default: all nine)")
     add("--schemes", help="I has the time of day and year as features, II has not (default: both)")
     add("--untuned", dest="tune", action="store_false", help="skip the learners' grid search")
+    add("--all-features", dest="select", action="store_false", help="skip their selection")
     add("--models", default="pulse,6C,hybrid", help=f"{_DEFAULT}; --models= for none")
     add("--errors", help=f"of those models (default: {DEFAULT_ERRORS})")
     add("--holdout", type=_number, metavar="SHARE", help="of the period, at its end (default 1/3)")
@@ -162,7 +163,6 @@ def _add_reading(parser: argparse.ArgumentParser, files: str) -> None:
     )
     add("--start", metavar="DATE", help="first day to keep")
     add("--end", metavar="DATE", help="last day to keep")
-    add("--time-format", metavar="FORMAT", help="as for strftime")
     add("--timezone", metavar="ZONE", help="of the record's clock, such as UTC-07:00")
     add("--drivers-timezone", metavar="ZONE", help="of the drivers' clock")
     add(
@@ -180,6 +180,7 @@ def _add_columns(add: Callable[..., object], example: str) -> None:
     order = {"dest": "dayfirst", "action": "store_const"}
     add("--day-first", **order, const=True, help="01/02 is in February")
     add("--month-first", **order, const=False, help="01/02 is in January")
+    add("--time-format", metavar="FORMAT", help="as for strftime")
 
 
 def _add_fitting(parser: argparse.ArgumentParser, sampler: str) -> None:

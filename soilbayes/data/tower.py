@@ -28,6 +28,7 @@ _HEADINGS = {
     "quality": ("NEE_VUT_REF_QC", "NEE_CUT_REF_QC"),
 }
 _COMPLETE = 0.9  # Of a day's rows, for its mean.
+_ALWAYS_DAMP = 85  # Percent. No tower's driest day is so humid.
 
 
 def read_tower(
@@ -36,6 +37,7 @@ def read_tower(
     *,
     quality: float = 0.5,
     dayfirst: bool | None = None,
+    time_format: str | None = None,
 ) -> pd.DataFrame:
     """A FLUXNET file as a row for each day, with the four inputs and whichever fluxes it has.
 
@@ -47,6 +49,7 @@ def read_tower(
         columns: The heading for any of `INPUTS`, `FLUXES`, ``deficit`` (hPa) and ``quality``.
         quality: A day's fluxes are dropped if less than this share was measured, or well filled.
         dayfirst: Whether 01/02/2021 is in February, where no date settles it.
+        time_format: A ``strftime`` format, for times that are not understood.
     """
     named = dict(columns or {})
     for role in named.keys() - _HEADINGS.keys():
@@ -54,25 +57,29 @@ def read_tower(
     if not 0 <= quality <= 1:
         raise InputError(f"quality is {quality!r}; give a share from 0 to 1.")
     sources = source if isinstance(source, list | tuple) else [source]
-    table = pd.concat([_by_role(one, named, dayfirst) for one in sources]).sort_index()
-    table = table[~table.index.duplicated()]
+    options = Options(dayfirst=dayfirst, time_format=time_format, only_drivers=True)
+    table = pd.concat([_daily(_by_role(one, named, options)) for one in sources])
+    table = table.groupby(level=0).first().asfreq("D")
+    for role in named.keys() - set(table):
+        raise InputError(f"The tower has no numbers under {named[role]!r}; check that heading.")
     if "humidity" not in table and {"deficit", "air_temperature"} <= set(table):
         air = table["air_temperature"]
         saturation = 6.1078 * np.exp(17.27 * air / (air + 237.3))
         table["humidity"] = (100 * (1 - table["deficit"] / saturation)).clip(0, 100)
+        if len(table) > 100 and table["humidity"].min() > _ALWAYS_DAMP:
+            raise InputError("The vapour deficit looks like kPa; give it in hPa, or the humidity.")
     fluxes = [name for name in FLUXES if name in table]
     for role in [name for name in INPUTS if name not in table] + ["GPP"] * (not fluxes):
         raise InputError(
             f"The tower has no {role}, such as {_HEADINGS[role][0]}; name its column with "
             f"--column {role}=NAME (columns=)."
         )
-    days = _daily(table, fluxes)
-    if "quality" in days:
-        days.loc[~(days["quality"] >= quality) & (quality > 0), fluxes] = np.nan
-    return days[[*INPUTS, *fluxes]].rename_axis("time")
+    if "quality" in table:
+        table.loc[~(table["quality"] >= quality) & (quality > 0), fluxes] = np.nan
+    return table[[*INPUTS, *fluxes]].rename_axis("time")
 
 
-def _by_role(source: Source, named: Mapping[str, str], dayfirst: bool | None) -> pd.DataFrame:
+def _by_role(source: Source, named: Mapping[str, str], options: Options) -> pd.DataFrame:
     table = open_table(source, [heading.lower() for heading in named.values()])
     cells, spelt, found = table.cells, {simplified(h): h for h in table.cells}, {}
     for role, usual in _HEADINGS.items():
@@ -82,15 +89,14 @@ def _by_role(source: Source, named: Mapping[str, str], dayfirst: bool | None) ->
         columns = (to_numbers(cells[heading]) for heading in known if heading)
         if (column := next((own for own in columns if own.notna().any()), None)) is not None:
             found[role] = column
-        elif role in named:
-            raise unknown("column of numbers called", named[role], list(cells)[:40])
     # The reader of chamber records finds the times. It would also check probes that go unused.
     table.cells = cells[[h for h in cells if (kind := recognise(h)) and kind.role not in DRIVERS]]
-    times = Standardised(table, Options(dayfirst=dayfirst, only_drivers=True)).rows["time"]
+    times = Standardised(table, options).rows["time"]
     return pd.DataFrame(found, times.index).set_axis(pd.DatetimeIndex(times).tz_localize(None))
 
 
-def _daily(table: pd.DataFrame, fluxes: list[str]) -> pd.DataFrame:
+def _daily(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.groupby(level=0).first()
     hours = typical_interval(((table.index - table.index[0]) / HOUR).to_numpy())
     if hours > 25:
         raise InputError(
@@ -100,6 +106,6 @@ def _daily(table: pd.DataFrame, fluxes: list[str]) -> pd.DataFrame:
         return table.resample("D").mean()
     if "quality" in table:  # In these files it is a flag: 0 measured, 1 well filled.
         table["quality"] = 1.0 * (table["quality"] <= 1)
-    table[fluxes] *= 24 * GRAMS_PER_HOUR
+    table[table.columns.intersection(FLUXES)] *= 24 * GRAMS_PER_HOUR
     days = table.resample("D")
     return days.mean().where(days.count() * hours >= 24 * _COMPLETE)

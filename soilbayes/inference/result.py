@@ -191,8 +191,8 @@ class Fit:
     ) -> pd.DataFrame:
         """For a hybrid: a rate along one driver, with the others at their medians.
 
-        The rate is that of the first flux which the network's `output` acts on, by default its
-        first. ``textbook`` is the same rate in the best fit without a network.
+        The rate is that of a flux which the network's `output` acts on, to CO2 if there is one.
+        ``textbook`` is the same rate in the best fit without a network.
         """
         self.warn_if_unconverged()
         parts = {name.partition("textbook.")[2]: value for name, value in self.learned.items()}

@@ -5,7 +5,6 @@ from soilbayes.learn.extra import library
 library("sklearn")
 
 from soilbayes.data.tower import read_tower
-from soilbayes.learn.baselines import GAMRegressor, Q10Regressor
 from soilbayes.learn.board import Leaderboard, leaderboard
 from soilbayes.learn.estimators.anfis import ANFISRegressor
 from soilbayes.learn.estimators.ann import ANNRegressor
@@ -40,10 +39,8 @@ __all__ = [
     "Benchmark",
     "ELMRegressor",
     "Explanation",
-    "GAMRegressor",
     "Leaderboard",
     "Learner",
-    "Q10Regressor",
     "SVMRegressor",
     "Samples",
     "Selector",

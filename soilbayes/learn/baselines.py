@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import least_squares
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import validate_data
 
 from soilbayes.learn.extra import library
 
@@ -15,14 +16,15 @@ class Q10Regressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> "Q10Regressor":
         """Find `r10_` and `q10_`."""
-        tens, y = (np.asarray(X, float)[:, 0] - 10) / 10, np.asarray(y)
+        X, y = validate_data(self, X, y, dtype=float, y_numeric=True)
+        tens = (X[:, 0] - 10) / 10
         found = least_squares(lambda b: b[0] * np.exp(b[1] * tens) - y, [y.mean(), 0.0]).x
         self.r10_, self.q10_ = found[0], np.exp(found[1])
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """The efflux."""
-        return self.r10_ * self.q10_ ** ((np.asarray(X, float)[:, 0] - 10) / 10)
+        return self.r10_ * self.q10_ ** ((validate_data(self, X, reset=False)[:, 0] - 10) / 10)
 
 
 class GAMRegressor(RegressorMixin, BaseEstimator):

@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 from sklearn.metrics import r2_score
+from threadpoolctl import threadpool_limits
 
 from soilbayes import models as catalogue
 from soilbayes.data.site import Site
@@ -75,6 +76,7 @@ def leaderboard(
     schemes: str | Sequence[str] = SCHEMES,
     holdout: float = Options.holdout,
     tune: bool = True,
+    select: bool = True,
     seed: int = 0,
     progress: bool = True,
     **options: Any,
@@ -88,6 +90,7 @@ def leaderboard(
         schemes: ``"I"`` has the temporal features, and ``"II"`` has not.
         holdout: The share of the period, at its end, that none may see.
         tune: Whether to search each learner's grid, on blocks of the calibration period.
+        select: Whether to choose their features by variance, correlation and VIF.
         seed: The random seed.
         progress: Whether to show progress.
         options: For `soilbayes.fit`, such as ``errors``.
@@ -110,17 +113,19 @@ def leaderboard(
         raise InputError("There is nothing to compare; give a learner or a model.")
 
     rows, predictions, flattery, trained = {}, {}, {}, {}
-    with closing(Progress(progress)) as shown:
+    with closing(Progress(progress)) as shown, threadpool_limits(1, "blas"):
         shown.stage("Training the learners", len(entries))
         for name, one, scheme in entries:
             shown.say(name)
             began = time.perf_counter()
-            trained[name] = train(data.take(~late), one, scheme, tune=tune, seed=seed)
+            trained[name] = train(
+                data.take(~late), one, scheme, tune=tune, select=select, seed=seed
+            )
             predictions[name] = (
                 trained[name].predict(data.take(late)).drop(columns=["site", "component"])
             )
             rows[name] = _row("learner", predictions[name], time.perf_counter() - began)
-            flattery[name] = _flattery(trained[name], one, seed)
+            flattery[name] = _flattery(trained[name], one, select, seed)
             shown.advance()
     fits = {}
     for name, soil in zip(names, soils, strict=True):
@@ -155,8 +160,8 @@ def _row(kind: str, rows: pd.DataFrame, seconds: float) -> dict[str, Any]:
     return {"kind": kind, **{name: scores[name] for name in _SCORES}, "seconds": round(seconds)}
 
 
-def _flattery(trained: Trained, one: Learner, seed: int) -> dict[str, float]:
+def _flattery(trained: Trained, one: Learner, select: bool, seed: int) -> dict[str, float]:
     data: Samples = trained.data
-    shuffled = fitted(data, one, [trained.parameters], blocked=False, seed=seed)
+    shuffled = fitted(data, one, [trained.parameters], blocked=False, select=select, seed=seed)
     guesses = {"training": trained.mean(data), "random": shuffled.unseen, "blocked": trained.unseen}
     return {name: float(r2_score(data.rows["observed"], guess)) for name, guess in guesses.items()}

@@ -69,9 +69,10 @@ def traces(site: Site) -> dict[str, Trace]:
             ):
                 layers.append(trace)
         found |= {f"{letter}{number}": trace for number, trace in enumerate(layers, 1)}
-    grid = ((site.time - site.time[0]) / HOUR).to_numpy()
+    known = site.drivers[~site.drivers["filled"]]
+    grid = ((known.index - site.time[0]) / HOUR).to_numpy()
     for name in site.drivers.columns.drop([*_LETTERS, "filled"]):
-        found[name] = Trace(name, grid, site.drivers[name].to_numpy())
+        found[name] = Trace(name, grid, known[name].to_numpy())
     return found
 
 
@@ -105,7 +106,9 @@ def features(site: Site, probes: dict[str, Trace]) -> Iterator[Feature]:
         window = np.array([past for lag, past in earlier.items() if lag <= WINDOW])
         yield Feature(f"{name} mean {WINDOW}h", "rolling", (name,), window.mean(axis=0))
         yield Feature(f"{name} sd {WINDOW}h", "rolling", (name,), window.std(axis=0))
-    yield from _of_profiles(now, day)
+    yield from _of_profiles(
+        now, day, {n: getattr(recognise(t.heading), "depth", 0) for n, t in probes.items()}
+    )
 
 
 def layer_of(source: str) -> int:
@@ -119,10 +122,18 @@ def driver_of(source: str) -> str:
     return roles[source[0]] if layer_of(source) else source
 
 
-def _of_profiles(now: dict[str, Column], day: Column) -> Iterator[Feature]:
+def _of_profiles(
+    now: dict[str, Column], day: Column, depths: dict[str, float]
+) -> Iterator[Feature]:
     warmth, water = ([n for n in now if layer_of(n) and n[0] == letter] for letter in "TW")
-    for number in range(max(len(warmth), len(water))):
-        t, w = (names[min(number, len(names) - 1)] for names in (warmth, water))
+
+    def nearest(name: str, others: list[str]) -> str:
+        return min(others[1:] or others, key=lambda other: abs(depths[other] - depths[name]))
+
+    pairs = [(t, nearest(t, water)) for t in warmth[1:]] + [
+        (nearest(w, warmth), w) for w in water[1:]
+    ]
+    for t, w in dict.fromkeys([("T1", "W1"), *pairs]):
         yield Feature(f"{t} x {w}", "interaction", (t, w), now[t] * now[w])
     for t in warmth:
         yield Feature(f"{t} x daytime", "interaction", (t,), now[t] * day)

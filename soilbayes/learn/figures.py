@@ -19,6 +19,7 @@ from soilbayes.drawing import (
     legend_below,
     panels,
 )
+from soilbayes.exceptions import InputError
 from soilbayes.learn.board import Leaderboard
 from soilbayes.learn.explanation import Explanation
 from soilbayes.learn.validation import Benchmark
@@ -98,7 +99,9 @@ def plot_local(found: Explanation, axes: Any = None) -> np.ndarray:
 
 def plot_partial(found: Explanation, ax: Any = None, features: Sequence[str] | None = None) -> Axes:
     """The partial dependence on two features, by default the leading. Dots show where data lie."""
-    first, second = features or found.importance().index[:2]
+    if len(pair := features or found.importance().index[:2]) != 2:
+        raise InputError("Partial dependence takes two features; choose a learner that reads two.")
+    first, second = pair
     table, ax = found.partial(first, second), panels(ax, 1, 1, (6.5, 4.2))[0, 0]
     filled = ax.contourf(table.index, table.columns, table.T, 12)
     ax.autoscale(False)

@@ -17,7 +17,6 @@ from soilbayes.learn.baselines import GAMRegressor, Q10Regressor
 from soilbayes.learn.estimators.catalogue import BUILDERS
 from soilbayes.learn.extra import library
 from soilbayes.learn.selection import Selector
-from soilbayes.runtime.threads import available_cores
 
 
 class Learner(NamedTuple):
@@ -58,25 +57,27 @@ class Learner(NamedTuple):
         return Pipeline([("prepare", prepare), ("model", model)])
 
 
+# Each takes one thread, and folds run side by side. Where a core is busy, OpenMP's threads wait for
+# each other, and LightGBM becomes a hundred times slower.
 def _forest() -> Any:
     shares = {"max_samples": 0.3, "max_features": 0.5}
-    return RandomForestRegressor(100, min_samples_leaf=3, n_jobs=available_cores(), **shares)
+    return RandomForestRegressor(100, min_samples_leaf=3, **shares)
 
 
 def _xgboost() -> Any:
-    shares = {"subsample": 0.8, "colsample_bytree": 0.8}
+    shares = {"subsample": 0.8, "colsample_bytree": 0.8, "n_jobs": 1}
     return library("xgboost").XGBRegressor(
         n_estimators=200, learning_rate=0.05, max_depth=6, **shares
     )
 
 
 def _lightgbm() -> Any:
-    how = {"verbose": -1, "deterministic": True, "force_col_wise": True}
+    how = {"verbose": -1, "deterministic": True, "force_col_wise": True, "n_jobs": 1}
     return library("lightgbm").LGBMRegressor(n_estimators=200, learning_rate=0.05, **how)
 
 
 def _catboost() -> Any:
-    how = {"verbose": False, "allow_writing_files": False, "thread_count": available_cores()}
+    how = {"verbose": False, "allow_writing_files": False, "thread_count": 1}
     return library("catboost").CatBoostRegressor(
         iterations=200, learning_rate=0.1, depth=6, border_count=64, random_state=0, **how
     )

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from soilbayes.data.site import Site
-from soilbayes.exceptions import InputError, check_distinct, unknown
+from soilbayes.exceptions import InputError, unknown
 from soilbayes.learn.features import features, layer_of, traces
 
 SCHEMES = ("I", "II")
@@ -67,7 +67,7 @@ def samples(data: Data) -> Samples:
     """The features at each observation.
 
     Args:
-        data: A site; the components of one, as a list; or either for each type of site, by name.
+        data: A site; the components of one, as a list; or either for each of several, by name.
     """
     if isinstance(data, Samples):
         return data
@@ -79,9 +79,11 @@ def samples(data: Data) -> Samples:
     ]
     if not sites or not all(isinstance(s, Site) and len(s.observations) for _, s in sites):
         raise InputError("Give a site with an efflux, from sb.read; or a list or a dict of them.")
-    check_distinct(
-        "record", [f"{label} {site.name} {site.component}".strip() for label, site in sites]
-    )
+    if len({(label, site.component) for label, site in sites}) < len(sites):
+        raise InputError(
+            "A list holds the components of one site, and this one has the same twice; give "
+            "several sites or collars as a dict, each under its own name."
+        )
     tables, rows, about, probes = [], [], dict[str, Any](), dict[str, str]()
     for label, site in sites:
         own = traces(site)

@@ -27,7 +27,7 @@ class Selector(SelectorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> "Selector":
         """Choose."""
-        X, y = validate_data(self, X, y, dtype=float, ensure_min_samples=2)
+        X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
         scores = np.column_stack([X, y])
         scores = (scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-12)
         among = scores.T @ scores / len(scores)

@@ -31,8 +31,9 @@ def outer_folds(rows: pd.DataFrame, protocol: str, seed: int) -> Iterator[tuple[
     elif protocol == "random":
         rng, strata = np.random.default_rng(seed), [rows["site"], rows["component"], months]
         for repeat in range(_REPEATS):
-            order = pd.Series(rng.random(len(rows)), rows.index).groupby(strata).rank(pct=True)
-            yield repeat, (order <= _TESTED).to_numpy()
+            shuffled = pd.Series(rng.random(len(rows)), rows.index).groupby(strata)
+            count = np.maximum(np.rint(_TESTED * shuffled.transform("size")), 1)
+            yield repeat, (shuffled.rank() <= count).to_numpy()
     else:
         raise unknown("protocol", protocol, PROTOCOLS)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
+from joblib import parallel_config
 from scipy.optimize import nnls
 from sklearn.model_selection import ParameterGrid, cross_val_predict
 from sklearn.pipeline import Pipeline
@@ -16,6 +17,7 @@ from soilbayes.inference.options import MIN_OBSERVATIONS
 from soilbayes.learn.learners import Learner, learner
 from soilbayes.learn.samples import Data, Samples, samples
 from soilbayes.learn.splits import inner_folds
+from soilbayes.runtime.threads import available_cores
 
 _MEMBERS = 199
 
@@ -120,8 +122,10 @@ def fitted(
         data.rows["observed"].to_numpy(),
         inner_folds(data.rows, blocked, seed),
     )
-    tries = [
-        (own, cross_val_predict(one.pipeline(own, select, seed), X, y, cv=folds)) for own in grid
-    ]
+    with parallel_config("threading", n_jobs=available_cores()):
+        tries = [
+            (own, cross_val_predict(one.pipeline(own, select, seed), X, y, cv=folds))
+            for own in grid
+        ]
     best, unseen = min(tries, key=lambda t: ((t[1] - y) ** 2).mean()) if tries else ({}, None)
     return Trained(one.name, data, one.pipeline(best, select, seed).fit(X, y), best, unseen)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import ParameterGrid
+from threadpoolctl import threadpool_limits
 
 from soilbayes.exceptions import InputError, check_distinct, unknown
 from soilbayes.learn.features import layer_of
@@ -72,6 +73,7 @@ def benchmark(
     schemes: str | Sequence[str] = "II",
     groupings: str | Sequence[str] = "D",
     tune: bool = True,
+    select: bool = True,
     seed: int = 0,
     progress: bool = True,
 ) -> Benchmark:
@@ -86,6 +88,7 @@ def benchmark(
         groupings: One model for all (``"A"``), or one for each component (``"B"``), for each
             site (``"C"``), or for each of both (``"D"``).
         tune: Whether to search each learner's grid, which takes about twenty times as long.
+        select: Whether to choose features by variance, correlation and VIF.
         seed: The random seed.
         progress: Whether to show progress.
     """
@@ -98,13 +101,18 @@ def benchmark(
     if not (cases := list(product(chosen, narrowed, listed(groupings), folds))):
         raise InputError("There is nothing to validate; give a learner, a scheme and a protocol.")
     predictions, sums = [], []
-    with closing(Progress(progress)) as shown:
+    with closing(Progress(progress)) as shown, threadpool_limits(1, "blas"):
         shown.stage("Validating", sum(len(folds[case[-1]]) for case in cases))
         for one, scheme, grouping, protocol in cases:
             shown.say(f"{one.name}, {protocol}")
             case = dict(zip(CASE, (one.name, scheme, grouping, protocol), strict=True))
             for repeat, out in folds[protocol]:
-                how = {"tune": tune, "blocked": protocol != "random", "seed": seed}
+                how = {
+                    "tune": tune,
+                    "select": select,
+                    "blocked": protocol != "random",
+                    "seed": seed,
+                }
                 rows = pd.concat(_fold(narrowed[scheme], one, grouping, out, **how))
                 predictions.append(rows[rows["tested"]].assign(**case, repeat=repeat))
                 sums.append(_sums(rows).assign(**case, repeat=repeat))

@@ -92,7 +92,7 @@ def test_the_validation_rows_stop_the_training_and_set_no_scale():
 def test_an_extreme_machine_is_least_squares_on_its_random_layer(activation):
     x, y = np.random.default_rng(0).uniform(0, 1, (2, 80))
     x[:2], y[:2] = [0, 1], [0, 1]
-    found = ELMRegressor(activation, 3).fit(x[:, None], y)
+    found = ELMRegressor(activation, 3, ridge=0).fit(x[:, None], y)
     sums = found.layer_[:, 0] + np.outer(2 * x - 1, found.layer_[:, 1])
     units = {"sigmoid": expit(sums), "sine": np.sin(sums), "hardlim": 1.0 * (sums >= 0)}[activation]
     np.testing.assert_allclose(
@@ -125,6 +125,12 @@ def test_clusters_are_found():
     points = rng.normal(np.repeat(centres, 100, axis=0), 0.03)
     for found, _ in (c_means(points, 3, rng), subtractive(points, 0.3, 256)):
         np.testing.assert_allclose(found[found[:, 0].argsort()], centres, atol=0.02)
+
+
+def test_an_extreme_machine_stays_level_beyond_its_training():
+    x = np.linspace(0, 1, 100)[:, None]
+    found = ELMRegressor(hidden=40).fit(x, np.sin(9 * x[:, 0]))
+    assert found.predict([[5.0]]) == pytest.approx(found.predict([[1.0]]))
 
 
 def test_too_many_rules_are_refused():

@@ -13,6 +13,7 @@ from statsmodels.stats.outliers_influence import variance_inflation_factor
 import soilbayes as sb
 from soilbayes import learn
 from soilbayes.cli import main
+from soilbayes.learn.baselines import Q10Regressor
 from soilbayes.learn.splits import outer_folds
 
 
@@ -158,11 +159,13 @@ def test_groupings_train_separate_models(site):
     found = learn.benchmark({"a": [site, part]}, "linear", groupings="A,B,C,D", progress=False)
     r2 = found.scores([])["r2"].droplevel([0, 1, 3])
     assert r2["A"] == r2["C"] < 0.3 < 0.9 < r2["B"] == r2["D"]
+    with pytest.raises(sb.InputError, match="as a dict"):
+        learn.samples([site, replace(site, name="another")])
 
 
 def test_the_q10_benchmark_finds_its_parameters():
     warmth = np.linspace(0, 30, 50)
-    found = learn.Q10Regressor().fit(warmth[:, None], 1.5 * 2.4 ** ((warmth - 10) / 10))
+    found = Q10Regressor().fit(warmth[:, None], 1.5 * 2.4 ** ((warmth - 10) / 10))
     assert (found.r10_, found.q10_) == pytest.approx((1.5, 2.4))
 
 

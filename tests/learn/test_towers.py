@@ -69,6 +69,8 @@ def test_half_hours_become_days_in_grams():
     days = learn.read_tower(table.assign(NEE_VUT_REF_QC=np.repeat([0, 1, 3], 48)))
     np.testing.assert_allclose(days["GPP"], [10.38, 10.38, np.nan], rtol=1e-3)
     np.testing.assert_allclose(days["humidity"], 50, atol=0.1)  # Saturation is 23.38 hPa at 20 °C.
+    apart = [table.drop(columns="GPP_NT_VUT_REF"), days[["GPP"]]]
+    pd.testing.assert_frame_equal(learn.read_tower(apart), days)
     with pytest.raises(sb.InputError, match="no net_radiation"):
         learn.read_tower(table.drop(columns="NETRAD"))
 
@@ -100,4 +102,6 @@ def test_the_command(neustift, tmp_path, capsys):
     assert "0 complete days for validation" in capsys.readouterr().err
     assert main(command) == 0
     assert "The validation year chose ELM" in (tmp_path / "tower.html").read_text()
-    assert pd.read_csv(tmp_path / "gpp.csv")["gpp_filled"].between(0, 1).all()
+    filled = pd.read_csv(tmp_path / "gpp.csv")
+    assert filled["gpp"].notna().all()
+    assert 0 < filled["gpp_filled"].mean() < 0.1

@@ -11,7 +11,7 @@ import pandas as pd
 from soilbayes.exceptions import InputError, unknown
 from soilbayes.inference.answers.projection import summarise
 from soilbayes.inference.prediction import Predictor
-from soilbayes.models import INPUT, PoolModel
+from soilbayes.models import CO2, INPUT, PoolModel
 
 _POINTS, _DRAWS = 60, 200
 #: Drivers that move with another, when that is held for long.
@@ -36,14 +36,13 @@ def learned_response(
     if (output := output or next(iter(owners))) not in owners:
         raise unknown("output of a network called", output, owners)
     plain: Any = {**predictor.fixed, **textbook}
-    usual = soil.forcing(site, plain)
+    usual = {name: v for name, v in soil.forcing(site, plain).items() if name not in owners}
     if driver not in usual:
         raise unknown("driver", driver, usual)
     grid = np.linspace(np.min(usual[driver]), np.max(usual[driver]), _POINTS)
     drivers: Any = {name: np.full(_POINTS, np.median(values)) for name, values in usual.items()}
     drivers |= dict.fromkeys([driver, *_FOLLOWERS.get(driver, ())], grid)
     drivers["previous_moisture"] = drivers["settled_moisture"]
-    drivers = {name: values for name, values in drivers.items() if name not in owners}
     stocks = {name: pool.mean() for name, pool in predictor.likelihood.run(plain).pools.items()}
 
     def rates(values: Any, factors: Any) -> Any:
@@ -56,9 +55,9 @@ def learned_response(
 
     ones = dict.fromkeys(owners, np.ones(_POINTS))
     without, doubled = rates(plain, ones), rates(plain, ones | {output: 2 * ones[output]})
-    first = next(
-        n for n, pair in enumerate(zip(without, doubled, strict=True)) if np.any(pair[0] != pair[1])
-    )
+    moved = [n for n, own in enumerate(without) if np.any(own != doubled[n])]
+    respired = [n for n, flux in enumerate(getattr(soil, "fluxes", ())) if flux.destination == CO2]
+    first = min(moved, key=lambda n: n not in respired)
 
     def learnt(drawn: Any) -> Any:
         values = {**predictor.fixed, **drawn}

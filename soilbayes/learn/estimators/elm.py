@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy.special import expit
+from sklearn.linear_model import Ridge
 
 from soilbayes.exceptions import InputError, unknown
 from soilbayes.learn.estimators.base import Inputs, Rows, ScaledRegressor
@@ -23,6 +24,8 @@ class ELMRegressor(ScaledRegressor):
     Args:
         activation: ``sigmoid``, ``sine`` or ``hardlim``.
         hidden: The number of units, or several, of which the best in validation is kept.
+        ridge: A penalty on the output weights. Without it they grow huge, and so do the errors
+            for inputs unlike those of the training.
         validation_fraction: See `fit`. It is not used if `hidden` is one number.
         random_state: The seed.
     """
@@ -32,10 +35,11 @@ class ELMRegressor(ScaledRegressor):
         activation: str = "sigmoid",
         hidden: int | Sequence[int] = (5, 10, 20, 40, 80, 160),
         *,
+        ridge: float = 1e-4,
         validation_fraction: float = 0.2,
         random_state: Any = 0,
     ) -> None:
-        self.activation, self.hidden = activation, hidden
+        self.activation, self.hidden, self.ridge = activation, hidden, ridge
         self.validation_fraction, self.random_state = validation_fraction, random_state
 
     def _validates(self) -> bool:
@@ -51,7 +55,8 @@ class ELMRegressor(ScaledRegressor):
             )
         self.layer_ = rng.uniform(-1, 1, (counts.max(), self.n_features_in_ + 1))
         seen, unseen = self._units(training.x), self._units(validation.x)
-        tries = [np.linalg.lstsq(seen[:, :count], training.y, rcond=1e-9)[0] for count in counts]
+        ridge = Ridge(self.ridge, fit_intercept=False, solver="svd")
+        tries = [ridge.fit(seen[:, :count], training.y).coef_ for count in counts]
         self.weights_ = min(
             tries, key=lambda w: ((unseen[:, : len(w)] @ w - validation.y) ** 2).sum()
         )
@@ -61,4 +66,6 @@ class ELMRegressor(ScaledRegressor):
         return self._units(x) @ self.weights_
 
     def _units(self, x: Inputs) -> np.ndarray:
-        return ACTIVATIONS[self.activation]((2 * x - 1) @ self.layer_[:, 1:].T + self.layer_[:, 0])
+        return ACTIVATIONS[self.activation](
+            (2 * x.clip(0, 1) - 1) @ self.layer_[:, 1:].T + self.layer_[:, 0]
+        )

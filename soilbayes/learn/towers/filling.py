@@ -15,7 +15,7 @@ def fill_gpp(source: Any, model: Any = "ANN2", *, seed: int = 0, **reading: Any)
     """Each day's ``gpp``, and in ``gpp_filled`` whether a learner gave it.
 
     The table goes to `soilbayes.read` as ``drivers=``. Measured days keep their value, and the
-    learner is trained on them all. A day that lacks an input too stays empty.
+    learner is trained on them all. A day that lacks some inputs gets a learner of the others.
 
     Args:
         source: A FLUXNET file, or a table.
@@ -24,17 +24,17 @@ def fill_gpp(source: Any, model: Any = "ANN2", *, seed: int = 0, **reading: Any)
         reading: For `read_tower`.
     """
     days = read_tower(source, **reading)
-    gpp, inputs = days.get("GPP", days.iloc[:, 0] * float("nan")), days[list(INPUTS)].dropna()
-    known = gpp[inputs.index].notna()
-    if known.sum() < _FEWEST_DAYS:
+    gpp, inputs = days.reindex(columns=["GPP"])["GPP"], days[list(INPUTS)]
+    seen = inputs[gpp.notna()].dropna()
+    if len(seen) < _FEWEST_DAYS:
         raise InputError(
-            f"Only {known.sum()} days have GPP and all inputs; give {_FEWEST_DAYS} or more."
+            f"Only {len(seen)} days have GPP and all inputs; give {_FEWEST_DAYS} or more."
         )
     # Every fifth week goes last, so that the rows which stop the training span all seasons.
-    seen = inputs[known].sort_index(
-        key=lambda time: (time - time[0]).days // 7 % 5 == 4, kind="stable"
-    )
-    trained = learner(model).seeded(seed).fit(seen, gpp[seen.index])
-    guessed = pd.Series(trained.predict(inputs), inputs.index).clip(0).reindex(days.index)
-    table = {"gpp": gpp.fillna(guessed), "gpp_filled": (gpp.isna() & guessed.notna()).astype(int)}
-    return pd.DataFrame(table)
+    seen = seen.sort_index(key=lambda time: (time - time[0]).days // 7 % 5 == 4, kind="stable")
+    gaps, filled = inputs[gpp.isna()].dropna(how="all"), gpp.copy()
+    for _, alike in gaps.groupby([gaps[name].isna() for name in INPUTS]):
+        alike = alike.dropna(axis=1)
+        trained = learner(model).seeded(seed).fit(seen[alike.columns], gpp[seen.index])
+        filled[alike.index] = trained.predict(alike).clip(0)
+    return pd.DataFrame({"gpp": filled, "gpp_filled": days.index.isin(gaps.index).astype(int)})

@@ -79,5 +79,7 @@ def write_tower(
         partial.write_text(render("tower.html", study=study, figures=figures), "utf-8")
         if "GPP" in study.predictions:
             export(study.fill_gpp().round(4), gpp)
+        else:
+            gpp.unlink(missing_ok=True)  # It would be another study's.
         export(study.scores, scores)
     return page

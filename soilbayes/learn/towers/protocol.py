@@ -7,6 +7,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
@@ -123,7 +124,12 @@ def tower_study(
     fluxes = list(dict.fromkeys(name.upper() for name in listed(fluxes or present)))
     for name in set(fluxes) - set(present):
         raise unknown("flux", name, present)
-    first, last = years or _fullest(days[[*INPUTS, *fluxes]])
+    span = np.ravel(_fullest(days[[*INPUTS, *fluxes]]) if years is None else years)
+    if span.dtype.kind != "i" or np.ptp(span) < 2:
+        raise InputError(
+            f"years is {years!r}; give the first and last of three or more, as (2004, 2009)."
+        )
+    first, last = max(span.min(), days.index.year[0]), span.max()
     tables = {flux: _by_period(days, flux, first, last) for flux in fluxes}
 
     def run(one: Learner, stop: Any) -> dict[tuple[str, str], Any]:
@@ -172,8 +178,6 @@ def _fullest(days: pd.DataFrame) -> tuple[int, int]:
 
 
 def _by_period(days: pd.DataFrame, flux: str, first: int, last: int) -> pd.DataFrame:
-    if last - first < 2:
-        raise InputError("years must span three or more, as in (2004, 2009); give such.")
     rows = (
         days.loc[str(first) : str(last), [*INPUTS, flux]]
         .dropna()
