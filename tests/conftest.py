@@ -13,8 +13,10 @@ from hypothesis import HealthCheck, settings
 import soilbayes as sb
 from tests.helpers import regression_site
 
-if jax.__version_info__ < (0, 11):  # Most of the tests' time is compilation, which this halves.
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+# Most of the tests' time is compilation, which these more than halve.
+QUICK_TO_COMPILE = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
+if jax.__version_info__ < (0, 11):
+    os.environ.setdefault("XLA_FLAGS", f"--xla_cpu_use_fusion_emitters=false {QUICK_TO_COMPILE}")
 matplotlib.use("Agg")
 settings.register_profile(
     "seeded",

@@ -84,4 +84,5 @@ def test_the_page_is_self_contained_and_keeps_text_as_text(regression_fit, tmp_p
     fit = replace(regression_fit, site=replace(regression_fit.site, name=text, notes=(text,)))
     page = sb.report.write(fit, tmp_path).read_text("utf-8")
     assert "<script>" not in page + fit._repr_html_() + fit.site._repr_html_()
-    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 5
+    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 6
+    assert "observations are worth" in page

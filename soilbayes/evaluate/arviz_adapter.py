@@ -14,6 +14,9 @@ def arviz() -> Any:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
         import arviz
+    if arviz.__version__.startswith("0."):
+        # SHAP brings numba, with which 0.23 compiles in every process and fails on NumPy 2.4.
+        arviz.Numba.disable_numba()
     return arviz
 
 

@@ -34,7 +34,7 @@ def write_leaderboard(
     export(board.table, scores)
     if board.predictions:
         rows = pd.concat(board.predictions, names=["entry", None]).reset_index("entry")
-        export(rows[["entry", "time", "observed", "mean", "lower", "upper"]].round(5), forecasts)
+        export(rows[["entry", "time", "observed", "mean", "lower", "upper"]], forecasts)
 
     scored = board.table.dropna(subset="rmse")
     plots = {"scores": plot_leaderboard, "forecasts": plot_forecasts} if len(scored) else {}

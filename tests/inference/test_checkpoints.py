@@ -148,6 +148,8 @@ def test_the_command_survives_a_kill_and_ctrl_c_and_guards_its_folder(tmp_path, 
     command += ["--starts=4", "--quiet", "--min-draws=1500"]
     unbroken = sb.fit(**USUAL | {"site": sb.read(tmp_path / "site.csv")}, min_draws=1500)
     eager = "import soilbayes.runtime.journal as j; j._PERIOD = 0; j._SHARE = 0.2; "
+    # A shell starts its background jobs deaf to Ctrl-C, and their children inherit that.
+    eager += "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
     eager += "import soilbayes.__main__"
 
     for number, size, status in ((signal.SIGKILL, 5e4, -9), (signal.SIGINT, 3e5, 130)):
