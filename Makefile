@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# With a worker on each core, the linear algebra's own threads would only wait for each other.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
 
 .PHONY: demo test notebooks docs lint
 
@@ -8,10 +10,10 @@ demo: $(VENV)/.installed
 	$(BIN)/soilbayes demo
 
 test: $(VENV)/.developer
-	$(BIN)/pytest -n 2 --dist loadgroup $(TESTS)
+	$(PYTEST) --dist loadgroup $(TESTS)
 
 notebooks: $(VENV)/.developer
-	$(BIN)/pytest -n 2 -m notebook tests/test_notebooks.py
+	$(PYTEST) -m notebook tests/test_notebooks.py
 
 docs: $(VENV)/.developer
 	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . build/site

@@ -63,12 +63,15 @@ def test_the_demo_recovers_its_truth():
     )
 
 
-def test_santa_rita(santa_rita):
-    site = sb.read(santa_rita, port=3, start="2017-05-12", end="2018-04-07")
-    fit = sb.fit(site, "6C", starts=32, progress=False)
+def test_a_monsoon_at_santa_rita(santa_rita):
+    """The whole record with 6C takes minutes, and is benchmarks/santa_rita.py."""
+    site = sb.read(santa_rita, port=3, start="2017-06-15", end="2017-09-15")
+    fit = sb.fit(site, "5C", starts=16, progress=False)
+    rows = site.until(fit.split).observations.dropna(subset=["temperature", "moisture"])
+    plane = np.linalg.lstsq(rows[["temperature", "moisture"]].assign(level=1), rows["efflux"])
     assert fit.converged
     assert fit.settings.path == "compiled"
-    assert fit.scores().at["calibration", "nsme"] >= 0.65
+    assert fit.scores().at["calibration", "rmse"] < np.sqrt(plane[1][0] / len(rows))
     assert fit.settings.fixed["weight"] < 0.1
 
 

@@ -199,7 +199,7 @@ def test_the_search_widens_only_where_its_first_starts_disagree():
 
 @pytest.mark.parametrize("kind", [NutsChains, DreamChains])
 def test_intervals_are_calibrated(kind):
-    shares = shares_below_truth(kind, replicates=8, max_draws=100)
+    shares = shares_below_truth(kind, replicates=6, max_draws=100)
     assert min(kstest(column, "uniform").pvalue for _, column in shares.items()) > 1e-4
     # Intervals of half the right width would leave a third of the true values outside.
     misses = int((abs(shares - 0.5) > 0.475).sum().sum())

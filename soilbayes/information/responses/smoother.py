@@ -7,6 +7,7 @@ import pandas as pd
 from jaxtyping import Float
 from scipy.linalg import block_diag, hankel
 from scipy.optimize import minimize_scalar
+from threadpoolctl import threadpool_limits
 
 from soilbayes.exceptions import InputError
 
@@ -14,6 +15,7 @@ MOST_STEPS = 2500
 _MOST_STATES, _TOLERANCE = 80, 0.01
 
 
+@threadpool_limits.wrap(1, "blas")  # Its matrices are small, and threads would only wait.
 def deconvolve(
     weights: Float[np.ndarray, " step"],
     excess: Float[np.ndarray, " step"],
