@@ -66,7 +66,7 @@ def test_the_demo_recovers_its_truth():
 def test_a_monsoon_at_santa_rita(santa_rita):
     """The whole record with 6C takes minutes, and is benchmarks/santa_rita.py."""
     site = sb.read(santa_rita, port=3, start="2017-06-15", end="2017-09-15")
-    fit = sb.fit(site, "5C", starts=16, progress=False)
+    fit = sb.fit(site, "series+pools=1", "WLS-EFF", starts=8, progress=False)
     rows = site.until(fit.split).observations.dropna(subset=["temperature", "moisture"])
     plane = np.linalg.lstsq(rows[["temperature", "moisture"]].assign(level=1), rows["efflux"])
     assert fit.converged
