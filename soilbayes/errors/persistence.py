@@ -5,7 +5,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
+from scipy.linalg import solveh_banded
 from scipy.optimize import minimize
 
 from soilbayes.distributions import DriftingSeries
@@ -22,6 +23,31 @@ class Persistence(NamedTuple):
     slow_share: float
     fast_time: float
     slow_time: float
+
+    @property
+    def white_share(self) -> float:
+        """What the drifts leave, kept above zero."""
+        return max(1 - self.fast_share - self.slow_share, 1e-4)
+
+    def smooth(
+        self,
+        errors: Float[np.ndarray, "time series"],
+        times: Float[np.ndarray, " time"],
+        seen: Bool[np.ndarray, " time"] | bool = True,
+    ) -> Float[np.ndarray, "time series"]:
+        """The two drifts' expected sum, given the `errors` that were `seen`.
+
+        Their joint precision is banded, so the cost is linear in the record.
+        """
+        shares, scales = np.reshape(self, (2, 2))
+        kept = np.exp(-np.diff(times).clip(1e-3)[:, None] / scales)
+        links, pull = 1 / (shares * (1 - kept**2)), np.reshape(seen, (-1, 1)) / self.white_share
+        bands = np.zeros((3, len(times), 2))  # The two drifts alternate along the diagonal.
+        bands[0] = np.vstack([1 / shares, links]) + pull
+        bands[0, :-1] += kept**2 * links
+        bands[1, :, :1], bands[2, :-1] = pull, -kept * links
+        drifts = solveh_banded(bands.reshape(3, -1), np.repeat(pull * errors, 2, 0), lower=True)
+        return drifts[0::2] + drifts[1::2]
 
     def effective_count(self, times: Float[np.ndarray, " observation"]) -> float:
         """``n^2 / sum_ij rho_ij``: how many independent errors would give as sure a mean."""

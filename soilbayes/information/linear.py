@@ -70,10 +70,16 @@ class Linearised:
     @cached_property
     def streams(self) -> dict[str, Fisher]:
         """The information in the efflux, and in each quantity that was measured."""
-        found = {"efflux": self.noise.fisher(self.seen, calibration_hours(self.fit))}
-        for quantity, rows in self.own.groupby("quantity").indices.items():
-            found[str(quantity)] = self.of_stocks(rows, self.own["sd"].to_numpy()[rows])
-        return found
+        return {
+            "efflux": self.noise.fisher(self.seen, calibration_hours(self.fit)),
+            **self.measured,
+        }
+
+    @cached_property
+    def measured(self) -> dict[str, Fisher]:
+        """The latter alone."""
+        sd, quantities = self.own["sd"].to_numpy(), self.own.groupby("quantity").indices
+        return {str(name): self.of_stocks(rows, sd[rows]) for name, rows in quantities.items()}
 
     def in_errors(self, efflux: Linear, which: Any) -> Float[np.ndarray, "draw reading parameter"]:
         """Some slopes of the efflux, over the size of the errors there."""

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from scipy.linalg import solveh_banded
 
 from soilbayes.data.grid import HOUR
 from soilbayes.errors import error_model
@@ -40,17 +39,8 @@ class Noise(NamedTuple):
         return (weight or self.weight(hours)) * np.swapaxes(slopes, 1, 2) @ slopes
 
     def _solve(self, columns: np.ndarray, hours: Hours) -> np.ndarray:
-        """``R^-1 columns`` by Woodbury's identity, in which the drifts' precision is banded."""
-        shares, times = np.reshape(self.persistence, (2, 2))
-        white = max(1 - shares.sum(), 1e-4)
-        kept = np.exp(-np.diff(hours).clip(1e-3)[:, None] / times)
-        links = 1 / (shares * (1 - kept**2))
-        bands = np.zeros((3, len(hours), 2))  # The two drifts alternate along the diagonal.
-        bands[0] = np.vstack([1 / shares, links]) + 1 / white
-        bands[0, :-1] += kept**2 * links
-        bands[1, :, 0], bands[2, :-1] = 1 / white, -kept * links
-        drifts = solveh_banded(bands.reshape(3, -1), np.repeat(columns, 2, 0) / white, lower=True)
-        return (columns - drifts[0::2] - drifts[1::2]) / white
+        """``R^-1 columns``, by Woodbury's identity."""
+        return (columns - self.persistence.smooth(columns, hours)) / self.persistence.white_share
 
 
 def calibration_hours(fit: Fit) -> Hours:

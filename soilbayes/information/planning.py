@@ -102,7 +102,7 @@ def design(
     seen = site.observations["time"][: len(times) if instead else None]
     hours = {RECORD: ((seen - site.time[0]) / HOUR).to_numpy()}
     efflux = linear.noise.fisher(linear.in_errors(linear.readings, slice(len(seen))), hours[RECORD])
-    known = efflux + sum([*linear.streams.values()][1:])
+    known = efflux + sum(linear.measured.values())
     kept, informed = known - efflux * instead, {RECORD: known}
     for name, one in named.items():
         hours[name] = ((times[picks[name]] - site.time[0]) / HOUR).to_numpy()

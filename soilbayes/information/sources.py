@@ -46,7 +46,7 @@ class Sensitivities:
         and the parameter that it tells ``most_about``. Rows overlap, so they do not add up.
         """
         linear, hours, labels = self.linear, calibration_hours(self.fit), self._labels(by)
-        weight, stocks = linear.noise.weight(hours), sum([*linear.streams.values()][1:])
+        weight, stocks = linear.noise.weight(hours), sum(linear.measured.values())
 
         def of(rows: np.ndarray) -> Fisher:
             return linear.noise.fisher(linear.seen[:, rows], hours[rows], weight)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
-from scipy.linalg import solveh_banded
 from scipy.signal import lfilter
 
 from soilbayes.errors.persistence import Persistence, estimate_persistence
@@ -44,33 +43,20 @@ class ErrorProcess(NamedTuple):
     ) -> Members:
         """The `known` errors at the `measured` steps, and draws given them at the others.
 
-        Free drifts are corrected by the smoother of their misfit (Matheron's rule). The drifts'
-        joint precision is banded, so the cost is linear in the record.
+        Free drifts are corrected by the smoother of their misfit (Matheron's rule).
         """
         drifts, white = np.add(*self._drifts(known.shape, step, rng)), self._white(known.shape, rng)
-        misfit = measured * (np.interp(known, self.residuals, self.scores) - drifts - white)
-        bands = np.zeros((3, len(measured), 2))  # The two drifts alternate along the diagonal.
-        for index, (share, kept) in enumerate(self._parts(step)):
-            bands[0, :, index] = 1 + kept**2
-            bands[0, [0, -1], index], bands[2, :, index] = 1, -kept
-            bands[:, :, index] /= share * (1 - kept**2)
-        bands[0] += measured[:, None] / self._white_share
-        bands[1, :, 0] = measured / self._white_share
-        pull = np.repeat(misfit.T, 2, axis=0) / self._white_share
-        correction = solveh_banded(bands.reshape(3, -1), pull, lower=True)
-        scores = drifts + white + (correction[0::2] + correction[1::2]).T
+        misfit = np.interp(known, self.residuals, self.scores) - drifts - white
+        correction = self.persistence.smooth(misfit.T, step * np.arange(len(measured)), measured)
+        scores = drifts + white + correction.T
         return np.where(measured, known, np.interp(scores, self.scores, self.residuals))
-
-    @property
-    def _white_share(self) -> float:
-        return max(1 - self.persistence.fast_share - self.persistence.slow_share, 1e-4)
 
     def _parts(self, step: float) -> list[tuple[float, float]]:
         shares, times = self.persistence[:2], self.persistence[2:]
         return [(share, np.exp(-step / time)) for share, time in zip(shares, times, strict=True)]
 
     def _white(self, shape: tuple[int, ...], rng: np.random.Generator) -> Members:
-        return np.sqrt(self._white_share) * rng.standard_normal(shape)
+        return np.sqrt(self.persistence.white_share) * rng.standard_normal(shape)
 
     def _drifts(
         self, shape: tuple[int, ...], step: float, rng: np.random.Generator
