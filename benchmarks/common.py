@@ -56,6 +56,15 @@ def santa_rita(port=3):
     return sb.read(folder, port=port, start="2017-05-12", end="2018-04-07")
 
 
+def panel_record(name):
+    """A record of the panel, moved from UTC to the whole hour nearest its local solar time."""
+    folder = records() / "panel"
+    longitude = pd.read_csv(folder / "index.csv", index_col="dataset").at[name, "longitude"]
+    rows = pd.read_csv(folder / f"{name}.csv.gz", parse_dates=["time"])
+    offset = pd.Timedelta(hours=round(longitude / 15))
+    return rows.assign(time=rows["time"].dt.tz_localize(None) + offset)
+
+
 def fit_command(out, port=3, seed=0, *options):
     """The command that fits those 330 days."""
     command = [sys.executable, "-m", "soilbayes", "fit", records() / "chambers/d20190617_SCOTT_SRM"]

@@ -12,6 +12,8 @@ from soilbayes.exceptions import InputError, unknown
 
 Port: TypeAlias = int | str | Sequence[int | str] | None
 
+#: The column that keeps the efflux as it was before screening, through any mean of collars.
+AS_READ = "efflux before screening"
 _LABELS = ["collar", "component"]
 
 
@@ -41,7 +43,9 @@ def choose(rows: pd.DataFrame, port: Port, usable: pd.Series, notes: list[str]) 
             )
             controls = components.index[components == "Rs"]
             drivers = mean_of(_in_rounds(rows[rows["component"].isin(["Rs", "Rh"])]), controls)
-            record = drivers.set_index("time").assign(efflux=partition(rows)["Ra"]).reset_index()
+            fluxes = rows.filter(["efflux", AS_READ])
+            roots = {name: partition(rows.assign(efflux=rows[name]))["Ra"] for name in fluxes}
+            record = drivers.set_index("time").assign(**roots).reset_index()
             return Choice(record, "Ra", list(controls), "Ra")
         wanted = list(components.index[components == wanted[0]]) or wanted
     for label in set(wanted) - set(components.index) or [None] * (not wanted):

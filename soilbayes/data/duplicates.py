@@ -1,9 +1,11 @@
 """Readings that share a time: copies, repeats, and the signs of a broken clock."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import pandas as pd
 
+from soilbayes.data.period import Period
 from soilbayes.data.units import option
 from soilbayes.data.zones import noon_of
 from soilbayes.exceptions import InputError
@@ -11,41 +13,60 @@ from soilbayes.exceptions import InputError
 _MANY_CLASHES = 0.2
 
 
+class Repeats(NamedTuple):
+    """The time, and any collar, of the rows that were `dropped` as copies or `merged` in a mean."""
+
+    dropped: pd.DataFrame
+    merged: pd.DataFrame
+
+    def notes(self, collars: Sequence[str], period: Period) -> list[str]:
+        """How many of them belong to the collars and the period in use."""
+        sentences = (
+            "Dropped {:,} exact duplicates.",
+            "Averaged {:,} readings with others at the same time.",
+        )
+        notes = []
+        for sentence, rows in zip(sentences, self, strict=True):
+            in_use = period.holds(rows["time"])
+            if "collar" in rows:
+                in_use &= rows["collar"].isin(collars)
+            if in_use.any():
+                notes.append(sentence.format(in_use.sum()))
+        return notes
+
+
 def one_row_per_time(
     rows: pd.DataFrame,
     measured: Iterable[str],
-    notes: list[str],
     daily: bool = False,
     amounts: Sequence[str] = (),
-) -> pd.DataFrame:
+) -> tuple[pd.DataFrame, Repeats]:
     """Sort each collar's rows, drop exact duplicates, and average readings that share a time.
 
     Rows clash only if they differ in one of the `measured` columns. A day's `amounts` add up.
     """
-    if not daily and (rows["time"].diff().iloc[1:] > pd.Timedelta(0)).all():
-        return rows.reset_index(drop=True)
     keys = [name for name in ("collar", "component") if name in rows] + ["time"]
+    dropped = merged = rows[keys][:0]
+    if not daily and (rows["time"].diff().iloc[1:] > pd.Timedelta(0)).all():
+        return rows.reset_index(drop=True), Repeats(dropped, merged)
     repeated = rows.duplicated(keys, keep=False)
     if repeated.any():
         copies = rows[repeated].duplicated()
-        rows = rows.drop(index=copies.index[copies])
-        if copies.any():
-            notes.append(f"Dropped {copies.sum():,} exact duplicates.")
+        dropped = rows.loc[copies.index[copies], keys]
+        rows = rows.drop(index=dropped.index)
         repeated = rows.duplicated(keys, keep=False)
     if daily:
         rows = rows.assign(time=noon_of(rows["time"]), duration=24.0)
-        notes.append("Took the mean of each day.")
     elif repeated.any():
         for name in measured:
             distinct = rows[[*keys, name]].dropna().drop_duplicates()
             _check_clock(distinct["time"], distinct.duplicated(keys))
-        merged = rows.duplicated(keys).sum()
-        notes.append(f"Averaged {merged:,} readings with others at the same time.")
+        merged = rows.loc[rows.duplicated(keys), keys]
     if daily or repeated.any():
         groups = rows.groupby(keys, as_index=False)
         totals = {name: groups[name].sum(min_count=1)[name] for name in amounts if daily}
         rows = groups.mean().assign(**totals)
-    return rows.sort_values("time", kind="stable", ignore_index=True)
+    return rows.sort_values("time", kind="stable", ignore_index=True), Repeats(dropped, merged)
 
 
 def _check_clock(times: pd.Series, clashes: pd.Series) -> None:

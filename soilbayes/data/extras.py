@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from soilbayes.data.grid import HOUR, typical_interval
+from soilbayes.data.grid import HOUR, MARKS, in_long_gap, typical_interval
 from soilbayes.data.names import simplified
 from soilbayes.exceptions import InputError, unknown
 
@@ -23,7 +23,7 @@ _MILLIMETRES = {"in": 25.4, "inch": 25.4, "inches": 25.4, "cm": 10.0}
 _PER_HOURS = {"h": 1, "hr": 1, "hour": 1, "d": 24, "day": 24, "min": 1 / 60, "s": 1 / 3600}
 #: A driver is interpolated over at most this many days, and no row holds this many mm of rain.
 _LONGEST_GAP, _DELUGE = 30, 900
-_TAKEN = ("temperature", "moisture", "filled", "step", "time")
+_TAKEN = ("temperature", "moisture", "step", "time", *MARKS)
 
 
 class _Unusable(Exception):
@@ -32,10 +32,10 @@ class _Unusable(Exception):
 
 def extra_drivers(
     record: pd.DataFrame, grid: pd.DatetimeIndex, named: Mapping[str, str], notes: list[str]
-) -> dict[str, Steps]:
-    """The `named` columns, and GPP and rain where they are recognised. Rain is in mm h-1."""
+) -> dict[str, str]:
+    """The heading of each `named` driver, and of GPP and rain where they are found and usable."""
     headings = [h for h in record.select_dtypes("number") if record[h].notna().any()]
-    middles, drivers = ((grid - grid[0]) / HOUR).to_numpy(float), {}
+    middles, usable = ((grid - grid[0]) / HOUR).to_numpy(float), {}
     for name, heading in _chosen(headings, named).items():
         if name in _TAKEN or not name.isidentifier():
             raise InputError(
@@ -43,31 +43,48 @@ def extra_drivers(
             )
         if heading not in headings:
             raise unknown("column of numbers called", heading, headings[:40])
-        rows = record.dropna(subset=heading)
-        hours, values = ((rows["time"] - grid[0]) / HOUR).to_numpy(float), rows[heading].to_numpy()
-        if typical_interval(hours) >= 24 and (rows["time"] == rows["time"].dt.normalize()).all():
-            hours = hours + 12  # A date stands for its whole day.
+        hours, values = _readings(record, heading, grid)
         try:
             if name == "rain":
-                drivers[name] = _rain(middles, hours, values, heading)
-                detail = f", {drivers[name].sum() * middles[1]:,.1f} mm in all"
+                _check_rain(middles, hours, values, heading)
+                total = _rain(middles, hours, values, heading).sum() * middles[1]
+                detail = f", {total:,.1f} mm in all"
             else:
                 _check_gaps(middles, hours)
                 if np.ptp(values) == 0:
                     raise _Unusable("never changes")
-                sign = -1 if name == "gpp" and values.mean() < 0 else 1
-                drivers[name] = np.interp(middles, hours, sign * values)
-                detail = ", with its sign turned" * (sign < 0)
-                if f"{heading}_filled" in rows:
-                    detail += f", of which a learner filled {rows[f'{heading}_filled'].mean():.0%}"
+                detail = ", with its sign turned" * bool(name == "gpp" and values.mean() < 0)
+                if f"{heading}_filled" in record:
+                    share = record[f"{heading}_filled"][record[heading].notna()].mean()
+                    detail += f", of which a learner filled {share:.0%}"
         except _Unusable as fault:
             if name in named:
                 raise InputError(f"{heading!r} {fault}; mend it, or choose another.") from None
             notes.append(f"Left out {heading!r} as the {name}, since it {fault}.")
         else:
+            usable[name] = heading
             how = f"Choose another with --extra {name}=NAME (extra=)."
             notes.append(f"The {name} is {heading!r}{detail}. {how}")
-    return drivers
+    return usable
+
+
+def extras_on_grid(
+    record: pd.DataFrame, grid: pd.DatetimeIndex, headings: Mapping[str, str]
+) -> pd.DataFrame:
+    """The extra drivers at each step, with NaN in the long gaps of each. Rain is in mm h-1."""
+    middles, drivers = ((grid - grid[0]) / HOUR).to_numpy(float), {}
+    for name, heading in headings.items():
+        hours, values = _readings(record, heading, grid)
+        gaps = in_long_gap(middles, hours, max(typical_interval(hours), middles[1]))
+        if name == "rain":
+            steps = _rain(middles, hours, values, heading)
+            # A log of showers alone is silent between them.
+            gaps &= (values == 0).any() & (steps == 0)
+        else:
+            sign = -1 if name == "gpp" and values.mean() < 0 else 1
+            steps = np.interp(middles, hours, sign * values)
+        drivers[name] = np.where(gaps, np.nan, steps)
+    return pd.DataFrame(drivers, grid)
 
 
 def rain_amounts(headings: Iterable[str], named: Mapping[str, str]) -> list[str]:
@@ -75,6 +92,17 @@ def rain_amounts(headings: Iterable[str], named: Mapping[str, str]) -> list[str]
     headings = list(headings)
     heading = _chosen(headings, named).get("rain", "")
     return [heading] if heading in headings and not _unit(heading)[1] else []
+
+
+def _readings(
+    record: pd.DataFrame, heading: str, grid: pd.DatetimeIndex
+) -> tuple[np.ndarray, np.ndarray]:
+    """A column's values, and their hours from the first step."""
+    rows = record.dropna(subset=heading)
+    hours = ((rows["time"] - grid[0]) / HOUR).to_numpy(float)
+    if typical_interval(hours) >= 24 and (rows["time"] == rows["time"].dt.normalize()).all():
+        hours = hours + 12  # A date stands for its whole day.
+    return hours, rows[heading].to_numpy()
 
 
 def _chosen(headings: list[str], named: Mapping[str, str]) -> dict[str, str]:
@@ -99,17 +127,26 @@ def _check_gaps(middles: Steps, hours: np.ndarray) -> None:
         raise _Unusable(f"has a gap of {days:.0f} days")
 
 
-def _rain(middles: Steps, hours: np.ndarray, values: np.ndarray, heading: str) -> Steps:
-    """Spread each amount over its own interval, so that the total is kept."""
-    (depth, per), interval = _unit(heading), min(typical_interval(hours), 24)
-    amounts = values.clip(0) * depth * (interval / per if per else 1)
+def _amounts(hours: np.ndarray, values: np.ndarray, heading: str) -> np.ndarray:
+    """The mm of rain in each row."""
+    depth, per = _unit(heading)
+    return values.clip(0) * depth * (min(typical_interval(hours), 24) / per if per else 1)
+
+
+def _check_rain(middles: Steps, hours: np.ndarray, values: np.ndarray, heading: str) -> None:
     changes = np.diff(values)
     if (values > 0).mean() > 0.5 and (changes > 0).sum() > 5 * (changes < 0).sum():
         raise _Unusable("looks like a running total, and not the rain of each row")
-    if amounts.max() > _DELUGE:
-        raise _Unusable(f"holds {amounts.max():g} mm in one row")
+    if (most := _amounts(hours, values, heading).max()) > _DELUGE:
+        raise _Unusable(f"holds {most:g} mm in one row")
     if (values == 0).any():  # A log of showers alone is silent between them.
         _check_gaps(middles, hours)
+
+
+def _rain(middles: Steps, hours: np.ndarray, values: np.ndarray, heading: str) -> Steps:
+    """Spread each amount over its own interval, so that the total is kept."""
+    amounts, interval = _amounts(hours, values, heading), min(typical_interval(hours), 24)
+    amounts[amounts > _DELUGE] = 0  # A logger's code, beyond the period that was checked.
     half = np.minimum(np.diff(hours, prepend=-np.inf, append=np.inf), interval) / 2
     knots = np.column_stack([hours - half[:-1], hours + half[1:]]).ravel()
     fallen = np.column_stack([amounts.cumsum() - amounts, amounts.cumsum()]).ravel()

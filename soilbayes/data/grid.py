@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from scipy.integrate import cumulative_trapezoid
 
 from soilbayes.data.limits import MAX_STEPS, MAX_YEARS
@@ -10,17 +10,23 @@ from soilbayes.exceptions import InputError
 
 HOUR = pd.Timedelta(hours=1)
 DRIVERS = ("temperature", "moisture")
+#: The columns beside a site's drivers that mark steps, and that no rate law reads.
+MARKS = ("filled", "unseen", "restart")
 
 #: Hours without a reading, beyond which interpolation would miss the daily cycle.
 SHORT_GAP = 6.0
+#: Hours between readings, beyond which they are visits and miss the weather between them.
+VISITS = 36.0
+#: Days without a reading, beyond which a whole season may have passed.
+SEASON = 60
 _USUAL_STEPS = np.array([1, 2, 5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 240, 360, 720, 1440]) / 60
-_WEEK, _YEAR = 168.0, 8766.0
+_YEAR = 8766.0
 
 Hours = Float[np.ndarray, " row"]
 
 
-def drivers_on_grid(record: pd.DataFrame) -> pd.DataFrame:
-    """The drivers at evenly spaced times that lie close to their own readings."""
+def lay_grid(record: pd.DataFrame) -> pd.DatetimeIndex:
+    """Evenly spaced times that span a record, and lie close to the readings of its drivers."""
     start = record["time"].iloc[0]
     hours = ((record["time"] - start) / HOUR).to_numpy(float)
     known = {name: record[name].notna().to_numpy() for name in (*DRIVERS, "efflux")}
@@ -37,20 +43,34 @@ def drivers_on_grid(record: pd.DataFrame) -> pd.DataFrame:
             f"The record needs {n_steps:,} steps of {step * 60:.3g} min, over the limit of "
             f"{MAX_STEPS:,}; average it to half hours, or choose a period with start and end."
         )
-    grid = origin + step * np.arange(n_steps)
+    seconds = np.rint((origin + step * np.arange(n_steps)) * 3600).astype(int)
+    return (start + pd.to_timedelta(seconds, unit="s")).as_unit("us").rename("time")
 
-    columns, filled = {}, np.zeros(n_steps, bool)
+
+def widened(grid: pd.DatetimeIndex, first: pd.Timestamp, last: pd.Timestamp) -> pd.DatetimeIndex:
+    """The grid with as many more steps as it needs to reach from `first` to `last`."""
+    step, room = grid[1] - grid[0], max(MAX_STEPS - len(grid), 0) // 2
+    before = int(np.clip(round((grid[0] - first) / step), 0, room))
+    after = int(np.clip(round((last - grid[-1]) / step), 0, room))
+    steps = pd.Index(np.arange(-before, len(grid) + after))
+    return pd.DatetimeIndex(grid[0] + steps * step, name="time").as_unit("us")
+
+
+def probes_on_grid(record: pd.DataFrame, grid: pd.DatetimeIndex) -> pd.DataFrame:
+    """The temperature and the moisture at each step, with NaN in the long gaps of each."""
+    hours = ((record["time"] - grid[0]) / HOUR).to_numpy(float)
+    middles = ((grid - grid[0]) / HOUR).to_numpy(float)
+    step, columns = middles[1], {}
     for name in DRIVERS:
-        times, values = hours[known[name]], record[name].to_numpy()[known[name]]
-        columns[name] = np.interp(grid, times, values)
-        if intervals[name] < step / 1.5:
-            columns[name] = _means_over_steps(grid, step, times, values)
-        gaps = _in_long_gap(grid, times, max(step, intervals[name]))
-        if name == "temperature" and step < SHORT_GAP and gaps.any():
-            columns[name] = _with_daily_cycle(grid, columns[name], gaps)
-        filled |= gaps
-    index = start + pd.to_timedelta(np.rint(grid * 3600).astype(int), unit="s")
-    return pd.DataFrame({**columns, "filled": filled}, index=index.as_unit("us").rename("time"))
+        known = record[name].notna().to_numpy()
+        times, values = hours[known], record[name].to_numpy()[known]
+        interval = typical_interval(times)
+        if interval < step / 1.5:
+            columns[name] = _means_over_steps(middles, step, times, values)
+        else:
+            columns[name] = np.interp(middles, times, values)
+        columns[name][in_long_gap(middles, times, max(step, interval))] = np.nan
+    return pd.DataFrame(columns, grid)
 
 
 def typical_interval(hours: Hours) -> float:
@@ -60,7 +80,7 @@ def typical_interval(hours: Hours) -> float:
         return 1.0
     typical = max(round(float(np.quantile(spacing, 0.5, method="lower")) * 3600), 1) / 3600
     multiples = spacing[np.abs(spacing - typical) > 1e-9] / typical
-    if typical > 36 or np.allclose(multiples, np.rint(multiples)):
+    if typical > VISITS or np.allclose(multiples, np.rint(multiples)):
         return typical
     return float(_USUAL_STEPS[np.abs(np.log(_USUAL_STEPS / typical)).argmin()])
 
@@ -83,43 +103,26 @@ def check_span(times: pd.Series) -> None:
         )
 
 
+def in_long_gap(grid: Hours, known: Hours, interval: float) -> Bool[np.ndarray, " step"]:
+    """Steps in a long pause between readings, but for the half interval that each stands for."""
+    ends = min(grid[0], known[0]) - interval, max(grid[-1], known[-1]) + interval
+    pauses = np.diff(known, prepend=ends[0], append=ends[1])
+    bounds = np.concatenate([[-np.inf], known, [np.inf]])
+    longest = np.clip(2.5 * interval, SHORT_GAP, 24 * SEASON + interval)
+    inside, reach = np.zeros(len(grid), bool), 0.501 * interval
+    for gap in np.flatnonzero(pauses > longest + 1e-6):
+        inside[slice(*np.searchsorted(grid, [bounds[gap] + reach, bounds[gap + 1] - reach]))] = True
+    return inside
+
+
+def runs(marked: Bool[np.ndarray, " step"]) -> Int[np.ndarray, "run 2"]:
+    """The first step of each unbroken run of marked steps, and the step after its last."""
+    return np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2)
+
+
 def _means_over_steps(grid: Hours, step: float, times: Hours, values: Hours) -> Hours:
     edges = np.append(grid - step / 2, grid[-1] + step / 2)
     knots = np.union1d(edges, times)
     integral = cumulative_trapezoid(np.interp(knots, times, values), knots, initial=0)
     means = np.diff(integral[np.searchsorted(knots, edges)]) / step
     return means.clip(values.min(), values.max())
-
-
-def _in_long_gap(grid: Hours, known: Hours, interval: float) -> Bool[np.ndarray, " step"]:
-    """Steps in a long pause between readings, but for the half interval that each stands for."""
-    ends = min(grid[0], known[0]) - interval, max(grid[-1], known[-1]) + interval
-    pauses = np.diff(known, prepend=ends[0], append=ends[1])
-    bounds = np.concatenate([[-np.inf], known, [np.inf]])
-    inside, reach = np.zeros(len(grid), bool), 0.501 * interval
-    for gap in np.flatnonzero(pauses > max(SHORT_GAP, 2.5 * interval) + 1e-6):
-        inside[slice(*np.searchsorted(grid, [bounds[gap] + reach, bounds[gap + 1] - reach]))] = True
-    return inside
-
-
-def _with_daily_cycle(grid: Hours, values: Hours, gaps: Bool[np.ndarray, " step"]) -> Hours:
-    """Fill each long gap by fading the week before it into the week after it."""
-    result, per_week = values.copy(), round(_WEEK / (grid[1] - grid[0]))
-    angle = 2 * np.pi * grid / 24
-    waves = np.column_stack([f(k * angle) for k in (1, 2) for f in (np.cos, np.sin)])
-    for first, stop in np.flatnonzero(np.diff(gaps, prepend=False, append=False)).reshape(-1, 2):
-        sides = []
-        for near in (
-            np.arange(first - 1, max(first - per_week, 0) - 1, -1),
-            np.arange(stop, min(stop + per_week, len(grid))),
-        ):
-            near = near[~gaps[near]]
-            if len(np.unique(grid[near] % 24 // 4)) == 6:  # Every part of the day was seen.
-                design = np.column_stack([waves[near], np.ones(len(near))])
-                cycle = np.linalg.lstsq(design, values[near])[0][:-1]
-                level = (values[near] - waves[near] @ cycle)[: per_week // 7].mean()
-                sides.append(level + waves[first:stop] @ cycle)
-        if sides:
-            share = np.arange(1, stop - first + 1) / (stop - first + 1)
-            result[first:stop] = (1 - share) * sides[0] + share * sides[-1]
-    return result

@@ -4,13 +4,15 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 
+import numpy as np
 import pandas as pd
 
 from soilbayes.data.collars import of_collars
-from soilbayes.data.duplicates import one_row_per_time
+from soilbayes.data.duplicates import Repeats, one_row_per_time
 from soilbayes.data.extras import rain_amounts
-from soilbayes.data.grid import DRIVERS, HOUR, typical_interval
+from soilbayes.data.grid import DRIVERS, HOUR, SEASON, SHORT_GAP, VISITS, typical_interval
 from soilbayes.data.names import number_in, recognise
+from soilbayes.data.period import Period
 from soilbayes.data.screening import faults
 from soilbayes.data.standardise import Standardised
 from soilbayes.data.times import describe_span
@@ -44,15 +46,27 @@ def spread_over_days(
         return
     for part in filter(_dates_only, main):
         part.rows = part.rows.assign(time=noon_of(part.rows["time"]), duration=24.0)
-        notes.append("The fluxes have no time of day, so each is taken as its day's mean.")
+        notes.append("The fluxes have no time of day, so each is set against its day's mean.")
+
+
+def are_dated_visits(main: Sequence[Standardised], daily: bool) -> bool:
+    """Whether readings will stand for whole days, though each saw only some hour of its own."""
+    rows = pd.concat([part.rows.filter(["time", "efflux", "duration"]) for part in main])
+    if "efflux" not in rows or rows.get("duration", pd.Series(0.0)).median() > SHORT_GAP:
+        return False
+    times = rows["time"][rows["efflux"].notna()].dt.tz_localize(None)
+    if all(map(_dates_only, main)):
+        return bool(times.drop_duplicates().sort_values().diff().median() > VISITS * HOUR)
+    if not daily or times.empty:
+        return False
+    counts = times.dt.hour.value_counts()
+    usual = np.sort(counts.index[counts > 0.1 * counts.max()])
+    return bool(np.diff(usual, append=usual[0] + 24).max() > 12)
 
 
 def stack(
-    parts: Sequence[Standardised],
-    notes: list[str],
-    daily: bool = False,
-    extra: Mapping[str, str] | None = None,
-) -> pd.DataFrame:
+    parts: Sequence[Standardised], daily: bool = False, extra: Mapping[str, str] | None = None
+) -> tuple[pd.DataFrame, Repeats]:
     """Successive downloads as one table, under the first one's names, with a row per time."""
     for part in parts[1:]:
         _rename_like(part, parts[0])
@@ -60,7 +74,7 @@ def stack(
         _check_overlaps(parts)
     rows = pd.concat([part.rows for part in parts], ignore_index=True)
     measured = ["efflux"] * ("efflux" in rows) + [h for r in DRIVERS for h in probes_of(parts, r)]
-    return one_row_per_time(rows, measured, notes, daily, rain_amounts(rows.columns, extra or {}))
+    return one_row_per_time(rows, measured, daily, rain_amounts(rows.columns, extra or {}))
 
 
 def probes_of(parts: Sequence[Standardised], role: str) -> list[str]:
@@ -73,9 +87,13 @@ def join_drivers(
     collars: list[str],
     others: list[Standardised],
     period: pd.Series,
+    wanted: Period,
     notes: list[str],
 ) -> tuple[pd.DataFrame, pd.Series]:
-    """Add the drivers' own rows, and mark the rows in the period or needed to bracket it."""
+    """Add the drivers' own rows, as far as they are `wanted`.
+
+    Also mark the rows that lie among the times of the `period`, or are needed to bracket it.
+    """
     first, last = period.iloc[[0, -1]]
     record = record.assign(kept=record["time"].between(first, last))
     downloads = defaultdict(list)  # Tables with the same probes come from one logger.
@@ -84,10 +102,10 @@ def join_drivers(
         downloads[str(probes or list(part.rows))].append(part)
     reach = record["duration"].fillna(0).max() / 2 * HOUR if "duration" in record else 0 * HOUR
     for parts in downloads.values():
-        name, rows = (
-            parts[0].table.name,
-            stack(parts, notes).drop(columns="duration", errors="ignore"),
-        )
+        name = parts[0].table.name
+        rows, repeats = stack(parts)
+        rows = rows.drop(columns="duration", errors="ignore")
+        notes += [f"In {name}: {note}" for note in repeats.notes(collars, wanted)]
         if "collar" in rows:
             if not rows["collar"].isin(collars).any():
                 raise InputError(
@@ -109,11 +127,26 @@ def join_drivers(
             part.probes = {
                 role: [clashing.get(h, h) for h in found] for role, found in part.probes.items()
             }
-        record = record.merge(
-            rows[near].rename(columns=clashing), "outer", on="time", indicator=True
-        )
-        record["kept"] = record["kept"].eq(True) | (record.pop("_merge") != "left_only")
+        rows = rows.rename(columns=clashing).assign(_near=near)[near | wanted.holds(rows["time"])]
+        record = record.merge(rows, "outer", on="time")
+        record["kept"] = record["kept"].eq(True) | record.pop("_near").eq(True)
     return record.drop(columns="kept").reset_index(drop=True), record["kept"].reset_index(drop=True)
+
+
+def logged_rows(record: pd.DataFrame, kept: pd.Series, wanted: Period) -> pd.Series:
+    """The `kept` rows, and those around them for as long as both probes were logged.
+
+    A pause of a whole season ends that, as does a clock that was reset to another year.
+    """
+    first, last = record["time"][kept].iloc[[0, -1]]
+    within, firsts, lasts = kept | wanted.holds(record["time"]), [], []
+    for role in DRIVERS:
+        times = record["time"][within & (kept | record[role].notna())]
+        spell = (times.diff() > SEASON * 24 * HOUR).cumsum()
+        times = times[spell.between(*spell[kept[times.index]].iloc[[0, -1]])]
+        firsts.append(times.iloc[0])
+        lasts.append(times.iloc[-1])
+    return within & record["time"].between(min(max(firsts), first), max(min(lasts), last))
 
 
 def choose_probe(

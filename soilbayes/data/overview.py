@@ -2,10 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from soilbayes.data.grid import DRIVERS
-from soilbayes.drawing import BLUE, EFFLUX_LABEL, GREY, VERMILION, date_axis
+from soilbayes.drawing import BLUE, EFFLUX_LABEL, GREY, SKY, VERMILION, date_axis
 
 SIZE = (11, 6.5)
 _LABELS = {"temperature": "Temperature (°C)", "moisture": "Moisture (m$^3$ m$^{-3}$)"}
@@ -16,26 +17,34 @@ def draw_overview(
     record: pd.DataFrame,
     used: pd.DataFrame,
     drivers: pd.DataFrame,
+    known: pd.DataFrame,
     flagged: pd.DataFrame,
 ) -> None:
     """Draw the efflux and the two drivers on three axes, marking what was set aside or filled."""
-    dots = {"ls": "", "marker": ".", "ms": 2, "mew": 0, "rasterized": True}
-    unused = record[record["efflux"].notna() & ~record["time"].isin(used["time"])]
+    dots = {
+        "ls": "",
+        "marker": ".",
+        "ms": 2 if len(used) > 500 else 6,
+        "mew": 0,
+        "rasterized": True,
+    }
     axes[0].plot(used["time"], used["efflux"], color=BLUE, label="used", **dots)
-    axes[0].plot(unused["time"], unused["efflux"], color=VERMILION, label="set aside", **dots)
+    unfitted = record[record["efflux"].notna() & ~record["time"].isin(used["time"])]
+    if len(unfitted):
+        axes[0].plot(unfitted["time"], unfitted["efflux"], color=SKY, label="budgets only", **dots)
     axes[0].plot([], [], color=GREY, label="filled")
     axes[0].set_ylabel(EFFLUX_LABEL.replace(" (", "\n("))
     for ax, role in zip(axes[1:], DRIVERS, strict=True):
-        for filled, colour in ((False, BLUE), (True, GREY)):
-            values = drivers[role].where(drivers["filled"] == filled)
-            ax.plot(drivers.index, values, color=colour, lw=0.5, rasterized=True)
-        low, high = ax.get_ylim()
+        guessed = known[role].reindex(drivers.index).isna() & ~drivers.get("unseen", np.False_)
+        ax.plot(drivers[role].where(guessed), color=GREY, lw=0.5, rasterized=True)
+        ax.plot(known[role], color=BLUE, lw=0.5, rasterized=True)
+        ax.set_ylabel(_LABELS[role])
+    for ax, role in zip(axes, ("efflux", *DRIVERS), strict=True):
         faulty = flagged[flagged["driver"] == role]
         # Wild values are drawn at the edge, so that they do not flatten the rest.
-        ax.plot(
-            faulty["time"], faulty["value"].clip(low, high), color=VERMILION, **{**dots, "ms": 4}
-        )
-        ax.set_ylabel(_LABELS[role])
-    for ax in axes:
+        values = faulty["value"].clip(*ax.get_ylim())
+        ax.plot(faulty["time"], values, color=VERMILION, label="set aside", **dots | {"ms": 6})
         date_axis(ax, record["time"].dt.tz)
-    axes[0].legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, markerscale=4)
+    legend = axes[0].legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, frameon=False)
+    for handle in legend.legend_handles:
+        handle.set_markersize(8)

@@ -1,38 +1,42 @@
 """From files to a site."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import date
-from typing import Any, TypeAlias, get_args
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
 from soilbayes.data import collars
-from soilbayes.data.extras import extra_drivers
+from soilbayes.data.cleaning import describe_flagged, screen_collars, screen_record
+from soilbayes.data.extras import extra_drivers, extras_on_grid
 from soilbayes.data.formats import Source, open_table
 from soilbayes.data.formats.table import Stamp
-from soilbayes.data.grid import DRIVERS, HOUR, check_span, drivers_on_grid
+from soilbayes.data.gaps import describe_gaps
+from soilbayes.data.grid import DRIVERS, check_span, lay_grid, probes_on_grid, widened
 from soilbayes.data.joining import (
     align_clocks,
+    are_dated_visits,
     choose_probe,
     join_drivers,
+    logged_rows,
     probes_of,
     spread_over_days,
     stack,
 )
 from soilbayes.data.limits import check_size
 from soilbayes.data.names import ROLES
+from soilbayes.data.period import Moment, Period
 from soilbayes.data.roles import missing_column
-from soilbayes.data.screening import POSSIBLE, screen
+from soilbayes.data.screening import POSSIBLE
+from soilbayes.data.seasons import expected_weather
 from soilbayes.data.site import Site
 from soilbayes.data.standardise import Options, Standardised
 from soilbayes.data.times import describe_span
 from soilbayes.data.units import UNITS
 from soilbayes.exceptions import InputError, unknown
 
-Moment: TypeAlias = str | date | np.datetime64 | None
+_READINGS = ["time", "collar", "component", "efflux"]
 
 
 def read(
@@ -51,6 +55,7 @@ def read(
     drivers_timezone: str | None = None,
     averaged: Stamp | None = None,
     daily: bool = False,
+    keep_outliers: bool = False,
     sheet: str | None = None,
     name: str | None = None,
 ) -> Site:
@@ -77,6 +82,7 @@ def read(
         averaged: Says that each row of the source is a mean over its interval, and whether its
             time marks the ``"start"``, ``"middle"`` or ``"end"``.
         daily: Use each day's mean.
+        keep_outliers: Use every efflux as it was read, and set none aside as a code or a spike.
         sheet: The sheet of a workbook.
         name: What reports call the site.
     """
@@ -84,66 +90,55 @@ def read(
         dict(columns or {}), dict(units or {}), dayfirst, time_format, timezone, averaged
     )
     _check(options)
-    main = _open_all(source, options, sheet)
-    others = _open_all(
-        drivers, replace(options, timezone=drivers_timezone, averaged=None, only_drivers=True), None
-    )
-    if not main + others:
-        raise InputError("There is nothing to read; give a file or a table.")
-    _check_columns(main, others, options)
-    main, others = (main, others) if main else (others[:1], others[1:])
+    main, others = _open_sources(source, drivers, options, drivers_timezone, sheet)
     notes = [note for part in main + others for note in part.notes]
+    dated_visits = are_dated_visits(main, daily)
     spread_over_days(main, others, notes)
     align_clocks(main + others)
 
-    readings = stack(main, notes, daily, extra)
-    in_period = _within(readings["time"], start, end)
-    record, label, chosen, component = collars.Choice(readings, "", [])
-    if "efflux" in readings:
-        usable = in_period & readings["efflux"].notna()
-        for role in DRIVERS:
-            if (own := probes_of(main, role)) and not probes_of(others, role):
-                low, high = POSSIBLE[role]
-                usable &= (readings[own].ge(low) & readings[own].le(high)).any(axis=1)
-        record, label, chosen, component = collars.choose(readings, port, usable, notes)
-    elif "collar" in readings:
-        labelled = readings.assign(component="Rs", efflux=np.nan)
-        record, label, chosen, component = collars.choose(labelled, port, in_period, notes)
-    elif port is not None:
-        raise InputError(f"{main[0].table.name} has no efflux and no collars; leave out port.")
-    else:
-        record = record.assign(efflux=np.nan)
-    if record["efflux"].isna().all():
-        notes.append("There is no efflux: this site can drive a simulation, but not be fitted.")
+    readings, repeats = stack(main, daily, extra)
+    notes += ["Took the mean of each day."] * daily
+    set_aside, wanted = None, Period(start, end)
+    if "efflux" in readings and not keep_outliers:
+        readings, set_aside = screen_collars(readings)
+    record, label, chosen, component = _choose(readings, port, wanted, main, others, notes)
+    in_use = list(readings["collar"].unique()) if component == "Ra" else chosen
+    notes += repeats.notes(in_use, wanted)
+    if set_aside is not None:
+        set_aside = set_aside[set_aside.pop("collar").isin(in_use)]
 
-    period = record["time"][_within(record["time"], start, end)]
+    period = record["time"][wanted.holds(record["time"])]
     if period.empty:
         raise InputError(
             f"No reading lies between {start or 'the start'} and {end or 'the end'}; this record "
             f"runs {describe_span(record['time'])}."
         )
     check_span(period)
-    record, kept = join_drivers(record, chosen, others, period, notes)
+    record, kept = join_drivers(record, chosen, others, period, wanted, notes)
     for role in DRIVERS:
         record = choose_probe(record, kept, role, probes_of(others + main, role), notes)
-    record, flagged = screen(record, kept, notes)
-    if "efflux" in readings:
-        readings = readings.loc[
-            in_period & readings["efflux"].notna(), ["time", "collar", "component", "efflux"]
-        ]
-    else:
-        readings = record[["time"]][:0].assign(collar="", component="", efflux=0.0)
-    grid = drivers_on_grid(record)
-    extras = extra_drivers(record, pd.DatetimeIndex(grid.index), extra or {}, notes)
+    record, flagged, disputed = screen_record(record, kept, set_aside)
+    logged = record[logged_rows(record, kept, wanted)]
+    flagged = flagged[flagged["time"].between(*logged["time"].iloc[[0, -1]])]
+    notes += describe_flagged(flagged)
+    record = _tidy(record[kept])
+
+    grid = lay_grid(record)
+    wide = widened(grid, *logged["time"].iloc[[0, -1]])
+    extras = extras_on_grid(logged, wide, extra_drivers(record, grid, extra or {}, notes))
+    known = probes_on_grid(logged, wide).join(extras)
     site = Site(
         name=name or ", ".join(filter(None, [main[0].table.name, label])),
         record=record,
-        drivers=grid.assign(**extras),
-        readings=readings.astype({"collar": str, "component": str}).reset_index(drop=True),
-        flagged=flagged,
+        drivers=expected_weather(known).loc[grid[0] : grid[-1]],
+        readings=_every_collar(readings, wanted),
+        flagged=flagged.reset_index(drop=True),
         component=component,
+        logged=known,
+        disputed=disputed,
+        dated_visits=dated_visits,
     )
-    return replace(site, notes=tuple(dict.fromkeys([*notes, *_describe_gaps(site)])))
+    return replace(site, notes=tuple(dict.fromkeys([*notes, *describe_gaps(site)])))
 
 
 def read_table(source: Source, *, sheet: str | None = None, **options: Any) -> pd.DataFrame:
@@ -154,7 +149,8 @@ def read_table(source: Source, *, sheet: str | None = None, **options: Any) -> p
     """
     _check(chosen := Options(**options))
     [part] = _open_all(source, chosen, sheet)
-    rows = stack([part], []).set_index("time")
+    _check_sheet([part], sheet)
+    rows = stack([part])[0].set_index("time")
     standard = {
         heading: UNITS[role] for role, headings in part.probes.items() for heading in headings
     }
@@ -172,6 +168,38 @@ def _check(options: Options) -> None:
             raise InputError(f"The column or unit of {key} is {text!r}; give it as text.")
     if options.averaged not in (None, *get_args(Stamp)):
         raise unknown("value of averaged called", options.averaged, get_args(Stamp))
+
+
+def _open_sources(
+    source: Source | Sequence[Source],
+    drivers: Source | Sequence[Source],
+    options: Options,
+    drivers_timezone: str | None,
+    sheet: str | None,
+) -> tuple[list[Standardised], list[Standardised]]:
+    """The record's tables, and the drivers'. Without a record, the drivers take its options."""
+    main = _open_all(source, options, sheet)
+    own = replace(options, only_drivers=True, timezone=drivers_timezone or options.timezone)
+    if main:
+        own = replace(own, timezone=drivers_timezone, averaged=None)
+    others = _open_all(drivers, own, None if any(p.table.from_workbook for p in main) else sheet)
+    if not main + others:
+        raise InputError("There is nothing to read; give a file or a table.")
+    if drivers_timezone and not others:
+        raise InputError(
+            "--drivers-timezone (drivers_timezone=) is for a separate file of drivers; give that "
+            "with --drivers (drivers=), or the record's own zone with --timezone (timezone=)."
+        )
+    _check_sheet(main + others, sheet)
+    _check_columns(main, others, options)
+    return (main, others) if main else (others[:1], others[1:])
+
+
+def _check_sheet(parts: Sequence[Standardised], sheet: str | None) -> None:
+    if sheet is not None and not any(part.table.from_workbook for part in parts):
+        raise InputError(
+            f"{parts[0].table.name} is not a workbook and has no sheets; leave out --sheet (sheet=)."
+        )
 
 
 def _open_all(
@@ -202,39 +230,45 @@ def _check_columns(main: list[Standardised], others: list[Standardised], options
             raise missing_column((others or main)[0].table, role)
 
 
-def _within(times: pd.Series, start: Moment, end: Moment) -> pd.Series:
-    inside = pd.Series(True, times.index)
-    for moment, is_end in ((start, False), (end, True)):
-        if moment is None:
-            continue
-        try:
-            if not re.match(r"\d{4}(-|$)", text := str(moment)):
-                raise ValueError(text)
-            limit = pd.Timestamp(text)
-            if is_end and len(text) <= 10:
-                limit = pd.Period(text).end_time.floor("us")
-            limit = limit if limit.tz and times.dt.tz else limit.tz_localize(times.dt.tz)
-        except ValueError as error:
-            raise InputError(f"{moment!r} is not a date; write it as 2021-06-01.") from error
-        inside &= times <= limit if is_end else times >= limit
-    return inside
+def _choose(
+    readings: pd.DataFrame,
+    port: collars.Port,
+    wanted: Period,
+    main: list[Standardised],
+    others: list[Standardised],
+    notes: list[str],
+) -> collars.Choice:
+    """The collar that was asked for, or else the one with the most usable readings."""
+    usable = wanted.holds(readings["time"])
+    if "efflux" in readings:
+        usable &= readings["efflux"].notna()
+        for role in DRIVERS:
+            if (own := probes_of(main, role)) and not probes_of(others, role):
+                low, high = POSSIBLE[role]
+                usable &= (readings[own].ge(low) & readings[own].le(high)).any(axis=1)
+        choice = collars.choose(readings, port, usable, notes)
+    elif "collar" in readings:
+        choice = collars.choose(readings.assign(component="Rs", efflux=np.nan), port, usable, notes)
+    elif port is not None:
+        raise InputError(f"{main[0].table.name} has no efflux and no collars; leave out port.")
+    else:
+        choice = collars.Choice(readings.assign(efflux=np.nan), "", [])
+    if choice.record["efflux"].isna().all():
+        notes.append("There is no efflux: this site can drive a simulation, but not be fitted.")
+    return choice
 
 
-def _describe_gaps(site: Site) -> list[str]:
-    efflux, filled = site.record["efflux"], site.drivers["filled"].to_numpy()
-    notes = []
-    if negative := (site.observations["efflux"] < 0).sum():
-        notes.append(f"Kept {negative:,} negative fluxes.")
-    edges = np.flatnonzero(np.diff(filled, prepend=False, append=False))
-    if len(days := np.diff(edges)[::2] * (site.step / HOUR) / 24):
-        notes.append(
-            f"Filled long gaps in the drivers so that the pools can run through: {len(days):,}, "
-            f"of {days.sum():.1f} days in all and at most {days.max():.1f}."
-        )
-    if unused := efflux.notna().sum() - len(site.observations):
-        notes.append(f"Left out {unused:,} fluxes measured in those gaps.")
-    known = site.record.loc[site.record[list(DRIVERS)].notna().all(axis=1), "time"]
-    read = np.isin(np.arange(len(filled)), np.rint(site.position(known)).astype(int))
-    if short := (~read & ~filled).sum():
-        notes.append(f"Interpolated the drivers over {short:,} steps between readings.")
-    return notes
+def _tidy(record: pd.DataFrame) -> pd.DataFrame:
+    """The record with our own columns first, and without the empty ones."""
+    first = ["time", "efflux", *DRIVERS]
+    extras = [name for name in record if name not in first and record[name].notna().any()]
+    record = record[first + extras].reset_index(drop=True)
+    record.attrs = {}
+    return record
+
+
+def _every_collar(readings: pd.DataFrame, wanted: Period) -> pd.DataFrame:
+    """The table of `Site.readings`."""
+    rows = readings.reindex(columns=_READINGS)
+    rows = rows[wanted.holds(rows["time"]) & rows["efflux"].notna()]
+    return rows.astype({"collar": str, "component": str}).reset_index(drop=True)

@@ -2,82 +2,97 @@
 
 import numpy as np
 import pandas as pd
+from scipy.ndimage import median_filter
 
-from soilbayes.data.grid import DRIVERS, HOUR
-from soilbayes.data.times import describe_span
+from soilbayes.data.grid import DRIVERS, HOUR, SHORT_GAP, runs
 from soilbayes.exceptions import InputError
 
 POSSIBLE = {"temperature": (-60.0, 75.0), "moisture": (0.0, 1.0)}
 #: No soil changes by this many °C between two readings and then stays level for days.
 _JUMP = 10.0
+#: No soil changes by this much and straight back: between readings hours apart, and days apart.
+_SPIKE = {"temperature": (12.0, 25.0), "moisture": (0.15, 0.4)}
+#: Hours for which a working instrument may repeat one value.
+_STILL = {"temperature": 72, "moisture": 240, "efflux": 24}
 
 
-def screen(
-    record: pd.DataFrame, kept: pd.Series, notes: list[str]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Blank the faulty drivers, judged on the whole record, and keep the period."""
+def screen_drivers(record: pd.DataFrame, kept: pd.Series) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The record with its faulty drivers blanked, and the table of those.
+
+    They are judged on the whole record. Each driver must have a sound reading in the `kept` rows.
+    """
     hours = (record["time"] - record["time"].iloc[0]) / HOUR
     # A logger that is starting up, or has lost its probes, writes zero for both.
     blank = (record[list(DRIVERS)] == 0).all(axis=1)
     flagged = []
     for role in DRIVERS:
-        values = record[role].mask(blank, np.inf).dropna()
-        reasons = faults(values, hours, role)
-        reasons = reasons[kept[reasons.index]]
-        rows = record.loc[reasons.index]
-        flagged.append(
-            pd.DataFrame(
-                {"time": rows["time"], "driver": role, "reason": reasons, "value": rows[role]}
-            )
-        )
-        record.loc[reasons.index, role] = np.nan
-        for reason, times in rows["time"].groupby(reasons):
-            notes.append(
-                f"Set aside {len(times):,} {reason} {role} readings, {describe_span(times)}."
-            )
-    record = record[kept].reset_index(drop=True)
-    for role in DRIVERS:
-        if record[role].isna().all():
+        reasons = faults(record[role].mask(blank, np.inf).dropna(), hours, role)
+        flagged.append(listed(record, role, reasons))
+        record = record.assign(**{role: record[role].drop(reasons.index)})
+        if record[role][kept].isna().all():
             raise InputError(
                 f"Every {role} reading in this period is faulty; choose another probe or period."
             )
-    first = ["time", "efflux", *DRIVERS]
-    extras = [name for name in record if name not in first and record[name].notna().any()]
-    record = record[first + extras]
-    record.attrs = {}
-    return record, pd.concat(flagged, ignore_index=True)
+    return record, pd.concat(flagged)
 
 
-def faults(values: pd.Series, hours: pd.Series, role: str) -> pd.Series:
-    """For each faulty one of a probe's readings, in time order: ``impossible`` or ``stuck``."""
-    possible = values.between(*POSSIBLE[role])
-    impossible, values = values.index[~possible], values[possible]
-    stuck = _repeating(values, hours[values.index], role)
-    if role == "temperature":
-        stuck |= _fallen_flat(values, hours[values.index])
-    return pd.concat(
-        [pd.Series("impossible", impossible, str), pd.Series("stuck", values.index[stuck], str)]
+def listed(rows: pd.DataFrame, role: str, reasons: pd.Series) -> pd.DataFrame:
+    """The rows of `Site.flagged` for some readings of one quantity."""
+    chosen = rows.loc[reasons.index]
+    return pd.DataFrame(
+        {"time": chosen["time"], "driver": role, "reason": reasons, "value": chosen[role]}
     )
 
 
-def _repeating(values: pd.Series, hours: pd.Series, role: str) -> np.ndarray:
-    """One value for days on end, from a probe that changed at most readings before or after."""
+def faults(values: pd.Series, hours: pd.Series, role: str) -> pd.Series:
+    """For each faulty one of a probe's readings: ``impossible``, ``spike`` or ``stuck``."""
+    possible = values.between(*POSSIBLE[role])
+    impossible, values = values.index[~possible], values[possible]
+    spiking = _spikes(values, hours[values.index], role)
+    spikes, values = values.index[spiking], values[~spiking]
+    stuck = repeating(values, hours[values.index], role)
+    if role == "temperature":
+        stuck |= _fallen_flat(values, hours[values.index])
+    found = {"impossible": impossible, "spike": spikes, "stuck": values.index[stuck]}
+    return pd.concat([pd.Series(reason, index, str) for reason, index in found.items()])
+
+
+def repeating(values: pd.Series, hours: pd.Series, role: str) -> np.ndarray:
+    """One value for days on end, from an instrument that changed at most readings around them."""
     changes = values.diff() != 0
-    long = _lasting(hours, changes, 72 if role == "temperature" else 240)
+    long = _lasting(hours, changes, _STILL[role])
     stuck = np.zeros(len(values), bool)
-    readings, changed, runs = values.to_numpy(), changes.to_numpy(), changes.cumsum().to_numpy()
-    for run in np.unique(runs[long]):
-        first, stop = np.searchsorted(runs, [run, run + 1])
+    readings, changed, numbers = values.to_numpy(), changes.to_numpy(), changes.cumsum().to_numpy()
+    for run in np.unique(numbers[long]):
+        first, stop = np.searchsorted(numbers, [run, run + 1])
         sides = changed[max(first - 24, 0) : first], changed[stop + 1 : stop + 25]
         lively = any(len(side) and side.mean() >= 0.5 for side in sides)
         level, before = readings[first], readings[max(first - 1, 0)]
         if role == "temperature":
             stuck[first:stop] = lively and abs(level) >= 1  # Freezing holds a soil at 0 °C.
+        elif role == "efflux":  # It may dwindle to the least that the analyser reports.
+            stuck[first:stop] = lively and max(abs(level), abs(before)) > 0.5
         else:
             # A soil can stay air-dry or saturated, but it cannot lose all its water at once.
             extreme = level in (readings.min(), readings.max())
             stuck[first:stop] = (lively and not extreme) or (level == 0 and before > 0.03)
     return stuck
+
+
+def _spikes(values: pd.Series, hours: pd.Series, role: str) -> np.ndarray:
+    """Readings that jump far from those around them and back, such as a loose contact's -40 °C."""
+    readings, (close, apart) = values.to_numpy(), _SPIKE[role]
+    spikes = np.zeros(len(readings), bool)
+    jumps = np.abs(np.diff(readings)) > np.where(np.diff(hours) > SHORT_GAP, apart, close)
+    if len(readings) < 5 or not jumps.any():
+        return spikes
+    away = np.abs(readings - median_filter(readings, 25, mode="mirror"))
+    # The sun moves a desert's topsoil by many degrees between readings, day after day.
+    far = away > np.maximum(close, 4 * median_filter(away, 49, mode="mirror"))
+    bounded = np.concatenate([[True], jumps, [True]])
+    for first, stop in runs(far):
+        spikes[first:stop] = bounded[first] and bounded[stop]
+    return spikes
 
 
 def _fallen_flat(values: pd.Series, hours: pd.Series) -> np.ndarray:

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from soilbayes.data import collars, overview
 from soilbayes.data.formats import Source
-from soilbayes.data.grid import HOUR, typical_interval
+from soilbayes.data.grid import HOUR, MARKS, typical_interval
 from soilbayes.data.measurements import read_atmosphere, read_measurements
 from soilbayes.drawing import embedded, new_figure
 from soilbayes.exceptions import InputError
@@ -31,15 +31,20 @@ class Site:
             ``temperature`` (°C) and ``moisture`` (m3 m-3). Missing values are NaN. Any further
             columns are extra drivers, but for ``duration``: the hours that a reading averages.
         drivers: The drivers on the model's grid, indexed by the middle of each step. ``filled``
-            marks the steps inside a long gap.
+            marks the steps inside a long gap, which hold the weather to be expected there. If a
+            season was never seen, ``unseen`` marks it, and ``restart`` the step after it.
         readings: Every collar's efflux in the period, with its label and its component.
-        flagged: The driver readings that were set aside, and why.
+        flagged: The readings of the drivers and the efflux that were set aside, and why.
         notes: What reading chose, dropped and filled.
         simulated: Whether the efflux came from a model rather than a chamber.
         component: What the efflux is: ``Rs``, ``Rh`` or ``Ra``.
         measurements: Stocks and radiocarbon, from `with_measurements`.
         atmosphere: Its Δ14C by year, for those.
         baseline: The drivers behind `first_year`, where they are not this site's own.
+        logged: The drivers on the same grid for as long as the logger ran, with NaN in long gaps.
+        disputed: The ``time`` and ``efflux`` of readings that may be real or not, and whether
+            each was ``kept``. Budgets show what turns on them.
+        dated_visits: Whether each reading stands for a day, but was taken at some hour of it.
     """
 
     name: str
@@ -53,6 +58,9 @@ class Site:
     measurements: pd.DataFrame | None = None
     atmosphere: pd.Series | None = None
     baseline: pd.DataFrame | None = None
+    logged: pd.DataFrame | None = None
+    disputed: pd.DataFrame | None = None
+    dated_visits: bool = False
 
     @property
     def time(self) -> pd.DatetimeIndex:
@@ -70,6 +78,15 @@ class Site:
         if self.baseline is not None:
             return self.baseline
         return self.drivers.iloc[: max(round(_YEAR / self.step), 2)]
+
+    @property
+    def known_drivers(self) -> pd.DataFrame:
+        """The drivers for as long as the logger ran, with NaN where they were not read."""
+        own = self.drivers.drop(columns=list(MARKS), errors="ignore")
+        if self.logged is None:
+            return own.mask(self.drivers["filled"], axis=0)
+        gaps = self.logged.isna().reindex(own.index, columns=own.columns, fill_value=False)
+        return own.mask(gaps).combine_first(self.logged.filter(own.columns))[own.columns]
 
     @cached_property
     def observations(self) -> pd.DataFrame:
@@ -101,7 +118,13 @@ class Site:
             measured = measured[measured["time"] <= end]
         drivers = self.drivers.iloc[:n_steps]
         return replace(
-            self, record=record, drivers=drivers, measurements=measured, baseline=self.first_year
+            self,
+            record=record,
+            drivers=drivers,
+            measurements=measured,
+            baseline=self.first_year,
+            logged=None if self.logged is None else self.logged[: drivers.index[-1]],
+            disputed=None if self.disputed is None else self.disputed.query("time <= @end"),
         )
 
     def with_measurements(
@@ -163,7 +186,8 @@ class Site:
         """Draw the efflux and the drivers on three axes, with what was set aside and filled."""
         if axes is None:
             axes = new_figure(overview.SIZE).subplots(3, sharex=True)
-        overview.draw_overview(axes, self.record, self.observations, self.drivers, self.flagged)
+        drawn = self.record, self.observations, self.drivers, self.known_drivers, self.flagged
+        overview.draw_overview(axes, *drawn)
         axes[0].set_title(self._title, loc="left", fontsize="medium", parse_math=False)
         return axes
 

@@ -50,7 +50,8 @@ def to_times(
 
 def describe_span(times: pd.Series) -> str:
     """The first and the last day, for a message."""
-    return f"from {times.min():%Y-%m-%d} to {times.max():%Y-%m-%d}"
+    first, last = f"{times.min():%Y-%m-%d}", f"{times.max():%Y-%m-%d}"
+    return f"on {first}" if first == last else f"from {first} to {last}"
 
 
 def _convert(column: pd.Series, dayfirst: bool | None, time_format: str | None) -> pd.Series:

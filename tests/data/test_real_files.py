@@ -35,7 +35,8 @@ def test_every_file_loads_or_has_its_defect_named(records):
 
 def test_santa_ritas_duplicates_and_broken_probe(santa_rita):
     site = sb.read(santa_rita / "data.csv.gz", port=1)
-    assert "Dropped 1,495 exact duplicates." in site.notes
+    rows = pd.read_csv(santa_rita / "data.csv.gz").query("CSR_PORT == 1")
+    assert f"Dropped {rows.duplicated().sum()} exact duplicates." in site.notes
     assert (site.flagged["reason"] == "impossible").sum() == 10
     stuck = site.flagged.loc[site.flagged["reason"] == "stuck", "time"]
     assert stuck.dt.strftime("%m-%d").iloc[[0, -1]].tolist() == ["04-10", "05-11"]

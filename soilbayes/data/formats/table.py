@@ -34,6 +34,7 @@ class Table:
         averaged: If rows are means over their interval, which end of it the time marks.
         averaged_columns: Columns that are means over the interval which ends at their time.
         from_logger: Whether it is of a kind that holds drivers and usually no efflux.
+        from_workbook: Whether it is a sheet of one.
         notes: What the reader should be told.
     """
 
@@ -46,6 +47,7 @@ class Table:
     averaged: Stamp | None = None
     averaged_columns: set[str] = field(default_factory=set)
     from_logger: bool = False
+    from_workbook: bool = False
     notes: list[str] = field(default_factory=list)
 
 

@@ -50,4 +50,4 @@ def read_workbook(name: str, content: bytes, named: Collection[str], sheet: str 
     cells = sheets[title].iloc[header.data_row :, : len(header.headings)]
     cells = cells.set_axis(header.headings, axis=1).reset_index(drop=True).infer_objects()
     notes = [f"Read the sheet {title!r}."] * (len(sheets) > 1)
-    return Table(name, cells, header.units(heads[title]), notes=notes)
+    return Table(name, cells, header.units(heads[title]), from_workbook=True, notes=notes)

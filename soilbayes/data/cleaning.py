@@ -1,0 +1,65 @@
+"""Set aside the readings that no soil gave, and keep account of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from soilbayes.data import outliers
+from soilbayes.data.collars import AS_READ
+from soilbayes.data.grid import DRIVERS
+from soilbayes.data.screening import listed, screen_drivers
+from soilbayes.data.times import describe_span
+
+
+class Cleaned(NamedTuple):
+    """A record with its faults blanked. `Site` describes the two tables."""
+
+    record: pd.DataFrame
+    flagged: pd.DataFrame
+    disputed: pd.DataFrame | None
+
+
+def screen_collars(readings: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Blank each collar's faulty efflux before any mean is taken, and list it with its collar."""
+    reasons = outliers.faulty_efflux(readings)
+    flagged = listed(readings, "efflux", reasons).assign(collar=readings["collar"][reasons.index])
+    efflux = readings["efflux"]
+    return readings.assign(efflux=efflux.drop(reasons.index), **{AS_READ: efflux}), flagged
+
+
+def screen_record(record: pd.DataFrame, kept: pd.Series, earlier: pd.DataFrame | None) -> Cleaned:
+    """Screen the drivers, and then the efflux in their light.
+
+    `earlier` lists what `screen_collars` set aside. Without it, the efflux stays as it was read.
+    """
+    record, flagged = screen_drivers(record, kept)
+    if earlier is None:
+        return Cleaned(record, flagged, None)
+    as_read = record.pop(AS_READ)
+    outliers.check_one_unit(record[kept], as_read[kept])
+    spikes, doubts = outliers.spikes_and_doubts(record)
+    flagged = pd.concat([flagged, earlier, listed(record, "efflux", pd.Series("spike", spikes))])
+    record = record.assign(efflux=record["efflux"].drop(spikes))
+    changed = ~np.isclose(as_read, record["efflux"]) & as_read.between(*outliers.POSSIBLE)
+    rows = kept & (changed | record.index.isin(doubts))
+    disputed = pd.DataFrame({"time": record["time"], "efflux": as_read, "kept": ~changed})[rows]
+    return Cleaned(record, flagged, disputed.reset_index(drop=True) if rows.any() else None)
+
+
+def describe_flagged(flagged: pd.DataFrame) -> list[str]:
+    """A sentence for each kind of reading that was set aside."""
+    notes = []
+    for role in (*DRIVERS, "efflux"):
+        for reason, rows in flagged[flagged["driver"] == role].groupby("reason"):
+            what = f"{role} spike" if reason == "spike" else f"{reason} {role} reading"
+            what += "s" * (len(rows) > 1)
+            low, high = rows["value"].min(), rows["value"].max()
+            values = f"{low:.4g}" + f" to {high:.4g}" * bool(high > low)
+            sizes = f", of {values}" * (role == "efflux")
+            notes.append(f"Set aside {len(rows):,} {what}{sizes}, {describe_span(rows['time'])}.")
+    if (flagged["driver"] == "efflux").any():
+        notes.append(
+            "If those fluxes are real, keep them with --keep-outliers (keep_outliers=True)."
+        )
+    return notes

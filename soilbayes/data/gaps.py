@@ -1,0 +1,37 @@
+"""Tell the user what a site lacks, and what follows from it."""
+
+import numpy as np
+
+from soilbayes.data.grid import DRIVERS, HOUR, runs
+from soilbayes.data.site import Site
+
+
+def describe_gaps(site: Site) -> list[str]:
+    """Sentences on negative fluxes, on gaps in the drivers, and on the logger's period."""
+    filled = site.drivers["filled"].to_numpy()
+    unseen = np.asarray(site.drivers.get("unseen", np.zeros_like(filled)))
+    notes = []
+    if negative := (site.observations["efflux"] < 0).sum():
+        notes.append(f"Kept {negative:,} negative fluxes.")
+    if len(days := np.diff(runs(filled & ~unseen)).ravel() * (site.step / HOUR) / 24):
+        notes.append(
+            f"Filled long gaps in the drivers so that the pools can run through: {len(days):,}, "
+            f"of {days.sum():.1f} days in all and at most {days.max():.1f}."
+        )
+    if unseen.any():
+        first, stop = max(runs(unseen), key=lambda run: run[1] - run[0])
+        notes.append(
+            f"The drivers were read in no year from {site.time[first]:%d %B} to "
+            f"{site.time[stop - 1]:%d %B}. For a budget of that season, give them with --drivers "
+            "(drivers=)."
+        )
+    if unfitted := site.record["efflux"].notna().sum() - len(site.observations):
+        notes.append(f"The {unfitted:,} fluxes without drivers count in budgets, but not in a fit.")
+    known = site.record.loc[site.record[list(DRIVERS)].notna().all(axis=1), "time"]
+    read = np.isin(np.arange(len(filled)), np.rint(site.position(known)).astype(int))
+    if short := (~read & ~filled).sum():
+        notes.append(f"Interpolated the drivers over {short:,} steps between readings.")
+    if site.logged is not None and (len(site.logged) - len(filled)) * site.step >= 24 * HOUR:
+        first, last = site.logged.index[[0, -1]]
+        notes.append(f"Budgets run over the logger's period, {first:%Y-%m-%d} to {last:%Y-%m-%d}.")
+    return notes

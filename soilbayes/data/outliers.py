@@ -1,0 +1,152 @@
+"""Find efflux readings that no soil gave, without taking a rain pulse for one."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float
+from scipy.ndimage import median_filter, percentile_filter
+
+from soilbayes.data.grid import DRIVERS, HOUR, SHORT_GAP
+from soilbayes.data.screening import repeating
+from soilbayes.exceptions import InputError
+
+Fluxes = Float[np.ndarray, " reading"]
+Mask = Bool[np.ndarray, " reading"]
+
+#: In µmol CO2 m-2 s-1. Beyond the first lie a logger's codes; beyond the second, faulty closures.
+POSSIBLE, _PLAUSIBLE = (-100.0, 1000.0), 50.0
+_NEIGHBOURS, _AROUND = 7, 49
+#: A rise of the moisture by this many m3 m-3 is a wetting.
+_WETTING = 0.015
+#: In µmol CO2 m-2 s-1.
+_BURST = 6.0
+#: No soil's efflux changes by this factor overnight and stays so, in the same weather.
+_JUMP = 8.0
+_DAYS_BESIDE = 5
+
+
+class _Excursions(NamedTuple):
+    """How far each reading lies from the median of its neighbours."""
+
+    level: Fluxes
+    excess: Fluxes
+    isolated: Mask
+    peak: float
+
+    @classmethod
+    def of(cls, efflux: Fluxes) -> "_Excursions":
+        level = median_filter(efflux, _NEIGHBOURS, mode="mirror")
+        excess = efflux - level
+        scatter = percentile_filter(np.abs(excess), 85, _AROUND, mode="mirror")
+        isolated = np.abs(excess) > np.maximum(8 * scatter, 2 * np.abs(level)).clip(1)
+        return cls(level, excess, isolated, float(np.quantile(np.abs(level), 0.95)))
+
+    @property
+    def large(self) -> Mask:
+        """Isolated readings that are many times their neighbours, or above the season's peak."""
+        size = np.abs(self.excess)
+        return self.isolated & ((size > 6 * np.abs(self.level)) | (size > max(self.peak, 4)))
+
+
+def faulty_efflux(readings: pd.DataFrame) -> pd.Series:
+    """The reason against each reading that its size alone condemns, collar by collar.
+
+    It is ``impossible``, ``implausible``, ``stuck`` or ``spike``.
+    """
+    found = []
+    for _, rows in readings[["time", "collar", "efflux"]].dropna().groupby("collar"):
+        efflux = rows["efflux"]
+        possible = efflux.between(*POSSIBLE)
+        found.append(pd.Series("impossible", efflux.index[~possible], str))
+        efflux = efflux[possible]
+        plausible = efflux.abs() <= max(_PLAUSIBLE, 4 * efflux.abs().median())
+        found.append(pd.Series("implausible", efflux.index[~plausible], str))
+        efflux = efflux[plausible]
+        hours = (rows["time"][efflux.index] - rows["time"].iloc[0]) / HOUR
+        stuck = repeating(efflux, hours, "efflux")
+        found.append(pd.Series("stuck", efflux.index[stuck], str))
+        if len(efflux := efflux[~stuck]) >= _NEIGHBOURS:
+            away = _Excursions.of(efflux.to_numpy())
+            beyond_any_pulse = away.excess > max(5 * away.peak, 10)
+            spikes = away.large & ((efflux < 0) | beyond_any_pulse)
+            found.append(pd.Series("spike", efflux.index[spikes], str))
+    return pd.concat(found) if found else pd.Series([], dtype=str)
+
+
+def spikes_and_doubts(record: pd.DataFrame) -> tuple[pd.Index, pd.Index]:
+    """The rows of isolated spikes, and those of isolated readings that may be a pulse.
+
+    A pulse comes with a wetting, or dies away over the next readings. Where the moisture or the
+    next hours were not read, one cannot be ruled out.
+    """
+    rows = record.loc[record["efflux"].notna(), ["time", "efflux"]]
+    if len(rows) < _NEIGHBOURS:
+        return rows.index[:0], rows.index[:0]
+    away = _Excursions.of(rows["efflux"].to_numpy())
+    hours = ((record["time"] - record["time"].iloc[0]) / HOUR).to_numpy()
+    read = record["moisture"].notna().to_numpy()
+    probe_hours, moisture = hours[read], record["moisture"].to_numpy()[read]
+    times = np.append(hours[record["efflux"].notna()], np.inf)
+    efflux = np.append(rows["efflux"], np.nan)
+
+    def may_be_pulse(at: int) -> bool:
+        # The probe lies below the surface, and may feel a rain some hours after the efflux does.
+        # Soil that is still moist from the week's rain gives small bursts too.
+        since = -168 if away.excess[at] < _BURST else -12
+        first, stop = np.searchsorted(probe_hours, times[at] + [since, SHORT_GAP], "right")
+        near = moisture[first:stop]
+        unread = len(near) < 2 or probe_hours[first] > times[at] + since / 2
+        if unread or times[at + 1] - times[at] > SHORT_GAP:
+            return True
+        wetted = (near - np.minimum.accumulate(near)).max() > _WETTING
+        before, after = (efflux[[at - 1, at + 1]] - away.level[at]) / away.excess[at]
+        return bool(wetted or after > 0.15 or before > 0.5)
+
+    spikes = np.zeros(len(rows), bool)
+    for at in np.flatnonzero(away.large):
+        spikes[at] = away.excess[at] < 0 or not may_be_pulse(at)
+    return rows.index[spikes], rows.index[away.isolated & ~spikes]
+
+
+def check_one_unit(record: pd.DataFrame, efflux: pd.Series) -> None:
+    """Refuse an efflux that jumps overnight to a size that it never has on the other side."""
+    varies = efflux.notna() & (efflux.dropna().diff() != 0)  # A logger's code repeats itself.
+    days = record["time"].dt.tz_localize(None).dt.floor("D")
+    daily = record[list(DRIVERS)].groupby(days).mean().interpolate(limit_direction="both")
+    daily["size"] = efflux[varies].abs().groupby(days).median().clip(lower=0.05)
+    daily = daily.dropna()
+    sizes = daily["size"].to_numpy()
+    overnight = np.abs(np.diff(np.log(sizes), prepend=np.log(sizes[:1])))
+    # A change at noon leaves its own day between the two sizes.
+    sudden = np.flatnonzero(overnight > np.log(_JUMP) / 2)
+    for day in sorted(sudden, key=lambda day: -overnight[day]):
+        if min(day, len(sizes) - day) >= 3 and _is_another_unit(daily[:day], daily[day:]):
+            low, high = (
+                np.median(sizes[:day][-_DAYS_BESIDE:]),
+                np.median(sizes[day:][:_DAYS_BESIDE]),
+            )
+            raise InputError(
+                f"On {daily.index[day]:%Y-%m-%d} the efflux goes from about {low:.2g} to "
+                f"{high:.3g} and stays there, as when its unit changes; convert both parts to one "
+                "unit, or read one with --start or --end (start=, end=). If the jump is real, "
+                "pass --keep-outliers (keep_outliers=True)."
+            )
+
+
+def _is_another_unit(before: pd.DataFrame, after: pd.DataFrame) -> bool:
+    """Whether the daily sizes of the efflux part by more than the weather can explain."""
+    outwards = before["size"].to_numpy()[::-1], after["size"].to_numpy()
+    low, high = sorted(outwards, key=lambda sizes: np.median(sizes[:_DAYS_BESIDE]))
+    level = np.median(high[:_DAYS_BESIDE])
+    jump = min(
+        high[:2].max() / low[:2].min(),
+        level / np.median(low[:_DAYS_BESIDE]),
+        max(level, np.quantile(high, 0.9)) / np.quantile(low, 0.9),
+    )
+    last, first = before[-2:], after[:2]
+    wetted = high is outwards[1] and first["moisture"].max() > last["moisture"].min() + _WETTING
+    frozen = min(last["temperature"].min(), first["temperature"].min()) < 2
+    paused = after.index[0] - before.index[-1] > pd.Timedelta(days=30)
+    natural = (wetted or frozen or paused) and level < _PLAUSIBLE / 2
+    return bool(jump > (_JUMP**2 if natural else _JUMP))
