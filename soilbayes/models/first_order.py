@@ -128,7 +128,6 @@ def rothc(temperature: str = "rothc", moisture: str = "rothc") -> PoolModel:
 
 def century(temperature: str = "century", moisture: str = "century") -> PoolModel:
     """The seven carbon pools of Century (Parton et al. 1987), in continuous time."""
-    source = "Parton et al. 1987"
 
     def routes(p: Any) -> dict[str, _Route]:
         speed, tough = p.speed * HOURS_PER_YEAR / 168, jnp.exp(-3 * p.lignin)  # Rates are weekly.
@@ -154,17 +153,22 @@ def century(temperature: str = "century", moisture: str = "century") -> PoolMode
         }
 
     def share(name: str, default: float, meaning: str) -> Parameter:
-        prior = Uniform(0.0, 1.0)
-        return Parameter(name, default, "-", meaning, source, prior, False, _FRACTION)
+        source = "SoilR's example; set it for the site"
+        return Parameter(name, default, "-", meaning, source, Uniform(0.0, 1.0), False, _FRACTION)
 
+    # fmt: off
     parameters = (
         Parameter("input", 600.0, "g C m-2 yr-1", "litter"),
         Parameter("speed", 1.0, "-", "factor on every decay rate", prior=within_factor(1.0, 3)),
         share("surface_share", 345 / 795, "share of the litter that falls on the surface"),
         share("lignin", 0.1, "lignin's share of structural litter"),
         share("texture", 0.65, "clay plus silt"),
-        Parameter("lignin_nitrogen", 0.5, "-", "lignin over N", source, None, False, (0.0, 47.0)),
+        # Above 47 the metabolic share of the litter would be negative.
+        Parameter("lignin_nitrogen", 0.073 / 0.0083, "-", "the litter's lignin over its nitrogen",
+                  "IPCC 2019, generic crop residue", within_factor(0.073 / 0.0083, 4),
+                  estimated=False, bounds=(0.0, 47.0)),
     )
+    # fmt: on
     kinds = [f"{a}_{b}" for a in ("surface", "soil") for b in ("structural", "metabolic")]
     stocks = {**dict.fromkeys(kinds, 50.0), "active": 300.0, "slow": 3000.0, "passive": 3000.0}
     response = climate(temperature, moisture)

@@ -6,7 +6,7 @@ import pytest
 from scipy.linalg import expm
 
 import soilbayes as sb
-from soilbayes.models import CATALOGUE, responses
+from soilbayes.models import CATALOGUE, INPUT, responses
 from tests.helpers import site_with, stormy_site
 
 FLAT = {"temperature": "none", "moisture": "none", "start": "given"}
@@ -78,12 +78,24 @@ def test_rothc():
 
 
 def test_century():
-    model, values = sb.model("Century", **FLAT), {"input": 8766 / 168}
+    model = sb.model("Century", **FLAT)
+    values = {"input": 8766 / 168, "lignin_nitrogen": 0.5}  # SoilR's example.
     expected = [1.221132762, 1.303436658, 1.291195897, 1.360107817, 6.611323394, 19.628281232]
     found = after_years(model, values, 100 * 168 / 8766, {pool.name: 0.0 for pool in model.pools})
     np.testing.assert_allclose(found, [*expected, 0.246124029], rtol=1e-6)
     expected = [1.225529707, 1.303436658, 1.292418007, 1.360107817, 8.510473048, 97.415354586]
     np.testing.assert_allclose(steady(model, values), [*expected, 104.214278367], rtol=1e-8)
+
+
+def test_centurys_litter_is_split_as_crop_residue_is():
+    model = sb.model("Century", **FLAT)
+    rates = model.rates([1.0] * 7, {"temperature": 20.0, "moisture": 0.2}, model.defaults)
+    inputs = {
+        f.destination: r for f, r in zip(model.fluxes, rates, strict=True) if f.source == INPUT
+    }
+    metabolic = (inputs["surface_metabolic"] + inputs["soil_metabolic"]) / sum(inputs.values())
+    assert metabolic == pytest.approx(0.85 - 0.018 * 7.3 / 0.83)
+    assert "IPCC" in model.table().at["lignin_nitrogen", "source"]
 
 
 @pytest.mark.parametrize(
