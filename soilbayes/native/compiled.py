@@ -8,13 +8,14 @@ from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.custom_batching import custom_vmap
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
 
 from soilbayes.native.lanes import Batched
 from soilbayes.native.loops import Layout, forward_loop, reverse_loop
-from soilbayes.native.translate import NotCompilable, trace
+from soilbayes.native.translate import NotCompilable, operation_name, trace
 
 Scalar: TypeAlias = Float[Array, ""]
 Series: TypeAlias = Float[Array, " step"]
@@ -36,7 +37,7 @@ def native_scan(
     of the batch run side by side in SIMD lanes.
     """
     if any(jnp.ndim(values) != 1 for values in series) or any(map(jnp.ndim, constants)):
-        raise NotCompilable("an array in a rate that depends on the pools")
+        raise NotCompilable(_operation_on_arrays(step, initial, series, constants))
     layout = Layout(len(initial), len(series), len(constants))
     n_steps = len(series[0])
     given = [jnp.result_type(value) for value in (*series, *constants)]
@@ -46,9 +47,9 @@ def native_scan(
         typed = [value.astype(kind) for value, kind in zip((*now, *fixed), given, strict=True)]
         return step(state, typed[: len(now)], typed[len(now) :])
 
+    program = trace(typed_step, *layout)
     # A custom derivative may leave the table. Find that out while another path can still be taken.
     trace(_pullback(typed_step, [kind == jnp.float64 for kind in given]), *layout, layout.state + 1)
-    program = trace(typed_step, *layout)
 
     def loop(every_state: bool, initial: Array, series: Any, constants: Any) -> Scanned:
         build = partial(forward_loop, program, layout, every_state)
@@ -102,6 +103,17 @@ def native_scan(
     scan = jax.custom_vjp(lambda *arguments: run(*arguments))
     scan.defvjp(forward, backward, symbolic_zeros=True)
     return scan(*jax.tree.map(lambda x: jnp.asarray(x, float), (initial, series, constants)))
+
+
+def _operation_on_arrays(
+    step: Step, initial: Array, series: Sequence[Array], constants: Sequence[Array]
+) -> str:
+    """Name the first operation of a step that takes an array."""
+    traced = jax.make_jaxpr(step)(list(initial), [values[0] for values in series], constants)
+    for equation in traced.jaxpr.eqns:
+        if any(np.ndim(operand.aval) for operand in equation.invars):
+            return f"{operation_name(equation)} with an array"
+    return "an array"
 
 
 def _dense(cotangent: Any) -> Array:

@@ -29,7 +29,15 @@ _COPIES = {"broadcast_in_dim", "convert_element_type", "copy", "stop_gradient"}
 
 
 class NotCompilable(Exception):
-    """The function uses something outside the table of scalar primitives."""
+    """The function uses something outside the table of scalar primitives, which this names."""
+
+
+def operation_name(equation: Any) -> str:
+    """Name an equation of a jaxpr as its author would: ``softplus``, and not ``jit``."""
+    if equation.primitive.name in _CALLS:
+        called = next(iter(jaxprs_in_params(equation.params)))
+        return str(called.debug_info.func_name).lstrip("_")
+    return str(equation.primitive.name)
 
 
 class Operation(NamedTuple):
@@ -63,7 +71,7 @@ def trace(function: Callable[..., Any], *sizes: int) -> Program:
 
     def record(primitive: str, *operands: int, constant: float = 0.0) -> int:
         if primitive not in _PRIMITIVES:
-            raise NotCompilable(f"the primitive {primitive!r}")
+            raise NotCompilable(primitive)
         operation = Operation(primitive, operands, constant)
         return numbers.setdefault(operation, n_inputs + len(numbers))
 
@@ -73,6 +81,14 @@ def trace(function: Callable[..., Any], *sizes: int) -> Program:
         if exponent == 0:
             return record("constant", constant=1.0)
         return base if exponent == 1 else record("mul", base, power(base, exponent - 1))
+
+    def call(equation: Any, operands: Sequence[int]) -> list[int]:
+        try:
+            return inline(next(iter(jaxprs_in_params(equation.params))), operands)
+        except NotCompilable as error:
+            if (name := operation_name(equation)) in str(error):
+                raise
+            raise NotCompilable(f"{name}, which needs {error}") from None
 
     def inline(jaxpr: Any, arguments: Sequence[int]) -> list[int]:
         if jaxpr.constvars:
@@ -88,10 +104,11 @@ def trace(function: Callable[..., Any], *sizes: int) -> Program:
             name = equation.primitive.name
             avals = [var.aval for var in equation.outvars]
             if any(aval.shape or aval.dtype not in (jnp.float64, jnp.bool_) for aval in avals):
-                raise NotCompilable(f"{name!r} on something other than float64 scalars")
+                kind = "an array" if avals[0].shape else f"numbers of type {avals[0].dtype}"
+                raise NotCompilable(f"{operation_name(equation)} with {kind}")
             operands = [read(atom) for atom in equation.invars]
             if name in _CALLS:
-                results = inline(next(iter(jaxprs_in_params(equation.params))), operands)
+                results = call(equation, operands)
             elif name == "convert_element_type" and avals[0].dtype == jnp.bool_:
                 results = [record("ne", *operands, record("constant"))]
             elif name in _COPIES:

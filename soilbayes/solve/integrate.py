@@ -11,8 +11,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from soilbayes.native import scan
+from soilbayes.native.compiled import native_scan
+from soilbayes.native.translate import NotCompilable
 from soilbayes.solve.hoist import hoist
-from soilbayes.solve.network import Scalar, Series
+from soilbayes.solve.network import Rates, Scalar, Series
 from soilbayes.solve.ode import MPRK22, Forced, diffrax_states
 from soilbayes.solve.patankar import patankar_step
 
@@ -49,6 +51,25 @@ def integrate(
     if problem.n_steps * substeps > _LONG:
         return _in_blocks(problem, initial, substeps, compiled)
     return _at_once(problem, initial, substeps, compiled)[0]
+
+
+def uncompilable_operation(rates: Rates, n_pools: int, drivers: Mapping[str, Series]) -> str | None:
+    """Name the first operation that keeps some rates out of the compiled loop, if any does."""
+
+    def attempt() -> None:
+        in_loop, series, constants = hoist(rates, n_pools, drivers)
+
+        def step(pools: Sequence[Scalar], now: Sequence[Array], fixed: Sequence[Array]) -> Any:
+            *read, size = fixed
+            return pools, size * sum(in_loop(pools, now, read))
+
+        native_scan(step, jnp.zeros(n_pools), series, [*constants, jnp.ones(())])
+
+    try:
+        jax.eval_shape(attempt)
+    except NotCompilable as error:
+        return str(error)
+    return None
 
 
 def _in_blocks(

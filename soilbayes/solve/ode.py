@@ -7,8 +7,19 @@ import diffrax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from soilbayes.exceptions import InputError
 from soilbayes.solve.network import Network, Scalar, Series
 from soilbayes.solve.patankar import patankar_step
+
+#: The keywords of ``diffrax.diffeqsolve`` that `diffrax_states` leaves to its caller.
+DIFFRAX_OPTIONS = (
+    "stepsize_controller",
+    "adjoint",
+    "event",
+    "max_steps",
+    "throw",
+    "progress_meter",
+)
 
 
 class Forced(NamedTuple):
@@ -41,8 +52,9 @@ def vector_field(
 class MPRK22(diffrax.AbstractSolver):
     """A positive, carbon-conserving solver of second order (Burchard et al. 2003).
 
-    It takes fixed steps, and holds the drivers at their values in the middle of each. The term
-    is ``ODETerm(vector_field)`` and ``args`` is a `Forced`, from which it reads the fluxes.
+    It takes fixed steps, and holds the drivers at their values in the middle of each. It needs
+    each flux apart, and reads them from ``args``, which is a `Forced`. So the only term that it
+    accepts is ``ODETerm(vector_field)``, which is the sum of those fluxes.
     """
 
     term_structure: ClassVar = diffrax.ODETerm
@@ -59,15 +71,45 @@ class MPRK22(diffrax.AbstractSolver):
         self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any, solver_state: Any, made_jump: Any
     ) -> Any:
         """Advance from `t0` to `t1`."""
+        _check_problem(terms, args)
         edges, rates = args.network
-        drivers = args.drivers_at(0.5 * (t0 + t1))
-        pools, respired = patankar_step(edges, lambda y: rates(y, drivers), list(y0[:-1]), t1 - t0)
+        # To solve backwards in time, diffrax negates the times and the term's control.
+        size = terms.contr(t0, t1)
+        drivers = args.drivers_at(jnp.sign(size) * 0.5 * (t0 + t1))
+        pools, respired = patankar_step(edges, lambda y: rates(y, drivers), list(y0[:-1]), size)
         y1 = jnp.stack([*pools, y0[-1] + respired])
         return y1, None, {"y0": y0, "y1": y1}, None, diffrax.RESULTS.successful
 
     def func(self, terms: Any, t0: Any, y0: Any, args: Any) -> Any:
         """The vector field."""
         return terms.vf(t0, y0, args)
+
+
+def _check_problem(terms: Any, args: Any) -> None:
+    """Refuse a problem whose vector field is not the one that MPRK22 would solve."""
+    term = getattr(terms, "term", terms)  # diffeqsolve wraps it.
+    is_ours = type(term) is diffrax.ODETerm and term.vector_field is vector_field
+    if not (is_ours and isinstance(args, Forced)):
+        raise InputError(
+            "MPRK22 solves only ODETerm(soilbayes.solve.vector_field), with the args from a "
+            "PoolModel's ode(); for any other vector field choose a solver such as diffrax.Heun()."
+        )
+
+
+def check_options(
+    solver: diffrax.AbstractSolver | None, substeps: int, options: Mapping[str, Any]
+) -> None:
+    """Refuse what `diffrax_states` could not honour."""
+    controller = options.get("stepsize_controller")
+    adaptive = isinstance(solver, diffrax.AbstractAdaptiveSolver)
+    if substeps > 1 and (adaptive or controller is not None):
+        chooser = type(solver if controller is None else controller).__name__
+        raise InputError(f"{chooser} chooses the steps itself; leave out substeps.")
+    if isinstance(controller, diffrax.AbstractAdaptiveStepSizeController) and not adaptive:
+        raise InputError(
+            f"{type(controller).__name__} needs an adaptive solver; give one too, such as "
+            "solver=diffrax.Tsit5()."
+        )
 
 
 def diffrax_states(

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import expm
 
+from soilbayes import InputError
 from soilbayes.solve import MPRK22, Forced, Network, integrate, vector_field
 from soilbayes.solve.patankar import _implicit_update
 
@@ -105,6 +106,19 @@ def test_mprk22_is_a_diffrax_solver():
         saveat=diffrax.SaveAt(ts=edges[1:]),
     )
     np.testing.assert_allclose(solution.ys[:, :3], integrate(problem, START).pools, rtol=1e-12)
+
+
+def test_mprk22_refuses_another_vector_field():
+    still = diffrax.ODETerm(lambda t, y, args: 0 * y)
+    with pytest.raises(InputError, match="solves only"):
+        diffrax.diffeqsolve(still, MPRK22(), 0, 1, 1, jnp.append(START, 0), linear(RATES, 4, 0.25))
+
+
+def test_mprk22_runs_backwards_when_asked_to():
+    problem = linear([0.1], 1, 1.0, edges=((0, None),))
+    term = diffrax.ODETerm(vector_field)
+    solution = diffrax.diffeqsolve(term, MPRK22(), 1, 0, -0.01, jnp.array([1.0, 0.0]), problem)
+    assert solution.ys[-1, 0] == pytest.approx(np.exp(0.1), rel=1e-5)
 
 
 @pytest.mark.parametrize(
