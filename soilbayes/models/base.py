@@ -18,9 +18,11 @@ from numpyro.distributions import Distribution
 
 from soilbayes.data.site import Site
 from soilbayes.exceptions import InputError, check_distinct, unknown
+from soilbayes.models.equations import Equations, Series, parameters_read
 from soilbayes.models.forcing import Forcing, Probe, forcing
 from soilbayes.models.neural import Neural
 from soilbayes.models.parameter import Parameter, Prior, describe_prior
+from soilbayes.solve.ode import DIFFRAX_OPTIONS
 
 
 @partial(
@@ -53,6 +55,18 @@ class Method:
     compiled: bool = True
     solver: diffrax.AbstractSolver | None = None
     options: Mapping[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.compiled, bool | np.bool_):
+            raise InputError(f"compiled is {self.compiled!r}; give True or False.")
+        if self.solver is not None:
+            check_solver(self.solver)
+
+
+def check_solver(solver: Any) -> None:
+    """Refuse what is no diffrax solver, such as its name or its class."""
+    if not isinstance(solver, diffrax.AbstractSolver):
+        raise InputError(f"solver is {solver!r}; give a diffrax solver, such as diffrax.Tsit5().")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -104,15 +118,61 @@ class Model(abc.ABC):
     @property
     def priors(self) -> dict[str, Prior]:
         """What a fit assumes by default: a prior, or a fixed value, for every parameter."""
+        unused = self.unused
         return {
-            p.name: p.prior if p.estimated and p.name not in self.unused else p.default
+            p.name: p.prior if p.estimated and p.name not in unused else p.default
             for p in self.parameters
         }
 
     @property
     def unused(self) -> list[str]:
-        """The parameters that its options have made idle."""
+        """The parameters that its options have made idle, whatever the site."""
         return []
+
+    @property
+    def state_names(self) -> list[str]:
+        """The names of its pools or states, in order."""
+        return []
+
+    @property
+    def choices(self) -> dict[str, str]:
+        """All that decides a simulation and that `equations` does not show, as text."""
+        return {f"the option {name}": f"{value:g}" for name, value in vars(self.probe).items()}
+
+    @abc.abstractmethod
+    def equations(
+        self, hours: Series, states: Sequence[Series], drivers: Forcing, values: Mapping[str, Array]
+    ) -> Equations[Array]:
+        """Evaluate the model's functions at each of a series of points, without solving it.
+
+        Args:
+            hours: The time since the start.
+            states: Each pool or state, in the order of `state_names`.
+            drivers: All that `forcing` gives.
+            values: Every parameter.
+        """
+
+    def reads(self, site: Site) -> Equations[frozenset[str]]:
+        """Find the parameters on which each of its equations depends, given a site's drivers."""
+        return self._reads(site.drivers, site.first_year)
+
+    def idle(self, site: Site) -> set[str]:
+        """Find the parameters that have no effect on a simulation of this site."""
+        return self.defaults.keys() - self._effective(self.reads(site))
+
+    def _reads(self, drivers: pd.DataFrame, baseline: pd.DataFrame) -> Equations[frozenset[str]]:
+        def evaluate(values: Mapping[str, Array]) -> Equations[Array]:
+            ones = np.ones(len(drivers))
+            states = [ones] * len(self.state_names)
+            return self.equations(ones, states, self._forcing(drivers, baseline, values), values)
+
+        return parameters_read(evaluate, list(self.defaults))
+
+    def _effective(self, reads: Equations[frozenset[str]]) -> set[str]:
+        """Select the parameters that a simulation depends on."""
+        # An untrained network does not read the parameters that will mix its members.
+        mixing = {p.name for network in self.networks for p in network.parameters}
+        return mixing.union(*jax.tree.leaves(reads))
 
     def simulate(
         self,
@@ -138,17 +198,30 @@ class Model(abc.ABC):
         """
         if not isinstance(substeps, int | np.integer) or substeps < 1:
             raise InputError(f"substeps is {substeps!r}; give a whole number from 1 up.")
+        for name in options:
+            if name in self.defaults:
+                raise InputError(
+                    f"{name} is a parameter; give it as simulate(site, {{{name!r}: ...}})."
+                )
+            if name not in DIFFRAX_OPTIONS:
+                keywords = ["parameters", "initial", "substeps", "compiled", "solver"]
+                raise unknown("option of simulate called", name, [*keywords, *DIFFRAX_OPTIONS])
         return self._solve(
             site,
             self._values(site, parameters),
-            {name: jnp.asarray(value, float) for name, value in (initial or {}).items()},
+            {name: jnp.asarray(value, float) for name, value in _by_name(initial).items()},
             Method(int(substeps), compiled, solver, options),
         )
 
     def forcing(self, site: Site, values: Mapping[str, Any], first_year: bool = False) -> Forcing:
         """All that its rate laws may read, at each step of the site or of its `first_year`."""
         baseline = site.first_year
-        drivers = forcing(baseline if first_year else site.drivers, baseline, self.probe, values)
+        return self._forcing(baseline if first_year else site.drivers, baseline, values)
+
+    def _forcing(
+        self, table: pd.DataFrame, baseline: pd.DataFrame, values: Mapping[str, Any]
+    ) -> Forcing:
+        drivers = forcing(table, baseline, self.probe, values)
         return drivers | {
             k: v for one in self.networks for k, v in one.factors(drivers, values).items()
         }
@@ -159,7 +232,7 @@ class Model(abc.ABC):
                 "Slow pools lose their turnover to rounding in float32; "
                 "call jax.config.update('jax_enable_x64', True)."
             )
-        values = {**self.defaults, **(parameters or {})}
+        values = {**self.defaults, **_by_name(parameters)}
         for name in values.keys() - self.defaults.keys():
             raise unknown(f"parameter of {self.name} called", name, self.defaults)
         self.check(site, values)
@@ -209,3 +282,13 @@ class Model(abc.ABC):
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(self._heading())}</pre>{self.table().to_html()}"
+
+
+def _by_name(values: Any) -> dict[str, Any]:
+    """Copy parameters or pools that were given by name, or refuse them."""
+    if values is not None and not hasattr(values, "keys"):
+        raise InputError(
+            f"Parameters and initial pools go by name, not as a {type(values).__name__}; give a "
+            "dictionary, such as {'q10': 2}."
+        )
+    return {} if values is None else dict(values)

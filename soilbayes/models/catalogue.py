@@ -108,7 +108,13 @@ def _with_additions(soil: Model, options: dict[str, Any], *own: str) -> Model:
 
     if isinstance(soil, PoolModel):
         soil = replace(soil, start=options.get("start", soil.start))
-        if options.get("roots") and all(pool.name != "roots" for pool in soil.pools):
+        has_roots = "roots" in soil.state_names
+        if has_roots and options.get("roots") is False:
+            raise InputError(
+                f"The roots of {soil.name} are built in; leave out roots=False, and fix their "
+                "supply at 0, as priors='trenched' does."
+            )
+        if options.get("roots") and not has_roots:
             soil = with_roots(soil)
     switches = {key: options[key] for key in ("rain", "frost") if key in options}
     probe = replace(soil.probe, wobble=float(wobble), **switches)

@@ -1,12 +1,14 @@
 """The words in which a model is written."""
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import jax
-from jaxtyping import ArrayLike
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike
 
 from soilbayes.exceptions import InputError, unknown
 
@@ -32,6 +34,10 @@ class Pool:
     meaning: str = ""
     initial: Callable[[Any, Any], ArrayLike] | str | float | None = None
 
+    def __post_init__(self) -> None:
+        if callable(self.initial):
+            check_function(self.initial, f"the initial size of {self.name}", "d, p")
+
     def start(self, drivers: Any, parameters: Any) -> ArrayLike:
         """The value of `initial`."""
         initial = f"initial_{self.name}" if self.initial is None else self.initial
@@ -44,7 +50,8 @@ class Pool:
 class Flux:
     """Carbon that moves from a pool, or from `INPUT`, to a pool or to `CO2`.
 
-    `rate` is per unit of the source, in h-1. For an input it is in the model's unit per hour.
+    `rate` is per unit of the source and of time. For an input it is in the model's unit of carbon
+    per unit of time. That is the hour, unless the model states another `time_unit`.
     """
 
     source: str
@@ -72,6 +79,47 @@ class Named:
         if name.startswith("_"):
             raise AttributeError(name)
         raise unknown(self._kind, name, self._names)
+
+
+def check_function(function: Any, what: object, arguments: str) -> None:
+    """Refuse a part of a model that cannot be called with `arguments`, such as ``"c, d, p"``."""
+    if not callable(function):
+        raise InputError(f"Write {what} as a function: lambda {arguments}: {function}.")
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # Some built-in functions do not tell.
+        return
+    names = arguments.split(", ")
+    try:
+        signature.bind(*names)
+    except TypeError:
+        raise InputError(
+            f"The function for {what} takes ({', '.join(signature.parameters)}), but is called "
+            f"with {len(names)} arguments; write it as lambda {arguments}: ..."
+        ) from None
+
+
+def as_array(result: Any) -> Array:
+    """Convert what a user's function returned to floats, or refuse it."""
+    if result is None or isinstance(result, str) or callable(result):
+        raise InputError(f"It gives {result!r}; end the function by returning a number.")
+    return jnp.asarray(result, float)
+
+
+def as_scalar(result: Any) -> Array:
+    """Convert what a user's function returned to one float, or refuse it."""
+    number = as_array(result)
+    if number.ndim:
+        raise InputError(f"It has the shape {number.shape}; return one number.")
+    return number
+
+
+def not_finite(time: object, what: object, value: Any) -> InputError:
+    """Build the error for a part of a model that is NaN or infinite at some time."""
+    return InputError(
+        f"On {time}, {what} is {float(value)}; look there for a division by zero, an overflow, "
+        "or a logarithm, root or power of a negative number."
+    )
 
 
 @contextmanager

@@ -16,6 +16,10 @@ from soilbayes.models.parameter import Parameter, within_factor
 
 Forcing: TypeAlias = dict[str, Float[ArrayLike, " step"]]
 
+#: The drivers in °C, and those in m3 m-3.
+TEMPERATURES = ("temperature", "daily_temperature", "probe_temperature")
+MOISTURES = ("moisture", "settled_moisture", "previous_moisture")
+
 #: Half the daily swing that heat gives a probe in dry soil, in m3 m-3.
 WOBBLE = 0.008
 _THAWED = 0.5  # °C, as a day's mean.

@@ -1,7 +1,9 @@
 """A model declared as pools and the fluxes between them."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import equinox as eqx
@@ -16,19 +18,33 @@ from soilbayes.data.grid import HOUR
 from soilbayes.data.site import Site
 from soilbayes.data.units import GRAMS_PER_HOUR, STOCK_UNITS
 from soilbayes.exceptions import InputError, check_distinct, unknown
-from soilbayes.models.base import Method, Model, Run
-from soilbayes.models.declaration import CO2, INPUT, Flux, Named, Pool, explaining
+from soilbayes.models.base import Method, Run
+from soilbayes.models.declaration import (
+    CO2,
+    INPUT,
+    Flux,
+    Named,
+    Pool,
+    as_scalar,
+    check_function,
+    explaining,
+    not_finite,
+)
 from soilbayes.models.diagram import draw_pools
+from soilbayes.models.dynamic import DynamicModel
+from soilbayes.models.equations import Equations
 from soilbayes.models.equilibrium import HOURS_PER_YEAR, Equilibrium
 from soilbayes.models.forcing import Forcing
 from soilbayes.solve import Forced, Network, integrate
 from soilbayes.solve.equilibrium import active_pools, mean_system, periodic_state, steady_state
+from soilbayes.solve.integrate import uncompilable_operation
+from soilbayes.solve.ode import check_options
 
 STARTS = ("given", "steady", "periodic")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class PoolModel(Model):
+class PoolModel(DynamicModel):
     """Pools and fluxes. The efflux is all that flows to CO2.
 
     Attributes:
@@ -56,8 +72,7 @@ class PoolModel(Model):
             destinations += [CO2] * (flux.source != INPUT)
             if flux.destination not in destinations:
                 raise unknown(f"way from {flux.source} to", flux.destination, destinations)
-            if not callable(flux.rate):
-                raise InputError(f"Write {flux} as a function: lambda c, d, p: {flux.rate}.")
+            check_function(flux.rate, flux, "c, d, p")
         if all(flux.destination != CO2 for flux in self.fluxes):
             raise InputError(f"{self.name} respires nothing; add a flux to CO2.")
         if self.unit not in STOCK_UNITS:
@@ -69,11 +84,36 @@ class PoolModel(Model):
 
     @property
     def unused(self) -> list[str]:
-        """The initial pools that an equilibrium replaces. They are only its first guess."""
+        """The parameters that only set a start which an equilibrium replaces."""
+        if self.start == "given":
+            return []
+        hours = pd.date_range("2000-01-01", periods=2, freq="h")
+        weather = pd.DataFrame({"temperature": 10.0, "moisture": 0.2, "rain": 0.0}, hours)
+        with suppress(InputError):  # Only a site can supply further drivers; see `idle`.
+            reads = self._reads(weather, weather)
+            replaced = set().union(*reads.starts.values()) - self._effective(reads)
+            return [name for name in self.defaults if name in replaced]
+        return []
+
+    @property
+    def inert(self) -> list[str]:
+        """The pools that no flux touches."""
         touched = {end for flux in self.fluxes for end in (flux.source, flux.destination)}
-        inert = [f"initial_{pool.name}" for pool in self.pools if pool.name not in touched]
-        initial = [n for n in self.defaults if n.startswith("initial_") and n not in inert]
-        return [] if self.start == "given" else initial
+        return [name for name in self.state_names if name not in touched]
+
+    @property
+    def choices(self) -> dict[str, str]:
+        """All that decides a simulation and that `equations` does not show, as text."""
+        return {**super().choices, "the start": self.start}
+
+    @property
+    def _states(self) -> Sequence[Pool]:
+        return self.pools
+
+    def _effective(self, reads: Equations[frozenset[str]]) -> set[str]:
+        if self.start != "given":  # The other pools' starts are only the solver's first guess.
+            reads = reads._replace(starts={name: reads.starts[name] for name in self.inert})
+        return super()._effective(reads)
 
     def efflux_per_loss(self, parameters: Any) -> ArrayLike:
         """The µmol CO2 m-2 s-1 that come of respiring one `unit` an hour."""
@@ -92,6 +132,8 @@ class PoolModel(Model):
         drivers = self.forcing(site, values, first_year=True)
         stocks, matrix, inputs = _equilibrium(self, drivers, site.step / HOUR, values)
         if not isinstance(stocks, jax.core.Tracer) and not np.isfinite(stocks).all():
+            guess = self.starting_states(drivers, values, {})
+            self._check_rates(site.first_year.index, guess, drivers, values)
             raise self._no_equilibrium()
         active = active_pools(self._problem(drivers, 1.0, values), len(self.pools))
         names = np.array([pool.name for pool in self.pools])
@@ -139,6 +181,17 @@ class PoolModel(Model):
         start = self._start(drivers, first_year, step, values, {}, vars(Method()))
         return jnp.append(start, 0.0), self._problem(drivers, step, values)
 
+    def uncompilable(self, site: Site) -> list[str]:
+        """Describe each rate that keeps the model off the compiled path, with its operation."""
+        values = {name: jnp.asarray(value) for name, value in self.defaults.items()}
+        drivers: Any = self.forcing(site, values)
+        found = []
+        for flux in self.fluxes:
+            rate = partial(self._declared_rates, values=values, fluxes=[flux])
+            if operation := uncompilable_operation(rate, len(self.pools), drivers):
+                found.append(f"{flux} uses {operation}")
+        return found
+
     def _problem(self, drivers: Forcing, step: float, values: Mapping[str, Array]) -> Forced:
         index = {pool.name: number for number, pool in enumerate(self.pools)}
 
@@ -153,15 +206,33 @@ class PoolModel(Model):
     def rates(
         self, pools: Sequence[Array], now: Mapping[str, Array], values: Mapping[str, Array]
     ) -> list[Array]:
-        """Each flux's rate, from the pools in order, one step's drivers and the parameters."""
-        c = Named("pool", {p.name: size for p, size in zip(self.pools, pools, strict=True)})
-        d, p, rates = Named("driver", now), Named("parameter", values), []
-        for flux in self.fluxes:
+        """Each flux's rate per hour, from the pools in order, one step's drivers and parameters."""
+        return [self._per_hour(rate) for rate in self._declared_rates(pools, now, values)]
+
+    def _declared_rates(
+        self,
+        pools: Sequence[Array],
+        now: Mapping[str, Any],
+        values: Mapping[str, Array],
+        fluxes: Sequence[Flux] = (),
+    ) -> list[Array]:
+        """The rate of some `fluxes`, or of all, as their laws give it: per `time_unit`."""
+        c = Named("pool", dict(zip(self.state_names, pools, strict=True)))
+        d = self._named_drivers(now)
+        p = Named("parameter", values)
+        rates = []
+        for flux in fluxes or self.fluxes:
             with explaining(flux):
-                rates.append(jnp.asarray(flux.rate(c, d, p), float))
-                if rates[-1].ndim:
-                    raise InputError(f"It has the shape {rates[-1].shape}; return one number.")
+                rates.append(as_scalar(flux.rate(c, d, p)))
         return rates
+
+    def _rates_and_efflux(
+        self, hours: Array, state: Sequence[Array], now: Forcing, values: Mapping[str, Array]
+    ) -> tuple[dict[str, Array], Array]:
+        totals: dict[str, Array] = {}
+        for flux, rate in zip(self.fluxes, self._declared_rates(state, now, values), strict=True):
+            totals[str(flux)] = totals.get(str(flux), 0.0) + rate  # Two may join the same pools.
+        return totals, jnp.asarray(self.efflux_per_loss(values))
 
     def _start(
         self,
@@ -172,7 +243,7 @@ class PoolModel(Model):
         initial: Mapping[str, Array],
         method: Mapping[str, Any],
     ) -> Float[Array, " pool"]:
-        start = starting_pools(self.pools, drivers, values, initial)
+        start = self.starting_states(drivers, values, initial)
         if self.start == "given" or first_year is None or len(initial) == len(self.pools):
             return start
         year = self._problem(first_year, step, values)
@@ -185,30 +256,49 @@ class PoolModel(Model):
     def _solve(
         self, site: Site, values: Mapping[str, Array], initial: Mapping[str, Array], method: Method
     ) -> Run:
+        check_options(method.solver, method.substeps, method.options or {})
         drivers = self.forcing(site, values)
         year = None if self.start == "given" else self.forcing(site, values, first_year=True)
         run = _solve(self, drivers, year, site.step / HOUR, values, initial, vars(method))
         if not isinstance(run.efflux, jax.core.Tracer) and run.efflux.ndim == 1:
-            self._explain(site, run, drivers, values)
+            self._explain(site, run, drivers, values, initial)
         return run
 
-    def _explain(self, site: Site, run: Run, drivers: Forcing, values: Any) -> None:
-        """Raise if a run failed for a reason that can be named."""
-        states = np.array([np.append(run.initial[p.name], run.pools[p.name]) for p in self.pools])
-        failed = ~np.isfinite(states).all(axis=0)
-        if not failed.any():
+    def _explain(
+        self, site: Site, run: Run, drivers: Forcing, values: Any, initial: Mapping[str, Array]
+    ) -> None:
+        """Raise if a run failed, and name the cause."""
+        failure = self._first_failure(site, run, drivers, values, initial)
+        if failure is None:
             return
-        known = states[:, max(failed.argmax() - 1, 0)]
-        pools = starting_pools(self.pools, drivers, values, {}) if failed[0] else known
-        rates = jax.vmap(lambda now: self.rates(list(pools), now, values))(dict(drivers))
+        step, pools = failure
+        if step < 0:
+            first_year = self.forcing(site, values, first_year=True)
+            self._check_rates(site.first_year.index, pools, first_year, values)
+            raise self._no_equilibrium()
+        time = site.time[step : step + 1]
+        now: Forcing = {
+            name: jnp.asarray(column)[step : step + 1] for name, column in drivers.items()
+        }
+        self._check_rates(time, pools, now, values)
+        # A rate may fail only at pools that are reached within the step.
+        problem = self._problem(now, site.step / HOUR, values)
+        change = problem.network.tendency(jnp.append(pools, 0.0), problem.drivers_at(0.0))[:-1]
+        self._check_rates(time, jnp.maximum(pools + 2 * problem.step * change, 0.0), now, values)
+        if run.path != "diffrax":  # Its own solvers leave the steps that they did not reach.
+            raise self._diverged(time[0])
+
+    def _check_rates(self, times: pd.Index, pools: Array, drivers: Forcing, values: Any) -> None:
+        """Refuse a rate that is negative or not finite, at these pools and at any of the times."""
+        rates = jax.vmap(lambda now: self._declared_rates(list(pools), now, values))(dict(drivers))
         for flux, rate in zip(self.fluxes, map(np.asarray, rates), strict=True):
+            if (broken := ~np.isfinite(rate)).any():
+                raise not_finite(times[broken.argmax()], flux, rate[broken][0])
             if (negative := rate < 0).any():
                 raise InputError(
-                    f"On {site.time[negative.argmax()]}, {flux} is {rate[negative][0]:.3g}; keep "
+                    f"On {times[negative.argmax()]}, {flux} is {rate[negative][0]:.3g}; keep "
                     "it from going below zero, and declare the way back as a flux of its own."
                 )
-        if failed[0] and self.start != "given":
-            raise self._no_equilibrium()
 
     def _no_equilibrium(self) -> InputError:
         return InputError(
@@ -221,24 +311,9 @@ class PoolModel(Model):
         return [
             f"Pools ({self.unit}; start: {self.start}):",
             *(f"  {pool.name:<20}{pool.meaning}" for pool in self.pools),
-            "Fluxes:",
+            f"Fluxes (rates per {self.time_unit}):",
             *(f"  {f.source:<20}-> {f.destination:<20}{f.process}" for f in self.fluxes),
         ]
-
-
-def starting_pools(
-    pools: Sequence[Pool], drivers: Forcing, values: Any, given: Mapping[str, Array]
-) -> Float[Array, " pool"]:
-    """Each pool's declared start, unless another is `given`."""
-    for name in given.keys() - {pool.name for pool in pools}:
-        raise unknown("pool", name, [pool.name for pool in pools])
-    first = Named("driver", {name: jnp.asarray(column)[0] for name, column in drivers.items()})
-    start = []
-    for pool in pools:
-        with explaining(f"the initial size of {pool.name}"):
-            own = pool.name not in given
-            start.append(pool.start(first, Named("parameter", values)) if own else given[pool.name])
-    return jnp.asarray(start, float)
 
 
 @eqx.filter_jit
@@ -267,5 +342,5 @@ def _equilibrium(
     model: PoolModel, drivers: Forcing, step: float, values: Mapping[str, Array]
 ) -> tuple[Array, Array, Array]:
     problem = model._problem(drivers, step, values)
-    stocks = steady_state(problem, starting_pools(model.pools, drivers, values, {}))
+    stocks = steady_state(problem, model.starting_states(drivers, values, {}))
     return stocks, *mean_system(problem, len(stocks))(stocks)

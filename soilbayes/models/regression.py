@@ -1,10 +1,12 @@
 """Models without pools: the baselines that a pool model has to beat."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike
 from numpyro.distributions import Normal, Uniform
 
@@ -13,7 +15,9 @@ from soilbayes.data.units import GRAMS_PER_HOUR, UNITS
 from soilbayes.exceptions import InputError
 from soilbayes.models import responses
 from soilbayes.models.base import Method, Model, Run
-from soilbayes.models.declaration import Named, explaining
+from soilbayes.models.declaration import Named, as_array, check_function, explaining, not_finite
+from soilbayes.models.equations import Equations, Series
+from soilbayes.models.forcing import Forcing
 from soilbayes.models.modifiers import climate
 from soilbayes.models.parameter import Parameter, within_factor
 
@@ -24,15 +28,34 @@ class Regression(Model):
 
     efflux: Callable[[Any, Any], ArrayLike]
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_function(self.efflux, "the efflux", "d, p")
+
+    def equations(
+        self, hours: Series, states: Sequence[Series], drivers: Forcing, values: Mapping[str, Array]
+    ) -> Equations[Array]:
+        """Evaluate the efflux, which is its only equation."""
+        return Equations({}, self._efflux(drivers, values), {})
+
+    def _efflux(self, drivers: Forcing, values: Mapping[str, Array]) -> Array:
+        with explaining("the efflux"):
+            efflux = as_array(self.efflux(Named("driver", drivers), Named("parameter", values)))
+        return jnp.broadcast_to(efflux, np.shape(drivers["step"]))
+
     def _solve(
         self, site: Site, values: Mapping[str, Array], initial: Mapping[str, Array], method: Method
     ) -> Run:
         if initial:
             raise InputError(f"{self.name} has no pools; leave out initial.")
-        drivers = Named("driver", self.forcing(site, values))
-        with explaining("the efflux"):
-            efflux = self.efflux(drivers, Named("parameter", values))
-        return Run(jnp.broadcast_to(efflux, site.time.shape), {}, {}, "closed form")
+        idle = ["solver"] * (method.solver is not None) + list(method.options or ())
+        if idle:
+            raise InputError(f"{self.name} has no ODE to solve; leave out {', '.join(idle)}.")
+        efflux = self._efflux(self.forcing(site, values), values)
+        if not isinstance(efflux, jax.core.Tracer) and not np.isfinite(efflux).all():
+            step = int(np.isfinite(efflux).argmin())
+            raise not_finite(site.time[step], "the efflux", efflux[step])
+        return Run(efflux, {}, {}, "closed form")
 
 
 def scaled_regression(name: str, temperature: str, moisture: str) -> Regression:

@@ -51,6 +51,7 @@ def with_roots(model: PoolModel) -> PoolModel:
             responses.lloyd_taylor(d.temperature) * responses.hill(d.moisture, p.root_moisture, 3.0)
         ),
     )
+    fluxes = [_per_time_unit(flux, model.hours_per_unit) for flux in fluxes]
     # fmt: off
     parameters = (
         Parameter("root_efflux", 0.5, UNITS["efflux"], "of roots at mean GPP, or moist at 10 °C",
@@ -67,3 +68,10 @@ def with_roots(model: PoolModel) -> PoolModel:
         local=model.local and (*model.local, "root_efflux"),
         presets={**model.presets, "trenched": {"root_efflux": 0.0}},
     )
+
+
+def _per_time_unit(flux: Flux, hours: float) -> Flux:
+    """Convert a flux whose rate is per hour to a time unit of so many `hours`."""
+    if hours == 1:
+        return flux
+    return replace(flux, rate=lambda c, d, p: hours * flux.rate(c, d, p))

@@ -146,6 +146,7 @@ def test_a_name_spells_its_options():
         ("6C+start=cold", "given, steady, periodic"),
         ("series+pools=0", "from 1 to 8"),
         ("ICBM+moisture=soggy", "no moisture response"),
+        ("pulse+roots=false", "built in"),
         ("6C+wobble=5", "such as 0.005"),
         ("6C+frost=maybe", "True or False"),
     ],

@@ -2,6 +2,7 @@
 
 import json
 
+import diffrax
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,7 +11,8 @@ from numpyro.distributions import Normal
 
 import soilbayes as sb
 from soilbayes.cli import main
-from soilbayes.models import CO2, Flux, OdeModel, Parameter, Pool, PoolModel
+from soilbayes.models import CO2, Flux, OdeModel, Parameter, Pool, PoolModel, Regression
+from soilbayes.solve import MPRK22
 from tests.helpers import one_pool, stormy_site
 
 OWN = """
@@ -33,6 +35,15 @@ def litter(rate, source="litter", **fields):
     return PoolModel(name="mine", fluxes=[Flux(source, CO2, rate)], **parts)
 
 
+def raw(field, **fields):
+    parts = {"states": [Pool("x", initial=1.0)], "efflux": lambda y, d, p: y[0], **fields}
+    return OdeModel(name="raw", vector_field=field, parameters=[], **parts)
+
+
+def formula(efflux):
+    return Regression(name="formula", parameters=[], efflux=efflux)
+
+
 @pytest.mark.parametrize(
     ("build", "message"),
     [
@@ -44,6 +55,16 @@ def litter(rate, source="litter", **fields):
         (lambda: litter(lambda c, d, p: p.k if d.moisture > 0.1 else 0), "jnp.where for if"),
         (lambda: litter(lambda c, d, p: np.exp(d.moisture)), "jnp for np"),
         (lambda: litter(0.01), "as a function"),
+        (lambda: litter(lambda d, p: p.k), r"litter to CO2 takes \(d, p\).*lambda c, d, p"),
+        (lambda: litter(lambda c, d, p: None), "litter to CO2: It gives None"),
+        (lambda: Pool("litter", initial=lambda p: p.k), "size of litter takes"),
+        (lambda: formula(lambda c, d, p: 1), "efflux takes"),
+        (lambda: raw(lambda y, t: -y), "lambda t, y, args"),
+        (lambda: litter(lambda c, d, p: jnp.sqrt(0.2 - d.moisture)), "01-02 16:00.*CO2 is nan"),
+        (lambda: litter(lambda c, d, p: jnp.sqrt(c.litter - 0.9)), "01-01 00:00.*CO2 is nan"),
+        (lambda: formula(lambda d, p: jnp.log(0.2 - d.moisture)), "01-02 16:00.*efflux is nan"),
+        (lambda: raw(lambda t, y, args: y / 0), "change of x is inf"),
+        (lambda: raw(lambda t, y, args: -y, solver=MPRK22()), "MPRK22 solves only"),
         (lambda: litter(lambda c, d, p: p.k, pools=[Pool("litter")]), "'initial_litter'"),
         (lambda: litter(lambda c, d, p: p.k, unit="mg C cm-3"), "need a depth"),
         (lambda: litter(lambda c, d, p: p.k, parameters=[Parameter("k", 1)] * 2), "2 times"),
@@ -53,6 +74,41 @@ def litter(rate, source="litter", **fields):
 def test_a_mistake_is_named(build, message):
     with pytest.raises(sb.InputError, match=message):
         build().simulate(stormy_site())
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords", "message"),
+    [
+        ("Q10", {"base_efflux": 99}, "base_efflux is a parameter"),
+        ("Q10", {"solver": diffrax.Heun()}, "no ODE to solve; leave out solver"),
+        ("Q10", {"max_steps": 10}, "leave out max_steps"),
+        ("Q10", {"parameters": [2.0]}, "go by name"),
+        ("4C", {"substep": 2}, "no option of simulate called 'substep'; choose from .*substeps"),
+        ("4C", {"solver": "Tsit5"}, "give a diffrax solver"),
+        ("4C", {"compiled": "no"}, "True or False"),
+        ("4C", {"solver": diffrax.Tsit5(), "substeps": 4}, "Tsit5 chooses the steps"),
+        ("4C", {"stepsize_controller": diffrax.PIDController(1e-3, 1e-6)}, "an adaptive solver"),
+    ],
+)
+def test_no_keyword_of_simulate_is_ignored(name, keywords, message):
+    with pytest.raises(sb.InputError, match=message):
+        sb.model(name).simulate(stormy_site(), **keywords)
+
+
+@pytest.mark.parametrize(
+    ("factor", "operation"),
+    [
+        (jnp.sin, "sin"),
+        (jax.nn.softplus, "softplus"),
+        (lambda x: jnp.interp(x, np.arange(3.0), np.ones(3)), "interp with an array"),
+        (lambda x: jnp.array([x, 1]).prod(), "with an array"),
+    ],
+)
+def test_the_operation_that_cannot_be_compiled_is_named(factor, operation):
+    model = one_pool(lambda c, d, p: p.k * jnp.cos(d.moisture) * factor(c.carbon))
+    [found] = model.uncompilable(stormy_site())
+    assert found.startswith("the rate from carbon to CO2 uses ")
+    assert operation in found
 
 
 def test_a_signed_prior_is_not_cut_at_zero():
