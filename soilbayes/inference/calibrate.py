@@ -27,6 +27,7 @@ from soilbayes.inference.review import judge
 from soilbayes.inference.settings import Settings
 from soilbayes.inference.training import train
 from soilbayes.inference.verdict import check_forecast
+from soilbayes.models.signature import signature
 from soilbayes.progress import Progress
 from soilbayes.runtime.devices import CPU, named_device
 from soilbayes.runtime.journal import Arrays, Journal
@@ -82,7 +83,7 @@ def calibrate(job: Job, earlier: Arrays | None = None) -> Outcome:
             ready, learned = job, {}
             if job.soil.networks:
                 training = train(job, splits, prior_points, work)
-                ready = job._replace(soil=training.soil, notes=[*job.notes, training.finding])
+                ready = job._replace(soil=training.soil, notes=[*job.notes, *training.findings])
                 learned = training.arrays
             posterior = posterior_on(work.device, ready, splits)
             sampled = _sample(ready, posterior, prior_points, rng, work)
@@ -186,6 +187,7 @@ def _fits(
             seconds=time.perf_counter() - began,
             versions={name: version(name) for name in _LIBRARIES},
             fingerprint=request,
+            signature={} if soil.recipe else signature(soil, site, own_draws, own_fixed),
         )
         fits[label] = Fit(
             site=site,
@@ -198,6 +200,7 @@ def _fits(
             best_residuals=posterior.residual_table(kept.best, label),
             soil_model=soil,
             device=work.device,
+            cores=options.cores,
         )
     return fits
 

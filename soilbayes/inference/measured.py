@@ -70,14 +70,27 @@ def pools_in(quantity: str, pools: list[str]) -> list[str]:
 
 
 def measured_starts(site: Site, model: Model) -> list[str]:
-    """The initial pools that the site's measurements bear on, and that a fit should estimate."""
-    if site.measurements is None or not isinstance(model, PoolModel) or model.start != "given":
+    """List the parameters that set a measured pool's initial size, which a fit should estimate."""
+    if site.measurements is None or not isinstance(model, PoolModel):
         return []
-    names, found = [pool.name for pool in model.pools], []
+    measured = set()
     for quantity in site.measurements["quantity"].unique():
-        measured = names if quantity.lower().startswith(RADIOCARBON) else pools_in(quantity, names)
-        for pool in (pool for pool in model.pools if pool.name in measured):
-            found += [pool.initial, f"initial_{pool.name}", f"initial_{pool.name.split('_')[0]}"]
+        kind, _, part = quantity.partition(" ")
+        if kind.lower() != RADIOCARBON:
+            measured.update(pools_in(quantity, model.state_names))
+        else:  # An inert pool dilutes the bulk soil's radiocarbon, and no other.
+            unaffected = [] if part.strip() in ("", "bulk") else model.inert
+            measured.update(name for name in model.state_names if name not in unaffected)
+
+    reads = model.reads(site)
+    of_rates = reads.efflux.union(*reads.rates.values())
+    stocks = {p.name for p in model.parameters if p.unit == model.unit}
+    found: set[str] = set()
+    for pool in (pool for pool in model.pools if pool.name in measured):
+        own = reads.starts[pool.name]
+        # A formula for a start may also read what is no stock, such as the porosity.
+        found |= own - (of_rates - stocks) if callable(pool.initial) else own
+    found -= model.idle(site)
     return [name for name in model.defaults if name in found]
 
 

@@ -51,8 +51,7 @@ class Options:
             value = getattr(self, name)
             if value is None and name in _LEAST_IF_GIVEN:
                 continue
-            if not isinstance(value, Integral) or not least <= int(value) < 2**63:
-                raise InputError(f"{name} is {value!r}; give a whole number from {least} up.")
+            check_count(name, value, least)
         if self.checkpoint is not None and (
             not isinstance(self.checkpoint, str | os.PathLike) or Path(self.checkpoint).is_dir()
         ):
@@ -84,6 +83,12 @@ class Options:
         for name in given.keys() - set(names):
             raise unknown("option", name, ["errors", "priors", *names])
         return cls(**given)
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    """Refuse an option that is not a whole number from `least` up."""
+    if not isinstance(value, Integral) or not least <= int(value) < 2**63:
+        raise InputError(f"{name} is {value!r}; give a whole number from {least} up.")
 
 
 def calibration_end(site: Site, holdout: float = Options.holdout) -> pd.Timestamp:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -12,6 +12,7 @@ import pandas as pd
 from jax.tree_util import Partial
 from jaxtyping import Array, Float
 
+from soilbayes.exceptions import InputError
 from soilbayes.inference.likelihood import Likelihood
 from soilbayes.inference.priors import Priors, labelled, of_record, unlabelled
 from soilbayes.runtime.devices import CPU, Device
@@ -57,7 +58,8 @@ class Posterior:
             return -(log_prior + sum(terms))
 
         origin = np.zeros(len(priors.free))
-        self._runner = cache(lambda: compile_kernel(simulated_and_residuals, origin))
+        # Traced now, since its first caller may be a chain's thread, which must not trace.
+        self._runner = compile_kernel(simulated_and_residuals, origin)
         self._constrain, self._potential = constrain, potential
         self.target = Target(
             Partial(potential, self._weights),
@@ -86,15 +88,13 @@ class Posterior:
 
     def residuals(self, point: Point) -> Float[np.ndarray, " observation"]:
         """The standardised residuals, one record after another."""
-        results = self._runner()(point)
+        results = self._runner(point)
         return np.concatenate([results[label][1] for label in self.likelihoods])
 
     def residual_table(self, point: Point, label: str) -> pd.DataFrame:
         """The table that `Residuals` holds."""
-        (simulated, residuals), one = (
-            map(np.asarray, self._runner()(point)[label]),
-            self.likelihoods[label],
-        )
+        simulated, residuals = map(np.asarray, self._runner(point)[label])
+        one = self.likelihoods[label]
         times, lags = one.site.observations["time"], np.append(0, one.lags)
         return pd.DataFrame(
             {"time": times.array, "simulated": simulated, "residual": residuals, "lag": lags}
@@ -147,21 +147,21 @@ class Posterior:
         ]
 
     def explain_failure(self, point: Point) -> str:
-        """Say when and where the model first fails at a point."""
+        """Word the error for a search that could not use any start, such as this point."""
+        return f"No start gave a usable solution. {self.failure_at(point)}"
+
+    def failure_at(self, point: Point) -> str:
+        """Say which values a point stands for, and when and where the model fails with them."""
         values = {name: float(value) for name, value in self.priors.values(point).items()}
-        what = "the likelihood is zero or has no gradient"
-        for label, one in self.likelihoods.items():
-            run = one.run(of_record({**self.priors.fixed, **values}, label))
-            series = {**run.pools, "efflux": run.efflux}
-            broken = {name: ~np.isfinite(steps) for name, steps in series.items()}
-            if first := {name: int(bad.argmax()) for name, bad in broken.items() if bad.any()}:
-                step = min(first.values())
-                names = ", ".join(name for name in first if first[name] == step)
-                what = f"{names} stopped being finite on {one.site.time[step]}"
         given = ", ".join(f"{name}={value:.3g}" for name, value in values.items())
+        for label, one in self.likelihoods.items():
+            try:
+                one.run(of_record({**self.priors.fixed, **values}, label))
+            except InputError as error:
+                return f"With {given}: {error}"
         return (
-            f"No start gave a usable solution: with {given}, {what}; "
-            "check the rate laws, the fixed values and the priors' units."
+            f"With {given}, the likelihood is zero or has no gradient; check the rate laws, the "
+            "fixed values and the priors' units."
         )
 
     @property

@@ -1,6 +1,6 @@
 """The priors in force for one fit, and the unconstrained space that they span."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, TypeVar
@@ -120,10 +120,7 @@ class Priors:
         for parameter, column in zip(self.free, self.points(np.stack(draws, -1)).T, strict=True):
             inside = column[np.isfinite(column)]
             if len(inside) < size / 10:
-                raise InputError(
-                    f"The prior of {parameter.name} lies mostly outside its possible values; check "
-                    f"its unit, in which a usual value is {parameter.default:.3g}."
-                )
+                raise _outside(parameter)
             columns.append(rng.permutation(np.resize(inside, size)))
         drawn = dict(zip(self.names, columns, strict=True))
         for name, (centre, spread) in self.parents.items():
@@ -161,31 +158,56 @@ def resolve_priors(
     for name in chosen.keys() - parameters.keys():
         raise unknown(f"parameter of {model.name} with {errors.name} called", name, parameters)
 
-    for name in chosen.keys() & set(model.unused):
-        raise InputError(
-            f"{model.name} starts in equilibrium, which would override {name}; add +given to its "
-            "name (start='given'), or leave that prior out."
-        )
+    idle = set.intersection(*(model.idle(site) for site in sites))
+    notes = list(_check_idle(sites[0], model, idle, chosen))
+    usual = {p.name: p.prior if p.estimated and p.name not in idle else p.default for p in every}
+    measured = {n: parameters[n].prior for site in sites for n in measured_starts(site, model)}
+    assumed = usual | measured | chosen
 
-    notes = []
-    if porosity := parameters.get("porosity"):
+    # A porosity above 1 is in a unit of the user's own, which the moisture cannot bound.
+    if (porosity := parameters.get("porosity")) and porosity.default <= 1:
         wettest = max(float(site.drivers["moisture"].max()) for site in sites)
-        if "porosity" not in chosen and wettest + _AIR_AT_WETTEST > porosity.default:
-            chosen["porosity"] = round(min(wettest + _AIR_AT_WETTEST, 1.0), 3)
+        if isinstance(assumed["porosity"], Distribution):
+            low, high = porosity.bounds
+            parameters["porosity"] = replace(porosity, bounds=(max(low, wettest), min(high, 1.0)))
+        elif "porosity" not in chosen and wettest + _AIR_AT_WETTEST > porosity.default:
+            assumed["porosity"] = round(min(wettest + _AIR_AT_WETTEST, 1.0), 3)
             text = (
                 f"The moisture reaches {wettest:.3g}, so the porosity was taken as "
-                f"{chosen['porosity']:g}. If you know this soil's, fix the parameter porosity."
+                f"{assumed['porosity']:g}. If you know this soil's, fix the parameter porosity."
             )
             notes.append(Finding("note", "porosity", text))
-        if isinstance(chosen.get("porosity"), Distribution):
-            parameters["porosity"] = replace(porosity, bounds=(wettest, 1.0))
 
-    usual = {p.name: p.prior if p.estimated else p.default for p in errors.parameters}
-    measured = {n: parameters[n].prior for site in sites for n in measured_starts(site, model)}
-    priors = _split(list(parameters.values()), model.priors | usual | measured | chosen)
+    priors = _split(list(parameters.values()), assumed)
     for site in sites:
         model.check(site, priors.fixed)
     return priors, notes
+
+
+def _check_idle(
+    site: Site, model: Model, idle: set[str], chosen: Mapping[str, Prior]
+) -> Iterator[Finding]:
+    """Refuse a prior on an idle parameter, and name those that a user's model never reads."""
+    if not idle:
+        return
+    of_starts = set[str]().union(*model.reads(site).starts.values())
+    for name in sorted(idle & chosen.keys()):
+        if name in of_starts:
+            raise InputError(
+                f"{model.name} starts in equilibrium, which would override {name}; add +given to "
+                "its name (start='given'), or leave that prior out."
+            )
+        raise InputError(
+            f"{name} has no effect on {model.name} with this record's drivers; leave it out."
+        )
+    unread = [p.name for p in model.parameters if p.estimated and p.name in idle - of_starts]
+    if unread and not model.recipe:
+        yield Finding(
+            "caution",
+            "unread",
+            f"Not estimated, since {model.name} does not read them with this record's drivers: "
+            f"{', '.join(unread)}. Use them in a rate law, or remove them.",
+        )
 
 
 def preset(name: str, models: Iterable[Model]) -> dict[str, Prior]:
@@ -210,6 +232,20 @@ def _draws_from(prior: Any, rng: np.random.Generator, size: int) -> Float[np.nda
         raise InputError("Starts are drawn from the priors; give proper ones.") from error
 
 
+def _outside(parameter: Parameter) -> InputError:
+    """Build the error for a prior that leaves too little mass within the parameter's bounds."""
+    low, high = parameter.bounds
+    if parameter.name == "porosity":
+        return InputError(
+            f"The prior of porosity lies mostly outside its possible values, which begin at "
+            f"{low:.3g} here; give it a prior and bounds that reach above the wettest reading."
+        )
+    return InputError(
+        f"The prior of {parameter.name} lies mostly outside its possible values, {low:.3g} to "
+        f"{high:.3g}; check its unit, in which a usual value is {parameter.default:.3g}."
+    )
+
+
 def _split(parameters: Sequence[Parameter], assumed: Mapping[str, Prior]) -> Priors:
     free, fixed = [], {}
     for parameter in parameters:
@@ -217,6 +253,8 @@ def _split(parameters: Sequence[Parameter], assumed: Mapping[str, Prior]) -> Pri
         if isinstance(prior, Distribution) and not prior.shape() and not prior.is_discrete:
             low = max(parameter.bounds[0], float(getattr(prior.support, "lower_bound", -np.inf)))
             high = min(parameter.bounds[1], float(getattr(prior.support, "upper_bound", np.inf)))
+            if low >= high:
+                raise _outside(parameter)
             free.append(replace(parameter, prior=prior, bounds=(low, high)))
         elif isinstance(prior, Real | jax.Array) and not getattr(prior, "ndim", 0):
             fixed[parameter.name] = float(prior)

@@ -3,10 +3,9 @@
 import os
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from html import escape
-from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,13 +26,14 @@ from soilbayes.inference import storage
 from soilbayes.inference.answers.ensemble import Ensemble
 from soilbayes.inference.answers.learned import learned_response
 from soilbayes.inference.answers.projection import Projection, summarise
-from soilbayes.inference.likelihood import Likelihood
+from soilbayes.inference.leave_one_out import leave_one_out_terms
 from soilbayes.inference.measured import predict_measured
+from soilbayes.inference.options import check_count
 from soilbayes.inference.prediction import BAND, Predictor
+from soilbayes.inference.rebuilding import check_catalogue_model, checked_predictor
 from soilbayes.inference.residuals import Residuals
 from soilbayes.inference.settings import Settings
 from soilbayes.inference.verdict import Verdict
-from soilbayes.models.catalogue import split_name
 from soilbayes.runtime.devices import CPU, Device, named_device
 
 ENSEMBLES = ("total", "parameter", "one-step")
@@ -59,6 +59,7 @@ class Fit:
         learned: A hybrid's weights, and how its training went.
         soil_model: The model, unless the fit was loaded from a file.
         device: Where its ensembles run.
+        cores: How many cores they may use. By default, all.
         longer: What `extend` calls, unless the fit was loaded from a file.
     """
 
@@ -73,7 +74,13 @@ class Fit:
     learned: Mapping[str, np.ndarray] = field(default_factory=dict)
     soil_model: models.Model | None = None
     device: Device = CPU
+    cores: int | None = None
     longer: Callable[[int], "Fit"] | None = None
+
+    def __post_init__(self) -> None:
+        if self.cores is not None:
+            check_count("cores", self.cores)
+        check_catalogue_model(self.settings, self.soil_model)
 
     @property
     def converged(self) -> bool:
@@ -219,13 +226,14 @@ class Fit:
         """The fit as ArviZ holds one: ``InferenceData`` in 0.23, ``DataTree`` from 1.0.
 
         Args:
-            log_likelihood: Add each calibration observation's term at each draw, which
-                ``az.loo`` needs. It takes a solve per draw, and 8 bytes per term.
+            log_likelihood: Add what ``az.loo`` needs: at each draw, the log density of each
+                calibration observation given the others. It takes a solve per draw, and 8 bytes
+                per term. It is refused where ``az.loo`` would be wrong, as for the default errors.
         """
         self.warn_if_unconverged()
         groups = storage.arviz_groups(self)
         if log_likelihood:
-            terms = self.predictor(self.site.until(self.split)).log_likelihood()
+            terms = leave_one_out_terms(self.predictor(self.site.until(self.split)))
             terms = terms.reshape(*self.sample_stats["lp"].shape, -1)
             groups["log_likelihood"] = xr.Dataset(
                 {"efflux": (("chain", "draw", "time"), terms)},
@@ -303,40 +311,12 @@ class Fit:
 
     def predictor(self, site: Site) -> Predictor:
         """What runs the draws over a site."""
-        settings = self.settings
-        errors, compiled = error_model(settings.errors), not self.device.batched
-        likelihood = Likelihood(site, self._model, errors, settings.substeps, compiled)
-        draws = {name: self.posterior[name].to_numpy().ravel() for name in settings.priors}
-        return Predictor(likelihood, draws, settings.fixed, settings.seed, device=self.device)
+        predictor = self._predictor
+        return replace(predictor, likelihood=replace(predictor.likelihood, site=site))
 
     @cached_property
-    def _model(self) -> models.Model:
-        """The soil model. A user's own must still give the efflux that the fit has stored."""
-        settings = self.settings
-        if settings.recipe:
-            return self._trained(models.model(**settings.recipe))
-        if self.soil_model is None:
-            raise InputError(
-                f"{settings.model} is not in the catalogue, and a saved fit holds no code; "
-                "pass the model to sb.load as model=, or to the command as --model."
-            )
-        soil, values = models.model(self.soil_model), self.best
-        if settings.model.startswith(f"{soil.name}+"):
-            soil = models.model(soil, **split_name(settings.model.removeprefix(soil.name))[1])
-        soil = self._trained(soil)
-        then = Likelihood(self.site.until(self.split), soil, error_model("SLS"), settings.substeps)
-        if not soil.defaults.keys() <= values.keys() or not np.allclose(
-            then.simulated(values), self.best_residuals["simulated"], rtol=1e-6
-        ):
-            raise InputError(
-                f"This {soil.name} does not reproduce the fit; pass the model that it was made "
-                "with, or fit again."
-            )
-        return soil
-
-    def _trained(self, soil: models.Model) -> models.Model:
-        networks = [network.restored(self.learned) for network in soil.networks]
-        return soil.with_networks(networks) if networks else soil
+    def _predictor(self) -> Predictor:
+        return checked_predictor(self)
 
     @property
     def best(self) -> dict[str, float]:
@@ -353,8 +333,7 @@ class Fit:
 
 def extended(longer: Callable[[int], _Longer] | None, posterior: xr.Dataset, draws: int) -> _Longer:
     """What `longer` gives for so many more `draws` than the `posterior` has."""
-    if not isinstance(draws, Integral) or draws < 1:
-        raise InputError(f"draws is {draws!r}; give a whole number from 1 up.")
+    check_count("draws", draws)
     total = posterior.sizes["draw"] + draws
     if longer is None:
         raise InputError(
@@ -365,13 +344,18 @@ def extended(longer: Callable[[int], _Longer] | None, posterior: xr.Dataset, dra
 
 
 def load(
-    path: str | os.PathLike[str], model: models.Model | None = None, device: str = "cpu"
+    path: str | os.PathLike[str],
+    model: models.Model | None = None,
+    device: str = "cpu",
+    cores: int | None = None,
 ) -> Fit:
     """Open a saved fit. Nothing in the file is run.
 
     Args:
         path: A file that `Fit.save` wrote.
-        model: The soil model, if it was your own and you want to solve it again.
+        model: The soil model, if it was your own and you want to solve it again. Any other
+            than the fit's is refused.
         device: Where its budgets and scenarios are to run.
+        cores: How many cores they may use. By default, all.
     """
-    return Fit(**storage.read(path), soil_model=model, device=named_device(device))
+    return Fit(**storage.read(path), soil_model=model, device=named_device(device), cores=cores)

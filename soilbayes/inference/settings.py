@@ -1,6 +1,6 @@
 """The record of how a fit was made."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -31,6 +31,8 @@ class Settings:
         seconds: The time that the fit took; if it was resumed or extended, its last run.
         versions: The version of soilbayes and of each library that bears on the result.
         fingerprint: A checksum of the data, the priors and all else that decides the draws.
+        signature: For a user's own model, a summary of each of its functions and options, by
+            which it is known again. Files of format 1 have none.
     """
 
     model: str
@@ -55,3 +57,4 @@ class Settings:
     seconds: float
     versions: dict[str, str]
     fingerprint: str
+    signature: dict[str, float | str] = field(default_factory=dict)

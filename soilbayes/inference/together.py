@@ -158,10 +158,13 @@ def fit_together(
     return JointFit(*calibrate(Job(named, soil, errors, assumed, notes, chosen)))
 
 
-def load_joint(path: str | os.PathLike[str], model: models.Model | None = None) -> JointFit:
-    """Open a saved `JointFit`. Nothing in the file is run; see `soilbayes.load` for `model`."""
+def load_joint(
+    path: str | os.PathLike[str], model: models.Model | None = None, cores: int | None = None
+) -> JointFit:
+    """Open a saved `JointFit`. Nothing in the file is run; the options are `soilbayes.load`'s."""
     parts, posterior = storage.read_joint(path)
-    return JointFit({name: Fit(**own, soil_model=model) for name, own in parts.items()}, posterior)
+    fits = {name: Fit(**own, soil_model=model, cores=cores) for name, own in parts.items()}
+    return JointFit(fits, posterior)
 
 
 def _by_label(sites: Any, holdout: float) -> dict[str, Site]:

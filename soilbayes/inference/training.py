@@ -52,17 +52,15 @@ class Training(NamedTuple):
         return {**weights, **textbook, "losses": self.losses}
 
     @property
-    def finding(self) -> Finding:
-        """What the verdict says of it."""
-        steps, gain = self.losses.argmin(), self.losses[0] - self.losses.min()
-        if not steps:
-            text = "No network helped on the blocks left out, so this is the process model alone."
-            return Finding("note", "network", text)
+    def findings(self) -> list[Finding]:
+        """A note for the verdict, if the training came to nothing."""
+        if self.losses.argmin():
+            return []
         text = (
-            f"The networks took {steps} steps, and raised the log density of the blocks left out "
-            f"by {gain:.2f} a reading. Beyond their inputs' range in calibration they stay level."
+            "No network helped on the blocks left out, so this is the process model alone. Report "
+            "it as that, or give the networks other inputs."
         )
-        return Finding("note", "network", text)
+        return [Finding("note", "network", text)]
 
 
 def train(

@@ -26,7 +26,7 @@ _FAR_OFF = 4
 
 
 class Finding(NamedTuple):
-    """Something that the user should know. A failure means that the fit has not converged."""
+    """Something that the user can act on. A failure means that the fit has not converged."""
 
     level: Literal["failure", "caution", "note"]
     topic: str
@@ -102,13 +102,6 @@ def check_mixing(state: Diagnostics, max_draws: int) -> Iterator[Finding]:
             f"{state.divergent:.1%} of the draws diverged (limit {MAX_DIVERGENT:.0%}), so part of "
             "the posterior may be missed. Narrow the widest priors, or fix those parameters.",
         )
-    elif state.divergent:
-        yield Finding(
-            "note",
-            "few divergences",
-            f"{state.divergent:.2%} of the draws diverged. That is within the limit, but a thin "
-            "arm of the posterior may be missed; if the far tails matter, compare several seeds.",
-        )
 
 
 def check_modes(rivals: Sequence[Rival], hits: int, starts: int) -> Iterator[Finding]:
@@ -135,38 +128,43 @@ def check_modes(rivals: Sequence[Rival], hits: int, starts: int) -> Iterator[Fin
             f"Modes that no chain visited hold about {share:.0%} of the posterior. The strongest "
             f"is {where} and differs most in {rival.differs_in}; {remedy}.",
         )
-    else:
-        yield Finding(
-            "note",
-            "rival modes",
-            f"{hits} of {starts} optimiser starts reached the best mode. The strongest rival is "
-            f"{where} and differs most in {rival.differs_in}; it has too little mass to matter.",
-        )
 
 
 def check_priors(
     parameters: Sequence[Parameter],
-    posterior: Mapping[str, Float[np.ndarray, "chain draw"]],
+    declared: Mapping[str, Parameter],
+    posterior: Mapping[str, Float[np.ndarray, " draw"]],
     prior: Mapping[str, Float[np.ndarray, " draw"]],
 ) -> Iterator[Finding]:
-    """Parameters that the data push against a bound, or far into a prior's tail."""
+    """Find parameters that the data push against the end of a prior, or far into its tail.
+
+    Args:
+        parameters: Those to judge, with the priors and the ranges in force.
+        declared: By the same names, as their model declares them, with their natural bounds.
+        posterior: Their draws.
+        prior: Draws from their priors.
+    """
     piled, far = [], []
     for parameter in parameters:
         draws, before = posterior[parameter.name], prior[parameter.name]
         # A density that peaks at a bound has its mean within 1.33 sd of it; a flat one, 1.73.
         near = [end for end in parameter.bounds if abs(draws.mean() - end) < 1.5 * draws.std()]
         # Any wide log-normal looks piled at zero.
-        natural = near == [0] and parameter.bounds[1] == np.inf
-        if near and not natural and draws.std() < 0.7 * before.std():
-            piled.append(f"{parameter.name} at {near[0]:g}")
+        log_scale = near == [0] and parameter.bounds[1] == np.inf
+        if near and not log_scale and draws.std() < 0.7 * before.std():
+            support = parameter.prior.support
+            ends = [getattr(support, end, None) for end in ("lower_bound", "upper_bound")]
+            # At a natural bound, such as a share of zero, there is nothing to widen.
+            if near[0] in ends and near[0] not in declared[parameter.name].bounds:
+                piled.append(f"{parameter.name} at {near[0]:g}")
         elif not 0.002 < (before < np.median(draws)).mean() < 0.998:
             far.append(parameter.name)
     if piled:
         yield Finding(
             "caution",
             "bounds",
-            f"Piled at a bound: {', '.join(piled)}. The data ask for more than the range allows, "
-            "so read these as limits; widen the prior if values beyond make sense.",
+            f"Piled at the end of the prior: {', '.join(piled)}. The data ask for more than it "
+            "allows, so read these as limits, or widen the prior.",
         )
     if far:
         yield Finding(
@@ -177,27 +175,23 @@ def check_priors(
         )
 
 
-def check_gradients(blind: Sequence[str]) -> Iterator[Finding]:
-    """Parameters that the model ignores."""
-    for name in blind:
-        yield Finding(
-            "caution",
-            "no gradient",
-            f"The efflux has no gradient in {name}, so NUTS cannot feel it. If it sets a "
-            "threshold, make the switch smooth; if it is unused, fix it.",
-        )
+def check_gradients(blind: Sequence[str], own_model: bool) -> Iterator[Finding]:
+    """Name the parameters in which the likelihood has no gradient."""
+    if not blind:
+        return
+    text = (
+        f"On this record the efflux has no gradient in {', '.join(blind)}. Do not quote such an "
+        "estimate, which may only repeat its prior; fix the parameter if you know its value."
+    )
+    if own_model:
+        text += " If it sets a threshold, make the switch smooth."
+    yield Finding("caution", "no gradient", text)
 
 
-def check_residuals(
-    correlation: float, errors: ErrorModel, counts: Sequence[tuple[int, float]]
-) -> Iterator[Finding]:
-    """The autocorrelation, given each record's number of observations and its weight."""
+def check_residuals(correlation: float, errors: ErrorModel) -> Iterator[Finding]:
+    """Name an autocorrelation of the residuals that the likelihood does not allow for."""
     text = f"The residuals have a lag-1 autocorrelation of {correlation:.2f}"
-    if errors.memory.weighted:
-        total, effective = sum(n for n, _ in counts), sum(n * weight for n, weight in counts)
-        worth = f"the {total:,} observations count as {effective:,.0f} independent ones"
-        yield Finding("note", "autocorrelation", f"{text}. With any slower drift, {worth}.")
-    elif correlation > _NOTABLE_CORRELATION:
+    if correlation > _NOTABLE_CORRELATION and not errors.memory.weighted:
         yield Finding(
             "caution",
             "autocorrelation",
@@ -205,8 +199,6 @@ def check_residuals(
             f"narrow, by a factor of {np.sqrt((1 + correlation) / (1 - correlation)):.1f} or more; "
             f"compare {replace(errors, correlation='EFF').name}.",
         )
-    else:
-        yield Finding("note", "autocorrelation", f"{text}.")
 
 
 def check_forecast(prediction: pd.DataFrame, label: str = "") -> Iterator[Finding]:
@@ -233,15 +225,23 @@ def check_forecast(prediction: pd.DataFrame, label: str = "") -> Iterator[Findin
 
 
 def check_solver(
-    step_error: float, substeps: int, failed_solves: int, fell_back: bool
+    step_error: float, substeps: int, failure: str | None, uncompiled: Sequence[str]
 ) -> Iterator[Finding]:
-    """The step size, points that could not be solved, and a needlessly slow path."""
-    if fell_back:
+    """Judge the solver's step, its failures beside the posterior, and its path.
+
+    Args:
+        step_error: A bound on the solver's effect on any estimate, in posterior sd.
+        substeps: Solver steps to each step of the drivers.
+        failure: Why the model cannot be solved just beyond the draws, if it cannot.
+        uncompiled: Each rate that could not be compiled, with the operation at fault.
+    """
+    if uncompiled:
         yield Finding(
             "note",
             "solver path",
-            "A rate law could not be compiled, so the slower portable solver ran. Where a rate "
-            "depends on the pools, keep to scalar arithmetic, exp, log, powers and where.",
+            f"The portable solver ran, which is tens of times slower: {'; '.join(uncompiled)}. "
+            "On the pools the compiled one takes only scalar arithmetic, powers, exp, log, sqrt, "
+            "tanh, sigmoid, abs, minimum, maximum, clip and where.",
         )
     if not step_error <= 2 * MAX_STEP_ERROR:  # Slack, since the step was chosen at the mode alone.
         yield Finding(
@@ -250,10 +250,9 @@ def check_solver(
             f"With {substeps} substeps the solver's error could move estimates by {step_error:.1f} "
             f"posterior sd. Set substeps to {4 * substeps}.",
         )
-    if failed_solves:
+    if failure:
         yield Finding(
-            "note",
+            "caution",
             "failed solves",
-            f"Points rejected because the model could not be solved: {failed_solves:,}. "
-            "If there are many, narrow the priors that allow extreme rates.",
+            f"The posterior is cut off where the model cannot be solved. {failure}",
         )

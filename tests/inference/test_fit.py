@@ -55,6 +55,7 @@ def test_the_demo_recovers_its_truth():
     assert set(table.index) == set(TRUTH)
     assert misses <= stats.binom(len(TRUTH), 0.05).ppf(0.999)
     assert "simulated" in fit.title
+    assert not fit.verdict.findings
     # Errors that are 80 % a drift of 4 h make 6.6 readings count as one; 40 % is 3 sd of that.
     assert 1 / fit.settings.fixed["weight"] == pytest.approx(1 + 1.6 / np.expm1(1 / 4), rel=0.4)
     held_out = fit.scores().loc["validation"]
@@ -102,6 +103,8 @@ def test_explosive_draws_a_blind_parameter_and_an_unsolvable_forecast_are_named(
     assert fit.posterior["k"].max() <= 1.3e-3
     [blind] = [f.text for f in fit.verdict.findings if f.topic == "no gradient"]
     assert "threshold" in blind
+    [cut_off] = [f.text for f in fit.verdict.findings if f.topic == "failed solves"]
+    assert "carbon to CO2 is inf" in cut_off
     assert "forecast" in topics(fit, "failure")
     with pytest.warns(sb.ConvergenceWarning):
         assert fit.scores()["coverage"].isna().to_list() == [False, True]
@@ -109,7 +112,7 @@ def test_explosive_draws_a_blind_parameter_and_an_unsolvable_forecast_are_named(
 
 def test_a_model_that_never_solves_names_time_pool_and_parameters():
     model = one_pool(lambda c, d, p: p.k * jnp.sqrt(0.2 - d.moisture))
-    with pytest.raises(sb.InputError, match=r"k=.*carbon.* on 2020-01-02 16:00"):
+    with pytest.raises(sb.InputError, match=r"k=.*On 2020-01-02 16:00.*carbon to CO2 is nan"):
         sb.fit(observed_with(one_pool(lambda c, d, p: p.k), {}, 0.1), model, "SLS", **QUICK)
 
 
@@ -121,8 +124,8 @@ def test_a_forecast_that_collapses_is_named():
 
 def test_a_rival_with_mass_fails_the_fit():
     [serious] = check_modes([Rival(3.0, 0.3, "cue")], 5, 16)
-    [slight] = check_modes([Rival(30.0, 0.0, "cue")], 5, 16)
-    assert (serious.level, slight.level) == ("failure", "note")
+    assert serious.level == "failure"
+    assert not list(check_modes([Rival(30.0, 0.0, "cue")], 5, 16))
     [stalled] = check_modes([Rival(-800.0, 1e20, "cue")], 5, 16)
     assert (stalled.level, "800.0 log units above" in stalled.text) == ("failure", True)
     assert [finding.level for finding in check_modes([], 1, 64)] == ["failure"]

@@ -1,4 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from threading import current_thread
 
 import jax
 import numpy as np
@@ -10,8 +12,10 @@ from scipy import stats
 import soilbayes as sb
 from soilbayes.errors import PAPER_ERRORS
 from soilbayes.inference.likelihood import Likelihood
+from soilbayes.inference.posterior import Posterior
 from soilbayes.inference.priors import resolve_priors
-from tests.helpers import regression_site, site_with
+from soilbayes.models import Parameter, Regression
+from tests.helpers import one_pool, regression_site, site_with
 
 Q10 = sb.model("Q10")
 VALUES = {**Q10.defaults, "sigma0": 0.3, "sigma1": 0.2, "xi": 1.0, "beta": 0.0, "phi1": 0.7}
@@ -81,6 +85,53 @@ def test_a_wet_soil_gets_room_for_its_water():
     priors, [note] = resolve_priors([site], sb.model("6C"), sb.error_model("SLS"), None)
     assert priors.fixed["porosity"] == 0.67
     assert "0.67" in note.text
+
+
+def resolved(model, chosen=None, site=None):
+    return resolve_priors([site or site_with(20, [0.2, 0.3])], model, sb.error_model("SLS"), chosen)
+
+
+@pytest.mark.parametrize("wettest", [0.3, 0.62])
+def test_a_models_own_porosity_is_estimated_above_the_wettest_reading(wettest):
+    model = one_pool(lambda c, d, p: p.k * d.moisture / p.porosity, porosity=0.45)
+    site = site_with(20, [0.2, wettest])
+    priors, notes = resolved(model, site=site)
+    assert priors.free[priors.names.index("porosity")].bounds == (wettest, 1.0)
+    assert not notes
+    with pytest.raises(sb.InputError, match="above the wettest"):
+        resolved(model, {"porosity": dist.Uniform(0.1, 0.25)}, site)
+
+
+def test_what_is_idle_follows_from_the_model():
+    soc = {"initial_soc": dist.LogNormal(8, 1)}
+    assert "initial_soc" in resolved(sb.model("pulse+steady"), soc)[0].names
+
+    own = one_pool(lambda c, d, p: p.k * p.initial_speed, initial_speed=1.0, forgotten=1.0)
+    steady = sb.model(own, start="steady")
+    priors, [caution] = resolved(steady)
+    assert priors.names == ["k", "supply", "initial_speed", "sigma0"]
+    assert "forgotten" in caution.text
+    assert steady.priors["stock"] == 1.0
+    assert "stock" in resolved(own)[0].names
+    with pytest.raises(sb.InputError, match="would override stock"):
+        resolved(steady, {"stock": 2.0})
+    with pytest.raises(sb.InputError, match="forgotten has no effect"):
+        resolved(own, {"forgotten": 2.0})
+
+
+def test_a_chains_thread_traces_nothing():
+    threads = set()
+
+    def efflux(d, p):
+        threads.add(current_thread())
+        return p.level
+
+    model = Regression(name="flat", parameters=[Parameter("level", 1.0)], efflux=efflux)
+    likelihood = Likelihood(site_with(20, [0.2, 0.3]), model, sb.error_model("SLS"))
+    target = Posterior(resolved(model)[0], {"": likelihood}).target
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(target.solves, np.zeros(2)).result()
+    assert threads == {current_thread()}
 
 
 def test_coefficients_that_are_fixed_are_not_reported_as_draws():

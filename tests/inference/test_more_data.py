@@ -11,6 +11,7 @@ from scipy import stats
 
 import soilbayes as sb
 from soilbayes.inference.likelihood import Likelihood
+from soilbayes.inference.measured import measured_starts
 from soilbayes.inference.priors import resolve_priors
 from soilbayes.inference.together import _pooled
 from soilbayes.models import Parameter, Regression
@@ -92,6 +93,14 @@ def test_a_measured_stock_is_estimated_and_a_later_one_held_out():
     assert "initial_soc" in resolve_priors([site], sb.model("6C"), sb.error_model(), None)[0].names
     assert len(site.until(site.time[100]).measurements) == 1
     assert site.digest() != stormy_site().digest()
+
+
+def test_what_sets_a_measured_stock_follows_from_the_model():
+    site = stormy_site().with_measurements(measured(("2020-01-02", "soc+doc", 90, 5)))
+    assert measured_starts(site, sb.model("5C")) == ["initial_soc", "initial_doc"]
+    assert measured_starts(site, sb.model("5C+steady")) == []
+    site = stormy_site().with_measurements(measured(("2020-01-02", "soc", 90, 5)))
+    assert measured_starts(site, sb.model("pulse+steady")) == ["initial_soc"]
 
 
 @pytest.mark.xdist_group("fits")

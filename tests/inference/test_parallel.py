@@ -17,6 +17,7 @@ fits = [
     for n in (1, 4)
 ]
 assert [fit.settings.cores for fit in fits] == [1, 4]
+assert [fit.predictor(fit.site).cores for fit in fits] == [1, 4]
 assert fits[0].posterior.identical(fits[1].posterior)
 assert len(set(fits[0].posterior["cue"][:, -1].values)) == 4
 """
