@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from soilbayes import models
+from soilbayes.data.site import Site
 from soilbayes.errors import error_model
 from soilbayes.exceptions import InputError
 from soilbayes.inference.likelihood import Likelihood
@@ -50,20 +51,26 @@ def check_catalogue_model(settings: Settings, given: models.Model | None) -> Non
         )
 
 
-def checked_predictor(fit: Fitted) -> Predictor:
-    """Build what runs a fit's draws over its record. A user's own model must be unchanged."""
+def predictor_for(fit: Fitted, soil: models.Model, site: Site) -> Predictor:
+    """Build what runs a fit's draws through a soil model, over any site."""
     settings = fit.settings
-    soil = _with_weights(_declared_model(settings, fit.soil_model), fit.learned)
     errors = error_model(settings.errors)
-    likelihood = Likelihood(fit.site, soil, errors, settings.substeps, not fit.device.batched)
+    likelihood = Likelihood(site, soil, errors, settings.substeps, not fit.device.batched)
     draws = {name: fit.posterior[name].to_numpy().ravel() for name in settings.priors}
-    predictor = Predictor(likelihood, draws, settings.fixed, settings.seed, fit.cores, fit.device)
-    if not settings.recipe and (difference := _difference(fit, predictor)):
+    return Predictor(likelihood, draws, settings.fixed, settings.seed, fit.cores, fit.device)
+
+
+def rebuilt_model(fit: Fitted) -> models.Model:
+    """Rebuild a fit's soil model, with any trained weights. A user's own must be unchanged."""
+    soil = _with_weights(_declared_model(fit.settings, fit.soil_model), fit.learned)
+    if fit.settings.recipe:
+        return soil
+    if difference := _difference(fit, predictor_for(fit, soil, fit.site)):
         raise InputError(
             f"This {soil.name} does not reproduce the fit, since it differs in {difference}; pass "
             "the model that the fit was made with, or fit again."
         )
-    return predictor
+    return soil
 
 
 def _declared_model(settings: Settings, given: models.Model | None) -> models.Model:

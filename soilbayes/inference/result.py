@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from html import escape
 from typing import Any, TypeVar
@@ -30,7 +30,7 @@ from soilbayes.inference.leave_one_out import leave_one_out_terms
 from soilbayes.inference.measured import predict_measured
 from soilbayes.inference.options import check_count
 from soilbayes.inference.prediction import BAND, Predictor
-from soilbayes.inference.rebuilding import check_catalogue_model, checked_predictor
+from soilbayes.inference.rebuilding import check_catalogue_model, predictor_for, rebuilt_model
 from soilbayes.inference.residuals import Residuals
 from soilbayes.inference.settings import Settings
 from soilbayes.inference.verdict import Verdict
@@ -311,12 +311,11 @@ class Fit:
 
     def predictor(self, site: Site) -> Predictor:
         """What runs the draws over a site."""
-        predictor = self._predictor
-        return replace(predictor, likelihood=replace(predictor.likelihood, site=site))
+        return predictor_for(self, self._model, site)
 
     @cached_property
-    def _predictor(self) -> Predictor:
-        return checked_predictor(self)
+    def _model(self) -> models.Model:
+        return rebuilt_model(self)
 
     @property
     def best(self) -> dict[str, float]:

@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,20 @@ from soilbayes.models.parameter import Parameter
 from soilbayes.models.time_units import HOURS, time_unit_named
 
 _TIMELESS_DRIVERS = (*TEMPERATURES, *MOISTURES, "warming", "relative_gpp", "daily_gpp")
+
+
+class Failure(NamedTuple):
+    """Where a run stopped being finite.
+
+    Attributes:
+        step: The step of the site's grid, or -1 if the starting equilibrium was not found.
+        state: The pools or states before that step; for an equilibrium, its first guess.
+        path: How the run was solved.
+    """
+
+    step: int
+    state: Float[Array, " state"]
+    path: str
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -122,26 +136,26 @@ class DynamicModel(Model):
     def _per_hour(self, rate: Array) -> Array:
         return rate if self.time_unit == "h" else rate / self.hours_per_unit
 
-    def _first_failure(
+    def _check_run(
         self, site: Site, run: Run, drivers: Forcing, values: Any, initial: Mapping[str, Array]
-    ) -> tuple[int, Array] | None:
-        """Find the first step of a run that is not finite, and the state before it.
-
-        A declared start that is not finite is refused. If an equilibrium replaced it and failed,
-        the step is -1.
-        """
+    ) -> None:
+        """Refuse a run that is not finite, by its cause. A traced run passes unchecked."""
+        if isinstance(run.efflux, jax.core.Tracer):
+            return
         states = np.array([np.append(run.initial[n], run.pools[n]) for n in self.state_names])
         finite = np.isfinite(states).all(axis=0) & np.isfinite(np.append(0.0, run.efflux))
         if finite.all():
-            return None
+            return
         step = int(finite.argmin()) - 1
-        if step >= 0:
-            return step, jnp.asarray(states[:, step])
-        declared = self.starting_states(drivers, values, initial)
-        for name, size in zip(self.state_names, np.asarray(declared), strict=True):
+        before = states[:, step] if step >= 0 else self.starting_states(drivers, values, initial)
+        for name, size in zip(self.state_names, np.asarray(before), strict=True):
             if not np.isfinite(size):
                 raise not_finite(site.time[0], f"the initial size of {name}", size)
-        return step, declared
+        self._explain(Failure(step, jnp.asarray(before), run.path), site, drivers, values)
+
+    @abc.abstractmethod
+    def _explain(self, failure: Failure, site: Site, drivers: Forcing, values: Any) -> None:
+        """Raise the error that names the cause of a failure."""
 
     def _diverged(self, time: object) -> InputError:
         return InputError(

@@ -26,7 +26,7 @@ from soilbayes.models.declaration import (
     explaining,
     not_finite,
 )
-from soilbayes.models.dynamic import DynamicModel
+from soilbayes.models.dynamic import DynamicModel, Failure
 from soilbayes.models.forcing import Forcing
 from soilbayes.models.parameter import Parameter
 
@@ -96,18 +96,11 @@ class OdeModel(DynamicModel):
             )
         drivers, solver = self.forcing(site, values), method.solver or self.solver
         run = _solve(self, solver, drivers, site.step / HOUR, method.substeps, values, initial)
-        if not isinstance(run.efflux, jax.core.Tracer):
-            self._explain(site, run, drivers, values, initial)
+        self._check_run(site, run, drivers, values, initial)
         return run
 
-    def _explain(
-        self, site: Site, run: Run, drivers: Forcing, values: Any, initial: Mapping[str, Array]
-    ) -> None:
-        """Raise if a run failed, and name the cause."""
-        failure = self._first_failure(site, run, drivers, values, initial)
-        if failure is None:
-            return
-        step, state = failure
+    def _explain(self, failure: Failure, site: Site, drivers: Forcing, values: Any) -> None:
+        step, state, _ = failure
         now: Forcing = {name: jnp.asarray(column)[step] for name, column in drivers.items()}
         change, efflux = self._change_and_efflux(step * (site.step / HOUR), state, now, values)
         names = [*(f"the rate of change of {name}" for name in self.state_names), "the efflux"]

@@ -31,7 +31,7 @@ from soilbayes.models.declaration import (
     not_finite,
 )
 from soilbayes.models.diagram import draw_pools
-from soilbayes.models.dynamic import DynamicModel
+from soilbayes.models.dynamic import DynamicModel, Failure
 from soilbayes.models.equations import Equations
 from soilbayes.models.equilibrium import HOURS_PER_YEAR, Equilibrium
 from soilbayes.models.forcing import Forcing
@@ -260,18 +260,11 @@ class PoolModel(DynamicModel):
         drivers = self.forcing(site, values)
         year = None if self.start == "given" else self.forcing(site, values, first_year=True)
         run = _solve(self, drivers, year, site.step / HOUR, values, initial, vars(method))
-        if not isinstance(run.efflux, jax.core.Tracer) and run.efflux.ndim == 1:
-            self._explain(site, run, drivers, values, initial)
+        self._check_run(site, run, drivers, values, initial)
         return run
 
-    def _explain(
-        self, site: Site, run: Run, drivers: Forcing, values: Any, initial: Mapping[str, Array]
-    ) -> None:
-        """Raise if a run failed, and name the cause."""
-        failure = self._first_failure(site, run, drivers, values, initial)
-        if failure is None:
-            return
-        step, pools = failure
+    def _explain(self, failure: Failure, site: Site, drivers: Forcing, values: Any) -> None:
+        step, pools, path = failure
         if step < 0:
             first_year = self.forcing(site, values, first_year=True)
             self._check_rates(site.first_year.index, pools, first_year, values)
@@ -285,7 +278,7 @@ class PoolModel(DynamicModel):
         problem = self._problem(now, site.step / HOUR, values)
         change = problem.network.tendency(jnp.append(pools, 0.0), problem.drivers_at(0.0))[:-1]
         self._check_rates(time, jnp.maximum(pools + 2 * problem.step * change, 0.0), now, values)
-        if run.path != "diffrax":  # Its own solvers leave the steps that they did not reach.
+        if path != "diffrax":  # Its own solvers leave the steps that they did not reach.
             raise self._diverged(time[0])
 
     def _check_rates(self, times: pd.Index, pools: Array, drivers: Forcing, values: Any) -> None:

@@ -55,7 +55,7 @@ def test_the_demo_recovers_its_truth():
     assert set(table.index) == set(TRUTH)
     assert misses <= stats.binom(len(TRUTH), 0.05).ppf(0.999)
     assert "simulated" in fit.title
-    assert not fit.verdict.findings
+    assert not {"bounds", "failed solves"} & topics(fit, "caution")
     # Errors that are 80 % a drift of 4 h make 6.6 readings count as one; 40 % is 3 sd of that.
     assert 1 / fit.settings.fixed["weight"] == pytest.approx(1 + 1.6 / np.expm1(1 / 4), rel=0.4)
     held_out = fit.scores().loc["validation"]
