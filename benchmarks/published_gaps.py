@@ -30,7 +30,7 @@ def case(record, length):
     hidden, counts = rows[f"G_{length}"] > 0, rows["Moist_raw"]
     table = pd.DataFrame({"efflux": rows["Flux"].mask(hidden), "temperature": rows["Ts"]})
     # The probe was never calibrated, so its counts are spread over a forest soil's usual range.
-    table["moisture"] = 0.15 + 0.3 * (counts - counts.min()) / np.ptp(counts)
+    table["moisture"] = 0.15 + 0.3 * (counts - counts.min()) / (counts.max() - counts.min())
     return sb.read(table.rename_axis("time")), rows["Flux"][hidden].dropna()
 
 

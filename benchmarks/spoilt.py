@@ -84,6 +84,11 @@ def spoil(rows, kind, variant, rng):
         year = rows.index[0].year + variant
         hidden = [pd.date_range(f"{year}-11-01", f"{year + 1}-03-15")]
         rows = rows[~during(rows, hidden)]
+    elif kind == "no winter efflux":
+        cold = (rows.index.month >= 11) | (rows.index.month <= 3)
+        hidden = [rows.index[cold].normalize().unique()]
+        logger, rows = rows.drop(columns="efflux"), rows.loc[~cold, ["efflux"]]
+        drivers = logger.reset_index()
     elif kind.startswith("weekly"):
         logger = rows.drop(columns="efflux").reset_index()
         first = rows.index[0].normalize() + pd.Timedelta(days=rng.integers(7), hours=variant)
@@ -142,7 +147,7 @@ def work(site, kind, variant, folder):
 
 def jobs():
     variants = {"10-day gaps": [0], "30-day gaps": [0, 1], "codes and spikes": [0]}
-    variants |= {"probes down": [0]}
+    variants |= {"probes down": [0], "no winter efflux": [0]}
     variants |= {f"weekly, {how} a logger": [9, 12, 15] for how in ("with", "without")}
     listed = [(s, kind, v) for s in SITES for kind, each in variants.items() for v in each]
     listed += [(site, "a winter missing", winter) for site in TWO_WINTERS for winter in (0, 1)]

@@ -3,13 +3,14 @@
 import numpy as np
 
 from soilbayes.data.grid import DRIVERS, HOUR, runs
+from soilbayes.data.seasons import seen_steps
 from soilbayes.data.site import Site
 
 
 def describe_gaps(site: Site) -> list[str]:
     """Sentences on negative fluxes, on gaps in the drivers, and on the logger's period."""
     filled = site.drivers["filled"].to_numpy()
-    unseen = np.asarray(site.drivers.get("unseen", np.zeros_like(filled)))
+    unseen = ~seen_steps(site.drivers)
     notes = []
     if negative := (site.observations["efflux"] < 0).sum():
         notes.append(f"Kept {negative:,} negative fluxes.")

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from soilbayes.data.grid import DRIVERS
+from soilbayes.data.seasons import seen_steps
 from soilbayes.drawing import BLUE, EFFLUX_LABEL, GREY, SKY, VERMILION, date_axis
 
 SIZE = (11, 6.5)
@@ -35,7 +35,7 @@ def draw_overview(
     axes[0].plot([], [], color=GREY, label="filled")
     axes[0].set_ylabel(EFFLUX_LABEL.replace(" (", "\n("))
     for ax, role in zip(axes[1:], DRIVERS, strict=True):
-        guessed = known[role].reindex(drivers.index).isna() & ~drivers.get("unseen", np.False_)
+        guessed = known[role].reindex(drivers.index).isna() & seen_steps(drivers)
         ax.plot(drivers[role].where(guessed), color=GREY, lw=0.5, rasterized=True)
         ax.plot(known[role], color=BLUE, lw=0.5, rasterized=True)
         ax.set_ylabel(_LABELS[role])

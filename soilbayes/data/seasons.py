@@ -43,6 +43,11 @@ def unseen_steps(known: pd.DataFrame) -> Mask:
     return unseen
 
 
+def seen_steps(drivers: pd.DataFrame) -> Mask:
+    """The steps of a site's drivers that are not marked as being of an unseen season."""
+    return ~drivers["unseen"].to_numpy() if "unseen" in drivers else np.ones(len(drivers), bool)
+
+
 def expected_weather(known: pd.DataFrame) -> pd.DataFrame:
     """The drivers with their gaps filled, and with the columns that mark those gaps.
 

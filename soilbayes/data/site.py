@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -126,6 +127,20 @@ class Site:
             logged=None if self.logged is None else self.logged[: drivers.index[-1]],
             disputed=None if self.disputed is None else self.disputed.query("time <= @end"),
         )
+
+    def stretches(self) -> list["Site"]:
+        """The site, with its drivers cut wherever the pools restart."""
+        if "restart" not in self.drivers:
+            return [self]
+        cuts = [0]
+        for step in np.flatnonzero(self.drivers["restart"]):
+            if cuts[-1] + 2 <= step <= len(self.drivers) - 2:  # A grid needs two steps.
+                cuts.append(int(step))
+        whole = replace(
+            self, drivers=self.drivers.drop(columns="restart"), baseline=self.first_year
+        )
+        parts = pairwise([*cuts, len(self.drivers)])
+        return [replace(whole, drivers=whole.drivers.iloc[first:stop]) for first, stop in parts]
 
     def with_measurements(
         self, measurements: Source, atmosphere: Any = None, *, dayfirst: bool | None = None

@@ -11,7 +11,8 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from soilbayes.distributions import DriftingSeries
 from soilbayes.models.parameter import Parameter
 
-_HOURS = 60 * 24.0
+#: The time scale of the drift.
+LEVEL_HOURS = 60 * 24.0
 
 
 def level_parameter() -> Parameter:
@@ -24,7 +25,7 @@ def level_factors(
     key: PRNGKeyArray, hours: Float[np.ndarray, " time"], sd: ArrayLike
 ) -> Float[Array, " time"]:
     """Log-normal factors with mean 1, which are 1 up to hour 0 and wander from there."""
-    since = np.append(0.0, hours.clip(0)) / _HOURS
+    since = np.append(0.0, hours.clip(0)) / LEVEL_HOURS
     # The tiny floor keeps two values at one time from having no variance between them.
     fading = np.diff(since, prepend=0.0).clip(1e-12)[None]
     path = DriftingSeries(0 * since, 1.0, jnp.ones(1), fading, validate_args=False).sample(key)

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from html import escape
 from typing import Any, TypeVar
@@ -15,17 +15,19 @@ import xarray as xr
 from soilbayes import models
 from soilbayes.data.formats import Source
 from soilbayes.data.grid import HOUR
+from soilbayes.data.period import Moment
 from soilbayes.data.read import read
 from soilbayes.data.site import Site
 from soilbayes.errors import error_model
 from soilbayes.evaluate.arviz_adapter import container
 from soilbayes.evaluate.convergence import parameter_table
 from soilbayes.evaluate.scores import score
-from soilbayes.exceptions import ConvergenceWarning, InputError, unknown
+from soilbayes.exceptions import ConvergenceWarning, ForecastWarning, InputError, unknown
 from soilbayes.inference import storage
 from soilbayes.inference.answers.ensemble import Ensemble
 from soilbayes.inference.answers.learned import learned_response
-from soilbayes.inference.answers.projection import Projection, summarise
+from soilbayes.inference.answers.periods import reaching
+from soilbayes.inference.answers.projection import Projection, summarise, warned
 from soilbayes.inference.leave_one_out import leave_one_out_terms
 from soilbayes.inference.measured import predict_measured
 from soilbayes.inference.options import check_count
@@ -33,6 +35,7 @@ from soilbayes.inference.prediction import BAND, Predictor
 from soilbayes.inference.rebuilding import check_catalogue_model, predictor_for, rebuilt_model
 from soilbayes.inference.residuals import Residuals
 from soilbayes.inference.settings import Settings
+from soilbayes.inference.skill import FAILED, Skill
 from soilbayes.inference.verdict import Verdict
 from soilbayes.runtime.devices import CPU, Device, named_device
 
@@ -84,13 +87,18 @@ class Fit:
 
     @property
     def converged(self) -> bool:
-        """Whether every check passed."""
+        """Whether every check of the sampler passed."""
         return self.verdict.converged
+
+    @cached_property
+    def skill(self) -> Skill:
+        """Whether the model describes the record: print it, or ask whether it ``failed``."""
+        return Skill.of(self.prediction)
 
     @property
     def title(self) -> str:
-        """The model, the errors and the site."""
-        label = " (simulated data)" * self.site.simulated
+        """The model, the errors and the site, and whether the forecast failed."""
+        label = " (simulated data)" * self.site.simulated + f" ({FAILED})" * self.skill.failed
         return (
             f"{self.settings.model} with {self.settings.errors} errors on {self.site.name}{label}"
         )
@@ -142,18 +150,26 @@ class Fit:
         interval = calibration.observation_interval * (calibration.step / HOUR)
         return Residuals(self.best_residuals.copy(), errors, law, interval)
 
-    def gap_filled(self) -> Projection:
+    def gap_filled(self, start: Moment = None, end: Moment = None) -> Projection:
         """The efflux at every step: as measured, and in the gaps as the model and its errors allow.
 
         Errors in a gap are drawn given the readings on both sides, the held-out ones included.
+        It spans the logger's period, and reaches out to any dates `start` and `end` beyond that.
         """
-        self.warn_if_unconverged()
-        return self._filled
+        self.warn_of_failures()
+        return self._reaching(start, end).filled
 
-    def budget(self, by: str = "year", level: float = BAND) -> pd.DataFrame:
-        """The gap-filled record's g C m-2 by year, season or month; see `Projection.budget`."""
-        self.warn_if_unconverged()
-        return self._filled.budget(by, level)
+    def budget(
+        self, by: str = "year", level: float = BAND, *, start: Moment = None, end: Moment = None
+    ) -> pd.DataFrame:
+        """The carbon respired in each period, in g C m-2, with its interval.
+
+        `by` is ``"year"``, ``"water year"``, ``"season"``, ``"month"``, ``"day"`` or ``"total"``.
+        `start` and `end` are dates, or a month and a day such as ``"05-01"`` for a growing season.
+        `Projection.budget` explains the table.
+        """
+        self.warn_of_failures()
+        return self._reaching(start, end).filled.budget(by, level, start=start, end=end)
 
     def scenario(self, warming: float = 0.0, rain: float = 1.0) -> Projection:
         """The record's period in another climate, from the same initial pools.
@@ -162,7 +178,7 @@ class Fit:
             warming: Added to the soil temperature, in °C. It does not dry the soil.
             rain: A factor on the rain, and on the moisture above the record's driest.
         """
-        self.warn_if_unconverged()
+        self.warn_of_failures()
         return self._ensemble.scenario(warming, rain)
 
     def project(self, drivers: Site | Source) -> Projection:
@@ -170,7 +186,7 @@ class Fit:
 
         If they begin after the record, the pools carry on from its end. If not, they start afresh.
         """
-        self.warn_if_unconverged()
+        self.warn_of_failures()
         return self._ensemble.project(
             drivers if isinstance(drivers, Site) else read(drivers=drivers)
         )
@@ -181,7 +197,7 @@ class Fit:
         It is ``1 - efflux without them / efflux``, where every peak of the moisture is cut down
         to the level that lasted `days`.
         """
-        self.warn_if_unconverged()
+        self.warn_of_failures()
         return self._ensemble.pulse_share(by, days, level)
 
     def apparent_q10(self, level: float = BAND) -> pd.DataFrame:
@@ -190,7 +206,7 @@ class Fit:
         It mixes in whatever varies with temperature. So the table also gives the Q10 that the
         model shows ``under warming``: the total efflux's factor for 1 °C more, to the tenth power.
         """
-        self.warn_if_unconverged()
+        self.warn_of_failures()
         return self._ensemble.q10(level)
 
     def learned_response(
@@ -201,15 +217,16 @@ class Fit:
         The rate is that of a flux which the network's `output` acts on, to CO2 if there is one.
         ``textbook`` is the same rate in the best fit without a network.
         """
-        self.warn_if_unconverged()
+        self.warn_of_failures()
         parts = {name.partition("textbook.")[2]: value for name, value in self.learned.items()}
         textbook = {name: float(parts[name]) for name in self.settings.priors if name in parts}
         calibration = self.predictor(self.site.until(self.split))
-        return learned_response(calibration, textbook, output, driver, level)
+        table = learned_response(calibration, textbook, output, driver, level)
+        return warned(table, FAILED * self.skill.failed)
 
     def measurements(self, level: float = BAND) -> pd.DataFrame:
         """The site's occasional measurements, beside the model's mean and interval for each."""
-        self.warn_if_unconverged()
+        self.warn_of_failures()
         if self.site.measurements is None:
             raise InputError("The site has no measurements; add them with site.with_measurements.")
         predictor = self.predictor(self.site)
@@ -298,11 +315,15 @@ class Fit:
 
     @cached_property
     def _ensemble(self) -> Ensemble:
-        return Ensemble(self.predictor(self.site), self.title, self.converged)
+        grid = pd.DatetimeIndex(self.site.known_drivers.index)
+        predictor = self.predictor(self.site)
+        return Ensemble(predictor, self.title, self.converged, self.skill, self.split, grid)
 
-    @cached_property
-    def _filled(self) -> Projection:
-        return self._ensemble.filled()
+    def _reaching(self, start: Moment, end: Moment) -> Ensemble:
+        """The ensemble, on a longer grid if a named period needs one."""
+        grid = reaching(self._ensemble.grid, start, end)
+        longer = len(grid) > len(self._ensemble.grid)
+        return replace(self._ensemble, grid=grid) if longer else self._ensemble
 
     @property
     def split(self) -> pd.Timestamp:
@@ -328,6 +349,13 @@ class Fit:
         """Give a `ConvergenceWarning`, as all that takes numbers from the fit must."""
         if not self.converged:
             warnings.warn(self.verdict.headline, ConvergenceWarning, stacklevel=3)
+
+    def warn_of_failures(self) -> None:
+        """Give that warning and a `ForecastWarning` where due, as answers that rest on the model must."""
+        if not self.converged:
+            warnings.warn(self.verdict.headline, ConvergenceWarning, stacklevel=3)
+        elif self.skill.failed:
+            warnings.warn(f"{self.skill}.", ForecastWarning, stacklevel=3)
 
 
 def extended(longer: Callable[[int], _Longer] | None, posterior: xr.Dataset, draws: int) -> _Longer:

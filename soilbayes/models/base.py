@@ -3,7 +3,7 @@
 import abc
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from html import escape
 from typing import Any
@@ -16,10 +16,11 @@ import pandas as pd
 from jaxtyping import Array, ArrayLike, Float
 from numpyro.distributions import Distribution
 
+from soilbayes.data.seasons import seen_steps
 from soilbayes.data.site import Site
 from soilbayes.exceptions import InputError, check_distinct, unknown
 from soilbayes.models.equations import Equations, Series, parameters_read
-from soilbayes.models.forcing import Forcing, Probe, forcing
+from soilbayes.models.forcing import Forcing, Probe, Readings, forcing, probe_readings
 from soilbayes.models.neural import Neural
 from soilbayes.models.parameter import Parameter, Prior, describe_prior
 from soilbayes.solve.ode import DIFFRAX_OPTIONS
@@ -164,7 +165,8 @@ class Model(abc.ABC):
         def evaluate(values: Mapping[str, Array]) -> Equations[Array]:
             ones = np.ones(len(drivers))
             states = [ones] * len(self.state_names)
-            return self.equations(ones, states, self._forcing(drivers, baseline, values), values)
+            readings = probe_readings(drivers, baseline, self.probe)
+            return self.equations(ones, states, self._forcing(readings, values), values)
 
         return parameters_read(evaluate, list(self.defaults))
 
@@ -206,22 +208,51 @@ class Model(abc.ABC):
             if name not in DIFFRAX_OPTIONS:
                 keywords = ["parameters", "initial", "substeps", "compiled", "solver"]
                 raise unknown("option of simulate called", name, [*keywords, *DIFFRAX_OPTIONS])
-        return self._solve(
+        return self.run(
             site,
+            self.readings(site),
             self._values(site, parameters),
             {name: jnp.asarray(value, float) for name, value in _by_name(initial).items()},
             Method(int(substeps), compiled, solver, options),
         )
 
-    def forcing(self, site: Site, values: Mapping[str, Any], first_year: bool = False) -> Forcing:
-        """All that its rate laws may read, at each step of the site or of its `first_year`."""
-        baseline = site.first_year
-        return self._forcing(baseline if first_year else site.drivers, baseline, values)
+    def readings(self, site: Site) -> list[Readings]:
+        """The drivers as it takes them from the probes, for each of the site's stretches."""
+        return [probe_readings(s.drivers, site.first_year, self.probe) for s in site.stretches()]
 
-    def _forcing(
-        self, table: pd.DataFrame, baseline: pd.DataFrame, values: Mapping[str, Any]
-    ) -> Forcing:
-        drivers = forcing(table, baseline, self.probe, values)
+    def run(
+        self,
+        site: Site,
+        readings: Sequence[Readings],
+        values: Mapping[str, Array],
+        initial: Mapping[str, Array],
+        method: Method,
+    ) -> Run:
+        """`simulate` without its checks, on `readings` that may be traced.
+
+        After a season that was never seen the pools start afresh, as at the record's beginning, so
+        that no weather which was made up for it reaches the next readings.
+        """
+        first, *later = (
+            self._solve(stretch, self._forcing(own, values), values, {} if n else initial, method)
+            for n, (stretch, own) in enumerate(zip(site.stretches(), readings, strict=True))
+        )
+        if not later:
+            return first
+        series = [(run.efflux, run.pools) for run in (first, *later)]
+        efflux, pools = jax.tree.map(lambda *parts: jnp.concatenate(parts), *series)
+        return Run(efflux, pools, first.initial, first.path)
+
+    def forcing(self, site: Site, values: Mapping[str, Any], first_year: bool = False) -> Forcing:
+        """All that its rate laws may read: at each step, or at those of the `first_year` that were seen."""
+        if first_year:
+            site = replace(site, drivers=site.first_year, baseline=site.first_year)
+        kept = seen_steps(site.drivers) | (not first_year)
+        readings = jax.tree.map(lambda *parts: np.concatenate(parts)[kept], *self.readings(site))
+        return self._forcing(readings, values)
+
+    def _forcing(self, readings: Readings, values: Mapping[str, Any]) -> Forcing:
+        drivers = forcing(readings, values)
         return drivers | {
             k: v for one in self.networks for k, v in one.factors(drivers, values).items()
         }
@@ -256,7 +287,12 @@ class Model(abc.ABC):
 
     @abc.abstractmethod
     def _solve(
-        self, site: Site, values: Mapping[str, Array], initial: Mapping[str, Array], method: Method
+        self,
+        site: Site,
+        drivers: Forcing,
+        values: Mapping[str, Array],
+        initial: Mapping[str, Array],
+        method: Method,
     ) -> Run: ...
 
     def _structure(self) -> list[str]:

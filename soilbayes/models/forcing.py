@@ -1,7 +1,6 @@
 """What rate laws may read at each step, and how a moisture probe's faults are mended."""
 
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Any, TypeAlias
 
 import jax.numpy as jnp
@@ -10,10 +9,12 @@ import pandas as pd
 from jaxtyping import ArrayLike, Float
 from scipy.signal import lfilter
 
-from soilbayes.data.grid import HOUR
+from soilbayes.data.grid import HOUR, MARKS
+from soilbayes.data.seasons import seen_steps
 from soilbayes.exceptions import InputError
 from soilbayes.models.parameter import Parameter, within_factor
 
+Readings: TypeAlias = dict[str, Float[np.ndarray, " step"]]
 Forcing: TypeAlias = dict[str, Float[ArrayLike, " step"]]
 
 #: The drivers in °C, and those in m3 m-3.
@@ -22,6 +23,7 @@ MOISTURES = ("moisture", "settled_moisture", "previous_moisture")
 
 #: Half the daily swing that heat gives a probe in dry soil, in m3 m-3.
 WOBBLE = 0.008
+_LYING = "rain of the last day"
 _THAWED = 0.5  # °C, as a day's mean.
 _WETTEST = 0.45  # For a model without a porosity.
 
@@ -47,40 +49,47 @@ def rain_parameter() -> Parameter:
     return Parameter("rain_wetting", 0.01, "mm-1", meaning, "our default", within_factor(0.01, 10))
 
 
-def forcing(drivers: pd.DataFrame, baseline: pd.DataFrame, probe: Probe, values: Any) -> Forcing:
-    """Every driver by name; docs/own-model.md lists them. None looks over a day ahead."""
+def probe_readings(drivers: pd.DataFrame, baseline: pd.DataFrame, probe: Probe) -> Readings:
+    """The drivers that depend on no parameter. None looks over a day ahead."""
     step = (drivers.index[1] - drivers.index[0]) / HOUR
-    read: Any = {name: drivers[name].to_numpy(float) for name in drivers if name != "filled"}
+    read = {str(name): drivers[name].to_numpy(float) for name in drivers if name not in MARKS}
     temperature, moisture = read["temperature"], read["moisture"]
     if "gpp" in read:
-        read["relative_gpp"] = read["gpp"].clip(0) / max(baseline["gpp"].clip(0).mean(), 1e-9)
+        usual = baseline["gpp"][seen_steps(baseline)].clip(0).mean()
+        read["relative_gpp"] = read["gpp"].clip(0) / max(usual, 1e-9)
         read["daily_gpp"] = trailing_mean(read["relative_gpp"], 24, step)
     if probe.frost:
         felt = read.get("probe_temperature", temperature)  # They differ in a warming scenario.
         thawed = (felt > 0) & (trailing_mean(felt, 24, step) > _THAWED)
         last_thawed = np.maximum.accumulate(np.where(thawed, np.arange(len(felt)), 0))
         moisture = np.maximum(moisture, moisture[last_thawed])
-    settled = _settled(moisture, probe.wobble) if probe.wobble else moisture
     if probe.rain:
         if "rain" not in read:
             raise InputError(
                 "This model reads the rain, and the site has none; give it with --drivers "
                 "(drivers=), and name its column with --extra rain=NAME (extra=)."
             )
-        lying = lfilter([step], [1, -np.exp(-step / 24)], read["rain"])
-        share = -jnp.expm1(-values["rain_wetting"] * lying)
-        wettest = values.get("porosity", _WETTEST)
-        moisture, settled = (w + share * jnp.maximum(wettest - w, 0) for w in (moisture, settled))
-    before = np.maximum(np.arange(len(temperature)) - 1, 0)
+        read[_LYING] = lfilter([step], [1, -np.exp(-step / 24)], read["rain"])
     return {
         **read,
         "moisture": moisture,
-        "settled_moisture": settled,
-        "previous_moisture": settled[before],
+        "settled_moisture": _settled(moisture, probe.wobble) if probe.wobble else moisture,
         "daily_temperature": trailing_mean(temperature, 24, step),
         "warming": temperature - trailing_mean(temperature, 3, step),
         "step": np.full(len(temperature), step),
     }
+
+
+def forcing(readings: Readings, values: Any) -> Forcing:
+    """Every driver by name, with the soil wetted by any rain; docs/own-model.md lists them."""
+    drivers: Any = dict(readings)
+    if _LYING in drivers:
+        share = -jnp.expm1(-values["rain_wetting"] * drivers.pop(_LYING))
+        wettest = values.get("porosity", _WETTEST)
+        for name in ("moisture", "settled_moisture"):
+            drivers[name] = drivers[name] + share * jnp.maximum(wettest - drivers[name], 0)
+    before = np.maximum(np.arange(len(drivers["step"])) - 1, 0)
+    return {**drivers, "previous_moisture": drivers["settled_moisture"][before]}
 
 
 def trailing_mean(values: np.ndarray, hours: float, step: float) -> np.ndarray:
@@ -90,9 +99,16 @@ def trailing_mean(values: np.ndarray, hours: float, step: float) -> np.ndarray:
 
 
 def _settled(moisture: np.ndarray, wobble: float) -> np.ndarray:
-    """Backlash: a value that stays put until the reading has moved `wobble` away from it."""
+    """Backlash: a value that stays put until the reading has moved `wobble` away from it.
 
-    def follow(held: float, reading: float) -> float:
-        return min(max(held, reading - wobble), reading + wobble)
-
-    return np.fromiter(accumulate(moisture.tolist(), follow), float)
+    Each step clips the value to a range, and two such clips are again one. So the ranges are
+    joined over spans that double, in place of a loop over the steps.
+    """
+    low, high = moisture - wobble, moisture + wobble
+    low[0] = high[0] = moisture[0]
+    span = 1
+    while (low != high).any():
+        later = low[span:], high[span:]
+        low[span:], high[span:] = np.clip(low[:-span], *later), np.clip(high[:-span], *later)
+        span *= 2
+    return low

@@ -88,13 +88,18 @@ class OdeModel(DynamicModel):
         return {"the vector field": change}, efflux
 
     def _solve(
-        self, site: Site, values: Mapping[str, Array], initial: Mapping[str, Array], method: Method
+        self,
+        site: Site,
+        drivers: Forcing,
+        values: Mapping[str, Array],
+        initial: Mapping[str, Array],
+        method: Method,
     ) -> Run:
         if method.options:
             raise InputError(
                 f"{self.name} takes fixed steps; leave out {', '.join(method.options)}."
             )
-        drivers, solver = self.forcing(site, values), method.solver or self.solver
+        solver = method.solver or self.solver
         run = _solve(self, solver, drivers, site.step / HOUR, method.substeps, values, initial)
         self._check_run(site, run, drivers, values, initial)
         return run

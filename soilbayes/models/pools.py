@@ -15,6 +15,7 @@ from jaxtyping import Array, ArrayLike, Float
 from matplotlib.axes import Axes
 
 from soilbayes.data.grid import HOUR
+from soilbayes.data.seasons import seen_steps
 from soilbayes.data.site import Site
 from soilbayes.data.units import GRAMS_PER_HOUR, STOCK_UNITS
 from soilbayes.exceptions import InputError, check_distinct, unknown
@@ -133,7 +134,8 @@ class PoolModel(DynamicModel):
         stocks, matrix, inputs = _equilibrium(self, drivers, site.step / HOUR, values)
         if not isinstance(stocks, jax.core.Tracer) and not np.isfinite(stocks).all():
             guess = self.starting_states(drivers, values, {})
-            self._check_rates(site.first_year.index, guess, drivers, values)
+            times = site.first_year.index[seen_steps(site.first_year)]
+            self._check_rates(times, guess, drivers, values)
             raise self._no_equilibrium()
         active = active_pools(self._problem(drivers, 1.0, values), len(self.pools))
         names = np.array([pool.name for pool in self.pools])
@@ -153,6 +155,9 @@ class PoolModel(DynamicModel):
 
         What is ``unaccounted`` is rounding error, or the step's error if an input reads a pool.
         """
+        if len(stretches := site.stretches()) > 1:
+            parts = [self.balance(stretch, parameters, substeps) for stretch in stretches]
+            return pd.concat(parts, axis=1).sum(axis=1).rename(self.unit)
         values, hours = self._values(site, parameters), site.step / HOUR
         run = self.simulate(site, values, substeps=substeps)
         problem = self._problem(self.forcing(site, values), hours, values)
@@ -254,10 +259,14 @@ class PoolModel(DynamicModel):
         return jnp.where(np.array([pool.name in initial for pool in self.pools]), start, found)
 
     def _solve(
-        self, site: Site, values: Mapping[str, Array], initial: Mapping[str, Array], method: Method
+        self,
+        site: Site,
+        drivers: Forcing,
+        values: Mapping[str, Array],
+        initial: Mapping[str, Array],
+        method: Method,
     ) -> Run:
         check_options(method.solver, method.substeps, method.options or {})
-        drivers = self.forcing(site, values)
         year = None if self.start == "given" else self.forcing(site, values, first_year=True)
         run = _solve(self, drivers, year, site.step / HOUR, values, initial, vars(method))
         self._check_run(site, run, drivers, values, initial)

@@ -44,14 +44,19 @@ class Regression(Model):
         return jnp.broadcast_to(efflux, np.shape(drivers["step"]))
 
     def _solve(
-        self, site: Site, values: Mapping[str, Array], initial: Mapping[str, Array], method: Method
+        self,
+        site: Site,
+        drivers: Forcing,
+        values: Mapping[str, Array],
+        initial: Mapping[str, Array],
+        method: Method,
     ) -> Run:
         if initial:
             raise InputError(f"{self.name} has no pools; leave out initial.")
         idle = ["solver"] * (method.solver is not None) + list(method.options or ())
         if idle:
             raise InputError(f"{self.name} has no ODE to solve; leave out {', '.join(idle)}.")
-        efflux = self._efflux(self.forcing(site, values), values)
+        efflux = self._efflux(drivers, values)
         if not isinstance(efflux, jax.core.Tracer) and not np.isfinite(efflux).all():
             step = int(np.isfinite(efflux).argmin())
             raise not_finite(site.time[step], "the efflux", efflux[step])

@@ -1,102 +1,130 @@
-"""Run a fit's draws over any drivers, and ask what a paper would."""
+"""Ask a fit's draws what a paper would: budgets, scenarios, pulses and the Q10."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
 
-from soilbayes.data.grid import HOUR
+from soilbayes.data.grid import DRIVERS, HOUR, runs, typical_interval
 from soilbayes.data.scenarios import changed_climate, without_pulses
+from soilbayes.data.seasons import seen_steps
 from soilbayes.data.site import Site
-from soilbayes.errors.level import level_factors
+from soilbayes.data.units import UNITS
 from soilbayes.exceptions import InputError
-from soilbayes.inference.answers.filling import ErrorProcess, Members
-from soilbayes.inference.answers.projection import Projection, summarise
-from soilbayes.inference.likelihood import Values
+from soilbayes.inference.answers.filling import Mask, Members, Steps
+from soilbayes.inference.answers.misfit import Efflux, Misfit
+from soilbayes.inference.answers.projection import Projection, summarise, warned
+from soilbayes.inference.answers.simulator import Simulator, count_members, read_at_visits
 from soilbayes.inference.prediction import Predictor
-from soilbayes.samplers.target import batches
+from soilbayes.inference.skill import FAILED, Skill
 
-_MOST_MEMBERS, _FEWEST_MEMBERS, _MOST_VALUES = 400, 100, 20_000_000
-_AT_ONCE = 25
+#: Readings at most so many days apart carry a budget through a season without drivers.
+_LONGEST_PAUSE = 35
+#: A scenario is said to leave the data if this share of its time does.
+_NOTABLY_BEYOND = 0.001
+_SAME_GPP = "soil alone: the roots follow the measured GPP, and do not respond"
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """Some hundreds of a fit's draws. The methods of `Fit` explain the answers."""
+    """Some hundreds of a fit's draws. The methods of `Fit` explain the answers.
+
+    Attributes:
+        predictor: The draws, and the whole record.
+        title: The fit's.
+        converged: Whether it did.
+        skill: How well it forecast.
+        split: The end of its calibration period.
+        grid: The steps to cover: those of the logger, and any others that were asked for.
+    """
 
     predictor: Predictor
     title: str
     converged: bool
+    skill: Skill
+    split: pd.Timestamp
+    grid: pd.DatetimeIndex
 
+    @cached_property
     def filled(self) -> Projection:
         """The record, with its gaps filled."""
-        efflux, at_readings, _ = self._own
-        steps, readings = self._covered
-        counts = np.bincount(steps, minlength=efflux.shape[1])
-        members, rng = np.empty_like(efflux), np.random.default_rng(self.predictor.seed)
-        for rows in map(np.unique, batches(len(efflux), _AT_ONCE)):
-            misses = (self.predictor.likelihood.observed - at_readings[rows])[:, readings]
-            known = np.array([np.bincount(steps, miss, len(counts)) for miss in misses])
-            known = known / np.maximum(counts, 1) / (size := self._size(efflux[rows]))
-            errors = self._errors.between(known, counts > 0, self._site.step / HOUR, rng)
-            members[rows] = efflux[rows] + size * errors
-        return Projection(
-            f"{self.title}, gap-filled", self.converged, self._site, members, counts > 0
-        )
+        members = self._efflux.members
+        projection = self._projection("gap-filled", self._simulator.site, members, self._measured)
+        return replace(projection, outliers=self._outliers(members))
 
     def scenario(self, warming: float, rain: float) -> Projection:
         """The record's period in a changed climate, beside the same members in its own."""
-        changed = changed_climate(self._site, warming, rain, self._wettest)
-        reference = self._with_errors(self._site, self._own[0], "as it was")
-        label = (
-            f"{warming:+g} °C and {rain:g} x the rain" + ", but the same GPP" * self._follows_gpp
+        change = partial(changed_climate, warming=warming, rain=rain, wettest=self._wettest)
+        site = change(self._simulator.site)
+        members = self._misfit.carried_over(self._efflux, self._simulator.changed(change))
+        label = f"{warming:+g} °C and {rain:g} x the rain" + f" ({_SAME_GPP})" * self._follows_gpp
+        projection = self._against_data(self._projection(label, site, members, self._measured))
+        unmeasured = np.zeros(len(site.time), bool)
+        return replace(
+            projection, reference=self.filled, measured=unmeasured, warning=self._proviso
         )
-        return replace(self._with_errors(changed, self._run(changed), label), reference=reference)
 
     def project(self, site: Site) -> Projection:
         """Other drivers. If they follow the record, the pools carry on from its end."""
         if self._follows_gpp and "gpp" not in site.drivers:
             raise InputError("The fit's roots follow the GPP; give it with the new drivers too.")
-        site = replace(site, drivers=site.drivers.filter(self._site.drivers.columns))
-        site = replace(site, baseline=self._site.first_year)
-        follows = site.time[0].tz_localize(None) >= self._site.time[-1].tz_localize(None)
-        efflux, hours = self._run(site, follows), ((site.time - site.time[0]) / HOUR).to_numpy()
-        if drift := self.predictor.likelihood.level_drift(self._typical):
-            # Other drivers may be of any time, and so as far from the record as a level can drift.
-            since = hours if follows else hours + 1e5
-            efflux *= self.predictor.gather(
-                lambda _, key: level_factors(key, since, drift), self._picks
-            )
-        return self._with_errors(site, efflux, f"on {site.name}")
+        known = site.known_drivers.filter(self._site.drivers.columns)
+        values = {**self.predictor.fixed, "porosity": self._wettest}
+        self.predictor.likelihood.model.check(site, values)
+        begins, ends, fitted = (
+            time.tz_localize(None)
+            for time in (known.index[0], self._site.time[-1], self._fitted["time"].iloc[-1])
+        )
+        # Other drivers may be of any time, and so as far from the record as a level can drift.
+        follows = begins >= ends
+        since = max((begins - fitted) / HOUR, 0.0) if follows else 1e5
+        pools = self._simulator.unchanged[1] if follows else None
+        simulator = Simulator(self.predictor, site, known, len(self._simulator.picks), pools)
+        members = self._misfit.free(simulator.site, simulator.unchanged[0], since)
+        unmeasured = np.zeros(len(known), bool)
+        projection = self._projection(f"on {site.name}", simulator.site, members, unmeasured)
+        return self._against_data(projection)
 
     def pulse_share(self, by: str, days: float, level: float) -> pd.DataFrame:
         """The share of each period's efflux that goes if the pulses are cut from the moisture."""
-        whole, dry = (
-            Projection("", True, self._site, efflux, np.zeros(0, bool)).totals(by)
-            for efflux in (self._own[0], self._run(without_pulses(self._site, days)))
-        )
-        return summarise((1 - dry / whole).to_numpy(), level).set_axis(whole.columns)
+        if "moisture" in read_at_visits(self._site):
+            raise InputError(
+                "The moisture was read only at visits, which miss most pulses; give a logger's "
+                "with --drivers (drivers=), and fit again."
+            )
+        dry = self._simulator.changed(partial(without_pulses, days=days))
+        whole, rest = (self._of_model(efflux) for efflux in (self._simulator.unchanged[0], dry))
+        shares = 1 - rest.totals(by) / whole.totals(by)
+        table = summarise(shares.to_numpy(), level).set_axis(shares.columns)
+        return warned(table.join(whole.budget(by).filter(["reason"])), self._proviso)
 
     def q10(self, level: float) -> pd.DataFrame:
         """The apparent Q10 of the readings and of the model, and that of a uniform warming."""
-        likelihood, (efflux, at_readings, _) = self.predictor.likelihood, self._own
-        grid = np.arange(efflux.shape[1]) * (self._site.step / HOUR)
-        temperature = np.interp(likelihood.hours, grid, self._site.drivers["temperature"])
-        used = (likelihood.observed > 0) & (at_readings > 0).all(axis=0)
+        likelihood = self.predictor.likelihood
+        temperature = self._at_readings("temperature", self._site.observations)
         if np.ptp(temperature) < 1:
             raise InputError("The temperature hardly varies, so there is no apparent Q10.")
+        at_readings = self.predictor.gather(
+            lambda values, _: likelihood.simulated(values)[likelihood.places], self._simulator.picks
+        )
+        used = (likelihood.observed > 0) & (at_readings > 0).all(axis=0)
 
         def apparent(series: np.ndarray) -> Any:
             return np.exp(10 * np.polyfit(temperature[used], np.log(series[..., used]).T, 1)[0])
 
-        warmer = self._run(changed_climate(self._site, 1.0, 1.0, self._wettest))
-        warming = (warmer.sum(axis=1, dtype=float) / efflux.sum(axis=1, dtype=float)) ** 10
-        table = summarise(np.column_stack([apparent(at_readings), warming]), level)
+        change = partial(changed_climate, warming=1.0, rain=1.0, wettest=self._wettest)
+        seen = seen_steps(self._simulator.site.drivers)
+        efflux, warmer = (
+            members.sum(axis=1, dtype=float, where=seen)
+            for members in (self._simulator.unchanged[0], self._simulator.changed(change))
+        )
+        table = summarise(np.column_stack([apparent(at_readings), (warmer / efflux) ** 10]), level)
         table = table.set_axis(["apparent", "under warming"])
         table.loc["apparent, of the readings", "mean"] = apparent(likelihood.observed)
+        if self._proviso:
+            table["warning"] = [self._warning, self._proviso, ""]
         return table
 
     @property
@@ -104,8 +132,25 @@ class Ensemble:
         return self.predictor.likelihood.site
 
     @property
+    def _fitted(self) -> pd.DataFrame:
+        """The readings that the fit learnt from."""
+        rows = self._site.observations
+        return rows[rows["time"] <= self.split]
+
+    @property
     def _follows_gpp(self) -> bool:
-        return "gpp" in self._site.drivers and "roots" in self._own[2]
+        return (
+            "gpp" in self._site.drivers and "roots" in self.predictor.likelihood.model.state_names
+        )
+
+    @property
+    def _warning(self) -> str:
+        return FAILED * self.skill.failed
+
+    @property
+    def _proviso(self) -> str:
+        """What goes with an answer about a change in the weather."""
+        return "; ".join(filter(None, [self._warning, _SAME_GPP * self._follows_gpp]))
 
     @property
     def _wettest(self) -> float:
@@ -113,77 +158,90 @@ class Ensemble:
         return float(np.min(drawn))
 
     @cached_property
-    def _picks(self) -> np.ndarray:
-        count = np.clip(_MOST_VALUES // len(self._site.time), _FEWEST_MEMBERS, _MOST_MEMBERS)
-        n_draws = self.predictor.n_draws
-        return np.linspace(0, n_draws - 1, min(count, n_draws)).astype(int)
+    def _simulator(self) -> Simulator:
+        known = self._site.known_drivers.reindex(self.grid)
+        # The porosity was set from the fitted period, and the logger may have seen wetter days.
+        known["moisture"] = known["moisture"].clip(upper=self._wettest)
+        return Simulator(
+            self.predictor, self._site, known, count_members(self.predictor, len(known))
+        )
 
     @cached_property
-    def _own(self) -> tuple[Members, Float[np.ndarray, "member observation"], dict[str, Any]]:
-        """On the record's drivers: the efflux at each step and each reading, and the last pools."""
-        likelihood = self.predictor.likelihood
+    def _misfit(self) -> Misfit:
+        return Misfit(self.predictor, self._simulator.site, self._simulator.unchanged[0])
 
-        def simulate(values: Values) -> Any:
-            run = likelihood.run(values)
-            last = {name: pool[-1] for name, pool in run.pools.items()}
-            return run.efflux, likelihood.simulated(values, run)[likelihood.places], last
+    @property
+    def _measured(self) -> Mask:
+        return self._misfit.measured
 
-        return self._gather(self.predictor, simulate)
+    @cached_property
+    def _efflux(self) -> Efflux:
+        return self._misfit.filled()
 
-    def _run(self, site: Site, carry_on: bool = False) -> Members:
-        model, substeps = self.predictor.likelihood.model, self.predictor.likelihood.substeps
-        substeps = int(np.ceil(substeps * (site.step / self._site.step)))
-        last = self._own[2] if carry_on else {}
-        draws = {name: values[self._picks] for name, values in self.predictor.draws.items()}
-        draws |= {f"last {name}": pool.astype(float) for name, pool in last.items()}
-        model.check(site, {**self.predictor.fixed, "porosity": self._wettest})
-
-        def simulate(values: Values) -> Any:
-            own, initial = (
-                {n: values[n] for n in model.defaults},
-                {n: values[f"last {n}"] for n in last},
+    def _projection(self, label: str, site: Site, members: Members, measured: Mask) -> Projection:
+        """Label an ensemble, and withhold the steps that neither drivers nor readings support."""
+        unseen = ~seen_steps(site.drivers)
+        for first, stop in runs(~measured):
+            between_readings = first > 0 and stop < len(measured)
+            if between_readings and (stop - first) * site.step <= _LONGEST_PAUSE * 24 * HOUR:
+                unseen[first:stop] = False
+        members[:, unseen & ~measured] = np.nan
+        notes = [f"{self.skill}."] * self.skill.failed
+        if self._misfit.cycles.unseen:
+            notes.append(
+                "The readings do not span the day, so the interval allows for the daily cycles of "
+                "other sites. Some days of readings round the clock would narrow it. If each row "
+                "is a day's mean, say so with --averaged (averaged=)."
             )
-            method: Any = {"substeps": substeps, "compiled": self.predictor.likelihood.compiled}
-            return model.simulate(site, own, initial=initial, **method).efflux
+        title = f"{self.title}, {label}"
+        return Projection(
+            title,
+            self.converged,
+            site,
+            members,
+            measured,
+            notes=tuple(notes),
+            warning=self._warning,
+        )
 
-        return self._gather(replace(self.predictor, draws=draws), simulate)
+    def _of_model(self, efflux: Members) -> Projection:
+        """The soil model's own efflux, which is known wherever its drivers are."""
+        site = self._simulator.site
+        members = np.where(seen_steps(site.drivers), efflux, np.nan)
+        return Projection(self.title, self.converged, site, members, np.zeros(len(site.time), bool))
 
-    def _gather(self, predictor: Predictor, simulate: Any) -> Any:
-        picks = self._picks if predictor is self.predictor else np.arange(len(self._picks))
-        results = predictor.gather(lambda values, _: simulate(values), picks)
-        if not np.isfinite(results[0] if isinstance(results, tuple) else results).all():
-            raise InputError("Some draws cannot be solved on these drivers; check the rate laws.")
-        return results
+    def _against_data(self, projection: Projection) -> Projection:
+        """Add where the drivers leave the range of the readings that the fit learnt from."""
+        notes, beyond = list(projection.notes), np.zeros(len(projection.measured), bool)
+        for name in DRIVERS:
+            learnt = self._at_readings(name, self._fitted)
+            low, high = learnt.min(), learnt.max()
+            values = projection.site.drivers[name].to_numpy()
+            # Readings lie between steps, and so just miss the extremes of their own drivers.
+            margin = 0.02 * (high - low)
+            outside = ((values < low - margin) | (values > high + margin)) & ~projection.unseen
+            beyond |= outside
+            if outside.mean() > _NOTABLY_BEYOND:
+                notes.append(
+                    f"For {outside.mean():.1%} of the time the {name} lies outside the {low:.3g} to "
+                    f"{high:.3g} {UNITS[name]} that the fit learnt from, so the model extrapolates."
+                )
+        return replace(projection, beyond_data=beyond, notes=tuple(notes))
 
-    @cached_property
-    def _covered(self) -> tuple[np.ndarray, np.ndarray]:
-        """Pairs of a step and a reading that covers it."""
-        rows, step = self._site.observations, self._site.step / HOUR
-        hours = rows["duration"].fillna(0).to_numpy() if "duration" in rows else np.zeros(len(rows))
-        widths = np.maximum(np.rint(hours / step), 1).astype(int)
-        firsts = np.rint(self._site.position(rows["time"]) - (widths - 1) / 2).astype(int)
-        readings = np.repeat(np.arange(len(rows)), widths)
-        within = np.arange(len(readings)) - (widths.cumsum() - widths)[readings]
-        return (firsts[readings] + within).clip(0, len(self._site.time) - 1), readings
+    def _at_readings(self, driver: str, rows: pd.DataFrame) -> np.ndarray:
+        site = self._site
+        return np.interp(
+            site.position(rows["time"]), np.arange(len(site.time)), site.drivers[driver]
+        )
 
-    @cached_property
-    def _typical(self) -> dict[str, Any]:
-        medians = {name: np.median(values) for name, values in self.predictor.draws.items()}
-        return {**self.predictor.fixed, **medians}
-
-    def _size(self, efflux: np.ndarray) -> np.ndarray:
-        """The scale of the errors at some effluxes, by the error model at its median values."""
-        return self.predictor.likelihood.errors.sizes.in_efflux(efflux, self._typical)
-
-    @cached_property
-    def _errors(self) -> ErrorProcess:
-        likelihood, mean = self.predictor.likelihood, self._own[1].mean(axis=0, dtype=float)
-        return ErrorProcess.of((likelihood.observed - mean) / self._size(mean), likelihood.hours)
-
-    def _with_errors(self, site: Site, efflux: Members, label: str) -> Projection:
-        members, rng = np.empty_like(efflux), np.random.default_rng(self.predictor.seed)
-        for rows in map(np.unique, batches(len(efflux), _AT_ONCE)):
-            errors = self._errors.free((len(rows), efflux.shape[1]), site.step / HOUR, rng)
-            members[rows] = efflux[rows] + self._size(efflux[rows]) * errors
-        unmeasured = np.zeros(efflux.shape[1], bool)
-        return Projection(f"{self.title}, {label}", self.converged, site, members, unmeasured)
+    def _outliers(self, members: Members) -> Steps | None:
+        """What each reading that was set aside would add, over the time that it would stand for."""
+        site, disputed = self._simulator.site, self._site.disputed
+        if disputed is None or disputed["kept"].all():
+            return None
+        rows = disputed[~disputed["kept"]]
+        steps = np.rint(site.position(rows["time"])).astype(int).clip(0, len(site.time) - 1)
+        excess = rows["efflux"].to_numpy() - members[:, steps].mean(axis=0)
+        read = site.record["time"][site.record["efflux"].notna()]
+        interval = typical_interval(((read - site.time[0]) / HOUR).to_numpy()) * HOUR / site.step
+        return np.bincount(steps, np.nan_to_num(excess) * interval, len(site.time))

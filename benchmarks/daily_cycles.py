@@ -1,0 +1,36 @@
+"""The mean daily cycle of the efflux at the panel's sites, as `daily_cycle.CYCLES` lists it."""
+
+import numpy as np
+from common import panel_record
+
+#: One record for each site. Howland's clock has lost AM/PM, and spoilt.py holds two sites out.
+RECORDS = {
+    "Santa Rita": "d20190617_SCOTT_SRM",
+    "Kendall": "d20190617_SCOTT_WKG",
+    "Harvard Forest": "d20190504_SAVAGE_hf006-05",
+    "El Eden": "d20190626_VARGAS",
+    "Lochristi": "d20190722_GORRES",
+    "Yanqing": "d20191214_PANG",
+    "Haibei": "d20200108_HE",
+    "Palangkaraya, burnt": "d20200109_HIRANO_PDB",
+    "Palangkaraya, drained": "d20200109_HIRANO_PDF",
+    "Palangkaraya, undrained": "d20200109_HIRANO_PUF",
+    "James Reserve": "d20200114_CARBONE_JAMES",
+    "El Tallonal": "d20200207_GUTIERREZ_DEL_ARROYO",
+    "Shale Hills": "d20200212_KAYE_LSW",
+    "Fairbanks": "d20200328_UEYAMA_FAIRBANKS",
+    "Teshio": "d20200328_UEYAMA_TESHIO",
+    "Llano de los Juanes": "d20200423_SANCHEZ-CANETE",
+}
+
+if __name__ == "__main__":
+    for site, name in RECORDS.items():
+        rows = panel_record(name)
+        rows = rows[rows.groupby(rows["time"].dt.date)["efflux"].transform("count") == 8]
+        turns = (rows["time"].dt.hour + rows["time"].dt.minute / 60) / 24
+        relative = rows["efflux"] / rows["efflux"].mean()
+        # The records are three-hour means, which damp each harmonic by its sinc.
+        waves = [
+            2 * np.mean(relative * np.exp(2j * np.pi * k * turns)) / np.sinc(k / 8) for k in (1, 2)
+        ]
+        print(f'    "{site}": ({", ".join(f"{p:.2f}" for w in waves for p in (w.real, w.imag))}),')

@@ -1,0 +1,102 @@
+"""Divide a grid into the periods that a budget sums over."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Int
+
+from soilbayes.data.grid import widened
+from soilbayes.data.period import Moment, Period
+from soilbayes.exceptions import InputError, unknown
+
+PERIODS = ("year", "water year", "season", "month", "day", "total")
+_SEASONS = {1: "DJF", 2: "MAM", 3: "JJA", 4: "SON"}
+_FREQUENCIES = {"year": "Y", "water year": "Y-SEP", "season": "Q-NOV", "month": "M", "day": "D"}
+_YEAR = pd.Timedelta(days=366)
+
+
+class Periods(NamedTuple):
+    """The steps to be summed, which may lie beyond either end of the grid, and each one's label."""
+
+    steps: Int[np.ndarray, " chosen"]
+    labels: pd.Categorical
+
+
+def divide(grid: pd.DatetimeIndex, by: str, start: Moment = None, end: Moment = None) -> Periods:
+    """Choose the steps from `start` to `end`, and label each by its period.
+
+    Those are dates, or a month and a day such as ``"05-01"`` for the same part of every year. Such
+    a part is named after the year in which it ends.
+    """
+    if by not in PERIODS:
+        raise unknown("period", by, PERIODS)
+    times = reaching(grid, start, end)
+    steps = np.arange(len(times)) - times.get_loc(grid[0])
+    clock = times.tz_localize(None)
+    if yearly := _is_yearly(start, end):
+        first = _month_and_day(start or ("10-01" if by == "water year" else "01-01"))
+        days = (100 * clock.month + clock.day).to_numpy()
+        last = _month_and_day(end) if end else first - 1 if first > 101 else 1231
+        over_new_year = last < first
+        chosen = (
+            (days >= first) | (days <= last) if over_new_year else (days >= first) & (days <= last)
+        )
+    else:
+        chosen = Period(start, end).holds(times.to_series()).to_numpy()
+    if not chosen.any():
+        raise InputError(
+            f"No step lies between {start or 'the start'} and {end or 'the end'}; the drivers run "
+            f"from {grid[0]:%Y-%m-%d} to {grid[-1]:%Y-%m-%d}."
+        )
+    if by == "total":
+        codes, names = np.zeros(chosen.sum(), int), ["total"]
+    elif yearly and by == "year":
+        codes, years = pd.factorize((clock.year + (over_new_year & (days >= first)))[chosen])
+        names = list(map(str, years))
+    else:
+        codes, periods = pd.factorize(clock[chosen].to_period(_FREQUENCIES[by]))
+        names = [f"{p.qyear} {_SEASONS[p.quarter]}" if by == "season" else str(p) for p in periods]
+    return Periods(steps[chosen], pd.Categorical.from_codes(codes, pd.Index(names)))
+
+
+def reaching(grid: pd.DatetimeIndex, start: Moment, end: Moment) -> pd.DatetimeIndex:
+    """The grid, with any further steps that lie between two dates."""
+    if _is_yearly(start, end):
+        return grid
+    first, last = Period(start, end).limits(grid.tz)
+    first, last = first or grid[0], last or grid[-1]
+    if start is not None and end is not None and last < first:
+        raise InputError(f"The period ends ({end}) before it starts ({start}); exchange the two.")
+    if first < grid[0] - _YEAR or last > grid[-1] + _YEAR:
+        raise InputError(
+            f"That period reaches over a year beyond the drivers, which run from {grid[0]:%Y-%m-%d} "
+            f"to {grid[-1]:%Y-%m-%d}; correct its dates, or give its drivers to fit.project."
+        )
+    half = (grid[1] - grid[0]) / 2.001  # So that each new step has its middle in the period.
+    return widened(grid, first + half, last - half)
+
+
+def _is_yearly(start: Moment, end: Moment) -> bool:
+    kinds = {
+        bool(re.fullmatch(r"\d\d?-\d\d?", str(one))) for one in (start, end) if one is not None
+    }
+    if len(kinds) > 1:
+        raise InputError(
+            f"Only one of {start} and {end} has a year; give both as dates, such as 2021-05-01, or "
+            "both as a month and a day, such as 05-01."
+        )
+    return True in kinds
+
+
+def _month_and_day(text: Moment) -> int:
+    """A number such as 501 for the first of May."""
+    month, day = map(int, str(text).split("-"))
+    try:
+        pd.Timestamp(2000, month, day)
+    except ValueError:
+        raise InputError(
+            f"{text!r} is no day of the year; put the month first, as in 09-30."
+        ) from None
+    return 100 * month + day
