@@ -1,9 +1,11 @@
 """What soilbayes raises and warns with."""
 
+import os
 import warnings
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from numbers import Integral
 
 
 class InputError(ValueError):
@@ -12,6 +14,29 @@ class InputError(ValueError):
 
 class MissingExtra(InputError, ImportError):
     """An optional library is not installed. The message gives the command that installs it."""
+
+
+class DamagedFile(InputError):
+    """A file could be read, but does not hold what soilbayes would have written."""
+
+
+class FileError(OSError, InputError):
+    """The system would not read or write a file, as for lack of permission or of room.
+
+    Attributes:
+        reason: The system's own words, such as ``No space left on device``.
+    """
+
+    reason = ""
+
+    @classmethod
+    def of(cls, failure: str, cause: OSError, remedy: str) -> "FileError":
+        """Return the error ``failure (cause); remedy.``, with the ``errno`` of the `cause`."""
+        reason = os.strerror(cause.errno) if cause.errno else str(cause)
+        error = cls(f"{failure} ({reason}); {remedy}.")
+        error.errno = cause.errno
+        error.reason = reason
+        return error
 
 
 class ConvergenceWarning(UserWarning):
@@ -28,6 +53,14 @@ def check_distinct(kind: str, names: Iterable[str]) -> None:
     for name, count in Counter(names).most_common(1):
         if count > 1:
             raise InputError(f"The {kind} {name!r} comes {count} times; give each its own name.")
+
+
+def check_whole_number(name: str, value: object, least: int, most: int | None = None) -> None:
+    """Refuse a value that is not a whole number from `least` to `most`."""
+    if isinstance(value, Integral) and least <= int(value) and (most is None or int(value) <= most):
+        return
+    span = f"from {least} up" if most is None else f"from {least} to {most}"
+    raise InputError(f"{name} is {value!r}; give a whole number {span}.")
 
 
 def labelled_elsewhere() -> AbstractContextManager[None]:

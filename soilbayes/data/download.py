@@ -2,12 +2,14 @@
 
 import difflib
 import os
+import tempfile
+import warnings
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
-from soilbayes.exceptions import InputError
-from soilbayes.files import cache_folder
+from soilbayes.exceptions import FileError, InputError
+from soilbayes.files import cache_folder, writing
 
 COMMIT = "02f32e8e7f9a0f1c26c9dad61c574aef863f1df1"
 _REPOSITORY = f"https://raw.githubusercontent.com/bpbond/cosore/{COMMIT}"
@@ -21,8 +23,6 @@ def cosore_names() -> list[str]:
 
 def fetch_cosore(name: str) -> Path:
     """The cached folder of a dataset, given its name or an ending that only it has."""
-    import pooch  # Only here: it is slow to import.
-
     names = cosore_names()
     matches = [full for full in names if f"_{full}".lower().endswith(f"_{name}".lower())]
     if len(matches) != 1:
@@ -32,18 +32,40 @@ def fetch_cosore(name: str) -> Path:
             f"{name!r} does not name one COSORE dataset; try {', '.join(near)}, or see "
             "sb.datasets.cosore_names()."
         )
+    try:
+        return _fetch(matches[0], cache_folder())
+    except FileError as error:
+        folder = _fetch(matches[0], Path(_scratch().name))
+        message = (
+            f"The download is not kept, since {cache_folder()} cannot be written ({error.reason}); "
+            "point SOILBAYES_CACHE at a folder that can."
+        )
+        warnings.warn(message, stacklevel=1)
+        return folder
+
+
+@cache
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    """A folder that lasts as long as the process."""
+    return tempfile.TemporaryDirectory()
+
+
+def _fetch(dataset: str, cache_root: Path) -> Path:
+    import pooch  # Only here: these are slow to import.
+    from requests import RequestException
+
     repository = os.environ.get("SOILBAYES_COSORE_URL", _REPOSITORY).rstrip("/")
     store = pooch.create(
-        cache_folder() / "cosore",
+        cache_root / "cosore",
         f"{repository}/inst/extdata/datasets/",
         registry=_checksums(),
     )
     downloader = pooch.HTTPDownloader(timeout=(_SECONDS_TO_CONNECT, _SECONDS_OF_SILENCE))
-    for file in _checksums():
-        if file.startswith(f"{matches[0]}/"):
+    for file in (file for file in _checksums() if file.startswith(f"{dataset}/")):
+        with writing(Path(store.abspath, file)):
             try:
                 store.fetch(file, downloader=downloader)
-            except OSError as error:
+            except RequestException as error:
                 raise InputError(
                     f"{file} could not be downloaded from {repository} ({type(error).__name__}); "
                     "check the network, or copy the dataset's folder here and give its path."
@@ -53,7 +75,7 @@ def fetch_cosore(name: str) -> Path:
                     f"The download of {file} fails its checksum and was discarded; try again, or "
                     "check for a proxy that alters files."
                 ) from error
-    return Path(store.abspath, matches[0])
+    return Path(store.abspath, dataset)
 
 
 @cache

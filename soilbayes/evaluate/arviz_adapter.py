@@ -1,9 +1,11 @@
 """The one place that knows how ArviZ 0.23 and 1.x differ."""
 
+import tempfile
 import warnings
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
+from unittest.mock import patch
 
 import xarray as xr
 
@@ -11,8 +13,12 @@ import xarray as xr
 @cache
 def arviz() -> Any:
     """The ArviZ module. It is slow to import, and 0.23 announces its successor once a day."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FutureWarning)
+    # 0.23 notes the day in the user's cache, and fails to import if that is read-only or full.
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        patch("platformdirs.user_cache_dir", lambda *_, **__: scratch),
+        warnings.catch_warnings(action="ignore", category=FutureWarning),
+    ):
         import arviz
     if arviz.__version__.startswith("0."):
         # SHAP brings numba, with which 0.23 compiles in every process and fails on NumPy 2.4.

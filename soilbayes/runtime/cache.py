@@ -35,7 +35,8 @@ def recall(key: str) -> bytes | None:
         if about.st_mode & 0o077 or about.st_uid != os.getuid():
             return None
         seal, code = file.read(_SEAL), file.read()
-        os.utime(path)
+        with suppress(OSError):  # A cache that cannot be written can still be read.
+            os.utime(path)
         return code if seal == _seal(key, code) else None
     return None
 
