@@ -1,5 +1,6 @@
 """A study as a SLURM job array, through submitit."""
 
+import math
 import os
 import subprocess
 import time
@@ -41,8 +42,12 @@ def slurm(
         raise MissingExtra(
             "SLURM needs submitit; in the checkout of soilbayes, run pip install '.[cluster]'."
         ) from error
-    if not all(isinstance(n, int | float) and n > 0 for n in (minutes, cores, gigabytes)):
+    if not all(
+        isinstance(n, int | float) and 0 < n < math.inf for n in (minutes, cores, gigabytes)
+    ):
         raise InputError("minutes, cores and gigabytes must be numbers above zero.")
+    if not (isinstance(minutes, int) and isinstance(cores, int)):
+        raise InputError("SLURM takes whole minutes and whole cores; round them.")
     usual = {"job_name": "soilbayes", "time": minutes, "cpus_per_task": cores}
     usual |= {"mem": f"{round(1024 * gigabytes)}M"}
     try:

@@ -12,8 +12,9 @@ from typing import Any
 
 from soilbayes.batch.cluster import is_submitit, submit_array
 from soilbayes.batch.folder import Cell, Folder
-from soilbayes.batch.workers import Task
-from soilbayes.files import atomically
+from soilbayes.batch.workers import TRACEBACK, Task
+from soilbayes.files import write_files, writing
+from soilbayes.inference.checkpoint import other_version, version_refusal
 from soilbayes.inference.request import Job
 from soilbayes.progress import Progress
 from soilbayes.runtime.threads import available_cores
@@ -25,6 +26,11 @@ def run_cells(
     folder: Folder, due: Mapping[Cell, Job], executor: Any, cores: int | None, progress: Progress
 ) -> None:
     """Fit the cells on this machine's `cores`, or with so many each on the `executor`."""
+    for cell, job in due.items():
+        saved = folder.checkpoint_file(cell)
+        if not _may_start_afresh(folder, cell, job) and (written_by := other_version(saved)):
+            remedy = f"delete that file to fit {cell.model} with {cell.errors} afresh"
+            raise version_refusal(saved, written_by, remedy)
     # The largest go first, so that no core is left alone with one at the end.
     cells = sorted(due, key=lambda cell: -len(due[cell].priors.free))
     progress.stage(f"Fitting {len(cells)} cells", len(cells))
@@ -34,11 +40,14 @@ def run_cells(
             # One cell's chains fill a GPU.
             at_once = min(total, len(cells)) if due[cells[0]].options.device == "cpu" else 1
             executor, cores = stack.enter_context(ThreadPoolExecutor(at_once)), total // at_once
-        sign = stack.enter_context(tempfile.NamedTemporaryFile(prefix=".running", dir=folder.path))
+        with writing(folder.path):
+            sign = stack.enter_context(
+                tempfile.NamedTemporaryFile(prefix=".running", dir=folder.path)
+            )
 
         def task(cell: Cell) -> Task:
             job, saved = due[cell], folder.checkpoint_file(cell)
-            spent = job.options.overwrite or folder.failure_file(cell).exists()
+            spent = _may_start_afresh(folder, cell, job)
             options = replace(job.options, checkpoint=saved, overwrite=spent, cores=cores)
             folder.failure_file(cell).unlink(missing_ok=True)
             return Task(job._replace(options=options), folder.fit_file(cell), Path(sign.name))
@@ -54,14 +63,18 @@ def run_cells(
             time.sleep(_POLL_SECONDS)
 
 
+def _may_start_afresh(folder: Folder, cell: Cell, job: Job) -> bool:
+    """Whether a cell's checkpoint is spent: its fit has failed, or the search is to be wider."""
+    return job.options.overwrite or folder.failure_file(cell).exists()
+
+
 def _note(folder: Folder, cell: Cell, future: Any) -> None:
     try:
         reason = future.result()
     except Exception as error:  # The executor's own, such as a node that was lost.
         reason = f"{type(error).__name__}: {error}"
     if reason:
-        with atomically(folder.failure_file(cell)) as written:
-            written.write_text(reason, "utf-8")
+        write_files({folder.failure_file(cell): reason.encode(errors="replace")})
         if folder.fit_file(cell).exists():
             message = f"{cell.model} with {cell.errors} on {cell.site} keeps its earlier fit."
-            warnings.warn(f"{message} {reason}", stacklevel=4)
+            warnings.warn(f"{message} {reason.partition(TRACEBACK)[0]}", stacklevel=4)

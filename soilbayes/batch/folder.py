@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from soilbayes.exceptions import InputError
-from soilbayes.files import atomically, exclusively
+from soilbayes.exceptions import DamagedFile, InputError
+from soilbayes.files import as_path, exclusively, reading, write_files
 from soilbayes.inference.request import Request, differences
 
 FORMAT = 1
@@ -28,7 +28,7 @@ class Folder:
     """The files of one study. docs/outputs.md gives the format."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = as_path(path).absolute()
         self._index = self.path / "study.json"
 
     def fit_file(self, cell: Cell) -> Path:
@@ -45,16 +45,28 @@ class Folder:
 
     def requests(self) -> dict[Cell, Request]:
         """Every cell that was ever asked for here, with all that decides its result."""
-        if not self._index.exists():
-            raise InputError(f"{self.path} holds no study.json; give the folder of a study.")
+        with reading(self._index):
+            if not self._index.exists():
+                raise InputError(f"{self.path} holds no study.json; give the folder of a study.")
+            content = self._index.read_bytes()
         try:
-            index = json.loads(self._index.read_bytes())
-            number = int(index["format"])
-            if number <= FORMAT:
-                return {Cell(**row["cell"]): dict(row["request"]) for row in index["cells"]}
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{self._index} is damaged; restore it, or start afresh.") from error
-        raise InputError(f"{self._index} has format {number}; upgrade soilbayes to open it.")
+            index = json.loads(content)
+        except (json.JSONDecodeError, UnicodeDecodeError) as error:
+            raise self._damaged() from error
+        match index:
+            case {"format": int(number)} if number > FORMAT:
+                raise InputError(
+                    f"{self._index} has format {number}; upgrade soilbayes to open it."
+                )
+            case {"format": int(), "cells": list(rows)}:
+                return dict(map(self._entry, rows))
+        raise self._damaged()
+
+    def failure(self, cell: Cell) -> str | None:
+        """Return why a cell last failed, with any traceback; None if it has not failed."""
+        path = self.failure_file(cell)
+        with reading(path):
+            return path.read_text("utf-8", "replace") if path.exists() else None
 
     @contextmanager
     def open(self, requests: Mapping[Cell, Request]) -> Iterator["Folder"]:
@@ -79,6 +91,20 @@ class Folder:
             self._write({**earlier, **requests})
             yield self
 
+    def _entry(self, row: object) -> tuple[Cell, Request]:
+        match row:
+            case {
+                "cell": {"site": str(site), "model": str(model), "errors": str(errors)},
+                "request": dict(request),
+            }:
+                return Cell(site, model, errors), request
+        raise self._damaged()
+
+    def _damaged(self) -> DamagedFile:
+        return DamagedFile(
+            f"{self._index} is damaged or is not a study's; restore it, or choose another folder."
+        )
+
     def _holds_work(self, cell: Cell) -> bool:
         halfway = self.checkpoint_file(cell).exists() and not self.failure_file(cell).exists()
         return halfway or self.fit_file(cell).exists()
@@ -88,8 +114,8 @@ class Folder:
             {"cell": cell._asdict(), "file": self.fit_file(cell).name, "request": request}
             for cell, request in requests.items()
         ]
-        with atomically(self._index) as partial:
-            partial.write_text(json.dumps({"format": FORMAT, "cells": rows}, indent=1), "utf-8")
+        index = json.dumps({"format": FORMAT, "cells": rows}, indent=1)
+        write_files({self._index: index.encode()})
 
 
 def file_name(*parts: str) -> str:

@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from soilbayes.arguments import checked
 from soilbayes.batch.folder import Cell, Folder
+from soilbayes.batch.workers import TRACEBACK
 from soilbayes.evaluate.scores import relative_model_score, score
-from soilbayes.exceptions import InputError, labelled_elsewhere, unknown
+from soilbayes.exceptions import DamagedFile, InputError, labelled_elsewhere, unknown
 from soilbayes.inference import Fit, load
 from soilbayes.models import Model
 
@@ -29,7 +31,7 @@ class Study:
     Attributes:
         cells: Every cell, in order.
         fits: The fit of each cell that has one, converged or not.
-        failures: Why a cell that ran has none.
+        failures: Why a cell that ran has none, with the traceback of any exception.
         folder: Where it is saved, if anywhere.
         positive: Whether total ensembles keep only their members above zero.
     """
@@ -203,14 +205,22 @@ class Study:
         """Why a cell gives no result; empty if it does."""
         if cell in self.fits:
             return " ".join(finding.text for finding in self.fits[cell].verdict.at("failure"))
-        return self.failures.get(cell, "It has not run; run the study again.")
+        failure = self.failures.get(cell, "It has not run; run the study again.")
+        # A traceback is long, and holds paths that do not belong in a report that is passed on.
+        reason, has_traceback, _ = failure.partition(TRACEBACK)
+        if not has_traceback:
+            return reason
+        if self.folder is None:
+            return f"{reason} (the traceback is in study.failures)"
+        return f"{reason} (the traceback is in cells/{Folder(self.folder).failure_file(cell).name})"
 
     def _label(self, cell: Cell) -> dict[str, str]:
         return {**cell._asdict(), "status": self.status(cell)}
 
 
+@checked
 def load_study(
-    folder: str | os.PathLike[str], models: Iterable[Model] = (), positive: bool = False
+    folder: str | os.PathLike[str], models: Model | Iterable[Model] = (), positive: bool = False
 ) -> Study:
     """Open a saved study, finished or not. Nothing in its files is run.
 
@@ -219,7 +229,8 @@ def load_study(
         models: Your own soil models, if you want to solve them again.
         positive: As for `soilbayes.study`.
     """
-    saved, own = Folder(folder), {soil.name: soil for soil in models}
+    saved = Folder(folder)
+    own = {soil.name: soil for soil in ([models] if isinstance(models, Model) else models)}
     return gather(saved, {cell: own.get(cell.model) for cell in saved.requests()}, positive)
 
 
@@ -242,10 +253,12 @@ def gather(folder: Folder, soils: Mapping[Cell, Model | None], positive: bool) -
         if folder.fit_file(cell).exists():
             try:
                 fits[cell] = load(folder.fit_file(cell), soil)
-            except InputError as error:
+            except DamagedFile as error:
                 failures[cell] = f"{error} Or delete that file, and run the study again."
-        elif folder.failure_file(cell).exists():
-            failures[cell] = folder.failure_file(cell).read_text("utf-8")
+            except InputError as error:
+                failures[cell] = str(error)
+        elif (failure := folder.failure(cell)) is not None:
+            failures[cell] = failure
     return Study(tuple(soils), fits, failures, folder.path, positive)
 
 

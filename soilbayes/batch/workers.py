@@ -6,7 +6,8 @@ import pickle
 import signal
 import subprocess
 import sys
-import time
+import traceback
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 from threading import Thread
@@ -14,12 +15,19 @@ from typing import Any
 
 import cloudpickle
 
-from soilbayes.exceptions import InputError
+from soilbayes.exceptions import FileError, InputError
 from soilbayes.inference.calibrate import calibrate
 from soilbayes.inference.request import Job
+from soilbayes.inference.used_data import fitted_series
+from soilbayes.runtime.interrupts import INTERRUPTED, Interruption
+
+#: In the account of a failure, what stands between its reason and its traceback.
+TRACEBACK = "\n\nWhere it was raised:\n"
 
 _POLL_SECONDS = 0.1
-_INTERRUPTED, _FAILED = 130, 3
+_FAILED = 3
+#: SIGKILL, with which a system that is out of memory ends a process. Windows has no name for it.
+_KILLED = 9
 #: Ctrl-C is left to the parent, which passes it on.
 _PROGRAM = (
     "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
@@ -38,6 +46,8 @@ class Task:
     """
 
     def __init__(self, job: Job, path: Path, running: Path) -> None:
+        # submitit leaves each task in the study's folder, which must hold only what the fits use.
+        job = job._replace(sites={name: fitted_series(site) for name, site in job.sites.items()})
         # Unlike pickle, cloudpickle sends the lambdas of a model.
         self._job, self.path, self.running = cloudpickle.dumps(job), path, running
         self._variables = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
@@ -50,39 +60,52 @@ class Task:
             return f"Its worker cannot see {self.running.parent}; give as out a shared folder."
         command, environment = [sys.executable, "-P", "-c", _PROGRAM], os.environ | self._variables
         pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        with subprocess.Popen(command, env=environment, **pipes) as child:
+        with (
+            subprocess.Popen(command, env=environment, **pipes) as child,
+            ThreadPoolExecutor(1) as reader,
+        ):
             assert child.stdin
-            with suppress(BrokenPipeError):
+            assert child.stdout
+            answer = reader.submit(child.stdout.read)  # A traceback may not fit in the pipe.
+            # Closing its input interrupts it, if it is still running.
+            with suppress(BrokenPipeError), child.stdin:
                 pickle.dump(self, child.stdin)
                 child.stdin.flush()
-            while child.poll() is None and self.running.exists():
-                time.sleep(_POLL_SECONDS)
-            # This closes its input, which interrupts it if it is still running.
-            reason = child.communicate()[0].decode(errors="replace")
-        if child.returncode == _INTERRUPTED:
+                while not answer.done() and self.running.exists():
+                    wait([answer], _POLL_SECONDS)
+        if child.returncode == INTERRUPTED:
             raise InterruptedError("It was interrupted; run the study again.")
         if child.returncode == _FAILED:
-            return reason
-        if child.returncode:
+            return answer.result().decode(errors="replace")
+        if child.returncode == -_KILLED:
             return "Its process died, perhaps for lack of memory; run again on fewer cores."
+        if child.returncode:
+            return f"Its process died with the status {child.returncode}; see what it printed."
         return None
 
     def run_here(self) -> str | None:
         """Run it in this process."""
         try:
             calibrate(cloudpickle.loads(self._job)).fit.save(self.path)
-        except InputError as error:
-            return str(error)
         except Exception as error:
-            return f"{type(error).__name__}: {error}"
+            return _account_of(error)
         return None
+
+
+def _account_of(error: Exception) -> str:
+    """The reason for a failure and, unless that says it all, its traceback."""
+    is_ours = isinstance(error, InputError)
+    if isinstance(error, FileError) or (is_ours and error.__cause__ is None):
+        return str(error)
+    reason = str(error) if is_ours else f"{type(error).__name__}: {error}"
+    return reason + TRACEBACK + "".join(traceback.format_exception(error))
 
 
 def serve() -> None:
     """Run the task on the standard input, until that is closed, as when the parent is killed."""
     answer = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a model prints is no part of the answer.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interruption = Interruption()
     task = pickle.load(sys.stdin.buffer)
 
     def watch() -> None:
@@ -90,10 +113,14 @@ def serve() -> None:
         _thread.interrupt_main(signal.SIGTERM)
 
     try:
+        signal.signal(signal.SIGTERM, interruption)
         Thread(target=watch, daemon=True).start()
         reason = task.run_here()
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
     except KeyboardInterrupt:
-        os._exit(_INTERRUPTED)
-    answer.write((reason or "").encode()[:4000])
+        os._exit(INTERRUPTED)
+    if reason and interruption.received:
+        os._exit(INTERRUPTED)
+    answer.write((reason or "").encode(errors="replace"))
     answer.flush()
     os._exit(_FAILED if reason else 0)

@@ -1,24 +1,31 @@
 """A fit's journal on disk: arrays and JSON, never a pickle. docs/outputs.md gives the format."""
 
+import io
 import json
-import os
 import warnings
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from tokenize import TokenError
 from typing import TypeVar
 from zipfile import BadZipFile
 
 import numpy as np
 
-from soilbayes.exceptions import InputError
-from soilbayes.files import atomically, exclusively
+from soilbayes.exceptions import DamagedFile, FileError, InputError
+from soilbayes.files import as_path, atomically, exclusively, reading
 from soilbayes.inference.options import Options
 from soilbayes.inference.request import Job, Request, differences, fingerprint
 from soilbayes.runtime.journal import Arrays, Journal, StaleJournal
 
 FORMAT = 1
+
+_VERSION = "soilbayes version"
+#: Every checkpoint's first array is ``about``: JSON that opens so, in NumPy's encoding of text.
+_SIGNATURE = '{"format": '.encode("utf-32-le")
+#: What zipfile, NumPy's reader of headers and the JSON parser raise on spoilt bytes.
+_UNZIPPING_ERRORS = (BadZipFile, EOFError, RuntimeError, SyntaxError, TokenError, ValueError)
 
 #: The last fit that was interrupted without a file, for when its cell is run again.
 _interrupted: dict[str, Arrays] = {}
@@ -29,7 +36,7 @@ _Result = TypeVar("_Result")
 def checkpoint_request(job: Job) -> Request:
     """What must be the same for a checkpoint to be resumed."""
     starts = job.options.starts and int(job.options.starts)
-    return {**job.request(), "starts": starts, "soilbayes version": version("soilbayes")}
+    return {**job.request(), "starts": starts, _VERSION: version("soilbayes")}
 
 
 def journalled(
@@ -38,7 +45,7 @@ def journalled(
     """Do the work, with whatever an `earlier` run or the job's checkpoint holds."""
     if job.options.checkpoint is None:
         return _in_memory(work, fingerprint(request), earlier)
-    path = Path(job.options.checkpoint).expanduser()
+    path = as_path(job.options.checkpoint)
     with exclusively(path):
         try:
             return _on_disk(work, path, request, _stored(path, request, job.options) or earlier)
@@ -78,17 +85,54 @@ def _on_disk(
 
 
 def saved_fingerprint(path: Path) -> str | None:
-    """That of the fit which a checkpoint belongs to, if it can be read."""
+    """Return the fingerprint of a checkpoint's fit; None if the file is absent or no whole one."""
+    request = _saved_request(path)
+    return None if request is None else fingerprint(request)
+
+
+def other_version(path: Path) -> str | None:
+    """Return the version of soilbayes that wrote a checkpoint, unless it is the one now running."""
+    written_by = (_saved_request(path) or {}).get(_VERSION)
+    return None if written_by == version("soilbayes") else written_by
+
+
+def version_refusal(path: Path, written_by: str, remedy: str) -> InputError:
+    """Return the error for a checkpoint that another version of soilbayes wrote."""
+    return InputError(
+        f"{path} is from soilbayes version {written_by}, and {version('soilbayes')} cannot go on "
+        f"with it, though any saved results still open; use that version, or {remedy}."
+    )
+
+
+def _saved_request(path: Path) -> Request | None:
     try:
-        return fingerprint(_read(path)[0])
+        return _read(path)[0] if _exists(path) else None
+    except FileError:
+        raise
     except InputError:
         return None
 
 
+def _exists(path: Path) -> bool:
+    with reading(path):
+        return path.exists()
+
+
 def _stored(path: Path, request: Request, options: Options) -> Arrays | None:
-    if not path.exists() or (options.overwrite and saved_fingerprint(path) != fingerprint(request)):
+    """The arrays to go on from, or None to start afresh. Refuses what may not be replaced."""
+    if not _exists(path):
         return None
-    earlier, arrays = _read(path)
+    try:
+        earlier, arrays = _read(path)
+    except DamagedFile:
+        if options.overwrite:
+            return None
+        raise
+    if options.overwrite and fingerprint(earlier) != fingerprint(request):
+        return None
+    if earlier.get(_VERSION) != request[_VERSION]:
+        remedy = "start afresh in another place or with --overwrite (overwrite=True in sb.fit)"
+        raise version_refusal(path, str(earlier.get(_VERSION)), remedy)
     if changed := differences(earlier, request):
         raise _refusal(path, changed)
     return arrays
@@ -102,28 +146,38 @@ def _refusal(path: Path, changed: str) -> InputError:
 
 
 def _read(path: Path) -> tuple[Request, Arrays]:
-    try:
-        with path.open("rb") as file:
-            arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
-        about = json.loads(arrays.pop("about").item())
-        if about["format"] <= FORMAT:
-            return dict(about["request"]), arrays
-    except (OSError, BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
+    with reading(path):
+        content = path.read_bytes()
+    if content and _SIGNATURE not in content[:1024]:
         raise InputError(
-            f"{path} is damaged or is not a checkpoint; choose another place, or start afresh "
-            "with --overwrite (overwrite=True in Python)."
-        ) from error
-    raise InputError(f"{path} has format {about['format']}; upgrade soilbayes to resume it.")
+            f"{path} is not a checkpoint, or is too damaged to tell, so it will not be replaced; "
+            "move it, or choose another place."
+        )
+    damaged = DamagedFile(
+        f"{path} is damaged; choose another place, or start afresh with --overwrite "
+        "(overwrite=True in Python)."
+    )
+    try:
+        arrays = dict(np.lib.npyio.NpzFile(io.BytesIO(content), allow_pickle=False))
+        about = json.loads(str(arrays.pop("about", "")))
+    except _UNZIPPING_ERRORS as error:
+        raise damaged from error
+    match about:
+        case {"format": int(number)} if number > FORMAT:
+            raise InputError(f"{path} has format {number}; upgrade soilbayes to resume it.")
+        case {"format": int(), "request": dict(request)}:
+            return request, arrays
+    raise damaged
 
 
-def _write(path: str | os.PathLike[str], request: Request, arrays: Arrays) -> None:
+def _write(path: Path, request: Request, arrays: Arrays) -> None:
     about = np.array(json.dumps({"format": FORMAT, "request": request}))
     try:
         with atomically(path) as written, written.open("wb") as file:
             np.savez(file, about=about, **arrays)  # type: ignore[arg-type]
-    except OSError as error:  # Stopping would lose more than going on can.
+    except FileError as error:  # Stopping would lose more than going on can.
         message = (
-            f"{path} cannot be updated ({error.strerror}). It keeps its last state and the fit "
+            f"{path} cannot be updated ({error.reason}), so it keeps its last state while the fit "
             "goes on; make room before that ends."
         )
         warnings.warn(message, stacklevel=1)

@@ -7,9 +7,11 @@ from html import escape
 import numpy as np
 import pandas as pd
 
+from soilbayes.arguments import checked
 from soilbayes.evaluate.convergence import moments
 from soilbayes.exceptions import InputError
 from soilbayes.inference.result import Fit
+from soilbayes.inference.used_data import holds_data_of, used_site
 
 #: Chance exceeds this about once in 400 comparisons of 20 means and 20 spreads.
 MAX_STANDARD_ERRORS = 4
@@ -109,10 +111,9 @@ class Comparison:
         return list(self.table.index[~(self._distances < MAX_STANDARD_ERRORS)])
 
 
+@checked
 def compare(first: Fit, second: Fit) -> Comparison:
     """Check one fit against another, such as NUTS against DREAM, or seed against seed."""
-    if not (isinstance(first, Fit) and isinstance(second, Fit)):
-        raise InputError("compare needs two fits; open saved ones with sb.load.")
     if not first.settings.priors.keys() & second.settings.priors.keys():
         raise InputError("The fits share no estimated parameter; compare their scores instead.")
     return Comparison(first, second)
@@ -122,7 +123,7 @@ def _unlike(first: Fit, second: Fit) -> list[str]:
     """What makes two fits' posteriors different ones."""
     a, b = first.settings, second.settings
     same = {
-        "data": first.site.digest() == second.site.digest(),
+        "data": _same_data(first, second),
         "soil model": (a.model, a.recipe) == (b.model, b.recipe),
         "error model": a.errors == b.errors,
         "priors": (a.priors, a.fixed) == (b.priors, b.fixed),
@@ -130,3 +131,12 @@ def _unlike(first: Fit, second: Fit) -> list[str]:
         "substeps": a.substeps == b.substeps,
     }
     return [name for name, equal in same.items() if not equal]
+
+
+def _same_data(first: Fit, second: Fit) -> bool:
+    """Whether two fits saw the same. A saved one has lost the drivers that it did not read."""
+    if first.site.digest() == second.site.digest():
+        return True
+    if first.settings.model == second.settings.model:
+        return used_site(first).digest() == used_site(second).digest()
+    return holds_data_of(first.site, second) or holds_data_of(second.site, first)

@@ -1,33 +1,40 @@
 """A fit as grouped netCDF: arrays and JSON, never a pickle. docs/outputs.md gives the format."""
 
+import inspect
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
+import h5py
 import pandas as pd
 import xarray as xr
 
 from soilbayes.data.site import Site
 from soilbayes.data.zones import in_zone
 from soilbayes.evaluate.convergence import Diagnostics
-from soilbayes.exceptions import InputError
-from soilbayes.files import atomically
+from soilbayes.exceptions import DamagedFile, InputError
+from soilbayes.files import as_path, reading, write_files
 from soilbayes.inference.settings import Settings
+from soilbayes.inference.used_data import Solvable, used_site
 from soilbayes.inference.verdict import Finding, Verdict
 
-FORMAT = 1
+FORMAT = 2
 _DRAWS = ("posterior", "prior", "sample_stats")
 
+_Record = TypeVar("_Record")
 
-class Stored(Protocol):
+
+class _Malformed(Exception):
+    """What is wrong with a file's content, as the end of a sentence."""
+
+
+class Stored(Solvable, Protocol):
     """The parts of a fit that a file holds."""
 
-    @property
-    def site(self) -> Site: ...  # noqa: D102
     @property
     def settings(self) -> Settings: ...  # noqa: D102
     @property
@@ -56,7 +63,12 @@ def arviz_groups(fit: Stored) -> dict[str, xr.Dataset]:
 
 def write(fit: Stored, path: str | os.PathLike[str]) -> None:
     """Write a fit, atomically."""
-    _write(_groups(fit), path)
+    write_files({as_path(path): as_bytes(fit)})
+
+
+def as_bytes(fit: Stored) -> bytes:
+    """Return the content of a fit's file."""
+    return _netcdf(_groups(fit))
 
 
 def write_joint(
@@ -72,16 +84,16 @@ def write_joint(
     }
     for number, fit in enumerate(fits.values()):
         groups |= {f"record {number}/{k}".rstrip("/"): v for k, v in _groups(fit).items()}
-    _write(groups, path)
+    write_files({as_path(path): _netcdf(groups)})
 
 
-def _write(groups: Mapping[str, xr.Dataset], path: str | os.PathLike[str]) -> None:
-    with atomically(path) as partial:
-        xr.DataTree.from_dict(dict(groups)).to_netcdf(partial, engine="h5netcdf")
+def _netcdf(groups: Mapping[str, xr.Dataset]) -> bytes:
+    """The file is built in memory, since HDF5 crashes the process if a write of its own fails."""
+    return bytes(xr.DataTree.from_dict(dict(groups)).to_netcdf(engine="h5netcdf"))
 
 
 def _groups(fit: Stored) -> dict[str, xr.Dataset]:
-    site = fit.site
+    site = used_site(fit)
     tables = {
         "record": site.record,
         "drivers": site.drivers.reset_index(),
@@ -130,53 +142,89 @@ def read_joint(path: str | os.PathLike[str]) -> tuple[dict[str, dict[str, Any]],
     with _opened(path) as tree:
         if "records" not in tree.attrs:
             raise InputError(f"{path} holds one record's fit; open it with sb.load.")
-        labels, draws = json.loads(tree.attrs["records"]), tree["joint"].to_dataset()
-        names = enumerate(json.loads(draws.attrs["names"]))
-        posterior = xr.Dataset({name: draws[f"parameter {number}"] for number, name in names})
-        return {label: _parts(tree[f"record {n}"]) for n, label in enumerate(labels)}, posterior
+        draws = _member(tree.children, "joint")
+        names = enumerate(_json(draws, "names"))
+        posterior = xr.Dataset({name: _member(draws, f"parameter {n}") for n, name in names})
+        labels = enumerate(_json(tree, "records"))
+        fits = {label: _parts(_member(tree.children, f"record {n}")) for n, label in labels}
+        return fits, posterior
 
 
 @contextmanager
 def _opened(path: str | os.PathLike[str]) -> Iterator[Any]:
-    path = Path(path).expanduser()
-    path = path / "fit.nc" if path.is_dir() else path
-    if not path.exists():
-        raise InputError(f"There is no file {path}; give the path of a saved fit.")
+    """Yield a file's groups. Only what is wrong with its content makes it damaged."""
+    path = as_path(path)
+    with reading(path):
+        path = path / "fit.nc" if path.is_dir() else path
     try:
-        with xr.open_datatree(path, engine="h5netcdf") as opened:
-            tree = opened.load()
-        if (number := tree.attrs["soilbayes_format"]) > FORMAT:
-            raise InputError(
-                f"{path} has format {number}, from a newer soilbayes; upgrade to open it."
-            )
-        yield tree
-    except InputError:
-        raise
-    except (OSError, KeyError, TypeError, ValueError) as error:
-        raise InputError(
-            f"{path} is damaged or is not a fit; give a file that Fit.save wrote."
-        ) from error
+        yield _tree(path)
+    except _Malformed as fault:
+        raise DamagedFile(
+            f"{path} is damaged or is not a fit, since {fault}; give a file that Fit.save wrote."
+        ) from fault
+
+
+def _tree(path: Path) -> xr.DataTree:
+    with reading(path):
+        try:
+            with h5py.File(path, "r") as file:
+                number = _member(file.attrs, "soilbayes_format")
+            if number <= FORMAT:
+                times = xr.coders.CFDatetimeCoder(use_cftime=False)
+                with xr.open_datatree(path, engine="h5netcdf", decode_times=times) as opened:
+                    return opened.load()
+        except FileNotFoundError:
+            raise InputError(f"There is no file {path}; give the path of a saved fit.") from None
+        except (OSError, KeyError, RuntimeError, ValueError) as error:
+            if getattr(error, "errno", None):  # HDF5 gives one only if the system refused.
+                raise
+            raise _Malformed("it cannot be read as netCDF") from error
+    raise InputError(f"{path} has format {number}, from a newer soilbayes; upgrade to open it.")
+
+
+def _member(holder: Any, name: str) -> Any:
+    """An attribute, a group or a variable that the file must have."""
+    if name not in holder:
+        raise _Malformed(f"it lacks {name!r}")
+    return holder[name]
+
+
+def _json(group: Any, name: str) -> Any:
+    try:
+        return json.loads(str(_member(group.attrs, name)))
+    except json.JSONDecodeError as error:
+        raise _Malformed(f"its {name!r} is not JSON") from error
+
+
+def _record(kind: Callable[..., _Record], fields: Any) -> _Record:
+    """Build a record from its stored fields, which are checked apart from running its code."""
+    try:
+        inspect.signature(kind).bind(**fields)
+    except TypeError as error:
+        raise _Malformed(f"its {kind.__name__} has other fields ({error})") from error
+    return kind(**fields)
 
 
 def _parts(tree: Any) -> dict[str, Any]:
-    verdict = json.loads(tree.attrs["verdict"])
-    verdict["diagnostics"] = Diagnostics(**verdict["diagnostics"])
-    verdict["findings"] = tuple(Finding(**finding) for finding in verdict["findings"])
-    about = json.loads(tree.attrs["site"])
-    about["notes"] = tuple(about["notes"])
-    for name in {"record", "readings", "flagged", "measurements"} & tree.children.keys():
-        about[name] = _unpack(tree[name])
-    for name in {"drivers", "baseline"} & tree.children.keys():
-        about[name] = _unpack(tree[name]).set_index("time")
-    if "atmosphere" in tree.children:
-        about["atmosphere"] = tree["atmosphere"]["delta14c"].to_series()
+    groups = tree.children
+    verdict = _json(tree, "verdict")
+    verdict["diagnostics"] = _record(Diagnostics, _member(verdict, "diagnostics"))
+    verdict["findings"] = tuple(_record(Finding, each) for each in _member(verdict, "findings"))
+    about = _json(tree, "site")
+    about["notes"] = tuple(_member(about, "notes"))
+    for name in {"record", "readings", "flagged", "measurements"} & groups.keys():
+        about[name] = _unpack(groups[name])
+    for name in {"drivers", "baseline"} & groups.keys():
+        about[name] = _unpack(groups[name]).set_index("time")
+    if "atmosphere" in groups:
+        about["atmosphere"] = _member(groups["atmosphere"], "delta14c").to_series()
     return {
-        "site": Site(**about),
-        "settings": Settings(**json.loads(tree.attrs["settings"])),
-        "verdict": Verdict(**verdict),
-        "learned": {k: v.to_numpy() for k, v in tree.children.get("learned", {}).items()},
-        **{name: _unpack(tree[name]) for name in ("prediction", "best_residuals")},
-        **{name: tree[name].to_dataset().drop_attrs() for name in _DRAWS},
+        "site": _record(Site, about),
+        "settings": _record(Settings, _json(tree, "settings")),
+        "verdict": _record(Verdict, verdict),
+        "learned": {k: v.to_numpy() for k, v in groups.get("learned", {}).items()},
+        **{name: _unpack(_member(groups, name)) for name in ("prediction", "best_residuals")},
+        **{name: _member(groups, name).to_dataset().drop_attrs() for name in _DRAWS},
     }
 
 
@@ -190,7 +238,7 @@ def _pack(table: pd.DataFrame) -> xr.Dataset:
     variables = {}
     for position, (name, column) in enumerate(table.items()):
         values, labels = column.to_numpy(), {}
-        if values.dtype == object:  # A few labels, many times over.
+        if values.dtype == object:  # A few labels, many times over. Missing text becomes -1.
             values, uniques = pd.factorize(column)
             labels = {"labels": json.dumps(list(uniques))}
         variables[_variable(position, str(name))] = ("row", values, labels)
@@ -198,13 +246,14 @@ def _pack(table: pd.DataFrame) -> xr.Dataset:
 
 
 def _unpack(group: Any) -> pd.DataFrame:
-    names = json.loads(group.attrs["columns"])
+    names = _json(group, "columns")
     table = pd.DataFrame()
     for position, name in enumerate(names):
-        stored = group[_variable(position, name)]
+        stored = _member(group, _variable(position, name))
         table[name] = stored.to_numpy()
         if "labels" in stored.attrs:
-            table[name] = pd.array(json.loads(stored.attrs["labels"]), str).take(table[name])
+            labels = pd.array(_json(stored, "labels"), "str")
+            table[name] = labels.take(table[name], allow_fill=True)
     table["time"] = table["time"].dt.as_unit("us")
     if zone := group.attrs.get("time_zone"):
         table["time"] = in_zone(table["time"].dt.tz_localize("UTC"), zone)
