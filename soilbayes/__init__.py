@@ -1,75 +1,43 @@
 """Bayesian calibration of soil-carbon models to chamber CO2 records."""
 
+# The libraries take seconds to import, and the command must be able to take Ctrl-C meanwhile. So
+# nothing is imported here until it is used. soilbayes/api.py lists the public names.
+
 import os
+import sys
 from importlib import import_module
-from importlib.metadata import version
-from typing import Any
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
-import jax
-
-from soilbayes import datasets, information, report
-from soilbayes.batch import Study, Validation, load_study, slurm, study, validate
-from soilbayes.data import Site, read, read_table
-from soilbayes.demo import simulated_site
-from soilbayes.errors import ErrorModel, error_model
-from soilbayes.exceptions import ConvergenceWarning, InputError
-from soilbayes.inference import (
-    Comparison,
-    Fit,
-    JointFit,
-    PriorCheck,
-    Projection,
-    compare,
-    fit,
-    fit_together,
-    load,
-    load_joint,
-    prior_check,
-)
-from soilbayes.models import Model, model
-
-# Slow pools lose their turnover to rounding in float32. Setting this starts no backend.
-jax.config.update("jax_enable_x64", True)
+# Slow pools lose their turnover to rounding in float32. Neither way of saying so starts a backend.
+if "jax" in sys.modules:
+    sys.modules["jax"].config.update("jax_enable_x64", True)
+else:
+    os.environ["JAX_ENABLE_X64"] = "1"
 # Or a process that only plans a study would claim most of a GPU that its workers need.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
-__version__ = version("soilbayes")
-__all__ = [
-    "Comparison",
-    "ConvergenceWarning",
-    "ErrorModel",
-    "Fit",
-    "InputError",
-    "JointFit",
-    "Model",
-    "PriorCheck",
-    "Projection",
-    "Site",
-    "Study",
-    "Validation",
-    "compare",
-    "datasets",
-    "error_model",
-    "fit",
-    "fit_together",
-    "information",
-    "load",
-    "load_joint",
-    "load_study",
-    "model",
-    "prior_check",
-    "read",
-    "read_table",
-    "report",
-    "simulated_site",
-    "slurm",
-    "study",
-    "validate",
-]
+if TYPE_CHECKING:
+    from soilbayes import distributions as distributions
+    from soilbayes import learn as learn
+    from soilbayes import models as models
+    from soilbayes.api import *  # noqa: F403
 
+    __version__: str
+else:
 
-def __getattr__(name: str) -> Any:
-    """``sb.learn`` is imported on first use, since it needs the ``ml`` extra."""
-    if name == "learn":
-        return import_module("soilbayes.learn")
-    raise AttributeError(f"module 'soilbayes' has no attribute {name!r}")
+    def __getattr__(name: str) -> Any:
+        """Import a subpackage, or the module that has all other public names, on first use."""
+        if name == "__version__":
+            return import_module("importlib.metadata").version("soilbayes")
+        if name.isidentifier() and not name.startswith("_") and find_spec(f"soilbayes.{name}"):
+            return import_module(f"soilbayes.{name}")
+        api = import_module("soilbayes.api")
+        if name == "__all__" or name in api.__all__:
+            return getattr(api, name)
+        raise AttributeError(f"module 'soilbayes' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        """List the public names too, for completion in a notebook and for the API reference."""
+        public = import_module("soilbayes.api").__all__
+        return sorted({*globals(), *public, "__all__", "__version__"})

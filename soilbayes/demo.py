@@ -1,6 +1,7 @@
 """A simulated dryland site, whose true parameters are known."""
 
 from dataclasses import replace
+from numbers import Real
 
 import jax
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.signal import lfilter
 from soilbayes.data import Site, read
 from soilbayes.errors import error_model
 from soilbayes.errors.persistence import Persistence
+from soilbayes.exceptions import InputError, check_whole_number
 from soilbayes.inference.likelihood import Likelihood
 from soilbayes.models import model
 
@@ -39,6 +41,9 @@ _PERSISTENCE = Persistence(fast_share=0.8, slow_share=0.0, fast_time=4.0, slow_t
 
 def simulated_site(days: int = 120, seed: int = 0) -> Site:
     """Simulate hourly efflux through a dry spring and a monsoon, with the defaults at `TRUTH`."""
+    check_whole_number("seed", seed, 0, 2**63 - 1)
+    if not (isinstance(days, Real) and 1 <= float(days) < np.inf):
+        raise InputError(f"days is {days!r}; give a number from 1 up.")
     weather = read(dryland_weather(days, np.random.default_rng(seed)).assign(efflux=0.0))
     likelihood = Likelihood(weather, model(), error_model(), substeps=4)
     values = {**likelihood.model.defaults, **TRUTH, **_PERSISTENCE._asdict()}

@@ -37,6 +37,11 @@ def panels(
         figure = axes or new_figure(size)
         figure.set_size_inches(size)
         axes = figure.subplots(rows, columns, **sharing)
+    if not all(isinstance(ax, Axes) for ax in np.ravel(np.array(axes, object))):
+        raise InputError(
+            f"A plot takes matplotlib axes or a figure after its subject, not a "
+            f"{type(axes).__name__}; give any other option by its name."
+        )
     if np.size(axes) != rows * columns:
         raise InputError(f"This figure needs {rows} x {columns} axes, not {np.size(axes)}.")
     grid = np.reshape(axes, (rows, columns))
@@ -96,6 +101,12 @@ def broken_at_gaps(rows: pd.DataFrame) -> pd.DataFrame:
 
 def embedded(figure: Figure, dpi: int = 150) -> str:
     """The figure as the ``src`` of an HTML image."""
+    return "data:image/png;base64," + base64.b64encode(as_image(figure, "png", dpi)).decode()
+
+
+def as_image(figure: Figure, file_type: str, dpi: int | None = None) -> bytes:
+    """Return the figure as a ``png``, ``pdf`` or ``svg`` file. A PNG is signed as ours."""
     image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=dpi, metadata={"Software": None})
-    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+    metadata = {"Software": "soilbayes"} if file_type == "png" else None
+    figure.savefig(image, format=file_type, dpi=dpi, metadata=metadata)
+    return image.getvalue()

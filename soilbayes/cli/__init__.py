@@ -1,22 +1,94 @@
-"""The ``soilbayes`` command."""
+"""The ``soilbayes`` command: how it starts and how it ends. Importing this must stay quick."""
 
+import os
+import signal
 import sys
+import warnings
+from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import NoReturn
 
-from soilbayes.cli.commands import BAD_INPUT, INTERRUPTED
-from soilbayes.cli.parser import parser
+from soilbayes.cli.status import BAD_INPUT
 from soilbayes.exceptions import InputError, labelled_elsewhere
+from soilbayes.runtime.interrupts import INTERRUPTED, Interruption
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status."""
-    arguments = parser().parse_args(argv)
+    """Run a command and return its exit status.
+
+    Without `argv` it is the process's own command, and takes charge of Ctrl-C until the exit.
+    """
+    if argv is None:
+        return _run_as_process()
+    arguments = _parse(argv)
+    try:
+        return _run(arguments)
+    except KeyboardInterrupt:
+        _say(f"Interrupted; {arguments.after_ctrl_c}.")
+        return INTERRUPTED
+
+
+def _run_as_process() -> int:
+    warnings.formatwarning = lambda message, *_, **__: f"soilbayes: {message}\n"
+    # There is nothing to clean up during the imports, and an exception there can crash a library.
+    _on_ctrl_c(lambda *_: _exit_interrupted("nothing was written"))
+    arguments = _parse(sys.argv[1:])
+    interruption = Interruption()
+    try:
+        _on_ctrl_c(interruption)
+        status = _run(arguments)
+        _on_ctrl_c(signal.SIG_IGN)
+    except BaseException:
+        if interruption.received:
+            _exit_interrupted(arguments.after_ctrl_c)
+        raise
+    _drop_unwritable_output()
+    return status
+
+
+def _parse(argv: Sequence[str]) -> Namespace:
+    from soilbayes.cli.parser import parser  # Only here: it imports every library.
+
+    return parser().parse_args(argv)
+
+
+def _run(arguments: Namespace) -> int:
     try:
         with labelled_elsewhere():
-            return arguments.run(arguments)
+            status = arguments.run(arguments)
+        print(end="", flush=True)
     except (InputError, OSError) as error:
-        print(f"soilbayes: {error}", file=sys.stderr)
-        return BAD_INPUT
-    except KeyboardInterrupt:
-        print(f"soilbayes: Interrupted; {arguments.after_ctrl_c}.", file=sys.stderr)
-        return INTERRUPTED
+        _say(str(error))
+    except MemoryError:
+        _say("There is too little memory for that; ask for fewer starts, draws or steps.")
+    else:
+        return status
+    return BAD_INPUT
+
+
+def _on_ctrl_c(handler: "signal._HANDLER") -> None:
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # A shell's background job stays deaf.
+        signal.signal(signal.SIGINT, handler)
+
+
+def _exit_interrupted(consequence: str) -> NoReturn:
+    """End the process at once. An orderly exit would wait for threads that are still compiling."""
+    _on_ctrl_c(signal.SIG_IGN)
+    _say(f"Interrupted; {consequence}.")
+    _drop_unwritable_output()
+    os._exit(INTERRUPTED)
+
+
+def _drop_unwritable_output() -> None:
+    """Flush the output. What a full disk will not take, Python would complain of as it exits."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _say(sentence: str) -> None:
+    with suppress(OSError):  # The log may lie on the very disk that is full.
+        print(f"soilbayes: {sentence}", file=sys.stderr)

@@ -14,15 +14,21 @@ import pandas as pd
 import soilbayes as sb
 from soilbayes.cli.campaigns import campaign_from
 from soilbayes.cli.own_model import model_from
+from soilbayes.cli.status import DISAGREE, NOT_CONVERGED
 from soilbayes.demo import DEMO_NAME, TRUTH
-from soilbayes.files import atomically
+from soilbayes.drawing import as_image
+from soilbayes.exceptions import FileError, InputError
+from soilbayes.files import as_path, write_files
 from soilbayes.inference.checkpoint import saved_fingerprint
 from soilbayes.inference.options import calibration_end
 from soilbayes.inference.priors import preset
-from soilbayes.report.outputs import BUDGET_FILES, COMPARISON_FILES, DESIGN_FILES, check_folder
+from soilbayes.models import Regression
+from soilbayes.report.folders import check_folder
+from soilbayes.report.outputs import BUDGET_FILES, COMPARISON_FILES, DESIGN_FILES, FILES
+from soilbayes.report.study import STUDY_FILES
 
-BAD_INPUT, NOT_CONVERGED, DISAGREE, INTERRUPTED = 2, 3, 4, 130
 CHECKPOINT = "checkpoint.npz"
+CHECK_FIGURE = Path("soilbayes-check.png")
 
 _SAMPLING = ("sampler", "from_prior", "chains", "max_draws", "min_draws", "starts", "substeps")
 _RUNNING = ("seed", "cores", "device")
@@ -30,11 +36,13 @@ _RUNNING = ("seed", "cores", "device")
 
 def fit(arguments: Namespace) -> int:
     """Calibrate one model to one record, going on from any checkpoint."""
-    checkpoint = arguments.out.expanduser() / CHECKPOINT
+    soil = model_from(arguments.model)
+    _check_substeps(arguments, [soil])
+    # A user's own files are refused first, since no checkpoint or option can make them ours.
+    checkpoint = check_folder(arguments.out, FILES, overwrite=True) / CHECKPOINT
     reached = None if arguments.overwrite else _reached(checkpoint)
     overwrite = arguments.overwrite or reached is not None
-    check_folder(arguments.out, overwrite)
-    soil = model_from(arguments.model)
+    check_folder(arguments.out, FILES, overwrite)
     priors = _priors(arguments, [soil])
     site = _read(arguments, arguments.file)
     print(site, flush=True)
@@ -49,10 +57,11 @@ def fit(arguments: Namespace) -> int:
 
 def study(arguments: Namespace) -> int:
     """Fit a grid of models to each record, and write the report."""
-    check_folder(arguments.out, files=())
+    check_folder(arguments.out, STUDY_FILES, overwrite=True)
     on_slurm = arguments.slurm is not None
     executor = sb.slurm(arguments.out / ".slurm", **arguments.slurm) if on_slurm else None
     soils = [model_from(text) for text in arguments.models.split(",")]
+    _check_substeps(arguments, soils)
     sites = [_read(arguments, path) for path in arguments.file]
     if max(Counter(site.name for site in sites).values()) > 1:  # Such as a/data.csv, b/data.csv.
         sites = [replace(site, name=path) for site, path in zip(sites, arguments.file, strict=True)]
@@ -78,12 +87,17 @@ def leaderboard(arguments: Namespace) -> int:
     """Score learners and soil models on one held-out period."""
     from soilbayes import learn  # Only here: it needs the ml extra.
 
-    check_folder(arguments.out, arguments.overwrite, learn.page.FILES)
     soils = [model_from(text) for text in arguments.models.split(",") if text]
+    if not soils:
+        _refuse_idle(arguments, "there is no soil model", "measurements")
+    if arguments.learners is not None and not arguments.learners.strip(", "):
+        _refuse_idle(arguments, "there is no learner", "schemes", "untuned", "all_features")
+    files = [*learn.page.FILES, *(learn.page.fit_file(soil.name) for soil in soils)]
+    check_folder(arguments.out, files, arguments.overwrite)
     site = _read(arguments, arguments.file)
     print(site, flush=True)
-    options = _given(arguments, "learners", "schemes", "tune", "select")
-    options |= _given(arguments, "errors", "holdout", *_RUNNING)
+    options = _given(arguments, "learners", "schemes", "errors", "holdout", *_RUNNING)
+    options |= {"tune": not arguments.untuned, "select": not arguments.all_features}
     board = learn.leaderboard(site, models=soils, progress=not arguments.quiet, **options)
     page = learn.write_leaderboard(board, arguments.out, overwrite=arguments.overwrite)
     print(f"\n{board}\n\nOpen {page}")
@@ -93,14 +107,14 @@ def leaderboard(arguments: Namespace) -> int:
 def tower(arguments: Namespace) -> int:
     """Predict a flux tower's daily fluxes from its weather."""
     from soilbayes import learn
-    from soilbayes.learn.towers.outputs import FILES
+    from soilbayes.learn.towers import outputs
 
-    check_folder(arguments.out, arguments.overwrite, FILES)
-    options = _given(arguments, "models", "years", "fluxes", "quality", "seed")
+    check_folder(arguments.out, outputs.FILES, arguments.overwrite)
+    options = _given(arguments, "models", "years", "fluxes", "quality", "seed", "cores")
     options |= _given(arguments, "dayfirst", "time_format")
     source = arguments.file if len(arguments.file) > 1 else arguments.file[0]
     result = learn.tower_study(
-        source, columns=dict(arguments.column), progress=not arguments.quiet, **options
+        source, columns=_by_name(arguments, "column"), progress=not arguments.quiet, **options
     )
     page = learn.write_tower(result, arguments.out, overwrite=arguments.overwrite)
     print(f"{result}\n\nOpen {page}")
@@ -109,8 +123,7 @@ def tower(arguments: Namespace) -> int:
 
 def compare(arguments: Namespace) -> int:
     """Cross-check two saved fits."""
-    if arguments.out:
-        check_folder(arguments.out, arguments.overwrite, COMPARISON_FILES)
+    _check_optional_folder(arguments, COMPARISON_FILES)
     result = sb.compare(sb.load(arguments.first), sb.load(arguments.second))
     print(result)
     if arguments.out:
@@ -123,8 +136,7 @@ def compare(arguments: Namespace) -> int:
 
 def budget(arguments: Namespace) -> int:
     """Sum a saved fit's efflux, gap-filled or in a scenario."""
-    if arguments.out:
-        check_folder(arguments.out, arguments.overwrite, BUDGET_FILES)
+    _check_optional_folder(arguments, BUDGET_FILES)
     soil = model_from(arguments.model) if arguments.model else None
     saved = sb.load(arguments.fit, soil, **_given(arguments, "device"))
     changes = _given(arguments, "warming", "rain")
@@ -139,8 +151,7 @@ def budget(arguments: Namespace) -> int:
 
 def design(arguments: Namespace) -> int:
     """Rank campaigns by what they would add to a saved fit."""
-    if arguments.out:
-        check_folder(arguments.out, arguments.overwrite, DESIGN_FILES)
+    _check_optional_folder(arguments, DESIGN_FILES)
     campaigns = [campaign_from(text) for text in arguments.campaign] or None
     saved = sb.load(arguments.fit, model_from(arguments.model) if arguments.model else None)
     result = sb.information.design(saved, campaigns, **_given(arguments, "instead", "atmosphere"))
@@ -154,7 +165,7 @@ def design(arguments: Namespace) -> int:
 def demo(arguments: Namespace) -> int:
     """Fit the simulated site, and show the truth beside the estimates."""
     overwrite = arguments.overwrite or _holds_demo(arguments.out)
-    check_folder(arguments.out, overwrite)
+    check_folder(arguments.out, FILES, overwrite)
     site = sb.simulated_site(**_given(arguments, "seed"))
     print(site, flush=True)
     result = sb.fit(site, progress=not arguments.quiet, **_given(arguments, *_RUNNING))
@@ -174,17 +185,51 @@ def check(arguments: Namespace) -> int:
     print(site)
     if len(site.collars) > 1:
         print(f"\n{site.collars.to_string(float_format='{:.2f}'.format)}")
-    with atomically(arguments.figure) as partial:
-        site.figure().savefig(partial, format=arguments.figure.suffix[1:], dpi=120)
-    print(f"\nThe overview is in {arguments.figure}", flush=True)
+    path = as_path(arguments.figure or CHECK_FIGURE)
+    try:
+        write_files({path: as_image(site.figure(), path.suffix[1:], dpi=120)})
+        print(f"\nThe overview is in {path}", flush=True)
+    except FileError as error:
+        if arguments.figure:
+            raise
+        print(f"\nThe overview was not saved here ({error.reason}); give --figure PATH to see it.")
     calibration_end(site)
     print("This record can be fitted.")
     return 0
 
 
+def _refuse_idle(arguments: Namespace, reason: str, *names: str) -> None:
+    """Refuse any of these options that was typed, since for that `reason` it would do nothing."""
+    for name, value in _given(arguments, *names).items():
+        if value is not False:
+            option = f"--{name.replace('_', '-')}"
+            raise InputError(f"{option} would have no effect, since {reason}; leave it out.")
+
+
+def _check_optional_folder(arguments: Namespace, files: Iterable[str]) -> None:
+    if arguments.out:
+        check_folder(arguments.out, files, arguments.overwrite)
+    else:
+        _refuse_idle(arguments, "nothing is written without --out", "overwrite")
+
+
+def _check_substeps(arguments: Namespace, soils: Iterable[sb.Model]) -> None:
+    if all(isinstance(soil, Regression) for soil in soils):
+        _refuse_idle(arguments, "a model without pools needs no solver", "substeps")
+
+
+def _by_name(arguments: Namespace, option: str) -> dict[str, Any]:
+    """The NAME=VALUE pairs of an option that may be repeated. A name may not have two values."""
+    pairs = dict.fromkeys(getattr(arguments, option))
+    for name, count in Counter(name for name, _ in pairs).items():
+        if count > 1:
+            raise InputError(f"--{option} gives {name} {count} values; keep one.")
+    return dict(list(pairs))
+
+
 def _priors(arguments: Namespace, soils: Iterable[sb.Model]) -> dict[str, Any]:
     named = preset(arguments.priors, soils) if arguments.priors else {}
-    return {**named, **dict(arguments.fix)}
+    return {**named, **_by_name(arguments, "fix")}
 
 
 def _reached(checkpoint: Path) -> dict[str, int] | None:
@@ -202,7 +247,7 @@ def _reached(checkpoint: Path) -> dict[str, int] | None:
 
 def _holds_demo(folder: Path) -> bool:
     try:
-        summary = json.loads((folder / "summary.json").read_bytes())
+        summary = json.loads((as_path(folder) / "summary.json").read_bytes())
         return summary["simulated"] and summary["site"] == DEMO_NAME
     except (OSError, ValueError, KeyError, TypeError):
         return False
@@ -222,11 +267,11 @@ def _finish(
 def _read(arguments: Namespace, source: str | list[str]) -> sb.Site:
     options = _given(arguments, "port", "start", "end", "dayfirst", "time_format", "timezone")
     options |= _given(arguments, "drivers", "drivers_timezone", "averaged", "daily", "sheet")
-    named = {"columns": arguments.column, "units": arguments.unit, "extra": arguments.extra}
-    options |= {name: dict(pairs) for name, pairs in named.items()}
+    named = {"columns": "column", "units": "unit", "extra": "extra"}
+    options |= {keyword: _by_name(arguments, option) for keyword, option in named.items()}
     site = sb.read(source, **options)
     if arguments.atmosphere and not arguments.measurements:
-        raise sb.InputError("--atmosphere serves measured radiocarbon; give --measurements too.")
+        raise InputError("--atmosphere serves measured radiocarbon; give --measurements too.")
     if not arguments.measurements:
         return site
     dates = _given(arguments, "dayfirst")

@@ -1,13 +1,17 @@
 """The commands' options."""
 
 import argparse
+import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, NoReturn
 
 import soilbayes as sb
 from soilbayes.batch.grid import PAPER_MODELS, STUDY_SAMPLER
 from soilbayes.cli import commands
+from soilbayes.cli.status import BAD_INPUT
 from soilbayes.errors import DEFAULT_ERRORS
 from soilbayes.inference.options import SAMPLERS, Options
 from soilbayes.models import CATALOGUE, DEFAULT_MODEL
@@ -16,9 +20,20 @@ from soilbayes.runtime.devices import DEVICES
 _DEFAULT = "default: %(default)s"
 
 
+class _Parser(argparse.ArgumentParser):
+    """A parser whose errors are one sentence, and which takes no empty text for an option."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.register("type", None, _text)  # For the options that name no type of their own.
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(BAD_INPUT, f"soilbayes: {message}; see {self.prog} --help.\n")
+
+
 def parser() -> argparse.ArgumentParser:
     """The parser of every command."""
-    root = argparse.ArgumentParser(prog="soilbayes", description=sb.__doc__)
+    root = _Parser(prog="soilbayes", description=sb.__doc__)
     root.add_argument("--version", action="version", version=sb.__version__)
     root.set_defaults(after_ctrl_c="nothing was written")
     subparsers = root.add_subparsers(required=True, metavar="COMMAND")
@@ -29,20 +44,24 @@ def parser() -> argparse.ArgumentParser:
         return own
 
     demo = command(commands.demo, "fit a simulated dryland site")
-    demo.add_argument("--out", type=Path, default="soilbayes-demo", metavar="DIR", help=_DEFAULT)
+    demo.add_argument("--out", type=_folder, default="soilbayes-demo", metavar="DIR", help=_DEFAULT)
     _add_overwrite(demo)
     _add_running(demo)
 
     check = command(commands.check, "show what is read, dropped and filled")
     check.add_argument(
-        "--figure", type=_figure, default="soilbayes-check.png", metavar="PATH", help=_DEFAULT
+        "--figure", type=_figure, metavar="PATH", help=f"default: {commands.CHECK_FIGURE}"
     )
     _add_reading(check, "the record, or cosore:NAME")
 
     fit = command(commands.fit, "calibrate a model to a record")
     fit.set_defaults(after_ctrl_c="the same command goes on from there")
     fit.add_argument(
-        "--out", type=Path, required=True, metavar="DIR", help="for the results and the checkpoint"
+        "--out",
+        type=_folder,
+        required=True,
+        metavar="DIR",
+        help="for the results and the checkpoint",
     )
     models = f"{', '.join(CATALOGUE)} or FILE.py, with options as in 6C+roots+steady ({_DEFAULT})"
     fit.add_argument("--model", default=DEFAULT_MODEL, help=models)
@@ -54,7 +73,13 @@ def parser() -> argparse.ArgumentParser:
     study = command(commands.study, "fit soil models x error models to each record")
     study.set_defaults(after_ctrl_c="the same command goes on from there")
     add = study.add_argument
-    add("--out", type=Path, required=True, metavar="DIR", help="a rerun does what is missing there")
+    add(
+        "--out",
+        type=_folder,
+        required=True,
+        metavar="DIR",
+        help="a rerun does what is missing there",
+    )
     add("--models", default=",".join(PAPER_MODELS), help=_DEFAULT)
     add("--errors", help="such as SLS,WSEP (default: all, the paper's eight)")
     add("--positive", action="store_true", help="keep only ensemble members above zero")
@@ -71,12 +96,12 @@ def parser() -> argparse.ArgumentParser:
 
     board = command(commands.leaderboard, "score learners and soil models on the same split")
     add = board.add_argument
-    add("--out", type=Path, required=True, metavar="DIR", help="for the page, tables and fits")
-    add("--learners", help="such as q10,gam,catboost (default: all nine)")
+    add("--out", type=_folder, required=True, metavar="DIR", help="for the page, tables and fits")
+    add("--learners", type=str, help="such as q10,gam,catboost (default: all nine)")
     add("--schemes", help="I has the time of day and year as features, II has not (default: both)")
-    add("--untuned", dest="tune", action="store_false", help="skip the learners' grid search")
-    add("--all-features", dest="select", action="store_false", help="skip their selection")
-    add("--models", default="pulse,6C,hybrid", help=f"{_DEFAULT}; --models= for none")
+    add("--untuned", action="store_true", help="skip the learners' grid search")
+    add("--all-features", action="store_true", help="skip their selection")
+    add("--models", type=str, default="pulse,6C,hybrid", help=f"{_DEFAULT}; --models= for none")
     add("--errors", help=f"of those models (default: {DEFAULT_ERRORS})")
     add("--holdout", type=_number, metavar="SHARE", help="of the period, at its end (default 1/3)")
     _add_overwrite(board)
@@ -87,15 +112,20 @@ def parser() -> argparse.ArgumentParser:
     add = tower.add_argument
     add("file", nargs="+", metavar="FILE", help="a FLUXNET file, daily or half-hourly")
     add(
-        "--out", type=Path, required=True, metavar="DIR", help="for the page, scores and filled GPP"
+        "--out",
+        type=_folder,
+        required=True,
+        metavar="DIR",
+        help="for the page, scores and filled GPP",
     )
     add("--years", type=_years, metavar="FIRST-LAST", help="default: the fullest six in a row")
     add("--models", help="such as ANN1,ELM1,ANFIS10,SVM1 (default: all 26)")
     add("--fluxes", help="of GPP,RECO,NEE (default: all)")
     add("--quality", type=_number, metavar="SHARE", help="of a day that was measured (default 0.5)")
     add("--seed", type=int, metavar="N", help="default 0")
+    add("--cores", type=int, metavar="N", help="default: all")
     add("--quiet", action="store_true", help="show no progress")
-    _add_columns(add, "humidity=RH")
+    _add_columns(tower, "humidity=RH")
     _add_overwrite(tower)
 
     budget = command(commands.budget, "sum a saved fit's efflux: gap-filled, or in a scenario")
@@ -106,7 +136,7 @@ def parser() -> argparse.ArgumentParser:
     add("--rain", type=_number, metavar="FACTOR", help="such as 0.8")
     add("--model", metavar="FILE.py", help="if the fit's model was your own")
     add("--device", choices=DEVICES, help="default: cpu")
-    add("--out", type=Path, metavar="DIR", help="for the tables and a figure")
+    add("--out", type=_folder, metavar="DIR", help="for the tables and a figure")
     _add_overwrite(budget)
 
     design = command(commands.design, "rank campaigns by what they would add to a saved fit")
@@ -122,21 +152,22 @@ def parser() -> argparse.ArgumentParser:
     add("--instead", action="store_true", help="had they replaced the record's readings")
     add("--atmosphere", metavar="FILE", help="its Δ14C by year, for a sample such as radiocarbon=5")
     add("--model", metavar="FILE.py", help="if the fit's model was your own")
-    add("--out", type=Path, metavar="DIR", help="for the table and a figure")
+    add("--out", type=_folder, metavar="DIR", help="for the table and a figure")
     _add_overwrite(design)
 
     compare = command(commands.compare, "cross-check two fits, such as NUTS and DREAM")
     for name in ("first", "second"):
         compare.add_argument(name, help="a fit's folder, or its fit.nc")
-    compare.add_argument("--out", type=Path, metavar="DIR", help="for a page with the marginals")
+    compare.add_argument("--out", type=_folder, metavar="DIR", help="for a page with the marginals")
     _add_overwrite(compare)
     return root
 
 
 def _add_reading(parser: argparse.ArgumentParser, files: str) -> None:
     parser.add_argument("file", nargs="+", metavar="FILE", help=files)
-    add = parser.add_argument_group("reading").add_argument
-    _add_columns(add, "efflux=Rs")
+    group = parser.add_argument_group("reading")
+    _add_columns(group, "efflux=Rs")
+    add = group.add_argument
     add(
         "--unit",
         type=_pair,
@@ -159,7 +190,9 @@ def _add_reading(parser: argparse.ArgumentParser, files: str) -> None:
     add("--atmosphere", metavar="FILE", help="its radiocarbon by year")
     add("--drivers", action="append", metavar="FILE", help="a separate file of drivers")
     add(
-        "--port", type=lambda text: text.split(","), help="a collar; 1,2,3, Rs or Rh for a mean; Ra"
+        "--port",
+        type=lambda text: _text(text).split(","),
+        help="a collar; 1,2,3, Rs or Rh for a mean; Ra",
     )
     add("--start", metavar="DATE", help="first day to keep")
     add("--end", metavar="DATE", help="last day to keep")
@@ -174,13 +207,14 @@ def _add_reading(parser: argparse.ArgumentParser, files: str) -> None:
     add("--sheet", help="of a workbook")
 
 
-def _add_columns(add: Callable[..., object], example: str) -> None:
-    pairs = {"type": _pair, "action": "append", "default": []}
-    add("--column", **pairs, metavar="ROLE=NAME", help=f"such as {example}")
-    order = {"dest": "dayfirst", "action": "store_const"}
-    add("--day-first", **order, const=True, help="01/02 is in February")
-    add("--month-first", **order, const=False, help="01/02 is in January")
-    add("--time-format", metavar="FORMAT", help="as for strftime")
+def _add_columns(options: argparse._ActionsContainer, example: str) -> None:
+    pairs: dict[str, Any] = {"type": _pair, "action": "append", "default": []}
+    options.add_argument("--column", **pairs, metavar="ROLE=NAME", help=f"such as {example}")
+    add_order = options.add_mutually_exclusive_group().add_argument
+    order: dict[str, Any] = {"dest": "dayfirst", "action": "store_const"}
+    add_order("--day-first", **order, const=True, help="01/02 is in February")
+    add_order("--month-first", **order, const=False, help="01/02 is in January")
+    options.add_argument("--time-format", metavar="FORMAT", help="as for strftime")
 
 
 def _add_fitting(parser: argparse.ArgumentParser, sampler: str) -> None:
@@ -218,16 +252,37 @@ def _add_running(parser: argparse.ArgumentParser) -> None:
     add("--quiet", action="store_true", help="show no progress")
 
 
+def _text(text: str) -> str:
+    if not text.strip():  # As from a variable of the shell that is not set.
+        raise argparse.ArgumentTypeError("the value is empty")
+    return text
+
+
+def _folder(text: str) -> Path:
+    return Path(_text(text))
+
+
 def _pair(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
-    if not equals:
+    if not (equals and name.strip() and value.strip()):
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
     return name.strip(), value.strip()
 
 
-def _settings(text: str) -> dict[str, int | str]:
-    pairs = map(_pair, re.split(r",(?=[\w-]+=)", text))  # A list of partitions has commas too.
-    return {name.replace("-", "_"): int(v) if v.isdecimal() else v for name, v in pairs}
+def _settings(text: str) -> dict[str, float | str]:
+    settings: dict[str, float | str] = {}
+    for part in re.split(r",(?=[\w-]+=)", text):  # A list of partitions has commas too.
+        name, value = _pair(part)
+        name = name.replace("-", "_")
+        if name == "logs":
+            raise argparse.ArgumentTypeError("the logs always go to .slurm in the study's folder")
+        if name in settings:
+            raise argparse.ArgumentTypeError(f"{name} is given twice")
+        if name == "gigabytes":
+            settings[name] = _number(value)
+        else:
+            settings[name] = int(value) if value.isdecimal() else value
+    return settings
 
 
 def _years(text: str) -> tuple[int, int]:
@@ -249,7 +304,7 @@ def _fixed(text: str) -> tuple[str, float]:
 
 def _number(text: str) -> float:
     numerator, _, denominator = text.partition("/")
-    try:
-        return float(numerator) / float(denominator or 1)
-    except (ValueError, ZeroDivisionError):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number such as 0.25 or 1/3") from None
+    with suppress(ValueError, ZeroDivisionError):
+        if math.isfinite(number := float(numerator) / float(denominator or 1)):
+            return number
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number such as 0.25 or 1/3")

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
+from soilbayes.arguments import checked
 from soilbayes.data.grid import HOUR, typical_interval
 from soilbayes.data.measurements import RADIOCARBON
 from soilbayes.data.site import Site
@@ -69,6 +70,7 @@ class Campaign:
         """``n / (1 + (n - 1) shared)``: how many independent collars would be as good."""
         return self.collars / (1 + (self.collars - 1) * self.shared)
 
+    @checked
     def thin(self, site: Site) -> Site:
         """The site with only the readings that this campaign would have taken."""
         times = site.observations["time"]

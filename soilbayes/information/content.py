@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from soilbayes.arguments import checked
 from soilbayes.inference import Fit
 from soilbayes.information.combinations import RESOLVED, Combination, Spread
 from soilbayes.information.coordinates import coordinates, soil_parameters
@@ -78,6 +79,7 @@ class Content:
         return "NOT CONVERGED: " * (not self.converged) + self.title
 
 
+@checked
 def taught(fit: Fit) -> Content:
     """Count what a fit has learnt, and say which combinations of its parameters are known.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Integral
 from typing import TypeAlias
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from jaxtyping import Float
 from scipy.integrate import simpson
 
+from soilbayes.arguments import checked
 from soilbayes.exceptions import InputError
 
 Frequencies: TypeAlias = Float[np.ndarray, " frequency"]
@@ -32,6 +34,7 @@ class Spectrum:
     white: float = 0.0
 
     @classmethod
+    @checked
     def ar1(cls, variance: float, time: float) -> "Spectrum":
         """Of the covariance ``variance exp(-|lag| / time)``, which is AR(1) at any spacing."""
         if not (variance >= 0 and time > 0):
@@ -39,6 +42,8 @@ class Spectrum:
         return cls(lambda omega: variance * time / np.pi / (1 + (omega * time) ** 2))
 
     def __add__(self, other: "Spectrum") -> "Spectrum":
+        if not isinstance(other, Spectrum):
+            return NotImplemented
         return Spectrum(lambda w: self.density(w) + other.density(w), self.white + other.white)
 
     def sampled(self, omega: Frequencies, spacing: float) -> tuple[Frequencies, Frequencies]:
@@ -93,6 +98,7 @@ class Filter:
         )
 
 
+@checked
 def optimal_filter(
     signal: Spectrum, noise: Spectrum, spacing: float, *, truncation: bool = True
 ) -> Filter:
@@ -125,6 +131,7 @@ def optimal_filter(
     return Filter(spacing, table, float(2 * np.trapezoid(aliased, omega)) * truncation)
 
 
+@checked
 def paper_filters(figure: int) -> list[Filter]:
     """The case of Enting's Figure 1, 2, 3 or 4, at spacings of 1, 1/2 and 1/4.
 
@@ -137,7 +144,7 @@ def paper_filters(figure: int) -> list[Filter]:
         3: (fast, faint, False),
         4: (fast, faint, True),
     }
-    if figure not in cases:
+    if not isinstance(figure, Integral) or figure not in cases:
         raise InputError(f"figure is {figure!r}; give 1, 2, 3 or 4.")
     signal, noise, truncation = cases[figure]
     return [optimal_filter(signal, noise, step, truncation=truncation) for step in (1, 0.5, 0.25)]

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from soilbayes.arguments import checked
 from soilbayes.data.grid import HOUR
 from soilbayes.data.measurements import read_atmosphere
 from soilbayes.data.site import Site
@@ -60,6 +61,7 @@ class Design:
         )
 
 
+@checked
 def design(
     fit: Fit,
     campaigns: Campaign | Sequence[Campaign] | Mapping[str, Campaign] | None = None,
@@ -96,6 +98,11 @@ def design(
         for name, one in named.items()
     }
     sampled = list(dict.fromkeys(sample for own in due.values() for sample in own))
+    if atmosphere is not None and not any(is_dated(quantity) for quantity, _ in sampled):
+        raise InputError(
+            "The atmosphere serves a radiocarbon sample, and no campaign has one; add one such as "
+            "radiocarbon=5 for a model with pools, or leave the atmosphere out."
+        )
     linear = linearise(fit, _with_samples(site, sampled))
 
     # What is added comes on top of every reading, the held-out ones too.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from soilbayes.arguments import checked
 from soilbayes.data.grid import HOUR
 from soilbayes.exceptions import unknown
 from soilbayes.inference import Fit
@@ -100,6 +101,7 @@ class Sensitivities:
         return np.where(since.to_numpy()[nearest], "pulses", "dry spells")
 
 
+@checked
 def sensitivities(fit: Fit) -> Sensitivities:
     """Linearise a fit's soil model at 24 of its draws. Results are their mean."""
     fit.warn_if_unconverged()

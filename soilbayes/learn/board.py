@@ -1,7 +1,7 @@
 """Learners and Bayesian fits, on one split and one set of scores."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from html import escape
@@ -13,15 +13,19 @@ from threadpoolctl import threadpool_limits
 
 from soilbayes import models as catalogue
 from soilbayes.data.site import Site
+from soilbayes.errors import DEFAULT_ERRORS, error_model
 from soilbayes.evaluate.scores import score
-from soilbayes.exceptions import InputError, check_distinct, labelled_elsewhere
+from soilbayes.exceptions import InputError, check_distinct, labelled_elsewhere, unknown
 from soilbayes.inference import Fit, fit
+from soilbayes.inference.alone import job_for
 from soilbayes.inference.options import Options, calibration_end
+from soilbayes.inference.used_data import holds_data_of
 from soilbayes.learn.learners import LEARNERS, Learner, learner
 from soilbayes.learn.samples import SCHEMES, Samples, samples
-from soilbayes.learn.training import Trained, fitted, train
+from soilbayes.learn.training import Trained, check_seed_and_cores, fitted, train
 from soilbayes.learn.validation import listed
 from soilbayes.progress import Progress
+from soilbayes.runtime.devices import named_device
 
 MODELS = ("pulse", "6C", "hybrid")
 _SCORES = ["rmse", "mae", "nsme", "bias", "crps", "coverage", "sharpness"]
@@ -39,6 +43,8 @@ class Leaderboard:
         predictions: Each entry's held-out rows, as `Fit.pointwise` has them.
         fits: The Bayesian fits.
         trained: The learners.
+        seed: The random seed, which the page's explanation takes too.
+        cores: How many cores that may use; None for all.
     """
 
     site: Site
@@ -48,6 +54,8 @@ class Leaderboard:
     predictions: dict[str, pd.DataFrame]
     fits: dict[str, Fit]
     trained: dict[str, Trained]
+    seed: int = 0
+    cores: int | None = None
 
     @property
     def converged(self) -> bool:
@@ -78,6 +86,7 @@ def leaderboard(
     tune: bool = True,
     select: bool = True,
     seed: int = 0,
+    cores: int | None = None,
     progress: bool = True,
     **options: Any,
 ) -> Leaderboard:
@@ -92,6 +101,7 @@ def leaderboard(
         tune: Whether to search each learner's grid, on blocks of the calibration period.
         select: Whether to choose their features by variance, correlation and VIF.
         seed: The random seed.
+        cores: How many cores the learners and the fits use. By default, all.
         progress: Whether to show progress.
         options: For `soilbayes.fit`, such as ``errors``.
     """
@@ -99,10 +109,11 @@ def leaderboard(
     late = (site.observations["time"] > split).to_numpy()
     if late.sum() < 2:
         raise InputError("Nothing is held out to score; give a larger holdout.")
-    Options.of(seed=seed, **{k: v for k, v in options.items() if k not in ("errors", "priors")})
+    check_seed_and_cores(seed, cores)
     soils = [m if isinstance(m, Fit) else catalogue.model(m) for m in listed(models)]
+    _check_fits(site, [soil for soil in soils if not isinstance(soil, Fit)], holdout, options)
     for done in (soil for soil in soils if isinstance(soil, Fit)):
-        if done.site.digest() != site.digest() or done.split != split:
+        if not holds_data_of(site, done) or done.split != split:
             raise InputError(f"{done.title} has other data or another holdout; fit it again.")
     data, entries = samples(site), _entries(learners, schemes)
     names = [
@@ -119,17 +130,17 @@ def leaderboard(
             shown.say(name)
             began = time.perf_counter()
             trained[name] = train(
-                data.take(~late), one, scheme, tune=tune, select=select, seed=seed
+                data.take(~late), one, scheme, tune=tune, select=select, seed=seed, cores=cores
             )
             predictions[name] = (
                 trained[name].predict(data.take(late)).drop(columns=["site", "component"])
             )
             rows[name] = _row("learner", predictions[name], time.perf_counter() - began)
-            flattery[name] = _flattery(trained[name], one, select, seed)
+            flattery[name] = _flattery(trained[name], one, select, seed, cores)
             shown.advance()
     fits = {}
     for name, soil in zip(names, soils, strict=True):
-        how = {"holdout": holdout, "seed": seed, "progress": progress, **options}
+        how = {"holdout": holdout, "seed": seed, "cores": cores, "progress": progress, **options}
         fits[name] = done = soil if isinstance(soil, Fit) else fit(site, soil, **how)
         with labelled_elsewhere():
             held_out = done.pointwise()[late].drop(columns="period")
@@ -141,10 +152,29 @@ def leaderboard(
     table = pd.DataFrame(rows.values(), pd.Index(rows, name="entry")).sort_values("rmse")
     table = table if "status" not in table else table.fillna({"status": "converged"})
     flattered = pd.DataFrame(flattery.values(), pd.Index(flattery, name="entry"))
-    return Leaderboard(site, split, table, flattered, predictions, fits, trained)
+    return Leaderboard(site, split, table, flattered, predictions, fits, trained, seed, cores)
+
+
+def _check_fits(
+    site: Site, soils: list[catalogue.Model], holdout: float, options: Mapping[str, Any]
+) -> None:
+    """Refuse a slip in the options of the fits now, and not once the learners have trained."""
+    running = {name: value for name, value in options.items() if name not in ("errors", "priors")}
+    chosen = Options.of(holdout=holdout, **running)
+    if options and not soils:
+        raise InputError(
+            f"The option {next(iter(options))} would have no effect, since no soil model is to be "
+            "fitted; leave it out."
+        )
+    named_device(chosen.device)
+    errors = error_model(options.get("errors", DEFAULT_ERRORS))
+    for soil in soils:
+        job_for(site, soil, errors, options.get("priors"), chosen)
 
 
 def _entries(learners: Any, schemes: Any) -> list[tuple[str, Learner, str]]:
+    for scheme in set(listed(schemes) or [""]) - set(SCHEMES):
+        raise unknown("scheme", scheme, SCHEMES)
     entries = []
     for one in map(learner, listed(learners)):
         one.build()  # A library that is missing is best known at once.
@@ -160,8 +190,12 @@ def _row(kind: str, rows: pd.DataFrame, seconds: float) -> dict[str, Any]:
     return {"kind": kind, **{name: scores[name] for name in _SCORES}, "seconds": round(seconds)}
 
 
-def _flattery(trained: Trained, one: Learner, select: bool, seed: int) -> dict[str, float]:
+def _flattery(
+    trained: Trained, one: Learner, select: bool, seed: int, cores: int | None
+) -> dict[str, float]:
     data: Samples = trained.data
-    shuffled = fitted(data, one, [trained.parameters], blocked=False, select=select, seed=seed)
+    shuffled = fitted(
+        data, one, [trained.parameters], blocked=False, select=select, seed=seed, cores=cores
+    )
     guesses = {"training": trained.mean(data), "random": shuffled.unseen, "blocked": trained.unseen}
     return {name: float(r2_score(data.rows["observed"], guess)) for name, guess in guesses.items()}

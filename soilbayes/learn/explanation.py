@@ -15,6 +15,7 @@ from soilbayes.learn.features import driver_of
 from soilbayes.learn.learners import TREES
 from soilbayes.learn.samples import Data, samples
 from soilbayes.learn.training import Trained, train
+from soilbayes.progress import can_redraw
 
 _ROWS, _BACKGROUND = 1000, 50
 
@@ -132,7 +133,8 @@ def explain(subject: Data | Trained | Fit, name: Any = "catboost", **options: An
     else:
         background = rows[:: -(-len(rows) // _BACKGROUND)]
         linear = trained.name in ("linear", "ridge", "lasso")
-        found = shap.Explainer(model if linear else model.predict, background, seed=0)(rows)
+        explainer = shap.Explainer(model if linear else model.predict, background, seed=0)
+        found = explainer(rows, silent=not can_redraw())
     values = pd.DataFrame(found.values, rows.index, rows.columns, float)
     title = f"{trained.name} on {trained.data.title}"
     return Explanation(title, converged, trained, values, float(np.mean(found.base_values)))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from soilbayes.arguments import checked
 from soilbayes.drawing import (
     BLUE,
     EFFLUX_LABEL,
@@ -30,6 +31,7 @@ _SHAP = "SHAP value (µmol m$^{-2}$ s$^{-1}$)"
 _TOP = 10
 
 
+@checked
 def plot_benchmark(found: Benchmark, axes: Any = None) -> np.ndarray:
     """Each case's R² under each protocol, by component. One below -1 is drawn at -1."""
     scores = found.scores()["r2"].clip(-1).unstack("protocol", sort=False)
@@ -52,6 +54,7 @@ def plot_benchmark(found: Benchmark, axes: Any = None) -> np.ndarray:
     return grid
 
 
+@checked
 def plot_importance(found: Explanation, axes: Any = None) -> np.ndarray:
     """The mean absolute SHAP value of the ten leading features, and of each driver."""
     grid = panels(axes, 1, 2, (WIDTH, 3.2))
@@ -64,6 +67,7 @@ def plot_importance(found: Explanation, axes: Any = None) -> np.ndarray:
     return grid
 
 
+@checked
 def plot_dependence(
     found: Explanation, axes: Any = None, features: Sequence[str] | None = None
 ) -> np.ndarray:
@@ -86,6 +90,7 @@ def plot_dependence(
     return grid
 
 
+@checked
 def plot_local(found: Explanation, axes: Any = None) -> np.ndarray:
     """What makes a low, the median and a high prediction."""
     grid = panels(axes, 1, 3, (WIDTH, 3.2), sharex=True)
@@ -97,6 +102,7 @@ def plot_local(found: Explanation, axes: Any = None) -> np.ndarray:
     return grid
 
 
+@checked
 def plot_partial(found: Explanation, ax: Any = None, features: Sequence[str] | None = None) -> Axes:
     """The partial dependence on two features, by default the leading. Dots show where data lie."""
     if len(pair := features or found.importance().index[:2]) != 2:
@@ -113,6 +119,7 @@ def plot_partial(found: Explanation, ax: Any = None, features: Sequence[str] | N
     return ax
 
 
+@checked
 def plot_leaderboard(board: Leaderboard, axes: Any = None) -> np.ndarray:
     """Each entry's held-out RMSE, CRPS and coverage."""
     table = board.table.dropna(subset="rmse")
@@ -129,6 +136,7 @@ def plot_leaderboard(board: Leaderboard, axes: Any = None) -> np.ndarray:
     return grid
 
 
+@checked
 def plot_forecasts(board: Leaderboard, axes: Any = None) -> np.ndarray:
     """The held-out period under the best learner, the best process model and the best hybrid."""
     best = board.table.dropna(subset="rmse").drop_duplicates("kind")

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from soilbayes.arguments import checked
 from soilbayes.drawing import drawn, embedded
-from soilbayes.files import atomically
+from soilbayes.inference import storage
 from soilbayes.learn.board import Leaderboard
 from soilbayes.learn.explanation import explain
 from soilbayes.learn.figures import (
@@ -16,35 +17,40 @@ from soilbayes.learn.figures import (
     plot_importance,
     plot_leaderboard,
 )
-from soilbayes.report.outputs import check_folder
+from soilbayes.report.folders import Contents, write_outputs
 from soilbayes.report.pages import render
-from soilbayes.report.tables import export
+from soilbayes.report.tables import as_csv
 
-FILES = ("leaderboard.html", "leaderboard.csv", "forecasts.csv", "fits")
+FILES = ("leaderboard.html", "leaderboard.csv", "forecasts.csv")
 
 
+@checked
 def write_leaderboard(
     board: Leaderboard, folder: str | os.PathLike[str], *, overwrite: bool = False
 ) -> Path:
     """Write the page, the scores, the forecasts and the Bayesian fits. Returns the page's path."""
-    folder = check_folder(folder, overwrite, FILES)
-    page, scores, forecasts, fits = (folder / name for name in FILES)
-    for name, fit in board.fits.items():
-        fit.save(fits / (re.sub(r"[^\w+=-]+", "_", name) + ".nc"))
-    export(board.table, scores)
+    contents: Contents = {"leaderboard.csv": as_csv(board.table), "forecasts.csv": None}
     if board.predictions:
         rows = pd.concat(board.predictions, names=["entry", None]).reset_index("entry")
-        export(rows[["entry", "time", "observed", "mean", "lower", "upper"]], forecasts)
+        columns = ["entry", "time", "observed", "mean", "lower", "upper"]
+        contents["forecasts.csv"] = as_csv(rows[columns])
+    for name, fit in board.fits.items():
+        contents[fit_file(name)] = storage.as_bytes(fit)
 
     scored = board.table.dropna(subset="rmse")
     plots = {"scores": plot_leaderboard, "forecasts": plot_forecasts} if len(scored) else {}
     figures = {name: embedded(drawn(plot, board)) for name, plot in plots.items()}
     process = scored.index[scored["kind"] == "process"]
-    missed = explain(board.fits[process[0]], tune=False) if len(process) else None
+    missed = None
+    if len(process):
+        missed = explain(board.fits[process[0]], tune=False, seed=board.seed, cores=board.cores)
     for plot in (plot_importance, plot_dependence) if missed else ():
         figures[plot.__name__] = embedded(drawn(plot, missed))
-    with atomically(page) as partial:
-        partial.write_text(
-            render("leaderboard.html", board=board, missed=missed, figures=figures), "utf-8"
-        )
-    return page
+    page = render("leaderboard.html", board=board, missed=missed, figures=figures)
+    contents["leaderboard.html"] = page
+    return write_outputs(folder, contents, overwrite) / "leaderboard.html"
+
+
+def fit_file(entry: str) -> str:
+    """Return where in a leaderboard's folder the fit of that entry is saved."""
+    return "fits/" + re.sub(r"[^\w+=-]+", "_", entry) + ".nc"

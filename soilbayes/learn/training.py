@@ -10,9 +10,10 @@ from joblib import parallel_config
 from scipy.optimize import nnls
 from sklearn.model_selection import ParameterGrid, cross_val_predict
 from sklearn.pipeline import Pipeline
+from threadpoolctl import threadpool_limits
 
 from soilbayes.evaluate.scores import pointwise
-from soilbayes.exceptions import InputError
+from soilbayes.exceptions import InputError, check_whole_number
 from soilbayes.inference.options import MIN_OBSERVATIONS
 from soilbayes.learn.learners import Learner, learner
 from soilbayes.learn.samples import Data, Samples, samples
@@ -20,6 +21,8 @@ from soilbayes.learn.splits import inner_folds
 from soilbayes.runtime.threads import available_cores
 
 _MEMBERS = 199
+#: The largest seed that every library of learners takes.
+_LARGEST_SEED = 2**32 - 1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,6 +90,7 @@ def train(
     tune: bool = True,
     select: bool = True,
     seed: int = 0,
+    cores: int | None = None,
 ) -> Trained:
     """Fit a learner to all the rows, with the grid's parameters that best predict five blocks.
 
@@ -97,10 +101,22 @@ def train(
         tune: Whether to search the grid.
         select: Whether to choose features by variance, correlation and VIF.
         seed: The random seed.
+        cores: How many cores to use. By default, all.
     """
+    check_seed_and_cores(seed, cores)
     one = learner(name)
     grid = list(ParameterGrid(dict(one.grid) if tune else {}))
-    return fitted(samples(data).scheme(scheme), one, grid, select=select, seed=seed)
+    with threadpool_limits(1, "blas"):  # The folds run side by side, and have a core each.
+        return fitted(
+            samples(data).scheme(scheme), one, grid, select=select, seed=seed, cores=cores
+        )
+
+
+def check_seed_and_cores(seed: int, cores: int | None = None) -> None:
+    """Refuse a seed or a number of cores that the learners cannot take."""
+    check_whole_number("seed", seed, 0, _LARGEST_SEED)
+    if cores is not None:
+        check_whole_number("cores", cores, 1)
 
 
 def fitted(
@@ -111,6 +127,7 @@ def fitted(
     blocked: bool = True,
     select: bool = True,
     seed: int = 0,
+    cores: int | None = None,
 ) -> Trained:
     """The best of the `grid` by cross-validation. An empty one skips that."""
     if len(data) < MIN_OBSERVATIONS:
@@ -122,7 +139,8 @@ def fitted(
         data.rows["observed"].to_numpy(),
         inner_folds(data.rows, blocked, seed),
     )
-    with parallel_config("threading", n_jobs=available_cores()):
+    threads = min(cores or available_cores(), len(folds))
+    with parallel_config("threading", n_jobs=threads):
         tries = [
             (own, cross_val_predict(one.pipeline(own, select, seed), X, y, cv=folds))
             for own in grid

@@ -16,7 +16,7 @@ from soilbayes.learn.features import layer_of
 from soilbayes.learn.learners import LEARNERS, Learner, learner
 from soilbayes.learn.samples import Data, Samples, samples
 from soilbayes.learn.splits import GROUPINGS, Mask, outer_folds
-from soilbayes.learn.training import fitted
+from soilbayes.learn.training import check_seed_and_cores, fitted
 from soilbayes.progress import Progress
 
 CASE = ["learner", "scheme", "grouping", "protocol"]
@@ -75,6 +75,7 @@ def benchmark(
     tune: bool = True,
     select: bool = True,
     seed: int = 0,
+    cores: int | None = None,
     progress: bool = True,
 ) -> Benchmark:
     """Validate every combination. Selection, scaling and tuning are redone inside each fold.
@@ -90,8 +91,10 @@ def benchmark(
         tune: Whether to search each learner's grid, which takes about twenty times as long.
         select: Whether to choose features by variance, correlation and VIF.
         seed: The random seed.
+        cores: How many cores to use. By default, all.
         progress: Whether to show progress.
     """
+    check_seed_and_cores(seed, cores)
     data, chosen = samples(data), [learner(name) for name in listed(learners)]
     check_distinct("learner", [one.name for one in chosen])
     for name in set(listed(groupings)) - GROUPINGS.keys():
@@ -112,6 +115,7 @@ def benchmark(
                     "select": select,
                     "blocked": protocol != "random",
                     "seed": seed,
+                    "cores": cores,
                 }
                 rows = pd.concat(_fold(narrowed[scheme], one, grouping, out, **how))
                 predictions.append(rows[rows["tested"]].assign(**case, repeat=repeat))

@@ -2,9 +2,7 @@
 
 import json
 import os
-import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,17 +11,20 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from soilbayes.drawing import drawn
-from soilbayes.exceptions import InputError, labelled_elsewhere
-from soilbayes.files import atomically
-from soilbayes.inference import Comparison, Fit, Projection
-from soilbayes.inference.storage import FORMAT
+from soilbayes.arguments import checked
+from soilbayes.drawing import as_image, drawn
+from soilbayes.exceptions import labelled_elsewhere
+from soilbayes.inference import Comparison, Fit, Projection, storage
 from soilbayes.information import Design
 from soilbayes.report.figures.answers import plot_budget, plot_projection
 from soilbayes.report.figures.information import plot_design
 from soilbayes.report.figures.labels import WIDTH
+from soilbayes.report.folders import Contents, write_outputs
 from soilbayes.report.pages import comparison_page, fit_page, measurement_table
-from soilbayes.report.tables import export
+from soilbayes.report.tables import as_csv
+
+#: The format of summary.json, which is numbered apart from that of fit.nc.
+SUMMARY_FORMAT = 1
 
 FILES = ("fit.nc", "summary.json", "predictions.csv", "report.html")
 COMPARISON_FILES = ("comparison.html", "comparison.csv")
@@ -31,27 +32,7 @@ BUDGET_FILES = ("budget.csv", "efflux.csv", "budget.png")
 DESIGN_FILES = ("design.csv", "design.png")
 
 
-def check_folder(
-    folder: str | os.PathLike[str], overwrite: bool = False, files: Sequence[str] = FILES
-) -> Path:
-    """Refuse a folder that cannot be written, or that holds a result. Create nothing."""
-    folder = Path(folder).expanduser()
-    earlier = [name for name in files if (folder / name).exists()]
-    if earlier and not overwrite:
-        raise InputError(
-            f"{folder} already holds {', '.join(earlier)}; choose another folder, or replace "
-            "them with --overwrite (overwrite=True in Python)."
-        )
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    try:
-        tempfile.TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise InputError(
-            f"{folder} cannot be written ({error.strerror}); choose another folder."
-        ) from error
-    return folder
-
-
+@checked
 def write(
     fit: Fit,
     folder: str | os.PathLike[str],
@@ -66,43 +47,40 @@ def write(
     Args:
         fit: The fit, converged or not. Every file says which.
         folder: Where to write.
-        overwrite: Whether an earlier result may be replaced.
+        overwrite: Whether an earlier result may be replaced. A file of your own never is.
         truth: Parameter values to show beside the estimates, where they are known.
     """
-    folder = check_folder(folder, overwrite)
     with labelled_elsewhere():
         table, scores = fit.summary(), fit.scores()
     rows = fit.prediction[["time", "observed", "mean", "lower", "upper", "period"]]
     if not fit.converged:
         rows = rows.assign(warning="NOT CONVERGED")
-    with ExitStack() as pending:
-        draws, summary, predictions, page = (
-            pending.enter_context(atomically(folder / name)) for name in FILES
-        )
-        fit.save(draws)
-        summary.write_text(
-            json.dumps(_summary(fit, table, scores, truth), indent=2) + "\n", "utf-8"
-        )
-        rows.round(dict.fromkeys(["mean", "lower", "upper"], 6)).to_csv(predictions, index=False)
-        page.write_text(fit_page(fit, truth), "utf-8")
-    return folder / "report.html"
+    rows = rows.round(dict.fromkeys(["mean", "lower", "upper"], 6))
+    contents: Contents = {
+        "fit.nc": storage.as_bytes(fit),
+        "summary.json": json.dumps(_summary(fit, table, scores, truth), indent=2) + "\n",
+        "predictions.csv": rows.to_csv(index=False),
+        "report.html": fit_page(fit, truth),
+    }
+    return write_outputs(folder, contents, overwrite) / "report.html"
 
 
+@checked
 def write_comparison(
     comparison: Comparison, folder: str | os.PathLike[str], *, overwrite: bool = False
 ) -> Path:
     """Write ``comparison.html`` and ``comparison.csv``. Returns the page's path."""
-    folder = check_folder(folder, overwrite, COMPARISON_FILES)
-    page, table = (folder / name for name in COMPARISON_FILES)
     rows = comparison.table.reset_index(names="parameter")
     if not (comparison.first.converged and comparison.second.converged):
         rows = rows.assign(warning="NOT CONVERGED")
-    with atomically(page) as partial:
-        partial.write_text(comparison_page(comparison), "utf-8")
-        export(rows, table)
-    return page
+    contents: Contents = {
+        "comparison.html": comparison_page(comparison),
+        "comparison.csv": as_csv(rows),
+    }
+    return write_outputs(folder, contents, overwrite) / "comparison.html"
 
 
+@checked
 def write_budget(
     projection: Projection,
     folder: str | os.PathLike[str],
@@ -111,29 +89,31 @@ def write_budget(
     overwrite: bool = False,
 ) -> None:
     """Write ``budget.csv``, ``efflux.csv`` and ``budget.png``, none until all are complete."""
-    folder = check_folder(folder, overwrite, BUDGET_FILES)
     figure = Figure((WIDTH, 7), layout="constrained")
     above, below = figure.subplots(2)
     plot_projection(projection, above)
     plot_budget(projection, below, by)
     warning = {} if projection.converged else {"warning": "NOT CONVERGED"}
-    with ExitStack() as pending:
-        *tables, image = (pending.enter_context(atomically(folder / n)) for n in BUDGET_FILES)
-        for path, table in zip(tables, (projection.budget(by), projection.efflux()), strict=True):
-            table.assign(**warning).to_csv(path, float_format="%.6g")
-        figure.savefig(image, format="png", dpi=150)
+    contents: Contents = {
+        "budget.csv": projection.budget(by).assign(**warning).to_csv(float_format="%.6g"),
+        "efflux.csv": projection.efflux().assign(**warning).to_csv(float_format="%.6g"),
+        "budget.png": as_image(figure, "png", dpi=150),
+    }
+    write_outputs(folder, contents, overwrite)
 
 
+@checked
 def write_design(
     design: Design, folder: str | os.PathLike[str], *, overwrite: bool = False
 ) -> None:
     """Write ``design.csv``, with each parameter's sd over the record's, and ``design.png``."""
-    folder = check_folder(folder, overwrite, DESIGN_FILES)
-    table, image = (folder / name for name in DESIGN_FILES)
     warning = {} if design.converged else {"warning": "NOT CONVERGED"}
-    with atomically(image) as partial:
-        drawn(plot_design, design).savefig(partial, format="png", dpi=150)
-        export(design.table.join(design.parameters.add_suffix(" sd")).assign(**warning), table)
+    table = design.table.join(design.parameters.add_suffix(" sd")).assign(**warning)
+    contents = {
+        "design.csv": as_csv(table),
+        "design.png": as_image(drawn(plot_design, design), "png", dpi=150),
+    }
+    write_outputs(folder, contents, overwrite)
 
 
 def _summary(
@@ -144,7 +124,7 @@ def _summary(
         table = table.assign(true=pd.Series(truth))
     return _finite(
         {
-            "format": FORMAT,
+            "format": SUMMARY_FORMAT,
             "converged": fit.converged,
             "max_rhat": verdict.diagnostics.max_rhat,
             "min_ess_bulk": verdict.diagnostics.min_ess_bulk,

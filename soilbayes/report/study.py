@@ -9,20 +9,31 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
+from soilbayes.arguments import checked
 from soilbayes.batch import Study
 from soilbayes.batch.folder import file_name
 from soilbayes.batch.result import with_saved_cells
-from soilbayes.drawing import drawn, embedded
+from soilbayes.drawing import as_image, drawn, embedded
 from soilbayes.exceptions import InputError
-from soilbayes.files import atomically
+from soilbayes.files import as_path
 from soilbayes.progress import Progress
 from soilbayes.report.figures.bands import first_and_last, plot_band_grid, plot_record
 from soilbayes.report.figures.marginals import plot_parameter
 from soilbayes.report.figures.residuals import plot_quantiles, plot_residuals
 from soilbayes.report.figures.scores import plot_scores
-from soilbayes.report.outputs import check_folder
+from soilbayes.report.folders import Contents, check_folder, write_outputs
 from soilbayes.report.pages import render
-from soilbayes.report.tables import export
+from soilbayes.report.tables import as_csv, as_latex
+
+#: What a study's report always consists of. Its figures depend on its cells.
+STUDY_FILES = (
+    "report.html",
+    *(
+        f"tables/{name}.{end}"
+        for name in ("cells", "scores", "parameters")
+        for end in ("csv", "tex")
+    ),
+)
 
 
 class _Entry(NamedTuple):
@@ -31,6 +42,7 @@ class _Entry(NamedTuple):
     draw: Callable[[], Figure]
 
 
+@checked
 def write_study(
     study: Study,
     folder: str | os.PathLike[str] | None = None,
@@ -46,16 +58,17 @@ def write_study(
         study: The study.
         folder: Where to write. By default the study's own folder, whose report is renewed and
             covers every cell saved there.
-        overwrite: Whether a report in another folder may be replaced.
+        overwrite: Whether a report in another folder may be replaced. A file of your own never is.
         progress: Whether to show progress.
     """
     if (folder := folder or study.folder) is None:
         raise InputError("This study has no folder of its own; give one.")
-    own = Path(folder).expanduser().absolute() == study.folder
-    if own:
+    if as_path(folder).absolute() == study.folder:
         study = with_saved_cells(study)
-    folder = check_folder(folder, overwrite or own, ("report.html", "tables", "figures"))
+        overwrite = True
+    check_folder(folder, STUDY_FILES, overwrite)
 
+    contents: Contents = {}
     with closing(Progress(progress)) as shown:
         shown.stage("Scoring", len(study.fits))
         for cell in study.fits:
@@ -63,8 +76,8 @@ def write_study(
             shown.advance()
         tables = {"cells": study.summary(), "scores": study.table()}
         for name, table in {**tables, "parameters": study.parameters()}.items():
-            for suffix in ("csv", "tex"):
-                export(table, folder / "tables" / f"{name}.{suffix}")
+            contents[f"tables/{name}.csv"] = as_csv(table)
+            contents[f"tables/{name}.tex"] = as_latex(table)
 
         entries = {site: list(_figures(study.at(site))) for site in study.sites}
         shown.stage("Drawing", sum(map(len, entries.values())))
@@ -72,14 +85,12 @@ def write_study(
         for site, own_entries in entries.items():
             for name, caption, draw in own_entries:
                 figure = draw()
-                with atomically(folder / "figures" / file_name(site) / f"{name}.pdf") as written:
-                    figure.savefig(written, format="pdf")
+                contents[f"figures/{file_name(site)}/{name}.pdf"] = as_image(figure, "pdf")
                 figures[site].append((caption, embedded(figure, dpi=120)))
                 shown.advance()
 
-    with atomically(folder / "report.html") as written:
-        written.write_text(render("study.html", study=study, figures=figures, **tables), "utf-8")
-    return folder / "report.html"
+    contents["report.html"] = render("study.html", study=study, figures=figures, **tables)
+    return write_outputs(folder, contents, overwrite) / "report.html"
 
 
 def _figures(study: Study) -> Iterator[_Entry]:

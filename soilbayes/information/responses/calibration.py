@@ -9,8 +9,9 @@ import numpy as np
 from jaxtyping import Float, Int
 from threadpoolctl import threadpool_limits
 
+from soilbayes.arguments import checked
 from soilbayes.evaluate.convergence import Diagnostics, diagnose
-from soilbayes.exceptions import InputError, unknown
+from soilbayes.exceptions import InputError, check_whole_number, unknown
 from soilbayes.information.responses.convolution import (
     PPM_PER_GTC,
     PREINDUSTRIAL,
@@ -24,6 +25,7 @@ from soilbayes.progress import Progress
 _FIRST_SWEEPS, _KEPT, _LONGEST, _WORST_MISS = 400, 300, 2000, 6
 
 
+@checked
 def calibrate_response(
     emissions: Any,
     observed: Any,
@@ -58,6 +60,7 @@ def calibrate_response(
         seed: The random seed.
         progress: Whether to show progress.
     """
+    check_whole_number("seed", seed, 0)
     table, (values, errors) = as_sources(emissions, 1), as_readings(observed, sd)
     spreads = dict(emissions_sd or {})
     for name in spreads.keys() - set(table):

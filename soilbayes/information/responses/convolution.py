@@ -38,6 +38,8 @@ def as_readings(observed: Any, sd: Any) -> tuple[pd.Series, Float[np.ndarray, " 
     """Values by time, in order and without the missing ones, and the sd of each."""
     values = _series(observed, "observations")
     named = isinstance(sd, dict | pd.Series)
+    if not named and np.asarray(sd).dtype.kind not in "iuf":
+        raise InputError(f"sd is a {type(sd).__name__}; give one number, or one for each time.")
     if not named and np.size(sd) not in (1, len(values)):
         raise InputError(f"There are {np.size(sd)} sds; give one, or one for each observation.")
     errors = _series(sd, "sd").reindex(values.index) if named else values * 0 + sd

@@ -59,7 +59,13 @@ class Response:
             given = np.interp(
                 np.arange(0, given.index[-1] + self.step / 2, self.step), given.index, given
             )
-        members = np.atleast_2d(np.asarray(given, float))
+        try:
+            members = np.atleast_2d(np.asarray(given, float))
+        except (TypeError, ValueError):
+            raise InputError(
+                f"A response is made of numbers, not of a {type(given).__name__}; for a fit's, "
+                "use pulse_response(fit)."
+            ) from None
         shaped = members.ndim == 2 and not isinstance(given, pd.Series | pd.DataFrame)
         if not (
             shaped and members.any() and np.isfinite(members).all() and members[:, 0].max() < 2

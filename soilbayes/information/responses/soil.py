@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from soilbayes.arguments import checked
 from soilbayes.exceptions import InputError, unknown
 from soilbayes.inference import Fit
 from soilbayes.inference.likelihood import Values
@@ -18,6 +19,7 @@ _MEMBERS, _MOST_REPEATS = 200, 100
 _PULSE = 1e-6  # Of all the soil's carbon: small enough to be linear, and far above rounding.
 
 
+@checked
 def pulse_response(fit: Fit, pool: str | None = None, repeats: int = 1) -> Response:
     """The share of a small pulse of carbon that the soil still holds, by day.
 

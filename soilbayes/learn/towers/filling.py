@@ -7,6 +7,7 @@ import pandas as pd
 from soilbayes.data.tower import INPUTS, read_tower
 from soilbayes.exceptions import InputError
 from soilbayes.learn.learners import learner
+from soilbayes.learn.training import check_seed_and_cores
 
 _FEWEST_DAYS = 100
 
@@ -23,6 +24,7 @@ def fill_gpp(source: Any, model: Any = "ANN2", *, seed: int = 0, **reading: Any)
         seed: The random seed.
         reading: For `read_tower`.
     """
+    check_seed_and_cores(seed)
     days = read_tower(source, **reading)
     gpp, inputs = days.reindex(columns=["GPP"])["GPP"], days[list(INPUTS)]
     seen = inputs[gpp.notna()].dropna()

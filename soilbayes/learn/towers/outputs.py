@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from soilbayes.arguments import checked
 from soilbayes.drawing import (
     BLUE,
     GREY,
@@ -17,17 +18,17 @@ from soilbayes.drawing import (
     legend_below,
     panels,
 )
-from soilbayes.files import atomically
 from soilbayes.learn.towers.protocol import TowerStudy
 from soilbayes.report.figures.labels import WIDTH, headline, title
-from soilbayes.report.outputs import check_folder
+from soilbayes.report.folders import Contents, write_outputs
 from soilbayes.report.pages import render
-from soilbayes.report.tables import export
+from soilbayes.report.tables import as_csv
 
 FILES = ("tower.html", "scores.csv", "gpp.csv")
 _UNIT = "g C m$^{-2}$ d$^{-1}$"
 
 
+@checked
 def plot_tower_scatter(study: TowerStudy, axes: Any = None) -> np.ndarray:
     """The test year, predicted against observed, for each flux and each family's best model."""
     table, fluxes = study.table()["test"], len(study.predictions)
@@ -46,6 +47,7 @@ def plot_tower_scatter(study: TowerStudy, axes: Any = None) -> np.ndarray:
     return grid
 
 
+@checked
 def plot_tower_series(study: TowerStudy, axes: Any = None) -> np.ndarray:
     """Each flux through all the years, under its chosen model."""
     grid = panels(axes, len(study.chosen), 1, (WIDTH, 2.1 * len(study.chosen) + 1), sharex=True)
@@ -68,18 +70,15 @@ def plot_tower_series(study: TowerStudy, axes: Any = None) -> np.ndarray:
     return grid
 
 
+@checked
 def write_tower(
     study: TowerStudy, folder: str | os.PathLike[str], *, overwrite: bool = False
 ) -> Path:
     """Write the page, every score, and the GPP with its gaps filled. Returns the page's path."""
-    folder = check_folder(folder, overwrite, FILES)
-    page, scores, gpp = (folder / name for name in FILES)
     figures = [embedded(drawn(plot, study)) for plot in (plot_tower_scatter, plot_tower_series)]
-    with atomically(page) as partial:
-        partial.write_text(render("tower.html", study=study, figures=figures), "utf-8")
-        if "GPP" in study.predictions:
-            export(study.fill_gpp().round(4), gpp)
-        else:
-            gpp.unlink(missing_ok=True)  # It would be another study's.
-        export(study.scores, scores)
-    return page
+    contents: Contents = {
+        "tower.html": render("tower.html", study=study, figures=figures),
+        "scores.csv": as_csv(study.scores),
+        "gpp.csv": as_csv(study.fill_gpp().round(4)) if "GPP" in study.predictions else None,
+    }
+    return write_outputs(folder, contents, overwrite) / "tower.html"

@@ -18,6 +18,7 @@ from soilbayes.exceptions import InputError, check_distinct, unknown
 from soilbayes.learn.estimators.catalogue import BUILDERS
 from soilbayes.learn.learners import Learner, learner
 from soilbayes.learn.towers.filling import fill_gpp
+from soilbayes.learn.training import check_seed_and_cores
 from soilbayes.learn.validation import listed
 from soilbayes.progress import Progress
 from soilbayes.runtime.threads import available_cores, in_parallel
@@ -101,6 +102,7 @@ def tower_study(
     years: tuple[int, int] | None = None,
     fluxes: str | Sequence[str] | None = None,
     seed: int = 0,
+    cores: int | None = None,
     progress: bool = True,
     **reading: Any,
 ) -> TowerStudy:
@@ -113,16 +115,18 @@ def tower_study(
             train. By default, the six in a row with the most complete days.
         fluxes: Of ``GPP``, ``RECO`` and ``NEE``. By default, all that the tower has.
         seed: The random seed.
+        cores: How many cores to use. By default, all.
         progress: Whether to show progress.
         reading: For `read_tower`.
     """
+    check_seed_and_cores(seed, cores)
     chosen, days = [learner(name) for name in listed(models)], read_tower(source, **reading)
     check_distinct("model", [one.name for one in chosen])
     if not chosen or any(one.probes for one in chosen):
         raise InputError("Give one or more models, other than the soil benchmarks q10 and gam.")
     present = [name for name in FLUXES if name in days]
     fluxes = list(dict.fromkeys(name.upper() for name in listed(fluxes or present)))
-    for name in set(fluxes) - set(present):
+    for name in set(fluxes or [""]) - set(present):
         raise unknown("flux", name, present)
     span = np.ravel(_fullest(days[[*INPUTS, *fluxes]]) if years is None else years)
     if span.dtype.kind != "i" or np.ptp(span) < 2:
@@ -141,9 +145,8 @@ def tower_study(
 
     with closing(Progress(progress)) as shown, threadpool_limits(1):
         shown.stage("Training", len(chosen) * len(tables))
-        estimators = {
-            k: v for own in in_parallel(run, chosen, available_cores()) for k, v in own.items()
-        }
+        found = in_parallel(run, chosen, cores or available_cores())
+    estimators = {key: model for each in found for key, model in each.items()}
     predictions, scores = {}, {}
     for flux, rows in tables.items():
         own = {one.name: estimators[flux, one.name].predict(rows[list(INPUTS)]) for one in chosen}

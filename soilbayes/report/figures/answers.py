@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from soilbayes.arguments import checked
 from soilbayes.data.units import GRAMS_PER_HOUR, UNITS
 from soilbayes.drawing import (
     BLUE,
@@ -24,6 +25,7 @@ from soilbayes.inference.priors import labelled
 from soilbayes.report.figures.labels import WIDTH, headline, title, with_unit, wrapped_panels
 
 
+@checked
 def plot_projection(projection: Projection, ax: Any = None) -> Axes:
     """The daily mean efflux of a gap-filled record or a scenario, with its 95 % band."""
     grid = panels(ax, 1, 1, (WIDTH, 3.6))
@@ -42,6 +44,7 @@ def plot_projection(projection: Projection, ax: Any = None) -> Axes:
     return ax
 
 
+@checked
 def plot_budget(projection: Projection, ax: Any = None, by: str = "season") -> Axes:
     """The carbon respired in each period, with its 95 % interval and the days that it covers."""
     grid = panels(ax, 1, 1, (WIDTH, 3.6))
@@ -61,6 +64,7 @@ def plot_budget(projection: Projection, ax: Any = None, by: str = "season") -> A
     return ax
 
 
+@checked
 def plot_prior_check(check: PriorCheck, ax: Any = None) -> Axes:
     """The observations under the bands of records simulated from the priors."""
     grid = panels(ax, 1, 1, (WIDTH, 3.6))
@@ -81,6 +85,7 @@ def plot_prior_check(check: PriorCheck, ax: Any = None) -> Axes:
     return ax
 
 
+@checked
 def plot_pooling(joint: JointFit, axes: Any = None) -> np.ndarray:
     """Each varying parameter's median and 95 % interval, by record and for their centre."""
     varying = [str(name) for name in joint.posterior if f"{name}_spread" in joint.posterior]
@@ -104,6 +109,7 @@ def plot_pooling(joint: JointFit, axes: Any = None) -> np.ndarray:
     return grid
 
 
+@checked
 def plot_learned(fit: Fit, axes: Any = None, output: str | None = None) -> np.ndarray:
     """A hybrid's rate along moisture and along temperature, beside the process model's alone."""
     grid = panels(axes, 1, 2, (WIDTH, 3.6))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from soilbayes.arguments import checked
 from soilbayes.batch import Study
 from soilbayes.drawing import (
     BLUE,
@@ -24,6 +25,7 @@ from soilbayes.inference import Fit
 from soilbayes.report.figures.labels import WIDTH, headline, site_label, title
 
 
+@checked
 def plot_record(fit: Fit, axes: Any = None) -> np.ndarray:
     """The moisture and the efflux, and where the validation period begins (the paper's Fig. 2)."""
     grid = panels(axes, 2, 1, (WIDTH, 4.5), sharex=True)
@@ -41,6 +43,7 @@ def plot_record(fit: Fit, axes: Any = None) -> np.ndarray:
     return grid
 
 
+@checked
 def plot_bands(fit: Fit, ax: Any = None, start: str | None = None, end: str | None = None) -> Axes:
     """The observations under the mean prediction and its 95 % bands, from `start` to `end`."""
     [[ax]] = panels(ax, 1, 1, (WIDTH, 4))
@@ -59,6 +62,7 @@ def plot_bands(fit: Fit, ax: Any = None, start: str | None = None, end: str | No
     return ax
 
 
+@checked
 def plot_band_grid(
     study: Study,
     axes: Any = None,

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from soilbayes.arguments import checked
 from soilbayes.drawing import (
     BLUE,
     GREY,
@@ -17,6 +18,7 @@ from soilbayes.drawing import (
     legend_below,
     panels,
 )
+from soilbayes.exceptions import InputError
 from soilbayes.information import Content, Design, Filter, Response, Sensitivities
 from soilbayes.information.combinations import RESOLVED
 from soilbayes.information.measures import JOINT
@@ -24,6 +26,7 @@ from soilbayes.information.planning import RECORD
 from soilbayes.report.figures.labels import WIDTH, headline, title
 
 
+@checked
 def plot_taught(content: Content, axes: Any = None) -> np.ndarray:
     """Each parameter's gain, and how far each component stands above the noise."""
     table = content.gains.drop(JOINT).sort_values("kl")
@@ -45,6 +48,7 @@ def plot_taught(content: Content, axes: Any = None) -> np.ndarray:
     return grid
 
 
+@checked
 def plot_sensitivities(
     found: Sensitivities, axes: Any = None, parameters: Sequence[str] | None = None
 ) -> np.ndarray:
@@ -65,6 +69,7 @@ def plot_sensitivities(
     return grid
 
 
+@checked
 def plot_design(design: Design, axes: Any = None) -> np.ndarray:
     """Each campaign's expected gain, and how far it would narrow the target."""
     table = design.table.drop(RECORD)[::-1]
@@ -79,8 +84,11 @@ def plot_design(design: Design, axes: Any = None) -> np.ndarray:
     return grid
 
 
+@checked
 def plot_filters(filters: Sequence[Filter], axes: Any = None) -> np.ndarray:
     """A column for each filter: the spectra, its response, and the integrand of its error."""
+    if not len(filters):
+        raise InputError("There is no filter to draw; give a list of one or more.")
     grid = panels(axes, 3, len(filters), (WIDTH, 5.5), sharex=True, sharey="row")
     for (spectra, response, error), one in zip(grid.T, filters, strict=True):
         spectra.semilogy(one.table["signal"], color=BLUE, label="signal")
@@ -96,6 +104,7 @@ def plot_filters(filters: Sequence[Filter], axes: Any = None) -> np.ndarray:
     return grid
 
 
+@checked
 def plot_response(response: Response, ax: Any = None, draws: int = 10) -> Axes:
     """The share of a pulse that remains: its mean, its 95 % band and some draws."""
     grid = panels(ax, 1, 1, (WIDTH * 0.7, 3.6))

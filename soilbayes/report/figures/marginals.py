@@ -7,9 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
+from soilbayes.arguments import checked
 from soilbayes.batch import Study
 from soilbayes.drawing import BLUE, GREY, VERMILION, legend_below, line_style
-from soilbayes.exceptions import InputError, unknown
+from soilbayes.exceptions import unknown
 from soilbayes.inference import Comparison, Fit
 from soilbayes.report.figures.labels import (
     converged_models,
@@ -23,6 +24,7 @@ from soilbayes.report.figures.labels import (
 PHYSICAL_CUE = (0.0, 0.6)
 
 
+@checked
 def plot_priors(fit: Fit, axes: Any = None, truth: Mapping[str, float] | None = None) -> np.ndarray:
     """Each estimated parameter's prior and posterior, both scaled to the same height.
 
@@ -46,10 +48,9 @@ def plot_priors(fit: Fit, axes: Any = None, truth: Mapping[str, float] | None = 
     return grid
 
 
+@checked
 def plot_marginals(comparison: Comparison, axes: Any = None) -> np.ndarray:
     """Two fits' posteriors over each other, with an axis for each parameter that they share."""
-    if not isinstance(comparison, Comparison):
-        raise InputError("plot_marginals needs a comparison; pass it sb.compare(first, second).")
     names, fits = comparison.table.index, comparison.fits
     grid = wrapped_panels(axes, len(names), 1.55)
     for ax, name in zip(grid.flat, names, strict=False):
@@ -66,6 +67,7 @@ def plot_marginals(comparison: Comparison, axes: Any = None) -> np.ndarray:
     return grid
 
 
+@checked
 def plot_parameter(study: Study, axes: Any = None, *, name: str = "cue") -> np.ndarray:
     """One parameter's posterior in each converged cell, all at one height (the paper's Fig. 5).
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from soilbayes.arguments import checked
 from soilbayes.batch import Study
 from soilbayes.drawing import BLUE, GREY, SKY, VERMILION, legend_below, panels
 from soilbayes.exceptions import labelled_elsewhere
@@ -21,6 +22,7 @@ from soilbayes.report.figures.labels import (
 _RESIDUAL = "Standardised residual"
 
 
+@checked
 def plot_residuals(fit: Fit, axes: Any = None) -> np.ndarray:
     """The residuals' spread, autocorrelation, density and quantiles (the paper's Fig. 3)."""
     grid = panels(axes, 1, 4, (WIDTH, 3.1))
@@ -56,6 +58,7 @@ def plot_residuals(fit: Fit, axes: Any = None) -> np.ndarray:
     return grid
 
 
+@checked
 def plot_quantiles(study: Study, axes: Any = None) -> np.ndarray:
     """Q-Q plots of the converged cells, with an axis for each error model (the paper's Fig. 4)."""
     grid = wrapped_panels(axes, len(study.errors), 2.6)

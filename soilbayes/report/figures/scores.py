@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from soilbayes.arguments import checked
 from soilbayes.batch import Study
 from soilbayes.batch.result import CONVERGED
 from soilbayes.drawing import GREY, VERMILION, legend_below, line_style, panels
@@ -20,6 +21,7 @@ _SCORES = {
 }
 
 
+@checked
 def plot_pit(fit: Fit, ax: Any = None) -> Axes:
     """Where the observations fall in the total ensemble. A sound forecast gives a flat line."""
     [[ax]] = panels(ax, 1, 1, (WIDTH * 0.6, 3))
@@ -33,6 +35,7 @@ def plot_pit(fit: Fit, ax: Any = None) -> Axes:
     return ax
 
 
+@checked
 def plot_scores(study: Study, axes: Any = None, *, ensemble: str = "total") -> np.ndarray:
     """The paper's four scores of each converged cell, in each period (its Figs. 7 and 9).
 

@@ -1,0 +1,74 @@
+"""Tell the files that soilbayes wrote from a user's own of the same name, by how they begin.
+
+A pattern must go on matching what earlier releases wrote, so add alternatives and remove none.
+"""
+
+import re
+from pathlib import Path
+
+from soilbayes.files import reading
+
+#: The opening of a file that is searched for its pattern.
+_HEAD_BYTES = 65_536
+
+
+def _csv(header: bytes) -> bytes:
+    """The pattern of a whole header row, with or without a byte-order mark and our warning."""
+    return rb"(\xef\xbb\xbf)?(" + header + rb")(,warning)?\r?\n"
+
+
+# A study in which no cell has a fit has no columns of parameters.
+_STUDY_TABLE = _csv(rb"(site,model,errors,status,[^\n]*)?")
+
+#: By a file's name or else its suffix, what ours begins with.
+_PATTERNS = {
+    ".nc": rb"\x89HDF.*soilbayes_format",
+    ".html": rb'<!DOCTYPE html>.*(<meta name="generator" content="soilbayes">'
+    rb"|\.verdict \{ border-left: 5px solid #009e73;)",
+    ".png": rb"\x89PNG.*Software\x00soilbayes",
+    # Matplotlib's mark. A study's figures lie in a folder whose name ends in our checksum.
+    ".pdf": rb"%PDF-[\d.]+\n%\xac\xdc \xab\xba\n",
+    ".tex": rb"\\begin\{tabular\}\{[lr]*\}\s+\\toprule\s+"
+    rb"(site & model & errors & status|\\midrule)",
+    "summary.json": rb'\{\s*"format": \d+,\s*"converged": .*"max_rhat": ',
+    "predictions.csv": _csv(rb"time,observed,mean,lower,upper,period"),
+    "comparison.csv": _csv(rb'parameter,"mean, [^\n]*,"sd, z"'),
+    "budget.csv": _csv(
+        rb"\w+,mean,sd,lower,upper,(change,change_lower,change_upper,)?days,measured,drivers_filled"
+    ),
+    "efflux.csv": _csv(rb"time,mean,lower,upper,measured,drivers_filled"),
+    "design.csv": _csv(
+        rb"campaign,readings,independent,gain,gain_sd,target_sd,narrowing,[^\n]* sd"
+    ),
+    "leaderboard.csv": _csv(
+        rb"entry,kind,rmse,mae,nsme,bias,crps,coverage,sharpness,seconds(,status)?"
+    ),
+    "forecasts.csv": _csv(rb"entry,time,observed,mean,lower,upper"),
+    "gpp.csv": _csv(rb"time,gpp,gpp_filled"),
+    "scores.csv": _csv(rb"flux,model,period,squared_correlation,agreement,rmse,mae,nsme")
+    + b"|"
+    + _STUDY_TABLE,
+    "cells.csv": _STUDY_TABLE,
+    "parameters.csv": _STUDY_TABLE,
+}
+
+#: Release 0.1 did not sign its images. They are known by their size in pixels (1650 by 1050, and
+#: 1650 by any), and by our table beside them.
+_UNSIGNED_IMAGES = {
+    "budget.png": rb"\x89PNG.{12}\x00\x00\x06\x72\x00\x00\x04\x1a.*Software\x00Matplotlib",
+    "design.png": rb"\x89PNG.{12}\x00\x00\x06\x72.*Software\x00Matplotlib",
+}
+
+
+def is_our_output(path: Path) -> bool:
+    """Return whether `path` is a file that some release of soilbayes wrote under that name."""
+    with reading(path):
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+    if re.match(_PATTERNS.get(path.name) or _PATTERNS[path.suffix], head, re.DOTALL):
+        return True
+    if path.name in _UNSIGNED_IMAGES and re.match(_UNSIGNED_IMAGES[path.name], head, re.DOTALL):
+        return is_our_output(path.with_suffix(".csv"))
+    return False
