@@ -70,7 +70,8 @@ def atomically(path: str | os.PathLike[str]) -> Iterator[Path]:
     partial = target.parent / f".{target.name}.{uuid.uuid4().hex[:8]}.partial"
     with writing(target):
         try:
-            target.parent.mkdir(parents=True, exist_ok=True)
+            if not target.parent.exists():  # For a file in its place, writing names the cause.
+                target.parent.mkdir(parents=True, exist_ok=True)
             yield partial
             _sync(partial)
             partial.replace(target)

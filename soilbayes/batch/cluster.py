@@ -6,11 +6,11 @@ import subprocess
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from soilbayes.batch.workers import Task
 from soilbayes.exceptions import InputError, MissingExtra
+from soilbayes.files import as_path
 
 _MOST_TIMEOUTS = 20
 _ASK_SECONDS = 30
@@ -48,10 +48,11 @@ def slurm(
         raise InputError("minutes, cores and gigabytes must be numbers above zero.")
     if not (isinstance(minutes, int) and isinstance(cores, int)):
         raise InputError("SLURM takes whole minutes and whole cores; round them.")
+    folder = as_path(logs)
     usual = {"job_name": "soilbayes", "time": minutes, "cpus_per_task": cores}
     usual |= {"mem": f"{round(1024 * gigabytes)}M"}
     try:
-        executor = submitit.SlurmExecutor(Path(logs).expanduser(), max_num_timeout=_MOST_TIMEOUTS)
+        executor = submitit.SlurmExecutor(folder, max_num_timeout=_MOST_TIMEOUTS)
         executor.update_parameters(**usual | sbatch)
     except RuntimeError as error:
         raise InputError("There is no srun here; start the study on a login node.") from error

@@ -27,7 +27,12 @@ def campaign_from(text: str) -> Campaign:
             f"The campaign {text!r} cannot be read; write it as every=6h,months=6-9,hour=10,"
             "collars=3,shared=0.5,biomass=10%,radiocarbon=5, or any part of that."
         ) from None
-    return Campaign(**options, samples=samples)
+    campaign = Campaign(**options, samples=samples)
+    if "shared" in options and campaign.collars == 1:
+        raise InputError(f"In {text!r}, shared is between collars; give collars=2 or more with it.")
+    if "hour" in options and not campaign.reads:
+        raise InputError(f"In {text!r}, hour is that of the readings; give every= with it.")
+    return campaign
 
 
 def _share(text: str) -> float:
@@ -37,7 +42,8 @@ def _share(text: str) -> float:
 def _months(text: str) -> list[int]:
     months = []
     for span in text.split(","):
-        first, last = (int(end) for end in (span.split("-") * 2)[:2])
+        ends = span.split("-", 1)
+        first, last = int(ends[0]), int(ends[-1])
         if not {first, last} <= set(range(1, 13)):
             raise ValueError(span)
         months += [(first + n - 1) % 12 + 1 for n in range((last - first) % 12 + 1)]

@@ -2,10 +2,10 @@
 
 import runpy
 import traceback
-from pathlib import Path
 
 import soilbayes as sb
 from soilbayes.exceptions import InputError, unknown
+from soilbayes.files import as_path
 from soilbayes.models.catalogue import split_name
 
 
@@ -17,7 +17,7 @@ def model_from(text: str) -> sb.Model:
     stem, is_file, rest = text.strip().rpartition(".py")
     if not is_file:
         return sb.model(text)
-    path, (variable, options) = Path(f"{stem}.py").expanduser(), split_name(rest.removeprefix(":"))
+    path, (variable, options) = as_path(f"{stem}.py"), split_name(rest.removeprefix(":"))
     if not path.is_file():
         raise InputError(f"There is no file {path}; give the Python file that declares the model.")
     try:

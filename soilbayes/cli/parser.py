@@ -18,14 +18,12 @@ from soilbayes.models import CATALOGUE, DEFAULT_MODEL
 from soilbayes.runtime.devices import DEVICES
 
 _DEFAULT = "default: %(default)s"
+#: More starts, draws or steps than this cannot be meant, and would overflow an array's size.
+_LARGEST_COUNT = 10**9
 
 
 class _Parser(argparse.ArgumentParser):
-    """A parser whose errors are one sentence, and which takes no empty text for an option."""
-
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings)
-        self.register("type", None, _text)  # For the options that name no type of their own.
+    """A parser whose errors are one sentence."""
 
     def error(self, message: str) -> NoReturn:
         self.exit(BAD_INPUT, f"soilbayes: {message}; see {self.prog} --help.\n")
@@ -40,6 +38,7 @@ def parser() -> argparse.ArgumentParser:
 
     def command(run: Callable[..., int], summary: str) -> argparse.ArgumentParser:
         own = subparsers.add_parser(run.__name__, help=summary, description=summary)
+        own.register("type", None, _text)  # For the options that name no type of their own.
         own.set_defaults(run=run)
         return own
 
@@ -123,7 +122,7 @@ def parser() -> argparse.ArgumentParser:
     add("--fluxes", help="of GPP,RECO,NEE (default: all)")
     add("--quality", type=_number, metavar="SHARE", help="of a day that was measured (default 0.5)")
     add("--seed", type=int, metavar="N", help="default 0")
-    add("--cores", type=int, metavar="N", help="default: all")
+    add("--cores", type=_count, metavar="N", help="default: all")
     add("--quiet", action="store_true", help="show no progress")
     _add_columns(tower, "humidity=RH")
     _add_overwrite(tower)
@@ -232,11 +231,13 @@ def _add_fitting(parser: argparse.ArgumentParser, sampler: str) -> None:
     add = parser.add_argument_group("sampling").add_argument
     add("--sampler", choices=SAMPLERS, default=sampler, help=_DEFAULT)
     add("--from-prior", action="store_true", help="start DREAM there, to check the mode")
-    add("--chains", type=int, metavar="N", help="default 4, or 256 on a GPU")
-    add("--max-draws", type=int, metavar="N", help="budget per chain (default 5000)")
-    add("--min-draws", type=int, metavar="N", help="per chain; raise it to extend a finished fit")
-    add("--starts", type=int, metavar="N", help="of the optimiser (default: 48 to 128)")
-    add("--substeps", type=int, metavar="N", help="of the solver (default: as needed)")
+    add("--chains", type=_count, metavar="N", help="default 4, or 256 on a GPU")
+    add("--max-draws", type=_count, metavar="N", help="budget per chain (default 5000)")
+    add(
+        "--min-draws", type=_count, metavar="N", help="per chain; raise it to extend a finished fit"
+    )
+    add("--starts", type=_count, metavar="N", help="of the optimiser (default: 48 to 128)")
+    add("--substeps", type=_count, metavar="N", help="of the solver (default: as needed)")
     _add_running(parser)
 
 
@@ -247,7 +248,7 @@ def _add_overwrite(parser: argparse.ArgumentParser) -> None:
 def _add_running(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("running").add_argument
     add("--seed", type=int, metavar="N", help="default 0")
-    add("--cores", type=int, metavar="N", help="default: all")
+    add("--cores", type=_count, metavar="N", help="default: all")
     add("--device", choices=DEVICES, help="default: auto")
     add("--quiet", action="store_true", help="show no progress")
 
@@ -256,6 +257,13 @@ def _text(text: str) -> str:
     if not text.strip():  # As from a variable of the shell that is not set.
         raise argparse.ArgumentTypeError("the value is empty")
     return text
+
+
+def _count(text: str) -> int:
+    with suppress(ValueError):
+        if int(text) <= _LARGEST_COUNT:
+            return int(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number up to {_LARGEST_COUNT:,}")
 
 
 def _folder(text: str) -> Path:

@@ -133,7 +133,7 @@ def tower_study(
         raise InputError(
             f"years is {years!r}; give the first and last of three or more, as (2004, 2009)."
         )
-    first, last = max(span.min(), days.index.year[0]), span.max()
+    first, last = span.min(), span.max()
     tables = {flux: _by_period(days, flux, first, last) for flux in fluxes}
 
     def run(one: Learner, stop: Any) -> dict[tuple[str, str], Any]:
@@ -161,7 +161,7 @@ def tower_study(
         else "Tower"
     )
     return TowerStudy(
-        f"{name}, {first}-{last}",
+        f"{name}, {max(first, days.index.year[0])}-{last}",
         days,
         pd.DataFrame(scores.values(), index),
         predictions,
@@ -182,7 +182,7 @@ def _fullest(days: pd.DataFrame) -> tuple[int, int]:
 
 def _by_period(days: pd.DataFrame, flux: str, first: int, last: int) -> pd.DataFrame:
     rows = (
-        days.loc[str(first) : str(last), [*INPUTS, flux]]
+        days.loc[(days.index.year >= first) & (days.index.year <= last), [*INPUTS, flux]]
         .dropna()
         .rename(columns={flux: "observed"})
     )
