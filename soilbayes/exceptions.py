@@ -66,3 +66,8 @@ def check_whole_number(name: str, value: object, least: int, most: int | None = 
 def labelled_elsewhere() -> AbstractContextManager[None]:
     """Silence `ConvergenceWarning`, for output that itself says what has not converged."""
     return warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
+
+
+def print_warnings_plainly() -> None:
+    """Show each warning as its sentence, without our source code. For processes of our own."""
+    warnings.formatwarning = lambda message, *_, **__: f"soilbayes: {message}\n"

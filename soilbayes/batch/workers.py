@@ -15,7 +15,7 @@ from typing import Any
 
 import cloudpickle
 
-from soilbayes.exceptions import FileError, InputError
+from soilbayes.exceptions import FileError, InputError, print_warnings_plainly
 from soilbayes.inference.calibrate import calibrate
 from soilbayes.inference.request import Job
 from soilbayes.inference.used_data import fitted_series
@@ -105,6 +105,7 @@ def serve() -> None:
     """Run the task on the standard input, until that is closed, as when the parent is killed."""
     answer = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a model prints is no part of the answer.
+    print_warnings_plainly()
     interruption = Interruption()
     task = pickle.load(sys.stdin.buffer)
 

@@ -3,14 +3,13 @@
 import os
 import signal
 import sys
-import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
 from soilbayes.cli.status import BAD_INPUT
-from soilbayes.exceptions import InputError, labelled_elsewhere
+from soilbayes.exceptions import InputError, labelled_elsewhere, print_warnings_plainly
 from soilbayes.runtime.interrupts import INTERRUPTED, Interruption
 
 
@@ -30,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run_as_process() -> int:
-    warnings.formatwarning = lambda message, *_, **__: f"soilbayes: {message}\n"
+    print_warnings_plainly()
     # There is nothing to clean up during the imports, and an exception there can crash a library.
     _on_ctrl_c(lambda *_: _exit_interrupted("nothing was written"))
     arguments = _parse(sys.argv[1:])
