@@ -10,6 +10,7 @@ import pytest
 import soilbayes as sb
 from soilbayes.cli import main
 from soilbayes.report.outputs import FILES
+from soilbayes.report.ownership import is_our_output
 from tests.helpers import regression_site
 
 QUICK = ["--model", "Q10", "--errors", "WLS", "--starts", "4", "--quiet"]
@@ -28,8 +29,10 @@ def test_fit_writes_the_four_files(record, tmp_path):
         == 0
     )
     assert {path.name for path in out.glob("[!.]*")} == {*FILES, "checkpoint.npz"}
+    assert all(is_our_output(out / name) for name in FILES)
 
     summary = json.loads((out / "summary.json").read_text())
+    assert summary["format"] == 1
     assert summary["converged"] is True
     assert summary["max_rhat"] <= 1.01 and summary["min_ess_bulk"] >= 400  # noqa: PT018
     assert {"mean", "sd", "mcse_mean"} <= summary["parameters"]["base_efflux"].keys()
@@ -52,7 +55,11 @@ def test_an_unconverged_fit_is_saved_and_fails(record, tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [([], "already holds summary.json"), (["--overwrite", "--model", "9C"], "choose from pulse")],
+    [
+        ([], "already holds summary.json"),
+        (["--overwrite"], "summary.json, which soilbayes did not write"),
+        (["--overwrite", "--model", "9C"], "choose from pulse"),
+    ],
 )
 def test_bad_input_gets_one_line_and_spares_the_earlier_result(
     record, tmp_path, capsys, options, message
@@ -71,11 +78,12 @@ def test_a_file_in_place_of_the_folder_is_refused(record, capsys):
 
 @pytest.mark.xdist_group("fits")
 def test_a_failure_while_writing_replaces_nothing(regression_fit, tmp_path, monkeypatch):
-    (tmp_path / "fit.nc").write_text("earlier")
+    regression_fit.save(tmp_path / "fit.nc")
+    earlier = (tmp_path / "fit.nc").stat().st_ino
     monkeypatch.setattr("soilbayes.report.outputs.fit_page", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         sb.report.write(regression_fit, tmp_path, overwrite=True)
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+    assert [path.stat().st_ino for path in tmp_path.iterdir()] == [earlier]
 
 
 @pytest.mark.xdist_group("fits")

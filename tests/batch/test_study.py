@@ -1,5 +1,6 @@
 """Studies: running, resuming, failing, and their tables and figures."""
 
+import errno
 import re
 import shutil
 import warnings
@@ -18,6 +19,7 @@ from soilbayes.batch.folder import Folder
 from soilbayes.batch.workers import Task
 from soilbayes.cli import main
 from soilbayes.inference.verdict import Finding
+from soilbayes.report.ownership import is_our_output
 from tests.helpers import one_pool, regression_site
 
 pytestmark = pytest.mark.xdist_group("study")
@@ -167,6 +169,10 @@ def test_the_report_marks_bad_cells_and_keeps_text_as_text(finished, unconverged
     assert r"max\_rhat" in latex
     with pytest.raises(sb.InputError, match="already holds"):
         sb.report.write_study(study, tmp_path)
+    assert all(map(is_our_output, tmp_path.rglob("*.*")))
+    (tmp_path / "tables/scores.csv").write_text("site,score\n")
+    with pytest.raises(sb.InputError, match=r"tables/scores\.csv, which soilbayes did not write"):
+        sb.report.write_study(study, tmp_path, overwrite=True)
 
 
 def test_figures_draw_on_the_axes_given(finished):
@@ -208,3 +214,37 @@ def test_the_command_takes_a_site_from_each_file_and_fails_if_a_cell_does(tmp_pa
     assert main(["study", *map(str, paths), "--quiet", "--out", str(tmp_path / "out")]) == 3
     assert len(set(started)) == 2 * 24
     assert "48 FAILED" in (tmp_path / "out/report.html").read_text("utf-8")
+    assert all(map(is_our_output, tmp_path.glob("out/tables/*")))
+
+
+def test_a_cell_that_cannot_be_read_is_not_to_be_deleted(copied, monkeypatch):
+    def refuse(*_):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    monkeypatch.setattr("h5py.File", refuse)
+    for reason in sb.load_study(copied).summary()["reason"]:
+        assert "Permission denied" in reason
+        assert not re.search("damaged|delete", reason)
+
+
+@pytest.mark.parametrize("index", ["{", "[]", '{"format": 1, "cells": [{"cell": {}}]}'])
+def test_a_damaged_index_is_named(tmp_path, index):
+    (tmp_path / "study.json").write_text(index)
+    with pytest.raises(sb.InputError, match=r"study\.json is damaged"):
+        sb.load_study(tmp_path)
+
+
+def test_an_exception_in_a_cell_keeps_its_traceback_out_of_the_tables(tmp_path, monkeypatch):
+    def slip_of_the_pen(job):
+        return 1 / 0
+
+    monkeypatch.setattr("soilbayes.batch.workers.calibrate", slip_of_the_pen)
+    monkeypatch.setattr(Task, "__call__", Task.run_here)
+    sb.study(SITES, "Q10", "WLS", out=tmp_path, **QUICK)
+    study = sb.load_study(tmp_path)
+    [(cell, failure)] = study.failures.items()
+    assert "in slip_of_the_pen" in failure
+    [reason] = study.summary()["reason"]
+    assert reason.startswith("ZeroDivisionError")
+    assert Folder(tmp_path).failure_file(cell).name in reason
+    assert "slip_of_the_pen" not in reason

@@ -101,6 +101,30 @@ def test_a_second_writer_and_a_damaged_file_are_refused(original, checkpoint):
         assert checkpoint.read_bytes() == spoiled
 
 
+def test_a_file_of_the_users_is_not_overwritten(tmp_path):
+    np.savez(path := tmp_path / "checkpoint.npz", about=np.array("my weights"))
+    before = path.read_bytes()
+    with pytest.raises(sb.InputError, match="will not be replaced"):
+        sb.fit(**USUAL, checkpoint=path, overwrite=True)
+    assert path.read_bytes() == before
+
+
+def test_an_unreadable_checkpoint_is_not_called_damaged_or_replaced(checkpoint, monkeypatch):
+    def refuse(_):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    monkeypatch.setattr("pathlib.Path.read_bytes", refuse)
+    with pytest.raises(sb.InputError, match=r"cannot be read \(Permission denied\)"):
+        sb.fit(**USUAL, checkpoint=checkpoint, overwrite=True)
+
+
+def test_another_versions_checkpoint_is_refused_by_name(original, checkpoint, monkeypatch):
+    monkeypatch.setattr("soilbayes.inference.checkpoint.version", lambda _: "9.9")
+    with pytest.raises(sb.InputError, match=rf"version {sb.__version__}, and 9\.9 cannot go on"):
+        sb.fit(**USUAL, checkpoint=checkpoint)
+    assert checkpoint.read_bytes() == original[1]
+
+
 def test_a_full_disk_loses_neither_the_checkpoint_nor_the_fit(original, checkpoint, monkeypatch):
     def fill(file, **_):
         file.write(b"half")

@@ -1,9 +1,11 @@
 """What a finished fit offers, on either ArviZ."""
 
+import errno
 import json
 from dataclasses import replace
 
 import h5netcdf
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,9 +14,16 @@ from scipy import stats
 
 import soilbayes as sb
 from soilbayes.evaluate.arviz_adapter import arviz
+from soilbayes.inference import storage
 from tests.helpers import REGRESSION_TRUTH
 
 pytestmark = pytest.mark.xdist_group("fits")
+
+
+@pytest.fixture(scope="module")
+def saved(regression_fit, tmp_path_factory):
+    regression_fit.save(path := tmp_path_factory.mktemp("saved") / "fit.nc")
+    return path
 
 
 def test_the_estimates_surround_the_truth(regression_fit):
@@ -138,3 +147,38 @@ def test_other_files_are_refused_by_name(regression_fit, tmp_path):
     path.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(sb.InputError, match="damaged"):
         sb.load(path)
+
+
+def test_a_missing_part_is_named(regression_fit, tmp_path):
+    regression_fit.save(tmp_path / "fit.nc")
+    with h5py.File(tmp_path / "fit.nc", "a") as file:
+        assert file.attrs["soilbayes_format"] == 2
+        del file["prediction"]
+    with pytest.raises(sb.InputError, match=r"damaged.* lacks 'prediction'"):
+        sb.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("where", "fault", "raised"),
+    [
+        ("h5py.File", PermissionError(errno.EACCES, "no"), "Permission denied"),
+        ("xarray.open_datatree", OSError(errno.EIO, "no"), "Input/output error"),
+        ("soilbayes.inference.storage._unpack", TypeError("our slip"), "our slip"),
+        ("soilbayes.inference.storage.Settings", KeyError("our slip"), "our slip"),
+    ],
+)
+def test_a_sound_file_is_not_called_damaged(saved, monkeypatch, where, fault, raised):
+    def fail(*_, **__):
+        raise fault
+
+    monkeypatch.setattr(where, fail)
+    with pytest.raises(Exception, match=raised) as caught:
+        sb.load(saved)
+    assert "damaged" not in str(caught.value)
+
+
+@pytest.mark.parametrize("labels", [["a", None, "b"], [None, None, None]])
+def test_missing_text_stays_missing(labels):
+    times = pd.date_range("2021-06-01", periods=3, unit="us")
+    table = pd.DataFrame({"time": times, "label": pd.array(labels, "str")})
+    pd.testing.assert_frame_equal(storage._unpack(storage._pack(table)), table)

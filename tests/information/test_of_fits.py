@@ -13,6 +13,7 @@ from soilbayes.errors.persistence import Persistence
 from soilbayes.information import Campaign, design
 from soilbayes.information.linear import DRAWS
 from soilbayes.information.noise import Noise, noise_of
+from soilbayes.report.ownership import is_our_output
 from tests.helpers import one_pool
 
 SOIL = ["base_efflux", "q10", "moisture_power"]
@@ -155,6 +156,7 @@ def test_a_sample_of_the_stock_is_worth_more_the_surer_it_is(pool_fit):
 def test_the_command(regression_fit, tmp_path, capsys):
     regression_fit.save(path := tmp_path / "fit.nc")
     assert main(["design", str(path), "--out", str(tmp_path)]) == 0
+    assert all(map(is_our_output, tmp_path.iterdir()))
     table = pd.read_csv(tmp_path / "design.csv", index_col=0)
     assert table.index[0] == "as now, 3 collars"
     assert table.loc["every 6h", "gain"] > table.loc["every 7D", "gain"] > 0
@@ -162,6 +164,8 @@ def test_the_command(regression_fit, tmp_path, capsys):
         "every=6": "a time such as",
         "months=13": "write it as",
         "every=1min": "told apart",
+        "every=6h,shared=0.2": "give collars=2",
+        "soc=10%,hour=3": "give every=",
     }.items():
         assert main(["design", str(path), "--campaign", text]) == 2
         assert cause in capsys.readouterr().err

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.linear_model import LinearRegression
 from sklearn.metrics import mean_absolute_error, r2_score
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
@@ -15,6 +17,7 @@ from soilbayes import learn
 from soilbayes.cli import main
 from soilbayes.learn.baselines import Q10Regressor
 from soilbayes.learn.splits import outer_folds
+from soilbayes.report.ownership import is_our_output
 
 
 def profile(days=100, seed=0):
@@ -211,6 +214,7 @@ def test_one_page_holds_fits_and_learners(regression_fit, unconverged_fit, tmp_p
     assert "Q10, SLS-AC2 has no scores" in page
     assert "&lt;b&gt;" in page
     assert sb.load(tmp_path / "fits/Q10_WLS.nc").converged
+    assert all(map(is_our_output, tmp_path.rglob("*.*")))
     with pytest.raises(sb.InputError, match="another holdout"):
         learn.leaderboard(site, [], [regression_fit], holdout=0.5)
 
@@ -223,6 +227,20 @@ def test_the_command(tmp_path, capsys):
     assert main([*command, "--learners=q10,linear"]) == 0
     assert pd.read_csv(tmp_path / "leaderboard.csv")["entry"].iloc[-1] == "q10"
     assert main(command) == 2
+
+
+@pytest.mark.parametrize("cores", [1, 2])
+def test_the_learners_keep_to_the_cores_given(monkeypatch, cores):
+    threads, fit = set(), LinearRegression.fit
+
+    def noting_the_thread(*arguments, **options):
+        threads.add(threading.current_thread())
+        return fit(*arguments, **options)
+
+    monkeypatch.setattr(LinearRegression, "fit", noting_the_thread)
+    monkeypatch.setattr("soilbayes.learn.training.available_cores", lambda: 3 - cores)
+    learn.leaderboard(sb.read(profile()), "linear", [], schemes="II", cores=cores, progress=False)
+    assert (threads == {threading.current_thread()}) == (cores == 1)
 
 
 def test_the_core_needs_none_of_it():

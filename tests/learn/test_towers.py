@@ -6,6 +6,7 @@ import soilbayes as sb
 from soilbayes import learn
 from soilbayes.cli import main
 from soilbayes.evaluate.scores import point_scores
+from soilbayes.report.ownership import is_our_output
 
 QUICK = ["ELM1", "ELM2", "ELM3", "linear"]
 
@@ -102,6 +103,7 @@ def test_the_command(neustift, tmp_path, capsys):
     assert "0 complete days for validation" in capsys.readouterr().err
     assert main(command) == 0
     assert "The validation year chose ELM" in (tmp_path / "tower.html").read_text()
+    assert all(map(is_our_output, tmp_path.iterdir()))
     filled = pd.read_csv(tmp_path / "gpp.csv")
     assert filled["gpp"].notna().all()
     assert 0 < filled["gpp_filled"].mean() < 0.1
