@@ -48,7 +48,7 @@ def checked(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _
     def with_checks(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
         given = dict(zip(signature.parameters, args, strict=False)) | kwargs
         for name, parameter in signature.parameters.items():
-            if name in given:
+            if name in given and parameter.annotation is not parameter.empty:
                 _check(function.__name__, name, given[name], parameter.annotation)
         return function(*args, **kwargs)
 
