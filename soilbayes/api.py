@@ -5,7 +5,7 @@ from soilbayes.batch import Study, Validation, load_study, slurm, study, validat
 from soilbayes.data import Site, read, read_table
 from soilbayes.demo import simulated_site
 from soilbayes.errors import ErrorModel, error_model
-from soilbayes.exceptions import ConvergenceWarning, InputError
+from soilbayes.exceptions import ConvergenceWarning, ForecastWarning, InputError
 from soilbayes.inference import (
     Comparison,
     Fit,
@@ -26,6 +26,7 @@ __all__ = [
     "ConvergenceWarning",
     "ErrorModel",
     "Fit",
+    "ForecastWarning",
     "InputError",
     "JointFit",
     "Model",

@@ -39,8 +39,16 @@ class FileError(OSError, InputError):
         return error
 
 
-class ConvergenceWarning(UserWarning):
+class VerdictWarning(UserWarning):
+    """Numbers were taken from a fit whose verdict speaks against them."""
+
+
+class ConvergenceWarning(VerdictWarning):
     """Numbers were taken from a fit that did not converge."""
+
+
+class ForecastWarning(VerdictWarning):
+    """An answer rests on a model that failed to forecast the held-out readings."""
 
 
 def unknown(kind: str, name: object, valid: Iterable[object]) -> InputError:
@@ -57,15 +65,15 @@ def check_distinct(kind: str, names: Iterable[str]) -> None:
 
 def check_whole_number(name: str, value: object, least: int, most: int | None = None) -> None:
     """Refuse a value that is not a whole number from `least` to `most`."""
-    if isinstance(value, Integral) and least <= int(value) and (most is None or int(value) <= most):
+    if isinstance(value, Integral) and least <= int(value) <= (2**63 - 1 if most is None else most):
         return
     span = f"from {least} up" if most is None else f"from {least} to {most}"
     raise InputError(f"{name} is {value!r}; give a whole number {span}.")
 
 
 def labelled_elsewhere() -> AbstractContextManager[None]:
-    """Silence `ConvergenceWarning`, for output that itself says what has not converged."""
-    return warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
+    """Silence `VerdictWarning`, for output that itself gives the verdict."""
+    return warnings.catch_warnings(action="ignore", category=VerdictWarning)
 
 
 def print_warnings_plainly() -> None:

@@ -138,13 +138,13 @@ def budget(arguments: Namespace) -> int:
     """Sum a saved fit's efflux, gap-filled or in a scenario."""
     _check_optional_folder(arguments, BUDGET_FILES)
     soil = model_from(arguments.model) if arguments.model else None
-    saved = sb.load(arguments.fit, soil, **_given(arguments, "device"))
-    changes = _given(arguments, "warming", "rain")
-    result = saved.scenario(**changes) if changes else saved.gap_filled()
-    table = result.budget(arguments.by).to_string(float_format="{:.4g}".format)
-    print(f"{result.title}, in g C m-2\n{saved.verdict.headline}\n\n{table}")
+    saved = sb.load(arguments.fit, soil, **_given(arguments, "device", "cores"))
+    changes, period = _given(arguments, "warming", "rain"), _given(arguments, "start", "end")
+    result = saved.scenario(**changes, **period) if changes else saved.gap_filled(**period)
+    print(f"{saved.verdict.headline}\n\n{result.describe(arguments.by, **period)}")
     if arguments.out:
-        sb.report.write_budget(result, arguments.out, arguments.by, overwrite=arguments.overwrite)
+        out, by = arguments.out, arguments.by
+        sb.report.write_budget(result, out, by, overwrite=arguments.overwrite, **period)
         print(f"\nSaved {', '.join(BUDGET_FILES)} in {arguments.out}")
     return 0 if saved.converged else NOT_CONVERGED
 
@@ -258,15 +258,15 @@ def _finish(
 ) -> int:
     page = sb.report.write(result, folder, overwrite=overwrite, truth=truth)
     print(f"\nSaved after {result.settings.seconds:.0f} s. Open {page}")
-    if result.converged:
-        return 0
-    print(f"soilbayes: {result.verdict.headline}", file=sys.stderr)
-    return NOT_CONVERGED
+    if not result.verdict.trusted:
+        print(f"soilbayes: {result.verdict.headline}", file=sys.stderr)
+    return 0 if result.converged else NOT_CONVERGED
 
 
 def _read(arguments: Namespace, source: str | list[str]) -> sb.Site:
     options = _given(arguments, "port", "start", "end", "dayfirst", "time_format", "timezone")
     options |= _given(arguments, "drivers", "drivers_timezone", "averaged", "daily", "sheet")
+    options |= _given(arguments, "keep_outliers")
     named = {"columns": "column", "units": "unit", "extra": "extra"}
     options |= {keyword: _by_name(arguments, option) for keyword, option in named.items()}
     site = sb.read(source, **options)

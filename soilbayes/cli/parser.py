@@ -13,6 +13,7 @@ from soilbayes.batch.grid import PAPER_MODELS, STUDY_SAMPLER
 from soilbayes.cli import commands
 from soilbayes.cli.status import BAD_INPUT
 from soilbayes.errors import DEFAULT_ERRORS
+from soilbayes.inference.answers.periods import PERIODS
 from soilbayes.inference.options import SAMPLERS, Options
 from soilbayes.models import CATALOGUE, DEFAULT_MODEL
 from soilbayes.runtime.devices import DEVICES
@@ -130,11 +131,14 @@ def parser() -> argparse.ArgumentParser:
     budget = command(commands.budget, "sum a saved fit's efflux: gap-filled, or in a scenario")
     add = budget.add_argument
     add("fit", help="a fit's folder, or its fit.nc")
-    add("--by", default="year", choices=("year", "season", "month", "total"), help=_DEFAULT)
+    add("--by", default="year", choices=PERIODS, help=_DEFAULT)
+    add("--start", metavar="DATE", help="first day to count; 05-01 is that day of every year")
+    add("--end", metavar="DATE", help="last day to count, likewise")
     add("--warming", type=_number, metavar="DEGREES", help="added to the soil temperature")
     add("--rain", type=_number, metavar="FACTOR", help="such as 0.8")
     add("--model", metavar="FILE.py", help="if the fit's model was your own")
     add("--device", choices=DEVICES, help="default: cpu")
+    add("--cores", type=int, metavar="N", help="default: all")
     add("--out", type=_folder, metavar="DIR", help="for the tables and a figure")
     _add_overwrite(budget)
 
@@ -203,6 +207,7 @@ def _add_reading(parser: argparse.ArgumentParser, files: str) -> None:
         help="rows are means; where their time lies",
     )
     add("--daily", action="store_true", help="use daily means")
+    add("--keep-outliers", action="store_true", help="set no efflux aside as a code or a spike")
     add("--sheet", help="of a workbook")
 
 

@@ -35,7 +35,7 @@ def read_tower(
     source: Source | Sequence[Source],
     columns: Mapping[str, str] | None = None,
     *,
-    quality: float = 0.5,
+    quality: float | None = None,
     dayfirst: bool | None = None,
     time_format: str | None = None,
 ) -> pd.DataFrame:
@@ -48,13 +48,14 @@ def read_tower(
         source: A file or a table, or several in a list.
         columns: The heading for any of `INPUTS`, `FLUXES`, ``deficit`` (hPa) and ``quality``.
         quality: A day's fluxes are dropped if less than this share was measured, or well filled.
+            By default half, if the file says.
         dayfirst: Whether 01/02/2021 is in February, where no date settles it.
         time_format: A ``strftime`` format, for times that are not understood.
     """
     named = dict(columns or {})
     for role in named.keys() - _HEADINGS.keys():
         raise unknown("role", role, _HEADINGS)
-    if not 0 <= quality <= 1:
+    if quality is not None and not 0 <= quality <= 1:
         raise InputError(f"quality is {quality!r}; give a share from 0 to 1.")
     sources = source if isinstance(source, list | tuple) else [source]
     options = Options(dayfirst=dayfirst, time_format=time_format, only_drivers=True)
@@ -75,7 +76,13 @@ def read_tower(
             f"--column {role}=NAME (columns=)."
         )
     if "quality" in table:
-        table.loc[~(table["quality"] >= quality) & (quality > 0), fluxes] = np.nan
+        least = 0.5 if quality is None else quality
+        table.loc[~(table["quality"] >= least) & (least > 0), fluxes] = np.nan
+    elif quality:
+        raise InputError(
+            "The tower has no column of quality, such as NEE_VUT_REF_QC; name it with --column "
+            "quality=NAME (columns=), or leave out --quality (quality=)."
+        )
     return table[[*INPUTS, *fluxes]].rename_axis("time")
 
 

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass, fields
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 
 from soilbayes.data.site import Site
 from soilbayes.evaluate.convergence import MANY_CHAINS, SUPERCHAINS
-from soilbayes.exceptions import InputError, unknown
+from soilbayes.exceptions import InputError, check_whole_number, unknown
 from soilbayes.runtime.devices import check_name
 from soilbayes.samplers.modes import USUAL_STARTS
 
@@ -51,7 +51,7 @@ class Options:
             value = getattr(self, name)
             if value is None and name in _LEAST_IF_GIVEN:
                 continue
-            check_count(name, value, least)
+            check_whole_number(name, value, least)
         if self.checkpoint is not None and (
             not isinstance(self.checkpoint, str | os.PathLike) or Path(self.checkpoint).is_dir()
         ):
@@ -83,12 +83,6 @@ class Options:
         for name in given.keys() - set(names):
             raise unknown("option", name, ["errors", "priors", *names])
         return cls(**given)
-
-
-def check_count(name: str, value: Any, least: int = 1) -> None:
-    """Refuse an option that is not a whole number from `least` up."""
-    if not isinstance(value, Integral) or not least <= int(value) < 2**63:
-        raise InputError(f"{name} is {value!r}; give a whole number from {least} up.")
 
 
 def calibration_end(site: Site, holdout: float = Options.holdout) -> pd.Timestamp:

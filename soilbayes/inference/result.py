@@ -22,7 +22,13 @@ from soilbayes.errors import error_model
 from soilbayes.evaluate.arviz_adapter import container
 from soilbayes.evaluate.convergence import parameter_table
 from soilbayes.evaluate.scores import score
-from soilbayes.exceptions import ConvergenceWarning, ForecastWarning, InputError, unknown
+from soilbayes.exceptions import (
+    ConvergenceWarning,
+    ForecastWarning,
+    InputError,
+    check_whole_number,
+    unknown,
+)
 from soilbayes.inference import storage
 from soilbayes.inference.answers.ensemble import Ensemble
 from soilbayes.inference.answers.learned import learned_response
@@ -30,7 +36,6 @@ from soilbayes.inference.answers.periods import reaching
 from soilbayes.inference.answers.projection import Projection, summarise, warned
 from soilbayes.inference.leave_one_out import leave_one_out_terms
 from soilbayes.inference.measured import predict_measured
-from soilbayes.inference.options import check_count
 from soilbayes.inference.prediction import BAND, Predictor
 from soilbayes.inference.rebuilding import check_catalogue_model, predictor_for, rebuilt_model
 from soilbayes.inference.residuals import Residuals
@@ -82,8 +87,9 @@ class Fit:
 
     def __post_init__(self) -> None:
         if self.cores is not None:
-            check_count("cores", self.cores)
+            check_whole_number("cores", self.cores, 1)
         check_catalogue_model(self.settings, self.soil_model)
+        vars(self)["verdict"] = replace(self.verdict, skills={"": self.skill})
 
     @property
     def converged(self) -> bool:
@@ -171,15 +177,21 @@ class Fit:
         self.warn_of_failures()
         return self._reaching(start, end).filled.budget(by, level, start=start, end=end)
 
-    def scenario(self, warming: float = 0.0, rain: float = 1.0) -> Projection:
-        """The record's period in another climate, from the same initial pools.
+    def scenario(
+        self, warming: float = 0.0, rain: float = 1.0, *, start: Moment = None, end: Moment = None
+    ) -> Projection:
+        """The gap-filled record in another climate, from the same initial pools.
+
+        Its budget shows the baseline, the scenario and the change together.
 
         Args:
             warming: Added to the soil temperature, in °C. It does not dry the soil.
             rain: A factor on the rain, and on the moisture above the record's driest.
+            start: A date before the logger's period, if the scenario is to reach back to it.
+            end: Likewise a date after it.
         """
         self.warn_of_failures()
-        return self._ensemble.scenario(warming, rain)
+        return self._reaching(start, end).scenario(warming, rain)
 
     def project(self, drivers: Site | Source) -> Projection:
         """The efflux under new drivers: a site, or a file or table that needs no efflux.
@@ -360,7 +372,7 @@ class Fit:
 
 def extended(longer: Callable[[int], _Longer] | None, posterior: xr.Dataset, draws: int) -> _Longer:
     """What `longer` gives for so many more `draws` than the `posterior` has."""
-    check_count("draws", draws)
+    check_whole_number("draws", draws, 1)
     total = posterior.sizes["draw"] + draws
     if longer is None:
         raise InputError(

@@ -15,6 +15,7 @@ LEAST_COVERAGE = 0.8
 LEAST_NSME = -1.0
 #: A forecast without skill scores about zero, and by chance this much below it.
 _LEEWAY = 0.1
+_FAR_OFF = 4
 
 
 class Skill(NamedTuple):
@@ -54,29 +55,29 @@ class Skill(NamedTuple):
     @property
     def failed(self) -> bool:
         """Whether the band misses the readings, or the forecast is worse than no model at all."""
-        if not self.count:
-            return self.fitted_nsme < 0
+        if not self.count or self.fitted_nsme < -_LEEWAY:
+            return self.fitted_nsme < -_LEEWAY
         # A few readings may fall outside a good band by chance.
         chance = 3 * np.sqrt(0.05 * 0.95 / self.count)
         misses = self.coverage < min(LEAST_COVERAGE, 0.95 - chance)
         useless = self.nsme < LEAST_NSME or (self.nsme < -_LEEWAY and not self.beats_constant)
-        return bool(misses or useless or np.isnan(self.coverage))
+        far_off = self.ratio > _FAR_OFF or self.ratio < 1 / _FAR_OFF
+        return bool(misses or useless or far_off or np.isnan(self.coverage))
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
+        fitted = f"the NSME of the readings that were fitted is {self.fitted_nsme:.2f}"
+        if self.fitted_nsme < -_LEEWAY:
+            return f"THE MODEL FAILED: {fitted}"
         if not self.count:
-            fitted = f"its NSME on the readings that it was fitted to is {self.fitted_nsme:.2f}"
-            if self.failed:
-                return f"THE MODEL FAILED: {fitted}"
-            return f"The forecast is untested, since nothing was held out: {fitted}"
+            return f"The forecast is untested, since nothing was held out; {fitted}"
         if np.isnan(self.coverage):
             return "THE MODEL FAILED ITS FORECAST: it cannot be solved in the held-out period"
         scores = (
             f"its 95 % band holds {100 * self.coverage:.0f} % of the held-out readings, with an NSME "
             f"of {self.nsme:.2f}"
         )
+        if abs(self.ratio - 1) > 0.25:
+            scores += f" and {self.ratio:.2g} times their mean"
         if self.failed:
-            off = f" and {self.ratio:.2g} times their mean" * bool(
-                abs(np.log(abs(self.ratio))) > 0.2
-            )
-            return f"THE MODEL FAILED ITS FORECAST: {scores}{off}"
+            return f"THE MODEL FAILED ITS FORECAST: {scores}"
         return f"The forecast {'holds' if self.nsme > 0 else 'is weak'}: {scores}"

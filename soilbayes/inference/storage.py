@@ -23,6 +23,7 @@ from soilbayes.inference.used_data import Solvable, used_site
 from soilbayes.inference.verdict import Finding, Verdict
 
 FORMAT = 2
+_ABOUT = ("name", "notes", "simulated", "component", "dated_visits")
 _DRAWS = ("posterior", "prior", "sample_stats")
 
 _Record = TypeVar("_Record")
@@ -103,13 +104,16 @@ def _groups(fit: Stored) -> dict[str, xr.Dataset]:
         "best_residuals": fit.best_residuals,
         "measurements": site.measurements,
         "baseline": None if site.baseline is None else site.baseline.reset_index(),
+        "logged": None if site.logged is None else site.logged.reset_index(),
+        "disputed": site.disputed,
     }
     verdict = {
         **asdict(fit.verdict),
         "diagnostics": fit.verdict.diagnostics._asdict(),
         "findings": [finding._asdict() for finding in fit.verdict.findings],
     }
-    about = {name: getattr(site, name) for name in ("name", "notes", "simulated", "component")}
+    del verdict["skills"]  # They follow from the prediction.
+    about = {name: getattr(site, name) for name in _ABOUT}
     root = xr.Dataset(
         attrs={
             "soilbayes_format": FORMAT,
@@ -212,9 +216,9 @@ def _parts(tree: Any) -> dict[str, Any]:
     verdict["findings"] = tuple(_record(Finding, each) for each in _member(verdict, "findings"))
     about = _json(tree, "site")
     about["notes"] = tuple(_member(about, "notes"))
-    for name in {"record", "readings", "flagged", "measurements"} & groups.keys():
+    for name in {"record", "readings", "flagged", "measurements", "disputed"} & groups.keys():
         about[name] = _unpack(groups[name])
-    for name in {"drivers", "baseline"} & groups.keys():
+    for name in {"drivers", "baseline", "logged"} & groups.keys():
         about[name] = _unpack(groups[name]).set_index("time")
     if "atmosphere" in groups:
         about["atmosphere"] = _member(groups["atmosphere"], "delta14c").to_series()

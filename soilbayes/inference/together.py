@@ -56,7 +56,8 @@ class JointFit:
     @property
     def verdict(self) -> Verdict:
         """The checks of the whole posterior."""
-        return self._first.verdict
+        skills = {label: fit.skill for label, fit in self.fits.items()}
+        return replace(self._first.verdict, skills=skills)
 
     @property
     def converged(self) -> bool:

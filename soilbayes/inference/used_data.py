@@ -35,7 +35,8 @@ def fitted_series(site: Site) -> Site:
     """Return the site with only its own efflux and its drivers, which any model can be fit to."""
     record = site.record[[n for n in site.record if n in _RECORD_COLUMNS or n in site.drivers]]
     # Site.until shortens the record, but neither the readings nor what was set aside.
-    flagged = site.flagged[site.flagged["time"] <= record["time"].max()]
+    last = max(record["time"].max(), site.known_drivers.index[-1])
+    flagged = site.flagged[site.flagged["time"] <= last]
     return replace(site, record=record, readings=_own_readings(site), flagged=flagged)
 
 
@@ -84,5 +85,10 @@ def _unread_drivers(fit: Solvable) -> list[str]:
 
 def _without_drivers(site: Site, names: Iterable[str]) -> Site:
     dropped = list(names)
-    baseline = None if site.baseline is None else site.baseline.drop(columns=dropped)
-    return replace(site, drivers=site.drivers.drop(columns=dropped), baseline=baseline)
+    tables = {name: getattr(site, name) for name in ("drivers", "baseline", "logged")}
+    kept = {
+        name: table.drop(columns=dropped, errors="ignore")
+        for name, table in tables.items()
+        if table is not None
+    }
+    return replace(site, **kept)

@@ -1,7 +1,7 @@
 """Whether a fit can be trusted, and what to do where it cannot."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Literal, NamedTuple
 
@@ -11,6 +11,7 @@ from jaxtyping import Float
 
 from soilbayes.errors import ErrorModel
 from soilbayes.evaluate.convergence import MAX_DIVERGENT, MAX_RHAT, MIN_ESS, Diagnostics
+from soilbayes.inference.skill import Skill
 from soilbayes.models import Parameter
 from soilbayes.samplers.modes import CONFIRMATIONS, SAME_HEIGHT
 from soilbayes.samplers.rivals import Rival
@@ -22,7 +23,6 @@ MAX_RIVAL_SHARE = 0.05
 #: The topics of the failures that more draws may cure.
 MIXING = {"rhat", "ess", "divergences"}
 _NOTABLE_CORRELATION = 0.2
-_FAR_OFF = 4
 
 
 class Finding(NamedTuple):
@@ -35,7 +35,7 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Verdict:
-    """The checks of one fit.
+    """Whether the sampler converged, and whether the model describes the record.
 
     Attributes:
         diagnostics: R-hat, effective sample sizes and the divergent share.
@@ -44,6 +44,7 @@ class Verdict:
         residual_autocorrelation: At lag 1, in residuals that the error model takes as independent.
         step_error: A bound on the solver's effect on any estimate, in posterior sd.
         findings: What they mean, and what to do.
+        skills: Whether the model describes each record. That of a single fit has the name "".
     """
 
     diagnostics: Diagnostics
@@ -52,11 +53,17 @@ class Verdict:
     residual_autocorrelation: float
     step_error: float
     findings: tuple[Finding, ...]
+    skills: Mapping[str, Skill] = field(default_factory=dict, compare=False)
 
     @property
     def converged(self) -> bool:
-        """Whether no check failed."""
+        """Whether no check of the sampler failed."""
         return not self.at("failure")
+
+    @property
+    def trusted(self) -> bool:
+        """Whether it converged, and no forecast failed."""
+        return self.converged and not any(skill.failed for skill in self.skills.values())
 
     def at(self, level: str) -> list[Finding]:
         """The findings of one level."""
@@ -64,10 +71,20 @@ class Verdict:
 
     @property
     def headline(self) -> str:
-        """The verdict in a line."""
-        if self.converged:
-            return f"Converged: {self.diagnostics}."
-        return f"NOT CONVERGED, so do not use these numbers: {self.diagnostics}."
+        """Both answers in a line, with any failure first."""
+        if not self.converged:
+            return f"NOT CONVERGED, so do not use these numbers: {self.diagnostics}."
+        failed = {label: skill for label, skill in self.skills.items() if skill.failed}
+        forecasts = [
+            f"{f'At {label}: ' * bool(label)}{skill}."
+            for label, skill in (failed or self.skills).items()
+        ]
+        if failed:
+            return " ".join([*forecasts, f"The sampler converged: {self.diagnostics}."])
+        if len(forecasts) > 1:
+            tested = any(skill.count for skill in self.skills.values())
+            forecasts = ["No record failed its forecast." if tested else "No forecast was tested."]
+        return " ".join([f"Converged: {self.diagnostics}.", *forecasts])
 
     def __repr__(self) -> str:
         return "\n".join(
@@ -75,9 +92,9 @@ class Verdict:
         )
 
     def _repr_html_(self) -> str:
-        colour = "#007a5a" if self.converged else "#c23b00"
+        colour = "#007a5a" if self.trusted else "#c23b00"
         items = "".join(f"<li>{f.level.title()}: {escape(f.text)}</li>" for f in self.findings)
-        return f"<p style='color: {colour}'><b>{self.headline}</b></p><ul>{items}</ul>"
+        return f"<p style='color: {colour}'><b>{escape(self.headline)}</b></p><ul>{items}</ul>"
 
 
 def check_mixing(state: Diagnostics, max_draws: int) -> Iterator[Finding]:
@@ -212,16 +229,14 @@ def check_forecast(prediction: pd.DataFrame, label: str = "") -> Iterator[Findin
             f"The model cannot be solved at {len(unsolved):,} held-out observations{of}, the "
             f"first on {unsolved.iloc[0]}; check its rate laws against the drivers there.",
         )
-    for period, rows in prediction.groupby("period"):
-        forecast, observed = rows["mean"].mean(), rows["observed"].mean()
-        if observed > 0 and (forecast < observed / _FAR_OFF or forecast > observed * _FAR_OFF):
-            yield Finding(
-                "caution",
-                "forecast",
-                f"The mean efflux{of} in {period} is predicted as {forecast:.2g}, against an "
-                f"observed {observed:.2g}. Do not use this fit's forecasts; compare other soil and "
-                "error models.",
-            )
+    elif Skill.of(prediction).failed:
+        yield Finding(
+            "caution",
+            "forecast",
+            f"The model does not describe the efflux{of}, so do not rely on its scenarios, its Q10 "
+            "or its parameters. A budget rests on it only in the gaps. Compare other models, or "
+            "give it a driver that it lacks, such as GPP or rain.",
+        )
 
 
 def check_solver(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from soilbayes.data.grid import HOUR, typical_interval
+from soilbayes.data.grid import HOUR, MARKS, typical_interval
 from soilbayes.data.names import recognise
 from soilbayes.data.screening import faults
 from soilbayes.data.site import Site
@@ -71,7 +71,7 @@ def traces(site: Site) -> dict[str, Trace]:
         found |= {f"{letter}{number}": trace for number, trace in enumerate(layers, 1)}
     known = site.drivers[~site.drivers["filled"]]
     grid = ((known.index - site.time[0]) / HOUR).to_numpy()
-    for name in site.drivers.columns.drop([*_LETTERS, "filled"]):
+    for name in site.drivers.columns.drop([*_LETTERS, *MARKS], errors="ignore"):
         found[name] = Trace(name, grid, known[name].to_numpy())
     return found
 

@@ -12,6 +12,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from soilbayes.arguments import checked
+from soilbayes.data.period import Moment
 from soilbayes.drawing import as_image, drawn
 from soilbayes.exceptions import labelled_elsewhere
 from soilbayes.inference import Comparison, Fit, Projection, storage
@@ -86,16 +87,22 @@ def write_budget(
     folder: str | os.PathLike[str],
     by: str = "year",
     *,
+    start: Moment = None,
+    end: Moment = None,
     overwrite: bool = False,
 ) -> None:
-    """Write ``budget.csv``, ``efflux.csv`` and ``budget.png``, none until all are complete."""
+    """Write ``budget.csv``, ``efflux.csv`` and ``budget.png``, none until all are complete.
+
+    `by`, `start` and `end` are as for `Projection.budget`.
+    """
     figure = Figure((WIDTH, 7), layout="constrained")
     above, below = figure.subplots(2)
     plot_projection(projection, above)
-    plot_budget(projection, below, by)
+    plot_budget(projection, below, by, start=start, end=end)
     warning = {} if projection.converged else {"warning": "NOT CONVERGED"}
+    budget = projection.budget(by, start=start, end=end)
     contents: Contents = {
-        "budget.csv": projection.budget(by).assign(**warning).to_csv(float_format="%.6g"),
+        "budget.csv": budget.assign(**warning).to_csv(float_format="%.6g"),
         "efflux.csv": projection.efflux().assign(**warning).to_csv(float_format="%.6g"),
         "budget.png": as_image(figure, "png", dpi=150),
     }
@@ -126,6 +133,8 @@ def _summary(
         {
             "format": SUMMARY_FORMAT,
             "converged": fit.converged,
+            "forecast_failed": fit.skill.failed,
+            "verdict": verdict.headline,
             "max_rhat": verdict.diagnostics.max_rhat,
             "min_ess_bulk": verdict.diagnostics.min_ess_bulk,
             "min_ess_tail": verdict.diagnostics.min_ess_tail,

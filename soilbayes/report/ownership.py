@@ -34,7 +34,9 @@ _PATTERNS = {
     "predictions.csv": _csv(rb"time,observed,mean,lower,upper,period"),
     "comparison.csv": _csv(rb'parameter,"mean, [^\n]*,"sd, z"'),
     "budget.csv": _csv(
-        rb"\w+,mean,sd,lower,upper,(change,change_lower,change_upper,)?days,measured,drivers_filled"
+        rb"[\w ]+,mean,sd,lower,upper,(baseline,baseline_lower,baseline_upper,)?"
+        rb"(change,change_lower,change_upper,)?(with_outliers,)?days,measured,drivers_filled"
+        rb"(,beyond_data)?(,reason)?"
     ),
     "efflux.csv": _csv(rb"time,mean,lower,upper,measured,drivers_filled"),
     "design.csv": _csv(

@@ -17,6 +17,7 @@ from soilbayes.data.formats import cosore, li8100, workbook
 from soilbayes.data.formats.delimited import read_delimited
 from soilbayes.data.formats.table import Table
 from soilbayes.exceptions import InputError
+from soilbayes.files import as_path
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | xr.Dataset
 
@@ -52,7 +53,7 @@ def open_table(source: Source, named: Collection[str] = (), sheet: str | None = 
             return li8100.read_li8100(path.name, text)
         return read_delimited(path.name, text, named)
 
-    path = Path(source).expanduser()
+    path = as_path(source)
     if path.name.startswith("data.csv") and path.with_name("ports.csv").exists():
         path = path.parent
     return cosore.read_folder(path, read_file) if path.is_dir() else read_file(path)

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from soilbayes.arguments import checked
+from soilbayes.data.period import Moment
 from soilbayes.data.units import GRAMS_PER_HOUR, UNITS
 from soilbayes.drawing import (
     BLUE,
@@ -21,8 +22,11 @@ from soilbayes.drawing import (
 )
 from soilbayes.exceptions import InputError, labelled_elsewhere
 from soilbayes.inference import Fit, JointFit, PriorCheck, Projection
+from soilbayes.inference.answers.projection import KNOWN_PART
 from soilbayes.inference.priors import labelled
 from soilbayes.report.figures.labels import WIDTH, headline, title, with_unit, wrapped_panels
+
+_NOON = pd.Timedelta(hours=12)
 
 
 @checked
@@ -33,10 +37,19 @@ def plot_projection(projection: Projection, ax: Any = None) -> Axes:
     ax.fill_between(days.index, days["lower"], days["upper"], color=SKY, lw=0, label="95 % band")
     ax.plot(days.index, days["mean"], color=BLUE, lw=0.9, label="daily mean")
     if projection.reference is not None:
-        ax.plot(_daily(projection.reference)["mean"], color="black", lw=0.7, label="as it was")
-    if (guessed := days["drivers_filled"] > 0.5).any():
-        shade = {"color": GREY, "alpha": 0.2, "lw": 0, "transform": ax.get_xaxis_transform()}
-        ax.fill_between(days.index, 0, 1, guessed, step="mid", label="drivers filled", **shade)
+        ax.plot(days["baseline"], color="black", lw=0.7, label="baseline")
+    unseen = days["mean"].isna()
+    stretches = (
+        ((days["drivers_filled"] > 0.5) & ~unseen, GREY, "drivers filled"),
+        (days.get("beyond_data", 0 * unseen) > 0, VERMILION, "beyond the data"),
+        (unseen, "none", "season never seen"),
+    )
+    for marked, colour, label in stretches:
+        if marked.any():
+            style = {"alpha": 0.2} if colour != "none" else {"hatch": "//", "edgecolor": "0.8"}
+            style |= {"facecolor": colour, "lw": 0, "transform": ax.get_xaxis_transform()}
+            edges = np.append(days.index - _NOON, days.index[-1:] + _NOON)
+            ax.fill_between(edges, 0, np.append(marked, False), step="post", label=label, **style)
     ax.set(ylabel=EFFLUX_LABEL, xlim=days.index[[0, -1]])
     date_axis(ax, None)
     ax.set_title(**title(projection.title, projection.converged))
@@ -45,17 +58,34 @@ def plot_projection(projection: Projection, ax: Any = None) -> Axes:
 
 
 @checked
-def plot_budget(projection: Projection, ax: Any = None, by: str = "season") -> Axes:
-    """The carbon respired in each period, with its 95 % interval and the days that it covers."""
+def plot_budget(
+    projection: Projection,
+    ax: Any = None,
+    by: str = "season",
+    *,
+    start: Moment = None,
+    end: Moment = None,
+) -> Axes:
+    """The carbon respired in each period, with its 95 % interval and the days that it covers.
+
+    `by`, `start` and `end` are as for `Projection.budget`.
+    """
     grid = panels(ax, 1, 1, (WIDTH, 3.6))
-    ax, table = grid[0, 0], projection.budget(by)
+    ax, table = grid[0, 0], projection.budget(by, start=start, end=end)
     places = np.arange(len(table))
     ax.bar(places, table["mean"], color=SKY, width=0.7, label="mean")
     ax.vlines(places, table["lower"], table["upper"], color="black", label="95 % interval")
     if projection.reference is not None:
-        before = projection.reference.budget(by)["mean"]
-        ax.hlines(before, places - 0.35, places + 0.35, color=VERMILION, label="as it was")
-    names = [f"{period}\n{days:.0f} d" for period, days in table["days"].items()]
+        ends = places - 0.35, places + 0.35
+        ax.hlines(table["baseline"], *ends, color=VERMILION, label="baseline")
+    if "with_outliers" in table:
+        ax.plot(places, table["with_outliers"], "x", color=VERMILION, ms=4, label="with outliers")
+    for place in places[table["mean"].isna()] if len(places) < 40 else ():
+        ax.annotate("no number", (place, 0), rotation=90, ha="center", va="bottom", color=GREY)
+    ax.set_xlim(-0.6, len(places) - 0.4)
+    names = [
+        f"{period}\n{days:.0f} d".replace(", ", ",\n") for period, days in table["days"].items()
+    ]
     every = len(names) // 13 + 1
     ax.set_xticks(places[::every], names[::every])
     ax.set_ylabel("Respired (g C m$^{-2}$)")
@@ -127,7 +157,9 @@ def plot_learned(fit: Fit, axes: Any = None, output: str | None = None) -> np.nd
 
 
 def _daily(projection: Projection) -> Any:
+    """Each day's mean efflux, at its noon."""
     table = projection.budget("day")
-    flows = ["mean", "lower", "upper"]
+    table = table[~table.index.str.endswith(KNOWN_PART)]
+    flows = table.columns.intersection(["mean", "lower", "upper", "baseline"])
     table[flows] = table[flows].div(24 * table["days"] * GRAMS_PER_HOUR, axis=0)
-    return table.set_axis(pd.to_datetime(table.index) + pd.Timedelta(hours=12))
+    return table.set_axis(pd.to_datetime(table.index) + _NOON)

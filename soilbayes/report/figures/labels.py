@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from soilbayes.batch import Study
 from soilbayes.drawing import VERMILION, fills_its_figure, line_style, panels
 from soilbayes.inference import Fit
+from soilbayes.inference.skill import FAILED
 
 WIDTH = 11
 _COLUMNS = 4
@@ -19,7 +20,7 @@ def title(text: str, converged: bool = True) -> dict[str, Any]:
     """The arguments of ``set_title``."""
     return {
         "label": text if converged else f"NOT CONVERGED: {text}",
-        "color": "black" if converged else VERMILION,
+        "color": "black" if converged and FAILED not in text else VERMILION,
         "fontsize": "medium",
         "parse_math": False,
     }
