@@ -23,14 +23,22 @@ RECORDS = {
     "Llano de los Juanes": "d20200423_SANCHEZ-CANETE",
 }
 
+
+def harmonic(values, times, order):
+    """As a complex amplitude. The records are three-hour means, which damp it by its sinc."""
+    turns = (times.dt.hour + times.dt.minute / 60) / 24
+    return 2 * np.mean(values * np.exp(2j * np.pi * order * turns)) / np.sinc(order / 8)
+
+
 if __name__ == "__main__":
     for site, name in RECORDS.items():
-        rows = panel_record(name)
+        rows = panel_record(name).dropna()
         rows = rows[rows.groupby(rows["time"].dt.date)["efflux"].transform("count") == 8]
-        turns = (rows["time"].dt.hour + rows["time"].dt.minute / 60) / 24
-        relative = rows["efflux"] / rows["efflux"].mean()
-        # The records are three-hour means, which damp each harmonic by its sinc.
-        waves = [
-            2 * np.mean(relative * np.exp(2j * np.pi * k * turns)) / np.sinc(k / 8) for k in (1, 2)
-        ]
-        print(f'    "{site}": ({", ".join(f"{p:.2f}" for w in waves for p in (w.real, w.imag))}),')
+        first, second = (
+            harmonic(rows["efflux"] / rows["efflux"].mean(), rows["time"], n) for n in (1, 2)
+        )
+        heat = harmonic(rows["temperature"], rows["time"], 1)
+        factors = ", ".join(f"{x:z.2f}" for x in (first.real, first.imag, second.real, second.imag))
+        print(
+            f'    "{site}": ({factors}, {abs(heat):.1f}, {np.angle(heat) * 12 / np.pi % 24:.1f}),'
+        )

@@ -62,7 +62,6 @@ if __name__ == "__main__":
     jobs = [{"record": r, "length": n, "folder": str(folder)} for r in BEST_SIMPLE for n in LENGTHS]
     table = run_jobs(work, jobs, scored).drop(columns="folder")
     print(stack(), table.round(3).to_string(index=False), sep="\n")
-    print(
-        f"RMSE over the best simple method's: geometric mean {np.exp(np.log(table['ratio']).mean()):.3f}"
-    )
+    ratio = np.exp(np.log(table["ratio"]).mean())
+    print(f"RMSE over the best simple method's: geometric mean {ratio:.3f}")
     print(f"The bands hold {np.average(table['held'], weights=table['n']):.1%}")

@@ -49,10 +49,7 @@ def complete(site, start, end):
     else:
         rows = sb.read(panel_record(name), start=start, end=end).record
     rows = rows.set_index("time")[["efflux", "temperature", "moisture"]]
-    if port:
-        rows = rows.resample("1h").mean().shift(freq="30min")
-    else:
-        rows = rows.asfreq("3h")
+    rows = rows.resample("1h").mean().shift(freq="30min") if port else rows.asfreq("3h")
     lone = rows.shift().notna() & rows.shift(-1).notna()
     return rows.fillna(rows.interpolate().where(lone))
 

@@ -105,7 +105,7 @@ def spikes_and_doubts(record: pd.DataFrame) -> tuple[pd.Index, pd.Index]:
 
     spikes = np.zeros(len(rows), bool)
     for at in np.flatnonzero(away.large):
-        spikes[at] = away.excess[at] < 0 or not may_be_pulse(at)
+        spikes[at] = away.excess[at] < 0 or not may_be_pulse(int(at))
     return rows.index[spikes], rows.index[away.isolated & ~spikes]
 
 

@@ -197,9 +197,7 @@ def _open_sources(
 
 def _check_sheet(parts: Sequence[Standardised], sheet: str | None) -> None:
     if sheet is not None and not any(part.table.from_workbook for part in parts):
-        raise InputError(
-            f"{parts[0].table.name} is not a workbook and has no sheets; leave out --sheet (sheet=)."
-        )
+        raise InputError(f"{parts[0].table.name} is not a workbook; leave out --sheet (sheet=).")
 
 
 def _open_all(

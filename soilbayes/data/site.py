@@ -107,6 +107,10 @@ class Site:
         """Where the `times` lie on the grid, in steps from the middle of the first."""
         return ((times - self.time[0]) / self.step).to_numpy(float)
 
+    def driver_at(self, name: str, times: pd.Series) -> Float[np.ndarray, " time"]:
+        """One driver at some times, interpolated between the steps of the grid."""
+        return np.interp(self.position(times), np.arange(len(self.drivers)), self.drivers[name])
+
     def until(self, end: pd.Timestamp) -> "Site":
         """The record up to `end`, on as much of the same grid as it needs."""
         record = self.record[self.record["time"] <= end]

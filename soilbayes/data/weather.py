@@ -7,6 +7,7 @@ the nearest-neighbour bootstrap of Lall and Sharma (1996).
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -31,7 +32,7 @@ class Weather:
         rng: The source of its randomness.
 
     Attributes:
-        expected: The drivers with the expected weather in their gaps, and the columns that mark those.
+        expected: The drivers with the expected weather in their gaps, which are marked.
         varies: Whether there is any gap, so that the members differ.
     """
 
@@ -94,7 +95,7 @@ class Weather:
         for first, stop in runs(binary_dilation(self._unread)):  # With a reading at either end.
             count = -(-(stop - first) // longest)
             edges = np.linspace(first, stop, count + 1).round().astype(int)
-            yield from ((start, end, stop) for start, end in zip(edges, edges[1:], strict=False))
+            yield from ((start, end, stop) for start, end in pairwise(edges))
 
     def _donors(
         self, first: int, stop: int, gap_stop: int, ends: dict[str, np.ndarray]

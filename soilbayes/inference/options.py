@@ -15,7 +15,7 @@ from soilbayes.runtime.devices import check_name
 from soilbayes.samplers.modes import USUAL_STARTS
 
 SAMPLERS = ("nuts", "dream")
-MIN_OBSERVATIONS = 30
+MIN_OBSERVATIONS, _MIN_CALIBRATED = 30, 18
 _CHAINS, _BATCHED_CHAINS, _MOST_CHAINS = 4, 256, 4096
 #: Up to this many times `starts` run, until enough of them agree on the best mode.
 _SEARCH_FACTOR = 4
@@ -101,10 +101,15 @@ def calibration_end(site: Site, holdout: float = Options.holdout) -> pd.Timestam
     times, efflux = site.observations["time"], site.observations["efflux"]
     end = times.max() - holdout * (times.max() - times.min()) if len(times) else pd.NaT
     calibration = efflux[times <= end]
-    if len(calibration) < MIN_OBSERVATIONS:
+    if len(efflux) < MIN_OBSERVATIONS:
+        raise InputError(
+            f"Only {len(efflux)} observations have drivers, and a fit needs {MIN_OBSERVATIONS}; "
+            "use a longer record."
+        )
+    if len(calibration) < _MIN_CALIBRATED:
         raise InputError(
             f"Only {len(calibration)} observations fall in the calibration period, and a fit needs "
-            f"{MIN_OBSERVATIONS}; use a longer record or a smaller holdout."
+            f"{_MIN_CALIBRATED} there; use a longer record or a smaller holdout."
         )
     if calibration.min() == calibration.max() or calibration.mean() <= 0:
         raise InputError(

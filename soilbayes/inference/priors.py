@@ -160,7 +160,12 @@ def resolve_priors(
 
     idle = set.intersection(*(model.idle(site) for site in sites))
     notes = list(_check_idle(sites[0], model, idle, chosen))
-    usual = {p.name: p.prior if p.estimated and p.name not in idle else p.default for p in every}
+    temperatures = np.concatenate(
+        [site.driver_at("temperature", site.observations["time"]) for site in sites]
+    )
+    usual: dict[str, Prior] = {p.name: p.default for p in every}
+    for p in (p for p in every if p.estimated and p.name not in idle):
+        usual[p.name] = p.prior_at(temperatures) if p.prior_at and len(temperatures) else p.prior
     measured = {n: parameters[n].prior for site in sites for n in measured_starts(site, model)}
     assumed = usual | measured | chosen
 

@@ -363,7 +363,7 @@ class Fit:
             warnings.warn(self.verdict.headline, ConvergenceWarning, stacklevel=3)
 
     def warn_of_failures(self) -> None:
-        """Give that warning and a `ForecastWarning` where due, as answers that rest on the model must."""
+        """Give a `ConvergenceWarning` or a `ForecastWarning`, for an answer from the model."""
         if not self.converged:
             warnings.warn(self.verdict.headline, ConvergenceWarning, stacklevel=3)
         elif self.skill.failed:

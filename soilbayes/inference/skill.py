@@ -27,7 +27,7 @@ class Skill(NamedTuple):
         coverage: The share of the held-out readings inside the 95 % band.
         ratio: The mean forecast over the mean of those readings.
         beats_constant: Whether the forecast is nearer to them than the calibration's mean is.
-        count: How many there are.
+        n_held_out: How many there are.
     """
 
     fitted_nsme: float
@@ -35,7 +35,7 @@ class Skill(NamedTuple):
     coverage: float = np.nan
     ratio: float = np.nan
     beats_constant: bool = True
-    count: int = 0
+    n_held_out: int = 0
 
     @classmethod
     def of(cls, prediction: pd.DataFrame) -> "Skill":
@@ -55,10 +55,10 @@ class Skill(NamedTuple):
     @property
     def failed(self) -> bool:
         """Whether the band misses the readings, or the forecast is worse than no model at all."""
-        if not self.count or self.fitted_nsme < -_LEEWAY:
+        if not self.n_held_out or self.fitted_nsme < -_LEEWAY:
             return self.fitted_nsme < -_LEEWAY
         # A few readings may fall outside a good band by chance.
-        chance = 3 * np.sqrt(0.05 * 0.95 / self.count)
+        chance = 3 * np.sqrt(0.05 * 0.95 / self.n_held_out)
         misses = self.coverage < min(LEAST_COVERAGE, 0.95 - chance)
         useless = self.nsme < LEAST_NSME or (self.nsme < -_LEEWAY and not self.beats_constant)
         far_off = self.ratio > _FAR_OFF or self.ratio < 1 / _FAR_OFF
@@ -68,13 +68,13 @@ class Skill(NamedTuple):
         fitted = f"the NSME of the readings that were fitted is {self.fitted_nsme:.2f}"
         if self.fitted_nsme < -_LEEWAY:
             return f"THE MODEL FAILED: {fitted}"
-        if not self.count:
+        if not self.n_held_out:
             return f"The forecast is untested, since nothing was held out; {fitted}"
         if np.isnan(self.coverage):
             return "THE MODEL FAILED ITS FORECAST: it cannot be solved in the held-out period"
         scores = (
-            f"its 95 % band holds {100 * self.coverage:.0f} % of the held-out readings, with an NSME "
-            f"of {self.nsme:.2f}"
+            f"its 95 % band holds {100 * self.coverage:.0f} % of the held-out readings, with an "
+            f"NSME of {self.nsme:.2f}"
         )
         if abs(self.ratio - 1) > 0.25:
             scores += f" and {self.ratio:.2g} times their mean"

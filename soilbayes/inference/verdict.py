@@ -82,7 +82,7 @@ class Verdict:
         if failed:
             return " ".join([*forecasts, f"The sampler converged: {self.diagnostics}."])
         if len(forecasts) > 1:
-            tested = any(skill.count for skill in self.skills.values())
+            tested = any(skill.n_held_out for skill in self.skills.values())
             forecasts = ["No record failed its forecast." if tested else "No forecast was tested."]
         return " ".join([f"Converged: {self.diagnostics}.", *forecasts])
 

@@ -244,7 +244,7 @@ class Model(abc.ABC):
         return Run(efflux, pools, first.initial, first.path)
 
     def forcing(self, site: Site, values: Mapping[str, Any], first_year: bool = False) -> Forcing:
-        """All that its rate laws may read: at each step, or at those of the `first_year` that were seen."""
+        """All that its rate laws may read: at each step, or at those seen in the `first_year`."""
         if first_year:
             site = replace(site, drivers=site.first_year, baseline=site.first_year)
         kept = seen_steps(site.drivers) | (not first_year)

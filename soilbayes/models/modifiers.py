@@ -4,14 +4,18 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import ArrayLike
-from numpyro.distributions import Beta, Normal, Uniform
+from numpyro.distributions import Beta, LogNormal, Normal, Uniform
 
 from soilbayes.exceptions import unknown
 from soilbayes.models import responses
 from soilbayes.models.parameter import Parameter, within_factor
 
 _FRACTION, _WATER = (0.0, 1.0), "m3 m-3"
+_E0, _E0_FACTOR = 308.56, 1.7
+#: The prior of E0 always reaches down to this Q10, in the warmest tenth of a record.
+_LOW_Q10 = 1.6
 
 #: Each response as a function of its driver and the parameters, and the parameters that it reads.
 TEMPERATURE: dict[str, tuple[Callable[[Any, Any], ArrayLike], str]] = {
@@ -86,6 +90,19 @@ def climate(temperature: str = "q10", moisture: str = "power") -> Climate:
     return Climate(warmth, wetness, parameters, f"{temperature} temperature, {moisture} moisture")
 
 
+def _sensitivity_at(temperatures: np.ndarray) -> LogNormal:
+    """The prior of E0, widened downwards for a cold record.
+
+    Lloyd and Taylor's curve has the local Q10 ``exp(10 E0 / (T + 46.02)^2)``. At -5 °C the usual
+    prior would allow none below 2.9, and a short or noisy record could not overrule that.
+    """
+    warm = max(float(np.quantile(temperatures, 0.9)), -20.0)
+    low, high = np.log(_LOW_Q10) * (warm + 46.02) ** 2 / 10, _E0 * _E0_FACTOR
+    if low >= _E0 / _E0_FACTOR:
+        return within_factor(_E0, _E0_FACTOR)
+    return within_factor(round(np.sqrt(low * high)), round(np.sqrt(high / low), 2))
+
+
 def _parameters() -> tuple[Parameter, ...]:
     ours, site = "our default", "our default; set it for the site"
     # fmt: off
@@ -94,8 +111,9 @@ def _parameters() -> tuple[Parameter, ...]:
                   "the conventional value", within_factor(2.0, 3)),
         Parameter("energy", 47.0, "kJ mol-1", "activation energy",
                   "Allison et al. 2010", Uniform(0.0, 120.0)),
-        Parameter("sensitivity", 308.56, "K", "Lloyd and Taylor's E0",
-                  "Lloyd and Taylor 1994", within_factor(308.56, 1.7)),
+        Parameter("sensitivity", _E0, "K", "Lloyd and Taylor's E0",
+                  "Lloyd and Taylor 1994", within_factor(_E0, _E0_FACTOR),
+                  prior_at=_sensitivity_at),
         Parameter("heat_stress", 1e-3, "K-2", "decline above 15 °C", ours, within_factor(1e-3, 4)),
         Parameter("moisture_power", 1.0, "-", "exponent of moisture",
                   "linear, as in Zhang et al. 2014", Normal(1.0, 1.0)),

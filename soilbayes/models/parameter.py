@@ -1,5 +1,6 @@
 """A model's parameters: value, unit, source and prior."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from typing import TypeAlias
@@ -27,6 +28,7 @@ class Parameter:
         estimated: Whether a fit estimates it by default.
         bounds: The values that make physical sense. They truncate any prior. By default it is
             not negative, unless `prior` allows that.
+        prior_at: What a fit takes in place of `prior`, as a function of the record's temperatures.
     """
 
     name: str
@@ -37,6 +39,7 @@ class Parameter:
     prior: dist.Distribution
     estimated: bool
     bounds: tuple[float, float]
+    prior_at: Callable[[np.ndarray], dist.Distribution] | None
 
     def __init__(
         self,
@@ -48,6 +51,7 @@ class Parameter:
         prior: dist.Distribution | None = None,
         estimated: bool = True,
         bounds: tuple[float, float] | None = None,
+        prior_at: Callable[[np.ndarray], dist.Distribution] | None = None,
     ) -> None:
         if not (isinstance(name, str) and name.isidentifier() and isinstance(default, Real)):
             raise InputError(f"Parameter({name!r}, {default!r}) needs a plain name and a number.")
@@ -61,6 +65,7 @@ class Parameter:
         bounds = bounds or (-np.inf if signed else 0.0, np.inf)
         vars(self).update(name=name, default=float(default), unit=unit, meaning=meaning)
         vars(self).update(source=source, prior=prior, estimated=estimated, bounds=bounds)
+        vars(self).update(prior_at=prior_at)
 
     def check(self, value: float) -> None:
         """Refuse a value outside the bounds."""

@@ -14,108 +14,137 @@ from jaxtyping import Float
 from soilbayes.data.grid import HOUR, SHORT_GAP
 from soilbayes.data.site import Site
 
-#: The mean cycle over the mean efflux, as the factors of cos t, sin t, cos 2t and sin 2t, with t
-#: the angle of the local solar time. From COSORE (Bond-Lamberty et al. 2020; CC BY 4.0), by
+#: The mean cycle of the efflux over its mean, as the factors of cos t, sin t, cos 2t and sin 2t,
+#: with t the angle of the local solar time. Then the amplitude of the soil temperature's cycle, in
+#: °C, and the hour of its peak. From COSORE (Bond-Lamberty et al. 2020; CC BY 4.0), by
 #: benchmarks/daily_cycles.py.
 CYCLES = {
-    "Santa Rita": (-0.09, -0.16, 0.00, 0.10),
-    "Kendall": (-0.19, -0.29, 0.01, 0.08),
-    "Harvard Forest": (0.09, -0.05, -0.03, -0.01),
-    "El Eden": (0.00, 0.00, 0.01, 0.00),
-    "Lochristi": (0.02, -0.01, 0.01, 0.00),
-    "Yanqing": (-0.08, -0.07, 0.10, -0.01),
-    "Haibei": (-0.31, -0.20, 0.15, 0.09),
-    "Palangkaraya, burnt": (-0.11, -0.08, 0.09, 0.03),
-    "Palangkaraya, drained": (-0.22, -0.36, 0.01, 0.06),
-    "Palangkaraya, undrained": (0.02, -0.14, 0.03, -0.02),
-    "James Reserve": (0.01, -0.09, -0.01, -0.02),
-    "El Tallonal": (0.03, -0.08, -0.04, 0.00),
-    "Shale Hills": (0.11, -0.02, -0.04, -0.04),
-    "Fairbanks": (-0.14, -0.03, 0.00, -0.06),
-    "Teshio": (-0.02, -0.05, 0.02, 0.01),
-    "Llano de los Juanes": (-0.37, -0.60, -0.03, 0.23),
+    "Santa Rita": (-0.09, -0.16, 0.00, 0.10, 7.5, 16.1),
+    "Kendall": (-0.19, -0.29, 0.01, 0.08, 8.4, 15.2),
+    "Harvard Forest": (0.09, -0.05, -0.03, -0.01, 0.6, 18.7),
+    "El Eden": (0.00, 0.00, 0.01, 0.00, 0.4, 15.8),
+    "Lochristi": (0.02, -0.01, 0.01, 0.00, 1.0, 15.5),
+    "Yanqing": (-0.08, -0.07, 0.10, -0.01, 3.4, 16.1),
+    "Haibei": (-0.31, -0.20, 0.15, 0.09, 1.8, 16.1),
+    "Palangkaraya, burnt": (-0.11, -0.08, 0.09, 0.03, 2.6, 17.1),
+    "Palangkaraya, drained": (-0.22, -0.36, 0.01, 0.06, 1.3, 18.5),
+    "Palangkaraya, undrained": (0.02, -0.14, 0.03, -0.02, 0.9, 19.0),
+    "James Reserve": (0.01, -0.09, -0.01, -0.02, 3.5, 15.5),
+    "El Tallonal": (0.03, -0.08, -0.04, 0.00, 0.4, 19.2),
+    "Shale Hills": (0.11, -0.02, -0.04, -0.04, 0.5, 18.8),
+    "Fairbanks": (-0.14, -0.03, 0.00, -0.06, 3.4, 14.9),
+    "Teshio": (-0.02, -0.05, 0.02, 0.01, 0.9, 15.4),
+    "Llano de los Juanes": (-0.37, -0.60, -0.03, 0.23, 5.6, 15.9),
 }
 #: Another site differs from those by this sd in the log of its swing, in hours, and in each factor.
-_SWING, _HOURS, _SHAPE = 0.25, 1.5, 0.04
-#: With a logger, the model follows part of the cycle. This share is left, at an unknown hour.
-_LEFT_BY_A_LOGGER = 0.8
+_SWING, _HOURS, _SHAPE = 0.15, 1.2, 0.03
+#: Sites are alike if the logs of their temperature's amplitude differ by about this much.
+_ALIKE = 0.6
 #: Where the hour of a visit is not known: its mean and its sd.
 _USUAL_VISIT = 12.5, 3.0
 #: The efflux at no hour is below this share of its day's.
-_LEAST = 0.1
+_LEAST = 0.15
 
 Hours = Float[np.ndarray, "*time"]
+Factors = Float[np.ndarray, "member harmonic"]
 
 
 class DailyCycles(NamedTuple):
-    """Each member's cycle, as a factor on a model that was fitted at the hours of the readings.
+    """Each member's daily cycle, which takes the place of its soil model's.
 
     Attributes:
-        factors: Those of the four harmonics.
-        at_visits: The cycle's mean over the readings.
+        drawn: The factors of its four harmonics.
+        modelled: Those of the soil model's own.
+        at_visits: The first over the second, at the hours of the readings, where the model holds.
         to_step_means: What turns each reading into the mean of the steps that it stands for.
-        unseen: Whether so little of the cycle was seen that it widens a budget.
     """
 
-    factors: Float[np.ndarray, "member 4"]
-    at_visits: Float[np.ndarray, "member 1"]
-    to_step_means: Float[np.ndarray, "member #reading"]
-    unseen: bool
+    drawn: Factors
+    modelled: Factors
+    at_visits: Float[np.ndarray, "member one"]
+    to_step_means: Float[np.ndarray, "member reading"]
+
+    @property
+    def unseen(self) -> bool:
+        """Whether so little of the cycle was seen that it widens a budget."""
+        return bool(self.at_visits.std() > 0.03)
 
     def over(self, times: pd.DatetimeIndex, rows: np.ndarray) -> Float[np.ndarray, "row step"]:
         """The factor on the model's efflux at each step of a grid, for some `rows` of members."""
-        waves = _waves(_hour_of_day(times), (times[1] - times[0]) / HOUR)
-        return (1 + self.factors[rows] @ waves.T).clip(_LEAST) / self.at_visits[rows]
+        waves = _grid_waves(times)
+        ratio = _cycle(self.drawn[rows], waves) / _cycle(self.modelled[rows], waves)
+        return ratio / self.at_visits[rows]
 
 
 def daily_cycles(
     site: Site,
+    simulated: Float[np.ndarray, "member step"],
     readings: pd.DataFrame,
-    simulated: Float[np.ndarray, " reading"],
-    n_members: int,
+    expected: Float[np.ndarray, " reading"],
     rng: np.random.Generator,
 ) -> DailyCycles:
-    """Draw cycles for the `readings` of a site, given what the model `simulated` for them."""
-    times, step = pd.DatetimeIndex(readings["time"]), site.step / HOUR
-    hours, widths = _hour_of_day(times), _durations(site, readings)
-    factors = np.array(list(CYCLES.values()))[rng.permutation(n_members) % len(CYCLES)]
-    factors *= rng.lognormal(-(_SWING**2) / 2, _SWING, (n_members, 1))
-    factors += rng.normal(0, _SHAPE, factors.shape)
-    factors = _delayed(factors, rng.normal(0, _HOURS, n_members))
-    visits = rng.normal(*_USUAL_VISIT, n_members)
+    """Draw a cycle for each `simulated` member, given the efflux `expected` at the `readings`."""
+    n_members, step = len(simulated), site.step / HOUR
     if site.dated_visits:
-        at_visits = 1 + (factors * _waves(visits, 0.0)).sum(axis=1, keepdims=True)
-        at_visits = at_visits.clip(2 * _LEAST)
-        return DailyCycles(0 * factors, at_visits, 1 / at_visits, True)
+        hours = rng.normal(*_USUAL_VISIT, n_members)
+        drawn = _like_real_ones(site, n_members, rng, solar_clock=True)
+        at_visits = (1 + (drawn * _waves(hours, 0.0)).sum(axis=1, keepdims=True)).clip(2 * _LEAST)
+        return DailyCycles(0 * drawn, 0 * drawn, at_visits, 1 / at_visits)
 
-    waves, weights = _waves(hours, widths), simulated.clip(1e-6) / simulated.clip(1e-6).sum()
-    usual = weights @ waves
-    usual_hour = np.arctan2(usual[1], usual[0]) * 12 / np.pi % 24
-    if _drivers_span_the_day(site):
-        factors = _LEFT_BY_A_LOGGER * _delayed(factors, rng.uniform(0, 24, n_members))
-    elif times[0].utcoffset() == timedelta(0) or not 6 < usual_hour < 20:
-        # This clock is not the sun's, but people visit by day.
-        factors = _delayed(factors, usual_hour - visits + rng.normal(0, 3, n_members))
-    factors += _learnt(factors, readings, simulated, waves - usual, rng)
+    times = pd.DatetimeIndex(readings["time"])
+    hours, widths = _hour_of_day(times), _durations(readings)
+    waves, modelled = _waves(hours, widths), _harmonics(simulated, site.time)
+    flat = (expected / _cycle(modelled.mean(axis=0), waves)).clip(1e-6)
+    usual = flat @ waves / flat.sum()
+    drawn = _like_real_ones(site, n_members, rng)
+    if not _drivers_span_the_day(site):
+        usual_hour = np.arctan2(usual[1], usual[0]) * 12 / np.pi % 24
+        if times[0].utcoffset() == timedelta(0) or not 6 < usual_hour < 20:
+            # This clock is not the sun's, but people visit by day.
+            drawn = _delayed(drawn, usual_hour - rng.normal(_USUAL_VISIT[0], 4, n_members))
+    drawn += _learnt(drawn, readings, flat, waves - usual, rng)
 
-    at_visits = (1 + factors @ usual).clip(2 * _LEAST)[:, None]
+    at_visits = _cycle(drawn, usual[None]) / _cycle(modelled, usual[None])
     to_step_means = np.ones((n_members, 1))
     if step > SHORT_GAP:
-        of_steps = (1 + factors @ _waves(hours, np.maximum(widths, step)).T).clip(_LEAST)
-        to_step_means = of_steps / (1 + factors @ waves.T).clip(2 * _LEAST)
-    return DailyCycles(factors, at_visits, to_step_means, bool(at_visits.std() > 0.03))
+        to_step_means = _cycle(drawn, _waves(hours, np.maximum(widths, step))) / _cycle(
+            drawn, waves
+        )
+    return DailyCycles(drawn, modelled, at_visits, to_step_means)
+
+
+def _like_real_ones(
+    site: Site, n_members: int, rng: np.random.Generator, solar_clock: bool = False
+) -> Factors:
+    """Cycles of other sites. With a logger: of those whose soil warms as much, and at its hour."""
+    table = np.array(list(CYCLES.values()))
+    chances, delays = np.ones(len(table)), np.zeros(len(table))
+    if _drivers_span_the_day(site):
+        heat = site.drivers["temperature"].to_numpy()
+        cosine, sine, *_ = 2 * (heat - heat.mean()) @ _grid_waves(site.time) / len(heat)
+        unlike = np.log(max(np.hypot(cosine, sine), table[:, 4].min()) / table[:, 4]) / _ALIKE
+        chances = (1 + unlike**2 / 5) ** -3
+        if not solar_clock:
+            delays = np.arctan2(sine, cosine) * 12 / np.pi - table[:, 5]
+    # Each site gets its share of the members, which leaves less to chance than drawing would.
+    picks = np.searchsorted(
+        chances.cumsum() / chances.sum(), (rng.permutation(n_members) + 0.5) / n_members
+    )
+    factors = table[picks, :4] * rng.lognormal(-(_SWING**2) / 2, _SWING, (n_members, 1))
+    factors += rng.normal(0, _SHAPE, factors.shape)
+    return _delayed(factors, delays[picks] + _HOURS * rng.standard_t(3, n_members))
 
 
 def _learnt(
-    factors: Float[np.ndarray, "member 4"],
+    factors: Factors,
     readings: pd.DataFrame,
-    simulated: Float[np.ndarray, " reading"],
-    waves: Float[np.ndarray, "reading 4"],
+    flat: Float[np.ndarray, " reading"],
+    waves: Float[np.ndarray, "reading harmonic"],
     rng: np.random.Generator,
-) -> Float[np.ndarray, "member 4"]:
-    """The ensemble Kalman update of the factors, by the model's misfit at each hour of the day."""
+) -> Factors:
+    """The ensemble Kalman update of the factors, by each hour's misfit of a `flat` model."""
     times, observed = readings["time"].dt, readings["efflux"].to_numpy()
-    scaled = simulated.clip(1e-6) * max(observed.sum(), 1e-6) / simulated.clip(1e-6).sum()
+    scaled = flat * max(observed.sum(), 1e-6) / flat.sum()
     sums = pd.DataFrame(np.column_stack([scaled, observed - scaled, scaled[:, None] * waves]))
     sums = sums.groupby(times.hour.to_numpy()).sum().to_numpy()
     misfit, design = sums[:, 1] / sums[:, 0], sums[:, 2:] / sums[:, :1]
@@ -132,7 +161,7 @@ def _hour_of_day(times: pd.DatetimeIndex) -> Hours:
     return (times.hour + times.minute / 60).to_numpy()
 
 
-def _durations(site: Site, readings: pd.DataFrame) -> Hours:
+def _durations(readings: pd.DataFrame) -> Hours:
     """The hours that each reading averages. A flux with only a date is that day's mean."""
     if "duration" in readings:
         return readings["duration"].fillna(0).to_numpy()
@@ -146,14 +175,32 @@ def _drivers_span_the_day(site: Site) -> bool:
     return bool(site.step <= SHORT_GAP * HOUR and counts.min() > counts.max() / 4)
 
 
-def _waves(hours: Hours, widths: Hours | float) -> Float[np.ndarray, "*time 4"]:
+def _harmonics(simulated: Float[np.ndarray, "member step"], times: pd.DatetimeIndex) -> Factors:
+    """The mean daily cycle of each series, over its mean."""
+    if times[1] - times[0] > SHORT_GAP * HOUR:
+        return np.zeros((len(simulated), 4))
+    design = np.column_stack([np.ones(len(times)), _grid_waves(times)])
+    fitted = simulated @ np.linalg.pinv(design, rtol=1e-3).T.astype(np.float32)
+    return fitted[:, 1:] / np.maximum(fitted[:, :1], 1e-9).astype(float)
+
+
+def _cycle(factors: np.ndarray, waves: Float[np.ndarray, "time harmonic"]) -> np.ndarray:
+    """The efflux over its daily mean."""
+    return (1 + factors @ waves.T).clip(_LEAST)
+
+
+def _grid_waves(times: pd.DatetimeIndex) -> Float[np.ndarray, "time harmonic"]:
+    return _waves(_hour_of_day(times), (times[1] - times[0]) / HOUR)
+
+
+def _waves(hours: Hours, widths: Hours | float) -> Float[np.ndarray, "*time harmonic"]:
     """The mean of each harmonic over so many hours around each time."""
     angles, days = np.pi * hours / 12, np.asarray(widths) / 24
     columns = [wave(n * angles) * np.sinc(n * days) for n in (1, 2) for wave in (np.cos, np.sin)]
     return np.stack(columns, axis=-1)
 
 
-def _delayed(factors: Float[np.ndarray, "member 4"], hours: Hours) -> Float[np.ndarray, "member 4"]:
+def _delayed(factors: Factors, hours: Hours) -> Factors:
     """The same cycles, so many hours later."""
     turned = (factors[:, ::2] + 1j * factors[:, 1::2]) * np.exp(
         1j * np.pi / 12 * np.outer(hours, [1, 2])

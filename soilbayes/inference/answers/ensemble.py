@@ -7,21 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from soilbayes.data.grid import DRIVERS, HOUR, runs, typical_interval
+from soilbayes.data.grid import DRIVERS, HOUR, typical_interval
 from soilbayes.data.scenarios import changed_climate, without_pulses
 from soilbayes.data.seasons import seen_steps
 from soilbayes.data.site import Site
 from soilbayes.data.units import UNITS
 from soilbayes.exceptions import InputError
 from soilbayes.inference.answers.filling import Mask, Members, Steps
-from soilbayes.inference.answers.misfit import Efflux, Misfit
+from soilbayes.inference.answers.misfit import Efflux, Misfit, near_readings
 from soilbayes.inference.answers.projection import Projection, summarise, warned
 from soilbayes.inference.answers.simulator import Simulator, count_members, read_at_visits
 from soilbayes.inference.prediction import Predictor
 from soilbayes.inference.skill import FAILED, Skill
 
-#: Readings at most so many days apart carry a budget through a season without drivers.
-_LONGEST_PAUSE = 35
 #: A scenario is said to leave the data if this share of its time does.
 _NOTABLY_BEYOND = 0.001
 _SAME_GPP = "soil alone: the roots follow the measured GPP, and do not respond"
@@ -103,7 +101,7 @@ class Ensemble:
     def q10(self, level: float) -> pd.DataFrame:
         """The apparent Q10 of the readings and of the model, and that of a uniform warming."""
         likelihood = self.predictor.likelihood
-        temperature = self._at_readings("temperature", self._site.observations)
+        temperature = self._site.driver_at("temperature", self._site.observations["time"])
         if np.ptp(temperature) < 1:
             raise InputError("The temperature hardly varies, so there is no apparent Q10.")
         at_readings = self.predictor.gather(
@@ -180,12 +178,7 @@ class Ensemble:
 
     def _projection(self, label: str, site: Site, members: Members, measured: Mask) -> Projection:
         """Label an ensemble, and withhold the steps that neither drivers nor readings support."""
-        unseen = ~seen_steps(site.drivers)
-        for first, stop in runs(~measured):
-            between_readings = first > 0 and stop < len(measured)
-            if between_readings and (stop - first) * site.step <= _LONGEST_PAUSE * 24 * HOUR:
-                unseen[first:stop] = False
-        members[:, unseen & ~measured] = np.nan
+        members[:, ~seen_steps(site.drivers) & ~near_readings(measured, site.step)] = np.nan
         notes = [f"{self.skill}."] * self.skill.failed
         if self._misfit.cycles.unseen:
             notes.append(
@@ -214,7 +207,7 @@ class Ensemble:
         """Add where the drivers leave the range of the readings that the fit learnt from."""
         notes, beyond = list(projection.notes), np.zeros(len(projection.measured), bool)
         for name in DRIVERS:
-            learnt = self._at_readings(name, self._fitted)
+            learnt = self._site.driver_at(name, self._fitted["time"])
             low, high = learnt.min(), learnt.max()
             values = projection.site.drivers[name].to_numpy()
             # Readings lie between steps, and so just miss the extremes of their own drivers.
@@ -223,16 +216,11 @@ class Ensemble:
             beyond |= outside
             if outside.mean() > _NOTABLY_BEYOND:
                 notes.append(
-                    f"For {outside.mean():.1%} of the time the {name} lies outside the {low:.3g} to "
-                    f"{high:.3g} {UNITS[name]} that the fit learnt from, so the model extrapolates."
+                    f"For {outside.mean():.1%} of the time the {name} lies outside the range that "
+                    f"the fit learnt from ({low:.3g} to {high:.3g} {UNITS[name]}), so the model "
+                    "extrapolates."
                 )
         return replace(projection, beyond_data=beyond, notes=tuple(notes))
-
-    def _at_readings(self, driver: str, rows: pd.DataFrame) -> np.ndarray:
-        site = self._site
-        return np.interp(
-            site.position(rows["time"]), np.arange(len(site.time)), site.drivers[driver]
-        )
 
     def _outliers(self, members: Members) -> Steps | None:
         """What each reading that was set aside would add, over the time that it would stand for."""

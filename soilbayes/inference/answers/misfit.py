@@ -6,6 +6,7 @@ far from any reading.
 """
 
 from collections.abc import Iterator
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ import pandas as pd
 from jaxtyping import Bool, Float
 from scipy.sparse import csr_array
 
-from soilbayes.data.grid import HOUR
+from soilbayes.data.grid import HOUR, runs
 from soilbayes.data.site import Site
 from soilbayes.errors.level import LEVEL_HOURS, level_parameter
 from soilbayes.inference.answers.daily_cycle import daily_cycles
@@ -21,6 +22,8 @@ from soilbayes.inference.answers.filling import ErrorProcess, Mask, Members, Pro
 from soilbayes.inference.prediction import Predictor
 
 _AT_ONCE = 25
+#: The residuals show how errors grow over a pause of this length, and carry a budget through it.
+_LONGEST_PAUSE = pd.Timedelta(weeks=5)
 #: The level drifts by at most this many times the model's relative misfit of a week.
 _DRIFT_PER_MISFIT = 3.0
 #: One member in so many takes every doubtful reading for a fault.
@@ -35,7 +38,7 @@ class Efflux(NamedTuple):
 
 
 class _Readings(NamedTuple):
-    """Which steps some readings cover, as means over a reading's steps and over a step's readings."""
+    """Which steps some readings cover: the means over each one's steps, and over each step's."""
 
     over_steps: csr_array
     over_readings: csr_array
@@ -84,7 +87,7 @@ class Misfit:
         self.measured = self._every.measured
         mean, everyone = simulated.mean(axis=0, dtype=float), np.arange(len(simulated))
         at_readings, rng = self._every.over_steps @ mean, np.random.default_rng([self._seed, 2])
-        self.cycles = daily_cycles(site, self._rows, at_readings, len(simulated), rng)
+        self.cycles = daily_cycles(site, simulated, self._rows, at_readings, rng)
         self._observed = self._rows["efflux"].to_numpy()
 
         mean *= sum(self.cycles.over(site.time, r).sum(axis=0) for r in self._groups()) / len(
@@ -97,7 +100,7 @@ class Misfit:
 
         weeks = _hours(site)[self.measured].astype(int) // 168
         missed, modelled = (np.bincount(weeks, x[self.measured]) for x in (misses, mean))
-        weekly_misfit = np.linalg.norm(missed) / max(np.linalg.norm(modelled), 1e-9)
+        weekly_misfit = np.linalg.norm(missed) / max(float(np.linalg.norm(modelled)), 1e-9)
         most = self._typical.get("level_drift", level_parameter().default)
         self._drift = min(most, _DRIFT_PER_MISFIT * weekly_misfit)
 
@@ -112,7 +115,7 @@ class Misfit:
         sure = _Readings.of(site, self._rows, ~self._rows["time"].isin(doubts).to_numpy())
         hours = _hours(site)
         sampler = self._errors.process.sampler(hours, sure.measured)
-        levels = self._levels(hours, self.measured, rng)
+        levels = self._levels(hours, near_readings(self.measured, site.step), rng)
         members, factors = np.empty((2, *self._simulated.shape), np.float32)
         for rows in self._groups():
             factors[rows] = self.cycles.over(site.time, rows) * next(levels)
@@ -137,7 +140,7 @@ class Misfit:
         return members
 
     def free(self, site: Site, simulated: Members, since: float) -> Members:
-        """The efflux at another site's steps, which begin `since` hours after the last fitted reading."""
+        """The efflux on other drivers, which begin `since` hours after the last fitted reading."""
         hours, rng = since + _hours(site), np.random.default_rng([self._seed, 4])
         sampler = self._errors.process.sampler(hours, np.zeros(len(hours), bool))
         levels = self._levels(np.append(-1e-3, hours), np.arange(len(hours) + 1) == 0, rng)
@@ -155,6 +158,8 @@ class Misfit:
 
     def _levels(self, hours: Steps, pinned: Mask, rng: np.random.Generator) -> Iterator[Members]:
         """For each group, log-normal factors with mean 1, which are 1 at the `pinned` times."""
+        if pinned.all():
+            yield from repeat(np.ones((1, 1)))
         sampler = Process(1e-9, (1.0,), ((LEVEL_HOURS, 0),)).sampler(hours, pinned)
         pins = np.r_[-np.inf, hours[pinned], np.inf]
         later = np.searchsorted(pins, hours, "right")
@@ -164,6 +169,15 @@ class Misfit:
         for rows in self._groups():
             path = sampler.draw(np.zeros((len(rows), pinned.sum())), rng)
             yield np.exp(self._drift * path - self._drift**2 * variance / 2)
+
+
+def near_readings(measured: Mask, step: pd.Timedelta) -> Mask:
+    """The steps that have a reading, or lie between two that are at most five weeks apart."""
+    near = measured.copy()
+    for first, stop in runs(~measured):
+        between_readings = first > 0 and stop < len(measured)
+        near[first:stop] = between_readings and (stop - first) * step <= _LONGEST_PAUSE
+    return near
 
 
 def _hours(site: Site) -> Steps:

@@ -71,8 +71,9 @@ def reaching(grid: pd.DatetimeIndex, start: Moment, end: Moment) -> pd.DatetimeI
         raise InputError(f"The period ends ({end}) before it starts ({start}); exchange the two.")
     if first < grid[0] - _YEAR or last > grid[-1] + _YEAR:
         raise InputError(
-            f"That period reaches over a year beyond the drivers, which run from {grid[0]:%Y-%m-%d} "
-            f"to {grid[-1]:%Y-%m-%d}; correct its dates, or give its drivers to fit.project."
+            f"That period reaches over a year beyond the drivers, which run from "
+            f"{grid[0]:%Y-%m-%d} to {grid[-1]:%Y-%m-%d}; correct its dates, or give its drivers to "
+            "fit.project."
         )
     half = (grid[1] - grid[0]) / 2.001  # So that each new step has its middle in the period.
     return widened(grid, first + half, last - half)

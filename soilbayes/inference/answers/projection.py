@@ -155,7 +155,8 @@ class Projection:
         if "with_outliers" in budget:
             notes.append(
                 "The readings that were set aside would move the sum beyond its interval, to "
-                "with_outliers. If they are real, fit again with --keep-outliers (keep_outliers=True)."
+                "with_outliers. If they are real, fit again with --keep-outliers "
+                "(keep_outliers=True)."
             )
         table = budget.drop(columns=["reason", "warning"], errors="ignore")
         if self.reference is not None:
