@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from soilbayes.data.grid import DRIVERS, HOUR, typical_interval
+from soilbayes.data.grid import DRIVERS, HOUR
 from soilbayes.data.scenarios import changed_climate, without_pulses
 from soilbayes.data.seasons import seen_steps
 from soilbayes.data.site import Site
@@ -136,6 +136,11 @@ class Ensemble:
         return rows[rows["time"] <= self.split]
 
     @property
+    def _interval(self) -> pd.Timedelta:
+        """The usual time from one reading to the next."""
+        return self._site.observation_interval * self._site.step
+
+    @property
     def _follows_gpp(self) -> bool:
         return (
             "gpp" in self._site.drivers and "roots" in self.predictor.likelihood.model.state_names
@@ -181,10 +186,12 @@ class Ensemble:
         members[:, ~seen_steps(site.drivers) & ~near_readings(measured, site.step)] = np.nan
         notes = [f"{self.skill}."] * self.skill.failed
         if self._misfit.cycles.unseen:
+            daily = self._interval == 24 * HOUR and not self._site.dated_visits
             notes.append(
                 "The readings do not span the day, so the interval allows for the daily cycles of "
-                "other sites. Some days of readings round the clock would narrow it. If each row "
-                "is a day's mean, say so with --averaged (averaged=)."
+                "other sites. Some days of readings round the clock would narrow it."
+                + " If each row is a day's mean, say so with --averaged (averaged=)."
+                * daily
             )
         title = f"{self.title}, {label}"
         return Projection(
@@ -230,6 +237,6 @@ class Ensemble:
         rows = disputed[~disputed["kept"]]
         steps = np.rint(site.position(rows["time"])).astype(int).clip(0, len(site.time) - 1)
         excess = rows["efflux"].to_numpy() - members[:, steps].mean(axis=0)
-        read = site.record["time"][site.record["efflux"].notna()]
-        interval = typical_interval(((read - site.time[0]) / HOUR).to_numpy()) * HOUR / site.step
-        return np.bincount(steps, np.nan_to_num(excess) * interval, len(site.time))
+        return np.bincount(
+            steps, np.nan_to_num(excess) * (self._interval / site.step), len(site.time)
+        )

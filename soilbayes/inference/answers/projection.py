@@ -150,7 +150,8 @@ class Projection:
             where = ", ".join(spans[:3]) + ", ..." * (len(spans) > 3) or "beyond the drivers"
             notes.append(
                 f"No number can be given for {where}: that season was never seen. Give its soil "
-                "temperature and moisture with --drivers (drivers=), and fit again."
+                "temperature and moisture with --drivers (drivers=), and fit again; or "
+                "sum the measured season, as with --start 05-01 --end 09-30 (start=, end=)."
             )
         if "with_outliers" in budget:
             notes.append(
@@ -204,7 +205,7 @@ def summarise(members: Float[np.ndarray, "member value"], level: float) -> pd.Da
     if not 0 < level < 1:
         raise InputError(f"level is {level!r}; give a probability such as 0.9.")
     lower, upper = np.quantile(members, [(1 - level) / 2, (1 + level) / 2], 0, method="weibull")
-    mean, sd = members.mean(axis=0, dtype=float), members.std(axis=0, ddof=1)
+    mean, sd = members.mean(axis=0, dtype=float), (members - members[0]).std(axis=0, ddof=1)
     return pd.DataFrame({"mean": mean, "sd": sd, "lower": lower, "upper": upper}, dtype=float)
 
 
