@@ -6,7 +6,6 @@ The folder keeps each fit, so a second run only scores them again.
 """
 
 import sys
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +39,6 @@ TWO_WINTERS = {
 CODES = [-8888, 7777, 1e20, 9.97e36]
 
 
-@cache
 def complete(site, start, end):
     """The record at even steps in local time, with lone missing steps interpolated."""
     name, port = SITES[site][:2]

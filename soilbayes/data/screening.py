@@ -89,7 +89,8 @@ def _spikes(values: pd.Series, hours: pd.Series, role: str) -> np.ndarray:
     away = np.abs(readings - median_filter(readings, 25, mode="mirror"))
     # The sun moves a desert's topsoil by many degrees between readings, day after day.
     far = away > np.maximum(close, 4 * median_filter(away, 49, mode="mirror"))
-    bounded = np.concatenate([[True], jumps, [True]])
+    # The first and the last reading have one neighbour, and so need a wider departure.
+    bounded = np.concatenate([away[:1] > apart, jumps, away[-1:] > apart])
     for first, stop in runs(far):
         spikes[first:stop] = bounded[first] and bounded[stop]
     return spikes

@@ -99,6 +99,9 @@ def write_budget(
     above, below = figure.subplots(2)
     plot_projection(projection, above)
     plot_budget(projection, below, by, start=start, end=end)
+    below.set_title("")
+    for legend in filter(None, (above.get_legend(), below.get_legend())):
+        legend.set(loc="upper left", bbox_to_anchor=(1, 1))
     warning = {} if projection.converged else {"warning": "NOT CONVERGED"}
     budget = projection.budget(by, start=start, end=end)
     contents: Contents = {

@@ -29,7 +29,8 @@ def compile_kernel(function: Callable[..., Any], *example: Any) -> Callable[...,
     _keep_scratch_memory()
     device = current_device()
     options = _CPU_OPTIONS if device.platform == "cpu" else {}
-    lowered = jax.jit(function, compiler_options=options).lower(*example)
+    # Unused arguments must stay in the program, whose text is the key to the cache.
+    lowered = jax.jit(function, keep_unused=True, compiler_options=options).lower(*example)
     thread = ThreadPoolExecutor(1)
     compiled = thread.submit(_compiled, lowered, device, str(options))
     thread.shutdown(wait=False)

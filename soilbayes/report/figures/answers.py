@@ -81,7 +81,7 @@ def plot_budget(
     if "with_outliers" in table:
         ax.plot(places, table["with_outliers"], "x", color=VERMILION, ms=4, label="with outliers")
     for place in places[table["mean"].isna()] if len(places) < 40 else ():
-        ax.annotate("no number", (place, 0), rotation=90, ha="center", va="bottom", color=GREY)
+        ax.annotate("no number", (place, 0), ha="center", va="bottom", color="0.4", size="small")
     ax.set_xlim(-0.6, len(places) - 0.4)
     names = [
         f"{period}\n{days:.0f} d".replace(", ", ",\n") for period, days in table["days"].items()
