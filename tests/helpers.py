@@ -25,10 +25,19 @@ def stormy_site(hours=240):
 
 
 def regression_site(days=45, seed=1):
+    return sb.read(regression_table(days, seed, "2h"), name="regression")
+
+
+def seasonal_table():
+    """Two years of the regression site's soil, every six hours."""
+    return regression_table(730, 2, "6h")
+
+
+def regression_table(days, seed, step):
     rng = np.random.default_rng(seed)
-    table = dryland_weather(days, rng, "2h")
+    table = dryland_weather(days, rng, step)
     mean = 2.5 * 1.8 ** ((table["temperature"] - 20) / 10) * (table["moisture"] / 0.2) ** 0.8
-    return sb.read(table.assign(efflux=rng.normal(mean, 0.1 + 0.1 * mean)), name="regression")
+    return table.assign(efflux=rng.normal(mean, 0.1 + 0.1 * mean))
 
 
 def one_pool(rate, **parameters):

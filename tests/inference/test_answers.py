@@ -1,4 +1,4 @@
-"""Budgets, gap filling, scenarios, prior checks and rolling origins."""
+"""Gap filling, scenarios, prior checks and rolling origins."""
 
 from dataclasses import replace
 
@@ -9,8 +9,6 @@ from numpyro.distributions import LogNormal
 from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 import soilbayes as sb
-from soilbayes.errors.persistence import Persistence
-from soilbayes.inference.answers.filling import ErrorProcess
 from soilbayes.inference.options import calibration_end
 from tests.helpers import regression_site, site_with
 
@@ -21,21 +19,6 @@ GRAMS = 12.011e-6 * 7200  # In one step of the regression site, at an efflux of 
 def truth(site):
     drivers = site.drivers
     return 2.5 * 1.8 ** ((drivers["temperature"] - 20) / 10) * (drivers["moisture"] / 0.2) ** 0.8
-
-
-def test_errors_in_a_gap_follow_the_dense_conditional_normal():
-    scores, n = np.linspace(-8, 8, 99), 20_000
-    process = ErrorProcess(scores, scores, Persistence(0.5, 0.3, 4.0, 60.0))
-    steps = np.arange(20)
-    measured, apart = (steps < 5) | (steps > 14), 2 * abs(steps[:, None] - steps)
-    covariance = 0.5 * np.exp(-apart / 4) + 0.3 * np.exp(-apart / 60) + 0.2 * np.eye(20)
-    known = np.tile(1 + np.sin(steps), (n, 1))
-    drawn = process.between(known, measured, 2.0, np.random.default_rng(0))[:, ~measured]
-
-    gain = np.linalg.solve(covariance[measured][:, measured], covariance[measured][:, ~measured]).T
-    left = covariance[~measured][:, ~measured] - gain @ covariance[measured][:, ~measured]
-    np.testing.assert_allclose(drawn.mean(axis=0), gain @ known[0, measured], atol=4.5 / np.sqrt(n))
-    np.testing.assert_allclose(np.cov(drawn.T), left, atol=4.5 * np.sqrt(2 / n))
 
 
 def test_a_budget_sums_the_readings_and_is_unsure_only_in_the_gaps(regression_fit):

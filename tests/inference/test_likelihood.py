@@ -143,3 +143,13 @@ def test_coefficients_that_are_fixed_are_not_reported_as_draws():
 def test_a_changed_model_is_no_longer_the_catalogues():
     assert sb.model("4c").recipe == {"name": "4C"}
     assert replace(sb.model("4C"), fluxes=sb.model("4C").fluxes[1:]).recipe is None
+
+
+@pytest.mark.parametrize("temperature", [-12.0, -5.0, 2.0])
+def test_the_default_prior_allows_an_ordinary_q10_in_cold_soil(temperature):
+    site = site_with(np.full(60, temperature), 0.2)
+    priors, _ = resolve_priors([site], sb.model(), sb.error_model(), None)
+    prior = priors.free[priors.names.index("sensitivity")].prior
+    low, high = np.exp(10 * prior.icdf(np.array([0.025, 0.975])) / (temperature + 46.02) ** 2)
+    assert low < 1.7
+    assert high > 6

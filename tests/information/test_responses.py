@@ -49,6 +49,14 @@ def test_the_smoother_is_the_dense_solution_and_finds_the_source(count, toleranc
     assert abs(np.log(likeliest / 0.3)) < 4 / np.sqrt(count / 2)
 
 
+def test_an_uncertain_response_widens_the_source():
+    observed = pd.Series(280 + dense(FADING, 40) @ np.full(40, 5.0))
+    factors = 1 + 0.1 * np.tile([-1, 1], 16)
+    unsure = Response(np.outer(factors, FADING)).deconvolve(observed, 1e-4, wander=0.3, first_sd=9)
+    # A response that is a tenth larger leaves the same record with a source a tenth smaller.
+    np.testing.assert_allclose(unsure["smoothed_sd"], 0.5, rtol=0.02)
+
+
 @pytest.mark.parametrize(
     ("level", "options"),
     [

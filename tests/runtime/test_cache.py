@@ -43,6 +43,12 @@ def test_a_kernel_is_compiled_again_only_if_anything_in_it_changes(folder, compi
     assert len(compilations) == 2
 
 
+def test_kernels_that_ignore_different_arguments_are_kept_apart(folder):
+    first = compile_kernel(lambda a, b: 2 * a, 1.0, 1.0)(3.0, 5.0)
+    second = compile_kernel(lambda a, b: 2 * b, 1.0, 1.0)(3.0, 5.0)
+    assert (first, second) == (6, 10)
+
+
 def test_a_kernel_that_calls_python_is_not_kept(folder):
     for factor in (2.0, 3.0):
         kernel = compile_kernel(lambda x, k=factor: jax.pure_callback(lambda y: k * y, x, x), 1.0)

@@ -22,6 +22,8 @@ from soilbayes.information.responses.convolution import (
     kernel,
 )
 
+_DEPARTURES = 32
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Response:
@@ -113,7 +115,7 @@ class Response:
         """The source behind some values of C, given the mean response and a random walk for S.
 
         ``filtered`` has seen the values up to its time, and ``smoothed`` all. Each has its sd,
-        which leaves out the response's own. ``attrs["wander"]`` is the walk's.
+        which holds the uncertainty of R too. ``attrs["wander"]`` is the walk's.
 
         Args:
             observed: C by time. Any time may be missing.
@@ -148,8 +150,9 @@ class Response:
                 f"The first value lies {excess[0]:.3g} from the baseline, so the source began "
                 "earlier; give that time as start=, or a larger baseline_sd."
             )
+        sds = {"first_sd": first_sd, "baseline_sd": baseline_sd}
         table, wander = smoother.deconvolve(
-            weights, excess, sizes, wander=wander, first_sd=first_sd, baseline_sd=baseline_sd
+            weights, excess, sizes, wander=wander, misses=self._departures, **sds
         )
         table.attrs["wander"] = wander
         return table.set_axis(pd.Index(start + self.step * np.arange(len(table)), name="time"))
@@ -158,6 +161,17 @@ class Response:
         shown = np.unique(np.linspace(0, len(self.lags) - 1, 7).astype(int))
         table = _summary(self.members[:, shown], 0.95).set_axis(self.lags[shown])
         return f"{self._heading}\n{table.to_string(float_format='{:.3f}'.format)}"
+
+    def _departures(self, source: np.ndarray) -> Float[np.ndarray, "member step"]:
+        """How far the C of some members lies from that of the mean response, given a source."""
+        if len(self.members) == 1:
+            return np.zeros((0, len(source)))
+        some = np.unique(np.linspace(0, len(self.members) - 1, _DEPARTURES).astype(int))
+        apart = self.members[some] - self.members.mean(axis=0)
+        weights = kernel(apart, len(source)) * self.conversion * self.step
+        baselines = np.broadcast_to(self.baseline, len(self.members))
+        offsets = baselines[some, None] - baselines.mean()
+        return offsets + fftconvolve(weights, source[None], axes=1)[:, : len(source)]
 
     @property
     def _heading(self) -> str:

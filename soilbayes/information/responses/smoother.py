@@ -1,5 +1,6 @@
 """Deconvolution by Kalman filter and smoother, as statsmodels implements them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from soilbayes.exceptions import InputError
 
 MOST_STEPS = 2500
 _MOST_STATES, _TOLERANCE = 80, 0.01
+_ESTIMATES = ("filtered", "smoothed")
 
 
 @threadpool_limits.wrap(1, "blas")  # Its matrices are small, and threads would only wait.
@@ -24,36 +26,55 @@ def deconvolve(
     wander: float | None,
     first_sd: float,
     baseline_sd: float,
+    misses: Callable[[np.ndarray], Float[np.ndarray, "member step"]],
 ) -> tuple[pd.DataFrame, float]:
     """The random walk whose convolution with `weights` gives the `excess`, and its step's sd.
 
-    The state is the source, the baseline's error, and what earlier sources have left.
+    The state is the source, the baseline's error, and what earlier sources have left. `misses`
+    gives how much other responses would change the excess that a source leaves. What the smoother
+    makes of those changes is added to the source's variance.
     """
-    from statsmodels.tsa.statespace.kalman_smoother import KalmanSmoother  # Slow to import.
+    from statsmodels.tsa.statespace.kalman_smoother import (  # Slow to import.
+        SMOOTHER_STATE,
+        SMOOTHER_STATE_COV,
+        KalmanSmoother,
+    )
 
     keeps, takes, gives = _memory(weights)
     size = len(keeps) + 2
     transition = block_diag(1.0, 1.0, keeps)
     transition[2:, 0] = takes
-    model: Any = KalmanSmoother(1, size, 1, tolerance=0)  # It would freeze a variance that settles.
-    model.bind(excess[:, None].copy())
-    model["design"], model["obs_cov"] = np.r_[weights[0], 1, gives][None], sd[None, None] ** 2
-    model["transition"], model["selection"] = transition, np.eye(size, 1)
-    model.initialize_known(np.zeros(size), np.diag(np.r_[first_sd, baseline_sd, 0 * takes] ** 2))
+
+    def filter_of(series: np.ndarray, wander: float) -> Any:
+        # With a tolerance it would freeze a variance that settles.
+        model: Any = KalmanSmoother(1, size, 1, tolerance=0)
+        model.bind(series[:, None].copy())
+        model["design"], model["obs_cov"] = np.r_[weights[0], 1, gives][None], sd[None, None] ** 2
+        model["transition"], model["selection"] = transition, np.eye(size, 1)
+        model["state_cov"] = [[wander**2]]
+        start = np.diag(np.r_[first_sd, baseline_sd, 0 * takes] ** 2)
+        model.initialize_known(np.zeros(size), start)
+        return model
 
     def cost(log_wander: float) -> float:
-        model["state_cov"] = np.exp([[2 * log_wander]])
-        return -model.loglike()
+        return -filter_of(excess, np.exp(log_wander)).loglike()
 
     if wander is None:
         top = np.log(10 * np.nanmax(np.abs(excess) + sd) / np.abs(weights).max())
         wander = np.exp(minimize_scalar(cost, bounds=(top - 16, top), options={"xatol": 0.02}).x)
-    model["state_cov"] = [[wander**2]]
-    model.set_smoother_output(0, smoother_state=True, smoother_state_cov=True)
-    found, columns = model.smooth(), {}
-    for name in ("filtered", "smoothed"):
+    found = filter_of(excess, wander).smooth(smoother_output=SMOOTHER_STATE | SMOOTHER_STATE_COV)
+    columns = {}
+    shifts = []
+    for miss in misses(found.smoothed_state[0]):
+        shifted = filter_of(np.where(np.isnan(excess), np.nan, miss), wander).smooth(
+            smoother_output=SMOOTHER_STATE
+        )
+        shifts.append({name: getattr(shifted, f"{name}_state")[0].copy() for name in _ESTIMATES})
+    for name in _ESTIMATES:
+        variance = getattr(found, f"{name}_state_cov")[0, 0]
+        variance = variance + sum(shift[name] ** 2 for shift in shifts) / max(len(shifts), 1)
         columns[name] = getattr(found, f"{name}_state")[0]
-        columns[f"{name}_sd"] = np.sqrt(getattr(found, f"{name}_state_cov")[0, 0])
+        columns[f"{name}_sd"] = np.sqrt(variance)
     return pd.DataFrame(columns), float(wander)
 
 
