@@ -14,6 +14,9 @@ from soilbayes.inference.prediction import Predictor
 from soilbayes.models import CO2, INPUT, PoolModel
 
 _POINTS, _DRAWS = 60, 200
+#: Training stops where a network's bias is about as large as its noise. Its members show only the
+#: noise, since they share the bias, so the variance is twice theirs.
+_WITH_BIAS = np.sqrt(2)
 #: Drivers that move with another, when that is held for long.
 _FOLLOWERS = {
     "moisture": ("settled_moisture", "previous_moisture"),
@@ -65,8 +68,10 @@ def learned_response(
         return jnp.asarray(rates(values, factors)[first])
 
     some = {name: draws[:: -(-len(draws) // _DRAWS)] for name, draws in predictor.draws.items()}
-    table = summarise(np.asarray(jax.jit(jax.vmap(learnt))(some)), level).assign(
-        textbook=without[first]
+    members = np.asarray(jax.jit(jax.vmap(learnt))(some))
+    widened = members + (_WITH_BIAS - 1) * (members - members.mean(axis=0))
+    table = (
+        summarise(widened, level).clip(lower=min(members.min(), 0)).assign(textbook=without[first])
     )
     label = f"the factor {output}"
     if isinstance(soil, PoolModel) and first < len(soil.fluxes):
