@@ -6,6 +6,7 @@ The folder keeps each fit, so a second run only scores them again.
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -133,9 +134,9 @@ def score(fit, hidden, truth):
 def work(site, kind, variant, folder):
     spoilt, hidden, truth = case(site, kind, variant)
     path = Path(folder, f"{site}, {kind}, {variant}.nc")
-    if not path.exists():
+    if not path.exists() or sb.load(path).site.digest() != spoilt.digest():
         sb.fit(spoilt, cores=1, progress=False).save(path)
-    fit = sb.load(path, cores=1)
+    fit = replace(sb.load(path, cores=1), site=spoilt)
     with sb.exceptions.labelled_elsewhere():
         return {"converged": fit.converged, "scores": score(fit, hidden, truth)}
 

@@ -141,10 +141,9 @@ def budget(arguments: Namespace) -> int:
     saved = sb.load(arguments.fit, soil, **_given(arguments, "device", "cores"))
     changes, period = _given(arguments, "warming", "rain"), _given(arguments, "start", "end")
     result = saved.scenario(**changes, **period) if changes else saved.gap_filled(**period)
-    print(f"{saved.verdict.headline}\n\n{result.describe(arguments.by, **period)}")
+    print(f"{saved.verdict.headline}\n\n{result.describe(arguments.by)}")
     if arguments.out:
-        out, by = arguments.out, arguments.by
-        sb.report.write_budget(result, out, by, overwrite=arguments.overwrite, **period)
+        sb.report.write_budget(result, arguments.out, arguments.by, overwrite=arguments.overwrite)
         print(f"\nSaved {', '.join(BUDGET_FILES)} in {arguments.out}")
     return 0 if saved.converged else NOT_CONVERGED
 

@@ -37,7 +37,6 @@ def screen_record(record: pd.DataFrame, kept: pd.Series, earlier: pd.DataFrame |
     if earlier is None:
         return Cleaned(record, flagged, None)
     as_read = record.pop(AS_READ)
-    outliers.check_one_unit(record[kept], as_read[kept])
     spikes, doubts = outliers.spikes_and_doubts(record)
     flagged = pd.concat([flagged, earlier, listed(record, "efflux", pd.Series("spike", spikes))])
     record = record.assign(efflux=record["efflux"].drop(spikes))
@@ -45,6 +44,21 @@ def screen_record(record: pd.DataFrame, kept: pd.Series, earlier: pd.DataFrame |
     rows = kept & (changed | record.index.isin(doubts))
     disputed = pd.DataFrame({"time": record["time"], "efflux": as_read, "kept": ~changed})[rows]
     return Cleaned(record, flagged, disputed.reset_index(drop=True) if rows.any() else None)
+
+
+def check_units(readings: pd.DataFrame, record: pd.DataFrame) -> None:
+    """Refuse `readings` in which any collar's unit changes, given the record's drivers."""
+    weather = record[list(DRIVERS)].groupby(_days(record)).mean()
+    for collar, rows in readings.groupby("collar"):
+        efflux = rows[AS_READ].dropna()
+        efflux = efflux[efflux.diff() != 0]  # A logger's code repeats itself.
+        sizes = efflux.abs().groupby(_days(rows)).median()
+        whose = f" of collar {collar}" * (readings["collar"].nunique() > 1)
+        outliers.check_one_unit(weather.reindex(sizes.index).assign(size=sizes), whose)
+
+
+def _days(rows: pd.DataFrame) -> pd.Series:
+    return rows["time"].dt.tz_localize(None).dt.floor("D")
 
 
 def describe_flagged(flagged: pd.DataFrame) -> list[str]:

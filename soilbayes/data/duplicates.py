@@ -1,72 +1,73 @@
 """Readings that share a time: copies, repeats, and the signs of a broken clock."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 import pandas as pd
 
 from soilbayes.data.period import Period
 from soilbayes.data.units import option
-from soilbayes.data.zones import noon_of
 from soilbayes.exceptions import InputError
 
 _MANY_CLASHES = 0.2
 
 
-class Repeats(NamedTuple):
-    """The time, and any collar, of the rows that were `dropped` as copies or `merged` in a mean."""
+def row_keys(rows: pd.DataFrame) -> list[str]:
+    """The columns that say which reading a row is."""
+    return [name for name in ("collar", "component", "time") if name in rows]
 
-    dropped: pd.DataFrame
-    merged: pd.DataFrame
 
-    def notes(self, collars: Sequence[str], period: Period) -> list[str]:
-        """How many of them belong to the collars and the period in use."""
-        sentences = (
-            "Dropped {:,} exact duplicates.",
-            "Averaged {:,} readings with others at the same time.",
-        )
-        notes = []
-        for sentence, rows in zip(sentences, self, strict=True):
-            in_use = period.holds(rows["time"])
-            if "collar" in rows:
-                in_use &= rows["collar"].isin(collars)
-            if in_use.any():
-                notes.append(sentence.format(in_use.sum()))
-        return notes
+def drop_copies(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows in time order without exact duplicates, and the keys of those."""
+    keys = row_keys(rows)
+    if _all_in_order(rows):
+        return rows, rows[keys][:0]
+    copies = rows[rows.duplicated(keys, keep=False)].duplicated()
+    dropped = rows.loc[copies.index[copies], keys]
+    return rows.drop(dropped.index).sort_values("time", kind="stable", ignore_index=True), dropped
 
 
 def one_row_per_time(
-    rows: pd.DataFrame,
-    measured: Iterable[str],
-    daily: bool = False,
-    amounts: Sequence[str] = (),
-) -> tuple[pd.DataFrame, Repeats]:
-    """Sort each collar's rows, drop exact duplicates, and average readings that share a time.
+    rows: pd.DataFrame, measured: Iterable[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows with readings that share a time averaged, and the keys of those that went.
 
-    Rows clash only if they differ in one of the `measured` columns. A day's `amounts` add up.
+    Rows clash only if they differ in one of the `measured` columns.
     """
-    keys = [name for name in ("collar", "component") if name in rows] + ["time"]
-    dropped = merged = rows[keys][:0]
-    if not daily and (rows["time"].diff().iloc[1:] > pd.Timedelta(0)).all():
-        return rows.reset_index(drop=True), Repeats(dropped, merged)
-    repeated = rows.duplicated(keys, keep=False)
-    if repeated.any():
-        copies = rows[repeated].duplicated()
-        dropped = rows.loc[copies.index[copies], keys]
-        rows = rows.drop(index=dropped.index)
-        repeated = rows.duplicated(keys, keep=False)
-    if daily:
-        rows = rows.assign(time=noon_of(rows["time"]), duration=24.0)
-    elif repeated.any():
-        for name in measured:
-            distinct = rows[[*keys, name]].dropna().drop_duplicates()
-            _check_clock(distinct["time"], distinct.duplicated(keys))
-        merged = rows.loc[rows.duplicated(keys), keys]
-    if daily or repeated.any():
-        groups = rows.groupby(keys, as_index=False)
-        totals = {name: groups[name].sum(min_count=1)[name] for name in amounts if daily}
-        rows = groups.mean().assign(**totals)
-    return rows.sort_values("time", kind="stable", ignore_index=True), Repeats(dropped, merged)
+    keys = row_keys(rows)
+    if _all_in_order(rows) or not (repeated := rows.duplicated(keys)).any():
+        return rows, rows[keys][:0]
+    for name in measured:
+        distinct = rows[[*keys, name]].dropna().drop_duplicates()
+        _check_clock(distinct["time"], distinct.duplicated(keys))
+    means = rows.groupby(keys, as_index=False).mean()
+    return means.sort_values("time", kind="stable", ignore_index=True), rows.loc[repeated, keys]
+
+
+def describe_repeats(
+    dropped: pd.DataFrame, merged: pd.DataFrame, collars: Sequence[str], period: Period
+) -> list[str]:
+    """How many of the rows that were dropped or merged are of the collars and the period in use."""
+    notes = []
+    for rows, sentence in (
+        (dropped, "Dropped {:,} exact duplicates."),
+        (merged, "Averaged {:,} readings with others at the same time."),
+    ):
+        in_use = period.holds(rows["time"])
+        if "collar" in rows:
+            in_use &= rows["collar"].isin(collars)
+        if in_use.any():
+            notes.append(sentence.format(in_use.sum()))
+    return notes
+
+
+def has_lost_afternoons(times: pd.Series) -> bool:
+    """Whether the hours run from midnight to noon alone, as when a clock has lost AM and PM."""
+    hours = times.dt.hour
+    return bool(hours.nunique() > 6 and (hours <= 12).mean() > 0.98)
+
+
+def _all_in_order(rows: pd.DataFrame) -> bool:
+    return bool((rows["time"].diff().iloc[1:] > pd.Timedelta(0)).all())
 
 
 def _check_clock(times: pd.Series, clashes: pd.Series) -> None:
@@ -74,7 +75,7 @@ def _check_clock(times: pd.Series, clashes: pd.Series) -> None:
         return
     share = f"{clashes.mean():.0%} of the readings share their time with a different one"
     remedy = "or use daily means with --daily (daily=True)"
-    if times.dt.hour.nunique() > 6 and (times.dt.hour <= 12).mean() > 0.98:
+    if has_lost_afternoons(times):
         raise InputError(
             f"The clock has lost AM/PM: no hour is past 12, and {share}; restore it, {remedy}."
         )

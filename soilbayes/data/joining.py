@@ -1,19 +1,18 @@
 """Join tables that run on different clocks and at different rates."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
 from soilbayes.data.collars import of_collars
-from soilbayes.data.duplicates import Repeats, one_row_per_time
-from soilbayes.data.extras import rain_amounts
+from soilbayes.data.duplicates import describe_repeats, drop_copies, one_row_per_time
 from soilbayes.data.grid import DRIVERS, HOUR, SEASON, SHORT_GAP, VISITS, typical_interval
 from soilbayes.data.names import number_in, recognise
 from soilbayes.data.period import Period
-from soilbayes.data.screening import faults
+from soilbayes.data.screening import POSSIBLE, faults
 from soilbayes.data.standardise import Standardised
 from soilbayes.data.times import describe_span
 from soilbayes.data.zones import in_zone, noon_of
@@ -49,32 +48,31 @@ def spread_over_days(
         notes.append("The fluxes have no time of day, so each is set against its day's mean.")
 
 
-def are_dated_visits(main: Sequence[Standardised], daily: bool) -> bool:
-    """Whether readings will stand for whole days, though each saw only some hour of its own."""
-    rows = pd.concat([part.rows.filter(["time", "efflux", "duration"]) for part in main])
-    if "efflux" not in rows or rows.get("duration", pd.Series(0.0)).median() > SHORT_GAP:
+def are_dated_visits(main: Sequence[Standardised]) -> bool:
+    """Whether the fluxes have only dates, and are too scattered to be a logger's daily means."""
+    if not all("efflux" in part.rows and _dates_only(part) for part in main):
         return False
-    times = rows["time"][rows["efflux"].notna()].dt.tz_localize(None)
-    if all(map(_dates_only, main)):
-        return bool(times.drop_duplicates().sort_values().diff().median() > VISITS * HOUR)
-    if not daily or times.empty:
-        return False
-    counts = times.dt.hour.value_counts()
-    usual = np.sort(counts.index[counts > 0.1 * counts.max()])
-    return bool(np.diff(usual, append=usual[0] + 24).max() > 12)
+    times = pd.concat([part.rows["time"][part.rows["efflux"].notna()] for part in main])
+    days = times.dt.tz_localize(None).drop_duplicates().sort_values()
+    spells = (days.diff() > VISITS * HOUR).cumsum()
+    return bool(spells.groupby(spells).transform("size").median() < 7)
 
 
-def stack(
-    parts: Sequence[Standardised], daily: bool = False, extra: Mapping[str, str] | None = None
-) -> tuple[pd.DataFrame, Repeats]:
-    """Successive downloads as one table, under the first one's names, with a row per time."""
+def stack(parts: Sequence[Standardised]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Successive downloads as one table under the first one's names, and the copies among them."""
     for part in parts[1:]:
         _rename_like(part, parts[0])
     if len(parts) > 1:
         _check_overlaps(parts)
-    rows = pd.concat([part.rows for part in parts], ignore_index=True)
-    measured = ["efflux"] * ("efflux" in rows) + [h for r in DRIVERS for h in probes_of(parts, r)]
-    return one_row_per_time(rows, measured, daily, rain_amounts(rows.columns, extra or {}))
+    return drop_copies(pd.concat([part.rows for part in parts], ignore_index=True))
+
+
+def merge_times(
+    rows: pd.DataFrame, parts: Sequence[Standardised]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The stacked rows with one for each collar and time, and those that were merged."""
+    probes = [heading for role in DRIVERS for heading in probes_of(parts, role)]
+    return one_row_per_time(rows, ["efflux"] * ("efflux" in rows) + probes)
 
 
 def probes_of(parts: Sequence[Standardised], role: str) -> list[str]:
@@ -103,9 +101,12 @@ def join_drivers(
     reach = record["duration"].fillna(0).max() / 2 * HOUR if "duration" in record else 0 * HOUR
     for parts in downloads.values():
         name = parts[0].table.name
-        rows, repeats = stack(parts)
+        rows, dropped = stack(parts)
+        rows, merged = merge_times(rows, parts)
         rows = rows.drop(columns="duration", errors="ignore")
-        notes += [f"In {name}: {note}" for note in repeats.notes(collars, wanted)]
+        notes += [
+            f"In {name}: {note}" for note in describe_repeats(dropped, merged, collars, wanted)
+        ]
         if "collar" in rows:
             if not rows["collar"].isin(collars).any():
                 raise InputError(
@@ -150,30 +151,62 @@ def logged_rows(record: pd.DataFrame, kept: pd.Series, wanted: Period) -> pd.Ser
 
 
 def choose_probe(
-    record: pd.DataFrame, kept: pd.Series, role: str, probes: list[str], notes: list[str]
+    record: pd.DataFrame,
+    kept: pd.Series,
+    role: str,
+    sources: Sequence[Sequence[Standardised]],
+    notes: list[str],
 ) -> pd.DataFrame:
-    """The first probe whose sound readings cover at least 80 % as many hours as the best one's."""
+    """The first probe whose sound readings cover at least 80 % as many hours as the best one's.
+
+    The `sources` are the files of drivers, and the record's own. Where the probe is silent for
+    days, one of the other source stands in.
+    """
+    probes = probes_of([part for parts in sources for part in parts], role)
     read = [probe for probe in probes if record.loc[kept, probe].notna().any()]
     if not read:
         raise InputError(
             f"There is no {role} for this collar and period; choose another, or give a file of "
             "drivers with --drivers (drivers=)."
         )
-    probe = read[0]
-    if len(read) > 1:
-        hours = (record["time"] - record["time"].iloc[0]) / HOUR
-        covered = {p: _sound_hours(record[p].dropna(), hours, kept, role) for p in read}
-        probe = next(p for p in read if covered[p] >= 0.8 * max(covered.values()))
-        notes.append(
-            f"The {role} is {probe.replace(' (as read)', '')!r}. "
-            f"Choose another with --column {role}=NAME (columns=)."
-        )
-    return record.rename(columns={probe: role})
+    if len(read) == 1:
+        return record.rename(columns={read[0]: role})
+    hours = (record["time"] - record["time"].iloc[0]) / HOUR
+    sound = {probe: _sound(record[probe], hours, role) for probe in read}
+    covered = {p: (hours[kept & values.notna()] // 1).nunique() for p, values in sound.items()}
+    probe = next(p for p in read if covered[p] >= 0.8 * max(covered.values()))
+    notes.append(
+        f"The {role} is {_as_headed(probe)!r}. Choose another with --column {role}=NAME (columns=)."
+    )
+    record = record.rename(columns={probe: role})
+    own = next(found for parts in sources if probe in (found := probes_of(parts, role)))
+    spare = next((p for p in read if p not in own and covered[p]), None)
+    if spare is not None and len(extra := _stand_in(sound[probe], sound[spare], hours)):
+        record.loc[extra.index, role] = extra.clip(*POSSIBLE[role])
+        notes.append(f"Took {len(extra):,} readings in its gaps from {_as_headed(spare)!r}.")
+    return record
 
 
-def _sound_hours(values: pd.Series, hours: pd.Series, kept: pd.Series, role: str) -> int:
-    sound = values.index.difference(faults(values, hours, role).index)
-    return (hours[sound][kept[sound]] // 1).nunique() if values.nunique() > 1 else 0
+def _sound(values: pd.Series, hours: pd.Series, role: str) -> pd.Series:
+    """A probe's readings with the faulty ones blanked. One that never changes has none."""
+    faulty = faults(values.dropna(), hours, role).index
+    return values.mask(values.index.isin(faulty) | (values.nunique() < 2))
+
+
+def _stand_in(probe: pd.Series, spare: pd.Series, hours: pd.Series) -> pd.Series:
+    """The spare probe's readings in the other's long pauses, less any offset between the two."""
+    read, spare = hours[probe.notna()].to_numpy(), spare.dropna()
+    times = hours[spare.index].to_numpy()
+    later = np.searchsorted(read, times)
+    pauses = np.diff(read, prepend=-np.inf, append=np.inf)[later]
+    silent = (pauses > max(48, 2.5 * typical_interval(read))) & probe[spare.index].isna()
+    near = pauses <= SHORT_GAP
+    offsets = spare[near] - np.interp(times[near], read, probe.dropna())
+    return spare[silent] - (offsets.mean() if len(offsets) >= 5 else 0.0)
+
+
+def _as_headed(probe: str) -> str:
+    return probe.replace(" (as read)", "")
 
 
 def _dates_only(part: Standardised) -> bool:

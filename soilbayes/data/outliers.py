@@ -7,7 +7,7 @@ import pandas as pd
 from jaxtyping import Bool, Float
 from scipy.ndimage import median_filter, percentile_filter
 
-from soilbayes.data.grid import DRIVERS, HOUR, SHORT_GAP
+from soilbayes.data.grid import HOUR, SHORT_GAP
 from soilbayes.data.screening import repeating
 from soilbayes.exceptions import InputError
 
@@ -22,7 +22,7 @@ _WETTING = 0.015
 #: In µmol CO2 m-2 s-1.
 _BURST = 6.0
 #: No soil's efflux changes by this factor overnight and stays so, in the same weather.
-_JUMP = 8.0
+_JUMP, _LEAST_JUMP = 8.0, 2.8
 _DAYS_BESIDE = 5
 
 
@@ -60,7 +60,7 @@ def faulty_efflux(readings: pd.DataFrame) -> pd.Series:
         possible = efflux.between(*POSSIBLE)
         found.append(pd.Series("impossible", efflux.index[~possible], str))
         efflux = efflux[possible]
-        plausible = efflux.abs() <= max(_PLAUSIBLE, 4 * efflux.abs().median())
+        plausible = (efflux.abs() <= max(_PLAUSIBLE, 4 * efflux.abs().median())) & ~_codes(efflux)
         found.append(pd.Series("implausible", efflux.index[~plausible], str))
         efflux = efflux[plausible]
         hours = (rows["time"][efflux.index] - rows["time"].iloc[0]) / HOUR
@@ -74,8 +74,19 @@ def faulty_efflux(readings: pd.DataFrame) -> pd.Series:
     return pd.concat(found) if found else pd.Series([], dtype=str)
 
 
+def _codes(efflux: pd.Series) -> pd.Series:
+    """One value that comes again and again far outside all the others, as -9.99 may."""
+    counts = efflux.value_counts(sort=False)
+    if len(counts) < _AROUND:
+        return efflux.isin([])
+    values = counts.index.to_numpy()
+    low, high = np.quantile(values, [0.02, 0.98])
+    apart = (values < low - max(abs(low), 1)) | (values > 2 * high + 1)
+    return efflux.isin(values[apart & (counts >= 3)])
+
+
 def spikes_and_doubts(record: pd.DataFrame) -> tuple[pd.Index, pd.Index]:
-    """The rows of isolated spikes, and those of isolated readings that may be a pulse.
+    """The rows of isolated spikes, and those of readings that may be real or not.
 
     A pulse comes with a wetting, or dies away over the next readings. Where the moisture or the
     next hours were not read, one cannot be ruled out.
@@ -106,20 +117,31 @@ def spikes_and_doubts(record: pd.DataFrame) -> tuple[pd.Index, pd.Index]:
     spikes = np.zeros(len(rows), bool)
     for at in np.flatnonzero(away.large):
         spikes[at] = away.excess[at] < 0 or not may_be_pulse(int(at))
-    return rows.index[spikes], rows.index[away.isolated & ~spikes]
+    # Between visits, one reading stands for all the pulses that were missed.
+    dense = np.median(np.diff(times[:-1])) <= SHORT_GAP
+    doubtful = dense & (away.isolated | _out_of_character(rows, away)) & ~spikes
+    return rows.index[spikes], rows.index[doubtful]
 
 
-def check_one_unit(record: pd.DataFrame, efflux: pd.Series) -> None:
-    """Refuse an efflux that jumps overnight to a size that it never has on the other side."""
-    varies = efflux.notna() & (efflux.dropna().diff() != 0)  # A logger's code repeats itself.
-    days = record["time"].dt.tz_localize(None).dt.floor("D")
-    daily = record[list(DRIVERS)].groupby(days).mean().interpolate(limit_direction="both")
-    daily["size"] = efflux[varies].abs().groupby(days).median().clip(lower=0.05)
-    daily = daily.dropna()
+def _out_of_character(rows: pd.DataFrame, away: _Excursions) -> Mask:
+    """Stretches that are far above the record's peak, well below zero, or suddenly all but nil."""
+    days = rows["time"].dt.tz_localize(None).dt.floor("D")
+    daily = rows["efflux"].groupby(days).median()
+    usual = daily.rolling("21D", center=True).median()[days].to_numpy()
+    nil = (usual > 1) & (np.abs(away.level) < usual / (2 * _JUMP))
+    return (away.level > max(5 * away.peak, 10)) | (away.level < -max(away.peak, 4)) | nil
+
+
+def check_one_unit(daily: pd.DataFrame, whose: str = "") -> None:
+    """Refuse an efflux that jumps overnight to a size that it never has on the other side.
+
+    `daily` has each day's median ``size``, and its mean temperature and moisture if known.
+    """
+    daily = daily.assign(size=daily["size"].clip(lower=0.05))
     sizes = daily["size"].to_numpy()
     overnight = np.abs(np.diff(np.log(sizes), prepend=np.log(sizes[:1])))
     # A change at noon leaves its own day between the two sizes.
-    sudden = np.flatnonzero(overnight > np.log(_JUMP) / 2)
+    sudden = np.flatnonzero(overnight > np.log(_LEAST_JUMP) / 2)
     for day in sorted(sudden, key=lambda day: -overnight[day]):
         if min(day, len(sizes) - day) >= 3 and _is_another_unit(daily[:day], daily[day:]):
             low, high = (
@@ -127,7 +149,7 @@ def check_one_unit(record: pd.DataFrame, efflux: pd.Series) -> None:
                 np.median(sizes[day:][:_DAYS_BESIDE]),
             )
             raise InputError(
-                f"On {daily.index[day]:%Y-%m-%d} the efflux goes from about {low:.2g} to "
+                f"On {daily.index[day]:%Y-%m-%d} the efflux{whose} goes from about {low:.2g} to "
                 f"{high:.3g} and stays there, as when its unit changes; convert both parts to one "
                 "unit, or read one with --start or --end (start=, end=). If the jump is real, "
                 "pass --keep-outliers (keep_outliers=True)."
@@ -148,5 +170,10 @@ def _is_another_unit(before: pd.DataFrame, after: pd.DataFrame) -> bool:
     wetted = high is outwards[1] and first["moisture"].max() > last["moisture"].min() + _WETTING
     frozen = min(last["temperature"].min(), first["temperature"].min()) < 2
     paused = after.index[0] - before.index[-1] > pd.Timedelta(days=30)
-    natural = (wetted or frozen or paused) and level < _PLAUSIBLE / 2
-    return bool(jump > (_JUMP**2 if natural else _JUMP))
+    unread = pd.concat([last, first]).isna().any(axis=None)
+    if (wetted or frozen or paused or unread) and level < _PLAUSIBLE / 2:
+        return bool(jump > _JUMP**2)
+    # In a steady record, even the factor between carbon and CO2 stands out.
+    steps = np.abs(np.diff(np.log(np.r_[before["size"], after["size"]])))
+    steady = len(steps) >= 8 and np.sort(steps)[-3] < np.log(jump) / 3
+    return bool(jump > (_LEAST_JUMP if steady else _JUMP))

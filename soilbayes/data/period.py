@@ -18,6 +18,9 @@ class Period(NamedTuple):
     start: Moment = None
     end: Moment = None
 
+    def __str__(self) -> str:
+        return f"from {self.start or 'the start'} to {self.end or 'the end'}"
+
     def limits(self, zone: tzinfo | None) -> tuple[pd.Timestamp | None, pd.Timestamp | None]:
         """The first and the last moment on a record's clock, or None where the period is open."""
         return _limit(self.start, False, zone), _limit(self.end, True, zone)
@@ -31,6 +34,9 @@ class Period(NamedTuple):
         if last is not None:
             inside &= times <= last
         return inside
+
+
+WHOLE = Period()
 
 
 def _limit(moment: Moment, is_end: bool, zone: tzinfo | None) -> pd.Timestamp | None:

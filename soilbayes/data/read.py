@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from soilbayes.data import collars
-from soilbayes.data.cleaning import describe_flagged, screen_collars, screen_record
-from soilbayes.data.extras import extra_drivers, extras_on_grid
+from soilbayes.data.cleaning import check_units, describe_flagged, screen_collars, screen_record
+from soilbayes.data.daily import HARMONICS, daily_means
+from soilbayes.data.duplicates import describe_repeats
+from soilbayes.data.extras import extra_drivers, extras_on_grid, rain_amounts
 from soilbayes.data.formats import Source, open_table
 from soilbayes.data.formats.table import Stamp
 from soilbayes.data.gaps import describe_gaps
@@ -20,6 +22,7 @@ from soilbayes.data.joining import (
     choose_probe,
     join_drivers,
     logged_rows,
+    merge_times,
     probes_of,
     spread_over_days,
     stack,
@@ -92,18 +95,22 @@ def read(
     _check(options)
     main, others = _open_sources(source, drivers, options, drivers_timezone, sheet)
     notes = [note for part in main + others for note in part.notes]
-    dated_visits = are_dated_visits(main, daily)
+    dated_visits = are_dated_visits(main)
     spread_over_days(main, others, notes)
     align_clocks(main + others)
 
-    readings, repeats = stack(main, daily, extra)
-    notes += ["Took the mean of each day."] * daily
-    set_aside, wanted = None, Period(start, end)
+    readings, dropped = stack(main)
+    set_aside, merged, wanted = None, dropped[:0], Period(start, end)
     if "efflux" in readings and not keep_outliers:
         readings, set_aside = screen_collars(readings)
+    if daily:
+        probes = {heading: role for role in DRIVERS for heading in probes_of(main, role)}
+        readings = daily_means(readings, probes, rain_amounts(readings.columns, extra or {}), notes)
+    else:
+        readings, merged = merge_times(readings, main)
     record, label, chosen, component = _choose(readings, port, wanted, main, others, notes)
     in_use = list(readings["collar"].unique()) if component == "Ra" else chosen
-    notes += repeats.notes(in_use, wanted)
+    notes += describe_repeats(dropped, merged, in_use, wanted)
     if set_aside is not None:
         set_aside = set_aside[set_aside.pop("collar").isin(in_use)]
 
@@ -116,12 +123,17 @@ def read(
     check_span(period)
     record, kept = join_drivers(record, chosen, others, period, wanted, notes)
     for role in DRIVERS:
-        record = choose_probe(record, kept, role, probes_of(others + main, role), notes)
+        record = choose_probe(record, kept, role, (others, main), notes)
     record, flagged, disputed = screen_record(record, kept, set_aside)
+    if set_aside is not None:
+        check_units(
+            readings[readings["collar"].isin(in_use) & wanted.holds(readings["time"])], record
+        )
     logged = record[logged_rows(record, kept, wanted)]
     flagged = flagged[flagged["time"].between(*logged["time"].iloc[[0, -1]])]
     notes += describe_flagged(flagged)
-    record = _tidy(record[kept])
+    hours_read = record[kept].filter(["time", *HARMONICS]).dropna().reset_index(drop=True)
+    record = _tidy(record[kept].drop(columns=HARMONICS, errors="ignore"))
 
     grid = lay_grid(record)
     wide = widened(grid, *logged["time"].iloc[[0, -1]])
@@ -137,6 +149,7 @@ def read(
         logged=known,
         disputed=disputed,
         dated_visits=dated_visits,
+        hours_read=hours_read if HARMONICS[0] in hours_read else None,
     )
     return replace(site, notes=tuple(dict.fromkeys([*notes, *describe_gaps(site)])))
 
@@ -150,7 +163,7 @@ def read_table(source: Source, *, sheet: str | None = None, **options: Any) -> p
     _check(chosen := Options(**options))
     [part] = _open_all(source, chosen, sheet)
     _check_sheet([part], sheet)
-    rows = stack([part])[0].set_index("time")
+    rows = merge_times(stack([part])[0], [part])[0].set_index("time")
     standard = {
         heading: UNITS[role] for role, headings in part.probes.items() for heading in headings
     }

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from soilbayes.data.grid import DRIVERS, HOUR, SEASON, SHORT_GAP, runs
+from soilbayes.data.grid import DRIVERS, HOUR, SHORT_GAP, runs
 
 Steps = Float[np.ndarray, " step"]
 Mask = Bool[np.ndarray, " step"]
@@ -12,6 +12,8 @@ Mask = Bool[np.ndarray, " step"]
 DAYS_IN_YEAR = 365
 #: Hours in which a spell of weather fades to 1/e.
 SPELL = 10 * 24.0
+#: No budget bridges more days of the calendar than these, or reaches further past a record's end.
+_BRIDGED, _OVERHANG = 45, 14
 _HARMONICS, _STIFFNESS = 4, 0.02
 _WEEK = 168.0
 
@@ -24,7 +26,7 @@ def day_of_year(times: pd.DatetimeIndex) -> Int[np.ndarray, " step"]:
 def unseen_steps(known: pd.DataFrame) -> Mask:
     """The steps of a season in which the temperature or the moisture was read in no year.
 
-    A season is a stretch of the calendar of over 60 days. `known` has NaN in its gaps.
+    A season is a stretch of the calendar of over 45 days. `known` has NaN in its gaps.
     """
     unseen = np.zeros(len(known), bool)
     days = day_of_year(pd.DatetimeIndex(known.index))
@@ -32,13 +34,13 @@ def unseen_steps(known: pd.DataFrame) -> Mask:
         missing = known[name].isna().to_numpy()
         never = np.bincount(days[~missing], minlength=DAYS_IN_YEAR) == 0
         for first, stop in runs(np.tile(never, 2)):  # Twice, for a stretch across New Year.
-            if stop - first > SEASON:
+            if stop - first > _BRIDGED:
                 unseen |= np.isin(days, np.arange(first, stop) % DAYS_IN_YEAR)
-    # The last weeks of a record lie next to the unseen rest of the year, but are a short gap.
-    steps_in_season = SEASON * 24 * HOUR / (known.index[1] - known.index[0])
+    # A gap at either end lies next to the unseen rest of the year, but may itself be short.
+    per_day = 24 * HOUR / (known.index[1] - known.index[0])
     for first, stop in runs(known[list(DRIVERS)].isna().any(axis=1).to_numpy()):
         at_an_end = first == 0 or stop == len(known)
-        if stop - first <= steps_in_season / (2 if at_an_end else 1):
+        if stop - first <= per_day * (_OVERHANG if at_an_end else _BRIDGED):
             unseen[first:stop] = False
     return unseen
 

@@ -46,6 +46,7 @@ class Site:
         disputed: The ``time`` and ``efflux`` of readings that may be real or not, and whether
             each was ``kept``. Budgets show what turns on them.
         dated_visits: Whether each reading stands for a day, but was taken at some hour of it.
+        hours_read: For daily means, the mean harmonics of the hours that each one saw.
     """
 
     name: str
@@ -62,6 +63,7 @@ class Site:
     logged: pd.DataFrame | None = None
     disputed: pd.DataFrame | None = None
     dated_visits: bool = False
+    hours_read: pd.DataFrame | None = None
 
     @property
     def time(self) -> pd.DatetimeIndex:

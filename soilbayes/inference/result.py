@@ -15,7 +15,7 @@ import xarray as xr
 from soilbayes import models
 from soilbayes.data.formats import Source
 from soilbayes.data.grid import HOUR
-from soilbayes.data.period import Moment
+from soilbayes.data.period import Moment, Period
 from soilbayes.data.read import read
 from soilbayes.data.site import Site
 from soilbayes.errors import error_model
@@ -115,7 +115,7 @@ class Fit:
 
     def summary(self) -> pd.DataFrame:
         """Each estimated parameter's moments, equal-tailed 95 % interval, diagnostics and unit."""
-        self.warn_if_unconverged()
+        self.warn_of_failures()
         return self._table.copy()
 
     def predict(self, level: float = BAND, *, positive: bool = False) -> pd.DataFrame:
@@ -126,7 +126,7 @@ class Fit:
         equal-tailed with probability `level`, and free-running: no observation corrects them.
         With `positive`, the total ensemble keeps only its members above zero, as in the paper.
         """
-        self.warn_if_unconverged()
+        self.warn_of_failures()
         rows = self._forecast(level, positive=positive)
         return rows[[*_BANDS, "parameter_lower", "parameter_upper"]].copy()
 
@@ -160,10 +160,10 @@ class Fit:
         """The efflux at every step: as measured, and in the gaps as the model and its errors allow.
 
         Errors in a gap are drawn given the readings on both sides, the held-out ones included.
-        It spans the logger's period, and reaches out to any dates `start` and `end` beyond that.
+        It spans the logger's period, and any other that `start` and `end` name for its budgets.
         """
         self.warn_of_failures()
-        return self._reaching(start, end).filled
+        return replace(self._reaching(start, end).filled, period=Period(start, end))
 
     def budget(
         self, by: str = "year", level: float = BAND, *, start: Moment = None, end: Moment = None
@@ -187,11 +187,12 @@ class Fit:
         Args:
             warming: Added to the soil temperature, in °C. It does not dry the soil.
             rain: A factor on the rain, and on the moisture above the record's driest.
-            start: A date before the logger's period, if the scenario is to reach back to it.
-            end: Likewise a date after it.
+            start: The first day of its budgets, as for `budget`.
+            end: Their last day.
         """
         self.warn_of_failures()
-        return self._reaching(start, end).scenario(warming, rain)
+        scenario = self._reaching(start, end).scenario(warming, rain)
+        return replace(scenario, period=Period(start, end))
 
     def project(self, drivers: Site | Source) -> Projection:
         """The efflux under new drivers: a site, or a file or table that needs no efflux.

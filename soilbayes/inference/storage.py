@@ -106,6 +106,7 @@ def _groups(fit: Stored) -> dict[str, xr.Dataset]:
         "baseline": None if site.baseline is None else site.baseline.reset_index(),
         "logged": None if site.logged is None else site.logged.reset_index(),
         "disputed": site.disputed,
+        "hours_read": site.hours_read,
     }
     verdict = {
         **asdict(fit.verdict),
@@ -216,7 +217,14 @@ def _parts(tree: Any) -> dict[str, Any]:
     verdict["findings"] = tuple(_record(Finding, each) for each in _member(verdict, "findings"))
     about = _json(tree, "site")
     about["notes"] = tuple(_member(about, "notes"))
-    for name in {"record", "readings", "flagged", "measurements", "disputed"} & groups.keys():
+    for name in {
+        "record",
+        "readings",
+        "flagged",
+        "measurements",
+        "disputed",
+        "hours_read",
+    } & groups.keys():
         about[name] = _unpack(groups[name])
     for name in {"drivers", "baseline", "logged"} & groups.keys():
         about[name] = _unpack(groups[name]).set_index("time")

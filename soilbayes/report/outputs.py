@@ -12,10 +12,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from soilbayes.arguments import checked
-from soilbayes.data.period import Moment
 from soilbayes.drawing import as_image, drawn
 from soilbayes.exceptions import labelled_elsewhere
 from soilbayes.inference import Comparison, Fit, Projection, storage
+from soilbayes.inference.answers.projection import warned
 from soilbayes.information import Design
 from soilbayes.report.figures.answers import plot_budget, plot_projection
 from soilbayes.report.figures.information import plot_design
@@ -87,26 +87,20 @@ def write_budget(
     folder: str | os.PathLike[str],
     by: str = "year",
     *,
-    start: Moment = None,
-    end: Moment = None,
     overwrite: bool = False,
 ) -> None:
-    """Write ``budget.csv``, ``efflux.csv`` and ``budget.png``, none until all are complete.
-
-    `by`, `start` and `end` are as for `Projection.budget`.
-    """
+    """Write ``budget.csv``, ``efflux.csv`` and ``budget.png``, none until all are complete."""
     figure = Figure((WIDTH, 7), layout="constrained")
     above, below = figure.subplots(2)
     plot_projection(projection, above)
-    plot_budget(projection, below, by, start=start, end=end)
+    plot_budget(projection, below, by)
     below.set_title("")
     for legend in filter(None, (above.get_legend(), below.get_legend())):
         legend.set(loc="upper left", bbox_to_anchor=(1, 1))
-    warning = {} if projection.converged else {"warning": "NOT CONVERGED"}
-    budget = projection.budget(by, start=start, end=end)
+    warning = "NOT CONVERGED" * (not projection.converged)
     contents: Contents = {
-        "budget.csv": budget.assign(**warning).to_csv(float_format="%.6g"),
-        "efflux.csv": projection.efflux().assign(**warning).to_csv(float_format="%.6g"),
+        "budget.csv": warned(projection.budget(by), warning).to_csv(float_format="%.6g"),
+        "efflux.csv": warned(projection.efflux(), warning).to_csv(float_format="%.6g"),
         "budget.png": as_image(figure, "png", dpi=150),
     }
     write_outputs(folder, contents, overwrite)

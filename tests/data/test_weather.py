@@ -35,8 +35,8 @@ def test_a_missing_winter_is_as_cold_as_the_other():
     assert filled.mean() == pytest.approx(true.mean(), abs=1.5)
 
 
-@pytest.mark.parametrize(("days", "unseen"), [(55, 0), (100, 100)])
-def test_a_season_is_unseen_after_two_months(days, unseen):
+@pytest.mark.parametrize(("days", "unseen"), [(40, 0), (100, 100)])
+def test_a_season_is_unseen_after_45_days(days, unseen):
     year = TABLE[TIME < "2022-06-01"]
     gap = year["time"].between("2021-11-20", pd.Timestamp("2021-11-20") + pd.Timedelta(days=days))
     drivers = sb.read(year[~gap]).drivers

@@ -26,7 +26,12 @@ def measured(rows=slice(None), table=TABLE):
 @pytest.fixture
 def on(regression_fit):
     """The fit's draws, on another record."""
-    return lambda *sources, **options: replace(regression_fit, site=sb.read(*sources, **options))
+
+    def on(rows, **options):
+        means = {"averaged": "middle"} if rows["time"].diff().min().seconds == 6 * 3600 else {}
+        return replace(regression_fit, site=sb.read(rows, **means | options))
+
+    return on
 
 
 def covariance(process, hours):
@@ -165,9 +170,9 @@ def test_the_level_drifts_from_the_last_reading_that_was_fitted(on):
     ("by", "start", "end", "days"),
     [
         ("water year", None, None, {"2020": 274, "2021": 365, "2022": 92}),
-        ("year", "10-01", None, {"2020": 274, "2021": 365, "2022": 92}),
+        ("year", "10-01", None, {"2019/20": 366, "2020/21": 365, "2021/22": 365}),
         ("year", "05-01", "09-30", {"2020": 153, "2021": 153}),
-        ("year", "12-01", "02-29", {"2020": 60, "2021": 90, "2022": 31}),
+        ("year", "12-01", "02-29", {"2019/20": 91, "2020/21": 90, "2021/22": 90}),
         ("total", "2021-12-01", "2022-01-31", {"total": 62}),
     ],
 )

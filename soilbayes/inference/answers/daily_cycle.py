@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
+from soilbayes.data.daily import Hours, daily_waves, hour_of_day
 from soilbayes.data.grid import HOUR, SHORT_GAP
 from soilbayes.data.site import Site
 
@@ -42,10 +43,14 @@ _SWING, _HOURS, _SHAPE = 0.15, 1.2, 0.03
 _ALIKE = 0.6
 #: Where the hour of a visit is not known: its mean and its sd.
 _USUAL_VISIT = 12.5, 3.0
+#: Readings at most so many hours apart follow the whole daily cycle. Those further apart are off
+#: by this relative sd, for the harmonics beyond the second.
+FINE_STEP, _HIGHER_HARMONICS = 3.0, 0.015
+#: The sd of a week's factors around their site's.
+_WEEKLY = 0.15
 #: The efflux at no hour is below this share of its day's.
 _LEAST = 0.15
 
-Hours = Float[np.ndarray, "*time"]
 Factors = Float[np.ndarray, "member harmonic"]
 
 
@@ -57,12 +62,14 @@ class DailyCycles(NamedTuple):
         modelled: Those of the soil model's own.
         at_visits: The first over the second, at the hours of the readings, where the model holds.
         to_step_means: What turns each reading into the mean of the steps that it stands for.
+        spots: The readings that saw too little of those steps to be their mean.
     """
 
     drawn: Factors
     modelled: Factors
     at_visits: Float[np.ndarray, "member one"]
     to_step_means: Float[np.ndarray, "member reading"]
+    spots: Bool[np.ndarray, " reading"]
 
     @property
     def unseen(self) -> bool:
@@ -88,29 +95,40 @@ def daily_cycles(
     if site.dated_visits:
         hours = rng.normal(*_USUAL_VISIT, n_members)
         drawn = _like_real_ones(site, n_members, rng, solar_clock=True)
-        at_visits = (1 + (drawn * _waves(hours, 0.0)).sum(axis=1, keepdims=True)).clip(2 * _LEAST)
-        return DailyCycles(0 * drawn, 0 * drawn, at_visits, 1 / at_visits)
+        at_visits = (1 + (drawn * daily_waves(hours, 0.0)).sum(axis=1, keepdims=True)).clip(
+            2 * _LEAST
+        )
+        return DailyCycles(
+            0 * drawn, 0 * drawn, at_visits, 1 / at_visits, np.ones(len(readings), bool)
+        )
 
     times = pd.DatetimeIndex(readings["time"])
-    hours, widths = _hour_of_day(times), _durations(readings)
-    waves, modelled = _waves(hours, widths), _harmonics(simulated, site.time)
-    flat = (expected / _cycle(modelled.mean(axis=0), waves)).clip(1e-6)
-    usual = flat @ waves / flat.sum()
+    hours, widths = hour_of_day(times), _durations(readings)
+    # The hours that each reading saw, and those of the model that it was set against.
+    seen = against = daily_waves(hours, widths)
+    if site.hours_read is not None:
+        seen = site.hours_read.set_index("time").reindex(times).fillna(0).to_numpy()
+    modelled = _harmonics(simulated, site.time)
+    flat = (expected / _cycle(modelled.mean(axis=0), against)).clip(1e-6)
+    usual, usually_against = flat @ seen / flat.sum(), flat @ against / flat.sum()
     drawn = _like_real_ones(site, n_members, rng)
     if not _drivers_span_the_day(site):
         usual_hour = np.arctan2(usual[1], usual[0]) * 12 / np.pi % 24
         if times[0].utcoffset() == timedelta(0) or not 6 < usual_hour < 20:
             # This clock is not the sun's, but people visit by day.
             drawn = _delayed(drawn, usual_hour - rng.normal(_USUAL_VISIT[0], 4, n_members))
-    drawn += _learnt(drawn, readings, flat, waves - usual, rng)
+    drawn += _learnt(drawn, readings, flat, seen - usual, rng)
 
-    at_visits = _cycle(drawn, usual[None]) / _cycle(modelled, usual[None])
-    to_step_means = np.ones((n_members, 1))
-    if step > SHORT_GAP:
-        to_step_means = _cycle(drawn, _waves(hours, np.maximum(widths, step))) / _cycle(
-            drawn, waves
+    to_step_means, spots = np.ones((n_members, 1)), widths < step
+    if step > SHORT_GAP or site.hours_read is not None:
+        stood_for = daily_waves(hours, np.maximum(widths, step))
+        to_step_means = _cycle(drawn, stood_for) / _cycle(drawn, seen)
+    if step > FINE_STEP and spots.any():
+        to_step_means = to_step_means * (
+            1 + spots * rng.normal(0, _HIGHER_HARMONICS, (n_members, 1))
         )
-    return DailyCycles(drawn, modelled, at_visits, to_step_means)
+    at_visits = _cycle(drawn, usual[None]) / _cycle(modelled, usually_against[None])
+    return DailyCycles(drawn, modelled, at_visits, to_step_means, spots & (step > FINE_STEP))
 
 
 def _like_real_ones(
@@ -151,28 +169,30 @@ def _learnt(
     days = times.day_of_year.groupby(times.hour).nunique().to_numpy()
     # The hours of one day share much of their error, which the factor allows for.
     noise = 3 * ((observed - scaled) ** 2).sum() / (scaled**2).sum() / days + 1e-6
+    # The cycle changes from week to week, and only weeks with several hours read show theirs.
+    weeks = (readings["time"] - readings["time"].iloc[0]).dt.days // 7
+    shown = (times.hour.groupby(weeks).nunique() > 1).sum()
+    weekly_sd = _WEEKLY * np.sqrt(1 / max(shown, 1) - 1 / (weeks.max() + 1))
     spread = np.cov(factors.T) @ design.T
-    gain = np.linalg.solve(design @ spread + np.diag(noise), spread.T)
+    covariance = design @ spread + np.diag(noise) + weekly_sd**2 * design @ design.T
     surprise = misfit + rng.normal(0, np.sqrt(noise), (len(factors), len(noise)))
-    return (surprise - factors @ design.T) @ gain
-
-
-def _hour_of_day(times: pd.DatetimeIndex) -> Hours:
-    return (times.hour + times.minute / 60).to_numpy()
+    those_weeks = factors + rng.normal(0, weekly_sd, factors.shape)
+    return (surprise - those_weeks @ design.T) @ np.linalg.solve(covariance, spread.T)
 
 
 def _durations(readings: pd.DataFrame) -> Hours:
     """The hours that each reading averages. A flux with only a date is that day's mean."""
     if "duration" in readings:
         return readings["duration"].fillna(0).to_numpy()
-    only_dates = not _hour_of_day(pd.DatetimeIndex(readings["time"])).any()
+    only_dates = not hour_of_day(pd.DatetimeIndex(readings["time"])).any()
     return np.full(len(readings), 24.0 * only_dates)
 
 
 def _drivers_span_the_day(site: Site) -> bool:
-    read = site.record.loc[site.record["temperature"].notna(), "time"].dt.hour // 6
-    counts = np.bincount(read, minlength=4)
-    return bool(site.step <= SHORT_GAP * HOUR and counts.min() > counts.max() / 4)
+    """Whether the temperature was read round the clock, on most days that it was read at all."""
+    times = site.record.loc[site.record["temperature"].notna(), "time"].dt.tz_localize(None)
+    quarters = (times.dt.hour // 6).groupby(times.dt.floor("D")).nunique()
+    return bool(site.step <= SHORT_GAP * HOUR and quarters.median() == 4)
 
 
 def _harmonics(simulated: Float[np.ndarray, "member step"], times: pd.DatetimeIndex) -> Factors:
@@ -190,14 +210,7 @@ def _cycle(factors: np.ndarray, waves: Float[np.ndarray, "time harmonic"]) -> np
 
 
 def _grid_waves(times: pd.DatetimeIndex) -> Float[np.ndarray, "time harmonic"]:
-    return _waves(_hour_of_day(times), (times[1] - times[0]) / HOUR)
-
-
-def _waves(hours: Hours, widths: Hours | float) -> Float[np.ndarray, "*time harmonic"]:
-    """The mean of each harmonic over so many hours around each time."""
-    angles, days = np.pi * hours / 12, np.asarray(widths) / 24
-    columns = [wave(n * angles) * np.sinc(n * days) for n in (1, 2) for wave in (np.cos, np.sin)]
-    return np.stack(columns, axis=-1)
+    return daily_waves(hour_of_day(times), (times[1] - times[0]) / HOUR)
 
 
 def _delayed(factors: Factors, hours: Hours) -> Factors:

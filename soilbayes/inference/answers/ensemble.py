@@ -58,11 +58,9 @@ class Ensemble:
         site = change(self._simulator.site)
         members = self._misfit.carried_over(self._efflux, self._simulator.changed(change))
         label = f"{warming:+g} °C and {rain:g} x the rain" + f" ({_SAME_GPP})" * self._follows_gpp
-        projection = self._against_data(self._projection(label, site, members, self._measured))
         unmeasured = np.zeros(len(site.time), bool)
-        return replace(
-            projection, reference=self.filled, measured=unmeasured, warning=self._proviso
-        )
+        projection = self._against_data(self._projection(label, site, members, unmeasured))
+        return replace(projection, reference=self.filled, warning=self._proviso)
 
     def project(self, site: Site) -> Projection:
         """Other drivers. If they follow the record, the pools carry on from its end."""
@@ -87,10 +85,14 @@ class Ensemble:
 
     def pulse_share(self, by: str, days: float, level: float) -> pd.DataFrame:
         """The share of each period's efflux that goes if the pulses are cut from the moisture."""
-        if "moisture" in read_at_visits(self._site):
+        drivers = self._site.drivers
+        if (
+            "moisture" in read_at_visits(self._site)
+            or drivers["filled"][seen_steps(drivers)].mean() > 0.5
+        ):
             raise InputError(
-                "The moisture was read only at visits, which miss most pulses; give a logger's "
-                "with --drivers (drivers=), and fit again."
+                "The moisture was read only now and then, which misses most pulses; give a "
+                "logger's with --drivers (drivers=), and fit again."
             )
         dry = self._simulator.changed(partial(without_pulses, days=days))
         whole, rest = (self._of_model(efflux) for efflux in (self._simulator.unchanged[0], dry))
@@ -189,9 +191,14 @@ class Ensemble:
             daily = self._interval == 24 * HOUR and not self._site.dated_visits
             notes.append(
                 "The readings do not span the day, so the interval allows for the daily cycles of "
-                "other sites. Some days of readings round the clock would narrow it."
+                "other sites. Readings round the clock on a day in each month would narrow it."
                 + " If each row is a day's mean, say so with --averaged (averaged=)."
                 * daily
+            )
+        elif "duration" not in self._site.record and self._interval == 24 * HOUR:
+            notes.append(
+                "Each flux has only a date, and is taken as that day's mean. If it was read at one "
+                "hour, add that time."
             )
         title = f"{self.title}, {label}"
         return Projection(

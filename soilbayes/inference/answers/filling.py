@@ -47,7 +47,7 @@ class Process(NamedTuple):
         rises = [1 - np.exp(-hours / scale) * np.cos(np.pi * n * hours / 12) for scale, n in PARTS]
         design = np.column_stack([np.ones(len(lags)), *rises])
         # Pairs that lie far apart overlap, and so each of them says less.
-        interval = np.median(np.diff(np.flatnonzero(measured)))
+        interval = np.mean(np.diff(np.flatnonzero(measured)))
         weights = pairs / np.maximum(lags / interval, 1) ** 1.5 / 2
         usual = np.full(design.shape[1], -np.log(design.shape[1]))
 

@@ -98,6 +98,11 @@ class Misfit:
         misses[self.measured] = self._every.misses(observed[None], mean[None])[0]
         self._errors = ErrorProcess.of(misses / self.size(mean), self.measured, site.step / HOUR)
 
+        # A moment's reading departs from the mean of its step by the noise and the fastest drift.
+        process, scaled = self._errors.process, (misses / self.size(mean))[self.measured]
+        fastest = (process.white + process.variances[0]) / (process.white + sum(process.variances))
+        self._scatter = scaled.std() * np.sqrt(fastest)
+
         weeks = _hours(site)[self.measured].astype(int) // 168
         missed, modelled = (np.bincount(weeks, x[self.measured]) for x in (misses, mean))
         weekly_misfit = np.linalg.norm(missed) / max(float(np.linalg.norm(modelled)), 1e-9)
@@ -121,6 +126,9 @@ class Misfit:
             factors[rows] = self.cycles.over(site.time, rows) * next(levels)
             smooth = self._simulated[rows].astype(float) * factors[rows]
             size, observed = self.size(smooth), self._observed * self.cycles.to_step_means[rows]
+            if self.cycles.spots.any():
+                scatter = self._scatter * (self._every.over_steps @ size.T).T * self.cycles.spots
+                observed = observed + scatter * rng.standard_normal(scatter.shape)
             known = sure.misses(observed, smooth) / size[:, sure.measured]
             efflux = smooth + size * self._errors.draw(sampler, known, rng)
             if len(doubts):

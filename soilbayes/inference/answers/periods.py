@@ -27,8 +27,7 @@ class Periods(NamedTuple):
 def divide(grid: pd.DatetimeIndex, by: str, start: Moment = None, end: Moment = None) -> Periods:
     """Choose the steps from `start` to `end`, and label each by its period.
 
-    Those are dates, or a month and a day such as ``"05-01"`` for the same part of every year. Such
-    a part is named after the year in which it ends.
+    Those are dates, or a month and a day such as ``"05-01"`` for the same part of every year.
     """
     if by not in PERIODS:
         raise unknown("period", by, PERIODS)
@@ -36,13 +35,7 @@ def divide(grid: pd.DatetimeIndex, by: str, start: Moment = None, end: Moment = 
     steps = np.arange(len(times)) - times.get_loc(grid[0])
     clock = times.tz_localize(None)
     if yearly := _is_yearly(start, end):
-        first = _month_and_day(start or ("10-01" if by == "water year" else "01-01"))
-        days = (100 * clock.month + clock.day).to_numpy()
-        last = _month_and_day(end) if end else first - 1 if first > 101 else 1231
-        over_new_year = last < first
-        chosen = (
-            (days >= first) | (days <= last) if over_new_year else (days >= first) & (days <= last)
-        )
+        chosen, first_years, over_new_year = _each_year(clock, start, end)
     else:
         chosen = Period(start, end).holds(times.to_series()).to_numpy()
     if not chosen.any():
@@ -53,8 +46,8 @@ def divide(grid: pd.DatetimeIndex, by: str, start: Moment = None, end: Moment = 
     if by == "total":
         codes, names = np.zeros(chosen.sum(), int), ["total"]
     elif yearly and by == "year":
-        codes, years = pd.factorize((clock.year + (over_new_year & (days >= first)))[chosen])
-        names = list(map(str, years))
+        codes, years = pd.factorize(first_years[chosen])
+        names = [f"{year}" + f"/{(year + 1) % 100:02}" * over_new_year for year in years]
     else:
         codes, periods = pd.factorize(clock[chosen].to_period(_FREQUENCIES[by]))
         names = [f"{p.qyear} {_SEASONS[p.quarter]}" if by == "season" else str(p) for p in periods]
@@ -62,9 +55,13 @@ def divide(grid: pd.DatetimeIndex, by: str, start: Moment = None, end: Moment = 
 
 
 def reaching(grid: pd.DatetimeIndex, start: Moment, end: Moment) -> pd.DatetimeIndex:
-    """The grid, with any further steps that lie between two dates."""
+    """The grid, with any further steps that a named period needs in order to be whole."""
     if _is_yearly(start, end):
-        return grid
+        times = widened(grid, grid[0] - _YEAR, grid[-1] + _YEAR)
+        chosen, first_years, _ = _each_year(times.tz_localize(None), start, end)
+        own = (times >= grid[0]) & (times <= grid[-1])
+        needed = np.flatnonzero(own | (chosen & np.isin(first_years, first_years[own & chosen])))
+        return times[needed[0] : needed[-1] + 1]
     first, last = Period(start, end).limits(grid.tz)
     first, last = first or grid[0], last or grid[-1]
     if start is not None and end is not None and last < first:
@@ -77,6 +74,18 @@ def reaching(grid: pd.DatetimeIndex, start: Moment, end: Moment) -> pd.DatetimeI
         )
     half = (grid[1] - grid[0]) / 2.001  # So that each new step has its middle in the period.
     return widened(grid, first + half, last - half)
+
+
+def _each_year(
+    clock: pd.DatetimeIndex, start: Moment, end: Moment
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Which times lie in a part of every year, the year that began theirs, and if it spans two."""
+    days = (100 * clock.month + clock.day).to_numpy()
+    first = _month_and_day(start or "01-01")
+    last = _month_and_day(end) if end else first - 1 if first > 101 else 1231
+    if first <= last:
+        return (days >= first) & (days <= last), clock.year.to_numpy(), False
+    return (days >= first) | (days <= last), clock.year.to_numpy() - (days < first), True
 
 
 def _is_yearly(start: Moment, end: Moment) -> bool:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from html import escape
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from jaxtyping import Bool, Float
 from scipy.sparse import csr_array
 
 from soilbayes.data.grid import HOUR, runs
-from soilbayes.data.period import Moment
+from soilbayes.data.period import WHOLE, Moment, Period
 from soilbayes.data.site import Site
 from soilbayes.data.units import GRAMS_PER_HOUR
 from soilbayes.exceptions import InputError
@@ -45,6 +46,7 @@ class Projection:
         outliers: What the readings that were set aside would add at each step.
         notes: What a reader of its budget must know.
         warning: A few words that go with each of its tables, if the model failed its forecast.
+        period: What its budgets sum over, unless they are given another.
     """
 
     title: str
@@ -57,6 +59,7 @@ class Projection:
     outliers: Float[np.ndarray, " step"] | None = None
     notes: tuple[str, ...] = ()
     warning: str = ""
+    period: Period = WHOLE
 
     @property
     def unseen(self) -> Bool[np.ndarray, " step"]:
@@ -121,9 +124,9 @@ class Projection:
             table["reason"] = np.select([rows.n_unseen > 0, rows.n_beyond > 0], reasons, "")
         return warned(table, self.warning)
 
-    def describe(self, by: str = "year", *, start: Moment = None, end: Moment = None) -> str:
+    def describe(self, by: str = "year") -> str:
         """A `budget` as text, with all that must be said beside it."""
-        heading, table, notes = self._shown(self.budget(by, start=start, end=end), start, end)
+        heading, table, notes = self._shown(self.budget(by))
         text = table.to_string(float_format="{:.4g}".format, na_rep="-")
         return "\n".join([heading, text, *(f"- {note}" for note in notes)])
 
@@ -131,28 +134,18 @@ class Projection:
         return self.describe()
 
     def _repr_html_(self) -> str:
-        heading, table, notes = self._shown(self.budget(), None, None)
+        heading, table, notes = self._shown(self.budget())
         items = "".join(f"<li>{escape(note)}</li>" for note in notes)
         cells = table.to_html(float_format="{:.4g}".format, na_rep="-")
         return f"<h4>{escape(heading)}</h4>{cells}<ul>{items}</ul>"
 
-    def _shown(
-        self, budget: pd.DataFrame, start: Moment, end: Moment
-    ) -> tuple[str, pd.DataFrame, list[str]]:
+    def _shown(self, budget: pd.DataFrame) -> tuple[str, pd.DataFrame, list[str]]:
         """The heading, the columns and the sentences that a person reads."""
-        times = self.site.time
-        notes = [f"The sums cover {times[0]:%Y-%m-%d} to {times[-1]:%Y-%m-%d}, and no more."]
-        notes = [*notes * (start is None and end is None), *self.notes]
+        first, last = self.site.time[[0, -1]]
+        whole = f"from {first:%Y-%m-%d} to {last:%Y-%m-%d}, and no more"
+        notes = [f"The sums run {whole if self.period == WHOLE else self.period}.", *self.notes]
         if "reason" in budget:
-            spans = [
-                f"{times[a]:%Y-%m-%d} to {times[b - 1]:%Y-%m-%d}" for a, b in runs(self.unseen)
-            ]
-            where = ", ".join(spans[:3]) + ", ..." * (len(spans) > 3) or "beyond the drivers"
-            notes.append(
-                f"No number can be given for {where}: that season was never seen. Give its soil "
-                "temperature and moisture with --drivers (drivers=), and fit again; or "
-                "sum the measured season, as with --start 05-01 --end 09-30 (start=, end=)."
-            )
+            notes.append(self._why_no_number())
         if "with_outliers" in budget:
             notes.append(
                 "The readings that were set aside would move the sum beyond its interval, to "
@@ -170,8 +163,27 @@ class Projection:
             ).join(table.filter(["days", "beyond_data"]).round(2))
         return f"{'NOT CONVERGED: ' * (not self.converged)}{self.title}, in g C m-2", table, notes
 
+    def _why_no_number(self) -> str:
+        times, stretches = self.site.time, runs(self.unseen)
+        if not len(stretches):
+            return "No number can be given beyond the drivers; give them for the whole period."
+        spans = [f"{times[a]:%Y-%m-%d} to {times[b - 1]:%Y-%m-%d}" for a, b in stretches]
+        text = (
+            f"No number can be given for {', '.join(spans[:3])}{', ...' * (len(spans) > 3)}: that "
+            "season was never seen. Give its soil temperature and moisture with --drivers "
+            "(drivers=), and fit again"
+        )
+        first, stop = max(stretches, key=lambda run: run[1] - run[0])
+        if first == 0 or stop == len(times) or self.period != WHOLE:
+            return f"{text}."
+        start, end = times[stop] + 24 * HOUR, times[first - 1] - 24 * HOUR
+        return (
+            f"{text}; or sum the rest with --start {start:%m-%d} --end {end:%m-%d} (start=, end=)."
+        )
+
     def _rows(self, by: str, start: Moment, end: Moment) -> _Rows:
-        steps, labels = divide(self.site.time, by, start, end)
+        period = self.period if start is None and end is None else Period(start, end)
+        steps, labels = divide(self.site.time, by, *period)
         codes, n_periods, n_steps = (
             labels.codes.astype(int),
             len(labels.categories),
@@ -202,7 +214,7 @@ class Projection:
 
 def summarise(members: Float[np.ndarray, "member value"], level: float) -> pd.DataFrame:
     """The mean, the sd and the equal-tailed interval of each value."""
-    if not 0 < level < 1:
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise InputError(f"level is {level!r}; give a probability such as 0.9.")
     lower, upper = np.quantile(members, [(1 - level) / 2, (1 + level) / 2], 0, method="weibull")
     mean, sd = members.mean(axis=0, dtype=float), (members - members[0]).std(axis=0, ddof=1)
@@ -210,8 +222,12 @@ def summarise(members: Float[np.ndarray, "member value"], level: float) -> pd.Da
 
 
 def warned(table: pd.DataFrame, warning: str) -> pd.DataFrame:
-    """The table with a column for the warning, if there is one."""
-    return table.assign(warning=warning) if warning else table
+    """The table with a column for the warning, if there is one, before any that it has."""
+    if not warning:
+        return table
+    return table.assign(
+        warning=f"{warning}; " + table["warning"] if "warning" in table else warning
+    )
 
 
 def _with_interval(table: pd.DataFrame, mean: str, prefix: str, form: str) -> pd.Series:

@@ -1,5 +1,6 @@
 """Gap-filled and projected efflux, budgets, prior checks, pooled parameters and learnt rates."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from soilbayes.arguments import checked
-from soilbayes.data.period import Moment
+from soilbayes.data.period import WHOLE
 from soilbayes.data.units import GRAMS_PER_HOUR, UNITS
 from soilbayes.drawing import (
     BLUE,
@@ -58,22 +59,19 @@ def plot_projection(projection: Projection, ax: Any = None) -> Axes:
 
 
 @checked
-def plot_budget(
-    projection: Projection,
-    ax: Any = None,
-    by: str = "season",
-    *,
-    start: Moment = None,
-    end: Moment = None,
-) -> Axes:
+def plot_budget(projection: Projection, ax: Any = None, by: str = "season") -> Axes:
     """The carbon respired in each period, with its 95 % interval and the days that it covers.
 
-    `by`, `start` and `end` are as for `Projection.budget`.
+    A period that has no number shows its known part, hatched.
     """
     grid = panels(ax, 1, 1, (WIDTH, 3.6))
-    ax, table = grid[0, 0], projection.budget(by, start=start, end=end)
-    places = np.arange(len(table))
-    ax.bar(places, table["mean"], color=SKY, width=0.7, label="mean")
+    ax, table = grid[0, 0], projection.budget(by)
+    table = table[~table.index.str.removesuffix(KNOWN_PART).duplicated(keep="last")]
+    places, in_part = np.arange(len(table)), table.index.str.endswith(KNOWN_PART)
+    hatched = {"color": "white", "edgecolor": SKY, "hatch": "//", "label": "known part only"}
+    for rows, style in ((~in_part, {"color": SKY, "label": "mean"}), (in_part, hatched)):
+        if table["mean"][rows].notna().any():
+            ax.bar(places[rows], table["mean"][rows], width=0.7, **style)
     ax.vlines(places, table["lower"], table["upper"], color="black", label="95 % interval")
     if projection.reference is not None:
         ends = places - 0.35, places + 0.35
@@ -88,6 +86,8 @@ def plot_budget(
     ]
     every = len(names) // 13 + 1
     ax.set_xticks(places[::every], names[::every])
+    if projection.period != WHOLE:
+        ax.set_xlabel(f"Summed {projection.period}", parse_math=False)
     ax.set_ylabel("Respired (g C m$^{-2}$)")
     ax.set_title(**title(projection.title, projection.converged))
     legend_below(grid)
@@ -158,7 +158,7 @@ def plot_learned(fit: Fit, axes: Any = None, output: str | None = None) -> np.nd
 
 def _daily(projection: Projection) -> Any:
     """Each day's mean efflux, at its noon."""
-    table = projection.budget("day")
+    table = replace(projection, period=WHOLE).budget("day")
     table = table[~table.index.str.endswith(KNOWN_PART)]
     flows = table.columns.intersection(["mean", "lower", "upper", "baseline"])
     table[flows] = table[flows].div(24 * table["days"] * GRAMS_PER_HOUR, axis=0)
