@@ -34,11 +34,10 @@ if __name__ == "__main__":
     for site, name in RECORDS.items():
         rows = panel_record(name).dropna()
         rows = rows[rows.groupby(rows["time"].dt.date)["efflux"].transform("count") == 8]
-        first, second = (
-            harmonic(rows["efflux"] / rows["efflux"].mean(), rows["time"], n) for n in (1, 2)
-        )
+        relative = rows["efflux"] / rows["efflux"].mean()
+        waves = [harmonic(relative, rows["time"], order) for order in (1, 2, 3)]
         heat = harmonic(rows["temperature"], rows["time"], 1)
-        factors = ", ".join(f"{x:z.2f}" for x in (first.real, first.imag, second.real, second.imag))
+        factors = ", ".join(f"{part:z.2f}" for wave in waves for part in (wave.real, wave.imag))
         print(
             f'    "{site}": ({factors}, {abs(heat):.1f}, {np.angle(heat) * 12 / np.pi % 24:.1f}),'
         )

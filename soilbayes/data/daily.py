@@ -13,8 +13,10 @@ from soilbayes.data.zones import noon_of
 
 Hours = Float[np.ndarray, "*time"]
 
+#: The cycles in a day of each harmonic.
+ORDERS = (1, 2, 3)
 #: The columns of `Site.hours_read`, with t the angle of the time of day.
-HARMONICS = ["mean cos t", "mean sin t", "mean cos 2t", "mean sin 2t"]
+HARMONICS = [f"mean {wave} {n}t" for n in ORDERS for wave in ("cos", "sin")]
 
 
 def hour_of_day(times: pd.DatetimeIndex) -> Hours:
@@ -25,7 +27,7 @@ def hour_of_day(times: pd.DatetimeIndex) -> Hours:
 def daily_waves(hours: Hours, widths: Hours | float) -> Float[np.ndarray, "*time harmonic"]:
     """The mean of each of the `HARMONICS` over `widths` hours around each hour of the day."""
     angles, days = np.pi * hours / 12, np.asarray(widths) / 24
-    columns = [wave(n * angles) * np.sinc(n * days) for n in (1, 2) for wave in (np.cos, np.sin)]
+    columns = [wave(n * angles) * np.sinc(n * days) for n in ORDERS for wave in (np.cos, np.sin)]
     return np.stack(columns, axis=-1)
 
 

@@ -61,6 +61,13 @@ def test_a_code_in_one_collar_never_reaches_their_mean():
     assert sb.read(both, port=2).flagged.empty
 
 
+def test_a_repeated_code_is_found_in_runs_and_before_daily_means():
+    table = with_values("efflux", range(100, 120), -9.99)
+    assert set_aside(sb.read(table)) == [*range(100, 120)]
+    days = TABLE.drop(range(100, 120)).resample("1D", on="time")["efflux"].mean()
+    np.testing.assert_allclose(sb.read(table, daily=True).record["efflux"], days)
+
+
 def test_a_stuck_analyser_is_set_aside():
     assert set_aside(sb.read(with_values("efflux", range(100, 140), 0.0))) == [*range(100, 140)]
 

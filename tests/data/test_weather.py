@@ -72,6 +72,17 @@ def test_no_invented_winter_reaches_the_readings(name):
     assert not np.allclose(ours[unseen], theirs[unseen])
 
 
+def test_a_winter_logger_fills_the_gap_of_the_records_own_probes():
+    summer = TIME.dt.month.between(5, 9)
+    logger = TABLE[~TIME.dt.month.between(6, 8)].drop(columns="efflux")[:1100]
+    site = sb.read(
+        TABLE[summer][:1200], drivers=logger.assign(temperature=logger["temperature"] + 2)
+    )
+    winter = slice("2021-11", "2022-03")
+    expected = TABLE.set_index("time")["temperature"][winter]
+    np.testing.assert_allclose(site.drivers["temperature"][winter], expected)
+
+
 def test_the_logger_counts_until_it_pauses_for_a_season():
     logger = TABLE.drop(columns="efflux")[~TIME.between("2022-09-01", "2022-12-01")]
     site = sb.read(TABLE.loc[400:800, ["time", "efflux"]], drivers=logger)

@@ -105,8 +105,9 @@ def test_unknown_weather_widens_a_gap(on):
 
 
 def test_readings_count_while_the_probes_are_down(on):
-    total = on(TABLE.assign(moisture=TABLE["moisture"].where(SUMMER))).budget("total")
-    assert total["mean"].tolist() == pytest.approx([measured()])
+    fit = on(TABLE.assign(moisture=TABLE["moisture"].where(SUMMER)))
+    assert fit.budget("total")["mean"].tolist() == pytest.approx([measured()])
+    assert np.isnan(fit.scenario(warming=2).budget("total").at["total", "change"])
 
 
 @pytest.mark.parametrize("logger", [False, True])
@@ -123,7 +124,8 @@ def test_visits_at_one_hour_hold_a_daily_cycle_that_they_never_saw(on, logger):
 def test_a_date_is_a_daily_mean_only_in_a_daily_series(on):
     days = TABLE.resample("1D", on="time").mean().reset_index()
     assert on(days).budget("total")["sd"].item() == 0
-    for fit in (on(days[::7]), on(TABLE[2::4]), on(TABLE[2::4], daily=True)):
+    campaigns = days[days["time"].dt.day <= 3]
+    for fit in (on(campaigns), on(TABLE[2::4]), on(TABLE[2::4], daily=True)):
         total = fit.budget("total").iloc[0]
         assert total["sd"] > 0.1 * total["mean"]
 

@@ -11,40 +11,40 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
-from soilbayes.data.daily import Hours, daily_waves, hour_of_day
+from soilbayes.data.daily import HARMONICS, ORDERS, Hours, daily_waves, hour_of_day
 from soilbayes.data.grid import HOUR, SHORT_GAP
 from soilbayes.data.site import Site
 
-#: The mean cycle of the efflux over its mean, as the factors of cos t, sin t, cos 2t and sin 2t,
+#: The mean cycle of the efflux over its mean, as the factors of cos t, sin t, cos 2t, ..., sin 3t,
 #: with t the angle of the local solar time. Then the amplitude of the soil temperature's cycle, in
 #: °C, and the hour of its peak. From COSORE (Bond-Lamberty et al. 2020; CC BY 4.0), by
 #: benchmarks/daily_cycles.py.
 CYCLES = {
-    "Santa Rita": (-0.09, -0.16, 0.00, 0.10, 7.5, 16.1),
-    "Kendall": (-0.19, -0.29, 0.01, 0.08, 8.4, 15.2),
-    "Harvard Forest": (0.09, -0.05, -0.03, -0.01, 0.6, 18.7),
-    "El Eden": (0.00, 0.00, 0.01, 0.00, 0.4, 15.8),
-    "Lochristi": (0.02, -0.01, 0.01, 0.00, 1.0, 15.5),
-    "Yanqing": (-0.08, -0.07, 0.10, -0.01, 3.4, 16.1),
-    "Haibei": (-0.31, -0.20, 0.15, 0.09, 1.8, 16.1),
-    "Palangkaraya, burnt": (-0.11, -0.08, 0.09, 0.03, 2.6, 17.1),
-    "Palangkaraya, drained": (-0.22, -0.36, 0.01, 0.06, 1.3, 18.5),
-    "Palangkaraya, undrained": (0.02, -0.14, 0.03, -0.02, 0.9, 19.0),
-    "James Reserve": (0.01, -0.09, -0.01, -0.02, 3.5, 15.5),
-    "El Tallonal": (0.03, -0.08, -0.04, 0.00, 0.4, 19.2),
-    "Shale Hills": (0.11, -0.02, -0.04, -0.04, 0.5, 18.8),
-    "Fairbanks": (-0.14, -0.03, 0.00, -0.06, 3.4, 14.9),
-    "Teshio": (-0.02, -0.05, 0.02, 0.01, 0.9, 15.4),
-    "Llano de los Juanes": (-0.37, -0.60, -0.03, 0.23, 5.6, 15.9),
+    "Santa Rita": (-0.09, -0.16, 0.00, 0.10, 0.01, 0.01, 7.5, 16.1),
+    "Kendall": (-0.19, -0.29, 0.01, 0.08, 0.02, 0.02, 8.4, 15.2),
+    "Harvard Forest": (0.09, -0.05, -0.03, -0.01, -0.02, -0.01, 0.6, 18.7),
+    "El Eden": (0.00, 0.00, 0.01, 0.00, 0.00, 0.00, 0.4, 15.8),
+    "Lochristi": (0.02, -0.01, 0.01, 0.00, -0.01, 0.00, 1.0, 15.5),
+    "Yanqing": (-0.08, -0.07, 0.10, -0.01, -0.01, 0.03, 3.4, 16.1),
+    "Haibei": (-0.31, -0.20, 0.15, 0.09, -0.05, -0.04, 1.8, 16.1),
+    "Palangkaraya, burnt": (-0.11, -0.08, 0.09, 0.03, -0.06, -0.02, 2.6, 17.1),
+    "Palangkaraya, drained": (-0.22, -0.36, 0.01, 0.06, -0.03, 0.03, 1.3, 18.5),
+    "Palangkaraya, undrained": (0.02, -0.14, 0.03, -0.02, -0.01, -0.03, 0.9, 19.0),
+    "James Reserve": (0.01, -0.09, -0.01, -0.02, -0.01, 0.01, 3.5, 15.5),
+    "El Tallonal": (0.03, -0.08, -0.04, 0.00, 0.02, 0.05, 0.4, 19.2),
+    "Shale Hills": (0.11, -0.02, -0.04, -0.04, 0.01, 0.01, 0.5, 18.8),
+    "Fairbanks": (-0.14, -0.03, 0.00, -0.06, -0.04, 0.01, 3.4, 14.9),
+    "Teshio": (-0.02, -0.05, 0.02, 0.01, -0.01, 0.01, 0.9, 15.4),
+    "Llano de los Juanes": (-0.37, -0.60, -0.03, 0.23, 0.02, -0.02, 5.6, 15.9),
 }
 #: Another site differs from those by this sd in the log of its swing, in hours, and in each factor.
-_SWING, _HOURS, _SHAPE = 0.15, 1.2, 0.03
+_SWING, _HOURS, _SHAPE = 0.15, 1.2, 0.025
 #: Sites are alike if the logs of their temperature's amplitude differ by about this much.
 _ALIKE = 0.6
 #: Where the hour of a visit is not known: its mean and its sd.
 _USUAL_VISIT = 12.5, 3.0
 #: Readings at most so many hours apart follow the whole daily cycle. Those further apart are off
-#: by this relative sd, for the harmonics beyond the second.
+#: by this relative sd, for the harmonics beyond the third.
 FINE_STEP, _HIGHER_HARMONICS = 3.0, 0.015
 #: The sd of a week's factors around their site's.
 _WEEKLY = 0.15
@@ -58,7 +58,7 @@ class DailyCycles(NamedTuple):
     """Each member's daily cycle, which takes the place of its soil model's.
 
     Attributes:
-        drawn: The factors of its four harmonics.
+        drawn: The factors of its harmonics.
         modelled: Those of the soil model's own.
         at_visits: The first over the second, at the hours of the readings, where the model holds.
         to_step_means: What turns each reading into the mean of the steps that it stands for.
@@ -95,12 +95,9 @@ def daily_cycles(
     if site.dated_visits:
         hours = rng.normal(*_USUAL_VISIT, n_members)
         drawn = _like_real_ones(site, n_members, rng, solar_clock=True)
-        at_visits = (1 + (drawn * daily_waves(hours, 0.0)).sum(axis=1, keepdims=True)).clip(
-            2 * _LEAST
-        )
-        return DailyCycles(
-            0 * drawn, 0 * drawn, at_visits, 1 / at_visits, np.ones(len(readings), bool)
-        )
+        at_visits = 1 + (drawn * daily_waves(hours, 0.0)).sum(axis=1, keepdims=True)
+        at_visits, spots = at_visits.clip(2 * _LEAST), np.ones(len(readings), bool)
+        return DailyCycles(0 * drawn, 0 * drawn, at_visits, 1 / at_visits, spots)
 
     times = pd.DatetimeIndex(readings["time"])
     hours, widths = hour_of_day(times), _durations(readings)
@@ -117,16 +114,15 @@ def daily_cycles(
         if times[0].utcoffset() == timedelta(0) or not 6 < usual_hour < 20:
             # This clock is not the sun's, but people visit by day.
             drawn = _delayed(drawn, usual_hour - rng.normal(_USUAL_VISIT[0], 4, n_members))
-    drawn += _learnt(drawn, readings, flat, seen - usual, rng)
+    drawn += _learnt(drawn, readings, flat, seen, rng)
 
     to_step_means, spots = np.ones((n_members, 1)), widths < step
     if step > SHORT_GAP or site.hours_read is not None:
         stood_for = daily_waves(hours, np.maximum(widths, step))
         to_step_means = _cycle(drawn, stood_for) / _cycle(drawn, seen)
     if step > FINE_STEP and spots.any():
-        to_step_means = to_step_means * (
-            1 + spots * rng.normal(0, _HIGHER_HARMONICS, (n_members, 1))
-        )
+        aliased = rng.normal(0, _HIGHER_HARMONICS, (n_members, 1))
+        to_step_means = to_step_means * (1 + spots * aliased)
     at_visits = _cycle(drawn, usual[None]) / _cycle(modelled, usually_against[None])
     return DailyCycles(drawn, modelled, at_visits, to_step_means, spots & (step > FINE_STEP))
 
@@ -140,15 +136,14 @@ def _like_real_ones(
     if _drivers_span_the_day(site):
         heat = site.drivers["temperature"].to_numpy()
         cosine, sine, *_ = 2 * (heat - heat.mean()) @ _grid_waves(site.time) / len(heat)
-        unlike = np.log(max(np.hypot(cosine, sine), table[:, 4].min()) / table[:, 4]) / _ALIKE
+        unlike = np.log(max(np.hypot(cosine, sine), table[:, -2].min()) / table[:, -2]) / _ALIKE
         chances = (1 + unlike**2 / 5) ** -3
         if not solar_clock:
-            delays = np.arctan2(sine, cosine) * 12 / np.pi - table[:, 5]
+            delays = np.arctan2(sine, cosine) * 12 / np.pi - table[:, -1]
     # Each site gets its share of the members, which leaves less to chance than drawing would.
-    picks = np.searchsorted(
-        chances.cumsum() / chances.sum(), (rng.permutation(n_members) + 0.5) / n_members
-    )
-    factors = table[picks, :4] * rng.lognormal(-(_SWING**2) / 2, _SWING, (n_members, 1))
+    shares = (rng.permutation(n_members) + 0.5) / n_members
+    picks = np.searchsorted(chances.cumsum() / chances.sum(), shares)
+    factors = table[picks, :-2] * rng.lognormal(-(_SWING**2) / 2, _SWING, (n_members, 1))
     factors += rng.normal(0, _SHAPE, factors.shape)
     return _delayed(factors, delays[picks] + _HOURS * rng.standard_t(3, n_members))
 
@@ -165,7 +160,9 @@ def _learnt(
     scaled = flat * max(observed.sum(), 1e-6) / flat.sum()
     sums = pd.DataFrame(np.column_stack([scaled, observed - scaled, scaled[:, None] * waves]))
     sums = sums.groupby(times.hour.to_numpy()).sum().to_numpy()
-    misfit, design = sums[:, 1] / sums[:, 0], sums[:, 2:] / sums[:, :1]
+    # With u the mean waves of all readings, 1 + misfit = (1 + waves . f) / (1 + u . f).
+    misfit, usual = sums[:, 1] / sums[:, 0], flat @ waves / flat.sum()
+    design = sums[:, 2:] / sums[:, :1] - np.outer(1 + misfit, usual)
     days = times.day_of_year.groupby(times.hour).nunique().to_numpy()
     # The hours of one day share much of their error, which the factor allows for.
     noise = 3 * ((observed - scaled) ** 2).sum() / (scaled**2).sum() / days + 1e-6
@@ -198,7 +195,7 @@ def _drivers_span_the_day(site: Site) -> bool:
 def _harmonics(simulated: Float[np.ndarray, "member step"], times: pd.DatetimeIndex) -> Factors:
     """The mean daily cycle of each series, over its mean."""
     if times[1] - times[0] > SHORT_GAP * HOUR:
-        return np.zeros((len(simulated), 4))
+        return np.zeros((len(simulated), len(HARMONICS)))
     design = np.column_stack([np.ones(len(times)), _grid_waves(times)])
     fitted = simulated @ np.linalg.pinv(design, rtol=1e-3).T.astype(np.float32)
     return fitted[:, 1:] / np.maximum(fitted[:, :1], 1e-9).astype(float)
@@ -215,7 +212,6 @@ def _grid_waves(times: pd.DatetimeIndex) -> Float[np.ndarray, "time harmonic"]:
 
 def _delayed(factors: Factors, hours: Hours) -> Factors:
     """The same cycles, so many hours later."""
-    turned = (factors[:, ::2] + 1j * factors[:, 1::2]) * np.exp(
-        1j * np.pi / 12 * np.outer(hours, [1, 2])
-    )
-    return np.stack([turned.real, turned.imag], axis=-1).reshape(-1, 4)
+    turns = np.exp(1j * np.pi / 12 * np.outer(hours, ORDERS))
+    turned = (factors[:, ::2] + 1j * factors[:, 1::2]) * turns
+    return np.stack([turned.real, turned.imag], axis=-1).reshape(factors.shape)

@@ -81,9 +81,8 @@ def plot_budget(projection: Projection, ax: Any = None, by: str = "season") -> A
     for place in places[table["mean"].isna()] if len(places) < 40 else ():
         ax.annotate("no number", (place, 0), ha="center", va="bottom", color="0.4", size="small")
     ax.set_xlim(-0.6, len(places) - 0.4)
-    names = [
-        f"{period}\n{days:.0f} d".replace(", ", ",\n") for period, days in table["days"].items()
-    ]
+    periods = table.index.str.removesuffix(KNOWN_PART)
+    names = [f"{period}\n{days:.0f} d" for period, days in zip(periods, table["days"], strict=True)]
     every = len(names) // 13 + 1
     ax.set_xticks(places[::every], names[::every])
     if projection.period != WHOLE:
