@@ -74,7 +74,7 @@ def test_no_invented_winter_reaches_the_readings(name):
 
 def test_a_winter_logger_fills_the_gap_of_the_records_own_probes():
     summer = TIME.dt.month.between(5, 9)
-    logger = TABLE[~TIME.dt.month.between(6, 8)].drop(columns="efflux")[:1100]
+    logger = TABLE[~TIME.dt.month.between(6, 8)].drop(columns="efflux")[:900]
     site = sb.read(
         TABLE[summer][:1200], drivers=logger.assign(temperature=logger["temperature"] + 2)
     )
