@@ -139,6 +139,8 @@ def logged_rows(record: pd.DataFrame, kept: pd.Series, wanted: Period) -> pd.Ser
 
     A pause of a whole season ends that, as does a clock that was reset to another year.
     """
+    if kept.all():
+        return kept
     first, last = record["time"][kept].iloc[[0, -1]]
     within, firsts, lasts = kept | wanted.holds(record["time"]), [], []
     for role in DRIVERS:

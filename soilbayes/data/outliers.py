@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
-from scipy.ndimage import median_filter, percentile_filter
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import median_filter
 
 from soilbayes.data.grid import HOUR, SHORT_GAP
 from soilbayes.data.screening import repeating
@@ -38,8 +39,10 @@ class _Excursions(NamedTuple):
     def of(cls, efflux: Fluxes) -> "_Excursions":
         level = median_filter(efflux, _NEIGHBOURS, mode="mirror")
         excess = efflux - level
-        scatter = percentile_filter(np.abs(excess), 85, _AROUND, mode="mirror")
-        isolated = np.abs(excess) > np.maximum(8 * scatter, 2 * np.abs(level)).clip(1)
+        sizes = np.abs(excess)
+        isolated = sizes > np.maximum(2 * np.abs(level), 1)
+        around = sliding_window_view(np.pad(sizes, _AROUND // 2, "reflect"), _AROUND)[isolated]
+        isolated[isolated] = sizes[isolated] > 8 * np.quantile(around, 0.85, 1, method="higher")
         return cls(level, excess, isolated, float(np.quantile(np.abs(level), 0.95)))
 
     @property
