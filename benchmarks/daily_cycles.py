@@ -3,7 +3,7 @@
 import numpy as np
 from common import panel_record
 
-#: One record for each site. Howland's clock has lost AM/PM, and spoilt.py holds two sites out.
+#: One record for each site. Howland's and Willow Creek's clocks cannot be trusted.
 RECORDS = {
     "Santa Rita": "d20190617_SCOTT_SRM",
     "Kendall": "d20190617_SCOTT_WKG",
@@ -21,6 +21,7 @@ RECORDS = {
     "Fairbanks": "d20200328_UEYAMA_FAIRBANKS",
     "Teshio": "d20200328_UEYAMA_TESHIO",
     "Llano de los Juanes": "d20200423_SANCHEZ-CANETE",
+    "San Joaquin": "d20190409_ANJILELI",
 }
 
 

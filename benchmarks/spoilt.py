@@ -8,6 +8,7 @@ The folder keeps each fit, so a second run only scores them again.
 import sys
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from common import panel_record, records, run_jobs, stack
 
 import soilbayes as sb
 from soilbayes.data.units import GRAMS_PER_HOUR
+from soilbayes.inference.answers import daily_cycle
 
 #: A collar or a record of the panel, and its fullest year.
 SITES = {
@@ -137,7 +139,11 @@ def work(site, kind, variant, folder):
     if not path.exists() or sb.load(path).site.digest() != spoilt.digest():
         sb.fit(spoilt, cores=1, progress=False).save(path)
     fit = replace(sb.load(path, cores=1), site=spoilt)
-    with sb.exceptions.labelled_elsewhere():
+    # A user's site is not among those whose daily cycles the budget draws on.
+    others = {
+        name: cycle for name, cycle in daily_cycle.CYCLES.items() if not name.startswith(site)
+    }
+    with sb.exceptions.labelled_elsewhere(), patch.dict(daily_cycle.CYCLES, others, clear=True):
         return {"converged": fit.converged, "scores": score(fit, hidden, truth)}
 
 

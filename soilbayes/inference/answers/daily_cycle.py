@@ -36,6 +36,7 @@ CYCLES = {
     "Fairbanks": (-0.14, -0.03, 0.00, -0.06, -0.04, 0.01, 3.4, 14.9),
     "Teshio": (-0.02, -0.05, 0.02, 0.01, -0.01, 0.01, 0.9, 15.4),
     "Llano de los Juanes": (-0.37, -0.60, -0.03, 0.23, 0.02, -0.02, 5.6, 15.9),
+    "San Joaquin": (-0.35, 0.21, 0.07, -0.07, 0.05, 0.06, 2.9, 17.4),
 }
 #: Another site differs from those by this sd in the log of its swing, in hours, and in each factor.
 _SWING, _HOURS, _SHAPE = 0.15, 1.2, 0.025
