@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 import soilbayes as sb
-from soilbayes.data.grid import DRIVERS
+from soilbayes.data.columns import DRIVERS
 
 #: The COSORE sites with usable clocks, and a total-respiration collar of each.
 FIVE_COLLARS = {

@@ -13,7 +13,7 @@ import pandas as pd
 from numpyro.distributions import Uniform
 
 import soilbayes as sb
-from soilbayes.data.grid import HOUR
+from soilbayes.data.spacing import HOUR
 
 SOIL = sb.model("6C")
 NAMES = [*SOIL.defaults, "sigma0", "sigma1", "xi", "beta"]

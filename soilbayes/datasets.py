@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from soilbayes.data import Site, read
-from soilbayes.data.download import cosore_names
+from soilbayes.data.formats.download import cosore_names
 from soilbayes.exceptions import InputError
 
 __all__ = ["cosore", "cosore_names", "path"]

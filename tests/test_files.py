@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 import soilbayes as sb
 from soilbayes.cli import main
-from soilbayes.data.download import fetch_cosore
+from soilbayes.data.formats.download import fetch_cosore
 from soilbayes.report.folders import check_folder, write_outputs
 from soilbayes.report.outputs import BUDGET_FILES, COMPARISON_FILES, FILES
 from soilbayes.report.ownership import is_our_output

@@ -187,6 +187,9 @@ def _add_reading(parser: argparse.ArgumentParser, files: str) -> None:
         metavar="DRIVER=NAME",
         help="such as rain=P",
     )
+    add("--ignore", action="append", metavar="NAME", help="a column to leave unread")
+    add("--porosity", type=_number, metavar="SHARE", help="for water-filled pore space")
+    add("--bulk-density", type=_number, metavar="G_CM3", help="for gravimetric moisture")
     add(
         "--measurements", metavar="FILE", help="of stocks or radiocarbon: time, quantity, value, sd"
     )

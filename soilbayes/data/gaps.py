@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from soilbayes.data.grid import DRIVERS, HOUR, runs
-from soilbayes.data.seasons import seen_steps
+from soilbayes.data.columns import DRIVERS
+from soilbayes.data.gridding.seasons import seen_steps
 from soilbayes.data.site import Site
+from soilbayes.data.spacing import HOUR, runs
 
 
 def describe_gaps(site: Site) -> list[str]:

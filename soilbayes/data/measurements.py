@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from soilbayes.data.formats import Source, open_table
-from soilbayes.data.names import simplified
-from soilbayes.data.numbers import to_numbers
-from soilbayes.data.stamps import read_stamps
-from soilbayes.data.units import STOCK_UNITS
-from soilbayes.data.zones import in_zone
+from soilbayes.data.notation.names import simplified
+from soilbayes.data.notation.numbers import to_numbers
+from soilbayes.data.notation.stamps import read_stamps
+from soilbayes.data.notation.units import STOCK_UNITS
+from soilbayes.data.notation.zones import in_zone
 from soilbayes.exceptions import InputError, unknown
 
 RADIOCARBON = "radiocarbon"

@@ -4,8 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from soilbayes.data.grid import DRIVERS
-from soilbayes.data.seasons import seen_steps
+from soilbayes.data.columns import DRIVERS
+from soilbayes.data.gridding.seasons import seen_steps
 from soilbayes.drawing import BLUE, EFFLUX_LABEL, GREY, SKY, VERMILION, date_axis
 
 SIZE = (11, 6.5)

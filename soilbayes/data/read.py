@@ -7,16 +7,10 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from soilbayes.data import collars
-from soilbayes.data.cleaning import check_units, describe_flagged, screen_collars, screen_record
-from soilbayes.data.daily import HARMONICS, daily_means
-from soilbayes.data.duplicates import describe_repeats
-from soilbayes.data.extras import extra_drivers, extras_on_grid, rain_amounts
-from soilbayes.data.formats import Source, open_table
-from soilbayes.data.formats.table import Stamp
-from soilbayes.data.gaps import describe_gaps
-from soilbayes.data.grid import DRIVERS, check_span, lay_grid, probes_on_grid, widened
-from soilbayes.data.joining import (
+from soilbayes.data.cleaning import collars
+from soilbayes.data.cleaning.daily import HARMONICS, daily_means
+from soilbayes.data.cleaning.duplicates import describe_repeats
+from soilbayes.data.cleaning.joining import (
     align_clocks,
     are_dated_visits,
     choose_probe,
@@ -27,16 +21,29 @@ from soilbayes.data.joining import (
     spread_over_days,
     stack,
 )
+from soilbayes.data.cleaning.record import (
+    check_units,
+    describe_flagged,
+    screen_collars,
+    screen_record,
+)
+from soilbayes.data.cleaning.screening import POSSIBLE
+from soilbayes.data.columns import DRIVERS
+from soilbayes.data.formats import Source, open_table
+from soilbayes.data.formats.table import Stamp
+from soilbayes.data.gaps import describe_gaps
+from soilbayes.data.gridding.extras import extra_drivers, extras_on_grid, rain_amounts
+from soilbayes.data.gridding.grid import check_span, lay_grid, probes_on_grid, widened
+from soilbayes.data.gridding.seasons import expected_weather
 from soilbayes.data.limits import check_size
-from soilbayes.data.names import ROLES
+from soilbayes.data.meaning.options import Options
+from soilbayes.data.meaning.roles import missing_column
+from soilbayes.data.meaning.standardise import Standardised
+from soilbayes.data.notation.names import ROLES
+from soilbayes.data.notation.times import describe_span
+from soilbayes.data.notation.units import UNITS
 from soilbayes.data.period import Moment, Period
-from soilbayes.data.roles import missing_column
-from soilbayes.data.screening import POSSIBLE
-from soilbayes.data.seasons import expected_weather
 from soilbayes.data.site import Site
-from soilbayes.data.standardise import Options, Standardised
-from soilbayes.data.times import describe_span
-from soilbayes.data.units import UNITS
 from soilbayes.exceptions import InputError, unknown
 
 _READINGS = ["time", "collar", "component", "efflux"]
@@ -52,6 +59,9 @@ def read(
     columns: Mapping[str, str] | None = None,
     units: Mapping[str, str] | None = None,
     extra: Mapping[str, str] | None = None,
+    ignore: str | Sequence[str] = (),
+    porosity: float | None = None,
+    bulk_density: float | None = None,
     dayfirst: bool | None = None,
     time_format: str | None = None,
     timezone: str | None = None,
@@ -73,11 +83,14 @@ def read(
             By default, the Rs collar with the most usable readings.
         start: The first day or time to keep.
         end: The last day or time to keep. A day is kept whole.
-        columns: The heading for any of ``time``, ``efflux``, ``temperature``, ``moisture`` and
-            ``collar``, where it is not recognised.
+        columns: The heading for any of ``time``, ``efflux``, ``temperature``, ``moisture``,
+            ``collar``, ``plot`` and ``treatment``, where it is not recognised.
         units: The unit of ``efflux``, ``temperature`` or ``moisture``, or of one column by its
             heading, where the file gives none.
         extra: The heading of ``gpp``, of ``rain``, or of any other driver that a model reads.
+        ignore: The headings of columns to leave unread.
+        porosity: In m3 m-3, for a moisture that is given as water-filled pore space.
+        bulk_density: In g cm-3, for a gravimetric moisture. It also implies a porosity.
         dayfirst: Whether 01/02/2021 is in February, where no date settles it.
         time_format: A ``strftime`` format, for times that are not understood.
         timezone: The zone of the source's clock, such as ``"UTC-07:00"``.
@@ -90,7 +103,15 @@ def read(
         name: What reports call the site.
     """
     options = Options(
-        dict(columns or {}), dict(units or {}), dayfirst, time_format, timezone, averaged
+        dict(columns or {}),
+        dict(units or {}),
+        dayfirst,
+        time_format,
+        timezone,
+        averaged,
+        ignore=[ignore] if isinstance(ignore, str) else ignore,
+        porosity=porosity,
+        bulk_density=bulk_density,
     )
     _check(options)
     main, others = _open_sources(source, drivers, options, drivers_timezone, sheet)
@@ -143,7 +164,7 @@ def read(
         name=name or ", ".join(filter(None, [main[0].table.name, label])),
         record=record,
         drivers=expected_weather(known).loc[grid[0] : grid[-1]],
-        readings=_every_collar(readings, wanted),
+        readings=_every_collar(readings, wanted, main),
         flagged=flagged.reset_index(drop=True),
         component=component,
         logged=known,
@@ -226,8 +247,8 @@ def _open_all(
 
 def _check_columns(main: list[Standardised], others: list[Standardised], options: Options) -> None:
     headings = {h.lower(): h for part in main + others for h in part.table.cells}
-    for heading in options.columns.values():
-        if heading.lower() not in headings:
+    for heading in (*options.columns.values(), *options.ignore):
+        if str(heading).lower() not in headings:
             raise unknown("column", heading, list(headings.values())[:40])
     for key in options.units.keys() - {*UNITS, *headings.values()}:
         raise unknown("quantity or column", key, UNITS)
@@ -278,8 +299,10 @@ def _tidy(record: pd.DataFrame) -> pd.DataFrame:
     return record
 
 
-def _every_collar(readings: pd.DataFrame, wanted: Period) -> pd.DataFrame:
+def _every_collar(readings: pd.DataFrame, wanted: Period, main: list[Standardised]) -> pd.DataFrame:
     """The table of `Site.readings`."""
     rows = readings.reindex(columns=_READINGS)
     rows = rows[wanted.holds(rows["time"]) & rows["efflux"].notna()]
-    return rows.astype({"collar": str, "component": str}).reset_index(drop=True)
+    design = pd.concat([part.design for part in main]).groupby(level=0).first()
+    rows = rows.astype({"collar": str, "component": str}).reset_index(drop=True)
+    return rows.join(design, "collar") if len(design.columns) else rows

@@ -5,8 +5,8 @@ from numbers import Real
 
 from scipy.ndimage import grey_opening
 
-from soilbayes.data.grid import HOUR
 from soilbayes.data.site import Site
+from soilbayes.data.spacing import HOUR
 from soilbayes.exceptions import InputError
 
 

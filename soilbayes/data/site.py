@@ -12,10 +12,12 @@ import pandas as pd
 from jaxtyping import Float
 from matplotlib.figure import Figure
 
-from soilbayes.data import collars, overview
+from soilbayes.data import overview
+from soilbayes.data.cleaning import collars
+from soilbayes.data.columns import MARKS
 from soilbayes.data.formats import Source
-from soilbayes.data.grid import HOUR, MARKS, typical_interval
 from soilbayes.data.measurements import read_atmosphere, read_measurements
+from soilbayes.data.spacing import HOUR, typical_interval
 from soilbayes.drawing import embedded, new_figure
 from soilbayes.exceptions import InputError
 
@@ -34,7 +36,8 @@ class Site:
         drivers: The drivers on the model's grid, indexed by the middle of each step. ``filled``
             marks the steps inside a long gap, which hold the weather to be expected there. If a
             season was never seen, ``unseen`` marks it, and ``restart`` the step after it.
-        readings: Every collar's efflux in the period, with its label and its component.
+        readings: Every collar's efflux in the period, with its label and its component, and its
+            ``site``, ``block``, ``plot`` and ``treatment`` where the file has them.
         flagged: The readings of the drivers and the efflux that were set aside, and why.
         notes: What reading chose, dropped and filled.
         simulated: Whether the efflux came from a model rather than a chamber.
@@ -190,9 +193,10 @@ class Site:
 
     @property
     def collars(self) -> pd.DataFrame:
-        """Each collar's component, number of readings, period and mean efflux."""
+        """Each collar's component, plot, treatment, number of readings, period and mean efflux."""
+        labels = self.readings.columns.drop(["time", "collar", "efflux"])
         return self.readings.groupby("collar").agg(
-            component=("component", "first"),
+            **{name: (name, "first") for name in labels},
             readings=("efflux", "size"),
             first=("time", "min"),
             last=("time", "max"),

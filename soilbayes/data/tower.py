@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from soilbayes.data.columns import DRIVERS
 from soilbayes.data.formats import Source, open_table
-from soilbayes.data.grid import DRIVERS, HOUR, typical_interval
-from soilbayes.data.names import recognise, simplified
-from soilbayes.data.numbers import to_numbers
-from soilbayes.data.standardise import Options, Standardised
-from soilbayes.data.units import GRAMS_PER_HOUR
+from soilbayes.data.meaning.options import Options
+from soilbayes.data.meaning.standardise import Standardised
+from soilbayes.data.notation.names import recognise, simplified
+from soilbayes.data.notation.numbers import to_numbers
+from soilbayes.data.notation.units import GRAMS_PER_HOUR
+from soilbayes.data.spacing import HOUR, typical_interval
 from soilbayes.exceptions import InputError, unknown
 
 INPUTS = ("air_temperature", "soil_temperature", "net_radiation", "humidity")

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from soilbayes.data.formats import Source, open_table
-from soilbayes.data.names import simplified
-from soilbayes.data.numbers import to_numbers
+from soilbayes.data.notation.names import simplified
+from soilbayes.data.notation.numbers import to_numbers
 from soilbayes.exceptions import InputError, unknown
 
 _YEARS = ("year", "years", "yearad", "year_ad", "yr", "time")

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 from numpyro.distributions import Uniform
 
-from soilbayes.data.units import UNITS
+from soilbayes.data.notation.units import UNITS
 from soilbayes.distributions.logarithm import log
 from soilbayes.models.parameter import Parameter, within_factor
 

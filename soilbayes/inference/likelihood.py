@@ -11,8 +11,8 @@ import pandas as pd
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from numpyro.distributions import Distribution
 
-from soilbayes.data.grid import HOUR
 from soilbayes.data.site import Site
+from soilbayes.data.spacing import HOUR
 from soilbayes.distributions.logarithm import log
 from soilbayes.errors import ErrorModel, Spacing
 from soilbayes.errors.level import level_factors

@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from soilbayes.data.measurements import RADIOCARBON
+from soilbayes.data.notation.units import GRAMS_PER_HOUR, STOCK_UNITS
 from soilbayes.data.site import Site
-from soilbayes.data.units import GRAMS_PER_HOUR, STOCK_UNITS
 from soilbayes.exceptions import InputError, unknown
 from soilbayes.models import Model, PoolModel, Run
 from soilbayes.models.observing import interpolate

@@ -14,10 +14,10 @@ import xarray as xr
 
 from soilbayes import models
 from soilbayes.data.formats import Source
-from soilbayes.data.grid import HOUR
 from soilbayes.data.period import Moment, Period
 from soilbayes.data.read import read
 from soilbayes.data.site import Site
+from soilbayes.data.spacing import HOUR
 from soilbayes.errors import error_model
 from soilbayes.evaluate.arviz_adapter import container
 from soilbayes.evaluate.convergence import parameter_table

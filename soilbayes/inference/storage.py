@@ -13,8 +13,8 @@ import h5py
 import pandas as pd
 import xarray as xr
 
+from soilbayes.data.notation.zones import in_zone
 from soilbayes.data.site import Site
-from soilbayes.data.zones import in_zone
 from soilbayes.evaluate.convergence import Diagnostics
 from soilbayes.exceptions import DamagedFile, InputError
 from soilbayes.files import as_path, reading, write_files

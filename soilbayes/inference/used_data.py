@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from soilbayes.data.grid import DRIVERS
+from soilbayes.data.columns import DRIVERS
 from soilbayes.data.site import Site
 from soilbayes.exceptions import InputError
 from soilbayes.inference.prediction import Predictor
@@ -51,8 +51,12 @@ def _own_readings(site: Site) -> pd.DataFrame:
     series = site.record[["time", "efflux"]].dropna().reset_index(drop=True)
     matches = site.readings.merge(series)["collar"].value_counts()
     whole = matches.index[matches >= len(series)]
-    collar = whole[0] if len(whole) else "combined"
-    return series.assign(collar=collar, component=site.component)[site.readings.columns]
+    if len(whole):
+        own = site.readings[site.readings["collar"] == whole[0]]
+        labels = own.drop(columns=series.columns).iloc[0].dropna().to_dict()
+    else:
+        labels = {"collar": "combined", "component": site.component}
+    return series.assign(**labels).filter(site.readings.columns)
 
 
 def _unread_drivers(fit: Solvable) -> list[str]:

@@ -11,9 +11,9 @@ import pandas as pd
 from jaxtyping import Int
 
 from soilbayes.arguments import checked
-from soilbayes.data.grid import HOUR, typical_interval
 from soilbayes.data.measurements import RADIOCARBON
 from soilbayes.data.site import Site
+from soilbayes.data.spacing import HOUR, typical_interval
 from soilbayes.exceptions import InputError
 
 

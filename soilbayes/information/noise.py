@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from soilbayes.data.grid import HOUR
+from soilbayes.data.spacing import HOUR
 from soilbayes.errors import error_model
 from soilbayes.errors.persistence import Persistence, estimate_persistence
 from soilbayes.inference import Fit

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from soilbayes.arguments import checked
-from soilbayes.data.grid import HOUR
 from soilbayes.data.measurements import read_atmosphere
+from soilbayes.data.notation.units import GRAMS_PER_HOUR
 from soilbayes.data.site import Site
-from soilbayes.data.units import GRAMS_PER_HOUR
+from soilbayes.data.spacing import HOUR
 from soilbayes.exceptions import InputError, check_distinct
 from soilbayes.inference import Fit
 from soilbayes.information.campaign import Campaign, is_dated

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from soilbayes.arguments import checked
-from soilbayes.data.grid import HOUR
+from soilbayes.data.spacing import HOUR
 from soilbayes.exceptions import unknown
 from soilbayes.inference import Fit
 from soilbayes.inference.likelihood import wetted

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from soilbayes.data.grid import HOUR, MARKS, typical_interval
-from soilbayes.data.names import recognise
-from soilbayes.data.screening import faults
+from soilbayes.data.cleaning.screening import faults
+from soilbayes.data.columns import MARKS
+from soilbayes.data.notation.names import recognise
 from soilbayes.data.site import Site
+from soilbayes.data.spacing import HOUR, typical_interval
 
 Column = Float[np.ndarray, " observation"]
 

@@ -16,7 +16,7 @@ import pandas as pd
 from jaxtyping import Array, ArrayLike, Float
 from numpyro.distributions import Distribution
 
-from soilbayes.data.seasons import seen_steps
+from soilbayes.data.gridding.seasons import seen_steps
 from soilbayes.data.site import Site
 from soilbayes.exceptions import InputError, check_distinct, unknown
 from soilbayes.models.equations import Equations, Series, parameters_read

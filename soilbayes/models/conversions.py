@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from soilbayes.data.units import GRAMS_PER_HOUR
+from soilbayes.data.notation.units import GRAMS_PER_HOUR
 from soilbayes.exceptions import InputError
 from soilbayes.models import monomials
 from soilbayes.models.equations import Equations

@@ -9,8 +9,9 @@ import pandas as pd
 from jaxtyping import ArrayLike, Float
 from scipy.signal import lfilter
 
-from soilbayes.data.grid import HOUR, MARKS
-from soilbayes.data.seasons import seen_steps
+from soilbayes.data.columns import MARKS
+from soilbayes.data.gridding.seasons import seen_steps
+from soilbayes.data.spacing import HOUR
 from soilbayes.exceptions import InputError
 from soilbayes.models.parameter import Parameter, within_factor
 

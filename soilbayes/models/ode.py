@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from soilbayes.data.grid import HOUR
+from soilbayes.data.notation.units import Conversion, conversion
 from soilbayes.data.site import Site
-from soilbayes.data.units import Conversion, conversion
+from soilbayes.data.spacing import HOUR
 from soilbayes.exceptions import InputError, check_distinct
 from soilbayes.models.base import Method, Run, check_solver
 from soilbayes.models.declaration import (

@@ -14,10 +14,10 @@ import pandas as pd
 from jaxtyping import Array, ArrayLike, Float
 from matplotlib.axes import Axes
 
-from soilbayes.data.grid import HOUR
-from soilbayes.data.seasons import seen_steps
+from soilbayes.data.gridding.seasons import seen_steps
+from soilbayes.data.notation.units import GRAMS_PER_HOUR, STOCK_UNITS
 from soilbayes.data.site import Site
-from soilbayes.data.units import GRAMS_PER_HOUR, STOCK_UNITS
+from soilbayes.data.spacing import HOUR
 from soilbayes.exceptions import InputError, check_distinct, unknown
 from soilbayes.models.base import Method, Run
 from soilbayes.models.declaration import (

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 from numpyro.distributions import Normal
 
-from soilbayes.data.units import GRAMS_PER_HOUR, UNITS
+from soilbayes.data.notation.units import GRAMS_PER_HOUR, UNITS
 from soilbayes.models.declaration import CO2, INPUT, Flux, Pool
 from soilbayes.models.forcing import WOBBLE, Probe
 from soilbayes.models.modifiers import climate

@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 from numpyro.distributions import Normal, Uniform
 
+from soilbayes.data.notation.units import GRAMS_PER_HOUR, UNITS
 from soilbayes.data.site import Site
-from soilbayes.data.units import GRAMS_PER_HOUR, UNITS
 from soilbayes.exceptions import InputError
 from soilbayes.models import responses
 from soilbayes.models.base import Method, Model, Run

@@ -6,7 +6,7 @@ from typing import Any
 
 from jaxtyping import ArrayLike
 
-from soilbayes.data.units import UNITS
+from soilbayes.data.notation.units import UNITS
 from soilbayes.models import responses
 from soilbayes.models.declaration import CO2, INPUT, Flux, Named, Pool
 from soilbayes.models.parameter import Parameter, within_factor

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import soilbayes as sb
-from soilbayes.data.seasons import bridge
-from soilbayes.data.weather import Weather
+from soilbayes.data.gridding.seasons import bridge
+from soilbayes.data.gridding.weather import Weather
 from soilbayes.models.forcing import _settled
 from tests.helpers import seasonal_table
 

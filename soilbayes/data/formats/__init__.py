@@ -12,9 +12,9 @@ import pandas as pd
 import xarray as xr
 
 from soilbayes.data import limits
-from soilbayes.data.download import fetch_cosore
 from soilbayes.data.formats import cosore, li8100, workbook
 from soilbayes.data.formats.delimited import read_delimited
+from soilbayes.data.formats.download import fetch_cosore
 from soilbayes.data.formats.table import Table
 from soilbayes.exceptions import InputError
 from soilbayes.files import as_path

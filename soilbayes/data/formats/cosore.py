@@ -9,7 +9,6 @@ from pathlib import Path
 import pandas as pd
 
 from soilbayes.data.formats.table import Table
-from soilbayes.data.labels import component_of
 from soilbayes.exceptions import InputError
 
 _PUBLISHED = "data/data.RDS"
@@ -34,7 +33,10 @@ def read_folder(folder: Path, read_file: Callable[[Path], Table]) -> Table:
             f"The COSORE dataset in {folder} is damaged; download it again."
         ) from error
     table.name, table.zone = about.get("CSR_SITE_NAME", folder.name), zone
-    table.components = ports
+    for heading, by_port in ports.items():
+        labels = pd.to_numeric(table.cells["CSR_PORT"]).map(by_port)
+        # Port 0 stands for all.
+        table.cells[heading] = labels.fillna(by_port.get(0, "None")).astype("category")
     paper = f", and doi:{about['CSR_PRIMARY_PUB']}" if about.get("CSR_PRIMARY_PUB") else ""
     table.notes.append(
         f"COSORE dataset {folder.resolve().name} (CC BY 4.0). Cite Bond-Lamberty et al. (2020), "
@@ -52,21 +54,23 @@ def _description(folder: Path) -> dict[str, str]:
     return {}
 
 
-def _ports(folder: Path) -> dict[str, str]:
+def _ports(folder: Path) -> pd.DataFrame:
+    """What each port measures, and its treatment."""
     path = next(
         (path for path in (folder / "PORTS.txt", folder / "ports.csv") if path.exists()), None
     )
     if path is None:
-        return {}
+        return pd.DataFrame()
     aligned = re.sub(r",[ \t]+", ",", _text(path))
     ports = pd.read_csv(
         io.StringIO(aligned),
         comment="#",
         dtype=str,
-        usecols=["CSR_PORT", "CSR_MSMT_VAR"],
+        usecols=lambda heading: heading in ("CSR_PORT", "CSR_MSMT_VAR", "CSR_TREATMENT"),
         index_col=False,
     )
-    return {port.strip(): component_of(label) for port, label in ports.dropna().to_numpy()}
+    ports = ports.dropna(subset="CSR_PORT").drop_duplicates("CSR_PORT", keep="last")
+    return ports.set_index(ports.pop("CSR_PORT").astype(int)).fillna("None")
 
 
 def _text(path: Path) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from soilbayes.data.formats.table import HEAD, Header, Table, find_header, no_table
 from soilbayes.data.limits import check_size
-from soilbayes.data.names import recognise, simplified
+from soilbayes.data.notation.names import recognise, simplified
 from soilbayes.exceptions import InputError
 
 _SEPARATORS = (",", "\t", ";", "|", " ")

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import pandas as pd
 
-from soilbayes.data.names import recognise
-from soilbayes.data.units import is_unit
+from soilbayes.data.notation.names import recognise
+from soilbayes.data.notation.units import is_unit
 from soilbayes.exceptions import InputError
 
 Stamp: TypeAlias = Literal["start", "middle", "end"]
@@ -29,7 +29,6 @@ class Table:
         cells: The columns, under their own headings, not yet converted.
         units: The unit of each column that the format gives one for.
         roles: The column for each role that the format names.
-        components: Rs or Rh for each collar; ``"0"`` stands for all.
         zone: The zone of its naive times, if the format gives it.
         averaged: If rows are means over their interval, which end of it the time marks.
         averaged_columns: Columns that are means over the interval which ends at their time.
@@ -42,7 +41,6 @@ class Table:
     cells: pd.DataFrame
     units: dict[str, str] = field(default_factory=dict)
     roles: dict[str, str] = field(default_factory=dict)
-    components: dict[str, str] = field(default_factory=dict)
     zone: str | None = None
     averaged: Stamp | None = None
     averaged_columns: set[str] = field(default_factory=set)

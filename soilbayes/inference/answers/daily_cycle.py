@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
-from soilbayes.data.daily import HARMONICS, ORDERS, Hours, daily_waves, hour_of_day
-from soilbayes.data.grid import HOUR, SHORT_GAP
+from soilbayes.data.cleaning.daily import HARMONICS, ORDERS, Hours, daily_waves, hour_of_day
 from soilbayes.data.site import Site
+from soilbayes.data.spacing import HOUR, SHORT_GAP
 
 #: The mean cycle of the efflux over its mean, as the factors of cos t, sin t, cos 2t, ..., sin 3t,
 #: with t the angle of the local solar time. Then the amplitude of the soil temperature's cycle, in

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from soilbayes.data.grid import DRIVERS, HOUR
+from soilbayes.data.columns import DRIVERS
+from soilbayes.data.gridding.seasons import seen_steps
+from soilbayes.data.notation.units import UNITS
 from soilbayes.data.scenarios import changed_climate, without_pulses
-from soilbayes.data.seasons import seen_steps
 from soilbayes.data.site import Site
-from soilbayes.data.units import UNITS
+from soilbayes.data.spacing import HOUR
 from soilbayes.exceptions import InputError
 from soilbayes.inference.answers.filling import Mask, Members, Steps
 from soilbayes.inference.answers.misfit import Efflux, Misfit, near_readings

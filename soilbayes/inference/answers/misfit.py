@@ -14,8 +14,8 @@ import pandas as pd
 from jaxtyping import Bool, Float
 from scipy.sparse import csr_array
 
-from soilbayes.data.grid import HOUR, runs
 from soilbayes.data.site import Site
+from soilbayes.data.spacing import HOUR, runs
 from soilbayes.errors.level import LEVEL_HOURS, level_parameter
 from soilbayes.inference.answers.daily_cycle import daily_cycles
 from soilbayes.inference.answers.filling import ErrorProcess, Mask, Members, Process, Steps

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from soilbayes.data.grid import widened
+from soilbayes.data.gridding.grid import widened
 from soilbayes.data.period import Moment, Period
 from soilbayes.exceptions import InputError, unknown
 

@@ -10,10 +10,10 @@ import pandas as pd
 from jaxtyping import Bool, Float
 from scipy.sparse import csr_array
 
-from soilbayes.data.grid import HOUR, runs
+from soilbayes.data.notation.units import GRAMS_PER_HOUR
 from soilbayes.data.period import WHOLE, Moment, Period
 from soilbayes.data.site import Site
-from soilbayes.data.units import GRAMS_PER_HOUR
+from soilbayes.data.spacing import HOUR, runs
 from soilbayes.exceptions import InputError
 from soilbayes.inference.answers.periods import divide
 

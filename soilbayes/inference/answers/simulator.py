@@ -11,9 +11,10 @@ import pandas as pd
 from jaxtyping import Array, Float
 from scipy.ndimage import uniform_filter1d
 
-from soilbayes.data.grid import DRIVERS, HOUR, VISITS, typical_interval
+from soilbayes.data.columns import DRIVERS
+from soilbayes.data.gridding.weather import Weather
 from soilbayes.data.site import Site
-from soilbayes.data.weather import Weather
+from soilbayes.data.spacing import HOUR, VISITS, typical_interval
 from soilbayes.exceptions import InputError
 from soilbayes.inference.answers.filling import Members
 from soilbayes.inference.prediction import Predictor

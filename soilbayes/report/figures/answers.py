@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from soilbayes.arguments import checked
+from soilbayes.data.notation.units import GRAMS_PER_HOUR, UNITS
 from soilbayes.data.period import WHOLE
-from soilbayes.data.units import GRAMS_PER_HOUR, UNITS
 from soilbayes.drawing import (
     BLUE,
     EFFLUX_LABEL,

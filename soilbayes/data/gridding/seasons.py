@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from soilbayes.data.grid import DRIVERS, HOUR, SHORT_GAP, runs
+from soilbayes.data.columns import DRIVERS
+from soilbayes.data.spacing import HOUR, SHORT_GAP, runs
 
 Steps = Float[np.ndarray, " step"]
 Mask = Bool[np.ndarray, " step"]

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
+from soilbayes.data.notation.units import option
 from soilbayes.data.period import Period
-from soilbayes.data.units import option
 from soilbayes.exceptions import InputError
 
 _MANY_CLASHES = 0.2

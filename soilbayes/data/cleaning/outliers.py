@@ -8,8 +8,8 @@ from jaxtyping import Bool, Float
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import median_filter
 
-from soilbayes.data.grid import HOUR, SHORT_GAP
-from soilbayes.data.screening import repeating
+from soilbayes.data.cleaning.screening import repeating
+from soilbayes.data.spacing import HOUR, SHORT_GAP
 from soilbayes.exceptions import InputError
 
 Fluxes = Float[np.ndarray, " reading"]

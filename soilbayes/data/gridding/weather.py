@@ -14,8 +14,15 @@ import pandas as pd
 from jaxtyping import Float, Int
 from scipy.ndimage import binary_dilation
 
-from soilbayes.data.grid import DRIVERS, HOUR, runs
-from soilbayes.data.seasons import DAYS_IN_YEAR, SPELL, bridge, expected_weather, seasonal_cycle
+from soilbayes.data.columns import DRIVERS
+from soilbayes.data.gridding.seasons import (
+    DAYS_IN_YEAR,
+    SPELL,
+    bridge,
+    expected_weather,
+    seasonal_cycle,
+)
+from soilbayes.data.spacing import HOUR, runs
 
 _BLOCK_DAYS = 4
 _MOST_DONORS = 300

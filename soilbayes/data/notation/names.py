@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from soilbayes.data.units import UNITS, conversion
-from soilbayes.data.zones import ZONE_NAME
+from soilbayes.data.notation.units import UNITS, conversion
+from soilbayes.data.notation.zones import ZONE_NAME
 
 _TAIL = r"(?:_?(?:avg|mean|iv|at|\d+|\d+_?[cm]?m))*"
 _ZONE = r"(?:_(?:hr|utc|gmt|local|[a-z]{1,3}t|iv|\d+))*"

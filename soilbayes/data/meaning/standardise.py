@@ -1,38 +1,23 @@
 """From a table under its own headings to one under ours, in standard units."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from soilbayes.data.formats.table import Stamp, Table
-from soilbayes.data.grid import DRIVERS, HOUR, typical_interval
-from soilbayes.data.labels import collar_labels, components, relabelled
-from soilbayes.data.names import is_row_number, recognise, simplified, stated_unit
-from soilbayes.data.numbers import has_percent_signs, is_stray_code, to_numbers
-from soilbayes.data.roles import assign_roles, missing_column
-from soilbayes.data.stamps import is_clock_only, read_stamps
-from soilbayes.data.units import UNITS, Conversion, conversion, option, to_standard
-from soilbayes.data.zones import in_zone
+from soilbayes.data.columns import DRIVERS
+from soilbayes.data.formats.table import Table
+from soilbayes.data.meaning.labels import collar_labels, components, relabelled
+from soilbayes.data.meaning.options import Options
+from soilbayes.data.meaning.roles import assign_roles
+from soilbayes.data.meaning.timing import reading_times
+from soilbayes.data.notation.names import is_row_number, recognise, simplified, stated_unit
+from soilbayes.data.notation.numbers import has_percent_signs, is_stray_code, to_numbers
+from soilbayes.data.notation.units import UNITS, Conversion, conversion, to_standard
 from soilbayes.exceptions import InputError
 
 #: Our own columns. Any other in a standard table is an extra driver.
 RESERVED = ("time", "duration", "collar", "component", "efflux", *DRIVERS)
-
-
-@dataclass(frozen=True)
-class Options:
-    """How to read a table; the arguments of `soilbayes.read` explain the fields."""
-
-    columns: Mapping[str, str] = field(default_factory=dict)
-    units: Mapping[str, str] = field(default_factory=dict)
-    dayfirst: bool | None = None
-    time_format: str | None = None
-    timezone: str | None = None
-    averaged: Stamp | None = None
-    only_drivers: bool = False
 
 
 class Standardised:
@@ -43,6 +28,8 @@ class Standardised:
     Attributes:
         rows: The readings. ``time`` is the middle of each, and ``duration`` its hours if known.
         probes: For temperature and moisture, the candidate columns, shallowest first.
+        of_soil: The probes that are known to be in the soil, and not just assumed to be.
+        design: By collar, its site, block, plot and treatment, as far as the table has them.
         labelled: Whether the table itself tells its collars apart.
         notes: What was dropped or converted.
     """
@@ -52,7 +39,7 @@ class Standardised:
         self._found = assign_roles(table, options.columns)
         if options.only_drivers:
             self._found["efflux"] = []
-        rows = self._times()
+        rows = reading_times(table, self._found, options, self.notes)
         self._cells = table.cells[rows["time"].notna()]
         self.probes = {role: self._found[role] for role in DRIVERS}
         numbers = {
@@ -69,62 +56,11 @@ class Standardised:
         self.probes = {role: [_own(h) for h in headings] for role, headings in self.probes.items()}
         self.labelled = labels is not None or len(self._found["efflux"]) > 1
         self.rows = self._with_collars(rows, labels)
+        self.design = pd.DataFrame()
+        self.of_soil = {heading for found in self.probes.values() for heading in found}
 
     def _columns(self, role: str) -> list[pd.Series]:
         return [self._cells[heading] for heading in self._found[role]]
-
-    def _times(self) -> pd.DataFrame:
-        cells, options = self.table.cells, self._options
-        first = {role: cells[found[0]] for role, found in self._found.items() if found}
-        leading = ("start", "time", "date", "end", "day_of_year")
-        column = next((first[role] for role in leading if role in first), None)
-        if column is None:
-            raise missing_column(self.table, "time")
-        start = read_stamps(column, first, options.dayfirst, options.time_format)
-        if start.isna().all():
-            raise InputError(
-                f"The column {column.name!r} of {self.table.name} holds no dates; name the right "
-                f"one with {option('time', 'NAME', 'column')}."
-            )
-        if undated := cells[start.isna()].notna().any(axis=1).sum():
-            self.notes.append(
-                f"Skipped rows without a time, such as repeated headers: {undated:,}."
-            )
-
-        length = None
-        averaged = options.averaged or self.table.averaged
-        measured = self._found["efflux"] or [h for role in DRIVERS for h in self._found[role]]
-        if self.table.averaged_columns.intersection(measured):
-            averaged = averaged or "end"
-        if (
-            "start" in first
-            and "end" in first
-            and ("date" in first or not is_clock_only(first["end"]))
-        ):
-            length = read_stamps(first["end"], first, options.dayfirst, options.time_format) - start
-            length = length.where(length >= pd.Timedelta(0), pd.Timedelta(0))
-            start = start + length / 2
-        elif averaged:
-            hours = (
-                (start.dropna().drop_duplicates().sort_values() - start.min()) / HOUR
-            ).to_numpy()
-            length = typical_interval(hours) * HOUR
-            start = start + length * {"start": 0.5, "middle": 0, "end": -0.5}[averaged]
-        if options.timezone:
-            zoned = in_zone(start, options.timezone)
-            if repeated := zoned.isna().sum() - start.isna().sum():
-                self.notes.append(f"Skipped {repeated} rows in the hour that repeats each autumn.")
-            start = zoned
-        rows = pd.DataFrame({"time": start.dt.as_unit("us")})
-        if length is not None:
-            return rows.assign(duration=length / HOUR)
-        if (
-            "duration" in cells
-            and {"time", "efflux"} <= set(cells)
-            and self.table.units.get("duration") == "h"
-        ):
-            return rows.assign(duration=to_numbers(cells["duration"]))
-        return rows
 
     def _quantity(self, heading: str, role: str) -> pd.Series:
         column = self._cells[heading]
@@ -207,7 +143,7 @@ class Standardised:
                 collars = pd.Series(only, rows.index)
             elif len(fluxes) > 1:
                 collars = relabelled(labels, partial("{} {}".format, heading))
-            kinds = components(collars, heading, self._columns("component"), self.table.components)
+            kinds = components(collars, heading, self._columns("component"), {})
             efflux = self._quantity(heading, "efflux")
             parts.append(rows.assign(collar=collars, component=kinds, efflux=efflux))
         return pd.concat(parts, ignore_index=True)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from soilbayes.data import outliers
-from soilbayes.data.collars import AS_READ
-from soilbayes.data.grid import DRIVERS
-from soilbayes.data.screening import listed, screen_drivers
-from soilbayes.data.times import describe_span
+from soilbayes.data.cleaning import outliers
+from soilbayes.data.cleaning.collars import AS_READ
+from soilbayes.data.cleaning.screening import listed, screen_drivers
+from soilbayes.data.columns import DRIVERS
+from soilbayes.data.notation.times import describe_span
 
 
 class Cleaned(NamedTuple):

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from soilbayes.data.duplicates import has_lost_afternoons, row_keys
-from soilbayes.data.grid import HOUR
-from soilbayes.data.screening import faults
-from soilbayes.data.zones import noon_of
+from soilbayes.data.cleaning.duplicates import has_lost_afternoons, row_keys
+from soilbayes.data.cleaning.screening import faults
+from soilbayes.data.notation.zones import noon_of
+from soilbayes.data.spacing import HOUR
 
 Hours = Float[np.ndarray, "*time"]
 

@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from soilbayes.data.grid import HOUR, SHORT_GAP, typical_interval
-from soilbayes.data.labels import tidy_label
+from soilbayes.data.meaning.labels import tidy_label
+from soilbayes.data.spacing import HOUR, SHORT_GAP, typical_interval
 from soilbayes.exceptions import InputError, unknown
 
 Port: TypeAlias = int | str | Sequence[int | str] | None

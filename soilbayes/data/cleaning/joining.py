@@ -7,15 +7,16 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from soilbayes.data.collars import of_collars
-from soilbayes.data.duplicates import describe_repeats, drop_copies, one_row_per_time
-from soilbayes.data.grid import DRIVERS, HOUR, SEASON, SHORT_GAP, VISITS, typical_interval
-from soilbayes.data.names import number_in, recognise
+from soilbayes.data.cleaning.collars import of_collars
+from soilbayes.data.cleaning.duplicates import describe_repeats, drop_copies, one_row_per_time
+from soilbayes.data.cleaning.screening import POSSIBLE, faults
+from soilbayes.data.columns import DRIVERS
+from soilbayes.data.meaning.standardise import Standardised
+from soilbayes.data.notation.names import number_in, recognise
+from soilbayes.data.notation.times import describe_span
+from soilbayes.data.notation.zones import in_zone, noon_of
 from soilbayes.data.period import Period
-from soilbayes.data.screening import POSSIBLE, faults
-from soilbayes.data.standardise import Standardised
-from soilbayes.data.times import describe_span
-from soilbayes.data.zones import in_zone, noon_of
+from soilbayes.data.spacing import HOUR, SEASON, SHORT_GAP, VISITS, typical_interval
 from soilbayes.exceptions import InputError
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from soilbayes.data.names import simplified
+from soilbayes.data.notation.names import simplified
 
 _ROOTLESS = re.compile(
     r"trench|heterotroph|root_?(free|less|ex|remov|cut)|(no|without)_?roots?|girdl"

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import median_filter
 
-from soilbayes.data.grid import DRIVERS, HOUR, SHORT_GAP, runs
+from soilbayes.data.columns import DRIVERS
+from soilbayes.data.spacing import HOUR, SHORT_GAP, runs
 from soilbayes.exceptions import InputError
 
 POSSIBLE = {"temperature": (-60.0, 75.0), "moisture": (0.0, 1.0)}

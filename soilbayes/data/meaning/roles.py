@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from soilbayes.data.columns import DRIVERS
 from soilbayes.data.formats.table import Table
-from soilbayes.data.grid import DRIVERS
-from soilbayes.data.labels import component_of
-from soilbayes.data.names import ABBREVIATED, ROLES, Heading, number_in, recognise
-from soilbayes.data.numbers import to_numbers
-from soilbayes.data.units import conversion, option
+from soilbayes.data.meaning.labels import component_of
+from soilbayes.data.notation.names import ABBREVIATED, ROLES, Heading, number_in, recognise
+from soilbayes.data.notation.numbers import to_numbers
+from soilbayes.data.notation.units import conversion, option
 from soilbayes.exceptions import InputError
 
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from soilbayes.data.numbers import to_numbers
-from soilbayes.data.times import to_times
-from soilbayes.data.zones import in_zone, zone_in_heading
+from soilbayes.data.notation.numbers import to_numbers
+from soilbayes.data.notation.times import to_times
+from soilbayes.data.notation.zones import in_zone, zone_in_heading
 
 #: What spreadsheets put before a time that has no date.
 _DUMMY_DATE = r"(?:1899-12-3[01]|190[04]-01-01|1970-01-01|0 days)[ T]"

@@ -7,8 +7,8 @@ from datetime import timezone
 import numpy as np
 import pandas as pd
 
-from soilbayes.data.numbers import to_numbers
-from soilbayes.data.zones import ZONE_NAME, fixed_zone
+from soilbayes.data.notation.numbers import to_numbers
+from soilbayes.data.notation.zones import ZONE_NAME, fixed_zone
 from soilbayes.exceptions import InputError
 
 _CLOCK = re.compile(

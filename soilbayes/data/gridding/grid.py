@@ -2,27 +2,14 @@
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Int
 from scipy.integrate import cumulative_trapezoid
 
+from soilbayes.data.columns import DRIVERS
 from soilbayes.data.limits import MAX_STEPS, MAX_YEARS
+from soilbayes.data.spacing import HOUR, Hours, in_long_gap, typical_interval
 from soilbayes.exceptions import InputError
 
-HOUR = pd.Timedelta(hours=1)
-DRIVERS = ("temperature", "moisture")
-#: The columns beside a site's drivers that mark steps, and that no rate law reads.
-MARKS = ("filled", "unseen", "restart")
-
-#: Hours without a reading, beyond which interpolation would miss the daily cycle.
-SHORT_GAP = 6.0
-#: Hours between readings, beyond which they are visits and miss the weather between them.
-VISITS = 36.0
-#: Days without a reading, beyond which a whole season may have passed.
-SEASON = 60
-_USUAL_STEPS = np.array([1, 2, 5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 240, 360, 720, 1440]) / 60
 _YEAR = 8766.0
-
-Hours = Float[np.ndarray, " row"]
 
 
 def lay_grid(record: pd.DataFrame) -> pd.DatetimeIndex:
@@ -73,18 +60,6 @@ def probes_on_grid(record: pd.DataFrame, grid: pd.DatetimeIndex) -> pd.DataFrame
     return pd.DataFrame(columns, grid)
 
 
-def typical_interval(hours: Hours) -> float:
-    """The typical spacing, or the usual logging interval that a jittering clock is near."""
-    spacing = np.diff(hours)
-    if not len(spacing):
-        return 1.0
-    typical = max(round(float(np.quantile(spacing, 0.5, method="lower")) * 3600), 1) / 3600
-    multiples = spacing[np.abs(spacing - typical) > 1e-9] / typical
-    if typical > VISITS or np.allclose(multiples, np.rint(multiples)):
-        return typical
-    return float(_USUAL_STEPS[np.abs(np.log(_USUAL_STEPS / typical)).argmin()])
-
-
 def check_span(times: pd.Series) -> None:
     """Refuse sorted times that span too long, or of which a few lie years from the others."""
     hours = ((times - times.iloc[0]) / HOUR).to_numpy(float)
@@ -101,23 +76,6 @@ def check_span(times: pd.Series) -> None:
             f"The record jumps from {times.iloc[widest - 1]} to {times.iloc[widest]}, {problem}; "
             "correct a mistyped year, or choose a period with --start and --end (start=, end=)."
         )
-
-
-def in_long_gap(grid: Hours, known: Hours, interval: float) -> Bool[np.ndarray, " step"]:
-    """Steps in a long pause between readings, but for the half interval that each stands for."""
-    ends = min(grid[0], known[0]) - interval, max(grid[-1], known[-1]) + interval
-    pauses = np.diff(known, prepend=ends[0], append=ends[1])
-    bounds = np.concatenate([[-np.inf], known, [np.inf]])
-    longest = np.clip(2.5 * interval, SHORT_GAP, 24 * SEASON + interval)
-    inside, reach = np.zeros(len(grid), bool), 0.501 * interval
-    for gap in np.flatnonzero(pauses > longest + 1e-6):
-        inside[slice(*np.searchsorted(grid, [bounds[gap] + reach, bounds[gap + 1] - reach]))] = True
-    return inside
-
-
-def runs(marked: Bool[np.ndarray, " step"]) -> Int[np.ndarray, "run 2"]:
-    """The first step of each unbroken run of marked steps, and the step after its last."""
-    return np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2)
 
 
 def _means_over_steps(grid: Hours, step: float, times: Hours, values: Hours) -> Hours:

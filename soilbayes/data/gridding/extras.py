@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from soilbayes.data.grid import HOUR, MARKS, in_long_gap, typical_interval
-from soilbayes.data.names import simplified
+from soilbayes.data.columns import MARKS
+from soilbayes.data.notation.names import simplified
+from soilbayes.data.spacing import HOUR, in_long_gap, typical_interval
 from soilbayes.exceptions import InputError, unknown
 
 Steps = Float[np.ndarray, " step"]

@@ -1,0 +1,1 @@
+"""Join the tables, choose the collars, and set aside what no soil gave."""

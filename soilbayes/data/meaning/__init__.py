@@ -1,0 +1,1 @@
+"""Which series each reading belongs to, and what each column measures."""

@@ -1,0 +1,22 @@
+"""What the user says of a table."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from soilbayes.data.formats.table import Stamp
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to read a table; the arguments of `soilbayes.read` explain the fields."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    units: Mapping[str, str] = field(default_factory=dict)
+    dayfirst: bool | None = None
+    time_format: str | None = None
+    timezone: str | None = None
+    averaged: Stamp | None = None
+    only_drivers: bool = False
+    ignore: Collection[str] = ()
+    porosity: float | None = None
+    bulk_density: float | None = None

@@ -1,0 +1,1 @@
+"""How people and loggers write numbers, times, units and headings."""
