@@ -1,29 +1,34 @@
 """Occasional measurements of stocks and radiocarbon, and the atmosphere's radiocarbon."""
 
 import re
-import unicodedata
 from datetime import tzinfo
 
 import numpy as np
 import pandas as pd
 
 from soilbayes.data.formats import Source, open_table
+from soilbayes.data.formats.table import Table
 from soilbayes.data.notation.names import simplified
 from soilbayes.data.notation.numbers import to_numbers
 from soilbayes.data.notation.stamps import read_stamps
-from soilbayes.data.notation.units import STOCK_UNITS
+from soilbayes.data.notation.units import STOCK_UNITS, stock_conversion
 from soilbayes.data.notation.zones import in_zone
 from soilbayes.exceptions import InputError, unknown
 
 RADIOCARBON = "radiocarbon"
 _BEFORE_THE_BOMBS = 1955
+#: mg C cm-3, as in graphite.
+_DENSEST = 2200
 _COLUMNS = ("time", "quantity", "value", "sd")
 
 
 def read_measurements(source: Source, zone: tzinfo | None, dayfirst: bool | None) -> pd.DataFrame:
     """A table of ``time`` (or ``date``), ``quantity``, ``value`` and ``sd``, in a time `zone`."""
     table = open_table(source, _COLUMNS[1:])
-    cells = table.cells.dropna(how="all").rename(columns=lambda h: simplified(str(h)))
+    cells = table.cells.dropna(how="all").rename(columns=_column_name)
+    if cells.columns.has_duplicates:
+        repeated = cells.columns[cells.columns.duplicated()][0]
+        raise InputError(f"The measurements have several columns of {repeated}; keep one.")
     if "date" in cells:  # A time of day beside it is finer than any stock changes.
         cells = cells.assign(time=cells["date"])
     if missing := [name for name in _COLUMNS if name not in cells]:
@@ -43,7 +48,7 @@ def read_measurements(source: Source, zone: tzinfo | None, dayfirst: bool | None
             "quantity": cells["quantity"].astype(str).str.strip(),
             "value": to_numbers(cells["value"]),
             "sd": to_numbers(cells["sd"]),
-            "unit": cells.get("unit", cells.get("units", "")),
+            "unit": cells.get("unit", _unit_of_values(table)),
         }
     )
     faulty = (
@@ -56,24 +61,51 @@ def read_measurements(source: Source, zone: tzinfo | None, dayfirst: bool | None
             "above zero."
         )
     dated = rows["quantity"].str.lower().str.startswith(RADIOCARBON)
-    if (dated & rows["value"].between(0.01, 2.2) & (rows["sd"] < 0.1)).any():
-        raise InputError("The radiocarbon looks like a fraction modern; give Δ14C in per mil.")
-    rows["unit"] = [_unit(text, flag) for text, flag in zip(rows["unit"], dated, strict=True)]
+    of_modern = rows["value"].between(0.01, 2.2) & (rows["sd"] < 0.1)
+    # No laboratory measures Δ14C to within 1 per mil, whereas all do a pMC to within 1.
+    in_percent = (
+        rows["value"].between(1, 220)
+        & (rows["sd"] <= 1)
+        & ~rows["unit"].astype(str).str.contains("‰|mil")
+    )
+    if (dated & (of_modern | in_percent)).any():
+        raise InputError(
+            "The radiocarbon looks like a fraction modern or pMC; give Δ14C in per mil, with ‰ in "
+            "a column called unit."
+        )
+    rows["unit"], factors = zip(*map(_unit, rows["unit"], dated), strict=True)
+    rows[["value", "sd"]] = rows[["value", "sd"]].mul(list(factors), axis=0)
+    if (denser := rows["unit"].eq("mg C cm-3") & (rows["value"] > _DENSEST)).any():
+        raise InputError(
+            f"No soil holds the {rows['value'][denser].iloc[0]:.3g} mg C cm-3 of measurement "
+            f"{denser.argmax() + 1}; check its unit, in which Mg is a megagram and mg a milligram."
+        )
     return rows.sort_values("time", kind="stable").reset_index(drop=True)
 
 
-def _unit(text: object, dated: bool) -> str:
-    """One of `STOCK_UNITS`, or empty for the model's own unit or per mil."""
+def _column_name(heading: str) -> str:
+    """Our name for a heading such as ``Unit of value`` or ``value (kg C m-2)``."""
+    words = simplified(heading).split("_")
+    if {"unit", "units"} & set(words):
+        return "unit"
+    return words[0] if words[0] in ("value", "sd") else "_".join(words) or heading
 
-    def plain(unit: str) -> str:
-        return re.sub(r"[^a-z0-9%]|per|c(?!m)|1$", "", unicodedata.normalize("NFKC", unit).lower())
 
-    known = {"mil": "", "mill": "", "mille": ""} if dated else {plain(u): u for u in STOCK_UNITS}
-    if not isinstance(text, str) or not plain(text):
-        return ""
-    if plain(text) not in known:
-        raise unknown("unit of such a measurement called", text, ["‰"] if dated else STOCK_UNITS)
-    return known[plain(text)]
+def _unit_of_values(table: Table) -> str:
+    """The unit in the heading of the values, or under it."""
+    heading = next(h for h in table.cells if _column_name(h) == "value")
+    rest = heading.strip()[len("value") :].strip(" _,()[]")
+    return table.units.get(heading, rest)
+
+
+def _unit(text: object, dated: bool) -> tuple[str, float]:
+    """One of `STOCK_UNITS`, or empty for the model's own unit or per mil; and the factor to it."""
+    unit = text.strip() if isinstance(text, str) else ""
+    if unit in ("", "-") or (dated and re.fullmatch(r"(?i)‰|per[ -]?mil(le?)?", unit)):
+        return "", 1.0
+    if not dated and (found := stock_conversion(unit)):
+        return found
+    raise unknown("unit of such a measurement called", text, ["‰"] if dated else STOCK_UNITS)
 
 
 def read_atmosphere(source: Source | pd.Series) -> pd.Series:

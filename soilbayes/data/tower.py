@@ -68,6 +68,11 @@ def read_tower(
     if "humidity" not in table and {"deficit", "air_temperature"} <= set(table):
         air = table["air_temperature"]
         saturation = 6.1078 * np.exp(17.27 * air / (air + 237.3))
+        if (table["deficit"] > 1.2 * saturation).mean() > 0.1:
+            raise InputError(
+                "The vapour deficit exceeds what the air can hold, so it looks like Pa; give it "
+                "in hPa, or the humidity."
+            )
         table["humidity"] = (100 * (1 - table["deficit"] / saturation)).clip(0, 100)
         if len(table) > 100 and table["humidity"].min() > _ALWAYS_DAMP:
             raise InputError("The vapour deficit looks like kPa; give it in hPa, or the humidity.")

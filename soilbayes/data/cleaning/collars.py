@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from soilbayes.data.meaning.labels import tidy_label
+from soilbayes.data.meaning.labels import NOT_SOIL, component_of, measured_by, tidy_label
 from soilbayes.data.spacing import HOUR, SHORT_GAP, typical_interval
 from soilbayes.exceptions import InputError, unknown
 
@@ -29,8 +29,11 @@ class Choice(NamedTuple):
 def choose(rows: pd.DataFrame, port: Port, usable: pd.Series, notes: list[str]) -> Choice:
     """One collar, the mean of several alike, or Ra."""
     components = rows.groupby("collar")["component"].first().astype(str)
+    if port is None:
+        _check_soil(components)
     if port is None and len(components) == 1:
-        return Choice(rows.drop(columns=_LABELS), "", list(components.index), components.iloc[0])
+        kind = measured_by(components.iloc[0])
+        return Choice(rows.drop(columns=_LABELS), "", list(components.index), kind)
     if port is None:
         port = _fullest(components, usable.groupby(rows["collar"]).sum(), notes)
 
@@ -57,9 +60,13 @@ def choose(rows: pd.DataFrame, port: Port, usable: pd.Series, notes: list[str]) 
         )
     kind = components[wanted[0]]
     if len(wanted) == 1:
-        return Choice(of_collars(rows, wanted), f"collar {wanted[0]} ({kind})", wanted, kind)
+        return Choice(
+            of_collars(rows, wanted), f"collar {wanted[0]} ({kind})", wanted, measured_by(kind)
+        )
     notes.append(f"Averaged the collars {', '.join(wanted)}: at each time, those that were read.")
-    return Choice(of_collars(rows, wanted), f"mean of {len(wanted)} {kind} collars", wanted, kind)
+    return Choice(
+        of_collars(rows, wanted), f"mean of {len(wanted)} {kind} collars", wanted, measured_by(kind)
+    )
 
 
 def of_collars(rows: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
@@ -86,14 +93,31 @@ def mean_of(rounds: pd.DataFrame, wanted: Iterable[str]) -> pd.DataFrame:
     return each.groupby("time").mean().reset_index()
 
 
+def _check_soil(components: pd.Series) -> None:
+    """Refuse to choose where every collar holds plants, unless the user named that column."""
+    kinds = components.map(measured_by)
+    if kinds.isin(NOT_SOIL).all() and component_of(kinds.index[0]) != kinds.iloc[0]:
+        raise InputError(
+            f"These chambers measure {' and '.join(kinds.unique())}, which includes the plants and "
+            f"is not the soil's efflux; to fit one all the same, choose among "
+            f"{', '.join(kinds.index[:24])} with --port (port=)."
+        )
+
+
 def _fullest(components: pd.Series, counts: pd.Series, notes: list[str]) -> str:
-    best = max(components.index, key=lambda c: (counts[c] > 0, components[c] == "Rs", counts[c]))
+    of_soil = components[~components.map(measured_by).isin(NOT_SOIL)]
+    merits = pd.DataFrame({"read": counts > 0, "control": of_soil == "Rs", "count": counts})
+    ranked = merits.loc[of_soil.index].sort_values(list(merits), ascending=False, kind="stable")
+    best = ranked.index[0]
     in_order = sorted(components.index, key=lambda c: (len(c), c))
     listed = ", ".join(f"{c} ({components[c]})" for c in in_order[:24])
+    listed += f" and {len(in_order) - 24:,} more" * (len(in_order) > 24)
     notes.append(
         f"Of the collars {listed}, chose {best}, the {components[best]} collar with the most "
         "usable readings. Choose another with --port (port=)."
     )
+    if measured_by(components[best]) == "ER":
+        notes.append("It is the dark half of a pair, and includes any plants inside the collar.")
     return best
 
 

@@ -1,93 +1,110 @@
-"""Which collar each row belongs to, and which component of respiration that collar measures."""
+"""What the labels in a table's cells say: of the component, the treatment or the gas."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection
 from typing import Any
 
 import pandas as pd
 
-from soilbayes.data.notation.names import simplified
+from soilbayes.data.notation.names import OTHER_GAS, simplified
+
+#: Components that include plants above ground, and are fitted only on request.
+NOT_SOIL = ("NEE", "Reco", "GPP")
 
 _ROOTLESS = re.compile(
     r"trench|heterotroph|root_?(free|less|ex|remov|cut)|(no|without)_?roots?|girdl"
     r"|deep_?collar|(^|_)r_?h(et)?\d*(_|$)"
 )
 _NEGATED = re.compile(r"(^|_)(no|not|non|un)_?(trench|girdl)")
+_PLAINLY_CONTROL = re.compile(r"control|ctrl|ambient|(no|not|non|un)_?(trench|girdl|treat).*")
 _CONTROL = re.compile(
-    r"c|ck|con(trol)?|ct(r?l)?|amb(ient)?|intact|total|none|r_?s(oil)?|sr|shallow(_?collar)?"
-    r"|unlabelled|(no|not|non|un)_?(trench|girdl|treat).*"
+    r"c|ck|con|ctl?|amb|intact|total|none|r_?s(oil)?|sr|shallow(_?collar)?|unlabelled"
+    rf"|{_PLAINLY_CONTROL.pattern}"
 )
+_COMPONENTS = {
+    "Ra": r"r_?a(_?\d+)?(_.*)?|autotrophic",
+    "NEE": r"ne[ep](_.*)?",
+    "Reco": r"r_?eco(_.*)?|t?er|ecosystem_respiration",
+    "GPP": r"g[pe]p(_.*)?",
+}
+_CLEAR = re.compile(r"(l|light|clear|transparent)(_chamber)?")
+_DARK = re.compile(r"(d|dark|opaque)(_chamber)?")
+_CARBON_DIOXIDE = re.compile(r"(?<!13)(?<!13_)co_?2|carbon_?dioxide|kohlen(stoff)?dioxid")
 
 
 def component_of(label: object) -> str:
-    """Rs, Rh or Ra, from a collar's name or treatment. Efflux is Rs unless it says otherwise."""
+    """Rs, Rh, Ra or one of `NOT_SOIL`, from a name. Efflux is Rs unless it says otherwise."""
     plain = simplified(str(label))
     if _ROOTLESS.search(plain) and not _NEGATED.search(plain):
         return "Rh"
-    if re.fullmatch(r"r_?a(_?\d+)?(_.*)?|autotrophic", plain):
-        return "Ra"
-    return {"reco": "Reco", "nee": "NEE"}.get(plain, "Rs")
+    return next((kind for kind, said in _COMPONENTS.items() if re.fullmatch(said, plain)), "Rs")
+
+
+def measured_by(component: str) -> str:
+    """A component without the treatment that follows it, as Rh is of ``Rh, heated``."""
+    first = component.partition(", ")[0]
+    return first if first in ("Rh", "Ra", "ER", *NOT_SOIL) else component
+
+
+def components_in(labels: Collection[str]) -> dict[str, str] | None:
+    """The component of each label, if they are names of components or of clear and dark chambers.
+
+    The dark half of a pair is ER: as near to the soil's efflux as such a record comes.
+    """
+    plain = {label: simplified(label) for label in labels if label != "unlabelled"}
+    kinds = {label: component_of(label) for label in plain}
+    chambers = {label: "NEE" for label in plain if _CLEAR.fullmatch(plain[label])}
+    chambers |= {label: "Reco" for label in plain if _DARK.fullmatch(plain[label])}
+    if len(set(chambers.values())) == 2:
+        kinds |= chambers
+    if not set(kinds.values()) & set(NOT_SOIL) or not all(
+        kind != "Rs" or is_control(label) for label, kind in kinds.items()
+    ):
+        return None
+    paired = "NEE" in kinds.values()
+    return {
+        label: "ER" if paired and kind == "Reco" and plain[label] != "reco" else kind
+        for label, kind in kinds.items()
+    }
+
+
+def is_control(label: str) -> bool:
+    """Whether a treatment's label means that nothing was done."""
+    return bool(_CONTROL.fullmatch(simplified(label)))
+
+
+def are_treatments(labels: Collection[str]) -> bool:
+    """Whether labels under an unknown heading are treatments, as one called control shows."""
+    return any(
+        _PLAINLY_CONTROL.fullmatch(simplified(label)) or component_of(label) == "Rh"
+        for label in labels
+    )
+
+
+def gas_of(label: object) -> str | None:
+    """``CO2`` or ``other`` for a label that names one gas, as in ``CH4_dry``."""
+    plain = simplified(str(label))
+    ours, other = _CARBON_DIOXIDE.search(plain), OTHER_GAS.search(plain)
+    return None if bool(ours) == bool(other) else "CO2" if ours else "other"
 
 
 def tidy_label(label: object) -> str:
     """A label as text, in which ``1``, ``01`` and ``1.0`` are the same."""
-    text = "unlabelled" if pd.isna(label) else str(label).strip()
+    text = "unlabelled" if pd.isna(label) else " ".join(str(label).split())
     return re.sub(r"^0*(\d+)(\.0)?$", r"\1", text)
 
 
-def collar_labels(names: Sequence[pd.Series], treatments: Sequence[pd.Series]) -> pd.Series | None:
-    """The first column's labels, each after its plot or treatment if it recurs in several."""
-    columns = [_texts(column) for column in names] + [_treatment(t) for t in treatments]
-    if not names:
-        columns = [column for column in columns if column.nunique() > 1]
-    if not columns:
-        return None
-    labels = columns[0]
-    for column in columns[1:]:
-        if (column.groupby(labels).nunique() > 1).any():
-            labels = _texts(column.astype(str) + " " + labels.astype(str))
-    return labels
-
-
-def components(
-    collars: pd.Series, heading: str, treatments: Sequence[pd.Series], declared: Mapping[str, str]
-) -> pd.Series:
-    """Each row's component, from the format, the efflux's heading, the collar or the treatment.
-
-    A treatment that is neither a control nor rootless is a component of its own, so that it is
-    never averaged with another.
-    """
-    of_all = declared.get("0", component_of(heading))
-    found = relabelled(
-        collars, lambda c: declared.get(c, component_of(c) if of_all == "Rs" else of_all)
-    )
-    for column in map(_treatment, treatments):
-        kinds = {label: component_of(label) for label in column.unique()}
-        if len(kinds) > 1:
-            kinds |= {
-                label: label
-                for label, kind in kinds.items()
-                if kind == "Rs" and not _CONTROL.fullmatch(simplified(label))
-            }
-        found = found.astype(str).where(found != "Rs", column.map(kinds).astype(str))
-    return found
+def as_labels(column: pd.Series) -> pd.Series:
+    """A column as tidy labels, with yes and no spelled out under a heading such as ``trenched``."""
+    meanings: dict[str, str] = {}
+    if _ROOTLESS.search(simplified(str(column.name))):
+        meanings |= dict.fromkeys(["1", "true", "yes", "y", "t", "x"], "trenched")
+        meanings |= dict.fromkeys(["0", "false", "no", "n", "f"], "control")
+    return relabelled(column, lambda raw: meanings.get((text := tidy_label(raw)).lower(), text))
 
 
 def relabelled(column: pd.Series, rename: Callable[[Any], str]) -> pd.Series:
     """A categorical column with each distinct label renamed, which may merge some."""
     codes, labels = pd.factorize(column, use_na_sentinel=False)
-    return pd.Series(pd.Categorical([*map(rename, labels)]).take(codes), column.index)
-
-
-def _texts(column: pd.Series) -> pd.Series:
-    return relabelled(column, tidy_label)
-
-
-def _treatment(column: pd.Series) -> pd.Series:
-    """The labels, with yes and no spelled out under a heading such as ``trenched``."""
-    labels = _texts(column)
-    if component_of(column.name) != "Rh":
-        return labels
-    meanings = dict.fromkeys(["1", "true", "yes", "y", "t", "x"], "trenched")
-    meanings |= dict.fromkeys(["0", "false", "no", "n", "f"], "control")
-    return relabelled(labels, lambda label: meanings.get(label.lower(), label))
+    renamed = pd.Categorical([*map(rename, labels)]).take(codes)
+    return pd.Series(renamed, column.index, name=column.name)

@@ -1,5 +1,6 @@
 """Decide which of a table's columns plays which role."""
 
+import re
 from collections.abc import Mapping
 
 import pandas as pd
@@ -7,10 +8,26 @@ import pandas as pd
 from soilbayes.data.columns import DRIVERS
 from soilbayes.data.formats.table import Table
 from soilbayes.data.meaning.labels import component_of
-from soilbayes.data.notation.names import ABBREVIATED, ROLES, Heading, number_in, recognise
+from soilbayes.data.notation.names import (
+    ABBREVIATED,
+    OTHER_GAS,
+    ROLES,
+    Heading,
+    number_in,
+    recognise,
+    says_not_soil,
+    simplified,
+)
 from soilbayes.data.notation.numbers import to_numbers
-from soilbayes.data.notation.units import conversion, option
+from soilbayes.data.notation.units import is_amount, option
 from soilbayes.exceptions import InputError
+
+_FLUX_WORD = re.compile(r"flux|resp|fco2")
+#: Words that make a column something about a flux, and not one.
+_ABOUT_A_FLUX = re.compile(
+    r"(^|_)(r2|rsq|r_2|se|sd|cv|err(or)?|std|var|id|n|p|units?|heat|lin(ear)?|exp|qc|flag|\d)(_|$)|(cv|id)$"
+)
+_FLAG = re.compile(r"(^|_)(qa|qc|qaqc|flag(ged|s)?|quality|valid|exclude|outlier|bad)(_|$)|.flag$")
 
 
 def assign_roles(table: Table, chosen: Mapping[str, str]) -> dict[str, list[str]]:
@@ -48,6 +65,12 @@ def missing_column(table: Table, role: str) -> InputError:
     for heading in table.cells:
         if getattr(recognise(heading), "role", None) == role and table.cells[heading].isna().all():
             return InputError(f"The column {heading!r} of {table.name} is empty; give the {role}.")
+    for heading in filter(says_not_soil, table.cells):
+        if role == "temperature" and "temp" in heading.lower():
+            return InputError(
+                f"In {table.name}, {heading!r} is not the soil's temperature; give a file of "
+                f"drivers, or use it all the same with {option(role, 'NAME', 'column')}."
+            )
     headings = [str(heading)[:30] for heading in table.cells.columns]
     listed = ", ".join(map(repr, headings[:16])) + ", ..." * (len(headings) > 16)
     return InputError(
@@ -56,19 +79,46 @@ def missing_column(table: Table, role: str) -> InputError:
     )
 
 
+def describe_unused(table: Table, roles: Mapping[str, list[str]], named: bool) -> list[str]:
+    """Name the other columns that may be the efflux, unless one was `named`, and any flags."""
+    used = {heading for headings in roles.values() for heading in headings}
+    others = {h: simplified(h) for h in table.cells if h not in used}
+    fluxes = [
+        heading
+        for heading, name in others.items()
+        if _FLUX_WORD.search(name)
+        and not (_ABOUT_A_FLUX.search(name) or OTHER_GAS.search(name))
+        and table.cells[heading].notna().any()
+    ]
+    flags = [h for h, name in others.items() if _FLAG.search(name) and table.cells[h].nunique() > 1]
+    notes = []
+    if fluxes and not named:
+        notes.append(
+            f"The efflux is {_some(roles['efflux'])}, and not {_some(fluxes)}. Choose another with "
+            "--column efflux=NAME (columns=)."
+        )
+    if flags:
+        notes.append(f"No reading was left out for its {_some(flags)}. Delete any that it rejects.")
+    return notes
+
+
+def _some(headings: list[str]) -> str:
+    return ", ".join(map(repr, headings[:4])) + ", ..." * (len(headings) > 4)
+
+
 def _fluxes(table: Table, candidates: Mapping[str, Heading]) -> list[str]:
     """The columns that are each a collar's efflux: not another estimate, a summary or weather."""
     by_component: dict[str, list[str]] = {"Rs": [], "Rh": [], "Ra": []}
     for heading, found in candidates.items():
         unit = table.units.get(heading) or found.unit
-        if found.rank < ABBREVIATED or (
-            conversion("efflux", unit) if unit else not table.from_logger
-        ):
+        if found.rank < ABBREVIATED or (is_amount(unit) if unit else not table.from_logger):
             by_component[component_of(heading)].append(heading)
     for component, headings in by_component.items():
         best = [h for h in headings if candidates[h].rank == candidates[headings[0]].rank]
         numbered = [h for h in best if number_in(h)]
-        by_component[component] = numbered if len(numbered) > 1 else best
+        # Otherwise, columns in different units are one efflux, converted.
+        alike = [h for h in best if candidates[h].unit == candidates[best[0]].unit]
+        by_component[component] = numbered if len(numbered) > 1 else alike
 
     total = by_component["Rs"]
     spelled_alike = bool(total) and candidates[total[0]].rank == ABBREVIATED

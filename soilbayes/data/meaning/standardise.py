@@ -1,19 +1,23 @@
 """From a table under its own headings to one under ours, in standard units."""
 
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from soilbayes.data.columns import DRIVERS
 from soilbayes.data.formats.table import Table
-from soilbayes.data.meaning.labels import collar_labels, components, relabelled
+from soilbayes.data.limits import check_size
+from soilbayes.data.meaning.design import collar_names, components, design
+from soilbayes.data.meaning.gases import carbon_dioxide_rows
+from soilbayes.data.meaning.identity import Identity
+from soilbayes.data.meaning.labels import component_of
 from soilbayes.data.meaning.options import Options
-from soilbayes.data.meaning.roles import assign_roles
+from soilbayes.data.meaning.quantities import Quantities
+from soilbayes.data.meaning.roles import assign_roles, describe_unused
 from soilbayes.data.meaning.timing import reading_times
-from soilbayes.data.notation.names import is_row_number, recognise, simplified, stated_unit
-from soilbayes.data.notation.numbers import has_percent_signs, is_stray_code, to_numbers
-from soilbayes.data.notation.units import UNITS, Conversion, conversion, to_standard
+from soilbayes.data.notation.names import is_row_number, says_soil
+from soilbayes.data.notation.numbers import to_numbers
 from soilbayes.exceptions import InputError
 
 #: Our own columns. Any other in a standard table is an extra driver.
@@ -31,122 +35,106 @@ class Standardised:
         of_soil: The probes that are known to be in the soil, and not just assumed to be.
         design: By collar, its site, block, plot and treatment, as far as the table has them.
         labelled: Whether the table itself tells its collars apart.
+        quantities: Which units were assumed, and which moistures were not volumetric.
         notes: What was dropped or converted.
     """
 
     def __init__(self, table: Table, options: Options) -> None:
-        self.table, self._options, self.notes = table, options, list(table.notes)
-        self._found = assign_roles(table, options.columns)
-        if options.only_drivers:
-            self._found["efflux"] = []
-        rows = reading_times(table, self._found, options, self.notes)
-        self._cells = table.cells[rows["time"].notna()]
-        self.probes = {role: self._found[role] for role in DRIVERS}
-        numbers = {
-            heading: self._quantity(heading, role)
-            for role in DRIVERS
-            for heading in self.probes[role]
-        }
-        labels = collar_labels(self._columns("collar"), self._columns("component"))
-        rows = rows.dropna(subset="time")
-        if self._found["depth"] and rows.assign(collar=labels).duplicated().mean() > 0.25:
-            numbers = self._shallowest(numbers)
-        rows = pd.concat([rows, pd.DataFrame(numbers | self._extras())], axis=1)
-        rows = rows.rename(columns={h: _own(h) for found in self.probes.values() for h in found})
-        self.probes = {role: [_own(h) for h in headings] for role, headings in self.probes.items()}
-        self.labelled = labels is not None or len(self._found["efflux"]) > 1
-        self.rows = self._with_collars(rows, labels)
-        self.design = pd.DataFrame()
-        self.of_soil = {heading for found in self.probes.values() for heading in found}
-
-    def _columns(self, role: str) -> list[pd.Series]:
-        return [self._cells[heading] for heading in self._found[role]]
-
-    def _quantity(self, heading: str, role: str) -> pd.Series:
-        column = self._cells[heading]
-        known = recognise(heading)
-        stated = (
-            self.table.units.get(heading)
-            or (known and known.unit)
-            or stated_unit(heading, role)
-            or self._unit_in_a_column(role)
+        self.table, self.notes = table, list(table.notes)
+        ignored = {heading.lower() for heading in options.ignore}
+        table = replace(
+            table, cells=table.cells[[h for h in table.cells if h.lower() not in ignored]]
         )
-        signs = role == "moisture" and has_percent_signs(column)
-        given = self._options.units
-        unit = "%" if signs else given.get(heading, given.get(role, stated))
-        try:
-            key = heading if self._options.only_drivers else role
-            values = to_numbers(column)
-            if role == "efflux" and (codes := is_stray_code(values)).any():
-                self.notes.append(f"Took an efflux of {values[codes].iloc[0]:g} to mean missing.")
-                values = values.mask(codes)
-            values = to_standard(values, role, unit, key)
-        except InputError:
-            if role == "efflux" or heading == self._found[role][0]:
-                raise
-            self.notes.append(f"Left out further {role} columns that do not fit their unit.")
-            return pd.Series(float("nan"), column.index)
-        if unit and conversion(role, unit) != Conversion() and heading == self._found[role][0]:
-            self.notes.append(f"Converted the {role} from {unit} to {UNITS[role]}.")
-        return values
+        self._roles = roles = assign_roles(table, options.columns)
+        if options.only_drivers:
+            roles["efflux"] = []
+        if roles["efflux"]:
+            table.cells = table.cells[carbon_dioxide_rows(table, self.notes)]
+            self.notes += describe_unused(table, roles, "efflux" in options.columns)
+        rows = reading_times(table, roles, options, self.notes).dropna(subset="time")
+        self._cells = table.cells = table.cells.loc[rows.index]
 
-    def _unit_in_a_column(self, role: str) -> str | None:
-        """The unit under a heading such as ``flux_unit``."""
-        for heading, column in self._cells.items():
-            quantity, _, last = simplified(str(heading)).rpartition("_")
-            of_role = getattr(recognise(quantity or "efflux"), "role", None) == role
-            if last in ("unit", "units") and of_role:
-                units = column.dropna().astype(str).unique()
-                if len({conversion(role, unit) for unit in units}) > 1:
-                    raise InputError(f"{heading!r} holds several units; convert the {role} to one.")
-                return next(iter(units), None)
-        return None
+        self.quantities = Quantities(table, options, self.notes)
+        fluxes = {
+            heading: self.quantities.convert(heading, "efflux") for heading in roles["efflux"]
+        }
+        labels = self._identify(rows["time"], fluxes)
+        probes = pd.concat([self.quantities.probes(roles[r], r, labels) for r in DRIVERS], axis=1)
+        if roles["depth"] and rows.assign(collar=labels).duplicated().mean() > 0.25:
+            probes = self._shallowest(probes)
+        rows = pd.concat([rows, probes.rename(columns=_own), self._extras()], axis=1)
 
-    def _shallowest(self, probes: dict[str, pd.Series]) -> dict[str, pd.Series]:
+        self.probes = {role: [*map(_own, roles[role])] for role in DRIVERS}
+        named = {*options.columns, *table.roles}
+        self.of_soil = {_own(h) for r in DRIVERS for h in roles[r] if r in named or says_soil(h)}
+        self.labelled = labels is not None or len(fluxes) > 1
+        if fluxes:
+            self.rows = self._stacked(rows, fluxes)
+        else:
+            several = labels is not None and labels.nunique() > 1
+            self.rows, self.design = rows.assign(collar=labels) if several else rows, pd.DataFrame()
+
+    def _identify(self, times: pd.Series, fluxes: dict[str, pd.Series]) -> pd.Series | None:
+        """The name of each row's collar, if the table has labels."""
+        # A logger's or a tower's other columns are measurements.
+        known = [heading for headings in self._roles.values() for heading in headings]
+        cells = self._cells.filter(known) if self.table.from_logger and not fluxes else self._cells
+        identity = Identity(
+            cells, self._roles, times, next(iter(fluxes.values()), None), self.notes
+        )
+        self._facets, self._series = identity.facets, identity.series().to_numpy()
+        first = np.unique(self._series, return_index=True)[1]
+        in_order = [heading for heading in cells if heading in identity.facets]
+        self._labels = identity.labels[in_order].iloc[first].astype(str).reset_index(drop=True)
+        self._names = collar_names(self._labels, self._facets)
+        if self._names is None:
+            return None
+        return pd.Series(pd.Categorical(self._names).take(self._series), times.index)
+
+    def _shallowest(self, probes: pd.DataFrame) -> pd.DataFrame:
         """Where a table has a row for each depth, keep each probe's readings nearest the top."""
-        texts = self._columns("depth")[0].astype(str).str.replace(",", ".")
+        heading = self._roles["depth"][0]
+        texts = self._cells[heading].astype(str).str.replace(",", ".")
         depths = texts.str.extract(r"(\d+\.?\d*)", expand=False).astype(float)
         if depths.nunique() < 2:
             return probes
-        self.notes.append(f"Took the drivers at the least {self._found['depth'][0]!r}.")
-        return {h: v.where(depths == depths[v.notna()].min()) for h, v in probes.items()}
+        self.notes.append(f"Took the drivers at the least {heading!r}.")
+        return probes.apply(lambda values: values.where(depths == depths[values.notna()].min()))
 
-    def _extras(self) -> dict[str, pd.Series]:
+    def _extras(self) -> pd.DataFrame:
         """Every other column of numbers."""
-        used = {heading for headings in self._found.values() for heading in headings}
+        used = {*self._facets, "duration", *(h for found in self._roles.values() for h in found)}
         extras = {}
-        for heading, column in self._cells.items():
-            name = str(heading)
-            if (
-                name in used
-                or is_row_number(name)
-                or name == "duration"
-                or column.dtype.kind in "mM"
-            ):
+        for heading in self._cells:
+            if heading in used or is_row_number(heading) or self._cells[heading].dtype.kind in "mM":
                 continue
             try:
-                extras[_own(name)] = to_numbers(column)
+                extras[_own(heading)] = to_numbers(self._cells[heading])
             except (InputError, TypeError):
                 continue  # A column of labels, remarks or lists.
-        return extras
+        return pd.DataFrame(extras, self._cells.index)
 
-    def _with_collars(self, rows: pd.DataFrame, labels: pd.Series | None) -> pd.DataFrame:
+    def _stacked(self, rows: pd.DataFrame, fluxes: dict[str, pd.Series]) -> pd.DataFrame:
         """Add the collars and their efflux. A wide table, with a column for each, is stacked."""
-        fluxes = self._found["efflux"]
-        if not fluxes:
-            return rows if labels is None or labels.nunique() < 2 else rows.assign(collar=labels)
-        parts = []
-        for heading in fluxes:
-            collars = labels
-            if labels is None:
-                only = pd.Categorical.from_codes(np.zeros(len(rows), np.int8), [heading])
-                collars = pd.Series(only, rows.index)
-            elif len(fluxes) > 1:
-                collars = relabelled(labels, partial("{} {}".format, heading))
-            kinds = components(collars, heading, self._columns("component"), {})
-            efflux = self._quantity(heading, "efflux")
-            parts.append(rows.assign(collar=collars, component=kinds, efflux=efflux))
-        return pd.concat(parts, ignore_index=True)
+        check_size(self.table.name, n_rows=len(fluxes) * len(rows) * max(rows.shape[1] // 30, 1))
+        n_series, headings = len(self._labels), pd.Series(list(fluxes))
+        labels = self._labels.iloc[np.tile(range(n_series), len(fluxes))].reset_index(drop=True)
+        names = columns = headings.repeat(n_series).reset_index(drop=True)
+        if self._names is not None:
+            names = pd.Series(np.tile(self._names, len(fluxes)), dtype=str)
+            names = columns + " " + names if len(fluxes) > 1 else names
+        telling = columns.where(columns.map(component_of) != "Rs", names)
+        kinds = components(labels, self._facets, telling)
+        self.design = design(labels, self._facets).set_axis(names)
+
+        collars = (self._series + n_series * np.arange(len(fluxes))[:, None]).ravel()
+        if len(fluxes) > 1:
+            rows = rows.iloc[np.tile(np.arange(len(rows)), len(fluxes))]
+        return rows.reset_index(drop=True).assign(
+            collar=pd.Categorical(names).take(collars),
+            component=pd.Categorical(kinds).take(collars),
+            efflux=np.concatenate(list(fluxes.values())),
+        )
 
 
 def _own(heading: str) -> str:

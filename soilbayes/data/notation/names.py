@@ -1,13 +1,18 @@
 """What a column's heading says: its role, its unit and its depth."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
-from soilbayes.data.notation.units import UNITS, conversion
+from soilbayes.data.notation.units import UNITS, conversion, is_amount, moisture_basis
 from soilbayes.data.notation.zones import ZONE_NAME
 
 _TAIL = r"(?:_?(?:avg|mean|iv|at|\d+|\d+_?[cm]?m))*"
 _ZONE = r"(?:_(?:hr|utc|gmt|local|[a-z]{1,3}t|iv|\d+))*"
+#: AmeriFlux's and FLUXNET's marks for a gap-filled series, its position, and a mean of replicates.
+_NETWORK = r"(_pi)?(_f(_mds)?)?((_\d+){2}_a)?"
+_FLUX = r"((soil_?)?(co2_?(c_)?)?(flux|resp(iration)?)(_co2)?|f_?co2|r_?soil)"
+_WATER = r"(moist(ure)?(_content)?|water(_content)?)"
 _LABEL = r"(_?(no|nr|num|number|id|name|label|code))?"
 
 #: For each role, the headings that it goes by, in lower case with _ for anything else. Where a
@@ -31,30 +36,36 @@ _PATTERNS = {
     "meridiem": [r"am_?pm"],
     "collar": [
         rf"(csr_)?port{_LABEL}",
-        rf"(collar|chamber|ring){_LABEL}",
+        rf"(collar|chamber|ring|valve|turf|core|mesocosm|lysimeter){_LABEL}",
+        rf"nested_?plot{_LABEL}",
         rf"(sub_?plot|rep(licate)?|location|position|point){_LABEL}",
-        rf"plot{_LABEL}",
-        rf"(block|transect|site){_LABEL}",
     ],
-    "component": [r"csr_msmt_var|component", r"(csr_)?treat(ment)?|trt|(is_)?trench(ed|ing)?"],
+    "plot": [rf"plot{_LABEL}"],
+    "block": [rf"(block|transect){_LABEL}"],
+    "site": [rf"site{_LABEL}"],
+    "component": [r"csr_msmt_var|component"],
+    "treatment": [rf"((csr_)?treat(ment)?|trt){_LABEL}|(is_)?trench(ed|ing)?"],
     "depth": [r"(soil_)?depth(_?[cm]?m)?"],
     "efflux": [
-        rf"(soil_)?(co2_)?efflux(_co2)?{_TAIL}|csr_flux_co2",
-        rf"((soil_?)?(co2_?)?(flux|resp(iration)?)(_co2)?|f_?co2|r_?soil){_TAIL}",
-        r"exp_flux|fco2_dry",
-        r"lin_flux",
+        rf"(soil_?)?(co2_?(c_)?)?efflux(_co2)?{_TAIL}|csr_flux_co2",
+        rf"{_FLUX}{_TAIL}",
+        rf"fco2_dry|exp(onential)?_{_FLUX}|{_FLUX}_exp(onential)?",
+        rf"lin(ear)?_{_FLUX}|{_FLUX}_lin(ear)?|fco2_dry_lin",
         rf"(r_?[sha]|sr){_TAIL}",
     ],
     "temperature": [
         rf"(soil_?temp(erature)?|temp(erature)?_?soil|t_?soil?|soil_?t){_TAIL}|csr_t[\d_]+"
-        rf"|ts(_f_mds|_pi_f|_pi|_f)?{_TAIL}|t(emp(erature)?)?(_at)?_?[\d_]+cm{_TAIL}",
+        rf"|ts{_NETWORK}{_TAIL}|t(emp(erature)?)?(_at)?_?[\d_]+cm{_TAIL}",
         rf"temp(erature)?_?\d{_TAIL}\d*",
         rf"temp(erature)?{_TAIL}",
         rf"t{_TAIL}",
     ],
     "moisture": [
-        rf"(soil_?)?moist(ure)?{_TAIL}|csr_sm[\d_]+"
-        rf"|(swc(_f_mds|_pi_f|_pi|_f)?|vwc|vsm|sm|theta|(soil_|volumetric_)?water(_content)?){_TAIL}",
+        rf"((vol(umetric)?_)?soil_?{_WATER}|vol(umetric)?_{_WATER}|moist(ure)?_soil){_TAIL}"
+        rf"|csr_sm[\d_]+|(swc{_NETWORK}|vwc|vsm|sm|theta){_TAIL}",
+        rf"{_WATER}{_TAIL}",
+        rf"((soil_?)?{_WATER}_)?(wfps|gwc|gsm|water_filled_pore_space|grav(imetric)?)"
+        rf"(_(soil_?)?{_WATER})?{_TAIL}",
     ],
 }
 ROLES = tuple(_PATTERNS)
@@ -65,10 +76,23 @@ _COMPILED = [
     for role, patterns in _PATTERNS.items()
     for rank, pattern in enumerate(patterns)
 ]
-_BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
-_NOT_A_UNIT = re.compile(rf"(?i)\s*([\d.,\-\s]+[cm]?m?|co[2₂]|soil|mean|avg|{ZONE_NAME})\s*")
+_BRACKETS = re.compile(r"[(\[]((?:[^()\[\]]|\([^()]*\))*)[)\]]")
+#: Words in brackets that belong to a column's name.
+_QUALIFIER = re.compile(r"(?i)\s*(soil|lin(ear)?|exp(onential)?|wfps|grav(imetric)?)\s*")
+_NOT_A_UNIT = re.compile(
+    rf"(?i)\s*([\d.,\-\s]+[cm]?m?|co[2₂]|mean|avg|volumetric|{ZONE_NAME})\s*|{_QUALIFIER.pattern[4:]}"
+)
+_NOT_SOIL = re.compile(
+    r"(^|_)(air|cham(ber)?|headspace|ambient|atm\w*|leaf|canopy|cell|panel|logger|internal|bench"
+    r"|irga|dew|snow|stem|rh|mmol|ppt)(_|$)"
+)
+OTHER_GAS = re.compile(r"ch_?4|methan|n_?2_?o|nitrous|nh_?3|h_?2_?o|13_?c|(^|_)f?(co|no|o2)(_|$)")
 # AmeriFlux and FLUXNET name moisture by position or by gap filling, and give it in percent.
-_NETWORK_MOISTURE = re.compile(r"swc_(\d+_\d+_\d+|f_mds.*|pi.*)")
+_NETWORK_MOISTURE = re.compile(r"swc_(\d+_\d+_(\d+|a)|f_.*|pi.*)")
+#: COSORE's and LI-COR's own names, which are always in µmol m-2 s-1.
+_IN_MICROMOLES = re.compile(r"csr_flux_co2|(exp|lin)_flux|fco2_dry(_lin)?")
+#: In SoilFluxPro, the fit for a further gas.
+_FURTHER_GAS = re.compile(r"(?i)(exp|lin)_flux\s*\[[2-9]\]")
 _ROW_NUMBER = re.compile(r"|unnamed_\d+|record|index|row(_?(no|number|id))?|no?|nr|obs|id|x")
 
 
@@ -81,35 +105,52 @@ class Heading(NamedTuple):
     unit: str | None = None
 
 
+@lru_cache(maxsize=20_000)
 def recognise(heading: str) -> Heading | None:
     """Interpret a heading such as ``Soil temp 5 cm (°C)``, ``SWC_1_1_1`` or ``flux_gC_m2_d``."""
     if len(heading) > 100:
         return None
-    words = simplified(_BRACKETS.sub(" ", heading).replace("%", " pct")).split("_")
+    name = _BRACKETS.sub(lambda b: f" {b[1]} " if _QUALIFIER.fullmatch(b[1]) else " ", heading)
+    words = _words(name)
     for cut in range(len(words), 0, -1):
-        stem, suffix = "_".join(words[:cut]), " ".join(words[cut:])
+        stem, suffix = "_".join(words[:cut]).lower(), _without_tail(words[cut:])
         for role, rank, pattern in _COMPILED:
-            if pattern.fullmatch(stem) and (
-                not suffix or (role in UNITS and conversion(role, suffix))
-            ):
-                unit = stated_unit(heading) or suffix or None
-                unit = unit or ("%" if _NETWORK_MOISTURE.fullmatch(stem) else None)
-                return Heading(role, rank, 0.0 if role == "efflux" else _depth(heading, stem), unit)
+            if not pattern.fullmatch(stem) or (words[cut:] and not _may_be_unit(role, suffix)):
+                continue
+            if role == "moisture" and moisture_basis(heading) not in (None, "volume"):
+                rank = len(_PATTERNS[role]) - 1
+            found = Heading(role, rank, 0.0 if role == "efflux" else _depth(heading, stem))
+            unit = _bracketed_unit(heading, role) or suffix or _implied_unit(stem)
+            return None if _is_of_other_matter(heading, found) else found._replace(unit=unit)
     return None
 
 
-def stated_unit(heading: str, role: str | None = None) -> str | None:
-    """What a heading has in brackets, other than a depth; or an ending that is a unit of `role`."""
-    bracketed = [t.strip() for t in _BRACKETS.findall(heading) if not _NOT_A_UNIT.fullmatch(t)]
-    words = simplified(heading.replace("%", " pct")).split("_")
-    endings = [" ".join(words[cut:]) for cut in range(1, len(words))] if role else []
-    return next(iter(bracketed[::-1] + [e for e in endings if conversion(role or "", e)]), None)
+def stated_unit(heading: str, role: str) -> str | None:
+    """The unit of `role` in any heading: in its brackets, or at its end."""
+    if (known := recognise(heading)) and known.role == role:
+        # In TS_F the F means gap-filled, and in Ts_F Fahrenheit.
+        return known.unit or ("F" if re.fullmatch("(Ts|ts).F", heading) else None)
+    words = _words(_BRACKETS.sub(" ", heading))
+    endings = (_without_tail(words[cut:]) for cut in range(1, len(words)))
+    # CO2 names the gas there, and does not say whether the grams are of it or of its carbon.
+    units = (e for e in endings if _may_be_unit(role, e) and not e.lower().startswith("co2"))
+    return _bracketed_unit(heading, role) or next(units, None)
+
+
+def says_soil(heading: str) -> bool:
+    """Whether a probe's heading says that it is in the soil, as ``Tsoil`` does and ``Temp`` not."""
+    known = recognise(heading)
+    return known is not None and (known.rank == 0 or "soil" in heading.lower())
+
+
+def says_not_soil(heading: str) -> bool:
+    """Whether a heading places its sensor in the air, a chamber or an instrument."""
+    return "soil" not in heading.lower() and bool(_NOT_SOIL.search(simplified(heading)))
 
 
 def simplified(heading: str) -> str:
     """Lower case, with _ for each run of anything but letters and digits."""
-    plain = heading.lower().translate(str.maketrans("µμ²³₂¹θ", "uu2321\0")).replace("\0", "theta")
-    return re.sub(r"[^a-z0-9]+", "_", plain).strip("_")
+    return "_".join(_words(heading.replace("%", " "))).lower()
 
 
 def is_row_number(heading: str) -> bool:
@@ -120,6 +161,44 @@ def is_row_number(heading: str) -> bool:
 def number_in(heading: str) -> str:
     """The digits that number a column of efflux, as in ``SR2``; empty if there are none."""
     return re.sub(r"(?i)co2|[(\[].*|m_?-?2.*|\D", "", heading)
+
+
+def _words(text: str) -> list[str]:
+    plain = text.translate(str.maketrans("µμ²³₂₄¹", "uu23241")).replace("%", " pct ")
+    return re.findall(r"[A-Za-z0-9]+", re.sub("[θΘ]", "theta", plain))
+
+
+def _without_tail(words: list[str]) -> str:
+    """The words, less a closing depth or mark of a mean."""
+    return re.sub(r"(?i)( (avg|ave|mean|\d+ ?cm))+$", "", " ".join(words))
+
+
+def _may_be_unit(role: str, text: str) -> bool:
+    """Part of a unit of efflux counts too, so that it is refused rather than passed over."""
+    return role in UNITS and bool(conversion(role, text) or (role == "efflux" and is_amount(text)))
+
+
+def _bracketed_unit(heading: str, role: str) -> str | None:
+    """A known unit in brackets, or else whatever else they hold that may be meant as one."""
+    texts = [t.strip() for t in _BRACKETS.findall(heading)[::-1] if not _NOT_A_UNIT.fullmatch(t)]
+    known = [text for text in texts if conversion(role, text)]
+    return next(
+        iter(known + [text for text in texts if not _NOT_SOIL.fullmatch(text.lower())]), None
+    )
+
+
+def _implied_unit(stem: str) -> str | None:
+    if _IN_MICROMOLES.fullmatch(stem):
+        return UNITS["efflux"]
+    return "%" if _NETWORK_MOISTURE.fullmatch(stem) else None
+
+
+def _is_of_other_matter(heading: str, found: Heading) -> bool:
+    """Whether an efflux is of another gas, or a temperature or moisture is not the soil's."""
+    if found.role == "efflux":
+        return bool(OTHER_GAS.search(simplified(heading)) or _FURTHER_GAS.match(heading))
+    at_screen_height = found.rank > 0 and bool(re.search(r"(?<![\d.])(1.5|2|10)[ _]?m\b", heading))
+    return found.role in UNITS and (says_not_soil(heading) or at_screen_height)
 
 
 def _depth(heading: str, stem: str) -> float:

@@ -2,11 +2,8 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import NamedTuple
-
-import pandas as pd
-
-from soilbayes.exceptions import InputError
 
 UNITS = {"efflux": "µmol CO2 m-2 s-1", "temperature": "°C", "moisture": "m3 m-3"}
 #: The g C m-2 that an efflux of 1 carries in an hour.
@@ -14,29 +11,44 @@ GRAMS_PER_HOUR = 12.011e-6 * 3600
 #: g C m-2 in each unit of carbon; for the first, in each metre of depth.
 STOCK_UNITS = {"mg C cm-3": 1e3, "g C m-2": 1.0, "kg C m-2": 1e3, "t C ha-1": 1e2}
 
-_PREFIXES = {"": 1.0, "k": 1e3, "m": 1e-3, "u": 1e-6, "micro": 1e-6, "n": 1e-9}
-_GRAMS_PER_MOLE = {"c": 12.011, "co2c": 12.011, "cco2": 12.011, "co2": 44.009}
+_PREFIXES = {"mega": 1e6, "k": 1e3, "m": 1e-3, "u": 1e-6, "micro": 1e-6, "n": 1e-9, "": 1.0}
+_GRAMS_PER_MOLE = {"co2c": 12.011, "cco2": 12.011, "co2": 44.009, "c": 12.011}
+_SQUARE_METRES = {"m2": 1.0, "cm2": 1e-4, "dm2": 1e-2, "ha": 1e4, "ha1": 1e4, "hm2": 1e4}
 _SECONDS = {
-    "s": 1,
-    "sec": 1,
-    "min": 60,
-    "h": 3600,
-    "hr": 3600,
-    "hour": 3600,
-    "d": 86400,
-    "day": 86400,
+    **dict.fromkeys(["s", "sec", "second"], 1),
+    **dict.fromkeys(["min", "minute"], 60),
+    **dict.fromkeys(["h", "hr", "hour"], 3600),
+    **dict.fromkeys(["d", "day"], 86_400),
+    **dict.fromkeys(["y", "yr", "year", "a"], 31_557_600),
 }
-_SECONDS |= dict.fromkeys(["y", "yr", "year", "a"], 31_557_600)
-_EFFLUX = re.compile(
-    rf"(?:({'|'.join(_GRAMS_PER_MOLE)})(?=\D))?({'|'.join(_PREFIXES)})(mol|g)({'|'.join(_GRAMS_PER_MOLE)})?"
-    rf"(?:m2({'|'.join(_SECONDS)})1?|({'|'.join(_SECONDS)})1?m2)"
+_OF, _AREA, _TIME = ("|".join(names) for names in (_GRAMS_PER_MOLE, _SQUARE_METRES, _SECONDS))
+_AMOUNT = (
+    rf"(?P<of>{_OF})?(?P<prefix>{'|'.join(_PREFIXES)})(?P<amount>mol|g)(?:es?)?1?(?P<of2>{_OF})?"
 )
-#: A unit is judged on about this many values, spread over the column.
-_SAMPLE = 100_000
-_EXAMPLES = {
-    "efflux": "'umol m-2 s-1', 'g C m-2 d-1' or 'mg CO2 m-2 h-1'",
-    "temperature": "'C', 'K' or 'F'",
-    "moisture": "'fraction' or '%'",
+_EFFLUX = re.compile(
+    rf"{_AMOUNT}(?:(?P<area>{_AREA})(?P<time>{_TIME})1?|(?P<time2>{_TIME})1?(?P<area2>{_AREA}))"
+    rf"(?P<of3>{_OF})?"
+)
+_STOCK = re.compile(rf"{_AMOUNT}(?P<area>{_AREA}|cm3|m3)")
+_SHARE = r"(vol(ume)?|vwc|vv|wfps|ww|wt|weight|mass|grav(imetric)?)?"
+_SCALES = {
+    "temperature": {
+        r"o?c|celsius": (1, 0),
+        r"k|kelvin": (1, -273.15),
+        r"o?f|fahrenheit": (5 / 9, -160 / 9),
+    },
+    "moisture": {
+        r"frac(tion)?|(c?m3(h2o|water)?){2}(soil)?|vv|volvol|vwc|0?1": (1, 0),
+        r"(k?g(h2o|water)?){2}1?(dry)?(soil)?1?|ww|wfps|grav(imetric)?": (1, 0),
+        rf"{_SHARE}(%|pct|percent)(by)?{_SHARE}": (0.01, 0),
+    },
+}
+#: What a moisture may be a share of, and the words that say so.
+_BASES = {
+    "pore space": r"wfps|water filled|pore|saturation",
+    "holding capacity": r"whc|capacity",
+    "dry mass": r"grav\w*|gwc|gsm|gmc|mass|weight|wt|w w|k?g (h2o |water )?(per )?k?g",
+    "volume": r"vol(ume(tric)?)?|vwc|v v|c?m ?3",
 }
 
 
@@ -47,29 +59,39 @@ class Conversion(NamedTuple):
     offset: float = 0.0
 
 
+@lru_cache(maxsize=4096)
 def conversion(role: str, unit: str) -> Conversion | None:
-    """How to convert from a unit, or None if it is not one of this quantity."""
-    plain = unicodedata.normalize("NFKC", unit.replace("º", "")).lower().replace("μ", "u")
-    plain = re.sub(r"per(?!cent)|deg(rees?)?|[^a-z0-9%]", "", plain)
-    if role == "temperature":
-        scales = {
-            r"o?c|celsius": Conversion(),
-            r"k|kelvin": Conversion(1, -273.15),
-            r"o?f|fahrenheit": Conversion(5 / 9, -160 / 9),
-        }
-    elif role == "moisture":
-        scales = {
-            r"frac(tion)?|(c?m3(h2o|water)?){2}(soil)?|vv|volvol|vwc|0?1": Conversion(),
-            r"(vol|vwc|vv)?(%|pct|percent)(vol|vwc|vv)?": Conversion(0.01),
-        }
-    elif match := _EFFLUX.fullmatch(plain):
-        before, prefix, amount, after, *period = match.groups()
-        grams = 1.0 if amount == "mol" else _GRAMS_PER_MOLE.get(before or after)
-        seconds = _SECONDS[period[0] or period[1]]
-        return Conversion(_PREFIXES[prefix] * 1e6 / grams / seconds) if grams else None
-    else:
+    """How to convert from a unit, or None if it is not one of this quantity.
+
+    A moisture becomes a fraction of whatever `moisture_basis` finds.
+    """
+    plain = _plain(unit)
+    if role != "efflux":
+        scales = _SCALES.get(role, {}).items()
+        return next((Conversion(*to) for name, to in scales if re.fullmatch(name, plain)), None)
+    if not (found := _EFFLUX.fullmatch(plain)):
         return None
-    return next((scale for pattern, scale in scales.items() if re.fullmatch(pattern, plain)), None)
+    substance = found["of"] or found["of2"] or found["of3"]
+    if found["amount"] == "g" and not substance:
+        return None
+    moles = _PREFIXES[found["prefix"]] / (
+        _GRAMS_PER_MOLE[substance] if found["amount"] == "g" else 1
+    )
+    area = _SQUARE_METRES[found["area"] or found["area2"]]
+    return Conversion(moles * 1e6 / area / _SECONDS[found["time"] or found["time2"]])
+
+
+def stock_conversion(unit: str) -> tuple[str, float] | None:
+    """The one of `STOCK_UNITS` that measures alike, and how many of it make one of `unit`."""
+    found = _STOCK.fullmatch(_plain(unit))
+    if not found or found["amount"] != "g" or (found["of"] or found["of2"]) == "co2":
+        return None
+    grams = _PREFIXES[found["prefix"]]
+    if found["area"] in _SQUARE_METRES:
+        per_square_metre = grams / _SQUARE_METRES[found["area"]]
+        same = {1e3: "kg C m-2", 1e2: "t C ha-1"}.get(per_square_metre)
+        return (same, 1.0) if same else ("g C m-2", per_square_metre)
+    return "mg C cm-3", grams * (1e3 if found["area"] == "cm3" else 1e-3)
 
 
 def is_unit(text: str) -> bool:
@@ -77,22 +99,22 @@ def is_unit(text: str) -> bool:
     return len(text) < 60 and any(conversion(role, text) for role in UNITS)
 
 
-def to_standard(values: pd.Series, role: str, unit: str | None, key: str) -> pd.Series:
-    """Convert a column, or refuse it, naming the `key` under which to state its unit."""
-    unit = unit or UNITS[role]
-    remedy = f"state its unit with {option(key, 'UNIT')}, such as {_EXAMPLES[role]}."
-    if (scale := conversion(role, unit)) is None:
-        raise InputError(
-            f"{unit!r} is not a known unit for the {role} in {values.name!r}; {remedy}"
-        )
-    standard = values * scale.factor + scale.offset
-    known = standard.dropna()
-    if problem := _impossible(known.iloc[:: len(known) // _SAMPLE | 1], role, scale):
-        raise InputError(
-            f"The {role} in {values.name!r} has a median of {values.median():.4g}, which is "
-            f"not {unit} but {problem}; {remedy}"
-        )
-    return standard
+def is_amount(text: str) -> bool:
+    """Whether text is a mass or a number of moles, alone or per any area or time."""
+    return bool(re.fullmatch(rf"{_AMOUNT}(({_AREA}|{_TIME})1?){{0,2}}({_OF})?", _plain(text)))
+
+
+def lacks_substance(unit: str) -> bool:
+    """Whether a unit of efflux is whole, but for saying if its grams are of C or of CO2."""
+    return bool(_EFFLUX.fullmatch(_plain(unit))) and conversion("efflux", unit) is None
+
+
+def moisture_basis(text: str) -> str | None:
+    """What a unit or a heading says the water is a share of: a key of `_BASES`."""
+    words = " ".join(re.findall(r"[a-z0-9]+", unicodedata.normalize("NFKC", text).lower()))
+    return next(
+        (basis for basis, said in _BASES.items() if re.search(rf"\b({said})\b", words)), None
+    )
 
 
 def option(role: str, value: str, flag: str = "unit") -> str:
@@ -100,25 +122,8 @@ def option(role: str, value: str, flag: str = "unit") -> str:
     return f"--{flag} {role}={value} ({flag}s={{'{role}': ...}})"
 
 
-def _impossible(standard: pd.Series, role: str, scale: Conversion) -> str | None:
-    """What the values look like instead. A few wild ones are a broken probe, not a wrong unit."""
-    median = standard.median()
-    if role == "efflux":
-        return "probably a mass per hour or day" if abs(median) > 60 else None
-    if role == "moisture":
-        if scale.factor < 1:
-            return (
-                "probably a fraction"
-                if 0 < standard.max() <= 0.01
-                else ("a raw sensor signal" if median > 1 else None)
-            )
-        if median > 100:
-            return "a raw sensor signal"
-        return "probably a percentage" if (standard > 1).mean() > 0.25 else None
-    # Open circuits read about 150, which is no soil's temperature on any scale.
-    working = standard[~standard.between(120, 200)]
-    if working.median() > 200:
-        return "probably kelvin"
-    if working.median() > 45 or (working > 65).mean() > 0.25:
-        return "probably Fahrenheit, or a broken probe"
-    return "another scale" if working.median() < -60 else None
+def _plain(unit: str) -> str:
+    """Lower case without punctuation, but with a megagram kept apart from a milligram."""
+    text = unicodedata.normalize("NFKC", unit.replace("º", "")).replace("μ", "u")
+    text = re.sub(r"^\W*(Mg|(t|ton(ne)?s?)(?=[\W_C]))", "megag", text)
+    return re.sub(r"per(?!cent)|deg(rees?)?|[^a-z0-9%]", "", text.lower())
