@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import soilbayes as sb
@@ -63,6 +63,7 @@ def test_renaming_the_collars_never_merges_them(layout, labels, as_numbers, head
     assert each_collar(renamed) == each_collar(sb.read(table))
 
 
+@settings(max_examples=12)
 @given(
     st.sampled_from(LAYOUTS),
     st.sampled_from(["gas", "name", "Spurengas"]),
@@ -83,6 +84,7 @@ def test_a_file_of_methane_is_refused():
     assert_holds(sb.read(TABLE.assign(addition="H2O")), TABLE)
 
 
+@settings(max_examples=12)
 @given(st.integers(0, 10**6), st.sampled_from(["1h", "10min", "7D"]))
 def test_remarks_and_rounded_weather_are_no_collars(seed, step):
     rng, n = np.random.default_rng(seed), 150

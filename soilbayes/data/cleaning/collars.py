@@ -110,8 +110,8 @@ def _fullest(components: pd.Series, counts: pd.Series, notes: list[str]) -> str:
     ranked = merits.loc[of_soil.index].sort_values(list(merits), ascending=False, kind="stable")
     best = ranked.index[0]
     in_order = sorted(components.index, key=lambda c: (len(c), c))
-    listed = ", ".join(f"{c} ({components[c]})" for c in in_order[:24])
-    listed += f" and {len(in_order) - 24:,} more" * (len(in_order) > 24)
+    listed = ", ".join(f"{c} ({components[c]})" for c in in_order[:16])
+    listed += f" and {len(in_order) - 16:,} more" * (len(in_order) > 16)
     notes.append(
         f"Of the collars {listed}, chose {best}, the {components[best]} collar with the most "
         "usable readings. Choose another with --port (port=)."

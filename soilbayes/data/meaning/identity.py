@@ -169,15 +169,15 @@ class Identity:
                 continue
             if column.value_counts(normalize=True).iloc[0] > 0.9:  # It marks rare events.
                 continue
-            if turns.share_visits(1.8 if is_text else 4, 0.25) or turns.part_levels(efflux):
+            if turns.share_visits(1.6 if is_text else 3.5) or turns.part_levels(efflux):
                 doubtful.append(heading)
             texts += [heading] * is_text
         remedy = f"name it with {option('collar', 'NAME', 'column')}"
         if doubtful:
             raise InputError(
                 f"The readings differ with {' and '.join(map(repr, doubtful[:6]))}, as those of "
-                f"several collars would; if such a column tells collars apart, {remedy}, and if "
-                "not, leave it unread with --ignore NAME (ignore=)."
+                f"several collars would; if such a column tells collars apart, {remedy}, or as the "
+                "plot, block or treatment; if not, leave it unread with --ignore NAME (ignore=)."
             )
         if texts and not self._varying("collar"):
             self._notes.append(

@@ -1,15 +1,26 @@
 """Whether a column of unknown meaning tells series apart, judged by how its labels take turns."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
+from scipy.special import fdtri
 
 from soilbayes.data.spacing import SHORT_GAP
 
 #: Hours from one collar to the next, beyond which they are no longer one round of a survey.
 _NEXT_COLLAR = 0.75
+_MOST_OFFSETS = 200
+
+
+class _Visits(NamedTuple):
+    """The mean labels at a visit, turns of each, and share of the visits that a label is at."""
+
+    labels: float
+    turns: float
+    attendance: float
 
 
 class Turns:
@@ -38,51 +49,85 @@ class Turns:
     @property
     def are_planned(self) -> bool:
         """Whether the labels come round as only collars do."""
-        return self._rotate() or self.share_visits(least=1.8, attendance=0.75)
+        return self._rotate() or any(
+            # Chance gives a visit both of two labels more easily than most of many.
+            visits.turns <= 1.05 and visits.attendance >= (0.75 if visits.labels >= 3 else 0.97)
+            for visits in self._visits
+            if visits.labels >= 1.8
+        )
 
-    def share_visits(self, least: float, attendance: float) -> bool:
-        """Whether visits have `least` labels, each of which has one turn at a share of them."""
-        new_visit = ~self._same_series | (self._gaps > SHORT_GAP)
-        begins = np.flatnonzero(new_visit | self._changes)
-        turns = self._at(begins).assign(visit=new_visit.cumsum()[begins])
-        met = len(turns.drop_duplicates(["visit", "label"]))
-        counts = turns.groupby("series")[["visit", "label"]].nunique()
-        return bool(
-            len(turns) <= 1.2 * met
-            and met >= least * counts["visit"].sum()
-            and met >= attendance * counts.prod(axis=1).sum()
-            and counts["visit"].median() >= 2
-            and self._step <= _NEXT_COLLAR
+    def share_visits(self, least: float) -> bool:
+        """Whether visits have `least` labels, or one turn for each of fewer, that come again."""
+        return any(
+            visits.labels >= (1.3 if visits.turns <= 1.02 else least) and visits.attendance >= 0.3
+            for visits in self._visits
         )
 
     def part_levels(self, efflux: Float[np.ndarray, " row"]) -> bool:
-        """Whether the efflux jumps where the label changes, as it does not under one label."""
+        """Whether the efflux differs between labels, as it does not under one."""
         known = np.isfinite(efflux)
         if known.sum() < 6 or not (size := np.median(np.abs(efflux[known]))):
             return False
         levels = pd.Series(np.arcsinh(4 * efflux / size))  # A logarithm that takes zero.
-        # A jump across a pause may be the season's.
+        # A step across a pause may be the season's.
         prompt = self._gaps <= max(3 * np.median(self._gaps[self._same_series]), SHORT_GAP)
-        across = levels.diff().abs()[self._changes & prompt].dropna()
+        across = levels.diff()[self._changes & prompt].dropna()
         within = levels.groupby([self._series, self._labels]).diff().abs().dropna()
         if across.empty or len(within) < 3:
             return False
         # The median of so many ordinary steps would exceed this quantile about once in 500.
         by_chance = within.quantile(1 - 0.002 ** (1 / np.ceil(len(across) / 2)))
-        return bool(across.median() > max(0.1, 2 * within.median(), 1.5 * by_chance))
+        jumps = across.abs().median() > max(0.1, 2 * within.median(), 1.5 * by_chance)
+        return bool(jumps or self._offsets_explain(across))
+
+    def _offsets_explain(self, steps: pd.Series) -> bool:
+        """Whether an offset for each label explains the `steps` into some rows, by an F test."""
+        if self._labels.max() > _MOST_OFFSETS:
+            return False
+        steps = steps.iloc[:: len(steps) // 2000 + 1]
+        each = np.eye(self._labels.max() + 2)  # The last is that of a missing label.
+        design = each[self._labels[steps.index]] - each[self._labels[steps.index - 1]]
+        offsets, _, rank, _ = np.linalg.lstsq(design, steps)
+        explained, left = np.mean((design @ offsets) ** 2), np.mean((steps - design @ offsets) ** 2)
+        if len(steps) < rank + 3 or explained < max(0.05**2, left / 4):
+            return False
+        critical = fdtri(rank, len(steps) - rank, 0.999)
+        return bool(explained / rank > critical * left / (len(steps) - rank))
 
     def _rotate(self) -> bool:
-        """Whether each label returns after the same number of rows, and not with the clock."""
+        """Whether each label returns after as many rows or hours, and not with the calendar."""
         turns = self._at(np.flatnonzero(~self._same_series | self._changes))
         returns = turns.groupby(["series", "label"])[["row", "hours"]].diff().dropna()
         if len(returns) < max(4, len(turns) / 2):
             return False
         rows, cycle = returns.median()
-        regular = ((returns["row"] - rows).abs() < 0.25 * rows).mean() >= 0.6
+        regular = in_order = ((returns["row"] - rows).abs() < 0.25 * rows).mean() >= 0.7
+        if shortest := returns["hours"].quantile(0.25):  # A collar that was missed keeps its slot.
+            rounds = returns["hours"] / shortest
+            regular |= ((rounds - rounds.round()).abs() < 0.04).mean() >= 0.9 and len(rounds) >= 20
         # Night and day, or the hours and weekdays, also rotate: slowly, and without a pause.
         spacing = np.median(self._gaps[self._same_series])
-        in_rounds = self._step <= _NEXT_COLLAR and rows * spacing < cycle / 2
-        return bool(regular and (cycle < 20 or in_rounds))
+        if cycle < 20:
+            return bool(regular)
+        return bool(in_order and self._step <= _NEXT_COLLAR and rows * spacing < cycle / 2)
+
+    @cached_property
+    def _visits(self) -> list[_Visits]:
+        """Those of a survey, and the times that several rows share, as far as there are such."""
+        found = []
+        for pause in (SHORT_GAP, 0) if self._step <= _NEXT_COLLAR else ():
+            new = ~self._same_series | (self._gaps > pause)
+            lengths = np.add.reduceat(np.where(new, 0, self._gaps), np.flatnonzero(new))
+            begins = np.flatnonzero(new | self._changes)
+            turns = self._at(begins).assign(visit=new.cumsum()[begins])
+            met = len(turns.drop_duplicates(["visit", "label"]))
+            counts = turns.groupby("series")[["visit", "label"]].nunique()
+            # A logger that runs by day alone also pauses, but does not hurry.
+            hurried = len(turns) <= 1.2 * met or self._step <= 0.1
+            if counts["visit"].median() >= 2 and np.median(lengths) < 16 and hurried:
+                possible = counts.prod(axis=1).sum()
+                found.append(_Visits(met / len(lengths), len(turns) / met, met / possible))
+        return found
 
     @cached_property
     def _step(self) -> float:
