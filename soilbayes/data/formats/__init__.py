@@ -1,21 +1,20 @@
 """Open any supported source as a `Table`. A file's content decides its format, not its name."""
 
-import gzip
 import os
-import zlib
 from collections.abc import Collection
 from pathlib import Path
 from typing import TypeAlias
 
-import charset_normalizer
 import pandas as pd
 import xarray as xr
+from bs4 import UnicodeDammit
 
 from soilbayes.data import limits
-from soilbayes.data.formats import cosore, li8100, workbook
-from soilbayes.data.formats.delimited import read_delimited
+from soilbayes.data.formats import cosore, workbook
+from soilbayes.data.formats.delimited import read_text
 from soilbayes.data.formats.download import fetch_cosore
 from soilbayes.data.formats.table import Table
+from soilbayes.data.formats.unpack import unpack
 from soilbayes.exceptions import InputError
 from soilbayes.files import as_path
 
@@ -41,38 +40,17 @@ def open_table(source: Source, named: Collection[str] = (), sheet: str | None = 
         source = fetch_cosore(str(source).removeprefix("cosore:"))
 
     def read_file(path: Path) -> Table:
-        content = _content(path)
+        name, content = unpack(path)
         if content.startswith(workbook.SIGNATURES):
-            return workbook.read_workbook(path.name, content, named, sheet)
-        encodings = ["utf_8", "utf_16", "cp1252"]
-        text = str(
-            charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=1e9).best()
-            or ""
-        )
-        if text.startswith(li8100.SIGNATURE):
-            return li8100.read_li8100(path.name, text)
-        return read_delimited(path.name, text, named)
+            return workbook.read_workbook(name, content, named, sheet)
+        # A byte-order mark comes before these, and is how UTF-16 is known.
+        text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup
+        return read_text(name, text or "", named)
 
     path = as_path(source)
     if path.name.startswith("data.csv") and path.with_name("ports.csv").exists():
         path = path.parent
     return cosore.read_folder(path, read_file) if path.is_dir() else read_file(path)
-
-
-def _content(path: Path) -> bytes:
-    try:
-        limits.check_size(path.name, n_bytes=path.stat().st_size)
-        content = path.read_bytes()
-        if content.startswith(b"\x1f\x8b"):
-            with gzip.open(path) as unpacked:
-                limits.check_size(path.name, n_bytes=unpacked.seek(limits.MAX_BYTES + 1))
-            content = gzip.decompress(content)
-    except (OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or "damaged gzip"
-        raise InputError(
-            f"{path} cannot be read ({cause}); check the path and the file."
-        ) from error
-    return content
 
 
 def _from_frame(frame: pd.DataFrame) -> Table:

@@ -9,9 +9,25 @@ from pathlib import Path
 import pandas as pd
 
 from soilbayes.data.formats.table import Table
+from soilbayes.data.notation.numbers import to_numbers
 from soilbayes.exceptions import InputError
 
 _PUBLISHED = "data/data.RDS"
+#: At the pinned commit these hold moisture in percent, although COSORE declares m3 m-3.
+_IN_PERCENT = {
+    "d20190517_MAURITZ",
+    "d20190526_RAICH_diel",
+    "d20190526_RAICH_survey",
+    "d20190722_GORRES",
+    "d20200114_CARBONE_BURNS",
+    "d20200114_CARBONE_JAMES",
+    "d20200114_CARBONE_OWENS_GRASS",
+    "d20200114_CARBONE_OWENS_SHRUB",
+    "d20200328_UEYAMA_HOKUROKU",
+    "d20200407_WANG",
+    "d20200808_MINIAT",
+    "d20200825_MINIAT",
+}
 
 
 def read_folder(folder: Path, read_file: Callable[[Path], Table]) -> Table:
@@ -42,7 +58,20 @@ def read_folder(folder: Path, read_file: Callable[[Path], Table]) -> Table:
         f"COSORE dataset {folder.resolve().name} (CC BY 4.0). Cite Bond-Lamberty et al. (2020), "
         f"doi:10.1111/gcb.15353{paper}."
     )
+    if _IN_PERCENT & {folder.resolve().name, about.get("CSR_DATASET")}:
+        _correct_moisture(table)
     return table
+
+
+def _correct_moisture(table: Table) -> None:
+    """Mark the moistures as percentages, unless this copy already holds fractions."""
+    probes = [heading for heading in table.cells if heading.startswith("CSR_SM")]
+    if percentages := [h for h in probes if to_numbers(table.cells[h]).quantile(0.75) > 1]:
+        table.units |= dict.fromkeys(percentages, "%")
+        table.notes.append(
+            "This dataset is known to hold its moisture in percent, not in the m3 m-3 that COSORE "
+            "declares, and was read so."
+        )
 
 
 def _description(folder: Path) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Text tables: CSV with any usual separator, AmeriFlux, FLUXNET and Campbell TOA5."""
+"""Text tables with any usual separator."""
 
 import csv
 import io
@@ -8,100 +8,77 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from soilbayes.data.formats.table import HEAD, Header, Table, find_header, no_table
+from soilbayes.data.formats.header import HEAD, find_header, no_table, role_of
+from soilbayes.data.formats.instruments import read_instrument
+from soilbayes.data.formats.sheet import Sheet
+from soilbayes.data.formats.table import Table
 from soilbayes.data.limits import check_size
-from soilbayes.data.notation.names import recognise, simplified
 from soilbayes.exceptions import InputError
 
 _SEPARATORS = (",", "\t", ";", "|", " ")
 _ISO_STAMP = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d)?")
 
 
-def read_delimited(name: str, text: str, named: Collection[str]) -> Table:
-    """Find the separator and the header, and let pandas read the rest."""
+def read_text(name: str, text: str, named: Collection[str]) -> Table:
+    """Read an instrument's file, or else the table under the most convincing header."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     check_size(name, n_rows=text.count("\n"))
     lines = text[:4_000_000].split("\n", HEAD + 20)[: HEAD + 20]
+    separators = [s for s in _SEPARATORS if any(s in line for line in lines)] or [","]
     candidates = []
-    for separator in _SEPARATORS:
-        if any(separator in line for line in lines):
-            rows, ends = _rows(lines, separator)
-            if header := find_header(rows, named):
-                # Spaces also occur inside headings, so they separate only where nothing else does.
-                known, width = header.score
-                merit = separator != " " and known > 0, known, separator != " ", width
-                candidates.append((merit, separator, header, rows, ends))
+    sheets = {separator: _sheet(name, text, lines, separator, named) for separator in separators}
+    for separator, sheet in sheets.items():
+        # Spaces also occur inside headings, so they separate only where nothing else does.
+        if (separator != " " or len(sheets) == 1) and (table := read_instrument(sheet)):
+            return table
+    for separator, sheet in sheets.items():
+        if header := find_header(sheet.rows, named):
+            known, width = header.score
+            merit = separator != " " and known > 0, known, separator != " ", width
+            candidates.append((merit, sheet, header))
     if not candidates:
         raise no_table(name)
-    _, separator, header, rows, ends = max(candidates, key=lambda candidate: candidate[0])
-    header.check_data(name, len(rows))
-
-    body = text[sum(len(line) + 1 for line in lines[: ends[header.data_row - 1]]) :]
-    table = Table(
-        name,
-        _cells(name, body, separator, header, rows, ends[header.data_row - 1]),
-        header.units(rows),
-    )
-    _note_conventions(table, rows, header)
-    return table
+    _, sheet, header = max(candidates, key=lambda candidate: candidate[0])
+    return sheet.table(header)
 
 
-def _note_conventions(table: Table, rows: list[list[str]], header: Header) -> None:
-    """Record what TOA5 and the flux networks say of their tables."""
-    names = {simplified(heading): heading for heading in header.headings}
-    if rows[0][:1] == ["TOA5"]:
-        table.from_logger = True
-        # A Campbell logger stamps an average with the end of its interval.
-        processing = dict(zip(header.headings, rows[header.data_row - 1], strict=False))
-        table.averaged_columns = {heading for heading, how in processing.items() if how == "Avg"}
-    elif ("timestamp_start" in names and {"ta", "ta_f", "fc", "le"} & set(names)) or {
-        "timestamp",
-        "ta_f",
-    } <= set(names):
-        table.from_logger = True
-        table.averaged = None if "timestamp_end" in names else "start"
-        table.units |= {
-            heading: "%" for name, heading in names.items() if re.fullmatch("swc.*(?<!qc)", name)
-        }
-
-
-def _rows(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
-    """The cells of each row, and how many lines have passed at its end."""
-    if separator == " ":
-        lines = [line.strip() for line in lines]
-    reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
-    rows, ends = [], []
+def _sheet(name: str, text: str, lines: list[str], separator: str, named: Collection[str]) -> Sheet:
+    """The text as one separator would split it. `lines` are its first few."""
+    trimmed = (f"{line.strip() if separator == ' ' else line}\n" for line in lines)
+    reader = csv.reader(trimmed, delimiter=separator, skipinitialspace=True)
+    rows, lines_before, passed = [], [], 0
     try:
         for row in reader:
-            rows.append(row)
-            ends.append(reader.line_num)
+            if any(cells := [cell.strip() for cell in row]):
+                rows.append(cells)
+                lines_before.append(passed)
+            passed = reader.line_num
     except csv.Error:
         pass  # With the wrong separator, a quote can swallow the rest.
-    return rows, ends
+
+    def read_cells(data_row: int, headings: list[str]) -> pd.DataFrame:
+        skipped = lines_before[data_row]
+        body = text[sum(len(line) + 1 for line in lines[:skipped]) :]
+        return _cells(name, body, separator, headings, rows[data_row:], skipped)
+
+    return Sheet(name, rows, read_cells, named, text)
 
 
 def _cells(
-    name: str, body: str, separator: str, header: Header, rows: list[list[str]], skipped: int
+    name: str, body: str, separator: str, headings: list[str], sample: list[list[str]], skipped: int
 ) -> pd.DataFrame:
-    headings = list(header.headings)
-    sample = [row for row in rows[header.data_row :] if any(row)]
-    if all(len(row) == len(headings) + 1 and row[-1].strip() for row in sample):
-        if (
-            all(row[0].isdigit() for row in sample)
-            and sample[0][0] != sample[-1][0]
-            and len(sample[0][0]) < 8
-        ):
-            headings.insert(0, "row")  # R writes no heading over its row names.
-        elif separator == " " and re.match(r"\d+:\d\d", sample[0][1]):
-            headings.insert(0, "date")
-    spare = [f"\0{i}" for i in range(max(map(len, sample)) - len(headings) + 1)]
+    """Let pandas read the `body`, whose first rows are the `sample`, after `skipped` lines."""
+    headings = _missing_heading(headings, sample, separator) + headings
+    spare = [f"\0{i}" for i in range(max(max(map(len, sample)) - len(headings), 0) + 1)]
+    roles = {heading: role_of(heading) for heading in headings}
     # Parsed here, the usual stamps never become strings. pandas leaves a column that has others.
     stamps = [
         heading
         for heading, cell in zip(headings, sample[0], strict=False)
-        if _role(heading) in ("time", "date") and _ISO_STAMP.fullmatch(cell)
+        if roles[heading] in ("time", "date") and _ISO_STAMP.fullmatch(cell)
     ]
+    labels = [h for h in headings if roles[h] == "collar" or "label" in h.lower()]
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # Numbers are converted later.
@@ -114,7 +91,7 @@ def _cells(
                 names=[*headings, *spare],
                 skipinitialspace=True,
                 na_values=["NAN"],
-                dtype={h: str for h in headings if _role(h) == "collar"},  # 1.10 is not 1.1.
+                dtype=dict.fromkeys(labels, str),  # 1.10 is not 1.1.
                 parse_dates=stamps,
                 date_format="ISO8601",
             )
@@ -137,19 +114,25 @@ def _cells(
     return cells
 
 
-def _role(heading: str) -> str | None:
-    return getattr(recognise(heading), "role", None)
+def _missing_heading(headings: list[str], sample: list[list[str]], separator: str) -> list[str]:
+    """A name for the first column, where every row has one cell more than the header."""
+    if not all(len(row) == len(headings) + 1 and row[-1] for row in sample):
+        return []
+    first, last = sample[0][0], sample[-1][0]
+    if all(row[0].isdigit() for row in sample) and first != last and len(first) < 8:
+        return ["row"]  # R writes no heading over its row names.
+    return ["date"] if separator == " " and re.match(r"\d+:\d\d", sample[0][1]) else []
 
 
 def _check_repeated_headers(name: str, cells: pd.DataFrame) -> None:
     """Refuse downloads that were pasted together with their columns in another order."""
-    headings = list(cells.columns)
+    headings = set(cells.columns)
     texts = cells.select_dtypes(exclude="number")
     if texts.shape[1] < 3:  # A header would have made text of the columns of numbers.
         return
     for row in cells[texts.iloc[:, 0].isin(headings)].drop_duplicates().to_numpy():
-        for heading, cell in zip(headings, map(str, row), strict=True):
-            if cell != heading and cell in headings:
+        for heading, cell in zip(cells.columns, map(str, row), strict=True):
+            if cell != heading and cell in headings and not heading.startswith(f"{cell} ["):
                 raise InputError(
                     f"Part-way down {name}, a new header has {cell!r} under {heading!r}; "
                     "save each part as a file, and give them together."

@@ -1,53 +1,147 @@
 """Excel and OpenDocument workbooks."""
 
 import io
+import re
+import warnings
 import zipfile
 from collections.abc import Collection
+from dataclasses import replace
 
 import pandas as pd
 from python_calamine import CalamineError
 
-from soilbayes.data.formats.table import HEAD, Table, find_header, no_table
-from soilbayes.data.limits import check_size
+from soilbayes.data.formats.header import HEAD, find_header, no_table, role_of
+from soilbayes.data.formats.instruments import read_instrument
+from soilbayes.data.formats.sheet import Sheet
+from soilbayes.data.formats.table import Table
 from soilbayes.exceptions import InputError, unknown
 
 #: The first bytes of a zip archive (xlsx, ods) and of the older xls container.
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
+_EXTENT = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]+)(\d+)"')
+_CLOCKS = {"time", "date", "start", "end", "day_of_year"}
+_MEASURED = ("efflux", "temperature", "moisture")
 
-def read_workbook(name: str, content: bytes, named: Collection[str], sheet: str | None) -> Table:
-    """Read the sheet given, or else the one that looks most like a record."""
+
+def read_workbook(name: str, content: bytes, named: Collection[str], title: str | None) -> Table:
+    """Read the sheet with the `title`, or else the only one that holds the record."""
+    sheets = [_sheet(name, *found, named) for found in _load(name, content, title).items()]
+    tables = {sheet.title: table for sheet in sheets if (table := _table(sheet, len(sheets) > 1))}
+    if not tables:
+        raise no_table(name)
+    roles = {title: _roles(table, named) for title, table in tables.items()}
+    best = max(
+        tables, key=lambda t: ("efflux" in roles[t], len(roles[t]), len(tables[t].cells) > 9)
+    )
+    table = tables[best]
+    parts = [t for t in tables if t == best or (table.serial and tables[t].serial == table.serial)]
+    if rivals := [t for t in tables if t not in parts and _are_rivals(best, t, tables, roles)]:
+        raise InputError(
+            f"The sheets {', '.join(map(repr, [*parts, *rivals]))} of {name} all hold records; "
+            "choose one with --sheet (sheet=), or save each as a file and give them together."
+        )
+    table = _joined([tables[part] for part in parts])
+    if len(sheets) > 1:
+        table.notes.append(f"Read the sheet{'s' * (len(parts) > 1)} {', '.join(map(repr, parts))}.")
+    return replace(table, from_workbook=True)
+
+
+def _load(name: str, content: bytes, title: str | None) -> dict[str, pd.DataFrame]:
+    """The cells of one sheet or of all, without the blank rows."""
     try:
-        if content.startswith(SIGNATURES[0]):
-            members = zipfile.ZipFile(io.BytesIO(content)).infolist()
-            check_size(name, n_bytes=sum(member.file_size for member in members))
-        with pd.ExcelFile(io.BytesIO(content), engine="calamine") as book:
-            if sheet is not None and sheet not in book.sheet_names:
-                raise unknown(f"sheet of {name} called", sheet, book.sheet_names)
-            sheets = pd.read_excel(book, [sheet] if sheet else None, header=None, dtype=object)
-    except (CalamineError, zipfile.BadZipFile, NotImplementedError) as error:
+        sparse = content.startswith(SIGNATURES[0]) and _has_stray_cells(content)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="openpyxl")  # Of styles, which are not read.
+            with pd.ExcelFile(io.BytesIO(content), "openpyxl" if sparse else "calamine") as book:
+                if title is not None and title not in book.sheet_names:
+                    raise unknown(f"sheet of {name} called", title, book.sheet_names)
+                return {
+                    title: _filled_cells(book, title)
+                    if sparse
+                    else book.parse(title, header=None, dtype=object).dropna(how="all")
+                    for title in ([title] if title else book.sheet_names)
+                }
+    except InputError:
+        raise
+    except (CalamineError, zipfile.BadZipFile, NotImplementedError, KeyError, SyntaxError) as error:
         raise InputError(
             f"{name} is not a readable workbook; save it again as xlsx or CSV."
         ) from error
 
-    heads = {
-        title: cells[: HEAD + 20].fillna("").map(str).to_numpy().tolist()
-        for title, cells in sheets.items()
-    }
-    headers = {title: found for title, rows in heads.items() if (found := find_header(rows, named))}
-    if not headers:
-        raise no_table(name)
-    title = max(headers, key=lambda title: (headers[title].score[0], len(sheets[title]) > 10))
-    header = headers[title]
-    header.check_data(name, len(heads[title]))
-    if alike := [
-        other for other in headers if other != title and headers[other].headings == header.headings
-    ]:
-        raise InputError(
-            f"The sheets {', '.join(map(repr, [title, *alike]))} of {name} all hold records; "
-            "choose one with --sheet (sheet=)."
-        )
-    cells = sheets[title].iloc[header.data_row :, : len(header.headings)]
-    cells = cells.set_axis(header.headings, axis=1).reset_index(drop=True).infer_objects()
-    notes = [f"Read the sheet {title!r}."] * (len(sheets) > 1)
-    return Table(name, cells, header.units(heads[title]), from_workbook=True, notes=notes)
+
+def _has_stray_cells(content: bytes) -> bool:
+    """Whether a sheet spans far more cells than it holds. calamine would allocate them all."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        for member in archive.infolist():
+            if member.filename.startswith("xl/worksheets/") and member.filename.endswith(".xml"):
+                with archive.open(member) as xml:
+                    extent = _EXTENT.search(xml.read(4096))
+                letters, n_rows = extent.groups() if extent else (b"", b"0")
+                n_columns = sum((code - 64) * 26**i for i, code in enumerate(letters[::-1]))
+                if n_columns * int(n_rows) > max(member.file_size, 200_000):
+                    return True
+    return False
+
+
+def _filled_cells(book: pd.ExcelFile, title: str) -> pd.DataFrame:
+    """Only the rows and columns that hold something, streamed by openpyxl."""
+    sheet = book.book[title]
+    sheet.reset_dimensions()
+    rows = (
+        {column: value for column, value in enumerate(row) if value is not None}
+        for row in filter(None, sheet.iter_rows(values_only=True))
+    )
+    return pd.DataFrame(list(filter(None, rows)), dtype=object).sort_index(axis=1)
+
+
+def _sheet(name: str, title: str, cells: pd.DataFrame, named: Collection[str]) -> Sheet:
+    def read_cells(data_row: int, headings: list[str]) -> pd.DataFrame:
+        body = cells.iloc[data_row:, : len(headings)]
+        body = body.set_axis(headings[: body.shape[1]], axis=1).reindex(columns=headings)
+        return body.reset_index(drop=True).infer_objects()
+
+    top = cells.iloc[: HEAD + 20].to_numpy()
+    rows = [["" if pd.isna(cell) else str(cell).strip() for cell in row] for row in top]
+    return Sheet(name, rows, read_cells, named, title=title)
+
+
+def _table(sheet: Sheet, among_others: bool) -> Table | None:
+    """A sheet's table. Among others, one with headings and no data is passed over."""
+    if table := read_instrument(sheet):
+        return table
+    header = find_header(sheet.rows, sheet.named)
+    if header is None or (among_others and header.data_row == len(sheet.rows)):
+        return None
+    return sheet.table(header)
+
+
+def _roles(table: Table, named: Collection[str]) -> set[str]:
+    """The roles that a table's columns play. A `named` one of no known role may be the efflux."""
+    found = (role_of(h) or ("efflux" if h.lower() in named else None) for h in table.cells)
+    return {*table.roles, *filter(None, found)}
+
+
+def _are_rivals(
+    best: str, other: str, tables: dict[str, Table], roles: dict[str, set[str]]
+) -> bool:
+    """Whether the `other` sheet may be more of the record in the `best`, such as another year."""
+    if list(tables[best].cells) == list(tables[other].cells):
+        return True
+    if all(re.search(r"(19|20)\d\d", title) for title in (best, other)):
+        return bool(roles[other] & _CLOCKS)
+    leading = next((role for role in _MEASURED if role in roles[best]), None)
+    return bool(roles[other] & _CLOCKS) and leading in roles[other]
+
+
+def _joined(tables: list[Table]) -> Table:
+    """The successive sheets of one logger, whose columns may differ."""
+    if len(tables) == 1:
+        return tables[0]
+    return replace(
+        tables[0],
+        cells=pd.concat([table.cells for table in tables], ignore_index=True),
+        units={heading: unit for table in tables for heading, unit in table.units.items()},
+        totals={heading for table in tables for heading in table.totals},
+        rain=[heading for table in tables for heading in table.rain],
+    )

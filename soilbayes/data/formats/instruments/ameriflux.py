@@ -1,0 +1,60 @@
+"""Tables of AmeriFlux BASE and FLUXNET, whose names carry qualifiers: ``SWC_PI_F_1_2_A``."""
+
+import re
+
+import pandas as pd
+
+from soilbayes.data.formats.header import role_of
+from soilbayes.data.formats.instruments.common import matching
+from soilbayes.data.formats.sheet import Sheet
+from soilbayes.data.formats.table import Table
+from soilbayes.data.notation.numbers import to_numbers
+
+# From the PI, gap-filled, a position, or the mean of replicates; not _SD, _N or _QC.
+_QUALIFIERS = r"(_(PI|F|MDS|\d+|A))*"
+# A chamber's table may borrow the stamps and a bare TS or SWC, but hardly these.
+_OF_A_TOWER = rf"(TA|FC|LE|USTAR|NETRAD){_QUALIFIERS}|(TS|SWC|P)(_PI\w*|_F\w*|(_\d+){{2}}_\w+)"
+_PROBES = {"temperature": "TS", "moisture": "SWC"}
+_STEPS = ("H[HR]", "DD")
+
+
+def read(sheet: Sheet) -> Table | None:
+    """A tower's table. Its rows are means over their interval, and its moisture is in percent."""
+    row = sheet.find("TIMESTAMP_START", _OF_A_TOWER)
+    if row is None and (row := sheet.find("TIMESTAMP", "TA_F")) is None:
+        return None
+    has_units = not any(cell[:1].isdigit() for cell in sheet.row(row + 1, 3))
+    units = sheet.rows[row + 1] if has_units and row + 1 < len(sheet.rows) else []
+    table = sheet.export(row + 1 + has_units, sheet.rows[row], units)
+    cells = table.cells
+    table.from_logger = True
+    table.averaged = None if matching(cells, "TIMESTAMP_END") else "start"
+    table.units = dict.fromkeys(matching(cells, "SWC.*(?<!QC)"), "%") | table.units
+    rain = matching(cells, f"P{_QUALIFIERS}")
+    table.rain = sorted(rain, key=lambda heading: -to_numbers(cells[heading]).count())
+    for role, base in _PROBES.items():
+        probe = _shallowest(cells[matching(cells, base + _QUALIFIERS)])
+        if probe and role_of(probe) != role:
+            table.roles[role] = probe
+    return table
+
+
+def records_among(members: list[str]) -> list[str]:
+    """Of the files in a network's zip archive, the records with the finest step."""
+    for step in _STEPS:
+        if found := matching(members, rf".*_(BASE|FULLSET|SUBSET|FLUXMET)_{step}_.*\.csv"):
+            return found
+    return []
+
+
+def _shallowest(probes: pd.DataFrame) -> str | None:
+    """The highest probe that has at least 80 % as many readings as the fullest."""
+    counts = {heading: to_numbers(column).count() for heading, column in probes.items()}
+    full = [h for h, count in counts.items() if count and count >= 0.8 * max(counts.values())]
+    return min(full, key=_layer, default=None)
+
+
+def _layer(heading: str) -> int:
+    """The vertical index: the second of a position's numbers, or a layer's only one."""
+    numbers = re.findall(r"\d+", heading) or ["0"]
+    return int(numbers[:2][-1])
