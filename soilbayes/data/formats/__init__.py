@@ -13,6 +13,7 @@ from soilbayes.data import limits
 from soilbayes.data.formats import cosore, workbook
 from soilbayes.data.formats.delimited import read_text
 from soilbayes.data.formats.download import fetch_cosore
+from soilbayes.data.formats.header import no_table
 from soilbayes.data.formats.table import Table
 from soilbayes.data.formats.unpack import unpack
 from soilbayes.exceptions import InputError
@@ -43,6 +44,8 @@ def open_table(source: Source, named: Collection[str] = (), sheet: str | None = 
         name, content = unpack(path)
         if content.startswith(workbook.SIGNATURES):
             return workbook.read_workbook(name, content, named, sheet)
+        if not content:
+            raise no_table(name)
         # A byte-order mark comes before these, and is how UTF-16 is known.
         text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup
         return read_text(name, text or "", named)

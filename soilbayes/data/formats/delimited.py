@@ -26,12 +26,12 @@ def read_text(name: str, text: str, named: Collection[str]) -> Table:
     check_size(name, n_rows=text.count("\n"))
     lines = text[:4_000_000].split("\n", HEAD + 20)[: HEAD + 20]
     separators = [s for s in _SEPARATORS if any(s in line for line in lines)] or [","]
-    candidates = []
     sheets = {separator: _sheet(name, text, lines, separator, named) for separator in separators}
     for separator, sheet in sheets.items():
         # Spaces also occur inside headings, so they separate only where nothing else does.
         if (separator != " " or len(sheets) == 1) and (table := read_instrument(sheet)):
             return table
+    candidates = []
     for separator, sheet in sheets.items():
         if header := find_header(sheet.rows, named):
             known, width = header.score
@@ -47,35 +47,45 @@ def _sheet(name: str, text: str, lines: list[str], separator: str, named: Collec
     """The text as one separator would split it. `lines` are its first few."""
     trimmed = (f"{line.strip() if separator == ' ' else line}\n" for line in lines)
     reader = csv.reader(trimmed, delimiter=separator, skipinitialspace=True)
-    rows, lines_before, passed = [], [], 0
+    rows, lines_before = [], []
+    passed = widest = 0
     try:
         for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
+            if any(cells := [" ".join(cell.split()) for cell in row]):
                 rows.append(cells)
                 lines_before.append(passed)
             passed = reader.line_num
+            widest = max(widest, len(row))
     except csv.Error:
         pass  # With the wrong separator, a quote can swallow the rest.
 
     def read_cells(data_row: int, headings: list[str]) -> pd.DataFrame:
         skipped = lines_before[data_row]
         body = text[sum(len(line) + 1 for line in lines[:skipped]) :]
-        return _cells(name, body, separator, headings, rows[data_row:], skipped)
+        sample = rows[data_row:]
+        headings = _missing_heading(headings, sample, separator) + headings
+        return _cells(name, body, separator, headings, sample[0], widest, skipped)
 
     return Sheet(name, rows, read_cells, named, text)
 
 
 def _cells(
-    name: str, body: str, separator: str, headings: list[str], sample: list[list[str]], skipped: int
+    name: str,
+    body: str,
+    separator: str,
+    headings: list[str],
+    first: list[str],
+    widest: int,
+    skipped: int,
 ) -> pd.DataFrame:
-    """Let pandas read the `body`, whose first rows are the `sample`, after `skipped` lines."""
-    headings = _missing_heading(headings, sample, separator) + headings
-    spare = [f"\0{i}" for i in range(max(max(map(len, sample)) - len(headings), 0) + 1)]
+    """Let pandas read the `body`, which follows `skipped` lines and begins with the row `first`."""
+    # A row may be as wide as the `widest` seen. Any cells beyond the headings are checked below.
+    spare = [f"\0{i}" for i in range(max(widest - len(headings), 0) + 1)]
     roles = {heading: role_of(heading) for heading in headings}
     # Parsed here, the usual stamps never become strings. pandas leaves a column that has others.
     stamps = [
         heading
-        for heading, cell in zip(headings, sample[0], strict=False)
+        for heading, cell in zip(headings, first, strict=False)
         if roles[heading] in ("time", "date") and _ISO_STAMP.fullmatch(cell)
     ]
     labels = [h for h in headings if roles[h] == "collar" or "label" in h.lower()]

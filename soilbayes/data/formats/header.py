@@ -25,7 +25,7 @@ class Header(NamedTuple):
 
     row: int
     data_row: int
-    score: tuple[int, int]
+    score: tuple[int, int] = (0, 0)
 
     def units(self, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> dict[str, str]:
         """The units that stand under the headings, or known ones that stand just above them."""
@@ -51,15 +51,19 @@ def find_header(rows: Sequence[Sequence[str]], named: Collection[str]) -> Header
         filled = [cell for cell in row[:_MOST_JUDGED] if cell]
         if sum(map(_is_value, filled[:_GLANCE])) > len(filled[:_GLANCE]) / 2:
             continue
-        words = [" ".join(cell.split()) for cell in filled if not _is_value(cell)]
+        words = [cell for cell in filled if not _is_value(cell)]
         if len(words) >= 2:
             known = {word if word.lower() in named else role_of(word) for word in set(words)}
             scores[number] = len(known - {None}), len(words)
     if not scores:
         return None
     best = max(scores, key=scores.__getitem__)
-    data_row = next((i for i in range(best + 1, len(rows)) if _is_data(rows[i])), len(rows))
-    return Header(best, data_row, scores[best])
+    return header_at(rows, best)._replace(score=scores[best])
+
+
+def header_at(rows: Sequence[Sequence[str]], row: int) -> Header:
+    """The header in a given row. Its data begin below any rows of units."""
+    return Header(row, next((i for i in range(row + 1, len(rows)) if _is_data(rows[i])), len(rows)))
 
 
 def role_of(heading: str) -> str | None:
@@ -71,7 +75,7 @@ def distinct(headings: Sequence[str]) -> list[str]:
     """Name the blank headings, and number the repeated ones."""
     names: dict[str, None] = {}
     for position, heading in enumerate(headings):
-        name = " ".join(heading.split()).lstrip("# ") or f"{UNNAMED}{position}"
+        name = heading.lstrip("# ") or f"{UNNAMED}{position}"
         names[f"{name} [{position + 1}]" if name in names else name] = None
     return list(names)
 

@@ -14,13 +14,17 @@ from soilbayes.exceptions import InputError
 _TOP, _LEFT = 40, 500
 
 
+class NoRowsError(InputError):
+    """A header has nothing under it."""
+
+
 @dataclass(frozen=True)
 class Sheet:
     """Rows of cells, which a format recognises by the first few and then reads as a `Table`.
 
     Attributes:
         name: What messages call the file.
-        rows: The first rows that are not blank, as stripped text.
+        rows: The first rows that are not blank, as text with single spaces.
         read_cells: Reads everything from one of those rows down, under the headings given.
         named: The headings that the user named, in lower case.
         text: All of a text file.
@@ -50,7 +54,7 @@ class Sheet:
     def cells(self, data_row: int, headings: Sequence[str]) -> pd.DataFrame:
         """The cells from a row down, without the columns that have neither heading nor value."""
         if data_row >= len(self.rows):
-            raise InputError(
+            raise NoRowsError(
                 f"{self.name} has column names but no rows of data; give the whole file."
             )
         cells = self.read_cells(data_row, distinct(headings))

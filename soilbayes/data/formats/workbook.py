@@ -12,7 +12,7 @@ from python_calamine import CalamineError
 
 from soilbayes.data.formats.header import HEAD, find_header, no_table, role_of
 from soilbayes.data.formats.instruments import read_instrument
-from soilbayes.data.formats.sheet import Sheet
+from soilbayes.data.formats.sheet import NoRowsError, Sheet
 from soilbayes.data.formats.table import Table
 from soilbayes.exceptions import InputError, unknown
 
@@ -59,7 +59,7 @@ def _load(name: str, content: bytes, title: str | None) -> dict[str, pd.DataFram
                 return {
                     title: _filled_cells(book, title)
                     if sparse
-                    else book.parse(title, header=None, dtype=object).dropna(how="all")
+                    else pd.read_excel(book, title, header=None, dtype=object).dropna(how="all")
                     for title in ([title] if title else book.sheet_names)
                 }
     except InputError:
@@ -102,18 +102,21 @@ def _sheet(name: str, title: str, cells: pd.DataFrame, named: Collection[str]) -
         return body.reset_index(drop=True).infer_objects()
 
     top = cells.iloc[: HEAD + 20].to_numpy()
-    rows = [["" if pd.isna(cell) else str(cell).strip() for cell in row] for row in top]
+    rows = [["" if pd.isna(cell) else " ".join(str(cell).split()) for cell in row] for row in top]
     return Sheet(name, rows, read_cells, named, title=title)
 
 
 def _table(sheet: Sheet, among_others: bool) -> Table | None:
     """A sheet's table. Among others, one with headings and no data is passed over."""
-    if table := read_instrument(sheet):
-        return table
-    header = find_header(sheet.rows, sheet.named)
-    if header is None or (among_others and header.data_row == len(sheet.rows)):
-        return None
-    return sheet.table(header)
+    try:
+        if table := read_instrument(sheet):
+            return table
+        header = find_header(sheet.rows, sheet.named)
+        return sheet.table(header) if header else None
+    except NoRowsError:
+        if among_others:
+            return None
+        raise
 
 
 def _roles(table: Table, named: Collection[str]) -> set[str]:

@@ -4,11 +4,10 @@ import re
 
 import pandas as pd
 
-from soilbayes.data.formats.header import role_of
+from soilbayes.data.formats.header import header_at, role_of
 from soilbayes.data.formats.instruments.common import matching
 from soilbayes.data.formats.sheet import Sheet
 from soilbayes.data.formats.table import Table
-from soilbayes.data.notation.numbers import to_numbers
 
 # From the PI, gap-filled, a position, or the mean of replicates; not _SD, _N or _QC.
 _QUALIFIERS = r"(_(PI|F|MDS|\d+|A))*"
@@ -23,15 +22,13 @@ def read(sheet: Sheet) -> Table | None:
     row = sheet.find("TIMESTAMP_START", _OF_A_TOWER)
     if row is None and (row := sheet.find("TIMESTAMP", "TA_F")) is None:
         return None
-    has_units = not any(cell[:1].isdigit() for cell in sheet.row(row + 1, 3))
-    units = sheet.rows[row + 1] if has_units and row + 1 < len(sheet.rows) else []
-    table = sheet.export(row + 1 + has_units, sheet.rows[row], units)
+    table = sheet.table(header_at(sheet.rows, row))
     cells = table.cells
     table.from_logger = True
     table.averaged = None if matching(cells, "TIMESTAMP_END") else "start"
     table.units = dict.fromkeys(matching(cells, "SWC.*(?<!QC)"), "%") | table.units
     rain = matching(cells, f"P{_QUALIFIERS}")
-    table.rain = sorted(rain, key=lambda heading: -to_numbers(cells[heading]).count())
+    table.rain = sorted(rain, key=lambda heading: -_count(cells[heading]))
     for role, base in _PROBES.items():
         probe = _shallowest(cells[matching(cells, base + _QUALIFIERS)])
         if probe and role_of(probe) != role:
@@ -49,9 +46,14 @@ def records_among(members: list[str]) -> list[str]:
 
 def _shallowest(probes: pd.DataFrame) -> str | None:
     """The highest probe that has at least 80 % as many readings as the fullest."""
-    counts = {heading: to_numbers(column).count() for heading, column in probes.items()}
+    counts = {heading: _count(column) for heading, column in probes.items()}
     full = [h for h, count in counts.items() if count and count >= 0.8 * max(counts.values())]
     return min(full, key=_layer, default=None)
+
+
+def _count(column: pd.Series) -> int:
+    """How many values are not missing."""
+    return int(column[~column.isin([-9999, "-9999"])].count())
 
 
 def _layer(heading: str) -> int:

@@ -14,9 +14,9 @@ from soilbayes.exceptions import InputError
 _FITS = (r"Flux CO2 \(E\).*", r"Flux CO2 \(L\).*")
 #: Its water content is that of the air in the analyser.
 _CLEARER = {
-    "Water Content (fraction)": "Air water vapour (fraction)",
-    "Chmbr. Temperature (K)": "Chamber temperature (K)",
-    "Multiplexer Port": "Port",
+    "water content (fraction)": "Air water vapour (fraction)",
+    "chmbr. temperature (k)": "Chamber temperature (K)",
+    "multiplexer port": "Port",
 }
 
 
@@ -26,13 +26,13 @@ def read(sheet: Sheet) -> Table | None:
     if row is None:
         return None
     own = sheet.rows[row]
-    names = {position: _CLEARER[h] for position, h in enumerate(own) if h in _CLEARER}
+    names = {i: _CLEARER[h.lower()] for i, h in enumerate(own) if h.lower() in _CLEARER}
     table = sheet.export(row + 1, sheet.renamed(own, names))
     cells = table.cells
     fits = matching(cells, *_FITS)
     for fit in fits:
         if unit := re.search(r"\) *\((.+)\)$", fit):
-            table.units[fit] = unit[1].replace("/m^2/s", " m-2 s-1")
+            table.units[fit] = unit[1].lower().replace("/m^2/s", " m-2 s-1")
     choose_fit(sheet, table, fits, MICROMOLES)
 
     faults = pd.Series(None, cells.index, object)

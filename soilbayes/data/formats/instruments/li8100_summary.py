@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from soilbayes.data.formats.header import find_header
+from soilbayes.data.formats.header import header_at
 from soilbayes.data.formats.instruments.common import choose_fit, matching, set_aside
 from soilbayes.data.formats.instruments.li8100 import CO2
 from soilbayes.data.formats.sheet import Sheet
@@ -18,12 +18,10 @@ _DATE = r"Date_IV|IV[ _]Date"
 
 def read(sheet: Sheet) -> Table | None:
     """The summary, with one efflux. A heading such as ``Exp_Flux[2]`` is a second gas."""
-    if sheet.find(_FLUX, rf"{_DATE}|(Exp|Lin)_Flux\[\d\]") is None:
+    row = sheet.find(_FLUX, rf"{_DATE}|(Exp|Lin)_Flux\[\d\]")
+    if row is None:
         return None
-    header = find_header(sheet.rows, sheet.named)
-    if header is None or not matching(sheet.rows[header.row], _FLUX):
-        return None
-    table = sheet.table(header)
+    table = sheet.table(header_at(sheet.rows, row))
     gas = _co2_suffix(table.cells)
     fits = [] if gas is None else matching(table.cells, f"Exp_Flux{gas}", f"Lin_Flux{gas}")
     if not fits:

@@ -7,20 +7,23 @@ from soilbayes.data.formats.table import Table
 
 def read(sheet: Sheet) -> Table | None:
     """The table. A logger stamps an average or a total with the end of its interval."""
-    top = sheet.find("TOA5")
-    if top is None or top + 1 == len(sheet.rows):
+    if (top := sheet.find("TOA5")) is not None:
+        row = top + 1
+    elif below_names := sheet.find("TS", "RN"):  # The first line has been deleted.
+        row = below_names - 1
+    else:
         return None
-    headings = sheet.rows[top + 1]
+    headings = sheet.rows[row] if row < len(sheet.rows) else []
     # Either line may be blank, or have been deleted. Data begin with a date.
-    below = sheet.rows[top + 2 : top + 4]
-    n_lines = next((i for i, row in enumerate(below) if row[0][:1].isdigit()), len(below))
+    below = sheet.rows[row + 1 : row + 3]
+    n_lines = next((i for i, line in enumerate(below) if line[0][:1].isdigit()), len(below))
     units, processing = [], []
     for line in below[:n_lines]:
         if {"Avg", "Smp", "Tot", "Min", "Max"} & set(line):
             processing = line
         else:
             units = line
-    table = sheet.export(top + 2 + n_lines, headings, units)
+    table = sheet.export(row + 1 + n_lines, headings, units)
     methods = dict(zip(distinct(headings), processing, strict=False))
     table.averaged_columns = {heading for heading, how in methods.items() if how == "Avg"}
     table.totals = {heading for heading, how in methods.items() if how == "Tot"}

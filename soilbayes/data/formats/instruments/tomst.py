@@ -14,9 +14,11 @@ _NO_SENSOR = -200
 
 def read(sheet: Sheet) -> Table | None:
     """The three temperatures, and the moisture sensor's count, which is not a moisture."""
-    if not sheet.rows or not all(_ROW.fullmatch(";".join(row)) for row in sheet.rows[:2]):
+    # A title may have been typed above. A row of headings would make it the user's own table.
+    first = next((i for i, row in enumerate(sheet.rows) if sum(map(bool, row)) > 2), None)
+    if first is None or not _ROW.fullmatch(";".join(sheet.rows[first])):
         return None
-    cells = sheet.cells(0, _HEADINGS)[["time", *_TEMPERATURES, "Raw count"]]
+    cells = sheet.cells(first, _HEADINGS)[["time", *_TEMPERATURES, "Raw count"]]
     table = Table(sheet.name, cells, dict.fromkeys(_TEMPERATURES, "°C"), {"time": "time"}, "UTC")
     table.from_logger = True
     table.notes.append(
