@@ -279,6 +279,22 @@ def test_archives_without_one_table(tmp_path, members, message):
         sb.read(tmp_path / "file.zip")
 
 
+@pytest.mark.parametrize(
+    ("header", "template"),
+    [
+        ("plot,date,time,efflux,Tsoil,VWC", "R5,{time:%d/%m/%Y,%H:%M:%S}"),
+        ("TIMESTAMP_START,Rs,TS_1_1_1,VWC", "{time:%Y%m%d%H%M}"),
+        ("Date,CO2,efflux,Tsoil,VWC\n[YYYY-MM-DD],[ppm],[umol m-2 s-1],[C],", "{time},420"),
+        ("time,[CO2]_ppm,efflux,Tsoil,VWC", "{time},420"),
+        ("Field notes, 2021\ntime,RN,efflux,TS,VWC", "{time},100"),
+    ],
+    ids=["EGM-5", "AmeriFlux", "LI-8250", "LGR", "TOA5"],
+)
+def test_a_users_table_that_resembles_an_instruments_is_read_as_it_is(save, header, template):
+    text = header + "\n" + rows(template + ",{efflux},{temperature},{moisture}")
+    assert_holds(sb.read(save(text), dayfirst=True), TABLE)
+
+
 LINES = [list(TABLE), *TABLE.to_numpy().tolist()]
 
 

@@ -4,6 +4,7 @@ import io
 import re
 import warnings
 import zipfile
+import zlib
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -20,6 +21,16 @@ from soilbayes.exceptions import InputError, unknown
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 _EXTENT = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]+)(\d+)"')
+#: What calamine, zipfile and openpyxl raise at a damaged file.
+_DAMAGE = (
+    CalamineError,
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    RuntimeError,
+    KeyError,
+    SyntaxError,
+)
 _CLOCKS = {"time", "date", "start", "end", "day_of_year"}
 _MEASURED = ("efflux", "temperature", "moisture")
 
@@ -64,7 +75,7 @@ def _load(name: str, content: bytes, title: str | None) -> dict[str, pd.DataFram
                 }
     except InputError:
         raise
-    except (CalamineError, zipfile.BadZipFile, NotImplementedError, KeyError, SyntaxError) as error:
+    except _DAMAGE as error:
         raise InputError(
             f"{name} is not a readable workbook; save it again as xlsx or CSV."
         ) from error

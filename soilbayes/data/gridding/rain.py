@@ -49,7 +49,7 @@ class Gauge(NamedTuple):
 def find_gauges(parts: Sequence[Standardised], named: Mapping[str, str]) -> dict[str, Gauge]:
     """What the tables say of each column that may be the rain, before they are joined."""
     gauges: dict[str, Gauge] = {}
-    first_columns = {}
+    first_columns: dict[str, set[str]] = {}
     for part in parts:
         spelled = [h for h in part.rows if h == named.get("rain") or _is_rain(h)]
         for heading in dict.fromkeys([*part.table.rain, *spelled]):

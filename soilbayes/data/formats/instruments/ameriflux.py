@@ -5,22 +5,25 @@ import re
 import pandas as pd
 
 from soilbayes.data.formats.header import header_at, role_of
-from soilbayes.data.formats.instruments.common import matching
+from soilbayes.data.formats.instruments.common import has_efflux, matching
 from soilbayes.data.formats.sheet import Sheet
 from soilbayes.data.formats.table import Table
 
 # From the PI, gap-filled, a position, or the mean of replicates; not _SD, _N or _QC.
 _QUALIFIERS = r"(_(PI|F|MDS|\d+|A))*"
-# A chamber's table may borrow the stamps and a bare TS or SWC, but hardly these.
-_OF_A_TOWER = rf"(TA|FC|LE|USTAR|NETRAD){_QUALIFIERS}|(TS|SWC|P)(_PI\w*|_F\w*|(_\d+){{2}}_\w+)"
+_OF_A_TOWER = "TA|TA_F|FC|LE"
+# A chamber's table may borrow these names, so they mark a tower only where there is no efflux.
+_QUALIFIED = rf"(TA|FC|LE|USTAR|NETRAD){_QUALIFIERS}|(TS|SWC|P)(_PI\w*|_F\w*|(_\d+){{2}}_\w+)"
 _PROBES = {"temperature": "TS", "moisture": "SWC"}
 _STEPS = ("H[HR]", "DD")
 
 
 def read(sheet: Sheet) -> Table | None:
     """A tower's table. Its rows are means over their interval, and its moisture is in percent."""
-    row = sheet.find("TIMESTAMP_START", _OF_A_TOWER)
+    row = sheet.find("TIMESTAMP_START", _QUALIFIED)
     if row is None and (row := sheet.find("TIMESTAMP", "TA_F")) is None:
+        return None
+    if has_efflux(sheet.rows[row]) and not matching(sheet.rows[row], _OF_A_TOWER):
         return None
     table = sheet.table(header_at(sheet.rows, row))
     cells = table.cells

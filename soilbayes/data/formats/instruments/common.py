@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
+from soilbayes.data.formats.header import role_of
 from soilbayes.data.formats.sheet import Sheet
 from soilbayes.data.formats.table import Table
 from soilbayes.data.notation.units import option
@@ -15,6 +16,11 @@ def matching(headings: Iterable[str], *patterns: str) -> list[str]:
     """The headings that match a pattern whole, in any letter case, in the patterns' order."""
     headings = list(headings)
     return [h for pattern in patterns for h in headings if re.fullmatch(pattern, h, re.IGNORECASE)]
+
+
+def has_efflux(headings: Iterable[str]) -> bool:
+    """Whether a heading names an efflux, as in a table that a user made. RH is humidity."""
+    return any(role_of(h) == "efflux" and not h.startswith("RH") for h in headings)
 
 
 def choose_fit(sheet: Sheet, table: Table, fits: Sequence[str], unit: str) -> None:

@@ -1,6 +1,6 @@
 """Text files of the PP Systems EGM-5, in which a row tagged R5 holds a closure's result."""
 
-from soilbayes.data.formats.instruments.common import choose_fit, matching
+from soilbayes.data.formats.instruments.common import choose_fit, has_efflux, matching
 from soilbayes.data.formats.sheet import Sheet
 from soilbayes.data.formats.table import Table
 from soilbayes.data.notation.numbers import to_numbers
@@ -20,13 +20,12 @@ _SOIL_RESPIRATION = 25
 def read(sheet: Sheet) -> Table | None:
     """The results of the soil respiration (SRC) process."""
     header = sheet.find(r"Tag ?\(M\d\)", "Plot_No")
-    first = sheet.find("[MR]5", r"\d+/\d+/\d+", r"\d+:\d\d:\d\d")
-    if header is None and first is None:
+    own = [] if header is None else sheet.rows[header]
+    if has_efflux(own) or not (own or _begins_with_readings(sheet)):
         return None
     # The 17th cell is the humidity of some chambers, so it is moisture only if headed so.
-    has_moisture = header is not None and matching(sheet.rows[header], "Msoil")
-    headings = [h if h != "Msoil" or has_moisture else "RH_or_Msoil" for h in _HEADINGS]
-    cells = sheet.cells(header + 1 if header is not None else first or 0, headings)
+    headings = [h if h != "Msoil" or matching(own, h) else "RH or Msoil" for h in _HEADINGS]
+    cells = sheet.cells(0 if header is None else header + 1, headings)
     results = cells[cells["Tag"].astype(str).str.strip() == "R5"]
     of_soil = to_numbers(results["Process"]) == _SOIL_RESPIRATION
     if not of_soil.any():
@@ -50,3 +49,9 @@ def read(sheet: Sheet) -> Table | None:
     if others := (~of_soil).sum():
         table.notes.append(f"Left out {others:,} results that are not of a finished SRC process.")
     return table
+
+
+def _begins_with_readings(sheet: Sheet) -> bool:
+    """Whether the first row, but for marks such as Start, is one of the instrument's."""
+    first = next((row for row in sheet.rows if len(row) > 1), [""])
+    return first[0] in ("M5", "R5") and len(first) == len(_HEADINGS)

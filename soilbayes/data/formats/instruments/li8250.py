@@ -5,7 +5,7 @@ from collections import Counter
 
 import pandas as pd
 
-from soilbayes.data.formats.instruments.common import choose_fit, matching
+from soilbayes.data.formats.instruments.common import choose_fit, has_efflux, matching
 from soilbayes.data.formats.sheet import Sheet
 from soilbayes.data.formats.table import MICROMOLES, Table
 from soilbayes.data.notation.numbers import to_numbers
@@ -27,7 +27,8 @@ def read(sheet: Sheet) -> Table | None:
     variables = sheet.rows[row]
     devices, units = (sheet.row(row + step, len(variables)) for step in (-1, 1))
     has_units = bool(matching(units, r"\[YYYY.*\]"))
-    if not (has_units or matching(variables, r"\w+ initial_value")):
+    of_licor = matching(devices, r"(FLUX_)?LI-\d+\w*|8200-\w+") or matching(variables, *_FITS)
+    if not (has_units and of_licor) and not matching(variables, r"\w+ initial_value"):
         return None
     headings = _headings(sheet, devices, variables)
     table = sheet.export(row + 1 + has_units, headings, [*map(_plain, units)] * has_units)
@@ -37,7 +38,7 @@ def read(sheet: Sheet) -> Table | None:
     if fits:
         choose_fit(sheet, table, fits, MICROMOLES)
         _join_analysers(sheet, table, fits)
-    elif matching(table.cells, "CO2(_DRY)?") and not sheet.named:
+    elif matching(table.cells, "CO2(_DRY)?") and not (sheet.named or has_efflux(table.cells)):
         raise InputError(
             f"{sheet.name} holds LI-8250 readings of concentration, and no fluxes; give the daily "
             "summary files, or export FCO2_DRY from SoilFluxPro."

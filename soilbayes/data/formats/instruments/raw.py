@@ -2,6 +2,7 @@
 
 import re
 
+from soilbayes.data.formats.instruments.common import has_efflux
 from soilbayes.data.formats.sheet import Sheet
 from soilbayes.exceptions import InputError
 
@@ -29,7 +30,9 @@ _FORMATS = {
 
 
 def read(sheet: Sheet) -> None:
-    """Refuse a raw file by its name. A user who names columns has added to it, and may go on."""
+    """Refuse a raw file by its name. One to which a user has added an efflux is let through."""
     for pattern, description in _FORMATS.items():
-        if not sheet.named and re.search(pattern, sheet.text[:4000]):
+        if re.search(pattern, sheet.text[:4000]) and not (
+            sheet.named or any(map(has_efflux, sheet.rows[:10]))
+        ):
             raise InputError(f"{sheet.name} is {description}.")

@@ -9,8 +9,8 @@ def read(sheet: Sheet) -> Table | None:
     """The table. A logger stamps an average or a total with the end of its interval."""
     if (top := sheet.find("TOA5")) is not None:
         row = top + 1
-    elif below_names := sheet.find("TS", "RN"):  # The first line has been deleted.
-        row = below_names - 1
+    elif sheet.row(0, 1) == ["TIMESTAMP"] and sheet.row(1, 2) == ["TS", "RN"]:
+        row = 0  # The first line has been deleted.
     else:
         return None
     headings = sheet.rows[row] if row < len(sheet.rows) else []

@@ -9,12 +9,13 @@ from soilbayes.data.formats.table import Table
 from soilbayes.data.notation.names import simplified
 
 _PORT = r"Port ?(\d+)"
+_UNIT_FIRST = r"(m[³3]/m[³3]|°[CF]|%|mm|in|kPa) \w.*"
 _CLEARER = {"water_content": "soil_moisture"}
 
 
 def read(sheet: Sheet) -> Table | None:
     """The readings, under headings such as ``soil_moisture_2`` for the probe on port 2."""
-    top, row = sheet.find(_PORT), sheet.find("Timestamps?")
+    top, row = sheet.find(_PORT), sheet.find("Timestamps?", _UNIT_FIRST)
     # A workbook repeats each configuration as uncalibrated readings.
     if top is None or row is None or not 0 < row - top <= 3 or sheet.title.startswith("Raw"):
         return None
@@ -27,8 +28,6 @@ def read(sheet: Sheet) -> Table | None:
             quantity = simplified(quantity)
             names[position] = f"{_CLEARER.get(quantity, quantity)}_{number[1]}"
             units[position] = unit
-    if not names:
-        return None
     headings = distinct(sheet.renamed(own, names))
     table = sheet.export(row + 1, headings, units)
     table.roles["time"] = matching(headings, "Timestamps?")[0]
