@@ -1,5 +1,6 @@
 """When each row was measured, and for how long."""
 
+import re
 from collections.abc import Mapping
 
 import pandas as pd
@@ -8,12 +9,18 @@ from soilbayes.data.columns import DRIVERS
 from soilbayes.data.formats.table import Table
 from soilbayes.data.meaning.options import Options
 from soilbayes.data.meaning.roles import missing_column
+from soilbayes.data.notation.names import simplified
 from soilbayes.data.notation.numbers import to_numbers
 from soilbayes.data.notation.stamps import is_clock_only, read_stamps
+from soilbayes.data.notation.times import split_format
 from soilbayes.data.notation.units import option
-from soilbayes.data.notation.zones import in_zone
+from soilbayes.data.notation.zones import in_zone, zone_in_cell
 from soilbayes.data.spacing import HOUR, typical_interval
 from soilbayes.exceptions import InputError
+
+_ZONE_HEADING = re.compile(r"(time_?zone|tz)(_?(name|id|offset))?|(utc|gmt)_?offset(_h(ours)?)?")
+#: Readings that span so many hours of a usual day are a logger's, and not a survey's.
+_ROUND_THE_CLOCK = 16
 
 
 def reading_times(
@@ -30,13 +37,15 @@ def reading_times(
     if column is None:
         raise missing_column(table, "time")
     start = read_stamps(column, first, options.dayfirst, options.time_format)
+    if start.isna().any():
+        clocks = [cells[heading] for heading in columns["time"] if heading != column.name]
+        start = _from_other_columns(start, clocks, first, options, notes)
     if start.isna().all():
         raise InputError(
             f"The column {column.name!r} of {table.name} holds no dates; name the right "
             f"one with {option('time', 'NAME', 'column')}."
         )
-    if undated := cells[start.isna()].notna().any(axis=1).sum():
-        notes.append(f"Skipped rows without a time, such as repeated headers: {undated:,}.")
+    notes += _describe_undated(cells[start.isna()], columns["efflux"])
 
     length = None
     averaged = options.averaged or table.averaged
@@ -51,12 +60,7 @@ def reading_times(
         hours = ((start.dropna().drop_duplicates().sort_values() - start.min()) / HOUR).to_numpy()
         length = typical_interval(hours) * HOUR
         start = start + length * {"start": 0.5, "middle": 0, "end": -0.5}[averaged]
-    if options.timezone:
-        zoned = in_zone(start, options.timezone)
-        if repeated := zoned.isna().sum() - start.isna().sum():
-            notes.append(f"Skipped {repeated} rows in the hour that repeats each autumn.")
-        start = zoned
-    rows = pd.DataFrame({"time": start.dt.as_unit("us")})
+    rows = pd.DataFrame({"time": _zoned(start, table, options.timezone, notes).dt.as_unit("us")})
     if length is not None:
         return rows.assign(duration=length / HOUR)
     if (
@@ -66,3 +70,90 @@ def reading_times(
     ):
         return rows.assign(duration=to_numbers(cells["duration"]))
     return rows
+
+
+def _from_other_columns(
+    times: pd.Series,
+    clocks: list[pd.Series],
+    first: Mapping[str, pd.Series],
+    options: Options,
+    notes: list[str],
+) -> pd.Series:
+    """Fill blank times from the date and any of the `clocks`, or else from the date alone.
+
+    `first` holds the best column for each role.
+    """
+    days = first.get("date", first.get("day_of_year"))
+    if days is None or not days[times.isna()].astype(str).str.contains(r"\d").any():
+        return times
+    zone, times = times.dt.tz, times.dt.tz_localize(None)
+    for clock in filter(is_clock_only, clocks):
+        joined = read_stamps(clock, first, options.dayfirst, options.time_format)
+        joined = joined.dt.tz_localize(None)
+        if not ((joined - times).abs().median() > HOUR / 4):  # Or they are on another clock.
+            times = times.fillna(joined)
+
+    date_format = options.time_format and split_format(options.time_format)[0]
+    dates = read_stamps(days, first, options.dayfirst, date_format).dt.tz_localize(None)
+    untimed = times.isna() & dates.notna()
+    timed = times.dropna()
+    of_day = timed - timed.dt.normalize()
+    by_day = of_day.groupby(timed.dt.normalize())
+    # A logger's row could be of any hour, but a survey keeps to its usual ones.
+    if untimed.any() and not (by_day.max() - by_day.min()).median() >= _ROUND_THE_CLOCK * HOUR:
+        usual = of_day.median().round("h") if len(timed) else 0 * HOUR
+        times = times.fillna(dates + usual)
+        notes.append(
+            f"{untimed.sum():,} rows have a date but no time of day, and were put at "
+            f"{usual // HOUR:02}:00, the usual hour of the others."
+        )
+    return in_zone(times, zone) if zone else times
+
+
+def _describe_undated(undated: pd.DataFrame, fluxes: list[str]) -> list[str]:
+    """Sentences on the rows that have no time: those with a flux, and any others."""
+    has_flux = pd.Series(False, undated.index)
+    for heading in fluxes if len(undated) else []:
+        has_flux |= undated[heading].astype(str).str.fullmatch(r"\s*-?[\d.,]+\s*")
+    notes = []
+    if has_flux.any():
+        notes.append(
+            f"Left out {has_flux.sum():,} rows with a flux but without a date or time; to use "
+            "them, fill those in."
+        )
+    if others := undated[~has_flux].notna().any(axis=1).sum():
+        notes.append(f"Skipped rows without a time, such as repeated headers: {others:,}.")
+    return notes
+
+
+def _zoned(times: pd.Series, table: Table, zone: str | None, notes: list[str]) -> pd.Series:
+    """The times in the `zone` that the user gave, or else in any that a column gives."""
+    heading = next((h for h in table.cells if _ZONE_HEADING.fullmatch(simplified(str(h)))), None)
+    if zone:
+        zoned = in_zone(times, zone)
+    elif heading is not None and times.dt.tz is None and table.zone is None:
+        zoned = _in_zones_of(table.cells[heading], times, notes)
+    else:
+        return times
+    if repeated := zoned.isna().sum() - times.isna().sum():
+        notes.append(f"Skipped {repeated} rows in the hour that repeats each autumn.")
+    return zoned
+
+
+def _in_zones_of(column: pd.Series, times: pd.Series, notes: list[str]) -> pd.Series:
+    """Each time in the zone that its row names. Several zones are put on the most westerly."""
+    names = column.where(times.notna()).ffill().bfill()
+    zones = {name: zone_in_cell(name) for name in names.dropna().unique()}
+    known = {name: zone for name, zone in zones.items() if zone is not None}
+    if len(zones) > max(len(known), 1):
+        raise InputError(
+            f"{column.name!r} holds {next(n for n in zones if n not in known)!r}, which does not "
+            "name one time zone; write offsets such as UTC-06:00 there, or give the clock's zone "
+            "with --timezone (timezone=)."
+        )
+    if not known:
+        return times
+    notes.append(f"Took the time zone from {column.name!r}.")
+    parts = [in_zone(times[names == name], zone) for name, zone in known.items()]
+    standard = min(known.values(), key=lambda zone: zone.utcoffset(times.min()) or 0 * HOUR)
+    return pd.concat([part.dt.tz_convert(standard) for part in parts]).reindex(times.index)

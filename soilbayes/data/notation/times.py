@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Callable
 from datetime import timezone
 
 import numpy as np
@@ -27,7 +28,13 @@ _DATED = re.compile(
     r"|^[A-Za-z]{3,9}\W+(?:[A-Za-z]{3,9}\W+)?\d+\W+(?:\d|[A-Za-z]{3,9}\W+\d)"
 )
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-_FORMAT_OPTION = "--time-format (time_format=), such as '%d/%m/%Y %H:%M'"
+#: What else ten digits may be, apart from seconds since 1970.
+_TEN_DIGITS = ("%y%m%d%H%M", "%d%m%y%H%M", "%m%d%y%H%M", "%d%m%Y%H", "%m%d%Y%H")
+_FORMAT_OPTION = "--time-format (time_format=)"
+
+
+class OptionMismatch(InputError):
+    """A column's dates are plainly not written as ``time_format`` or ``dayfirst`` says."""
 
 
 def to_times(
@@ -44,7 +51,7 @@ def to_times(
             cause = re.split(r"\. You might|, at position|\n", str(error))[0][:120]
             raise InputError(
                 f"The times in {column.name!r} cannot be read ({cause}); correct them or give "
-                f"{_FORMAT_OPTION}."
+                f"{_FORMAT_OPTION}, such as '%d/%m/%Y %H:%M'."
             ) from error
 
 
@@ -54,40 +61,114 @@ def describe_span(times: pd.Series) -> str:
     return f"on {first}" if first == last else f"from {first} to {last}"
 
 
+def split_format(time_format: str) -> tuple[str, str]:
+    """The part of a ``strftime`` format that is for the date, and any that follows for the time."""
+    clock = re.search(r"[ T_,]*(%[HIT].*)", time_format)
+    if clock is None or re.search("%[dmbBjyY]", clock[1]):
+        return time_format, ""
+    return time_format[: clock.start()], clock[1]
+
+
+def assemble(year: pd.Series, month: pd.Series | int, day: pd.Series | int) -> pd.Series:
+    """Dates from their parts, with NaT where there is none. Short years are 1970 to 2069."""
+    year = year.where(year >= 100, year + np.where(year < 70, 2000, 1900))
+    parts = pd.DataFrame({"year": year, "month": month, "day": day})
+    return pd.to_datetime(parts, errors="coerce").dt.as_unit("us")
+
+
 def _convert(column: pd.Series, dayfirst: bool | None, time_format: str | None) -> pd.Series:
     if pd.api.types.is_datetime64_any_dtype(column):
-        return column
+        return _in_order_of(column, time_format) if time_format else column
+    if time_format == "%s":
+        return pd.to_datetime(to_numbers(column), unit="s", utc=True)
     if pd.api.types.is_numeric_dtype(column) and not time_format:
         return _from_numbers(to_numbers(column))
     codes, uniques = pd.factorize(column)
     texts = pd.Series(uniques.astype(str), name=column.name, dtype=str)
-    if time_format:
-        dated = texts.str.strip().str.removesuffix(".0").where(texts.str.contains(r"\d"))
-        times = pd.to_datetime(dated, format=time_format, utc="%z" in time_format)
-    else:
-        times = _from_texts(texts, dayfirst)
+    times = _by_format(texts, time_format) if time_format else _from_texts(texts, dayfirst)
     return pd.Series(times.array.take(codes, allow_fill=True), column.index, name=column.name)
 
 
+def _in_order_of(times: pd.Series, time_format: str) -> pd.Series:
+    """Times that were parsed as year, month and day, corrected if the format has the day first."""
+    if not re.match(r"%Y\W*%d\W*%m", time_format):
+        return times
+    if times.dt.day.max() > 12:
+        raise _mismatch(times.astype(str)[times.dt.day > 12], time_format)
+    naive = times.dt.tz_localize(None)
+    dates = assemble(naive.dt.year, naive.dt.day, naive.dt.month)
+    return (dates + (naive - naive.dt.normalize())).dt.tz_localize(times.dt.tz)
+
+
+def _by_format(texts: pd.Series, time_format: str) -> pd.Series:
+    """Parse by a format. If it is for the date alone, any time of day may follow that."""
+    dated = texts.str.strip().str.removesuffix(".0")[texts.str.contains(r"\d")]
+    if re.fullmatch("(%[YymdjHMS])+", time_format):  # As numbers, they have lost leading zeros.
+        width = len(pd.Timestamp("2000-01-01").strftime(time_format))
+        dated = dated.mask(dated.str.len() == width - 1, "0" + dated)
+    zoned = "%z" in time_format
+    times = pd.to_datetime(dated, format=time_format, utc=zoned, errors="coerce")
+    if times.isna().any() and not split_format(time_format)[1]:
+        times = _with_clocks(dated, lambda days: _by_date_format(days, time_format))
+    if times.isna().all() and len(times):
+        raise _mismatch(dated, time_format)
+    if times.isna().any():
+        raise ValueError(f"{dated[times.isna()].iloc[0]!r} does not fit {time_format!r}")
+    return times.reindex(texts.index)
+
+
+def _by_date_format(days: pd.Series, date_format: str) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(pd.to_datetime(days, format=date_format, errors="coerce"))
+
+
+def _mismatch(texts: pd.Series, time_format: str) -> OptionMismatch:
+    return OptionMismatch(
+        f"In {texts.name!r}, {texts.iloc[0]!r} does not fit the format {time_format!r}; correct "
+        f"{_FORMAT_OPTION}, or leave it out."
+    )
+
+
 def _from_numbers(values: pd.Series) -> pd.Series:
-    typical = values.median()
-    digits = len(f"{typical:.0f}")
     if values.isna().all():
         return pd.Series(pd.NaT, values.index, "datetime64[us]")
-    if (
-        digits in _COMPACT
-        and 19.5 < typical / 10 ** (digits - 2) < 21
-        and values.nunique() > (values // 1e4).nunique() / 2
-    ):
+    typical = values.quantile(0.5, "lower")
+    digits = len(f"{typical:.0f}")
+    starts_with_year = digits in _COMPACT and 19.5 < typical / 10 ** (digits - 2) < 21
+    if digits in (9, 10):
+        starts_with_year = _settle_ten_digits(values.dropna(), starts_with_year)
+    if starts_with_year:
         return pd.to_datetime(values.round().astype("Int64").astype(str), format=_COMPACT[digits])
     if 25_000 < typical < 75_000:  # A spreadsheet's count of days.
         return pd.to_datetime(values, unit="D", origin="1899-12-30").dt.round("s")
     if digits in (10, 13):
         return pd.to_datetime(values, unit="s" if digits == 10 else "ms", utc=True)
     raise InputError(
-        f"The column {values.name!r} holds numbers such as {typical:g}, not dates; give each row "
-        "a date and time, such as 2021-06-01 14:30."
+        f"The column {values.name!r} holds numbers such as {typical:.12g}, not dates; give each "
+        f"row a date and time, such as 2021-06-01 14:30, or if they are dates give "
+        f"{_FORMAT_OPTION}, such as '%y%m%d'."
     )
+
+
+def _settle_ten_digits(values: pd.Series, may_start_with_year: bool) -> bool:
+    """Whether stamps are year to hour, and not seconds since 1970. Any others are refused."""
+    sample = values.iloc[:: len(values) // 500 + 1]
+    texts = sample.map("{:010.0f}".format)
+
+    def fits(time_format: str) -> bool:
+        times = pd.to_datetime(texts, format=time_format, errors="coerce")
+        return bool(times.dt.year.between(1950, 2099).mean() > 0.8)
+
+    rivals = list(filter(fits, _TEN_DIGITS))
+    if may_start_with_year and fits(_COMPACT[10]):
+        if not rivals or (sample % 5 != 0).any():  # Minutes would be round, unlike these hours.
+            return True
+        rivals.insert(0, _COMPACT[10])
+    if rivals:
+        raise InputError(
+            f"In {values.name!r}, {texts.iloc[0]} may be {' or '.join(map(repr, rivals))}, or "
+            f"'%s' for seconds since 1970; say which with {_FORMAT_OPTION}."
+        )
+    return False
 
 
 def _from_texts(texts: pd.Series, dayfirst: bool | None) -> pd.Series:
@@ -101,17 +182,21 @@ def _from_texts(texts: pd.Series, dayfirst: bool | None) -> pd.Series:
     dated = texts[texts.str.contains(_DATED) & (texts != "-9999")]
     if dated.str.fullmatch(r"\d+([.,]\d*)?").all():
         return _from_numbers(to_numbers(dated)).reindex(texts.index)
+    return _with_clocks(dated, lambda days: _dates(days, dayfirst)).reindex(texts.index)
 
-    # Dates and clock times each repeat, so each spelling is parsed once.
-    parts = [_CLOCK.split(text, maxsplit=1) for text in dated]
+
+def _with_clocks(
+    texts: pd.Series, read_dates: Callable[[pd.Series], pd.DatetimeIndex]
+) -> pd.Series:
+    """Parse the date and the time of day apart. Each repeats, so each spelling is parsed once."""
+    parts = [_CLOCK.split(text, maxsplit=1) for text in texts]
     day_codes, days = pd.factorize(pd.Series([part[0] for part in parts]))
     clock_codes, clocks = pd.factorize(
         pd.Series([part[1] or part[2] if part[1:] else "0:00" for part in parts])
     )
     elapsed, offsets = (pd.TimedeltaIndex(x) for x in zip(*map(_clock, clocks), strict=True))
-    times = _dates(pd.Series(days, name=texts.name), dayfirst).take(day_codes) + elapsed.take(
-        clock_codes
-    )
+    dates = read_dates(pd.Series(days, name=texts.name))
+    times = dates.take(day_codes) + elapsed.take(clock_codes)
     if offsets.notna().any():
         if offsets.isna().any():
             raise InputError(
@@ -120,7 +205,7 @@ def _from_texts(texts: pd.Series, dayfirst: bool | None) -> pd.Series:
             )
         times = (times - offsets.take(clock_codes)).tz_localize("UTC")
         times = times.tz_convert(timezone(offsets.min()))  # Standard time.
-    return pd.Series(times, dated.index).reindex(texts.index)
+    return pd.Series(times, texts.index)
 
 
 def _clock(text: str) -> tuple[pd.Timedelta, pd.Timedelta]:
@@ -162,12 +247,15 @@ def _numeric_dates(days: pd.Series, dayfirst: bool | None) -> pd.Series:
     fields = days.str.extract(_NUMERIC_DATE)
     a, b, c = (fields[position].astype(int) for position in (0, 2, 3))
     day, month = (a, b) if (b.max() <= 12 if dayfirst is None else dayfirst) else (b, a)
-    found, year_first = _assemble(c, month, day), _assemble(a, b, c)
-    if c.max() < 100 and year_first.notna().all() and not year_first.equals(found):
-        # Read the wrong way round, the days of one month would be scattered over decades.
-        spans = [dates.max() - dates.min() for dates in (year_first, found)]
-        if spans[0] < spans[1] or (spans[0] == spans[1] and dayfirst is None):
-            raise ValueError(f"either end of {days.iloc[0]!r} may be the year")
+    found, year_first = assemble(c, month, day), assemble(a, b, c)
+    two_digits_each = (fields[0].str.len() == 2).all() and c.max() < 100
+    if two_digits_each and _may_be_year_first(year_first, found, dayfirst is not None):
+        orders = ("%y %m %d", "%d %m %y", "%m %d %y")
+        formats = [repr(order.replace(" ", fields[1].iloc[0])) for order in orders]
+        raise InputError(
+            f"In {days.name!r}, either end of {days.iloc[0]!r} may be the year; say which with "
+            f"{_FORMAT_OPTION}, such as {' or '.join(formats)}."
+        )
     either = max(a.max(), b.max()) <= 12 and (a != b).any() and set(fields[1]) != {"."}
     if either and dayfirst is None:
         raise InputError(
@@ -175,11 +263,35 @@ def _numeric_dates(days: pd.Series, dayfirst: bool | None) -> pd.Series:
             "month first; say which with --day-first or --month-first (dayfirst=)."
         )
     if found.isna().any():
-        raise ValueError(f"{days[found.isna()].iloc[0]!r} does not fit the other dates")
+        unfit = days[found.isna()]
+        # One such date among others may be a slip. Several show the other order.
+        if dayfirst is not None and day.max() <= 12 and len(unfit) >= min(len(days), 2):
+            raise OptionMismatch(
+                f"In {days.name!r}, {unfit.iloc[0]!r} cannot have the "
+                f"{'day' if dayfirst else 'month'} first; leave out that option (dayfirst=)."
+            )
+        raise ValueError(f"{unfit.iloc[0]!r} does not fit the other dates")
     return found
 
 
-def _assemble(year: pd.Series, month: pd.Series, day: pd.Series) -> pd.Series:
-    year = year.where(year >= 100, year + np.where(year < 70, 2000, 1900))
-    parts = pd.DataFrame({"year": year, "month": month, "day": day})
-    return pd.to_datetime(parts, errors="coerce")
+def _may_be_year_first(year_first: pd.Series, year_last: pd.Series, told_order: bool) -> bool:
+    """Whether dates such as 12/01/05 make as likely a record with the year first as with it last.
+
+    Read the wrong way round, a record falls out of order, or a month is scattered over decades.
+    If the user has `told_order` of day and month, a tie goes to the year last.
+    """
+    if year_first.isna().any() or year_first.equals(year_last):
+        return False
+    if year_last.isna().any():
+        return True
+    if _is_sorted(year_first) != _is_sorted(year_last):
+        return _is_sorted(year_first)
+    span, usual_span = (dates.max() - dates.min() for dates in (year_first, year_last))
+    if told_order:
+        return bool(span < 0.9 * usual_span)
+    monthly = year_first.sort_values().diff().max() < pd.Timedelta(days=62)
+    return bool(span <= 2 * usual_span or (monthly and span < pd.Timedelta(days=20 * 365)))
+
+
+def _is_sorted(dates: pd.Series) -> bool:
+    return dates.is_monotonic_increasing or dates.is_monotonic_decreasing

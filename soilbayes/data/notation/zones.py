@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo
 
 import pandas as pd
 
@@ -52,9 +53,22 @@ def in_zone(times: pd.Series, zone: str | tzinfo) -> pd.Series:
     if skipped.any():
         raise InputError(
             f"{times[skipped].iloc[0]} does not exist in {zone}, so this clock ignores daylight "
-            "saving; give its fixed offset, such as 'UTC+01:00'."
+            "saving; give its fixed offset, such as 'UTC+01:00', with --timezone (timezone=)."
         )
     return zoned
+
+
+def zone_in_cell(cell: object) -> tzinfo | None:
+    """The zone that a cell such as ``EST``, ``Europe/Berlin`` or ``-7`` (hours) names, if any."""
+    text = str(cell).strip()
+    if re.fullmatch(r"[+-]?(\d|1[0-4])(\.(0|5|75))?", text):
+        return timezone(timedelta(hours=float(text)))
+    if "/" not in text:
+        return fixed_zone(text)
+    try:
+        return ZoneInfo(text)
+    except (KeyError, ValueError, OSError):
+        return None
 
 
 def noon_of(times: pd.Series) -> pd.Series:
