@@ -29,7 +29,7 @@ def describe_gaps(site: Site) -> list[str]:
         )
     if unfitted := site.record["efflux"].notna().sum() - len(site.observations):
         notes.append(f"The {unfitted:,} fluxes without drivers count in budgets, but not in a fit.")
-    known = site.record.loc[site.record[list(DRIVERS)].notna().all(axis=1), "time"]
+    known = site.record.loc[site.record.filter(DRIVERS).notna().all(axis=1), "time"]
     read = np.isin(np.arange(len(filled)), np.rint(site.position(known)).astype(int))
     if short := (~read & ~filled).sum():
         notes.append(f"Interpolated the drivers over {short:,} steps between readings.")

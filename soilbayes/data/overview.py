@@ -20,7 +20,8 @@ def draw_overview(
     known: pd.DataFrame,
     flagged: pd.DataFrame,
 ) -> None:
-    """Draw the efflux and the two drivers on three axes, marking what was set aside or filled."""
+    """Draw the efflux and each driver on an axes each, marking what was set aside or filled."""
+    roles = [role for role in DRIVERS if role in drivers]
     dots = {
         "ls": "",
         "marker": ".",
@@ -34,12 +35,12 @@ def draw_overview(
         axes[0].plot(unfitted["time"], unfitted["efflux"], color=SKY, label="budgets only", **dots)
     axes[0].plot([], [], color=GREY, label="filled")
     axes[0].set_ylabel(EFFLUX_LABEL.replace(" (", "\n("))
-    for ax, role in zip(axes[1:], DRIVERS, strict=True):
+    for ax, role in zip(axes[1:], roles, strict=True):
         guessed = known[role].reindex(drivers.index).isna() & seen_steps(drivers)
         ax.plot(drivers[role].where(guessed), color=GREY, lw=0.5, rasterized=True)
         ax.plot(known[role], color=BLUE, lw=0.5, rasterized=True)
         ax.set_ylabel(_LABELS[role])
-    for ax, role in zip(axes, ("efflux", *DRIVERS), strict=True):
+    for ax, role in zip(axes, ("efflux", *roles), strict=True):
         faulty = flagged[flagged["driver"] == role]
         # Wild values are drawn at the edge, so that they do not flatten the rest.
         values = faulty["value"].clip(*ax.get_ylim())

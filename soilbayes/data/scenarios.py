@@ -16,13 +16,17 @@ def changed_climate(site: Site, warming: float, rain: float, wettest: float) -> 
         raise InputError(f"warming is {warming!r}; give the change in °C, from -20 to 20.")
     if not (isinstance(rain, Real) and 0 <= float(rain) <= 5):
         raise InputError(f"rain is {rain!r}; give a factor from 0 to 5, such as 0.8 for 20 % less.")
-    drivers, driest = site.drivers, site.drivers["moisture"].min()
+    drivers = site.drivers
     changes = {
         "probe_temperature": drivers["temperature"],
         "temperature": drivers["temperature"] + warming,
-        "moisture": (driest + rain * (drivers["moisture"] - driest)).clip(upper=wettest),
         **({"rain": rain * drivers["rain"]} if "rain" in drivers else {}),
     }
+    if site.has_moisture:
+        driest = drivers["moisture"].min()
+        changes["moisture"] = (driest + rain * (drivers["moisture"] - driest)).clip(upper=wettest)
+    elif rain != 1:
+        raise _needs_moisture(site, "more or less rain")
     return replace(site, drivers=drivers.assign(**changes), baseline=site.first_year)
 
 
@@ -30,7 +34,16 @@ def without_pulses(site: Site, days: float) -> Site:
     """With no rain, and every peak of moisture cut down to the level that lasted `days`."""
     if not (isinstance(days, Real) and 0 < float(days) <= 365):
         raise InputError(f"days is {days!r}; give the longest pulse, such as 14.")
+    if not site.has_moisture:
+        raise _needs_moisture(site, "pulses of moisture")
     width = max(round(24 * days / (site.step / HOUR)), 1)
     changes = {"moisture": grey_opening(site.drivers["moisture"], width, mode="nearest")}
     changes |= {"rain": 0.0} if "rain" in site.drivers else {}
     return replace(site, drivers=site.drivers.assign(**changes), baseline=site.first_year)
+
+
+def _needs_moisture(site: Site, scenario: str) -> InputError:
+    return InputError(
+        f"{site.name} has no moisture, so a fit cannot tell the effect of {scenario}; give the "
+        "soil's moisture with --drivers (drivers=), and fit again."
+    )

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from soilbayes.data import overview
 from soilbayes.data.cleaning import collars
-from soilbayes.data.columns import MARKS
+from soilbayes.data.columns import DRIVERS, MARKS
 from soilbayes.data.formats import Source
 from soilbayes.data.measurements import read_atmosphere, read_measurements
 from soilbayes.data.spacing import HOUR, typical_interval
@@ -31,8 +31,9 @@ class Site:
     Attributes:
         name: What reports call it.
         record: The cleaned rows in time order: ``time``, ``efflux`` (µmol CO2 m-2 s-1),
-            ``temperature`` (°C) and ``moisture`` (m3 m-3). Missing values are NaN. Any further
-            columns are extra drivers, but for ``duration``: the hours that a reading averages.
+            ``temperature`` (°C) and ``moisture`` (m3 m-3), if it was measured. Missing values are
+            NaN. Any further columns are extra drivers, but for ``duration``: the hours that a
+            reading averages.
         drivers: The drivers on the model's grid, indexed by the middle of each step. ``filled``
             marks the steps inside a long gap, which hold the weather to be expected there. If a
             season was never seen, ``unseen`` marks it, and ``restart`` the step after it.
@@ -77,6 +78,11 @@ class Site:
     def step(self) -> pd.Timedelta:
         """The spacing of the grid."""
         return self.time[1] - self.time[0]
+
+    @property
+    def has_moisture(self) -> bool:
+        """Whether the record holds the soil's moisture. If not, models are fitted without it."""
+        return "moisture" in self.drivers
 
     @property
     def first_year(self) -> pd.DataFrame:
@@ -208,9 +214,12 @@ class Site:
         return collars.partition(self.readings)
 
     def plot(self, axes: Any = None) -> Any:
-        """Draw the efflux and the drivers on three axes, with what was set aside and filled."""
+        """Draw the efflux and the drivers, with what was set aside and filled.
+
+        It takes three `axes`, or two for a record without moisture.
+        """
         if axes is None:
-            axes = new_figure(overview.SIZE).subplots(3, sharex=True)
+            axes = self._panels(new_figure(overview.SIZE))
         drawn = self.record, self.observations, self.drivers, self.known_drivers, self.flagged
         overview.draw_overview(axes, *drawn)
         axes[0].set_title(self._title, loc="left", fontsize="medium", parse_math=False)
@@ -219,8 +228,11 @@ class Site:
     def figure(self) -> Figure:
         """`plot` on a figure of its own, which no window shows."""
         figure = Figure(overview.SIZE, layout="constrained")
-        self.plot(figure.subplots(3, sharex=True))
+        self.plot(self._panels(figure))
         return figure
+
+    def _panels(self, figure: Figure) -> Any:
+        return figure.subplots(1 + sum(role in self.drivers for role in DRIVERS), sharex=True)
 
     @property
     def _title(self) -> str:

@@ -31,7 +31,8 @@ def unseen_steps(known: pd.DataFrame) -> Mask:
     """
     unseen = np.zeros(len(known), bool)
     days = day_of_year(pd.DatetimeIndex(known.index))
-    for name in DRIVERS:
+    probes = known.filter(DRIVERS)
+    for name in probes:
         missing = known[name].isna().to_numpy()
         never = np.bincount(days[~missing], minlength=DAYS_IN_YEAR) == 0
         for first, stop in runs(np.tile(never, 2)):  # Twice, for a stretch across New Year.
@@ -39,7 +40,7 @@ def unseen_steps(known: pd.DataFrame) -> Mask:
                 unseen |= np.isin(days, np.arange(first, stop) % DAYS_IN_YEAR)
     # A gap at either end lies next to the unseen rest of the year, but may itself be short.
     per_day = 24 * HOUR / (known.index[1] - known.index[0])
-    for first, stop in runs(known[list(DRIVERS)].isna().any(axis=1).to_numpy()):
+    for first, stop in runs(probes.isna().any(axis=1).to_numpy()):
         at_an_end = first == 0 or stop == len(known)
         if stop - first <= per_day * (_OVERHANG if at_an_end else _BRIDGED):
             unseen[first:stop] = False
@@ -64,14 +65,14 @@ def expected_weather(known: pd.DataFrame) -> pd.DataFrame:
     gaps = known.isna()
     drivers = known.fillna({"rain": 0.0}).interpolate(limit_direction="both")
     hours = ((known.index - known.index[0]) / HOUR).to_numpy(float)
-    for name in DRIVERS:
+    for name in known.columns.intersection(list(DRIVERS)):
         if (missing := gaps[name].to_numpy()).any():
             if name == "temperature" and hours[1] < SHORT_GAP:
                 drivers[name] = _with_daily_cycle(hours, drivers[name].to_numpy(), missing)
             bend = _seasonal_bend(drivers[name], missing)
             low, high = known[name].min(), known[name].max()
             drivers[name] = (drivers[name] + bend).clip(low, high)
-    drivers["filled"] = gaps[list(DRIVERS)].any(axis=1)
+    drivers["filled"] = gaps.filter(DRIVERS).any(axis=1)
     if drivers["filled"].any() and (unseen := unseen_steps(known)).any():
         drivers["unseen"] = unseen
         drivers["restart"] = _after_gaps_with(unseen, drivers["filled"].to_numpy())

@@ -47,6 +47,7 @@ class Weather:
         self.expected = expected_weather(known)
         self._missing = {name: gaps.to_numpy() for name, gaps in known.isna().items() if gaps.any()}
         self.varies = bool(self._missing)
+        self._probes = [name for name in DRIVERS if name in known]
         self._step = (known.index[1] - known.index[0]) / HOUR
         self._unread = known.isna().any(axis=1).to_numpy()
         # Temperature is resampled as its departure from the season, and the others as they are.
@@ -60,14 +61,13 @@ class Weather:
         ends: dict[str, np.ndarray] = {}
         for number, (first, stop, gap_stop) in enumerate(blocks):
             if number == 0 or blocks[number - 1][2] != gap_stop:
-                ends = {name: self._series[name][[first]] for name in DRIVERS}
+                ends = {name: self._series[name][[first]] for name in self._probes}
             shifts, weights = self._donors(first, stop, gap_stop, ends)
             chances = weights.cumsum(axis=1)
             drawn = rng.random((n_members, 1)) * chances[:, -1:]
             self._shifts[:, number] = shifts[(chances < drawn).sum(axis=1)]
-            ends = {
-                name: self._series[name][stop - 1 + self._shifts[:, number]] for name in DRIVERS
-            }
+            lasts = stop - 1 + self._shifts[:, number]
+            ends = {name: self._series[name][lasts] for name in self._probes}
         self._firsts, self._stops, _ = np.array(blocks, int).reshape(-1, 3).T
 
     def member(self, number: int) -> pd.DataFrame:
@@ -117,7 +117,7 @@ class Weather:
         weights = _closeness(apart / _NEAR_SEASON) * np.exp(-30 * guessed)
         best = np.argsort(-weights)[:_MOST_DONORS]
         shifts, weights = shifts[best], weights[None, best]
-        for name in DRIVERS:
+        for name in self._probes:
             series = self._series[name]
             spread = max(series[:: len(series) // 2000 + 1].std(), 1e-6)
             near = _NEAR_STATE[name] * spread
