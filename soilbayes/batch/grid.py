@@ -22,6 +22,7 @@ from soilbayes.inference.request import Job
 from soilbayes.inference.verdict import MIXING
 from soilbayes.models import Model, model
 from soilbayes.models.parameter import Prior
+from soilbayes.models.without_moisture import model_for
 from soilbayes.progress import Progress
 from soilbayes.runtime.devices import named_device
 
@@ -121,11 +122,12 @@ def _plan(
         raise unknown("parameter in this study called", name, dict.fromkeys(known))
 
     jobs = {}
-    for site, soil, law in itertools.product(sites, soils, errors):
+    for site, asked, law in itertools.product(sites, soils, errors):
+        soil = model_for(asked, [site])
         given = soil.presets.get(priors, {}) if isinstance(priors, str) else named
         own = {parameter.name for parameter in (*soil.parameters, *law.parameters)}
         chosen = {name: prior for name, prior in given.items() if name in own}
-        jobs[Cell(site.name, soil.name, law.name)] = job_for(site, soil, law, chosen, options)
+        jobs[Cell(site.name, asked.name, law.name)] = job_for(site, soil, law, chosen, options)
     return jobs
 
 

@@ -239,7 +239,7 @@ def with_saved_cells(study: Study) -> Study:
     assert study.folder is not None
     folder = Folder(study.folder)
     cells = [c for c in folder.requests() if c in study.cells or folder.fit_file(c).exists()]
-    soils = {cell.model: fit.soil_model for cell, fit in study.fits.items()}
+    soils = {c.model: fit.soil_model for c, fit in study.fits.items() if not fit.settings.recipe}
     rest = gather(folder, {c: soils.get(c.model) for c in cells if c not in study.cells}, False)
     fits, failures = {**rest.fits, **study.fits}, {**rest.failures, **study.failures}
     ordered = {cell: fits[cell] for cell in cells if cell in fits}

@@ -9,7 +9,7 @@ from soilbayes.data.gridding.seasons import seen_steps
 from soilbayes.drawing import BLUE, EFFLUX_LABEL, GREY, SKY, VERMILION, date_axis
 
 SIZE = (11, 6.5)
-_LABELS = {"temperature": "Temperature (°C)", "moisture": "Moisture (m$^3$ m$^{-3}$)"}
+DRIVER_LABELS = {"temperature": "Temperature (°C)", "moisture": "Moisture (m$^3$ m$^{-3}$)"}
 
 
 def draw_overview(
@@ -39,7 +39,7 @@ def draw_overview(
         guessed = known[role].reindex(drivers.index).isna() & seen_steps(drivers)
         ax.plot(drivers[role].where(guessed), color=GREY, lw=0.5, rasterized=True)
         ax.plot(known[role], color=BLUE, lw=0.5, rasterized=True)
-        ax.set_ylabel(_LABELS[role])
+        ax.set_ylabel(DRIVER_LABELS[role])
     for ax, role in zip(axes, ("efflux", *roles), strict=True):
         faulty = flagged[flagged["driver"] == role]
         # Wild values are drawn at the edge, so that they do not flatten the rest.

@@ -12,6 +12,7 @@ from soilbayes.inference.priors import resolve_priors
 from soilbayes.inference.request import Job
 from soilbayes.inference.result import Fit
 from soilbayes.models.parameter import Prior
+from soilbayes.models.without_moisture import model_for
 
 
 def fit(
@@ -42,7 +43,8 @@ def fit(
 
     Args:
         site: The record, from `soilbayes.read`.
-        model: A soil model or its name.
+        model: A soil model or its name. If the record has no moisture, a model of the catalogue
+            is fitted without its moisture terms, and the verdict says so.
         errors: An error model or its name.
         sampler: ``"nuts"``, or ``"dream"`` for MT-DREAM(ZS). Both sample the same posterior.
         priors: By parameter name, a numpyro distribution to estimate it or a number to fix it.
@@ -92,4 +94,5 @@ def job_for(
 ) -> Job:
     """The job of fitting one record, checked."""
     calibration_end(site, options.holdout)
+    soil = model_for(soil, [site])
     return Job({"": site}, soil, errors, *resolve_priors([site], soil, errors, priors), options)

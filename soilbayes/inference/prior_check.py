@@ -16,6 +16,7 @@ from soilbayes.inference.options import Options, calibration_end
 from soilbayes.inference.prediction import Predictor
 from soilbayes.inference.priors import resolve_priors
 from soilbayes.models.parameter import Prior
+from soilbayes.models.without_moisture import model_for
 
 _DRAWS = 400
 _QUANTILES = {"lower": 0.025, "q25": 0.25, "median": 0.5, "q75": 0.75, "upper": 0.975}
@@ -73,6 +74,7 @@ def prior_check(
     """Simulate the calibration period from the priors of `soilbayes.fit`, in seconds."""
     soil, errors, options = models.model(model), error_model(errors), Options(seed=seed)
     site = site.until(calibration_end(site, holdout))
+    soil = model_for(soil, [site])
     assumed, likelihood = (
         resolve_priors([site], soil, errors, priors)[0],
         Likelihood(site, soil, errors),

@@ -14,7 +14,9 @@ from scipy.special import expit, logit
 
 from soilbayes.data.site import Site
 from soilbayes.errors import ErrorModel
+from soilbayes.errors.correlations import WetAndDry
 from soilbayes.exceptions import InputError, check_distinct, unknown
+from soilbayes.inference.likelihood import check_wettings
 from soilbayes.inference.measured import measured_starts
 from soilbayes.inference.verdict import Finding
 from soilbayes.models import Model
@@ -159,7 +161,7 @@ def resolve_priors(
         raise unknown(f"parameter of {model.name} with {errors.name} called", name, parameters)
 
     idle = set.intersection(*(model.idle(site) for site in sites))
-    notes = list(_check_idle(sites[0], model, idle, chosen))
+    notes = [*_check_idle(sites[0], model, idle, chosen), *_check_moisture(sites, errors)]
     temperatures = np.concatenate(
         [site.driver_at("temperature", site.observations["time"]) for site in sites]
     )
@@ -170,8 +172,9 @@ def resolve_priors(
     assumed = usual | measured | chosen
 
     # A porosity above 1 is in a unit of the user's own, which the moisture cannot bound.
-    if (porosity := parameters.get("porosity")) and porosity.default <= 1:
-        wettest = max(float(site.drivers["moisture"].max()) for site in sites)
+    maxima = [float(site.drivers["moisture"].max()) for site in sites if site.has_moisture]
+    if (porosity := parameters.get("porosity")) and porosity.default <= 1 and maxima:
+        wettest = max(maxima)
         if isinstance(assumed["porosity"], Distribution):
             low, high = porosity.bounds
             parameters["porosity"] = replace(porosity, bounds=(max(low, wettest), min(high, 1.0)))
@@ -187,6 +190,24 @@ def resolve_priors(
     for site in sites:
         model.check(site, priors.fixed)
     return priors, notes
+
+
+def _check_moisture(sites: Sequence[Site], errors: ErrorModel) -> Iterator[Finding]:
+    """Say what a fit without moisture cannot tell, and refuse errors that need the wettings."""
+    lacking = [site for site in sites if not site.has_moisture]
+    if not lacking:
+        return
+    if isinstance(errors.memory, WetAndDry):
+        for site in lacking:
+            check_wettings(site, f"choose errors other than {errors.name}")
+    yield Finding(
+        "caution",
+        "no moisture",
+        f"Fitted without moisture terms, since there is no moisture in "
+        f"{', '.join(site.name for site in lacking)}. The model cannot follow drought or rain "
+        "pulses, and its temperature response includes any effect of moisture that varies with "
+        "temperature. If you have the moisture, give it with --drivers (drivers=).",
+    )
 
 
 def _check_idle(

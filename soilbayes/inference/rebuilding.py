@@ -43,7 +43,9 @@ def check_catalogue_model(settings: Settings, given: models.Model | None) -> Non
     if given is None or not settings.recipe:
         return
     soil = models.model(given)
-    if not soil.recipe or soil.name != settings.model:
+    # The user names the model that they asked for, and the fit may have left out its moisture.
+    names = (settings.model, settings.model.replace("+no_moisture", ""))
+    if not soil.recipe or soil.name not in names:
         whose = "" if soil.recipe else "your own "
         raise InputError(
             f"This fit was made with the catalogue's {settings.model}, not with {whose}"

@@ -223,10 +223,11 @@ class Fit:
         return self._ensemble.q10(level)
 
     def learned_response(
-        self, driver: str = "moisture", output: str | None = None, level: float = BAND
+        self, driver: str | None = None, output: str | None = None, level: float = BAND
     ) -> pd.DataFrame:
         """For a hybrid: a rate along one driver, with the others at their medians.
 
+        By default the `driver` is the moisture, or the temperature if the record has no moisture.
         The rate is that of a flux which the network's `output` acts on, to CO2 if there is one.
         ``textbook`` is the same rate in the best fit without a network.
         """

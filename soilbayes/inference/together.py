@@ -31,6 +31,7 @@ from soilbayes.inference.request import Job
 from soilbayes.inference.result import Fit, extended
 from soilbayes.inference.verdict import Verdict
 from soilbayes.models.parameter import Parameter, Prior, within_factor
+from soilbayes.models.without_moisture import model_for
 
 #: Above this many parameters the sampler's map takes longer to learn than to use.
 MAX_PARAMETERS = 160
@@ -149,6 +150,7 @@ def fit_together(
     """
     chosen, soil, errors = Options.of(**options), models.model(model), error_model(errors)
     named = _by_label(sites, chosen.holdout)
+    soil = model_for(soil, list(named.values()))
     shared, notes = resolve_priors(list(named.values()), soil, errors, priors)
     assumed = _pooled(shared, named, soil, errors, _varying(vary, shared, soil))
     if len(assumed.free) > MAX_PARAMETERS:

@@ -9,7 +9,7 @@ from soilbayes.arguments import checked
 from soilbayes.data.spacing import HOUR
 from soilbayes.exceptions import unknown
 from soilbayes.inference import Fit
-from soilbayes.inference.likelihood import wetted
+from soilbayes.inference.likelihood import check_wettings, shows_wettings, wetted
 from soilbayes.information.linear import Linearised, gain, linearise, sd_along
 from soilbayes.information.noise import Fisher, calibration_hours
 
@@ -40,12 +40,14 @@ class Sensitivities:
         )
         return pd.DataFrame(slopes.mean(axis=0), times, linear.names)
 
-    def by_period(self, by: str = "wetness") -> pd.DataFrame:
-        """The information in pulses and dry spells, or in each ``season`` or ``month``.
+    def by_period(self, by: str | None = None) -> pd.DataFrame:
+        """The information by ``wetness`` (pulses and dry spells), ``season`` or ``month``.
 
+        By default it is by wetness, or by month for a record with neither moisture nor rain.
         Each row has its ``readings``, the nats that it gives ``alone``, those ``lost`` without it,
         and the parameter that it tells ``most_about``. Rows overlap, so they do not add up.
         """
+        by = by or ("wetness" if shows_wettings(self.fit.site) else "month")
         linear, hours, labels = self.linear, calibration_hours(self.fit), self._labels(by)
         weight, stocks = linear.noise.weight(hours), sum(linear.measured.values())
 
@@ -96,6 +98,7 @@ class Sensitivities:
             return times.dt.strftime("%Y-%m").to_numpy()
         if by != "wetness":
             raise unknown("period", by, ["wetness", "season", "month"])
+        check_wettings(site, "ask by season or by month")
         since = pd.Series(wetted(site)).rolling(round(_PULSE_HOURS * HOUR / site.step) + 1, 1).max()
         nearest = np.rint(site.position(times)).astype(int).clip(0, len(since) - 1)
         return np.where(since.to_numpy()[nearest], "pulses", "dry spells")

@@ -66,6 +66,7 @@ class Leaderboard:
     def title(self) -> str:
         """The site and the period."""
         label = " (simulated data)" * self.site.simulated
+        label += ", without moisture," * (not self.site.has_moisture)
         return f"Forecasts of {self.site.name}{label} after {self.split:%Y-%m-%d}"
 
     def __repr__(self) -> str:

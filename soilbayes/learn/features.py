@@ -58,6 +58,8 @@ def traces(site: Site) -> dict[str, Trace]:
     hours, wanted = (site.record["time"] - site.time[0]) / HOUR, observation_hours(site)
     found: dict[str, Trace] = {}
     for role, letter in _LETTERS.items():
+        if role not in site.drivers:
+            continue
         known = {h: kind for h in site.record if (kind := recognise(h)) and kind.role == role}
         layers: list[Trace] = []
         for heading in [role, *sorted(known.keys() - {role}, key=lambda h: (known[h].depth, h))]:
@@ -88,6 +90,8 @@ def features(site: Site, probes: dict[str, Trace]) -> Iterator[Feature]:
     now = {name: trace.before(hours) for name, trace in probes.items()}
     # The models' own drivers have a value at every observation, so the learners' must too.
     for name, role, factor in (("T1", "temperature", 1), ("W1", "moisture", 100)):
+        if name not in now:
+            continue
         gridded = np.interp(hours, (site.time - site.time[0]) / HOUR, factor * site.drivers[role])
         now[name] = np.where(np.isnan(now[name]), gridded, now[name])
     yield from (Feature(name, "basic", (name,), values) for name, values in now.items())
@@ -131,10 +135,11 @@ def _of_profiles(
     def nearest(name: str, others: list[str]) -> str:
         return min(others[1:] or others, key=lambda other: abs(depths[other] - depths[name]))
 
-    pairs = [(t, nearest(t, water)) for t in warmth[1:]] + [
-        (nearest(w, warmth), w) for w in water[1:]
-    ]
-    for t, w in dict.fromkeys([("T1", "W1"), *pairs]):
+    pairs = []
+    if water:
+        pairs = [("T1", "W1"), *((t, nearest(t, water)) for t in warmth[1:])]
+        pairs += [(nearest(w, warmth), w) for w in water[1:]]
+    for t, w in dict.fromkeys(pairs):
         yield Feature(f"{t} x {w}", "interaction", (t, w), now[t] * now[w])
     for t in warmth:
         yield Feature(f"{t} x daytime", "interaction", (t,), now[t] * day)

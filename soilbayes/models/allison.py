@@ -25,7 +25,7 @@ def awb(moisture: str = "none") -> PoolModel:
 
     def changed(flux: Flux) -> Flux:
         def rate(c: Any, d: Any, p: Any) -> ArrayLike:
-            wetness = response.wetness(d.moisture, p)
+            wetness = response.factor(d.temperature, d, p)
             if flux.source == "soc":
                 return wetness * flux.rate(c, d, p)
             # The original line turns negative above 39 °C, which a desert's topsoil reaches.

@@ -278,7 +278,7 @@ class Model(abc.ABC):
         }
         for parameter in self.parameters:
             parameter.check(known.get(parameter.name, parameter.default))
-        wettest = site.drivers["moisture"].max()
+        wettest = site.drivers["moisture"].max() if site.has_moisture else 0.0
         if wettest > known.get("porosity", np.inf):
             raise InputError(
                 f"The moisture reaches {wettest:.3g}, above the porosity of {known['porosity']:g}; "

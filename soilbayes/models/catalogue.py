@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from numbers import Real
@@ -45,7 +45,11 @@ CATALOGUE: dict[str, Callable[..., Model]] = {
     },
     "EXP": exponential_regression,
 }
-_SWITCHES = ("roots", "rain", "frost")
+#: The models that are built around the moisture, and mean nothing without it.
+NEED_MOISTURE = ("4C-SM", "5C-NOSM", "5C", "6C", "DAMM")
+#: The value of each option with which no moisture is read.
+_MOISTURE_OFF = {"moisture": "none", "oxygen": "constant", "rain": False}
+_SWITCHES = ("roots", "rain", "frost", "no_moisture")
 _ADDITIONS = (*_SWITCHES, "wobble", "start")
 
 
@@ -60,10 +64,17 @@ def model(name: str | Model = DEFAULT_MODEL, **options: Any) -> Model:
             soil from dry, and ``wobble=True`` ignores the probe's daily swing. For a pool model,
             ``roots=True`` adds their respiration, and ``start`` is ``"given"``, ``"steady"`` or
             ``"periodic"``. Many take ``temperature=`` and ``moisture=`` responses by name.
+            ``no_moisture=True`` leaves out every moisture term, as a fit does by itself for a
+            record without moisture.
     """
     if isinstance(name, Model):
         if name.recipe and options:
             return model(**{**name.recipe, **options})
+        if options.get("no_moisture"):
+            raise InputError(
+                f"no_moisture cannot change the rate laws of {name.name}, which is not in the "
+                "catalogue; leave it out, and write them without the moisture."
+            )
         return _with_additions(name, options) if options else name
     base, spelled = split_name(str(name))
     known = {key.upper(): key for key in CATALOGUE}
@@ -88,10 +99,32 @@ def split_name(text: str) -> tuple[str, dict[str, Any]]:
 @cache  # The same object every time, so that its compiled code is reused.
 def _from_catalogue(name: str, **options: Any) -> Model:
     own = inspect.signature(CATALOGUE[name]).parameters
-    built = CATALOGUE[name](**{key: value for key, value in options.items() if key in own})
+    chosen = _without_moisture(name, options) if options.get("no_moisture") is True else options
+    built = CATALOGUE[name](**{key: value for key, value in chosen.items() if key in own})
     built = _with_additions(built, options, *own)
     object.__setattr__(built, "recipe", {"name": name, **options})
     return built
+
+
+def moisture_options(options: Mapping[str, Any]) -> list[str]:
+    """Name the options that were given, and that ask for a moisture term."""
+    return [
+        key
+        for key, off in _MOISTURE_OFF.items()
+        if str(options.get(key, off)).lower() != str(off).lower()
+    ]
+
+
+def _without_moisture(name: str, options: dict[str, Any]) -> dict[str, Any]:
+    """Add the options that leave out a catalogue model's moisture terms."""
+    if name in NEED_MOISTURE:
+        raise InputError(
+            f"{name} is built around the moisture; leave out no_moisture, or choose another "
+            "model, such as pulse, 4C or Q10."
+        )
+    for key in moisture_options(options):
+        raise InputError(f"The option {key} needs the moisture; leave out it or no_moisture.")
+    return options | _MOISTURE_OFF
 
 
 def _with_additions(soil: Model, options: dict[str, Any], *own: str) -> Model:
@@ -99,7 +132,7 @@ def _with_additions(soil: Model, options: dict[str, Any], *own: str) -> Model:
     valid = [*own, *(key for key in _ADDITIONS if has_pools or key not in ("roots", "start"))]
     for key, value in options.items():
         if key not in valid:
-            raise unknown(f"option of {soil.name} called", key, valid)
+            raise unknown(f"option of {soil.name} called", key, dict.fromkeys(valid))
         if key in _SWITCHES and not isinstance(value, bool):
             raise InputError(f"{key} is {value!r}; give True or False.")
     wobble = WOBBLE if options.get("wobble") is True else options.get("wobble", soil.probe.wobble)
@@ -115,7 +148,7 @@ def _with_additions(soil: Model, options: dict[str, Any], *own: str) -> Model:
                 "supply at 0, as priors='trenched' does."
             )
         if options.get("roots") and not has_roots:
-            soil = with_roots(soil)
+            soil = with_roots(soil, options.get("no_moisture", False))
     switches = {key: options[key] for key in ("rain", "frost") if key in options}
     probe = replace(soil.probe, wobble=float(wobble), **switches)
     added = [rain_parameter()] if probe.rain and not soil.probe.rain else []

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
 from soilbayes.exceptions import InputError, unknown
+from soilbayes.models.forcing import unknown_driver
 
 INPUT = "input"
 CO2 = "CO2"
@@ -78,7 +79,8 @@ class Named:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        raise unknown(self._kind, name, self._names)
+        refusal = unknown_driver if self._kind == "driver" else unknown
+        raise refusal(self._kind, name, self._names)
 
 
 def check_function(function: Any, what: object, arguments: str) -> None:
@@ -128,7 +130,7 @@ def explaining(what: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"In {what}: {error}") from None
+        raise type(error)(f"In {what}: {error}") from None
     except (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError) as error:
         raise InputError(
             f"JAX cannot follow {what}; write jnp.where for if, jnp.maximum for max, and jnp "

@@ -193,7 +193,7 @@ def _build(
         def rate(c: Any, d: Any, p: Any) -> ArrayLike:
             _, yearly, shares = routes(p)[pool]
             share = 1 - sum(shares.values()) if to == CO2 else shares[to]
-            return share * yearly / HOURS_PER_YEAR * response.factor(d.temperature, d.moisture, p)
+            return share * yearly / HOURS_PER_YEAR * response.factor(d.temperature, d, p)
 
         return Flux(pool, to, rate, "decay")
 

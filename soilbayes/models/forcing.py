@@ -1,5 +1,6 @@
 """What rate laws may read at each step, and how a moisture probe's faults are mended."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -12,7 +13,7 @@ from scipy.signal import lfilter
 from soilbayes.data.columns import MARKS
 from soilbayes.data.gridding.seasons import seen_steps
 from soilbayes.data.spacing import HOUR
-from soilbayes.exceptions import InputError
+from soilbayes.exceptions import InputError, unknown
 from soilbayes.models.parameter import Parameter, within_factor
 
 Readings: TypeAlias = dict[str, Float[np.ndarray, " step"]]
@@ -27,6 +28,20 @@ WOBBLE = 0.008
 _LYING = "rain of the last day"
 _THAWED = 0.5  # °C, as a day's mean.
 _WETTEST = 0.45  # For a model without a porosity.
+
+
+class MissingMoisture(InputError):
+    """A model reads the soil's moisture, and the record has none."""
+
+
+def unknown_driver(kind: str, name: str, drivers: Iterable[str]) -> InputError:
+    """Build the error for a driver that a model reads, and that is not among the `drivers`."""
+    if name not in MOISTURES:
+        return unknown(kind, name, drivers)
+    return MissingMoisture(
+        f"The model reads {name}, and the record has no moisture; give it with --drivers "
+        "(drivers=), or use a model that does not read it, such as pulse+no_moisture."
+    )
 
 
 @dataclass(frozen=True)
@@ -54,13 +69,29 @@ def probe_readings(drivers: pd.DataFrame, baseline: pd.DataFrame, probe: Probe) 
     """The drivers that depend on no parameter. None looks over a day ahead."""
     step = (drivers.index[1] - drivers.index[0]) / HOUR
     read = {str(name): drivers[name].to_numpy(float) for name in drivers if name not in MARKS}
-    temperature, moisture = read["temperature"], read["moisture"]
+    temperature = read["temperature"]
     if "gpp" in read:
         usual = baseline["gpp"][seen_steps(baseline)].clip(0).mean()
         read["relative_gpp"] = read["gpp"].clip(0) / max(usual, 1e-9)
         read["daily_gpp"] = trailing_mean(read["relative_gpp"], 24, step)
+    if "moisture" in read or probe.rain:
+        read |= _moisture_readings(read, probe, step)
+    return {
+        **read,
+        "daily_temperature": trailing_mean(temperature, 24, step),
+        "warming": temperature - trailing_mean(temperature, 3, step),
+        "step": np.full(len(temperature), step),
+    }
+
+
+def _moisture_readings(read: Readings, probe: Probe, step: float) -> Readings:
+    """The moisture with the probe's faults mended, and any rain that will add to it."""
+    if "moisture" not in read:
+        raise unknown_driver("driver", "moisture", read)
+    moisture = read["moisture"]
+    lying: Readings = {}
     if probe.frost:
-        felt = read.get("probe_temperature", temperature)  # They differ in a warming scenario.
+        felt = read.get("probe_temperature", read["temperature"])  # A warming scenario parts them.
         thawed = (felt > 0) & (trailing_mean(felt, 24, step) > _THAWED)
         last_thawed = np.maximum.accumulate(np.where(thawed, np.arange(len(felt)), 0))
         moisture = np.maximum(moisture, moisture[last_thawed])
@@ -70,20 +101,16 @@ def probe_readings(drivers: pd.DataFrame, baseline: pd.DataFrame, probe: Probe) 
                 "This model reads the rain, and the site has none; give it with --drivers "
                 "(drivers=), and name its column with --extra rain=NAME (extra=)."
             )
-        read[_LYING] = lfilter([step], [1, -np.exp(-step / 24)], read["rain"])
-    return {
-        **read,
-        "moisture": moisture,
-        "settled_moisture": _settled(moisture, probe.wobble) if probe.wobble else moisture,
-        "daily_temperature": trailing_mean(temperature, 24, step),
-        "warming": temperature - trailing_mean(temperature, 3, step),
-        "step": np.full(len(temperature), step),
-    }
+        lying[_LYING] = lfilter([step], [1, -np.exp(-step / 24)], read["rain"])
+    settled = _settled(moisture, probe.wobble) if probe.wobble else moisture
+    return {**lying, "moisture": moisture, "settled_moisture": settled}
 
 
 def forcing(readings: Readings, values: Any) -> Forcing:
     """Every driver by name, with the soil wetted by any rain; docs/own-model.md lists them."""
     drivers: Any = dict(readings)
+    if "moisture" not in drivers:
+        return dict(drivers)
     if _LYING in drivers:
         share = -jnp.expm1(-values["rain_wetting"] * drivers.pop(_LYING))
         wettest = values.get("porosity", _WETTEST)

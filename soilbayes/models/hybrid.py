@@ -47,13 +47,32 @@ def with_network(
     return replace(model, name=f"{model.name} hybrid", fluxes=tuple(fluxes), networks=networks)
 
 
-def hybrid_model(temperature: str = "peaked", moisture: str = "sigmoid") -> PoolModel:
+def hybrid_model(
+    temperature: str = "peaked", moisture: str = "sigmoid", *, no_moisture: bool = False
+) -> PoolModel:
     """The ready-made hybrid: `pulse`, with its decay, its roots and its pulses corrected.
 
-    A network stays level where it has seen nothing, such as rain in the cold. So the pulse gets a
-    textbook response to temperature too, which holds there.
+    With `no_moisture` it has no pulses, and its network reads only the temperature.
     """
-    soil = pulse_model(temperature, moisture)
+    soil = pulse_model(temperature, moisture, no_moisture=no_moisture)
+    factors: dict[str, Any] = {
+        "activity": ["input -> soc", "soc -> CO2"],
+        "growth": "input -> roots",
+    }
+    if no_moisture:
+        soil = with_network(soil, factors, ("temperature", "daily_temperature"))
+    else:
+        factors["release"] = "protected -> labile"
+        inputs = ("temperature", "moisture", "daily_temperature")
+        soil = with_network(_with_pulse_q10(soil), factors, inputs)
+    return replace(soil, name="hybrid", description="pulse, with rates that a network corrects")
+
+
+def _with_pulse_q10(soil: PoolModel) -> PoolModel:
+    """Give the pulse a textbook response to temperature.
+
+    That holds where a network has seen nothing and stays level, such as for rain in the cold.
+    """
     fluxes = [
         _times(flux, lambda d, p: q10(d.daily_temperature, p.pulse_q10), "warmth")
         if "labile" in (flux.source, flux.destination)
@@ -62,14 +81,7 @@ def hybrid_model(temperature: str = "peaked", moisture: str = "sigmoid") -> Pool
     ]
     meaning = "factor on a pulse's release and decay, for each 10 °C"
     pulse_q10 = Parameter("pulse_q10", 2.0, "-", meaning, prior=within_factor(2.0, 1.7))
-    soil = replace(soil, fluxes=fluxes, parameters=(*soil.parameters, pulse_q10))
-    factors: dict[str, Any] = {
-        "activity": ["input -> soc", "soc -> CO2"],
-        "growth": "input -> roots",
-        "release": "protected -> labile",
-    }
-    soil = with_network(soil, factors, ("temperature", "moisture", "daily_temperature"))
-    return replace(soil, name="hybrid", description="pulse, with rates that a network corrects")
+    return replace(soil, fluxes=fluxes, parameters=(*soil.parameters, pulse_q10))
 
 
 def _times(flux: Flux, factor: Callable[[Any, Any], Any], name: str) -> Flux:

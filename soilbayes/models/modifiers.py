@@ -30,7 +30,7 @@ TEMPERATURE: dict[str, tuple[Callable[[Any, Any], ArrayLike], str]] = {
     "century": (lambda t, p: responses.century_temperature(t), ""),
     "none": (lambda t, p: 1.0, ""),
 }
-MOISTURE: dict[str, tuple[Callable[[Any, Any], ArrayLike], str]] = {
+MOISTURE: dict[str, tuple[Callable[[Any, Any], ArrayLike] | None, str]] = {
     "power": (lambda w, p: responses.power(w, p.moisture_power), "moisture_power"),
     "linear": (lambda w, p: responses.saturation(w, p.porosity), "porosity"),
     "sigmoid": (
@@ -57,26 +57,30 @@ MOISTURE: dict[str, tuple[Callable[[Any, Any], ArrayLike], str]] = {
         lambda w, p: responses.century_moisture(responses.saturation(w, p.porosity)),
         "porosity",
     ),
-    "none": (lambda w, p: 1.0, ""),
+    "none": (None, ""),
 }
 
 
 class Climate(NamedTuple):
-    """A temperature response and a moisture response, each a function of (driver, parameters)."""
+    """A temperature response and a moisture response, each a function of (driver, parameters).
+
+    The moisture response ``none`` is None, so that a model with it needs no moisture.
+    """
 
     warmth: Callable[[Any, Any], ArrayLike]
-    wetness: Callable[[Any, Any], ArrayLike]
+    wetness: Callable[[Any, Any], ArrayLike] | None
     parameters: tuple[Parameter, ...]
     description: str
 
-    def factor(self, temperature: ArrayLike, moisture: ArrayLike, p: Any) -> Any:
-        """Their product."""
-        return self.warmth(temperature, p) * self.wetness(moisture, p)
+    def factor(self, temperature: ArrayLike, d: Any, p: Any) -> Any:
+        """Their product, at a `temperature` and at the moisture among the drivers `d`."""
+        warmth = self.warmth(temperature, p)
+        return warmth if self.wetness is None else warmth * self.wetness(d.moisture, p)
 
 
 def climate(temperature: str = "q10", moisture: str = "power") -> Climate:
     """Two responses by name. docs/models.md gives their equations."""
-    chosen = []
+    chosen: list[Any] = []
     for kind, table, name in (
         ("temperature", TEMPERATURE, temperature),
         ("moisture", MOISTURE, moisture),

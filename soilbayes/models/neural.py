@@ -13,8 +13,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from numpyro.distributions import Normal
 from scipy.linalg import helmert
 
-from soilbayes.exceptions import InputError, check_distinct, unknown
-from soilbayes.models.forcing import Forcing
+from soilbayes.exceptions import InputError, check_distinct
+from soilbayes.models.forcing import Forcing, unknown_driver
 from soilbayes.models.parameter import Parameter
 
 #: Networks that are trained, each without one share of the calibration period.
@@ -89,7 +89,7 @@ class Neural:
     def read(self, drivers: Forcing) -> Float[Array, "input step"]:
         """Its inputs."""
         for name in (name for name in self.inputs if name not in drivers):
-            raise unknown("driver for a network called", name, drivers)
+            raise unknown_driver("driver for a network called", name, drivers)
         return jnp.stack([jnp.asarray(drivers[name]) for name in self.inputs])
 
     def fresh(self, inputs: Float[Array, "input step"], key: PRNGKeyArray) -> Weights:

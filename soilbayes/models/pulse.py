@@ -3,6 +3,7 @@
 Every pool is bounded and forgets its start within weeks, so a forecast cannot drift.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -18,14 +19,19 @@ from soilbayes.models.pools import PoolModel
 from soilbayes.models.responses import DRIEST, shrinkage
 from soilbayes.models.roots import root_parts
 
+_PULSE_POOLS = {"protected", "labile"}
+_PULSE_PARAMETERS = {"pulse_store", "pulse_time", "refill_time"}
 
-def pulse_model(temperature: str = "peaked", moisture: str = "sigmoid") -> PoolModel:
-    """Build it, with any two responses."""
+
+def pulse_model(
+    temperature: str = "peaked", moisture: str = "sigmoid", *, no_moisture: bool = False
+) -> PoolModel:
+    """Build it, with any two responses. With `no_moisture` it has no rewetting pulses."""
     response = climate(temperature, moisture)
 
     def felt(d: Any, p: Any) -> Array:
         # Most CO2 comes from above the probe, where the day's heat arrives earlier.
-        return response.factor(d.temperature + p.lead * d.warming, d.moisture, p)
+        return response.factor(d.temperature + p.lead * d.warming, d, p)
 
     def decay(d: Any, p: Any) -> Array:
         return GRAMS_PER_HOUR * p.soil_efflux * felt(d, p)
@@ -77,7 +83,7 @@ def pulse_model(temperature: str = "peaked", moisture: str = "sigmoid") -> PoolM
                   within_factor(5000.0, 5), estimated=False),
     )
     # fmt: on
-    return PoolModel(
+    soil = PoolModel(
         name="pulse",
         description=f"soil carbon, roots and rewetting pulses, with {response.description}",
         pools=pools,
@@ -86,4 +92,14 @@ def pulse_model(temperature: str = "peaked", moisture: str = "sigmoid") -> PoolM
         local=("soil_efflux", "half_moisture", "root_ratio", "pulse_store"),
         probe=Probe(frost=True, wobble=WOBBLE),
         presets={"trenched": {"root_ratio": 0.0}},
+    )
+    if not no_moisture:
+        return soil
+    return replace(
+        soil,
+        description=f"soil carbon and roots, with {response.description}",
+        pools=tuple(pool for pool in pools if pool.name not in _PULSE_POOLS),
+        fluxes=tuple(f for f in fluxes if _PULSE_POOLS.isdisjoint([f.source, f.destination])),
+        parameters=tuple(p for p in parameters if p.name not in _PULSE_PARAMETERS),
+        local=("soil_efflux", "root_ratio"),
     )

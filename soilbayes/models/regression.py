@@ -72,15 +72,18 @@ def scaled_regression(name: str, temperature: str, moisture: str) -> Regression:
         name=name,
         description=f"base_efflux x f(T) x f(W), with {response.description}",
         parameters=(base, *response.parameters),
-        efflux=lambda d, p: p.base_efflux * response.factor(d.temperature, d.moisture, p),
+        efflux=lambda d, p: p.base_efflux * response.factor(d.temperature, d, p),
     )
 
 
-def exponential_regression() -> Regression:
+def exponential_regression(*, no_moisture: bool = False) -> Regression:
     """``exp(a + bT + cW + dW^2)``, with T and W centred so that the priors mean something."""
 
     def efflux(d: Any, p: Any) -> Array:
-        warmth, wetness = (d.temperature - 15) / 10, (d.moisture - 0.2) / 0.1
+        warmth = (d.temperature - 15) / 10
+        if no_moisture:
+            return jnp.exp(p.a + p.b * warmth)
+        wetness = (d.moisture - 0.2) / 0.1
         return jnp.exp(p.a + p.b * warmth + p.c * wetness + p.d * wetness**2)
 
     meanings = {
@@ -89,9 +92,11 @@ def exponential_regression() -> Regression:
         "c": "its rise over 0.1 m3 m-3",
         "d": "its curvature in those steps of moisture",
     }
+    if no_moisture:
+        meanings = {"a": "log efflux at 15 °C", "b": meanings["b"]}
     return Regression(
         name="EXP",
-        description="exp(a + bT + cW + dW^2)",
+        description="exp(a + bT)" if no_moisture else "exp(a + bT + cW + dW^2)",
         parameters=[Parameter(k, 0.0, "-", v, prior=Normal(0.0, 2.0)) for k, v in meanings.items()],
         efflux=efflux,
     )

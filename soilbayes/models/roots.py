@@ -26,7 +26,9 @@ def root_parts(
         return strength(p) * (d.relative_gpp if "gpp" in d else weather(d, p))
 
     def at_first(d: Any, p: Any) -> Any:
-        day = {"temperature": d.daily_temperature, "warming": 0.0, "moisture": d.moisture}
+        day = {"temperature": d.daily_temperature, "warming": 0.0}
+        if "moisture" in d:
+            day["moisture"] = d.moisture
         growth = d.daily_gpp if "gpp" in d else weather(Named("driver", day), p)
         return 24 * p.root_time * strength(p) * growth
 
@@ -43,23 +45,30 @@ def root_parts(
     )
 
 
-def with_roots(model: PoolModel) -> PoolModel:
-    """The model with root respiration added to its efflux."""
-    pool, fluxes, lifetime = root_parts(
-        lambda p: p.root_efflux / model.efflux_per_loss(p),
-        lambda d, p: (
-            responses.lloyd_taylor(d.temperature) * responses.hill(d.moisture, p.root_moisture, 3.0)
-        ),
-    )
+def with_roots(model: PoolModel, no_moisture: bool = False) -> PoolModel:
+    """The model with root respiration added to its efflux.
+
+    Without GPP the roots follow the warmth, and any moisture unless `no_moisture` is set.
+    """
+
+    def weather(d: Any, p: Any) -> ArrayLike:
+        warmth = responses.lloyd_taylor(d.temperature)
+        if no_moisture or "moisture" not in d:
+            return warmth
+        return warmth * responses.hill(d.moisture, p.root_moisture, 3.0)
+
+    pool, fluxes, lifetime = root_parts(lambda p: p.root_efflux / model.efflux_per_loss(p), weather)
     fluxes = [_per_time_unit(flux, model.hours_per_unit) for flux in fluxes]
     # fmt: off
-    parameters = (
+    parameters = [
         Parameter("root_efflux", 0.5, UNITS["efflux"], "of roots at mean GPP, or moist at 10 °C",
                   prior=within_factor(0.5, 10)),
         Parameter("root_moisture", 0.08, "m3 m-3", "moisture that halves growth, if GPP is unknown",
                   prior=within_factor(0.08, 4)),
-    )
+    ]
     # fmt: on
+    if no_moisture:
+        parameters = [p for p in parameters if p.name != "root_moisture"]
     return replace(
         model,
         pools=(*model.pools, pool),

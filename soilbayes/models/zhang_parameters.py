@@ -102,4 +102,6 @@ def elshall_preset(parameters: Sequence[Parameter]) -> dict[str, Prior]:
         "dry_efficiency": Uniform(0.2, 0.8),
         "dry_enzyme_turnover": per_second(1e-12, 1e-8),
     }
-    return {p.name: uniform.get(p.name, p.default) for p in parameters if p.source != _OURS}
+    # oxygen_km is fixed anyway, and a fit to a record without moisture has no such parameter.
+    named = [p for p in parameters if p.source != _OURS and p.name != "oxygen_km"]
+    return {p.name: uniform.get(p.name, p.default) for p in named}

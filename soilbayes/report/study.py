@@ -102,8 +102,12 @@ def _figures(study: Study) -> Iterator[_Entry]:
     def of_study(plot: Callable[..., object], **options: object) -> Callable[[], Figure]:
         return partial(drawn, plot, study, **options)
 
-    record = partial(drawn, plot_record, next(iter(study.fits.values())))
-    yield _Entry("02-record", "Figure 2. The moisture and the efflux.", record)
+    first = next(iter(study.fits.values()))
+    caption = "Figure 2. The moisture and the efflux."
+    if not first.site.has_moisture:
+        caption = "Figure 2. The temperature and the efflux. The record has no moisture, so every "
+        caption += "model was fitted without moisture terms."
+    yield _Entry("02-record", caption, partial(drawn, plot_record, first))
     for letter, errors in zip("ab", first_and_last(study.errors), strict=False):
         if fit := study.fits.get(study.cell(last, errors)):
             caption = f"Figure 3{letter}. The residuals of {last} under {errors}, at the best draw."

@@ -67,6 +67,8 @@ class Ensemble:
         """Other drivers. If they follow the record, the pools carry on from its end."""
         if self._follows_gpp and "gpp" not in site.drivers:
             raise InputError("The fit's roots follow the GPP; give it with the new drivers too.")
+        if self._site.has_moisture and not site.has_moisture:
+            raise InputError("The fit was made with moisture; give it with the new drivers too.")
         known = site.known_drivers.filter(self._site.drivers.columns)
         values = {**self.predictor.fixed, "porosity": self._wettest}
         self.predictor.likelihood.model.check(site, values)
@@ -87,7 +89,7 @@ class Ensemble:
     def pulse_share(self, by: str, days: float, level: float) -> pd.DataFrame:
         """The share of each period's efflux that goes if the pulses are cut from the moisture."""
         drivers = self._site.drivers
-        if (
+        if self._site.has_moisture and (
             "moisture" in read_at_visits(self._site)
             or drivers["filled"][seen_steps(drivers)].mean() > 0.5
         ):
@@ -167,7 +169,8 @@ class Ensemble:
     def _simulator(self) -> Simulator:
         known = self._site.known_drivers.reindex(self.grid)
         # The porosity was set from the fitted period, and the logger may have seen wetter days.
-        known["moisture"] = known["moisture"].clip(upper=self._wettest)
+        if self._site.has_moisture:
+            known["moisture"] = known["moisture"].clip(upper=self._wettest)
         return Simulator(
             self.predictor, self._site, known, count_members(self.predictor, len(known))
         )
@@ -221,7 +224,7 @@ class Ensemble:
     def _against_data(self, projection: Projection) -> Projection:
         """Add where the drivers leave the range of the readings that the fit learnt from."""
         notes, beyond = list(projection.notes), np.zeros(len(projection.measured), bool)
-        for name in DRIVERS:
+        for name in (name for name in DRIVERS if name in self._site.drivers):
             learnt = self._site.driver_at(name, self._fitted["time"])
             low, high = learnt.min(), learnt.max()
             values = projection.site.drivers[name].to_numpy()

@@ -28,7 +28,7 @@ def learned_response(
     predictor: Predictor,
     textbook: Mapping[str, float],
     output: str | None,
-    driver: str,
+    driver: str | None,
     level: float,
 ) -> pd.DataFrame:
     """The table of `Fit.learned_response`."""
@@ -40,12 +40,14 @@ def learned_response(
         raise unknown("output of a network called", output, owners)
     plain: Any = {**predictor.fixed, **textbook}
     usual = {name: v for name, v in soil.forcing(site, plain).items() if name not in owners}
+    driver = driver or ("moisture" if site.has_moisture else "temperature")
     if driver not in usual:
         raise unknown("driver", driver, usual)
     grid = np.linspace(np.min(usual[driver]), np.max(usual[driver]), _POINTS)
     drivers: Any = {name: np.full(_POINTS, np.median(values)) for name, values in usual.items()}
     drivers |= dict.fromkeys([driver, *_FOLLOWERS.get(driver, ())], grid)
-    drivers["previous_moisture"] = drivers["settled_moisture"]
+    if site.has_moisture:
+        drivers["previous_moisture"] = drivers["settled_moisture"]
     stocks = {name: pool.mean() for name, pool in predictor.likelihood.run(plain).pools.items()}
 
     def rates(values: Any, factors: Any) -> Any:

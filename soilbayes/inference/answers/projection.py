@@ -168,10 +168,11 @@ class Projection:
         if not len(stretches):
             return "No number can be given beyond the drivers; give them for the whole period."
         spans = [f"{times[a]:%Y-%m-%d} to {times[b - 1]:%Y-%m-%d}" for a, b in stretches]
+        needed = "temperature and moisture" if self.site.has_moisture else "temperature"
         text = (
             f"No number can be given for {', '.join(spans[:3])}{', ...' * (len(spans) > 3)}: that "
-            "season was never seen. Give its soil temperature and moisture with --drivers "
-            "(drivers=), and fit again"
+            f"season was never seen. Give its soil {needed} with --drivers (drivers=), and fit "
+            "again"
         )
         first, stop = max(stretches, key=lambda run: run[1] - run[0])
         if first == 0 or stop == len(times) or self.period != WHOLE:

@@ -37,7 +37,8 @@ def count_members(predictor: Predictor, n_steps: int) -> int:
 def read_at_visits(site: Site) -> dict[str, float]:
     """The usual hours between readings, for each driver that is read only every few days."""
     hours = (site.record["time"] - site.time[0]) / HOUR
-    intervals = {n: typical_interval(hours[site.record[n].notna()].to_numpy()) for n in DRIVERS}
+    read = site.record.filter(DRIVERS).notna()
+    intervals = {name: typical_interval(hours[read[name]].to_numpy()) for name in read.columns}
     return {name: interval for name, interval in intervals.items() if interval > VISITS}
 
 
@@ -70,7 +71,7 @@ class Simulator:
         drivers = self._weather.expected
         begins = (drivers.index == site.time[0]) & (drivers.index > drivers.index[0])
         self._restarts = begins | drivers.get("restart", False)
-        self._visits = read_at_visits(site)
+        self._visits = {n: hours for n, hours in read_at_visits(site).items() if n in known}
         self._last = drivers.index.get_loc(site.time[-1])
         baseline = predictor.likelihood.site.first_year
         self.site = replace(site, drivers=drivers, baseline=baseline, logged=known)

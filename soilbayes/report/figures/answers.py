@@ -140,9 +140,10 @@ def plot_pooling(joint: JointFit, axes: Any = None) -> np.ndarray:
 
 @checked
 def plot_learned(fit: Fit, axes: Any = None, output: str | None = None) -> np.ndarray:
-    """A hybrid's rate along moisture and along temperature, beside the process model's alone."""
-    grid = panels(axes, 1, 2, (WIDTH, 3.6))
-    for ax, driver in zip(grid.flat, ("moisture", "temperature"), strict=True):
+    """A hybrid's rate along any moisture and along temperature, beside the process model's."""
+    drivers = [name for name in ("moisture", "temperature") if name in fit.site.drivers]
+    grid = panels(axes, 1, len(drivers), (WIDTH, 3.6))
+    for ax, driver in zip(grid.flat, drivers, strict=True):
         with labelled_elsewhere():
             table = fit.learned_response(driver, output)
         ax.fill_between(table.index, table["lower"], table["upper"], color=SKY, lw=0, label="95 %")

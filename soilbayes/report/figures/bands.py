@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from soilbayes.arguments import checked
 from soilbayes.batch import Study
+from soilbayes.data.overview import DRIVER_LABELS
 from soilbayes.drawing import (
     BLUE,
     EFFLUX_LABEL,
@@ -27,13 +28,17 @@ from soilbayes.report.figures.labels import WIDTH, headline, site_label, title
 
 @checked
 def plot_record(fit: Fit, axes: Any = None) -> np.ndarray:
-    """The moisture and the efflux, and where the validation period begins (the paper's Fig. 2)."""
+    """The moisture and the efflux, and where the validation period begins (the paper's Fig. 2).
+
+    A record without moisture shows its temperature instead.
+    """
     grid = panels(axes, 2, 1, (WIDTH, 4.5), sharex=True)
     above, below = grid.flat
     rows = fit.prediction.set_index("time")
-    moisture = fit.site.drivers["moisture"].mask(fit.site.drivers["filled"])
-    above.plot(moisture.index, moisture, color=BLUE, lw=0.8)
-    above.set_ylabel("Moisture (m$^3$ m$^{-3}$)")
+    name = "moisture" if fit.site.has_moisture else "temperature"
+    driver = fit.site.drivers[name].mask(fit.site.drivers["filled"])
+    above.plot(driver.index, driver, color=BLUE, lw=0.8)
+    above.set_ylabel(DRIVER_LABELS[name])
     _observations(below, fit, rows)
     below.set_ylabel(EFFLUX_LABEL)
     for ax in grid.flat:
