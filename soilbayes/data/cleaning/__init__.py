@@ -1,1 +1,1 @@
-"""Join the tables, choose the collars, and set aside what no soil gave."""
+"""From standard tables to one clean record. `steps.clean` runs the parts in order."""

@@ -52,12 +52,17 @@ def describe_repeats(
         (dropped, "Dropped {:,} exact duplicates."),
         (merged, "Averaged {:,} readings with others at the same time."),
     ):
-        in_use = period.holds(rows["time"])
-        if "collar" in rows:
-            in_use &= rows["collar"].isin(collars)
-        if in_use.any():
-            notes.append(sentence.format(in_use.sum()))
+        if count := count_in_use(rows, collars, period):
+            notes.append(sentence.format(count))
     return notes
+
+
+def count_in_use(rows: pd.DataFrame, collars: Sequence[str], period: Period) -> int:
+    """How many rows are of the `collars` and the `period`."""
+    in_use = period.holds(rows["time"])
+    if "collar" in rows:
+        in_use &= rows["collar"].isin(collars)
+    return int(in_use.sum())
 
 
 def has_lost_afternoons(times: pd.Series) -> bool:

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import median_filter
 
 from soilbayes.data.cleaning.screening import repeating
-from soilbayes.data.spacing import HOUR, SHORT_GAP
+from soilbayes.data.spacing import HOUR, SHORT_GAP, Hours
 from soilbayes.exceptions import InputError
 
 Fluxes = Float[np.ndarray, " reading"]
@@ -17,6 +17,7 @@ Mask = Bool[np.ndarray, " reading"]
 
 #: In µmol CO2 m-2 s-1. Beyond the first lie a logger's codes; beyond the second, faulty closures.
 POSSIBLE, _PLAUSIBLE = (-100.0, 1000.0), 50.0
+_REASONS = ("impossible", "implausible", "stuck", "spike")
 _NEIGHBOURS, _AROUND = 7, 49
 #: A rise of the moisture by this many m3 m-3 is a wetting.
 _WETTING = 0.015
@@ -57,35 +58,48 @@ def faulty_efflux(readings: pd.DataFrame) -> pd.Series:
 
     It is ``impossible``, ``implausible``, ``stuck`` or ``spike``.
     """
-    found = []
-    for _, rows in readings[["time", "collar", "efflux"]].dropna().groupby("collar"):
-        efflux = rows["efflux"]
-        possible = efflux.between(*POSSIBLE)
-        found.append(pd.Series("impossible", efflux.index[~possible], str))
-        efflux = efflux[possible]
-        plausible = (efflux.abs() <= max(_PLAUSIBLE, 4 * efflux.abs().median())) & ~_codes(efflux)
-        found.append(pd.Series("implausible", efflux.index[~plausible], str))
-        efflux = efflux[plausible]
-        hours = (rows["time"][efflux.index] - rows["time"].iloc[0]) / HOUR
-        stuck = repeating(efflux, hours, "efflux")
-        found.append(pd.Series("stuck", efflux.index[stuck], str))
-        if len(efflux := efflux[~stuck]) >= _NEIGHBOURS:
-            away = _Excursions.of(efflux.to_numpy())
-            beyond_any_pulse = away.excess > max(5 * away.peak, 10)
-            spikes = away.large & ((efflux < 0) | beyond_any_pulse)
-            found.append(pd.Series("spike", efflux.index[spikes], str))
-    return pd.concat(found) if found else pd.Series([], dtype=str)
+    rows = readings[["time", "collar", "efflux"]].dropna()
+    efflux = rows["efflux"].to_numpy()
+    hours = ((rows["time"] - rows["time"].min()) / HOUR).to_numpy(float)
+    faults = np.zeros(len(rows), int)
+    for own in rows.groupby("collar").indices.values():
+        faults[own] = _faults(efflux[own], hours[own])
+    return pd.Series(np.take(_REASONS, faults[faults > 0] - 1), rows.index[faults > 0], str)
 
 
-def _codes(efflux: pd.Series) -> pd.Series:
-    """One value that comes again and again far outside all the others, as -9.99 may."""
-    counts = efflux.value_counts(sort=False)
-    if len(counts) < _AROUND:
-        return efflux.isin([])
-    values = counts.index.to_numpy()
+def _faults(efflux: Fluxes, hours: Hours) -> Int[np.ndarray, " reading"]:
+    """For one collar's readings, the number of the first of `_REASONS` against each, or 0."""
+    checks = (
+        lambda sound: (efflux[sound] < POSSIBLE[0]) | (efflux[sound] > POSSIBLE[1]),
+        lambda sound: _implausible(efflux[sound]),
+        lambda sound: repeating(efflux[sound], hours[sound], "efflux"),
+        lambda sound: _beyond_any_pulse(efflux[sound]),
+    )
+    faults = np.zeros(len(efflux), int)
+    for number, check in enumerate(checks, 1):
+        if (sound := faults == 0).any():
+            faults[sound] = number * check(sound)
+    return faults
+
+
+def _implausible(efflux: Fluxes) -> Mask:
+    """Very large readings, and one value that recurs far outside all others, as -9.99 may."""
+    sizes = np.abs(efflux)
+    large = sizes > max(_PLAUSIBLE, 4 * np.median(sizes))
+    values, counts = np.unique(efflux, return_counts=True)
+    if len(values) < _AROUND:
+        return large
     low, high = np.quantile(values, [0.02, 0.98])
     apart = (values < low - max(abs(low), 1)) | (values > 2 * high + 1)
-    return efflux.isin(values[apart & (counts >= 3)])
+    return large | np.isin(efflux, values[apart & (counts >= 3)])
+
+
+def _beyond_any_pulse(efflux: Fluxes) -> Mask:
+    """Isolated spikes that no rain explains: negative ones, and those far above the usual peak."""
+    if len(efflux) < _NEIGHBOURS:
+        return np.zeros(len(efflux), bool)
+    away = _Excursions.of(efflux)
+    return away.large & ((efflux < 0) | (away.excess > max(5 * away.peak, 10)))
 
 
 def spikes_and_doubts(record: pd.DataFrame) -> tuple[pd.Index, pd.Index]:
@@ -99,8 +113,9 @@ def spikes_and_doubts(record: pd.DataFrame) -> tuple[pd.Index, pd.Index]:
         return rows.index[:0], rows.index[:0]
     away = _Excursions.of(rows["efflux"].to_numpy())
     hours = ((record["time"] - record["time"].iloc[0]) / HOUR).to_numpy()
-    read = record["moisture"].notna().to_numpy()
-    probe_hours, moisture = hours[read], record["moisture"].to_numpy()[read]
+    moisture = record.reindex(columns=["moisture"])["moisture"].to_numpy()
+    read = ~np.isnan(moisture)
+    probe_hours, moisture = hours[read], moisture[read]
     times = np.append(hours[record["efflux"].notna()], np.inf)
     efflux = np.append(rows["efflux"], np.nan)
 

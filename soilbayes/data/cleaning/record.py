@@ -48,13 +48,14 @@ def screen_record(record: pd.DataFrame, kept: pd.Series, earlier: pd.DataFrame |
 
 def check_units(readings: pd.DataFrame, record: pd.DataFrame) -> None:
     """Refuse `readings` in which any collar's unit changes, given the record's drivers."""
-    weather = record[list(DRIVERS)].groupby(_days(record)).mean()
-    for collar, rows in readings.groupby("collar"):
-        efflux = rows[AS_READ].dropna()
-        efflux = efflux[efflux.diff() != 0]  # A logger's code repeats itself.
-        sizes = efflux.abs().groupby(_days(rows)).median()
-        whose = f" of collar {collar}" * (readings["collar"].nunique() > 1)
-        outliers.check_one_unit(weather.reindex(sizes.index).assign(size=sizes), whose)
+    weather = record.reindex(columns=DRIVERS).groupby(_days(record)).mean()
+    rows = readings[["time", "collar", AS_READ]].dropna()
+    rows = rows[rows.groupby("collar")[AS_READ].diff() != 0]  # A logger's code repeats itself.
+    sizes = rows[AS_READ].abs().groupby([rows["collar"], _days(rows)]).median()
+    daily = weather.reindex(sizes.index.get_level_values(1)).assign(size=sizes.to_numpy())
+    by_collar = sizes.groupby(level=0).indices
+    for collar, days in by_collar.items():
+        outliers.check_one_unit(daily.iloc[days], f" of collar {collar}" * (len(by_collar) > 1))
 
 
 def _days(rows: pd.DataFrame) -> pd.Series:

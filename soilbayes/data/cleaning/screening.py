@@ -5,7 +5,8 @@ import pandas as pd
 from scipy.ndimage import median_filter
 
 from soilbayes.data.columns import DRIVERS
-from soilbayes.data.spacing import HOUR, SHORT_GAP, runs
+from soilbayes.data.notation.units import option
+from soilbayes.data.spacing import HOUR, SHORT_GAP, Hours, runs
 from soilbayes.exceptions import InputError
 
 POSSIBLE = {"temperature": (-60.0, 75.0), "moisture": (0.0, 1.0)}
@@ -24,15 +25,16 @@ def screen_drivers(record: pd.DataFrame, kept: pd.Series) -> tuple[pd.DataFrame,
     """
     hours = (record["time"] - record["time"].iloc[0]) / HOUR
     # A logger that is starting up, or has lost its probes, writes zero for both.
-    blank = (record[list(DRIVERS)] == 0).all(axis=1)
+    blank = (record.reindex(columns=DRIVERS) == 0).all(axis=1)
     flagged = []
-    for role in DRIVERS:
+    for role in [name for name in DRIVERS if name in record]:
         reasons = faults(record[role].mask(blank, np.inf).dropna(), hours, role)
         flagged.append(listed(record, role, reasons))
         record = record.assign(**{role: record[role].drop(reasons.index)})
         if record[role][kept].isna().all():
             raise InputError(
-                f"Every {role} reading in this period is faulty; choose another probe or period."
+                f"Every {role} reading in this period is faulty; choose another probe with "
+                f"{option(role, 'NAME', 'column')}, another collar or another period."
             )
     return record, pd.concat(flagged)
 
@@ -51,23 +53,31 @@ def faults(values: pd.Series, hours: pd.Series, role: str) -> pd.Series:
     impossible, values = values.index[~possible], values[possible]
     spiking = _spikes(values, hours[values.index], role)
     spikes, values = values.index[spiking], values[~spiking]
-    stuck = repeating(values, hours[values.index], role)
+    stuck = repeating(values.to_numpy(), hours[values.index].to_numpy(), role)
     if role == "temperature":
         stuck |= _fallen_flat(values, hours[values.index])
     found = {"impossible": impossible, "spike": spikes, "stuck": values.index[stuck]}
     return pd.concat([pd.Series(reason, index, str) for reason, index in found.items()])
 
 
-def repeating(values: pd.Series, hours: pd.Series, role: str) -> np.ndarray:
+def repeating(readings: np.ndarray, hours: Hours, role: str) -> np.ndarray:
     """One value for days on end, from an instrument that changed at most readings around them."""
-    changes = values.diff() != 0
-    long = _lasting(hours, changes, _STILL[role])
-    stuck = np.zeros(len(values), bool)
-    readings, changed, numbers = values.to_numpy(), changes.to_numpy(), changes.cumsum().to_numpy()
+    steps = np.abs(np.diff(readings, prepend=np.inf))
+    changed = steps != 0
+    long = _lasting(hours, changed, _STILL[role])
+    stuck = np.zeros(len(readings), bool)
+    if not long.any():
+        return stuck
+    # A quiet probe flickers between neighbouring counts before it rests on one.
+    flicker = 2.5 * steps[changed].min()
+    numbers, extremes = changed.cumsum(), (readings.min(), readings.max())
     for run in np.unique(numbers[long]):
         first, stop = np.searchsorted(numbers, [run, run + 1])
-        sides = changed[max(first - 24, 0) : first], changed[stop + 1 : stop + 25]
-        lively = any(len(side) and side.mean() >= 0.5 for side in sides)
+        sides = slice(max(first - 24, 0), first), slice(stop + 1, stop + 25)
+        lively = any(
+            len(changed[side]) and changed[side].mean() >= 0.5 and np.ptp(readings[side]) > flicker
+            for side in sides
+        )
         level, before = readings[first], readings[max(first - 1, 0)]
         if role == "temperature":
             stuck[first:stop] = lively and abs(level) >= 1  # Freezing holds a soil at 0 °C.
@@ -75,7 +85,7 @@ def repeating(values: pd.Series, hours: pd.Series, role: str) -> np.ndarray:
             stuck[first:stop] = lively and max(abs(level), abs(before)) > 0.5
         else:
             # A soil can stay air-dry or saturated, but it cannot lose all its water at once.
-            extreme = level in (readings.min(), readings.max())
+            extreme = level in extremes
             stuck[first:stop] = (lively and not extreme) or (level == 0 and before > 0.03)
     return stuck
 
@@ -103,18 +113,15 @@ def _fallen_flat(values: pd.Series, hours: pd.Series) -> np.ndarray:
     if not jumps.any():
         return np.zeros(len(values), bool)
     flat = _range(values, jumps.cumsum()) < 3
-    long = _lasting(hours, jumps, 48) & flat.to_numpy()
+    long = _lasting(hours.to_numpy(), jumps.to_numpy(), 48) & flat.to_numpy()
     return long & (_range(values[~long], hours[~long] // 24).median() > 3)
 
 
-def _lasting(hours: pd.Series, begins: pd.Series, least: float) -> np.ndarray:
+def _lasting(hours: Hours, begins: np.ndarray, least: float) -> np.ndarray:
     """Whether each reading is in a run of at least `least` hours and a dozen readings."""
-    starts = np.flatnonzero(begins.to_numpy() | (np.arange(len(begins)) == 0))
+    starts = np.flatnonzero(begins | (np.arange(len(begins)) == 0))
     sizes = np.diff(starts, append=len(hours))
-    elapsed = hours.to_numpy()
-    return np.repeat(
-        (elapsed[starts + sizes - 1] - elapsed[starts] >= least) & (sizes >= 12), sizes
-    )
+    return np.repeat((hours[starts + sizes - 1] - hours[starts] >= least) & (sizes >= 12), sizes)
 
 
 def _range(values: pd.Series, groups: pd.Series) -> pd.Series:

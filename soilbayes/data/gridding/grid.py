@@ -5,20 +5,19 @@ import pandas as pd
 from scipy.integrate import cumulative_trapezoid
 
 from soilbayes.data.columns import DRIVERS
-from soilbayes.data.limits import MAX_STEPS, MAX_YEARS
+from soilbayes.data.limits import MAX_STEPS
 from soilbayes.data.spacing import HOUR, Hours, in_long_gap, typical_interval
 from soilbayes.exceptions import InputError
-
-_YEAR = 8766.0
 
 
 def lay_grid(record: pd.DataFrame) -> pd.DatetimeIndex:
     """Evenly spaced times that span a record, and lie close to the readings of its drivers."""
     start = record["time"].iloc[0]
     hours = ((record["time"] - start) / HOUR).to_numpy(float)
-    known = {name: record[name].notna().to_numpy() for name in (*DRIVERS, "efflux")}
+    probes = list(record.columns.intersection(DRIVERS))
+    known = {name: record[name].notna().to_numpy() for name in (*probes, "efflux")}
     intervals = {name: typical_interval(hours[rows]) for name, rows in known.items()}
-    finest = min(DRIVERS, key=intervals.__getitem__)
+    finest = min(probes, key=intervals.__getitem__)
     # Steps finer than half an hour cost time, and only matter if the efflux resolves them.
     step = min(max(intervals[finest], min(intervals["efflux"], 0.5)), 24)
     anchors = hours[known[finest if step == intervals[finest] else "efflux"]]
@@ -44,11 +43,11 @@ def widened(grid: pd.DatetimeIndex, first: pd.Timestamp, last: pd.Timestamp) -> 
 
 
 def probes_on_grid(record: pd.DataFrame, grid: pd.DatetimeIndex) -> pd.DataFrame:
-    """The temperature and the moisture at each step, with NaN in the long gaps of each."""
+    """The temperature and any moisture at each step, with NaN in the long gaps of each."""
     hours = ((record["time"] - grid[0]) / HOUR).to_numpy(float)
     middles = ((grid - grid[0]) / HOUR).to_numpy(float)
     step, columns = middles[1], {}
-    for name in DRIVERS:
+    for name in record.filter(DRIVERS):
         known = record[name].notna().to_numpy()
         times, values = hours[known], record[name].to_numpy()[known]
         interval = typical_interval(times)
@@ -58,24 +57,6 @@ def probes_on_grid(record: pd.DataFrame, grid: pd.DatetimeIndex) -> pd.DataFrame
             columns[name] = np.interp(middles, times, values)
         columns[name][in_long_gap(middles, times, max(step, interval))] = np.nan
     return pd.DataFrame(columns, grid)
-
-
-def check_span(times: pd.Series) -> None:
-    """Refuse sorted times that span too long, or of which a few lie years from the others."""
-    hours = ((times - times.iloc[0]) / HOUR).to_numpy(float)
-    spacing = np.diff(hours, prepend=0)
-    widest = int(spacing.argmax())
-    stray = spacing[widest] > 0.6 * _YEAR and min(widest, len(hours) - widest) <= max(
-        1, len(hours) / 500
-    )
-    if stray or hours[-1] > MAX_YEARS * _YEAR:
-        problem = (
-            "with almost no readings on one side" if stray else f"and spans over {MAX_YEARS} years"
-        )
-        raise InputError(
-            f"The record jumps from {times.iloc[widest - 1]} to {times.iloc[widest]}, {problem}; "
-            "correct a mistyped year, or choose a period with --start and --end (start=, end=)."
-        )
 
 
 def _means_over_steps(grid: Hours, step: float, times: Hours, values: Hours) -> Hours:

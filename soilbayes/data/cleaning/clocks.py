@@ -1,0 +1,161 @@
+"""Put sources on one clock, and find clocks that are wrong."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from soilbayes.data.cleaning.daily import hour_of_day
+from soilbayes.data.limits import MAX_YEARS
+from soilbayes.data.meaning.standardise import Standardised
+from soilbayes.data.notation.times import describe_span
+from soilbayes.data.notation.zones import in_zone, noon_of
+from soilbayes.data.spacing import HOUR, SHORT_GAP, VISITS, typical_interval
+from soilbayes.exceptions import InputError
+
+_YEAR = 8766.0
+#: Hours between the daily peaks of efflux and topsoil temperature that a soil seldom sustains.
+_LONGEST_LAG = 4.5
+#: The least daily amplitude in °C that gives the efflux a cycle of its own.
+_AMPLITUDE = 1.5
+#: Peaks between these hours show that both clocks keep the sun's time.
+_DAYTIME = (8.5, 18.5)
+#: An efflux that swings by more than this Q10 implies follows a shallower layer than the probe's.
+_HIGHEST_Q10 = 3.5
+
+
+def align_clocks(parts: list[Standardised]) -> None:
+    """Put every source on the first one's clock."""
+    zones = [part.rows["time"].dt.tz or part.table.zone for part in parts]
+    zoned = [part for part in parts if part.rows["time"].dt.tz]
+    if not zoned:
+        return
+    for part, zone in zip(parts, zones, strict=True):
+        if zone is None:
+            raise InputError(
+                f"The times of {zoned[0].table.name} have a time zone and those of "
+                f"{part.table.name} have none; give it with --timezone or --drivers-timezone "
+                "(timezone=, drivers_timezone=)."
+            )
+        part.rows["time"] = in_zone(part.rows["time"], zone)
+    for part in parts[1:]:
+        part.rows["time"] = part.rows["time"].dt.tz_convert(zones[0])
+
+
+def spread_over_days(
+    main: list[Standardised], others: list[Standardised], notes: list[str]
+) -> None:
+    """Beside sources with times of day, let a row that has only a date stand for that whole day."""
+    if all(map(_dates_only, main + others)) or not others:
+        return
+    for part in filter(_dates_only, main):
+        part.rows = part.rows.assign(time=noon_of(part.rows["time"]), duration=24.0)
+        notes.append("The fluxes have no time of day, so each is set against its day's mean.")
+    for part in filter(_dates_only, others):
+        if any(part.probes.values()) and not part.table.from_logger:  # Its midnights are real.
+            part.rows = part.rows.assign(time=noon_of(part.rows["time"]))
+
+
+def are_dated_visits(main: Sequence[Standardised]) -> bool:
+    """Whether the fluxes have only dates, and are too scattered to be a logger's daily means."""
+    if not all("efflux" in part.rows and _dates_only(part) for part in main):
+        return False
+    times = pd.concat([part.rows["time"][part.rows["efflux"].notna()] for part in main])
+    days = times.dt.tz_localize(None).drop_duplicates().sort_values()
+    spells = (days.diff() > VISITS * HOUR).cumsum()
+    return bool(spells.groupby(spells).transform("size").median() < 7)
+
+
+def check_span(times: pd.Series) -> None:
+    """Refuse sorted times of which a few have a mistyped year, or that span too long."""
+    hours = ((times - times.iloc[0]) / HOUR).to_numpy(float)
+    spacing = np.diff(hours, prepend=0)
+    widest = int(spacing.argmax())
+    few, others = sorted([times.iloc[widest:], times.iloc[:widest]], key=len)
+    remedy = "choose a period with --start and --end (start=, end=)"
+    apart = spacing[widest] > max(0.6 * _YEAR, 3 * np.median(spacing))
+    stray = apart and len(few) <= max(1, len(times) / 500)
+    if stray and (spacing[widest] > 2 * _YEAR or _belong_among(few, others)):
+        raise InputError(
+            f"The record jumps from {times.iloc[widest - 1]} to {times.iloc[widest]}, with "
+            f"almost no readings on one side; correct a mistyped year, or {remedy}."
+        )
+    if hours[-1] > MAX_YEARS * _YEAR:
+        raise InputError(
+            f"The record runs {describe_span(times)}, which is over {MAX_YEARS} years, the "
+            f"limit; {remedy}."
+        )
+
+
+def check_daily_cycles(record: pd.DataFrame) -> None:
+    """Refuse a record whose efflux and temperature peak so far apart that two clocks must differ.
+
+    Real lags are of a few hours, or vary from day to day, or come with a deep probe's small swing.
+    """
+    efflux, temperature = _daily_waves(record, "efflux").align(
+        _daily_waves(record, "temperature"), join="inner"
+    )
+    days = (temperature["wave"].abs() > _AMPLITUDE / 3) & (efflux["wave"].abs() > 0)
+    efflux, temperature = efflux[days], temperature[days]
+    amplitude = temperature["wave"].abs()
+    if len(amplitude) < 3 or amplitude.median() < _AMPLITUDE:
+        return
+    delay, steadiness = _mean_hour(temperature["wave"] / efflux["wave"])
+    # The fewer the days, the likelier that they agree by chance.
+    steady = steadiness > min(0.55 + 0.9 / np.sqrt(len(amplitude)), 0.97)
+    swing = (efflux["wave"].abs() / efflux["mean"].abs() / amplitude).median()
+    peak = _mean_hour(efflux["wave"])[0] % 24
+    by_day = _DAYTIME[0] < peak and peak + delay < _DAYTIME[1]
+    deep = delay > 0 and (by_day or swing > np.log(_HIGHEST_Q10) / 10)
+    if steady and abs(delay) > _LONGEST_LAG and not deep:
+        raise InputError(
+            f"Each day the drivers' temperature peaks about {abs(delay):.0f} hours "
+            f"{'after' if delay > 0 else 'before'} the efflux, as when two files keep different "
+            "clocks; give each one's zone with --timezone and --drivers-timezone (timezone=, "
+            "drivers_timezone=), or the same zone for both if the lag is real."
+        )
+
+
+def _mean_hour(waves: pd.Series) -> tuple[float, float]:
+    """The circular mean of the waves' peaks, from -12 to 12 h, and their agreement from 0 to 1."""
+    mean = (waves / waves.abs()).to_numpy().mean()
+    return float(np.angle(mean) * 12 / np.pi), float(abs(mean))
+
+
+def _daily_waves(record: pd.DataFrame, name: str) -> pd.DataFrame:
+    """For each day that was read round the clock, a column's ``mean`` and its 24-hour ``wave``.
+
+    The wave is a complex number: its size is the amplitude, and its angle the time of the peak.
+    """
+    rows = record[["time", name]].dropna()
+    times = pd.DatetimeIndex(rows["time"])
+    hours, day = hour_of_day(times), times.normalize()
+    values = pd.Series(rows[name].to_numpy(), day)
+    means = values.groupby(level=0).mean()
+    turned = (values - means.reindex(day)) * np.exp(2j * np.pi * hours / 24)
+    days = pd.DataFrame({"mean": means, "wave": 2 * turned.groupby(level=0).mean()})
+    return days[pd.Series(hours // 4, day).groupby(level=0).nunique() == 6]
+
+
+def _belong_among(few: pd.Series, others: pd.Series) -> bool:
+    """Whether some readings, given another year, just fill a hole among the `others`."""
+    start = others.iloc[0].tz_localize(None)
+    hours = ((others.dt.tz_localize(None) - start) / HOUR).to_numpy(float)
+    interval = typical_interval(hours)
+    # A survey's next season may well begin just outside the dates of its last.
+    overhang = (len(few) + 0.5) * interval if interval <= SHORT_GAP else 0
+    for years in (-2, -1, 1, 2):
+        moved = few.dt.tz_localize(None) + pd.DateOffset(years=years)
+        places = ((moved - start) / HOUR).to_numpy(float)
+        after = np.searchsorted(hours, places).clip(1, max(len(hours) - 1, 1))
+        beside = hours.take([after - 1, after], mode="clip")
+        room = np.abs(beside - places).min(axis=0) / interval
+        inside = (places > -overhang) & (places < hours[-1] + overhang)
+        if (inside & (room > 0.7) & (room < len(few) + 1)).all():
+            return True
+    return False
+
+
+def _dates_only(part: Standardised) -> bool:
+    times = part.rows["time"]
+    return "duration" not in part.rows and bool((times.dt.hour + times.dt.minute == 0).all())

@@ -1,0 +1,134 @@
+"""Choose the probes that give a record its temperature and its moisture."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from soilbayes.data.cleaning.screening import POSSIBLE, faults
+from soilbayes.data.columns import DRIVERS
+from soilbayes.data.meaning.sources import Sources
+from soilbayes.data.meaning.standardise import Standardised
+from soilbayes.data.notation.names import recognise
+from soilbayes.data.notation.units import option
+from soilbayes.data.spacing import HOUR, SHORT_GAP, typical_interval
+
+#: A probe that gives one value in so many readings, and no other, is dead.
+_DEAD = 12
+
+
+def probes_of(parts: Sequence[Standardised], role: str) -> list[str]:
+    """The columns that could be the temperature, or the moisture, best first."""
+    return list(dict.fromkeys(heading for part in parts for heading in part.probes[role]))
+
+
+def rename_probes(part: Standardised, names: Mapping[str, str]) -> None:
+    """Give some of a table's columns new `names`, wherever it lists them."""
+    part.rows = part.rows.rename(columns=names)
+    part.probes = {role: [names.get(h, h) for h in found] for role, found in part.probes.items()}
+    part.of_soil = {names.get(heading, heading) for heading in part.of_soil}
+
+
+def depth_of(heading: str) -> float:
+    """The depth or the layer that a probe's heading gives, or else 0."""
+    return getattr(recognise(heading), "depth", 0.0)
+
+
+def with_sound_probes(readings: pd.DataFrame, sources: Sources) -> pd.DataFrame:
+    """For each of the record's rows and each driver, whether some source has a working probe."""
+    covered = pd.DataFrame(False, readings.index, list(DRIVERS))
+    for role in DRIVERS:
+        covered[role] = _working(readings, probes_of(sources.main, role), role)
+        for part in sources.drivers:
+            working = _working(part.rows, part.probes[role], role)
+            if "collar" in part.rows:
+                covered[role] |= readings["collar"].isin(part.rows["collar"][working].unique())
+            else:
+                covered[role] |= working.any()
+    return covered
+
+
+def usable_rows(readings: pd.DataFrame, covered: pd.DataFrame) -> pd.Series:
+    """The rows with an efflux and working probes. Moisture counts only if an Rs collar has it."""
+    usable = readings["efflux"].notna() & covered["temperature"]
+    moist = usable & covered["moisture"]
+    whole_soil = readings["component"] == "Rs"
+    return moist if (moist[whole_soil] if whole_soil.any() else moist).any() else usable
+
+
+def explain_absence(role: str, collars_with_it: Sequence[str]) -> str:
+    """What a user can do about a driver that the chosen collar lacks, as the end of a sentence."""
+    drivers = "give a file of drivers with --drivers (drivers=)"
+    if not len(collars_with_it):
+        return f"name its column with {option(role, 'NAME', 'column')}, or {drivers}."
+    listed = ", ".join(map(str, collars_with_it[:8]))
+    return f"choose a collar that has it, such as {listed}, with --port (port=), or {drivers}."
+
+
+def choose_probe(
+    record: pd.DataFrame, kept: pd.Series, role: str, sources: Sources, notes: list[str]
+) -> tuple[pd.DataFrame, str | None]:
+    """The record with one probe's column renamed to the `role`, and that probe, if any was read.
+
+    It is the first whose sound readings cover at least 80 % as many hours as the best one's, with
+    files of drivers before the record's own. If any is known to be in the soil, only those count.
+    Where it is silent for days, one of the other source stands in.
+    """
+    probes = probes_of(sources.drivers + sources.main, role)
+    read = [probe for probe in probes if record.loc[kept, probe].notna().any()]
+    if len(read) < 2:
+        return record.rename(columns=dict.fromkeys(read, role)), next(iter(read), None)
+    of_soil = {heading for part in sources.parts for heading in part.of_soil}
+    read = [probe for probe in read if probe in of_soil] or read
+    hours = (record["time"] - record["time"].iloc[0]) / HOUR
+    sound = {probe: _sound(record[probe], hours, role) for probe in read}
+    covered = {p: (hours[kept & values.notna()] // 1).nunique() for p, values in sound.items()}
+    probe = next(p for p in read if covered[p] >= 0.8 * max(covered.values()))
+    notes.append(
+        f"The {role} is {_as_headed(probe)!r}. Choose another with --column {role}=NAME (columns=)."
+    )
+    record = record.rename(columns={probe: role})
+    own = probes_of(sources.drivers, role)
+    own = own if probe in own else probes_of(sources.main, role)
+    spare = next((p for p in read if p not in own and covered[p]), None)
+    if spare is not None and len(extra := _stand_in(sound[probe], sound[spare], hours)):
+        record.loc[extra.index, role] = extra.clip(*POSSIBLE[role])
+        notes.append(f"Took {len(extra):,} readings in its gaps from {_as_headed(spare)!r}.")
+    return record, probe
+
+
+def _as_headed(probe: str) -> str:
+    return probe.replace(" (as read)", "")
+
+
+def _working(rows: pd.DataFrame, probes: Sequence[str], role: str) -> pd.Series:
+    """The rows in which any of the probes gives a possible value, and is not dead in its collar."""
+    working = pd.Series(False, rows.index)
+    for probe in probes:
+        possible = rows[probe].between(*POSSIBLE[role])
+        if "collar" in rows:
+            values = rows[probe].where(possible).groupby(rows["collar"])
+            about = values.agg(["min", "max", "count"])
+            dead = (about["min"] == about["max"]) & (about["count"] >= _DEAD)
+            if dead.any() and (about["min"] < about["max"]).any():
+                possible &= ~rows["collar"].isin(about.index[dead])
+        working |= possible
+    return working
+
+
+def _sound(values: pd.Series, hours: pd.Series, role: str) -> pd.Series:
+    """A probe's readings with the faulty ones blanked. One that never changes has none."""
+    faulty = faults(values.dropna(), hours, role).index
+    return values.mask(values.index.isin(faulty) | (values.nunique() < 2))
+
+
+def _stand_in(probe: pd.Series, spare: pd.Series, hours: pd.Series) -> pd.Series:
+    """The spare probe's readings in the other's long pauses, less any offset between the two."""
+    read, spare = hours[probe.notna()].to_numpy(), spare.dropna()
+    times = hours[spare.index].to_numpy()
+    later = np.searchsorted(read, times)
+    pauses = np.diff(read, prepend=-np.inf, append=np.inf)[later]
+    silent = (pauses > max(48, 2.5 * typical_interval(read))) & probe[spare.index].isna()
+    near = pauses <= SHORT_GAP
+    offsets = spare[near] - np.interp(times[near], read, probe.dropna())
+    return spare[silent] - (offsets.mean() if len(offsets) >= 5 else 0.0)

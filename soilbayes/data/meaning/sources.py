@@ -1,0 +1,224 @@
+"""Open and understand each of a record's sources, with the options that are meant for it."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple, get_args
+
+from soilbayes.data.formats import Source, open_table
+from soilbayes.data.formats.table import Stamp, Table
+from soilbayes.data.limits import check_size
+from soilbayes.data.meaning.options import Options
+from soilbayes.data.meaning.roles import missing_column
+from soilbayes.data.meaning.standardise import Standardised
+from soilbayes.data.notation.names import ROLES, recognise
+from soilbayes.data.notation.times import OptionMismatch
+from soilbayes.data.notation.units import UNITS
+from soilbayes.exceptions import InputError, unknown
+
+#: A key of ``columns`` or ``units`` that begins so is for the files of drivers alone.
+_FOR_DRIVERS = "drivers_"
+
+
+class Sources(NamedTuple):
+    """The record's own tables, and those of its drivers. Without a record, the first stands in."""
+
+    main: list[Standardised]
+    drivers: list[Standardised]
+    has_record: bool = True
+
+    @property
+    def parts(self) -> list[Standardised]:
+        """Every table, the record's first."""
+        return self.main + self.drivers
+
+
+class ForDrivers(NamedTuple):
+    """What the user says of the files of drivers alone; `soilbayes.read` explains the fields."""
+
+    timezone: str | None = None
+    averaged: Stamp | None = None
+    sheet: str | None = None
+
+
+def open_sources(
+    source: Source | Sequence[Source],
+    drivers: Source | Sequence[Source],
+    options: Options,
+    sheet: str | None,
+    for_drivers: ForDrivers,
+) -> Sources:
+    """Open the record and its drivers, and check that every option has found its use.
+
+    A sheet, a time format or an order of day and month holds for each file that it fits, and must
+    fit at least one.
+    """
+    main, others = _listed(source), _listed(drivers)
+    _check_options(options, for_drivers, len(main), len(others))
+    own = replace(options, columns=_own_keys(options.columns), units=_own_keys(options.units))
+    mismatches: list[OptionMismatch] = []
+    tables, unused = _open_tables(main, own, sheet)
+    parts = [_understand(table, own, mismatches) for table in tables]
+
+    theirs = _options_of_drivers(options, for_drivers, tables)
+    with _advice_for_drivers(parts, own):
+        their_sheet = for_drivers.sheet or (sheet if unused or not main else None)
+        tables, also_unused = _open_tables(others, theirs, their_sheet)
+        if also_unused and (for_drivers.sheet or not unused):
+            raise also_unused
+        logged = [_understand(table, theirs, mismatches) for table in tables]
+    if unused and (also_unused or for_drivers.sheet or not others):
+        raise also_unused if also_unused and not parts[0].table.from_workbook else unused
+    if len(mismatches) == len(parts + logged):
+        raise mismatches[0]
+    _check_columns(parts, logged, options)
+    return Sources(parts, logged) if parts else Sources(logged[:1], logged[1:], False)
+
+
+def needed_drivers(options: Options) -> list[str]:
+    """The drivers that a record must have: the temperature, and a moisture that the user named."""
+    keys = {key.removeprefix(_FOR_DRIVERS) for key in (*options.columns, *options.units)}
+    return ["temperature"] + ["moisture"] * ("moisture" in keys)
+
+
+def _listed(sources: Source | Sequence[Source]) -> list[Source]:
+    return list(sources) if isinstance(sources, list | tuple) else [sources]  # type: ignore[list-item]
+
+
+def _open_tables(
+    sources: Sequence[Source], options: Options, sheet: str | None
+) -> tuple[list[Table], InputError | None]:
+    """The tables, and the error to raise if the `sheet` was meant for them but none has it."""
+    named = {heading.lower() for heading in options.columns.values()}
+    tables: list[Table] = []
+    unused, used, n_rows = None, False, 0
+    for source in sources:
+        try:
+            table = open_table(source, named, sheet)
+            used |= table.from_workbook
+        except InputError as error:
+            if sheet is None:
+                raise
+            try:
+                table, unused = open_table(source, named), error
+            except InputError:
+                raise error from None
+        tables.append(table)
+        n_rows += len(table.cells)
+        check_size(tables[0].name, n_rows=n_rows)
+    if sheet is None or used or not tables:
+        return tables, None
+    remedy = "leave out --sheet (sheet=)"
+    return tables, unused or InputError(f"{tables[0].name} is not a workbook; {remedy}.")
+
+
+def _understand(table: Table, options: Options, mismatches: list[OptionMismatch]) -> Standardised:
+    """Standardise a table. If its times are plainly not as the options say, record that."""
+    try:
+        return Standardised(table, options)
+    except OptionMismatch as mismatch:
+        unfit = {"time_format" if options.time_format else "dayfirst": None}
+        try:
+            part = Standardised(table, replace(options, **unfit))  # type: ignore[arg-type]
+        except InputError as error:
+            # Other advice would be to set the same option again.
+            raise mismatch if "time_format=" in str(error) else error from None
+        mismatches.append(mismatch)
+        part.notes.append(
+            f"{''.join(unfit)}= does not fit {table.name}, which was read without it."
+        )
+        return part
+
+
+def _own_keys(option: Mapping[str, str]) -> dict[str, str]:
+    return {key: text for key, text in option.items() if not key.startswith(_FOR_DRIVERS)}
+
+
+def _drivers_keys(option: Mapping[str, str]) -> dict[str, str]:
+    shared = _own_keys(option)
+    return shared | {k.removeprefix(_FOR_DRIVERS): option[k] for k in option if k not in shared}
+
+
+def _options_of_drivers(options: Options, given: ForDrivers, main: Sequence[Table]) -> Options:
+    """The drivers share the record's options, but for its clock where it has one."""
+    # Rows with a start and an end need no `averaged`, so it can only be meant for the drivers.
+    bounded = all(
+        {"start", "end"} <= {found.role for h in table.cells if (found := recognise(h))}
+        for table in main
+    )
+    return replace(
+        options,
+        columns=_drivers_keys(options.columns),
+        units=_drivers_keys(options.units),
+        timezone=given.timezone or (None if main else options.timezone),
+        averaged=given.averaged or (options.averaged if bounded else None),
+        only_drivers=True,
+    )
+
+
+@contextmanager
+def _advice_for_drivers(main: Sequence[Standardised], options: Options) -> Iterator[None]:
+    """Where advice on a file of drivers would also change the record, name the drivers' option."""
+    try:
+        yield
+    except InputError as error:
+        if not main:
+            raise
+        taken = {*options.columns, *options.units}
+        for part in main:
+            taken |= {*part.table.cells, *(role for role, found in part.probes.items() if found)}
+        advice = re.sub(
+            r"--(unit|column) (.+?)=(\w+ \(\w+=\{')\2'",
+            lambda found: (
+                f"--{found[1]} {_FOR_DRIVERS}{found[2]}={found[3]}{_FOR_DRIVERS}{found[2]}'"
+                if found[2] in taken
+                else found[0]
+            ),
+            str(error),
+        )
+        for name in ["timezone"] + ["sheet"] * any(part.table.from_workbook for part in main):
+            advice = advice.replace(f"--{name} ({name}=)", f"--drivers-{name} (drivers_{name}=)")
+        raise InputError(f"In the drivers: {advice}") from error
+
+
+def _check_options(options: Options, for_drivers: ForDrivers, n_main: int, n_drivers: int) -> None:
+    if not n_main + n_drivers:
+        raise InputError("There is nothing to read; give a file or a table.")
+    for key, text in (*options.columns.items(), *options.units.items()):
+        if not isinstance(key, str) or not isinstance(text, str):
+            raise InputError(f"The column or unit of {key} is {text!r}; give both as text.")
+        if key.startswith(_FOR_DRIVERS) and not n_drivers:
+            raise InputError(f"{key} is for a separate file of drivers; give that with --drivers.")
+    for role in _drivers_keys(options.columns).keys() - set(ROLES):
+        raise unknown("role", role, ROLES)
+    for stamp in (options.averaged, for_drivers.averaged):
+        if stamp not in (None, *get_args(Stamp)):
+            raise unknown("value of averaged called", stamp, get_args(Stamp))
+    for name, value in for_drivers._asdict().items():
+        if value and not n_drivers:
+            raise InputError(
+                f"--drivers-{name} (drivers_{name}=) is for a separate file of drivers; give that "
+                f"with --drivers (drivers=), or the record's own with --{name} ({name}=)."
+            )
+
+
+def _check_columns(main: list[Standardised], others: list[Standardised], options: Options) -> None:
+    """Refuse headings that no table has."""
+    headings = {h.lower(): h for part in main + others for h in part.table.cells}
+    for heading in (*options.columns.values(), *options.ignore):
+        if str(heading).lower() not in headings:
+            raise unknown("column", heading, list(headings.values())[:40])
+    for key in _drivers_keys(options.units).keys() - {*UNITS, *headings.values()}:
+        raise unknown("quantity or column", key, UNITS)
+
+
+def check_roles(sources: Sources, options: Options) -> None:
+    """Refuse a record without a column of efflux, or without one for a driver that it needs."""
+    with_efflux = any("efflux" in part.rows for part in sources.main)
+    for part in sources.main if sources.has_record else []:
+        if "efflux" not in part.rows and (with_efflux or not part.table.from_logger):
+            raise missing_column(part.table, "efflux")
+    for role in needed_drivers(options):
+        if not any(part.probes[role] for part in sources.parts):
+            raise missing_column((sources.drivers or sources.main)[0].table, role)
