@@ -80,14 +80,16 @@ def average_repeats(rows: pd.DataFrame, probes: dict[str, str], labelled: bool =
         visits = _visits(hours[own], in_turn)
         if visits is None or visits.usual_span > _WORKING_DAY:
             continue
-        several = _are_several_collars(efflux[own], visits)
-        if not visits.spans.any() and (several or not labelled or not _agree(efflux[own], visits)):
-            continue  # They are left to the check on readings that share a time.
-        if several:
+        several = _scatter_widely(efflux[own], visits) or _differ_steadily(efflux[own], visits)
+        agree = not several and _agree(efflux[own], visits)
+        if several and visits.spans.any():
             mixed.add(str(collar))
-        if visits.usual_span <= _LONGEST:
-            brief = np.repeat(visits.spans <= _LONGEST, visits.sizes)
-            visit[own[brief]] = np.repeat(own[visits.starts], visits.sizes)[brief]
+        if visits.usual_span > _LONGEST or (len(visits.starts) == 1 and not agree):
+            continue
+        # Other readings that share a time are left to the check for a broken clock.
+        untimed = agree and labelled and _are_days_apart(visits)
+        brief = np.repeat((visits.spans <= _LONGEST) & (untimed | (visits.spans > 0)), visits.sizes)
+        visit[own[brief]] = np.repeat(own[visits.starts], visits.sizes)[brief]
     repeated = np.bincount(visit)[visit] > 1
     closures = rows.loc[repeated, row_keys(rows)]
     if repeated.any():
@@ -123,35 +125,49 @@ def _visits(hours: Hours, in_turn: bool) -> _Visits | None:
             return visits
     # A survey returns after hours or days, and may repeat at some visits only.
     pauses = gaps > _PAUSE
-    surveyed = np.median(gaps[pauses]) > 2 * _LONGEST if pauses.any() else in_turn
+    if pauses.any():
+        surveyed = np.median(gaps[pauses]) > 2 * _LONGEST
+    else:
+        surveyed = in_turn and gaps.max() <= _PAUSE / 4
     return _Visits.between(pauses, hours) if surveyed else None
 
 
+def _are_days_apart(visits: _Visits) -> bool:
+    """Whether bursts are a survey's few repeats, and not a logger's days without their hours."""
+    apart = len(visits.hours) > 1 and np.median(np.diff(visits.hours)) > VISITS
+    return bool(apart and visits.sizes.max() <= _FEW)
+
+
 def _agree(efflux: Fluxes, visits: _Visits) -> bool:
-    """Whether readings that share a time are a survey's repeats, not of other hours or gases."""
-    days_apart = len(visits.hours) > 1 and np.median(np.diff(visits.hours)) > VISITS
-    if not days_apart or visits.sizes.max() > _FEW:
-        return False
+    """Whether the readings at most visits lie as close together as repeats do."""
     high = np.fmax.reduceat(efflux, visits.starts)[visits.sizes > 1]
     low = np.fmin.reduceat(efflux, visits.starts)[visits.sizes > 1]
     return bool((high - low > np.maximum(0.4 * np.abs(high), _NOISE)).mean() < 0.5)
 
 
-def _are_several_collars(efflux: Fluxes, visits: _Visits) -> bool:
-    """Whether the readings at each visit differ far more, or more steadily, than repeats do."""
+def _scatter_widely(efflux: Fluxes, visits: _Visits) -> bool:
+    """Whether the readings at a visit jump about as those of collars do, in whatever order."""
+    visit = np.repeat(np.arange(len(visits.starts)), visits.sizes)[~np.isnan(efflux)]
+    efflux = efflux[~np.isnan(efflux)]
+    sizes = np.bincount(visit)[visit]
+    levels = np.maximum(np.bincount(visit, np.abs(efflux))[visit] / sizes, 2 * _NOISE)
+    jumps = np.abs(np.diff(efflux / levels))[np.diff(visit) == 0]
+    if len(jumps) < max(4, len(efflux) / 4):  # Too few to speak for the collar.
+        return False
+    # Where there are many, each collar may be repeated, so that only some jumps are large.
+    if np.median(sizes) > _FEW:
+        return bool(np.quantile(jumps, 0.85) > 0.4)
+    return bool(np.median(jumps) > (0.3 if np.median(sizes) > 4 else 0.6))
+
+
+def _differ_steadily(efflux: Fluxes, visits: _Visits) -> bool:
+    """Whether each place in a visit has its own level, by a two-way analysis of variance."""
     size = int(np.quantile(visits.sizes[visits.sizes > 1], 0.5, method="lower"))
     table = efflux[visits.starts[visits.sizes >= size, None] + np.arange(size)]
     table = table[np.isfinite(table).all(axis=1)]
-    if table.size < len(efflux) / 4:  # Too few to speak for the collar.
+    if len(table) < 2 or table.size < len(efflux) / 4:
         return False
     relative = table / np.maximum(np.abs(table).mean(axis=1, keepdims=True), 2 * _NOISE)
-    # Collars may be read in any order, but successive ones then differ at every visit.
-    jumps = np.median(np.abs(np.diff(relative)))
-    if table.size >= 6 and jumps > (0.3 if size > 4 else 0.6):
-        return True
-    if len(table) < 2:
-        return False
-    # In one order, each place has its own level: an analysis of variance by visit and place.
     anomalies = relative - relative.mean(axis=1, keepdims=True)
     levels = anomalies.mean(axis=0)
     scatter = ((anomalies - levels) ** 2).sum() / (len(table) - 1)
@@ -166,7 +182,7 @@ def _are_several_collars(efflux: Fluxes, visits: _Visits) -> bool:
 def _means(rows: pd.DataFrame, visit: np.ndarray, probes: dict[str, str]) -> pd.DataFrame:
     possible = {h: rows[h].where(rows[h].between(*POSSIBLE[role])) for h, role in probes.items()}
     groups = rows.assign(**possible).groupby(visit)
-    labels = groups[rows.columns.intersection(["collar", "component"])].first()
+    labels = groups[rows.select_dtypes(exclude="number").columns.drop("time")].first()
     means = groups.mean(numeric_only=True).join(labels)
     start = rows["time"].iloc[0]
     times = start + (rows["time"] - start).groupby(visit).mean().dt.round("s")

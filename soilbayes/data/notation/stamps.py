@@ -66,8 +66,10 @@ def _by_clock_format(clocks: pd.Series, time_format: str | None) -> pd.Series | 
     if not re.search("%[HI][^%.]", clock_format) or "%z" in clock_format:
         return None
     texts = clocks.astype(str).str.strip()
-    times = pd.to_datetime(texts, format=clock_format, errors="coerce")
-    return times if times.count() == texts.str.contains(r"\d").sum() > 0 else None
+    try:
+        return to_times(texts, time_format=clock_format) if len(texts) else None
+    except InputError:
+        return None
 
 
 def _at_clock(
@@ -161,7 +163,7 @@ def _clock_texts(
             width = clocks[values.notna()].astype(str).str.len().min()
             clock_format = clock_format or {4: "%H%M", 6: "%H%M%S"}.get(width, "")
         hours = _hours(values, clock_format)
-        if "minute" in beside and (hours.dropna() % 1 == 0).all():
+        if "minute" in beside and values.max() <= 24 and (hours.dropna() % 1 == 0).all():
             hours = hours + _numbers(beside["minute"]) / 60
         seconds = (hours * 3600).round().dropna().astype(int)
         texts = seconds.map(lambda s: f"{s // 3600}:{s // 60 % 60:02}:{s % 60:02}")

@@ -137,7 +137,9 @@ def _from_numbers(values: pd.Series) -> pd.Series:
     if digits in (9, 10):
         starts_with_year = _settle_ten_digits(values.dropna(), starts_with_year)
     if starts_with_year:
-        return pd.to_datetime(values.round().astype("Int64").astype(str), format=_COMPACT[digits])
+        return pd.to_datetime(
+            values.round().clip(0, 1e15).astype("Int64").astype(str), format=_COMPACT[digits]
+        )
     if 25_000 < typical < 75_000:  # A spreadsheet's count of days.
         return pd.to_datetime(values, unit="D", origin="1899-12-30").dt.round("s")
     if digits in (10, 13):
