@@ -219,6 +219,14 @@ def test_advice_on_drivers_leaves_the_record_alone():
     assert_holds(site, TABLE)
 
 
+def test_the_records_fahrenheit_is_not_put_on_drivers_in_celsius():
+    record = TABLE.assign(temperature=TABLE["temperature"] * 1.8 + 32)
+    with pytest.raises(sb.InputError, match="--unit drivers_temperature=UNIT"):
+        sb.read(record, drivers=PROBES, units={"temperature": "F"})
+    units = {"temperature": "F", "drivers_temperature": "C"}
+    assert_holds(sb.read(record, drivers=PROBES, units=units), TABLE)
+
+
 def test_a_sheet_of_the_drivers(tmp_path):
     flux, logger = tmp_path / "flux.xlsx", tmp_path / "logger.xlsx"
     FLUX[:6].to_excel(flux, index=False)

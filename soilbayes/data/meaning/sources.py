@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple, get_args
 
+import pandas as pd
+
 from soilbayes.data.formats import Source, open_table
 from soilbayes.data.formats.table import Stamp, Table
 from soilbayes.data.limits import check_size
@@ -14,11 +16,13 @@ from soilbayes.data.meaning.roles import missing_column
 from soilbayes.data.meaning.standardise import Standardised
 from soilbayes.data.notation.names import ROLES, recognise
 from soilbayes.data.notation.times import OptionMismatch
-from soilbayes.data.notation.units import UNITS
+from soilbayes.data.notation.units import UNITS, option
 from soilbayes.exceptions import InputError, unknown
 
 #: A key of ``columns`` or ``units`` that begins so is for the files of drivers alone.
 _FOR_DRIVERS = "drivers_"
+#: No two probes in one soil differ by so many °C for long.
+_APART = 12.0
 
 
 class Sources(NamedTuple):
@@ -73,6 +77,8 @@ def open_sources(
     if len(mismatches) == len(parts + logged):
         raise mismatches[0]
     _check_columns(parts, logged, options)
+    if "temperature" in options.units and f"{_FOR_DRIVERS}temperature" not in options.units:
+        _check_shared_scale(parts, logged, options.units["temperature"])
     return Sources(parts, logged) if parts else Sources(logged[:1], logged[1:], False)
 
 
@@ -83,7 +89,7 @@ def needed_drivers(options: Options) -> list[str]:
 
 
 def _listed(sources: Source | Sequence[Source]) -> list[Source]:
-    return list(sources) if isinstance(sources, list | tuple) else [sources]  # type: ignore[list-item]
+    return list(sources) if isinstance(sources, list | tuple) else [sources]
 
 
 def _open_tables(
@@ -131,13 +137,13 @@ def _understand(table: Table, options: Options, mismatches: list[OptionMismatch]
         return part
 
 
-def _own_keys(option: Mapping[str, str]) -> dict[str, str]:
-    return {key: text for key, text in option.items() if not key.startswith(_FOR_DRIVERS)}
+def _own_keys(given: Mapping[str, str]) -> dict[str, str]:
+    return {key: text for key, text in given.items() if not key.startswith(_FOR_DRIVERS)}
 
 
-def _drivers_keys(option: Mapping[str, str]) -> dict[str, str]:
-    shared = _own_keys(option)
-    return shared | {k.removeprefix(_FOR_DRIVERS): option[k] for k in option if k not in shared}
+def _drivers_keys(given: Mapping[str, str]) -> dict[str, str]:
+    shared = _own_keys(given)
+    return shared | {k.removeprefix(_FOR_DRIVERS): given[k] for k in given if k not in shared}
 
 
 def _options_of_drivers(options: Options, given: ForDrivers, main: Sequence[Table]) -> Options:
@@ -201,6 +207,26 @@ def _check_options(options: Options, for_drivers: ForDrivers, n_main: int, n_dri
                 f"--drivers-{name} (drivers_{name}=) is for a separate file of drivers; give that "
                 f"with --drivers (drivers=), or the record's own with --{name} ({name}=)."
             )
+
+
+def _check_shared_scale(main: list[Standardised], others: list[Standardised], unit: str) -> None:
+    """Refuse one unit for two sources whose temperatures then disagree, as °C taken for °F do."""
+
+    def daily(parts: list[Standardised]) -> pd.Series:
+        days = [
+            part.rows[found[0]].groupby(part.rows["time"].dt.tz_localize(None).dt.floor("D")).mean()
+            for part in parts
+            if (found := part.probes["temperature"])
+        ]
+        return pd.concat(days).groupby(level=0).mean() if days else pd.Series([], dtype=float)
+
+    apart = (daily(main) - daily(others)).dropna().abs()
+    if len(apart) and apart.median() > _APART:
+        raise InputError(
+            f"With both in {unit}, the record's temperature and the drivers' lie "
+            f"{apart.median():.0f} °C apart; state the drivers' own unit with "
+            f"{option(_FOR_DRIVERS + 'temperature', 'UNIT')}."
+        )
 
 
 def _check_columns(main: list[Standardised], others: list[Standardised], options: Options) -> None:
