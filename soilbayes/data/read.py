@@ -15,9 +15,16 @@ from soilbayes.data.formats.table import Stamp
 from soilbayes.data.gaps import describe_gaps
 from soilbayes.data.gridding.extras import extra_drivers, extras_on_grid, rain_amounts
 from soilbayes.data.gridding.grid import lay_grid, probes_on_grid, widened
+from soilbayes.data.gridding.rain import Gauge, find_gauges
 from soilbayes.data.gridding.seasons import expected_weather
 from soilbayes.data.meaning.options import Options
-from soilbayes.data.meaning.sources import ForDrivers, check_roles, needed_drivers, open_sources
+from soilbayes.data.meaning.sources import (
+    ForDrivers,
+    check_roles,
+    describe_assumed,
+    needed_drivers,
+    open_sources,
+)
 from soilbayes.data.notation.units import UNITS
 from soilbayes.data.period import Moment, Period
 from soilbayes.data.site import Site
@@ -98,14 +105,16 @@ def read(
     check_roles(sources, options)
     notes = [note for part in sources.parts for note in part.notes]
 
-    amounts = partial(rain_amounts, named=extra or {})
+    gauges = find_gauges(sources.parts, extra or {})
+    amounts = partial(rain_amounts, named=extra or {}, gauges=gauges)
     request = Request(
         port, Period(start, end), daily, keep_outliers, needed_drivers(options), amounts
     )
     cleaned = clean(sources, request, notes)
+    notes += describe_assumed(sources, cleaned.record)
 
     name = name or ", ".join(filter(None, [sources.main[0].table.name, cleaned.label]))
-    site = _on_grid(cleaned, name, extra or {}, notes)
+    site = _on_grid(cleaned, name, extra or {}, gauges, notes)
     return replace(site, notes=tuple(dict.fromkeys([*notes, *describe_gaps(site)])))
 
 
@@ -126,12 +135,18 @@ def read_table(source: Source, *, sheet: str | None = None, **options: Any) -> p
     return rows
 
 
-def _on_grid(cleaned: CleanRecord, name: str, extra: Mapping[str, str], notes: list[str]) -> Site:
+def _on_grid(
+    cleaned: CleanRecord,
+    name: str,
+    extra: Mapping[str, str],
+    gauges: Mapping[str, Gauge],
+    notes: list[str],
+) -> Site:
     """The site of a clean record, with its probes and `extra` drivers on a regular grid."""
     record, logged = cleaned.record, cleaned.logged
     grid = lay_grid(record)
     wide = widened(grid, *logged["time"].iloc[[0, -1]])
-    extras = extras_on_grid(logged, wide, extra_drivers(record, grid, extra, notes))
+    extras = extras_on_grid(logged, wide, extra_drivers(record, grid, extra, notes, gauges), gauges)
     known = probes_on_grid(logged, wide).join(extras)
     return Site(
         name=name,

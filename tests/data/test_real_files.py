@@ -12,7 +12,6 @@ from tests.data.samples import read_text
 
 DEFECTS = {
     "d20190610_SIHI_H2": "lost AM/PM",
-    "FLX_US-Los": "no column known as the moisture",
     "USSRM": "probably a percentage",
     "DLG-F1": "no column known as the temperature",
     "TEMPESTX": "no column known as the temperature.*V3_IV",
@@ -30,7 +29,9 @@ def test_every_file_loads_or_has_its_defect_named(records):
             with pytest.raises(sb.InputError, match=defect):
                 sb.read(path)
         else:
-            assert sb.read(path).drivers["moisture"].between(0, 1).all()
+            drivers = sb.read(path).drivers
+            assert ("moisture" in drivers) != path.name.startswith("FLX_US-Los")
+            assert drivers.filter(["moisture"]).stack().between(0, 1).all()
 
 
 def test_santa_ritas_duplicates_and_broken_probe(santa_rita):

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import soilbayes as sb
-from soilbayes.data.meaning.standardise import Standardised
 from tests.data.samples import assert_holds, clean_table
 
 TABLE = clean_table()
@@ -115,14 +114,7 @@ def test_a_record_without_moisture(table):
         sb.read(table, units={"moisture": "%"})
 
 
-def test_a_probe_in_the_soil_wins_and_no_other_stands_in(monkeypatch):
-    standardise = Standardised.__init__
-
-    def by_heading(part, *arguments):
-        standardise(part, *arguments)
-        part.of_soil -= {"Temp"}
-
-    monkeypatch.setattr(Standardised, "__init__", by_heading)
+def test_a_probe_in_the_soil_wins_and_no_other_stands_in():
     table = clean_table(240)
     weather = table[["time"]].assign(Temp=table["temperature"] + 5)
     table.loc[50:180, "temperature"] = np.nan

@@ -20,6 +20,8 @@ _LONGEST_LAG = 4.5
 _AMPLITUDE = 1.5
 #: Peaks between these hours show that both clocks keep the sun's time.
 _DAYTIME = (8.5, 18.5)
+#: Topsoil is warmest between these hours of the sun's time.
+_WARMEST = (11.0, 20.5)
 #: An efflux that swings by more than this Q10 implies follows a shallower layer than the probe's.
 _HIGHEST_Q10 = 3.5
 
@@ -88,32 +90,45 @@ def check_span(times: pd.Series) -> None:
 
 
 def check_daily_cycles(record: pd.DataFrame) -> None:
-    """Refuse a record whose efflux and temperature peak so far apart that two clocks must differ.
+    """Refuse a record whose efflux and temperature keep such different hours that clocks differ."""
+    temperature = _daily_waves(record, "temperature")
+    temperature = temperature[temperature["wave"].abs() > _AMPLITUDE / 3]
+    if len(temperature) < 3:
+        return
+    warmest = _mean_hour(temperature["wave"])[0] % 24
+    at_night = not _WARMEST[0] < warmest < _WARMEST[1]
+    by_hand = record["time"][record["efflux"].notna()].dt.hour.between(6, 19).mean() > 0.98
+    if by_hand and at_night and temperature["wave"].abs().median() > 2 * _AMPLITUDE:
+        sign = f"at about {warmest:.0f}:00, though the efflux was read by day"
+    elif delay := _false_lag(_daily_waves(record, "efflux"), temperature, at_night):
+        sign = f"about {abs(delay):.0f} hours {'after' if delay > 0 else 'before'} the efflux"
+    else:
+        return
+    raise InputError(
+        f"Each day the drivers' temperature peaks {sign}, as when two files keep different "
+        "clocks; give each one's zone with --timezone and --drivers-timezone (timezone=, "
+        "drivers_timezone=), or the same zone for both if the lag is real."
+    )
+
+
+def _false_lag(efflux: pd.DataFrame, temperature: pd.DataFrame, at_night: bool) -> float | None:
+    """The hours by which the temperature's daily wave follows the efflux's, if no soil does that.
 
     Real lags are of a few hours, or vary from day to day, or come with a deep probe's small swing.
+    Less evidence is needed where the temperature peaks `at_night`.
     """
-    efflux, temperature = _daily_waves(record, "efflux").align(
-        _daily_waves(record, "temperature"), join="inner"
-    )
-    days = (temperature["wave"].abs() > _AMPLITUDE / 3) & (efflux["wave"].abs() > 0)
-    efflux, temperature = efflux[days], temperature[days]
+    efflux, temperature = efflux[efflux["wave"].abs() > 0].align(temperature, join="inner")
     amplitude = temperature["wave"].abs()
-    if len(amplitude) < 3 or amplitude.median() < _AMPLITUDE:
-        return
+    if len(amplitude) < 3 or amplitude.median() < _AMPLITUDE / (2 if at_night else 1):
+        return None
     delay, steadiness = _mean_hour(temperature["wave"] / efflux["wave"])
     # The fewer the days, the likelier that they agree by chance.
-    steady = steadiness > min(0.55 + 0.9 / np.sqrt(len(amplitude)), 0.97)
+    steady = steadiness > min((0.4 if at_night else 0.55) + 0.9 / np.sqrt(len(amplitude)), 0.97)
     swing = (efflux["wave"].abs() / efflux["mean"].abs() / amplitude).median()
     peak = _mean_hour(efflux["wave"])[0] % 24
     by_day = _DAYTIME[0] < peak and peak + delay < _DAYTIME[1]
     deep = delay > 0 and (by_day or swing > np.log(_HIGHEST_Q10) / 10)
-    if steady and abs(delay) > _LONGEST_LAG and not deep:
-        raise InputError(
-            f"Each day the drivers' temperature peaks about {abs(delay):.0f} hours "
-            f"{'after' if delay > 0 else 'before'} the efflux, as when two files keep different "
-            "clocks; give each one's zone with --timezone and --drivers-timezone (timezone=, "
-            "drivers_timezone=), or the same zone for both if the lag is real."
-        )
+    return delay if steady and abs(delay) > _LONGEST_LAG and not deep else None
 
 
 def _mean_hour(waves: pd.Series) -> tuple[float, float]:

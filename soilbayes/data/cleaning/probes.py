@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from soilbayes.data.cleaning.screening import POSSIBLE, faults
-from soilbayes.data.columns import DRIVERS
+from soilbayes.data.cleaning.screening import faults
+from soilbayes.data.columns import DRIVERS, POSSIBLE
 from soilbayes.data.meaning.sources import Sources
 from soilbayes.data.meaning.standardise import Standardised
 from soilbayes.data.notation.names import recognise
@@ -71,7 +71,8 @@ def choose_probe(
     """The record with one probe's column renamed to the `role`, and that probe, if any was read.
 
     It is the first whose sound readings cover at least 80 % as many hours as the best one's, with
-    files of drivers before the record's own. If any is known to be in the soil, only those count.
+    files of drivers before the record's own. If any is known to be in the soil, only those count,
+    and after them one that has our own name for the role.
     Where it is silent for days, one of the other source stands in.
     """
     probes = probes_of(sources.drivers + sources.main, role)
@@ -79,7 +80,9 @@ def choose_probe(
     if len(read) < 2:
         return record.rename(columns=dict.fromkeys(read, role)), next(iter(read), None)
     of_soil = {heading for part in sources.parts for heading in part.of_soil}
-    read = [probe for probe in read if probe in of_soil] or read
+    if in_soil := [probe for probe in read if probe in of_soil]:
+        ours = [probe for probe in read if _as_headed(probe).partition(" in ")[0] == role]
+        read = list(dict.fromkeys(in_soil + ours))
     hours = (record["time"] - record["time"].iloc[0]) / HOUR
     sound = {probe: _sound(record[probe], hours, role) for probe in read}
     covered = {p: (hours[kept & values.notna()] // 1).nunique() for p, values in sound.items()}

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Int
 from scipy.special import fdtrc
 
 from soilbayes.data.cleaning.duplicates import row_keys
-from soilbayes.data.cleaning.screening import POSSIBLE
+from soilbayes.data.columns import POSSIBLE
 from soilbayes.data.notation.units import option
 from soilbayes.data.spacing import HOUR, SHORT_GAP, VISITS, Hours
 from soilbayes.exceptions import InputError

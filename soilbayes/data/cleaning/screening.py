@@ -4,12 +4,11 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import median_filter
 
-from soilbayes.data.columns import DRIVERS
+from soilbayes.data.columns import DRIVERS, POSSIBLE
 from soilbayes.data.notation.units import option
 from soilbayes.data.spacing import HOUR, SHORT_GAP, Hours, runs
 from soilbayes.exceptions import InputError
 
-POSSIBLE = {"temperature": (-60.0, 75.0), "moisture": (0.0, 1.0)}
 #: No soil changes by this many °C between two readings and then stays level for days.
 _JUMP = 10.0
 #: No soil changes by this much and straight back: between readings hours apart, and days apart.

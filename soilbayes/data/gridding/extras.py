@@ -34,7 +34,7 @@ def extra_drivers(
     grid: pd.DatetimeIndex,
     named: Mapping[str, str],
     notes: list[str],
-    gauges: Mapping[str, Gauge] = {},
+    gauges: Mapping[str, Gauge],
 ) -> dict[str, str]:
     """The heading of each `named` driver, and of GPP and rain where they are found and usable."""
     headings = [h for h in record.select_dtypes("number") if record[h].notna().any()]
@@ -80,7 +80,7 @@ def extras_on_grid(
     record: pd.DataFrame,
     grid: pd.DatetimeIndex,
     headings: Mapping[str, str],
-    gauges: Mapping[str, Gauge] = {},
+    gauges: Mapping[str, Gauge],
 ) -> pd.DataFrame:
     """The extra drivers at each step, with NaN in the long gaps of each. Rain is in mm h-1."""
     middles, drivers = ((grid - grid[0]) / HOUR).to_numpy(float), {}
@@ -100,7 +100,7 @@ def extras_on_grid(
 
 
 def rain_amounts(
-    headings: Iterable[str], named: Mapping[str, str], gauges: Mapping[str, Gauge] = {}
+    headings: Iterable[str], named: Mapping[str, str], gauges: Mapping[str, Gauge]
 ) -> list[str]:
     """The column of rain, if its rows add up and are not rates."""
     headings = list(headings)
@@ -133,5 +133,6 @@ def _chosen(
 
 
 def _check_gaps(middles: Steps, hours: np.ndarray) -> None:
-    if (days := np.diff(hours, prepend=0, append=middles[-1]).max() / 24) > _LONGEST_GAP:
+    longest = max(_LONGEST_GAP, 1.5 * min(typical_interval(hours) / 24, 31))  # Monthly inputs.
+    if (days := np.diff(hours, prepend=0, append=middles[-1]).max() / 24) > longest:
         raise _Unusable(f"has a gap of {days:.0f} days")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from numbers import Real
 from typing import NamedTuple, get_args
 
 import pandas as pd
@@ -12,11 +13,12 @@ from soilbayes.data.formats import Source, open_table
 from soilbayes.data.formats.table import Stamp, Table
 from soilbayes.data.limits import check_size
 from soilbayes.data.meaning.options import Options
+from soilbayes.data.meaning.quantities import PARTICLE_DENSITY
 from soilbayes.data.meaning.roles import missing_column
 from soilbayes.data.meaning.standardise import Standardised
 from soilbayes.data.notation.names import ROLES, recognise
 from soilbayes.data.notation.times import OptionMismatch
-from soilbayes.data.notation.units import UNITS, option
+from soilbayes.data.notation.units import GRAMS_PER_HOUR, UNITS, option
 from soilbayes.exceptions import InputError, unknown
 
 #: A key of ``columns`` or ``units`` that begins so is for the files of drivers alone.
@@ -77,6 +79,7 @@ def open_sources(
     if len(mismatches) == len(parts + logged):
         raise mismatches[0]
     _check_columns(parts, logged, options)
+    _check_soil_properties(parts + logged, options)
     if "temperature" in options.units and f"{_FOR_DRIVERS}temperature" not in options.units:
         _check_shared_scale(parts, logged, options.units["temperature"])
     return Sources(parts, logged) if parts else Sources(logged[:1], logged[1:], False)
@@ -86,6 +89,21 @@ def needed_drivers(options: Options) -> list[str]:
     """The drivers that a record must have: the temperature, and a moisture that the user named."""
     keys = {key.removeprefix(_FOR_DRIVERS) for key in (*options.columns, *options.units)}
     return ["temperature"] + ["moisture"] * ("moisture" in keys)
+
+
+def describe_assumed(sources: Sources, record: pd.DataFrame) -> list[str]:
+    """State the units that nothing gave, and the yearly sum that the efflux's implies."""
+    assumed = {role for part in sources.parts for role in part.quantities.assumed}
+    roles = [role for role in UNITS if role in assumed and role in record]
+    if not roles:
+        return []
+    note = (
+        f"Assumed the units, since none is given: {', '.join(f'{r} in {UNITS[r]}' for r in roles)}."
+    )
+    if "efflux" in roles and record["efflux"].notna().any():
+        yearly = record["efflux"].mean() * GRAMS_PER_HOUR * 8766
+        note += f" The mean efflux would then make {yearly:,.0f} g C m-2 in a year."
+    return [f"{note} Give another with --unit {roles[0]}=UNIT (units=)."]
 
 
 def _listed(sources: Source | Sequence[Source]) -> list[Source]:
@@ -191,6 +209,10 @@ def _advice_for_drivers(main: Sequence[Standardised], options: Options) -> Itera
 def _check_options(options: Options, for_drivers: ForDrivers, n_main: int, n_drivers: int) -> None:
     if not n_main + n_drivers:
         raise InputError("There is nothing to read; give a file or a table.")
+    for name, most in (("porosity", 1), ("bulk_density", PARTICLE_DENSITY)):
+        value = getattr(options, name)
+        if value is not None and not (isinstance(value, Real) and 0 < float(value) < most):
+            raise InputError(f"{name} is {value!r}; give a number between 0 and {most:g}.")
     for key, text in (*options.columns.items(), *options.units.items()):
         if not isinstance(key, str) or not isinstance(text, str):
             raise InputError(f"The column or unit of {key} is {text!r}; give both as text.")
@@ -227,6 +249,19 @@ def _check_shared_scale(main: list[Standardised], others: list[Standardised], un
             f"{apart.median():.0f} °C apart; state the drivers' own unit with "
             f"{option(_FOR_DRIVERS + 'temperature', 'UNIT')}."
         )
+
+
+def _check_soil_properties(parts: Sequence[Standardised], options: Options) -> None:
+    """Refuse a porosity or a bulk density that converted nothing."""
+    bases = {basis for part in parts for basis in part.quantities.bases}
+    idle_density = "dry mass" not in bases and (options.porosity or not bases)
+    for name, idle in (("porosity", "pore space" not in bases), ("bulk_density", idle_density)):
+        if idle and getattr(options, name) is not None:
+            raise InputError(
+                f"{name}= converts a moisture that is not volumetric, and none here needs it; "
+                f"leave it out, or give the unit, such as '% WFPS' or 'g/g', with "
+                f"{option('moisture', 'UNIT')}."
+            )
 
 
 def _check_columns(main: list[Standardised], others: list[Standardised], options: Options) -> None:

@@ -41,7 +41,7 @@ class Standardised:
 
     def __init__(self, table: Table, options: Options) -> None:
         self.table, self.notes = table, list(table.notes)
-        ignored = {heading.lower() for heading in options.ignore}
+        ignored = {str(heading).lower() for heading in options.ignore}
         table = replace(
             table, cells=table.cells[[h for h in table.cells if h.lower() not in ignored]]
         )
