@@ -42,7 +42,8 @@ class GAMRegressor(RegressorMixin, BaseEstimator):
         gam = library("pygam")
         deepest = {name[0]: index for index, name in enumerate(X)}
         terms = [gam.s(index, n_splines=10) for index in range(X.shape[1])]
-        terms += [gam.te(*deepest.values(), n_splines=5)] * (len(deepest) == 2)
+        if len(deepest) == 2:  # A record may have no moisture.
+            terms.append(gam.te(*deepest.values(), n_splines=5))
         self.range_ = X.min().to_numpy(), X.max().to_numpy()
         self.gam_ = gam.LinearGAM(gam.terms.TermList(*terms), lam=self.smoothing).fit(
             X.to_numpy(), y

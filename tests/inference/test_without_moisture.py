@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import soilbayes as sb
@@ -147,3 +148,11 @@ def test_learners_get_the_features_of_the_temperature(moist, bare):
 
     every, kept = samples(moist).features, samples(bare).features
     assert kept.equals(every[[name for name in every if "W" not in name]])
+
+
+def test_the_gam_takes_a_single_probe():
+    from soilbayes.learn.baselines import GAMRegressor
+
+    probes = pd.DataFrame({"T1": np.linspace(5, 25, 40)})
+    efflux = probes["T1"] / 10
+    np.testing.assert_allclose(GAMRegressor().fit(probes, efflux).predict(probes), efflux, 0.01)
