@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 from soilbayes.data import overview
 from soilbayes.data.cleaning import collars
+from soilbayes.data.cleaning.repeats import average_repeats
 from soilbayes.data.columns import DRIVERS, MARKS
 from soilbayes.data.formats import Source
 from soilbayes.data.measurements import read_atmosphere, read_measurements
@@ -209,9 +210,14 @@ class Site:
             mean_efflux=("efflux", "mean"),
         )
 
+    @property
+    def visits(self) -> pd.DataFrame:
+        """The `readings`, with a collar's repeated closures averaged as they are in the record."""
+        return average_repeats(self.readings, {}).rows if len(self.readings) else self.readings
+
     def partition(self) -> pd.DataFrame:
         """By time, the mean efflux of the Rs collars, that of the Rh collars, and Ra = Rs - Rh."""
-        return collars.partition(self.readings)
+        return collars.partition(self.visits)
 
     def plot(self, axes: Any = None) -> Any:
         """Draw the efflux and the drivers, with what was set aside and filled.

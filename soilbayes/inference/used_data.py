@@ -49,7 +49,7 @@ def holds_data_of(site: Site, fit: Solvable) -> bool:
 def _own_readings(site: Site) -> pd.DataFrame:
     """The record's efflux as one collar's readings. A mean or a difference is called combined."""
     series = site.record[["time", "efflux"]].dropna().reset_index(drop=True)
-    matches = site.readings.merge(series)["collar"].value_counts()
+    matches = site.visits.merge(series)["collar"].value_counts()
     whole = matches.index[matches >= len(series)]
     if len(whole):
         own = site.readings[site.readings["collar"] == whole[0]]

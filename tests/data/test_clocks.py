@@ -247,3 +247,16 @@ def test_drivers_declared_as_means():
     assert_holds(sb.read(FLUX, drivers=logger, drivers_averaged="end"), TABLE)
     closures = FLUX.rename(columns={"time": "time_start"}).assign(time_end=TABLE["time"])
     assert_holds(sb.read(closures, drivers=logger, averaged="end"), TABLE)
+
+
+def test_visits_by_day_beside_a_logger_on_utc_are_refused():
+    table = clean_table(240)
+    table["temperature"] = 18 + 6 * np.cos(2 * np.pi * (table["time"].dt.hour - 15) / 24)
+    visits, logger = table[["time", "efflux"]][10::24], table.drop(columns="efflux")
+    in_utc = logger.assign(time=logger["time"] + pd.Timedelta("7h"))
+    with pytest.raises(sb.InputError, match=r"peaks at about 22:00.*--drivers-timezone"):
+        sb.read(visits, drivers=in_utc)
+    zoned = sb.read(visits, drivers=in_utc, timezone="UTC-7", drivers_timezone="UTC")
+    np.testing.assert_allclose(
+        zoned.drivers["temperature"], sb.read(visits, drivers=logger).drivers["temperature"]
+    )

@@ -164,3 +164,24 @@ def test_stocks_in_a_doubtful_unit_are_refused(tmp_path, row, message):
 def test_a_vapour_deficit_in_pascals_is_refused(records):
     with pytest.raises(sb.InputError, match="looks like Pa"):
         read_tower(records.parent / "cases/tables/tower_vpd_pa.csv")
+
+
+def test_an_assumed_unit_is_stated_with_its_yearly_sum():
+    yearly = TABLE["efflux"].mean() * GRAMS_A_DAY * 365.25
+    assert f"would then make {yearly:,.0f} g C m-2 in a year" in repr(sb.read(TABLE))
+    units = {"efflux": "umol m-2 s-1", "temperature": "C", "moisture": "fraction"}
+    assert "Assumed" not in repr(sb.read(TABLE, units=units))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"porosity": 0.5}, "none here needs it"),
+        ({"bulk_density": 1.2}, "none here needs it"),
+        ({"porosity": 50}, "between 0 and 1"),
+        ({"ignore": "flags"}, "no column 'flags'"),
+    ],
+)
+def test_an_option_without_a_use_is_refused(options, message):
+    with pytest.raises(sb.InputError, match=message):
+        sb.read(TABLE, **options)

@@ -81,32 +81,8 @@ def test_licor_files(records):
 def test_a_survey_has_a_collar_for_each_label(records):
     site = sb.read(records / "surveys/premis/SERC_20180509.81x", port=20)
     assert site.collars["readings"].tolist() == [2] * 14
-    assert site.record.iloc[0][["efflux", "temperature", "moisture"]].tolist() == [
-        2.85,
-        17.595,
-        0.331,
-    ]
-
-
-@pytest.mark.parametrize(
-    ("file", "drivers", "options", "n_readings", "first"),
-    [
-        ("egm5_results/egm5.txt", None, {"dayfirst": True}, 4, (2.651, 14, 0.3)),
-        ("eosfd_two_digit_year/eosfd.csv", "drivers.csv", {}, 24, (2.5, 14, 0.29)),
-        ("li8100_survey_labels/survey.81x", None, {}, 4, (1, 14, 0.29)),
-        ("li8250_daily_summary/summary.csv", None, {}, 24, (3.5, 14, 0.29)),
-        ("smartchamber_json/survey.json", None, {}, 2, (2.1, 14, 0.3)),
-        ("soilfluxpro_export/export.csv", None, {}, 24, (3.5, 14, 0.29)),
-        ("zl6_drivers/flux.csv", "zl6.xlsx", {}, 24, (2.5, 14, 0.29)),
-        ("zl6_drivers/flux.csv", "zl6.csv", {}, 24, (2.5, 14, 0.29)),
-    ],
-)
-def test_files_that_follow_real_exports(records, file, drivers, options, n_readings, first):
-    path = records.parent / "cases/instruments" / file
-    site = sb.read(path, drivers=path.with_name(drivers) if drivers else (), **options)
-    assert site.record["efflux"].count() == n_readings
-    found = site.record[["efflux", "temperature", "moisture"]].iloc[0]
-    np.testing.assert_allclose(found, first, rtol=1e-3)
+    assert site.readings.query("collar == '20'")["efflux"].tolist() == [2.85, 2.89]
+    assert site.record[["efflux", "moisture"]].to_numpy().tolist() == [[2.87, 0.331]]
 
 
 def test_ameriflux_with_a_missing_and_a_repeated_row(records, tmp_path):

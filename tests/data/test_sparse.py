@@ -135,3 +135,10 @@ def test_harvard_forests_survey_with_its_daily_temperatures(records):
     )
     assert site.step == pd.Timedelta(days=1)
     assert site.drivers["temperature"]["1996-06-04 12:00"] == pytest.approx(19.91625)
+
+
+def test_a_logger_under_our_own_headings_serves_visits_with_a_soil_probe():
+    table = clean_table(240)
+    visits = table[10::24].rename(columns={"temperature": "Tsoil", "moisture": "VWC"})
+    site = sb.read(visits, drivers=table.drop(columns="efflux"))
+    np.testing.assert_allclose(site.drivers["temperature"], table["temperature"][10:227])

@@ -97,9 +97,8 @@ def describe_assumed(sources: Sources, record: pd.DataFrame) -> list[str]:
     roles = [role for role in UNITS if role in assumed and role in record]
     if not roles:
         return []
-    note = (
-        f"Assumed the units, since none is given: {', '.join(f'{r} in {UNITS[r]}' for r in roles)}."
-    )
+    units = ", ".join(f"{role} in {UNITS[role]}" for role in roles)
+    note = f"Assumed the units, since none is given: {units}."
     if "efflux" in roles and record["efflux"].notna().any():
         yearly = record["efflux"].mean() * GRAMS_PER_HOUR * 8766
         note += f" The mean efflux would then make {yearly:,.0f} g C m-2 in a year."
