@@ -19,6 +19,7 @@ from soilbayes.exceptions import FileError, InputError, print_warnings_plainly
 from soilbayes.inference.calibrate import calibrate
 from soilbayes.inference.request import Job
 from soilbayes.inference.used_data import fitted_series
+from soilbayes.runtime.console import take_standard_input, tolerate_narrow_encodings
 from soilbayes.runtime.interrupts import INTERRUPTED, Interruption
 
 #: In the account of a failure, what stands between its reason and its traceback.
@@ -67,8 +68,9 @@ class Task:
             assert child.stdin
             assert child.stdout
             answer = reader.submit(child.stdout.read)  # A traceback may not fit in the pipe.
-            # Closing its input interrupts it, if it is still running.
-            with suppress(BrokenPipeError), child.stdin:
+            # Closing its input interrupts it, if it is still running. If it has died, the pipe
+            # is broken, which Windows reports as an invalid argument.
+            with suppress(OSError), child.stdin:
                 pickle.dump(self, child.stdin)
                 child.stdin.flush()
                 while not answer.done() and self.running.exists():
@@ -105,12 +107,14 @@ def serve() -> None:
     """Run the task on the standard input, until that is closed, as when the parent is killed."""
     answer = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a model prints is no part of the answer.
+    orders = take_standard_input()
+    tolerate_narrow_encodings()
     print_warnings_plainly()
     interruption = Interruption()
-    task = pickle.load(sys.stdin.buffer)
+    task = pickle.load(orders)
 
     def watch() -> None:
-        os.read(0, 1)
+        os.read(orders.fileno(), 1)
         _thread.interrupt_main(signal.SIGTERM)
 
     try:

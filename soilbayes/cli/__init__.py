@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from soilbayes.cli.status import BAD_INPUT
 from soilbayes.exceptions import InputError, labelled_elsewhere, print_warnings_plainly
+from soilbayes.runtime.console import tolerate_narrow_encodings
 from soilbayes.runtime.interrupts import INTERRUPTED, Interruption
 
 
@@ -18,6 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     Without `argv` it is the process's own command, and takes charge of Ctrl-C until the exit.
     """
+    tolerate_narrow_encodings()
     if argv is None:
         return _run_as_process()
     arguments = _parse(argv)

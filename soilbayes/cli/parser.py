@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import soilbayes as sb
 from soilbayes.batch.grid import PAPER_MODELS, STUDY_SAMPLER
 from soilbayes.cli import commands
+from soilbayes.cli.patterns import ExtendWithFiles
 from soilbayes.cli.status import BAD_INPUT
 from soilbayes.errors import DEFAULT_ERRORS
 from soilbayes.inference.answers.periods import PERIODS
@@ -110,7 +111,7 @@ def parser() -> argparse.ArgumentParser:
 
     tower = command(commands.tower, "predict a flux tower's daily GPP, respiration and NEE")
     add = tower.add_argument
-    add("file", nargs="+", metavar="FILE", help="a FLUXNET file, daily or half-hourly")
+    _add_files(tower, "a FLUXNET file, daily or half-hourly")
     add(
         "--out",
         type=_folder,
@@ -166,8 +167,12 @@ def parser() -> argparse.ArgumentParser:
     return root
 
 
+def _add_files(parser: argparse.ArgumentParser, meaning: str) -> None:
+    parser.add_argument("file", nargs="+", action=ExtendWithFiles, metavar="FILE", help=meaning)
+
+
 def _add_reading(parser: argparse.ArgumentParser, files: str) -> None:
-    parser.add_argument("file", nargs="+", metavar="FILE", help=files)
+    _add_files(parser, files)
     group = parser.add_argument_group("reading")
     _add_columns(group, "efflux=Rs")
     add = group.add_argument
@@ -194,7 +199,7 @@ def _add_reading(parser: argparse.ArgumentParser, files: str) -> None:
         "--measurements", metavar="FILE", help="of stocks or radiocarbon: time, quantity, value, sd"
     )
     add("--atmosphere", metavar="FILE", help="its radiocarbon by year")
-    add("--drivers", action="append", metavar="FILE", help="a separate file of drivers")
+    add("--drivers", action=ExtendWithFiles, metavar="FILE", help='a file of drivers, or "*.dat"')
     add(
         "--port",
         type=lambda text: _text(text).split(","),

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from soilbayes.exceptions import InputError
-from soilbayes.files import as_path, check_writable, write_files, writing
+from soilbayes.files import as_path, check_replaceable, check_writable, write_files
 from soilbayes.report.ownership import is_our_output
 
 #: Files by their names within a folder. None stands for one that this result lacks.
@@ -21,6 +21,8 @@ def check_folder(folder: str | os.PathLike[str], names: Iterable[str], overwrite
     With `overwrite`, earlier outputs of soilbayes may be replaced. Nothing else ever may.
     """
     folder = as_path(folder)
+    names = list(names)
+    _check_case(names)
     check_writable(folder)
     present = [name for name in names if os.path.lexists(folder / name)]
     if foreign := [name for name in present if not is_our_output(folder / name)]:
@@ -33,6 +35,7 @@ def check_folder(folder: str | os.PathLike[str], names: Iterable[str], overwrite
             f"{folder} already holds {_listed(present)}; choose another folder, or replace "
             "them with --overwrite (overwrite=True in Python)."
         )
+    check_replaceable(folder / name for name in present)
     return folder
 
 
@@ -49,14 +52,20 @@ def write_outputs(
         {
             folder / name: content.encode() if isinstance(content, str) else content
             for name, content in contents.items()
-            if content is not None
         }
     )
-    with writing(folder):
-        for name, content in contents.items():
-            if content is None:
-                (folder / name).unlink(missing_ok=True)
     return folder
+
+
+def _check_case(names: Iterable[str]) -> None:
+    """Refuse names that differ only in case. Any system does, since results get copied."""
+    seen: dict[str, str] = {}
+    for name in names:
+        if (other := seen.setdefault(name.casefold(), name)) != name:
+            raise InputError(
+                f"{other} and {name} would be one file on Windows and macOS; give the models "
+                "names that differ by more than their case."
+            )
 
 
 def _listed(names: list[str]) -> str:

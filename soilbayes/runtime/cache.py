@@ -5,16 +5,19 @@ whole. Anything else, and any trouble with the disk, only costs a new compilatio
 """
 
 import hashlib
+import hmac
 import os
+import secrets
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+import platformdirs
 from llvmlite import binding as llvm
 
 from soilbayes.exceptions import InputError
-from soilbayes.files import atomically, cache_folder
+from soilbayes.files import atomically, cache_folder, write_files
 
 _MEGABYTES = 500
 _SEAL = hashlib.sha256().digest_size
@@ -31,8 +34,7 @@ def recall(key: str) -> bytes | None:
     if not _limit():
         return None
     with suppress(OSError), path.open("rb") as file:
-        about = os.fstat(file.fileno())
-        if about.st_mode & 0o077 or about.st_uid != os.getuid():
+        if _has_owners() and not _is_private(os.fstat(file.fileno())):
             return None
         seal, code = file.read(_SEAL), file.read()
         with suppress(OSError):  # A cache that cannot be written can still be read.
@@ -69,7 +71,25 @@ def _limit() -> int:
 
 
 def _seal(key: str, code: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + code).digest()
+    """A checksum. Where a file does not show its owner, it is signed with the user's secret."""
+    return hmac.digest(b"" if _has_owners() else _secret(), key.encode() + code, "sha256")
+
+
+def _has_owners() -> bool:
+    """Whether a file's status shows who may write it. On Windows it says that anyone may."""
+    return hasattr(os, "getuid")
+
+
+def _is_private(status: os.stat_result) -> bool:
+    return status.st_uid == os.getuid() and not status.st_mode & 0o077
+
+
+def _secret() -> bytes:
+    """Random bytes in the user's profile, which Windows closes to other users."""
+    path = Path(platformdirs.user_data_dir("soilbayes"), "kernel-secret")
+    if not path.exists():
+        write_files({path: secrets.token_bytes()})
+    return path.read_bytes()
 
 
 @cache

@@ -61,8 +61,8 @@ def named_device(name: str) -> Device:
     check_name(name)
     if name == "gpu" and not has_gpu():
         raise InputError(
-            "JAX finds no GPU; install its CUDA build with pip install 'soilbayes[cuda]' and check "
-            "nvidia-smi, or choose the device cpu."
+            'JAX finds no GPU; on Linux, install its CUDA build with pip install "soilbayes[cuda]" '
+            "and check nvidia-smi, or choose the device cpu."
         )
     return CPU if name == "auto" else Device(name)
 

@@ -12,6 +12,7 @@ from jax.experimental.serialize_executable import deserialize_and_load, serializ
 
 from soilbayes.runtime import cache
 from soilbayes.runtime.devices import current_device
+from soilbayes.runtime.threads import result_of
 
 _CPU_OPTIONS = {
     # Splitting one operation among cores that are all busy only makes threads wait.
@@ -34,7 +35,7 @@ def compile_kernel(function: Callable[..., Any], *example: Any) -> Callable[...,
     thread = ThreadPoolExecutor(1)
     compiled = thread.submit(_compiled, lowered, device, str(options))
     thread.shutdown(wait=False)
-    return lambda *arguments: compiled.result()(*arguments)
+    return lambda *arguments: result_of(compiled)(*arguments)
 
 
 def _keep_scratch_memory() -> None:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from threading import Event
 from typing import TypeVar
 
@@ -15,6 +15,8 @@ from soilbayes.runtime.devices import current_device
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
 
+_POLL_SECONDS = 0.1
+
 
 def available_cores() -> int:
     """The cores that this process may use."""
@@ -24,6 +26,13 @@ def available_cores() -> int:
 def batches(count: int, size: int) -> Int[np.ndarray, "batch member"]:
     """The numbers below `count` in rows of one size. The last number fills up the last row."""
     return np.minimum(np.arange(count + -count % size), count - 1).reshape(-1, size)
+
+
+def result_of(future: Future[_Result]) -> _Result:
+    """Wait for a result in short spells, since on Windows Ctrl-C cannot end a wait on a lock."""
+    while not future.done():
+        wait([future], _POLL_SECONDS)
+    return future.result()
 
 
 def in_parallel(
@@ -42,6 +51,8 @@ def in_parallel(
     # A GPU takes one call at a time, and several would only hold more of its memory.
     with ThreadPoolExecutor(threads if device.platform == "cpu" else 1) as pool:
         try:
-            return list(pool.map(on_device, jobs))
+            futures = [pool.submit(on_device, job) for job in jobs]
+            return [result_of(future) for future in futures]
         finally:
+            pool.shutdown(wait=False, cancel_futures=True)
             stop.set()
