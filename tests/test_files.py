@@ -2,7 +2,6 @@
 
 import errno
 import os
-import resource
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -28,6 +27,7 @@ OUR_BUDGET = "year,mean,sd,lower,upper,days,measured,drivers_filled\n2021,41.7,0
 @contextmanager
 def room_for(size):
     """Writing past so many bytes of any file fails, as on a full disk."""
+    resource = pytest.importorskip("resource")  # Windows has no such limit.
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
     try:

@@ -6,6 +6,7 @@ each field used here starts a word, so a struct is addressed as an array of word
 
 import ctypes
 import re
+import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -28,6 +29,9 @@ _METADATA_VERSION_SIZE, _METADATA_VERSION, _METADATA_TRAITS = 1, 3, 4
 _BUFFER_DATA, _BUFFER_DIMENSIONS = 3, 5
 _METADATA_QUERY = 1
 _VERSION_STRUCT_SIZE = 24
+
+#: The C functions that LLVM turns the step's intrinsics into.
+_MATHS = ("exp", "exp2", "log", "pow", "sqrt", "tanh")
 
 _SYMBOL = "handler"
 _engines: dict[str, llvm.ExecutionEngine] = {}  # XLA keeps handlers, so their code must stay.
@@ -82,12 +86,21 @@ def register(write_body: Callable[[Frame], None]) -> str:
     if name not in _engines:
         if not (code := recall(key)):
             remember(key, code := _machine_code(source))
+        _bind_maths()
         engine = _engines[name] = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()
         pointer = ctypes.cast(engine.get_function_address(_SYMBOL), ctypes.CFUNCTYPE(None))
         jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(pointer), platform="cpu")
     return name
+
+
+def _bind_maths() -> None:
+    """On Windows several libraries export these names, and LLVM would take whichever it finds."""
+    if sys.platform == "win32":
+        runtime = ctypes.CDLL("ucrtbase")  # The one that Python uses.
+        for name in _MATHS:
+            llvm.add_symbol(name, ctypes.cast(runtime[name], ctypes.c_void_p).value)
 
 
 def _machine() -> llvm.TargetMachine:

@@ -15,6 +15,8 @@ from soilbayes.runtime.kernels import compile_kernel
 
 KEY, OTHER = cache.key_of("one"), cache.key_of("other")
 
+needs_owners = pytest.mark.skipif(not hasattr(os, "getuid"), reason="Files show no owner here.")
+
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
@@ -61,7 +63,7 @@ def test_a_kernel_that_calls_python_is_not_kept(folder):
     [
         lambda path: path.write_bytes(path.read_bytes()[:-1]),
         lambda path: path.write_bytes((path.parent / OTHER).read_bytes()),
-        lambda path: path.chmod(0o660),
+        pytest.param(lambda path: path.chmod(0o660), marks=needs_owners),
     ],
     ids=["cut short", "another's code", "others can write it"],
 )
@@ -75,6 +77,7 @@ def test_an_entry_that_cannot_be_trusted_is_replaced(folder, spoil):
     assert cache.recall(KEY) == b"code"
 
 
+@needs_owners
 def test_another_user_or_processor_shares_nothing(folder, monkeypatch):
     cache.remember(KEY, b"code")
     monkeypatch.setattr("os.getuid", lambda: (folder / KEY).stat().st_uid + 1)
