@@ -206,3 +206,9 @@ def test_a_pattern_that_matches_nothing_is_refused(tmp_path, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["check", str(tmp_path / "*.81x")])
     assert "no file matches" in capsys.readouterr().err
+
+
+def test_drivers_that_the_shell_expanded_get_the_remedy(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["check", "flux.csv", "--drivers", "met1.dat", "met2.dat"])
+    assert "met2.dat (repeat --drivers for each file, or quote" in capsys.readouterr().err

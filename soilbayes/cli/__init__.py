@@ -51,7 +51,14 @@ def _run_as_process() -> int:
 def _parse(argv: Sequence[str]) -> Namespace:
     from soilbayes.cli.parser import parser  # Only here: it imports every library.
 
-    return parser().parse_args(argv)
+    root = parser()
+    arguments, surplus = root.parse_known_args(argv)
+    if surplus:
+        # sh expands --drivers *.dat to several words, of which the option takes the first.
+        is_pattern = getattr(arguments, "drivers", None) and not surplus[0].startswith("-")
+        hint = ' (repeat --drivers for each file, or quote a pattern such as "*.dat")'
+        root.error(f"unrecognized arguments: {' '.join(surplus)}{hint if is_pattern else ''}")
+    return arguments
 
 
 def _run(arguments: Namespace) -> int:
