@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from soilbayes.cli.status import BAD_INPUT
 from soilbayes.exceptions import InputError, labelled_elsewhere, print_warnings_plainly
+from soilbayes.runtime.console import tolerate_narrow_encodings
 from soilbayes.runtime.interrupts import INTERRUPTED, Interruption
 
 
@@ -18,6 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     Without `argv` it is the process's own command, and takes charge of Ctrl-C until the exit.
     """
+    tolerate_narrow_encodings()
     if argv is None:
         return _run_as_process()
     arguments = _parse(argv)
@@ -49,7 +51,14 @@ def _run_as_process() -> int:
 def _parse(argv: Sequence[str]) -> Namespace:
     from soilbayes.cli.parser import parser  # Only here: it imports every library.
 
-    return parser().parse_args(argv)
+    root = parser()
+    arguments, surplus = root.parse_known_args(argv)
+    if surplus:
+        # sh expands --drivers *.dat to several words, of which the option takes the first.
+        is_pattern = getattr(arguments, "drivers", None) and not surplus[0].startswith("-")
+        hint = ' (repeat --drivers for each file, or quote a pattern such as "*.dat")'
+        root.error(f"unrecognized arguments: {' '.join(surplus)}{hint if is_pattern else ''}")
+    return arguments
 
 
 def _run(arguments: Namespace) -> int:
