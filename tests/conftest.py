@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from functools import partial
@@ -17,6 +18,7 @@ from tests.helpers import regression_site
 QUICK_TO_COMPILE = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
 if jax.__version_info__ < (0, 11):
     os.environ.setdefault("XLA_FLAGS", f"--xla_cpu_use_fusion_emitters=false {QUICK_TO_COMPILE}")
+gc.set_threshold(100_000, 50, 100)  # Tracing makes millions of objects, which are slow to scan.
 matplotlib.use("Agg")
 settings.register_profile(
     "seeded",

@@ -2,14 +2,13 @@
 
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 import pytest
 from numpyro import distributions as dist
 from scipy import stats
 
 import soilbayes as sb
 from soilbayes.demo import TRUTH
-from soilbayes.inference.verdict import check_forecast, check_modes
+from soilbayes.inference.verdict import check_modes
 from soilbayes.samplers.rivals import Rival
 from tests.helpers import one_pool, regression_site, stormy_site
 
@@ -114,12 +113,6 @@ def test_a_model_that_never_solves_names_time_pool_and_parameters():
     model = one_pool(lambda c, d, p: p.k * jnp.sqrt(0.2 - d.moisture))
     with pytest.raises(sb.InputError, match=r"k=.*On 2020-01-02 16:00.*carbon to CO2 is nan"):
         sb.fit(observed_with(one_pool(lambda c, d, p: p.k), {}, 0.1), model, "SLS", **QUICK)
-
-
-def test_a_forecast_that_collapses_is_named():
-    table = pd.DataFrame({"time": 0, "period": ["calibration", "validation"], "observed": 0.5})
-    [finding] = check_forecast(table.assign(mean=[0.3, 1e-9]))
-    assert "validation is predicted as 1e-09" in finding.text
 
 
 def test_a_rival_with_mass_fails_the_fit():

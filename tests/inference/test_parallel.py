@@ -58,7 +58,7 @@ def run(code):
 
 
 def test_the_same_draws_on_any_number_of_cores_with_jax_started_first():
-    assert "to go" in run(JAX_FIRST).stderr
+    assert "Warming up\nSampling" in run(JAX_FIRST).stderr
 
 
 def test_a_users_numpyro_model_on_two_devices():

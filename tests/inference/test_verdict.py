@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpyro.distributions import Uniform
 
 import soilbayes as sb
-from soilbayes.inference.verdict import check_priors, check_residuals, check_solver
+from soilbayes.inference.skill import Skill
+from soilbayes.inference.verdict import check_forecast, check_priors, check_residuals, check_solver
 from soilbayes.models import Parameter
 
 
@@ -24,6 +26,17 @@ def test_only_a_prior_that_can_be_widened_is_to_be_widened(high, topics):
     prior = np.linspace(0, high, 1000)
     found = check_priors([in_force], {"share": share}, {"share": piled}, {"share": prior})
     assert [finding.topic for finding in found] == topics
+
+
+def test_a_forecast_that_collapses_fails_however_wide_its_band():
+    observed = np.tile([0.1, 0.1, 0.1, 5.0], 10)
+    table = pd.DataFrame({"time": 0, "observed": observed, "lower": 0.0, "upper": 9.0})
+    table = table.assign(period=np.repeat(["calibration", "validation"], 20), mean=observed)
+    table = table.assign(pit=0.5, crps=0.1, log_density=0.0)
+    assert not list(check_forecast(table))
+    table.loc[20:, "mean"] *= 0.2
+    assert [finding.topic for finding in check_forecast(table)] == ["forecast"]
+    assert "0.2 times their mean" in repr(Skill.of(table))
 
 
 def test_autocorrelation_is_named_only_where_the_likelihood_ignores_it():

@@ -41,7 +41,7 @@ def assert_paths_agree(model, values, **options):
     np.testing.assert_allclose(*results, rtol=1e-9, atol=1e-12)
 
 
-@pytest.mark.parametrize(("name", "substeps"), [("4C", 1), ("5C", 3), ("6C", 1)])
+@pytest.mark.parametrize(("name", "substeps"), [("4C", 3), ("6C", 1)])
 def test_compiled_equals_portable_in_value_and_gradient(name, substeps):
     model = sb.model(name)
     assert model.simulate(SITE).path == "compiled"
@@ -59,7 +59,7 @@ def test_every_parameter_matches_central_differences(name):
     np.testing.assert_allclose(gradient, differences, rtol=1e-5, atol=1e-8)
 
 
-@pytest.mark.parametrize("name", [*POOL_MODELS, "Q10"])
+@pytest.mark.parametrize("name", ["4C", "6C", "Q10"])  # These have every rate law.
 def test_second_derivatives_on_the_portable_path(name):
     model = sb.model(name)
     values = dict(list(plausible(model).items())[:1])
