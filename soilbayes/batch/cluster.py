@@ -40,7 +40,7 @@ def slurm(
         import submitit
     except ImportError as error:
         raise MissingExtra(
-            "SLURM needs submitit; in the checkout of soilbayes, run pip install '.[cluster]'."
+            'SLURM needs submitit; in the checkout of soilbayes, run pip install ".[cluster]".'
         ) from error
     if not all(
         isinstance(n, int | float) and 0 < n < math.inf for n in (minutes, cores, gigabytes)

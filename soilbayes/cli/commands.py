@@ -266,6 +266,7 @@ def _read(arguments: Namespace, source: str | list[str]) -> sb.Site:
     options = _given(arguments, "port", "start", "end", "dayfirst", "time_format", "timezone")
     options |= _given(arguments, "drivers", "drivers_timezone", "averaged", "daily", "sheet")
     options |= _given(arguments, "keep_outliers", "ignore", "porosity", "bulk_density")
+    options |= _given(arguments, "drivers_averaged", "drivers_sheet")
     named = {"columns": "column", "units": "unit", "extra": "extra"}
     options |= {keyword: _by_name(arguments, option) for keyword, option in named.items()}
     site = sb.read(source, **options)

@@ -209,14 +209,13 @@ def _add_reading(parser: argparse.ArgumentParser, files: str) -> None:
     add("--end", metavar="DATE", help="last day to keep")
     add("--timezone", metavar="ZONE", help="of the record's clock, such as UTC-07:00")
     add("--drivers-timezone", metavar="ZONE", help="of the drivers' clock")
-    add(
-        "--averaged",
-        choices=("start", "middle", "end"),
-        help="rows are means; where their time lies",
-    )
+    stamps = ("start", "middle", "end")
+    add("--averaged", choices=stamps, help="rows are means; where their time lies")
+    add("--drivers-averaged", choices=stamps, help="the same, of the drivers")
     add("--daily", action="store_true", help="use daily means")
     add("--keep-outliers", action="store_true", help="set no efflux aside as a code or a spike")
     add("--sheet", help="of a workbook")
+    add("--drivers-sheet", metavar="SHEET", help="of the drivers' workbook")
 
 
 def _add_columns(options: argparse._ActionsContainer, example: str) -> None:

@@ -13,5 +13,9 @@ def library(name: str) -> Any:
     except ModuleNotFoundError as error:
         raise MissingExtra(
             f"Machine learning needs {error.name}; in the checkout of soilbayes, run "
-            "pip install '.[ml]'."
+            'pip install ".[ml]".'
         ) from error
+    except (OSError, ValueError) as error:  # LightGBM raises the first, and XGBoost the second.
+        if "libomp" not in str(error):
+            raise
+        raise MissingExtra(f"{name} needs OpenMP on a Mac; run brew install libomp.") from error

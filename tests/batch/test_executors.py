@@ -32,6 +32,7 @@ def test_a_crash_in_a_pool_of_processes_stops_no_other_cell(regression_fit, tmp_
     assert study["Q10", "WLS"].posterior.identical(regression_fit.posterior)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="It needs POSIX.")
 def test_a_requeued_job_goes_on_from_its_checkpoint(regression_fit, tmp_path):
     saved = Folder(tmp_path / "study").checkpoint_file(CELL)
 
@@ -74,6 +75,7 @@ def test_an_interrupted_cell_is_guarded_like_a_finished_one(tmp_path, monkeypatc
         sb.study(SITE, "Q10", "WLS", out=tmp_path, seed=1, **QUICK)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="It needs POSIX.")
 def test_the_command_submits_one_array_with_its_options(tmp_path, monkeypatch, capsys):
     SITE.to_dataframe().to_csv(tmp_path / "site.csv", index=False)
     command = ["study", str(tmp_path / "site.csv"), "--models=Q10", "--out", str(tmp_path / "out")]

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -165,6 +166,7 @@ def test_an_interrupted_cell_goes_on_when_run_again(original, monkeypatch):
     assert "Warming up" not in rows
 
 
+@pytest.mark.skipif(os.name == "nt", reason="It needs POSIX.")
 def test_the_command_survives_a_kill_and_ctrl_c_and_guards_its_folder(tmp_path, capsys):
     SITE.to_dataframe().to_csv(tmp_path / "site.csv", index=False)
     out, saved = tmp_path / "out", tmp_path / "out/checkpoint.npz"

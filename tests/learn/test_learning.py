@@ -252,4 +252,4 @@ sys.exit(main(["leaderboard", "absent.csv", "--out", "absent"]))
 """
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert ended.returncode == 2
-    assert "pip install '.[ml]'" in ended.stderr
+    assert 'pip install ".[ml]"' in ended.stderr

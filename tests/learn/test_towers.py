@@ -102,7 +102,7 @@ def test_the_command(neustift, tmp_path, capsys):
     assert main([*command, "--years=2010-2015"]) == 2
     assert "0 complete days for validation" in capsys.readouterr().err
     assert main(command) == 0
-    assert "The validation year chose ELM" in (tmp_path / "tower.html").read_text()
+    assert "The validation year chose ELM" in (tmp_path / "tower.html").read_text("utf-8")
     assert all(map(is_our_output, tmp_path.iterdir()))
     filled = pd.read_csv(tmp_path / "gpp.csv")
     assert filled["gpp"].notna().all()
