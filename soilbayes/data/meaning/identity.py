@@ -66,10 +66,14 @@ class Identity:
         self._adopt_by_labels()
 
     def series(self) -> pd.Series:
-        """A number for each combination of labels, in each row."""
+        """The number of each row's combination of labels, in the order that they first occur."""
         if not self.facets:
             return pd.Series(0, self._cells.index)
-        return self.labels.groupby(list(self.facets), sort=False).ngroup()
+        first, *others = (column.cat.codes.astype(int) for _, column in self.labels.items())
+        numbers = pd.factorize(first)[0]
+        for codes in others:
+            numbers = pd.factorize(numbers * (codes.max() + 1) + codes)[0]
+        return pd.Series(numbers, self._cells.index)
 
     def _adopt(self, heading: str, facet: str) -> None:
         self.facets[heading] = facet
@@ -187,13 +191,12 @@ class Identity:
 
     def _adopt_by_labels(self) -> None:
         """Know components and treatments by what they are called, under any heading."""
-        series = self.series()
         for heading, column in list(self._unknown.items()):
             if column.dtype.kind == "O" and column.nunique() <= 50:
                 labels = as_labels(column)
                 names = labels.cat.categories
                 telling = components_in(names) or (len(names) > 1 and are_treatments(names))
-                if telling and (labels.groupby(series).nunique() == 1).all():
+                if telling and (labels.groupby(self.series()).nunique() == 1).all():
                     self._adopt(heading, "treatment")
         for heading, facet in self.facets.items():
             if facet in ("collar", "treatment") and components_in(self.labels[heading].unique()):

@@ -77,10 +77,12 @@ class Quantities:
             self._notes.append(f"Took an efflux of {values[codes].iloc[0]:g} to mean missing.")
             values = values.mask(codes)
         share, basis = self._volume_share(heading, stated) if role == "moisture" else (1.0, "")
-        standard = values * (scale.factor * share) + scale.offset
-        broken = self._of_broken_probes(standard, role, collars)
-        known = standard[~broken].dropna()
-        if problem := _impossible(known.iloc[:: len(known) // _SAMPLE | 1], role, scale):
+        standard = values.to_numpy() * (scale.factor * share) + scale.offset
+        broken = self._of_broken_probes(standard, heading, role, collars)
+        known = standard[~broken & ~np.isnan(standard)]
+        if len(known) and (
+            problem := _impossible(known[:: len(known) // _SAMPLE | 1], role, scale)
+        ):
             remedy = f"state its unit with {option(key, 'UNIT')}, such as {_EXAMPLES[role]}"
             if problem == _SIGNAL:
                 remedy = "calibrate it, or leave it unread with --ignore NAME (ignore=)"
@@ -94,13 +96,14 @@ class Quantities:
                 self._notes.append(
                     f"Converted the {role} from {stated or 'a share'}{basis} to {UNITS[role]}."
                 )
-            if role == "moisture" and scale.factor < 1 and known.max() < 0.03:
+            if role == "moisture" and scale.factor < 1 and 0 < known.max(initial=0) < 0.03:
                 self._notes.append(
                     f"The moisture never exceeds {known.max():.1%}, which is drier than almost any "
                     f"soil. Check that {heading!r} is not {_SIGNAL}."
                 )
         # Screening sets aside and lists the impossible values, but would pass the others.
-        return standard.mask(broken & standard.between(_HOTTEST, POSSIBLE["temperature"][1]))
+        standard[broken & (standard > _HOTTEST) & (standard <= POSSIBLE["temperature"][1])] = np.nan
+        return pd.Series(standard, values.index, name=heading, copy=False)
 
     def _unit(self, heading: str, role: str) -> str | None:
         """From the cells, the user, the format, the heading or a column of units, in that order."""
@@ -157,22 +160,22 @@ class Quantities:
         )
 
     def _of_broken_probes(
-        self, values: pd.Series, role: str, collars: pd.Series | None
-    ) -> pd.Series:
+        self, values: np.ndarray, heading: str, role: str, collars: pd.Series | None
+    ) -> np.ndarray:
         """The rows of collars whose probe reads what no soil has, while the others' do not."""
         most, margin = _BROKEN.get(role, (np.inf, 0))
-        none = pd.Series(False, values.index)
+        none = np.zeros(len(values), bool)
         if collars is None or not (values > most).any():
             return none
-        medians = values.groupby(collars).median().dropna()
+        medians = pd.Series(values, collars.index).groupby(collars).median().dropna()
         broken, sound = medians[medians > most], medians[(medians <= most) & (medians != 0)]
         if broken.empty or len(broken) > 2 * len(sound) or broken.min() < sound.max() + margin:
             return none
         self._notes.append(
-            f"Took {values.name!r} to be broken at collar {', '.join(broken.index[:16])}, where it "
+            f"Took {heading!r} to be broken at collar {', '.join(broken.index[:16])}, where it "
             f"reads about {broken.median():.3g} {UNITS[role]}."
         )
-        return collars.isin(broken.index)
+        return collars.isin(broken.index).to_numpy()
 
 
 def _unknown_unit(unit: str, role: str, heading: str, key: str) -> InputError:
@@ -187,11 +190,11 @@ def _unknown_unit(unit: str, role: str, heading: str, key: str) -> InputError:
     )
 
 
-def _impossible(standard: pd.Series, role: str, scale: Conversion) -> str | None:
+def _impossible(standard: np.ndarray, role: str, scale: Conversion) -> str | None:
     """What the values look like instead. A few wild ones are a broken probe, not a wrong unit."""
-    median = standard.median()
+    median = np.median(standard)
     if role == "efflux":
-        if 0 < standard.abs().quantile(0.95) < 0.002:
+        if 0 < np.quantile(np.abs(standard), 0.95) < 0.002:
             return "something far larger, such as mol or Mg"
         if abs(median) > 60:
             return "probably a mass per hour or day" if scale.factor == 1 else "something smaller"
@@ -205,7 +208,7 @@ def _impossible(standard: pd.Series, role: str, scale: Conversion) -> str | None
             return None
         return _SIGNAL if median > 100 or standard.max() < 3 else "probably a percentage"
     # Open circuits read about 150, which is no soil's temperature on any scale.
-    working = standard[~standard.between(120, 200)]
+    working = pd.Series(standard[(standard < 120) | (standard > 200)])
     if working.median() > 200:
         return "probably kelvin"
     if working.median() > _HOTTEST or (working > 65).mean() > 0.25:

@@ -83,7 +83,7 @@ class Standardised:
             cells, self._roles, times, next(iter(fluxes.values()), None), self.notes
         )
         self._facets, self._series = identity.facets, identity.series().to_numpy()
-        first = np.unique(self._series, return_index=True)[1]
+        first = np.flatnonzero(np.diff(np.maximum.accumulate(self._series), prepend=-1))
         in_order = [heading for heading in cells if heading in identity.facets]
         self._labels = identity.labels[in_order].iloc[first].astype(str).reset_index(drop=True)
         self._names = collar_names(self._labels, self._facets)

@@ -118,13 +118,15 @@ class Turns:
         for pause in (SHORT_GAP, 0) if self._step <= _NEXT_COLLAR else ():
             new = ~self._same_series | (self._gaps > pause)
             lengths = np.add.reduceat(np.where(new, 0, self._gaps), np.flatnonzero(new))
+            if np.median(lengths) > 16 or new.all():  # A logger that never rests.
+                continue
             begins = np.flatnonzero(new | self._changes)
             turns = self._at(begins).assign(visit=new.cumsum()[begins])
             met = len(turns.drop_duplicates(["visit", "label"]))
             counts = turns.groupby("series")[["visit", "label"]].nunique()
             # A logger that runs by day alone also pauses, but does not hurry.
             hurried = len(turns) <= 1.2 * met or self._step <= 0.1
-            if counts["visit"].median() >= 2 and np.median(lengths) < 16 and hurried:
+            if counts["visit"].median() >= 2 and hurried:
                 possible = counts.prod(axis=1).sum()
                 found.append(_Visits(met / len(lengths), len(turns) / met, met / possible))
         return found

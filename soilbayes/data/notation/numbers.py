@@ -20,15 +20,16 @@ def to_numbers(column: pd.Series) -> pd.Series:
         codes, texts = pd.factorize(column)
         parsed = _parse(pd.Series(texts.astype(str), name=column.name, dtype=str))
         column = pd.Series(np.append(parsed, np.nan)[codes], column.index, name=column.name)
-    values = column.astype(float)
-    return values.where(np.isfinite(values) & ~_among(values, _SENTINELS))
+    values = column.to_numpy(float, na_value=np.nan)
+    known = np.isfinite(values) & ~_among(values, _SENTINELS)
+    return pd.Series(np.where(known, values, np.nan), column.index, name=column.name, copy=False)
 
 
-def is_stray_code(values: pd.Series) -> pd.Series:
+def is_stray_code(values: pd.Series) -> np.ndarray:
     """Where nines, such as -99, lie far outside the other values and so must mean missing."""
-    sizes = values.abs()
+    sizes = np.abs(values.to_numpy())
     nines = _among(sizes, _NINES)
-    return nines & (sizes > 3 * sizes[~nines].quantile(0.99)) if nines.any() else nines
+    return nines & (sizes > 3 * pd.Series(sizes[~nines]).quantile(0.99)) if nines.any() else nines
 
 
 def has_percent_signs(column: pd.Series) -> bool:
@@ -42,12 +43,11 @@ def has_percent_signs(column: pd.Series) -> bool:
     return bool(signed.any())
 
 
-def _among(values: pd.Series, codes: list[float]) -> pd.Series:
+def _among(numbers: np.ndarray, codes: list[float]) -> np.ndarray:
     """`isin`, without hashing the many values that are smaller than any code."""
-    numbers = values.to_numpy()
     found = np.abs(numbers) >= min(map(abs, codes))
     found[found] = np.isin(numbers[found], codes)
-    return pd.Series(found, values.index)
+    return found
 
 
 def _parse(texts: pd.Series) -> np.ndarray:

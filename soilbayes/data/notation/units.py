@@ -31,7 +31,7 @@ _EFFLUX = re.compile(
 )
 _STOCK = re.compile(rf"{_AMOUNT}(?P<area>{_AREA}|cm3|m3)")
 _SHARE = r"(vol(ume)?|vwc|vv|wfps|ww|wt|weight|mass|grav(imetric)?)?"
-_SCALES = {
+_SCALES: dict[str, dict[str, tuple[float, float]]] = {
     "temperature": {
         r"o?c|celsius": (1, 0),
         r"k|kelvin": (1, -273.15),
