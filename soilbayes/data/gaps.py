@@ -22,13 +22,16 @@ def describe_gaps(site: Site) -> list[str]:
         )
     if unseen.any():
         first, stop = max(runs(unseen), key=lambda run: run[1] - run[0])
+        lacking = site.known_drivers.filter(DRIVERS).reindex(site.time[first:stop]).isna().mean()
+        only_moisture = lacking["temperature"] < 0.5
         notes.append(
-            f"The drivers were read in no year from {site.time[first]:%d %B} to "
-            f"{site.time[stop - 1]:%d %B}. For a budget of that season, give them with --drivers "
-            "(drivers=)."
+            f"The {'moisture was' if only_moisture else 'drivers were'} read in no year from "
+            f"{site.time[first]:%d %B} to {site.time[stop - 1]:%d %B}. For a budget of that "
+            "season, give a logger's with --drivers (drivers=)"
+            f"{', or leave the moisture unread with --ignore (ignore=)' * bool(only_moisture)}."
         )
     if unfitted := site.record["efflux"].notna().sum() - len(site.observations):
-        notes.append(f"The {unfitted:,} fluxes without drivers count in budgets, but not in a fit.")
+        notes.append(f"Fluxes without drivers count in budgets, but not in a fit: {unfitted:,}.")
     known = site.record.loc[site.record.filter(DRIVERS).notna().all(axis=1), "time"]
     read = np.isin(np.arange(len(filled)), np.rint(site.position(known)).astype(int))
     if short := (~read & ~filled).sum():

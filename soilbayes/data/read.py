@@ -13,7 +13,12 @@ from soilbayes.data.cleaning.steps import CleanRecord, Request, clean
 from soilbayes.data.formats import Source
 from soilbayes.data.formats.table import Stamp
 from soilbayes.data.gaps import describe_gaps
-from soilbayes.data.gridding.extras import extra_drivers, extras_on_grid, rain_amounts
+from soilbayes.data.gridding.extras import (
+    describe_idle,
+    extra_drivers,
+    extras_on_grid,
+    rain_amounts,
+)
 from soilbayes.data.gridding.grid import lay_grid, probes_on_grid, widened
 from soilbayes.data.gridding.rain import Gauge, find_gauges
 from soilbayes.data.gridding.seasons import expected_weather
@@ -66,9 +71,9 @@ def read(
             By default, the Rs collar with the most usable readings.
         start: The first day or time to keep.
         end: The last day or time to keep. A day is kept whole.
-        columns: The heading for any of ``time``, ``efflux``, ``temperature``, ``moisture``,
-            ``collar``, ``plot`` and ``treatment``, where it is not recognised. A key such as
-            ``drivers_time`` is for the files of drivers alone, here and in `units`.
+        columns: The heading for any of ``time``, ``date``, ``efflux``, ``temperature``,
+            ``moisture``, ``collar``, ``plot`` and ``treatment``, where it is not recognised. A key
+            such as ``drivers_time`` is for the files of drivers alone, here and in `units`.
         units: The unit of ``efflux``, ``temperature`` or ``moisture``, or of one column by its
             heading, where the file gives none.
         extra: The heading of ``gpp``, of ``rain``, or of any other driver that a model reads.
@@ -114,6 +119,7 @@ def read(
     notes += describe_assumed(sources, cleaned.record)
 
     name = name or ", ".join(filter(None, [sources.main[0].table.name, cleaned.label]))
+    notes += describe_idle(sources.drivers, (extra or {}).values(), gauges)
     site = _on_grid(cleaned, name, extra or {}, gauges, notes)
     return replace(site, notes=tuple(dict.fromkeys([*notes, *describe_gaps(site)])))
 

@@ -202,13 +202,14 @@ class Site:
     def collars(self) -> pd.DataFrame:
         """Each collar's component, plot, treatment, number of readings, period and mean efflux."""
         labels = self.readings.columns.drop(["time", "collar", "efflux"])
-        return self.readings.groupby("collar").agg(
+        table = self.readings.groupby("collar").agg(
             **{name: (name, "first") for name in labels},
             readings=("efflux", "size"),
             first=("time", "min"),
             last=("time", "max"),
             mean_efflux=("efflux", "mean"),
         )
+        return table.loc[collars.in_order(table.index)]
 
     @property
     def visits(self) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import pandas as pd
 from soilbayes.data.columns import DRIVERS
 from soilbayes.data.formats import Source, open_table
 from soilbayes.data.meaning.options import Options
-from soilbayes.data.meaning.standardise import Standardised
+from soilbayes.data.meaning.parsed import Parsed
 from soilbayes.data.notation.names import recognise, simplified
 from soilbayes.data.notation.numbers import to_numbers
 from soilbayes.data.notation.units import GRAMS_PER_HOUR
@@ -105,7 +105,7 @@ def _by_role(source: Source, named: Mapping[str, str], options: Options) -> pd.D
             found[role] = column
     # The reader of chamber records finds the times. It would also check probes that go unused.
     table.cells = cells[[h for h in cells if (kind := recognise(h)) and kind.role not in DRIVERS]]
-    times = Standardised(table, options).rows["time"]
+    times = Parsed(table, options).times["time"]
     return pd.DataFrame(found, times.index).set_axis(pd.DatetimeIndex(times).tz_localize(None))
 
 

@@ -198,3 +198,104 @@ def test_the_treatments_of_cosore_ports(records):
     for site in (sb.read(folder), sb.read(folder, port="Rs")):
         assert site.observations["efflux"].tolist() == [2.0] * 23
     assert site.collars["treatment"].tolist() == ["None", "Irrigated", "In-growth core"]
+
+
+SURVEY = campaign("survey", [1, 2, 3, 4], 0, spread=0.1)
+
+
+def by_day(table):
+    return [rows for _, rows in table.groupby(table["time"].dt.date)]
+
+
+@pytest.mark.parametrize("heading", ["plot", "site", "treatment"])
+def test_a_label_that_is_constant_in_each_file_keeps_them_apart(heading):
+    other = SURVEY.assign(efflux=2 * SURVEY["efflux"], time=SURVEY["time"] + pd.Timedelta("1D"))
+    both = pd.concat([SURVEY[:16].assign(**{heading: "A"}), other[:16].assign(**{heading: "B"})])
+    site = sb.read(by_day(both))
+    assert len(site.collars) == 8
+    assert each_collar(site) == each_collar(sb.read(both))
+
+
+@pytest.mark.parametrize("heading", ["Label", "Messstelle"])
+def test_a_file_for_each_visit_keeps_its_collars(heading):
+    files = by_day(SURVEY[:16].rename(columns={"collar": heading}))
+    assert each_collar(sb.read(files)) == each_collar(sb.read(SURVEY[:16]))
+
+
+def test_labels_that_are_written_only_where_they_change():
+    full = SURVEY.assign(plot=np.where(SURVEY["collar"] > 2, "B", "A"), collar=SURVEY["collar"] % 2)
+    merged = full.assign(plot=full["plot"].where(full["collar"] == 1))
+    assert each_collar(sb.read(merged)) == each_collar(sb.read(full))
+    treatment = SURVEY["collar"].map({1: "control", 2: "control", 3: "warm", 4: "warm"})
+    once = sb.read(SURVEY.assign(treatment=treatment[:4]))
+    assert once.collars["component"].tolist() == ["Rs", "Rs", "warm", "warm"]
+    blank_controls = sb.read(SURVEY.assign(treatment=np.where(SURVEY["collar"] % 2, "warm", None)))
+    assert blank_controls.collars["component"].tolist() == ["warm", "Rs", "warm", "Rs"]
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"depth": [5, 5, 30, 30]},
+        {"dark": [True, True, False, False]},
+        {"measurement": ["ER", "ER", "NEE", "NEE"]},
+    ],
+    ids=" ".join,
+)
+def test_other_columns_that_tell_a_collars_readings_apart(columns):
+    table = SURVEY.assign(collar=SURVEY["collar"] % 2, **{h: v * 12 for h, v in columns.items()})
+    assert sb.read(table).collars["readings"].tolist() == [12] * 4
+
+
+@pytest.mark.parametrize(
+    ("heading", "labels"),
+    [
+        ("treatment", ["control", "eCO2", "+H2O", "CO2"]),
+        ("Behandlung", ["no-till", "elevated CO2"] * 2),
+        ("Warming", ["0", "2"] * 2),
+    ],
+)
+def test_treatments_are_kept_and_are_no_gases(heading, labels):
+    site = sb.read(SURVEY.assign(**{heading: labels * 12}))
+    assert site.collars["treatment"].tolist() == labels
+
+
+def test_what_describes_a_closure_splits_no_collar():
+    rng = np.random.default_rng(0)
+    later = [SURVEY["time"] + n * pd.Timedelta("1min") for n in range(3)]
+    table = pd.concat(
+        [SURVEY.assign(time=t, Wdh=n) for n, t in enumerate(later)], ignore_index=True
+    )
+    table = table.assign(
+        month_name=table["time"].dt.strftime("%b"),
+        qc_flag=rng.choice(["ok", "poor"], len(table)),
+        model=rng.choice(["LM", "HM"], len(table)),
+        notes=np.where(table["collar"] == 2, "next to trench", "ok"),
+        chamber=table["time"].dt.day % 2,
+    )
+    assert sb.read(table).collars["component"].to_dict() == dict.fromkeys("1234", "Rs")
+
+
+def test_a_collar_that_takes_up_carbon_is_neither_chosen_nor_averaged():
+    table = pd.concat([LATER.assign(port=1, efflux=-TABLE["efflux"]), TABLE[1:].assign(port=2)])
+    assert_holds(sb.read(table), TABLE[1:])
+    with pytest.raises(sb.InputError, match="Collar 1 mostly takes up"):
+        sb.read(table, port="Rs")
+
+
+def test_each_plot_has_its_own_logger():
+    fluxes = SURVEY[["time", "collar", "efflux"]].assign(plot=["A", "A", "B", "B"] * 12)
+    logger = clean_table(24 * 80, "2021-04-05 09:00").drop(columns="efflux")
+    loggers = [
+        logger.assign(plot="A"),
+        logger.assign(plot="B", temperature=logger["temperature"] + 5),
+    ]
+    for drivers in (loggers, pd.concat(loggers)):
+        cool, warm = (sb.read(fluxes, drivers=drivers, port=n).drivers.mean() for n in (1, 3))
+        assert warm["temperature"] - cool["temperature"] == pytest.approx(5, abs=0.02)
+    assert "of another plot" in repr(sb.read(fluxes, drivers=loggers[0], port=3))
+
+
+def test_numbered_probes_go_with_their_collars():
+    wide = TABLE.rename(columns={"efflux": "Rs2", "temperature": "T2"}).assign(Rs1=1.0, T1=3.0)
+    assert_holds(sb.read(wide, port="Rs2"), TABLE)

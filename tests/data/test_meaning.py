@@ -185,3 +185,64 @@ def test_an_assumed_unit_is_stated_with_its_yearly_sum():
 def test_an_option_without_a_use_is_refused(options, message):
     with pytest.raises(sb.InputError, match=message):
         sb.read(TABLE, **options)
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        "gC_m2_d",
+        "flux_gC_m2_d_corr",
+        "fluxgCm2d",
+        "efflux gC/(m2 d)",
+        "呼吸\uff08g C m-2 d-1\uff09",
+    ],
+)
+def test_a_unit_counts_anywhere_in_a_named_heading(heading):
+    assert_holds(
+        sb.read(headed("efflux", heading, GRAMS_A_DAY), columns={"efflux": heading}), TABLE
+    )
+
+
+@pytest.mark.parametrize(
+    "heading", ["flujo_gC_m2_dia", "flux_lbC_ac_d", "flux_ppm_s", "Flux, Ж/м2"]
+)
+def test_a_unit_that_is_not_known_is_not_passed_over(heading):
+    with pytest.raises(sb.InputError, match="not a known unit"):
+        sb.read(headed("efflux", heading), columns={"efflux": heading})
+
+
+@pytest.mark.parametrize("heading", ["Moisture (% dw)", "SWC_gg", "SoilWFPS", "soilMoistureGrav"])
+def test_a_percent_sign_does_not_make_a_moisture_volumetric(heading):
+    with pytest.raises(sb.InputError, match="not of the soil's volume"):
+        sb.read(
+            headed("moisture", heading, 100), columns={"moisture": heading}, units={"moisture": "%"}
+        )
+
+
+@pytest.mark.parametrize("units", [{}, {"moisture": "%"}])
+def test_a_moisture_that_turns_to_percent_is_refused(units):
+    mixed = TABLE.assign(moisture=TABLE["moisture"] * np.where(TABLE.index > 60, 100, 1))
+    with pytest.raises(sb.InputError, match="both fractions and percentages"):
+        sb.read(mixed, units=units)
+
+
+@pytest.mark.parametrize(
+    "heading", ["SoilTC_Avg", "5cm soil temp", "ST5", "T5", "Soil Temp (5 cm, °C)", "Tsoil (2 in)"]
+)
+def test_a_probe_in_the_soil_comes_before_a_bare_temperature(heading):
+    weather = TABLE[["time"]].assign(Temp=TABLE["temperature"] + 3)
+    assert_holds(sb.read(headed("temperature", heading), drivers=weather), TABLE)
+
+
+def test_the_records_unit_does_not_overrule_a_loggers_own():
+    logger = TABLE[["time"]].assign(**{"VWC (m3/m3)": TABLE["moisture"]})
+    record = headed("moisture", "moisture", 100)
+    assert_holds(sb.read(record, drivers=logger, units={"moisture": "%"}), TABLE)
+
+
+def test_columns_that_went_unread_are_named():
+    assert "among 'Erde'" in repr(sb.read(TABLE, drivers=TABLE[["time"]].assign(Erde=4.0)))
+    visits = TABLE[10::25].assign(
+        time=TABLE["time"].dt.date, Wann=TABLE["time"].dt.strftime("%H:%M")
+    )
+    assert "If 'Wann' holds it" in repr(sb.read(visits))

@@ -139,6 +139,7 @@ def test_harvard_forests_survey_with_its_daily_temperatures(records):
 
 def test_a_logger_under_our_own_headings_serves_visits_with_a_soil_probe():
     table = clean_table(240)
+    table["temperature"] = np.roll(table["temperature"], 9)  # Warmest in the afternoon.
     visits = table[10::24].rename(columns={"temperature": "Tsoil", "moisture": "VWC"})
     site = sb.read(visits, drivers=table.drop(columns="efflux"))
     np.testing.assert_allclose(site.drivers["temperature"], table["temperature"][10:227])

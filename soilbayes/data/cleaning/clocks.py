@@ -18,6 +18,8 @@ _YEAR = 8766.0
 _LONGEST_LAG = 4.5
 #: The least daily amplitude in °C that gives the efflux a cycle of its own.
 _AMPLITUDE = 1.5
+#: A probe with this daily amplitude is too shallow to lag the sun by much.
+_SHALLOW = 4.0
 #: Peaks between these hours show that both clocks keep the sun's time.
 _DAYTIME = (8.5, 18.5)
 #: Topsoil is warmest between these hours of the sun's time.
@@ -98,7 +100,7 @@ def check_daily_cycles(record: pd.DataFrame) -> None:
     warmest = _mean_hour(temperature["wave"])[0] % 24
     at_night = not _WARMEST[0] < warmest < _WARMEST[1]
     by_hand = record["time"][record["efflux"].notna()].dt.hour.between(6, 19).mean() > 0.98
-    if by_hand and at_night and temperature["wave"].abs().median() > 2 * _AMPLITUDE:
+    if by_hand and at_night and temperature["wave"].abs().median() > _SHALLOW:
         sign = f"at about {warmest:.0f}:00, though the efflux was read by day"
     elif delay := _false_lag(_daily_waves(record, "efflux"), temperature, at_night):
         sign = f"about {abs(delay):.0f} hours {'after' if delay > 0 else 'before'} the efflux"

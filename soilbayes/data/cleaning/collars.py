@@ -1,5 +1,6 @@
 """The choice among collars, their means, and Ra."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -35,7 +36,8 @@ def choose(rows: pd.DataFrame, port: Port, usable: pd.Series, notes: list[str]) 
         kind = measured_by(components.iloc[0])
         return Choice(rows.drop(columns=_LABELS), "", list(components.index), kind)
     if port is None:
-        port = _fullest(components, usable.groupby(rows["collar"]).sum(), notes)
+        counts = usable.groupby(rows["collar"]).sum()
+        port = _fullest(components, counts.mask(_takes_up(rows) & (counts > 0), 0.5), notes)
 
     several = isinstance(port, Sequence) and not isinstance(port, str)
     wanted = [tidy_label(one) for one in (port if several else [port])]  # type: ignore[union-attr]
@@ -59,6 +61,11 @@ def choose(rows: pd.DataFrame, port: Port, usable: pd.Series, notes: list[str]) 
             f"Those collars measure {kinds}, which must not be averaged; choose one kind."
         )
     kind = components[wanted[0]]
+    if len(wanted) > 1 and (uptake := _takes_up(rows)[wanted]).nunique() > 1:
+        raise InputError(
+            f"Collar {uptake.idxmax()} mostly takes up CO2, as a clear chamber does, and must not "
+            "be averaged with those that give it off; list the others with --port (port=)."
+        )
     if len(wanted) == 1:
         return Choice(
             of_collars(rows, wanted), f"collar {wanted[0]} ({kind})", wanted, measured_by(kind)
@@ -93,6 +100,16 @@ def mean_of(rounds: pd.DataFrame, wanted: Iterable[str]) -> pd.DataFrame:
     return each.groupby("time").mean().reset_index()
 
 
+def in_order(labels: Iterable[str]) -> list[str]:
+    """Labels in the order of their letters and numbers, with 2 before 10."""
+    return sorted(labels, key=lambda label: re.sub(r"\d+", lambda n: n[0].zfill(12), label))
+
+
+def _takes_up(rows: pd.DataFrame) -> pd.Series:
+    """For each collar, whether its efflux is mostly well below zero."""
+    return (rows["efflux"] < -0.3).groupby(rows["collar"]).mean() > 0.5
+
+
 def _check_soil(components: pd.Series) -> None:
     """Refuse to choose where every collar holds plants, unless the user named that column."""
     kinds = components.map(measured_by)
@@ -109,9 +126,8 @@ def _fullest(components: pd.Series, counts: pd.Series, notes: list[str]) -> str:
     merits = pd.DataFrame({"read": counts > 0, "control": of_soil == "Rs", "count": counts})
     ranked = merits.loc[of_soil.index].sort_values(list(merits), ascending=False, kind="stable")
     best = ranked.index[0]
-    in_order = sorted(components.index, key=lambda c: (len(c), c))
-    listed = ", ".join(f"{c} ({components[c]})" for c in in_order[:16])
-    listed += f" and {len(in_order) - 16:,} more" * (len(in_order) > 16)
+    listed = ", ".join(f"{c} ({components[c]})" for c in in_order(components.index)[:16])
+    listed += f" and {len(components) - 16:,} more" * (len(components) > 16)
     notes.append(
         f"Of the collars {listed}, chose {best}, the {components[best]} collar with the most "
         "usable readings. Choose another with --port (port=)."

@@ -9,6 +9,8 @@ from soilbayes.data.cleaning.downloads import merge_times, stack
 from soilbayes.data.cleaning.duplicates import describe_repeats
 from soilbayes.data.cleaning.probes import depth_of, rename_probes
 from soilbayes.data.columns import DRIVERS
+from soilbayes.data.meaning.design import PLACES
+from soilbayes.data.meaning.labels import UNLABELLED
 from soilbayes.data.meaning.standardise import Standardised
 from soilbayes.data.notation.times import describe_span
 from soilbayes.data.period import Period
@@ -18,7 +20,7 @@ from soilbayes.exceptions import InputError
 
 def join_drivers(
     record: pd.DataFrame,
-    collars: list[str],
+    design: pd.DataFrame,
     others: list[Standardised],
     period: pd.Series,
     wanted: Period,
@@ -26,7 +28,8 @@ def join_drivers(
 ) -> tuple[pd.DataFrame, pd.Series]:
     """Add the drivers' own rows, as far as they are `wanted`.
 
-    Also mark the rows that lie among the times of the `period`, or are needed to bracket it.
+    `design` has the labels of the record's collars. Also mark the rows that lie among the times
+    of the `period`, or are needed to bracket it.
     """
     first, last = period.iloc[[0, -1]]
     record = record.assign(kept=record["time"].between(first, last))
@@ -35,22 +38,20 @@ def join_drivers(
         probes = [
             (role, depth_of(h), h in part.of_soil) for role in DRIVERS for h in part.probes[role]
         ]
-        downloads[str(probes or list(part.rows))].append(part)
+        downloads[
+            str((probes or list(part.rows), list(part.design.index) * ("collar" in part.rows)))
+        ].append(part)
     reach = record["duration"].fillna(0).max() / 2 * HOUR if "duration" in record else 0 * HOUR
     for parts in downloads.values():
         name = parts[0].table.name
         rows, dropped = stack(parts)
         rows, merged = merge_times(rows, parts)
         rows = rows.drop(columns="duration", errors="ignore")
+        collars = _serving(parts[0], design, "collar" in rows, notes)
         notes += [
             f"In {name}: {note}" for note in describe_repeats(dropped, merged, collars, wanted)
         ]
         if "collar" in rows:
-            if not rows["collar"].isin(collars).any():
-                raise InputError(
-                    f"{name} has drivers for {', '.join(rows['collar'].unique()[:16])}, but not "
-                    f"for the collar {', '.join(collars)}; give both files the same labels."
-                )
             rows = of_collars(rows, collars)
         margin = typical_interval(((rows["time"] - rows["time"].iloc[0]) / HOUR).to_numpy()) * HOUR
         near = rows["time"].between(first - reach - margin, last + reach + margin, "neither")
@@ -68,6 +69,26 @@ def join_drivers(
         record = record.merge(rows, "outer", on="time")
         record["kept"] = record["kept"].eq(True) | record.pop("_near").eq(True)
     return record.drop(columns="kept").reset_index(drop=True), record["kept"].reset_index(drop=True)
+
+
+def _serving(
+    logger: Standardised, design: pd.DataFrame, several: bool, notes: list[str]
+) -> list[str]:
+    """Which of a logger's series are at the collars of the `design`: by its labels, or by name."""
+    theirs, name = logger.design, logger.table.name
+    shared = [p for p in PLACES if p in theirs and p in design and theirs[p].ne(UNLABELLED).any()]
+    if shared:
+        at_them = theirs.set_index(shared).index.isin(design.set_index(shared).index)
+    else:
+        at_them = theirs.index.isin(design.index)
+    if several and not at_them.any():
+        raise InputError(
+            f"{name} has drivers for {', '.join(theirs.index[:16])}, but not for the collar "
+            f"{', '.join(design.index)}; give both files the same labels."
+        )
+    if shared and not at_them.any():
+        notes.append(f"The drivers in {name} are of another {shared[-1]} than this collar.")
+    return list(theirs.index[at_them])
 
 
 def logged_rows(record: pd.DataFrame, kept: pd.Series, wanted: Period) -> pd.Series:

@@ -41,7 +41,7 @@ def with_sound_probes(readings: pd.DataFrame, sources: Sources) -> pd.DataFrame:
         covered[role] = _working(readings, probes_of(sources.main, role), role)
         for part in sources.drivers:
             working = _working(part.rows, part.probes[role], role)
-            if "collar" in part.rows:
+            if "collar" in part.rows and readings["collar"].isin(part.design.index).any():
                 covered[role] |= readings["collar"].isin(part.rows["collar"][working].unique())
             else:
                 covered[role] |= working.any()
@@ -79,13 +79,13 @@ def choose_probe(
     read = [probe for probe in probes if record.loc[kept, probe].notna().any()]
     if len(read) < 2:
         return record.rename(columns=dict.fromkeys(read, role)), next(iter(read), None)
-    of_soil = {heading for part in sources.parts for heading in part.of_soil}
-    if in_soil := [probe for probe in read if probe in of_soil]:
-        ours = [probe for probe in read if _as_headed(probe).partition(" in ")[0] == role]
-        read = list(dict.fromkeys(in_soil + ours))
     hours = (record["time"] - record["time"].iloc[0]) / HOUR
     sound = {probe: _sound(record[probe], hours, role) for probe in read}
-    covered = {p: (hours[kept & values.notna()] // 1).nunique() for p, values in sound.items()}
+    of_soil = {heading for part in sources.parts for heading in part.of_soil}
+    if in_soil := [probe for probe in read if probe in of_soil and sound[probe].notna().any()]:
+        ours = [probe for probe in read if _as_headed(probe).partition(" in ")[0] == role]
+        read = list(dict.fromkeys(in_soil + ours))
+    covered = {p: (hours[kept & sound[p].notna()] // 1).nunique() for p in read}
     probe = next(p for p in read if covered[p] >= 0.8 * max(covered.values()))
     notes.append(
         f"The {role} is {_as_headed(probe)!r}. Choose another with --column {role}=NAME (columns=)."
@@ -96,7 +96,8 @@ def choose_probe(
     spare = next((p for p in read if p not in own and covered[p]), None)
     if spare is not None and len(extra := _stand_in(sound[probe], sound[spare], hours)):
         record.loc[extra.index, role] = extra.clip(*POSSIBLE[role])
-        notes.append(f"Took {len(extra):,} readings in its gaps from {_as_headed(spare)!r}.")
+        if count := kept[extra.index].sum():
+            notes.append(f"Took {count:,} readings in its gaps from {_as_headed(spare)!r}.")
     return record, probe
 
 

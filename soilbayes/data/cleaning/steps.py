@@ -95,9 +95,10 @@ def clean(sources: Sources, request: Request, notes: list[str]) -> CleanRecord:
         check_one_collar_each(readings.repeats, in_use)
     notes += _describe_merging(readings, in_use, wanted)
 
+    design = pd.concat([part.design for part in sources.main]).groupby(level=0).first()
     period = _times_within(choice.record["time"], wanted)
     record, kept = join_drivers(
-        choice.record, choice.collars, sources.drivers, period, wanted, notes
+        choice.record, design.reindex(choice.collars), sources.drivers, period, wanted, notes
     )
     chosen = {}
     for role in DRIVERS:
@@ -126,7 +127,7 @@ def clean(sources: Sources, request: Request, notes: list[str]) -> CleanRecord:
         label=choice.label,
         component=choice.component,
         logged=logged,
-        readings=_every_collar(readings.closures, wanted, sources),
+        readings=_every_collar(readings.closures, wanted, design),
         flagged=flagged.reset_index(drop=True),
         disputed=disputed,
         dated_visits=dated_visits,
@@ -216,10 +217,10 @@ def _tidy(record: pd.DataFrame) -> pd.DataFrame:
     return record
 
 
-def _every_collar(readings: pd.DataFrame, wanted: Period, sources: Sources) -> pd.DataFrame:
+def _every_collar(readings: pd.DataFrame, wanted: Period, design: pd.DataFrame) -> pd.DataFrame:
     """The table of `Site.readings`."""
     rows = readings.reindex(columns=["time", "collar", "component", "efflux"])
     rows = rows[wanted.holds(rows["time"]) & rows["efflux"].notna()]
-    design = pd.concat([part.design for part in sources.main]).groupby(level=0).first()
+    design = design.drop(columns="collar", errors="ignore")
     rows = rows.astype({"collar": str, "component": str}).reset_index(drop=True)
     return rows.join(design, "collar") if len(design.columns) else rows

@@ -1,7 +1,7 @@
 """Put GPP, rain and any other named column on the grid of the drivers."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from soilbayes.data.gridding.rain import (
     rain_heading,
     rain_rates,
 )
+from soilbayes.data.meaning.standardise import Standardised
 from soilbayes.data.notation.names import simplified
 from soilbayes.data.spacing import HOUR, in_long_gap, typical_interval
 from soilbayes.exceptions import InputError, unknown
@@ -106,6 +107,21 @@ def rain_amounts(
     headings = list(headings)
     heading = _chosen(headings, named, gauges).get("rain", "")
     return [heading] if heading in headings and not gauge_of(heading, gauges).per_hours else []
+
+
+def describe_idle(
+    parts: Sequence[Standardised], named: Collection[str], gauges: Mapping[str, Gauge]
+) -> list[str]:
+    """Name each file of drivers in which no driver was found, with its first columns."""
+    return [
+        f"No column of {part.table.name} is known as a driver, among "
+        f"{', '.join(map(repr, part.rows.columns[1:9]))}. Name one with --column "
+        "drivers_temperature=NAME or drivers_moisture=NAME (columns=), or with --extra (extra=)."
+        for part in parts
+        if not any(part.probes.values())
+        and not part.rows.columns.isin(named).any()
+        and not _chosen(list(part.rows), {}, gauges)
+    ]
 
 
 def _readings(

@@ -4,16 +4,17 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from soilbayes.data.meaning.identity import FACETS
+from soilbayes.data.meaning.identity import DESCRIPTION, FACETS
 from soilbayes.data.meaning.labels import (
+    UNLABELLED,
     are_treatments,
     component_of,
     components_in,
     is_control,
 )
 
-#: The facets that `Site.collars` shows.
-_KEPT = ("site", "block", "plot", "treatment")
+#: The facets by which drivers are matched to collars. The last is the collar's own label.
+PLACES = ("site", "block", "plot", "treatment", "collar")
 
 
 def collar_names(labels: pd.DataFrame, facets: Mapping[str, str]) -> pd.Series | None:
@@ -22,12 +23,12 @@ def collar_names(labels: pd.DataFrame, facets: Mapping[str, str]) -> pd.Series |
     `labels` has a row for each series, and `facets` says what each of its columns holds. The
     result is None if they name no collar.
     """
-    finest_first = sorted(facets, key=lambda heading: FACETS.index(facets[heading]))
+    finest_first = [heading for facet in FACETS for heading in facets if facets[heading] == facet]
     places = [h for h in finest_first if facets[h] not in ("treatment", "component")]
     if len(labels) == 1:
         return labels[places[0]] if places else None
     # Without a multiplexer, every reading is of port 0.
-    needed = [h for h in places if set(labels[h]) - {"0", "unlabelled"}][:1]
+    needed = [h for h in places if set(labels[h]) - {"0", UNLABELLED}][:1]
     for heading in finest_first:
         told = len(labels[needed].drop_duplicates()) if needed else 1
         if heading not in needed and len(labels[[*needed, heading]].drop_duplicates()) > told:
@@ -71,13 +72,13 @@ def components(labels: pd.DataFrame, facets: Mapping[str, str], names: pd.Series
 
 
 def design(labels: pd.DataFrame, facets: Mapping[str, str]) -> pd.DataFrame:
-    """Each series' site, block, plot and treatment, and any further labels of its place."""
+    """Each series' `PLACES`, and any further labels under their own headings."""
     kept = {
         facet: labels[headings].agg(" ".join, axis=1)
-        for facet in _KEPT
+        for facet in PLACES
         if (headings := [h for h in facets if facets[h] == facet])
     }
     collars = [h for h in facets if facets[h] == "collar" and labels[h].nunique() > 1]
-    if len(collars) > 1:
-        kept |= {f"{h} (as read)" if h in (*FACETS, "time") else h: labels[h] for h in collars}
+    further = collars * (len(collars) > 1) + [h for h in facets if facets[h] == DESCRIPTION]
+    kept |= {f"{h} (as read)" if h in (*FACETS, "time") else h: labels[h] for h in further}
     return pd.DataFrame(kept, labels.index)

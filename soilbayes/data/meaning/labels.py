@@ -6,8 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from soilbayes.data.notation.names import OTHER_GAS, simplified
+from soilbayes.data.notation.names import simplified
 
+UNLABELLED = "unlabelled"
 #: Components that include plants above ground, and are fitted only on request.
 NOT_SOIL = ("NEE", "Reco", "GPP")
 
@@ -27,9 +28,29 @@ _COMPONENTS = {
     "Reco": r"r_?eco(_.*)?|t?er|ecosystem_respiration",
     "GPP": r"g[pe]p(_.*)?",
 }
-_CLEAR = re.compile(r"(l|light|clear|transparent)(_chamber)?")
-_DARK = re.compile(r"(d|dark|opaque)(_chamber)?")
-_CARBON_DIOXIDE = re.compile(r"(?<!13)(?<!13_)co_?2|carbon_?dioxide|kohlen(stoff)?dioxid")
+_CLEAR = re.compile(r"(l|light|clear|transparent|hell|licht|photosynthesis)(_chamber)?")
+_DARK = re.compile(r"(d|dark|opaque|dunkel|respiration)(_chamber)?")
+_CARBON_DIOXIDE = r"co_?2(_c)?|carbon_?dioxide|kohlen(stoff)?dioxid"
+_OTHER_GASES = (
+    r"(ch_?4|n_?2_?o|nh_?3|h_?2_?o|nox?|co|o2|n2|h2s?|d?13_?co?2?)(_[cn])?|methane?|nitrous_oxide"
+    r"|lachgas|ammonia|water(_vapou?r)?"
+)
+#: A gas's name, with what may stand around it: as in ``FCO2_dry``, or in a unit.
+_GAS = re.compile(
+    rf"(f_?|flux_|[mun]?(mol|g)_)?((?P<ours>{_CARBON_DIOXIDE})|{_OTHER_GASES})"
+    r"(_?(dry|wet|flux|d|pp[mb])|_m_?2_\w+)*"
+)
+_CALENDAR = re.compile(
+    r"(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun)[a-z]*"
+    r"|spring|summer|autumn|fall|winter|\d\d?:\d\d(:\d\d)?|\d+[-/.]\d+[-/.]\d+"
+)
+#: What yes and no mean under some headings.
+_YES_AND_NO = {
+    _ROOTLESS.pattern: ("trenched", "control"),
+    r"^(has_|with_)?roots?$": ("control", "trenched"),
+    r"^(is_)?(dark|opaque)$": ("dark", "light"),
+    r"^(is_)?(light|clear|transparent)$": ("light", "dark"),
+}
 
 
 def component_of(label: object) -> str:
@@ -51,7 +72,7 @@ def components_in(labels: Collection[str]) -> dict[str, str] | None:
 
     The dark half of a pair is ER: as near to the soil's efflux as such a record comes.
     """
-    plain = {label: simplified(label) for label in labels if label != "unlabelled"}
+    plain = {label: simplified(label) for label in labels if label != UNLABELLED}
     kinds = {label: component_of(label) for label in plain}
     chambers = {label: "NEE" for label in plain if _CLEAR.fullmatch(plain[label])}
     chambers |= {label: "Reco" for label in plain if _DARK.fullmatch(plain[label])}
@@ -76,30 +97,39 @@ def is_control(label: str) -> bool:
 def are_treatments(labels: Collection[str]) -> bool:
     """Whether labels under an unknown heading are treatments, as one called control shows."""
     return any(
-        _PLAINLY_CONTROL.fullmatch(simplified(label)) or component_of(label) == "Rh"
+        _PLAINLY_CONTROL.fullmatch(simplified(label))
+        or (component_of(label) == "Rh" and len(label.split()) <= 2)
         for label in labels
     )
 
 
 def gas_of(label: object) -> str | None:
     """``CO2`` or ``other`` for a label that names one gas, as in ``CH4_dry``."""
-    plain = simplified(str(label))
-    ours, other = _CARBON_DIOXIDE.search(plain), OTHER_GAS.search(plain)
-    return None if bool(ours) == bool(other) else "CO2" if ours else "other"
+    found = _GAS.fullmatch(simplified(str(label)))
+    return found and ("CO2" if found["ours"] else "other")
+
+
+def are_dates(column: pd.Series, times: pd.Series) -> bool:
+    """Whether a column only spells out part of the `times`, such as the month or the hour."""
+    first = column.iloc[:200]
+    if column.dtype.kind in "if":
+        return bool((first // 1 == times.iloc[:200].dt.hour).all())
+    return all(_CALENDAR.fullmatch(str(label)) for label in first.dropna().unique())
 
 
 def tidy_label(label: object) -> str:
     """A label as text, in which ``1``, ``01`` and ``1.0`` are the same."""
-    text = "unlabelled" if pd.isna(label) else " ".join(str(label).split())
+    text = UNLABELLED if pd.isna(label) else " ".join(str(label).split())
     return re.sub(r"^0*(\d+)(\.0)?$", r"\1", text)
 
 
 def as_labels(column: pd.Series) -> pd.Series:
     """A column as tidy labels, with yes and no spelled out under a heading such as ``trenched``."""
     meanings: dict[str, str] = {}
-    if _ROOTLESS.search(simplified(str(column.name))):
-        meanings |= dict.fromkeys(["1", "true", "yes", "y", "t", "x"], "trenched")
-        meanings |= dict.fromkeys(["0", "false", "no", "n", "f"], "control")
+    for heading, (yes, no) in _YES_AND_NO.items():
+        if not meanings and re.search(heading, simplified(str(column.name))):
+            meanings |= dict.fromkeys(["1", "true", "yes", "y", "t", "x"], yes)
+            meanings |= dict.fromkeys(["0", "false", "no", "n", "f"], no)
     return relabelled(column, lambda raw: meanings.get((text := tidy_label(raw)).lower(), text))
 
 

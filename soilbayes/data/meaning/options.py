@@ -17,6 +17,7 @@ class Options:
     timezone: str | None = None
     averaged: Stamp | None = None
     only_drivers: bool = False
+    usual_units: Mapping[str, str] = field(default_factory=dict)  # Where a column states none.
     ignore: Collection[str] = ()
     porosity: float | None = None
     bulk_density: float | None = None

@@ -35,6 +35,7 @@ _EXAMPLES = {
     "temperature": "'C', 'K' or 'F'",
     "moisture": "'fraction' or '%'",
 }
+_MIXED = "both fractions and percentages"
 _SIGNAL = "a raw sensor signal or a broken probe"
 
 
@@ -84,6 +85,8 @@ class Quantities:
             problem := _impossible(known[:: len(known) // _SAMPLE | 1], role, scale)
         ):
             remedy = f"state its unit with {option(key, 'UNIT')}, such as {_EXAMPLES[role]}"
+            if problem == _MIXED:
+                raise InputError(f"The moisture in {heading!r} holds {_MIXED}; convert it to one.")
             if problem == _SIGNAL:
                 remedy = "calibrate it, or leave it unread with --ignore NAME (ignore=)"
             raise InputError(
@@ -109,9 +112,13 @@ class Quantities:
         """From the cells, the user, the format, the heading or a column of units, in that order."""
         if role == "moisture" and has_percent_signs(self._table.cells[heading]):
             return "%"
-        if given := self._options.units.get(heading, self._options.units.get(role)):
-            return given
         unit = self._table.units.get(heading) or stated_unit(heading, role)
+        if given := self._options.units.get(heading, self._options.units.get(role)):
+            if unit and conversion(role, unit) not in (None, conversion(role, given)):
+                self._notes.append(f"Took {heading!r} to be in {given}, and not in {unit}.")
+            return given
+        if role in self._options.usual_units and not (unit and conversion(role, unit)):
+            return self._options.usual_units[role]
         if role == "efflux" and unit:
             if re.fullmatch(r"(?i)[uµμ]mol( ?co2)?", unit):  # Nobody means another area or time.
                 return None
@@ -200,6 +207,10 @@ def _impossible(standard: np.ndarray, role: str, scale: Conversion) -> str | Non
             return "probably a mass per hour or day" if scale.factor == 1 else "something smaller"
         return None
     if role == "moisture":
+        shares = np.histogram(standard / scale.factor, [0.02, 0.8, 3, 100])[0] / len(standard)
+        # A few wild values among fractions are set aside instead.
+        if shares[0] > 0.05 and not shares[1] and shares[2] > (0.05 if scale.factor < 1 else 0.25):
+            return _MIXED
         if scale.factor < 1:
             return (
                 "probably a fraction" if 0 < standard.max() <= 0.01 else _SIGNAL * bool(median > 1)

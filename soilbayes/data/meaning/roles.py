@@ -10,6 +10,7 @@ from soilbayes.data.formats.table import Table
 from soilbayes.data.meaning.labels import component_of
 from soilbayes.data.notation.names import (
     ABBREVIATED,
+    FLAG,
     OTHER_GAS,
     ROLES,
     Heading,
@@ -27,7 +28,6 @@ _FLUX_WORD = re.compile(r"flux|resp|fco2")
 _ABOUT_A_FLUX = re.compile(
     r"(^|_)(r2|rsq|r_2|se|sd|cv|err(or)?|std|var|id|n|p|units?|heat|lin(ear)?|exp|qc|flag|\d)(_|$)|(cv|id)$"
 )
-_FLAG = re.compile(r"(^|_)(qa|qc|qaqc|flag(ged|s)?|quality|valid|exclude|outlier|bad)(_|$)|.flag$")
 
 
 def assign_roles(table: Table, chosen: Mapping[str, str]) -> dict[str, list[str]]:
@@ -90,7 +90,7 @@ def describe_unused(table: Table, roles: Mapping[str, list[str]], named: bool) -
         and not (_ABOUT_A_FLUX.search(name) or OTHER_GAS.search(name))
         and table.cells[heading].notna().any()
     ]
-    flags = [h for h, name in others.items() if _FLAG.search(name) and table.cells[h].nunique() > 1]
+    flags = [h for h, name in others.items() if FLAG.search(name) and table.cells[h].nunique() > 1]
     notes = []
     if fluxes and not named:
         notes.append(
@@ -121,11 +121,14 @@ def _fluxes(table: Table, candidates: Mapping[str, Heading]) -> list[str]:
         by_component[component] = numbered if len(numbered) > 1 else alike
 
     total = by_component["Rs"]
-    spelled_alike = bool(total) and candidates[total[0]].rank == ABBREVIATED
+    abbreviated = bool(total) and candidates[total[0]].rank == ABBREVIATED
     by_component["Rh"] = [
         heading
         for heading in by_component["Rh"]
-        if (heading.startswith(("Rh", "R_h")) or spelled_alike)
+        if (
+            heading.startswith(("Rh", "R_h"))
+            or (abbreviated and heading[1].isupper() == total[0][1].isupper())
+        )
         and not (total and _is_humidity(table.cells[heading], table.cells[total[0]]))
     ]
     return [heading for headings in by_component.values() for heading in headings]

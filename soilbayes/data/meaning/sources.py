@@ -1,6 +1,7 @@
 """Open and understand each of a record's sources, with the options that are meant for it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,9 +14,10 @@ from soilbayes.data.formats import Source, open_table
 from soilbayes.data.formats.table import Stamp, Table
 from soilbayes.data.limits import check_size
 from soilbayes.data.meaning.options import Options
+from soilbayes.data.meaning.parsed import Parsed
 from soilbayes.data.meaning.quantities import PARTICLE_DENSITY
 from soilbayes.data.meaning.roles import missing_column
-from soilbayes.data.meaning.standardise import Standardised
+from soilbayes.data.meaning.standardise import Standardised, standardise
 from soilbayes.data.notation.names import ROLES, recognise
 from soilbayes.data.notation.times import OptionMismatch
 from soilbayes.data.notation.units import GRAMS_PER_HOUR, UNITS, option
@@ -65,7 +67,7 @@ def open_sources(
     own = replace(options, columns=_own_keys(options.columns), units=_own_keys(options.units))
     mismatches: list[OptionMismatch] = []
     tables, unused = _open_tables(main, own, sheet)
-    parts = [_understand(table, own, mismatches) for table in tables]
+    parts = standardise([_understand(table, own, mismatches) for table in tables])
 
     theirs = _options_of_drivers(options, for_drivers, tables)
     with _advice_for_drivers(parts, own):
@@ -73,7 +75,7 @@ def open_sources(
         tables, also_unused = _open_tables(others, theirs, their_sheet)
         if also_unused and (for_drivers.sheet or not unused):
             raise also_unused
-        logged = [_understand(table, theirs, mismatches) for table in tables]
+        logged = _by_logger([_understand(table, theirs, mismatches) for table in tables])
     if unused and (also_unused or for_drivers.sheet or not others):
         raise also_unused if also_unused and not parts[0].table.from_workbook else unused
     if len(mismatches) == len(parts + logged):
@@ -136,14 +138,14 @@ def _open_tables(
     return tables, unused or InputError(f"{tables[0].name} is not a workbook; {remedy}.")
 
 
-def _understand(table: Table, options: Options, mismatches: list[OptionMismatch]) -> Standardised:
-    """Standardise a table. If its times are plainly not as the options say, record that."""
+def _understand(table: Table, options: Options, mismatches: list[OptionMismatch]) -> Parsed:
+    """Parse a table. If its times are plainly not as the options say, record that."""
     try:
-        return Standardised(table, options)
+        return Parsed(table, options)
     except OptionMismatch as mismatch:
         unfit = {"time_format" if options.time_format else "dayfirst": None}
         try:
-            part = Standardised(table, replace(options, **unfit))  # type: ignore[arg-type]
+            part = Parsed(table, replace(options, **unfit))  # type: ignore[arg-type]
         except InputError as error:
             # Other advice would be to set the same option again.
             raise mismatch if "time_format=" in str(error) else error from None
@@ -152,6 +154,17 @@ def _understand(table: Table, options: Options, mismatches: list[OptionMismatch]
             f"{''.join(unfit)}= does not fit {table.name}, which was read without it."
         )
         return part
+
+
+def _by_logger(parts: Sequence[Parsed]) -> list[Standardised]:
+    """Standardise files of drivers. Those with the same columns are parts of one table."""
+    alike = defaultdict(list)
+    for part in parts:
+        alike[tuple(part.cells)].append(part)
+    done = {}
+    for group in alike.values():
+        done |= dict(zip(group, standardise(group), strict=True))
+    return [done[part] for part in parts]
 
 
 def _own_keys(given: Mapping[str, str]) -> dict[str, str]:
@@ -170,10 +183,18 @@ def _options_of_drivers(options: Options, given: ForDrivers, main: Sequence[Tabl
         {"start", "end"} <= {found.role for h in table.cells if (found := recognise(h))}
         for table in main
     )
+    units = _drivers_keys(options.units)
+    # The unit of the record's probe does not overrule what a file of drivers says of its own.
+    shared = {
+        role: units[role]
+        for role in (UNITS if main else ())
+        if role in units and _FOR_DRIVERS + role not in options.units
+    }
     return replace(
         options,
         columns=_drivers_keys(options.columns),
-        units=_drivers_keys(options.units),
+        units={key: unit for key, unit in units.items() if key not in shared},
+        usual_units=shared,
         timezone=given.timezone or (None if main else options.timezone),
         averaged=given.averaged or (options.averaged if bounded else None),
         only_drivers=True,

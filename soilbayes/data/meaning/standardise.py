@@ -1,27 +1,27 @@
 """From a table under its own headings to one under ours, in standard units."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from soilbayes.data.columns import DRIVERS
-from soilbayes.data.formats.table import Table
 from soilbayes.data.limits import check_size
-from soilbayes.data.meaning.design import collar_names, components, design
-from soilbayes.data.meaning.gases import carbon_dioxide_rows
-from soilbayes.data.meaning.identity import Identity
+from soilbayes.data.meaning.design import components, design
 from soilbayes.data.meaning.labels import component_of
-from soilbayes.data.meaning.options import Options
-from soilbayes.data.meaning.quantities import Quantities
-from soilbayes.data.meaning.roles import assign_roles, describe_unused
-from soilbayes.data.meaning.timing import reading_times
-from soilbayes.data.notation.names import is_row_number, says_soil
+from soilbayes.data.meaning.parsed import Parsed
+from soilbayes.data.meaning.series import Series, find_series
+from soilbayes.data.notation.names import is_row_number, number_in, says_soil
 from soilbayes.data.notation.numbers import to_numbers
 from soilbayes.exceptions import InputError
 
 #: Our own columns. Any other in a standard table is an extra driver.
 RESERVED = ("time", "duration", "collar", "component", "efflux", *DRIVERS)
+
+
+def standardise(parts: Sequence[Parsed]) -> list["Standardised"]:
+    """Tables that are parts of one record, with their series told apart together."""
+    return [*map(Standardised, parts, find_series(parts))] if parts else []
 
 
 class Standardised:
@@ -33,63 +33,36 @@ class Standardised:
         rows: The readings. ``time`` is the middle of each, and ``duration`` its hours if known.
         probes: For temperature and moisture, the candidate columns, shallowest first.
         of_soil: The probes that are known to be in the soil, and not just assumed to be.
-        design: By collar, its site, block, plot and treatment, as far as the table has them.
+        design: By collar, its labels for site, block, plot, treatment and collar, if it has any.
         labelled: Whether the table itself tells its collars apart.
         quantities: Which units were assumed, and which moistures were not volumetric.
         notes: What was dropped or converted.
     """
 
-    def __init__(self, table: Table, options: Options) -> None:
-        self.table, self.notes = table, list(table.notes)
-        ignored = {str(heading).lower() for heading in options.ignore}
-        table = replace(
-            table, cells=table.cells[[h for h in table.cells if h.lower() not in ignored]]
-        )
-        self._roles = roles = assign_roles(table, options.columns)
-        if options.only_drivers:
-            roles["efflux"] = []
-        if roles["efflux"]:
-            table.cells = table.cells[carbon_dioxide_rows(table, self.notes)]
-            self.notes += describe_unused(table, roles, "efflux" in options.columns)
-        rows = reading_times(table, roles, options, self.notes).dropna(subset="time")
-        self._cells = table.cells = table.cells.loc[rows.index]
-
-        self.quantities = Quantities(table, options, self.notes)
-        fluxes = {
-            heading: self.quantities.convert(heading, "efflux") for heading in roles["efflux"]
-        }
-        labels = self._identify(rows["time"], fluxes)
+    def __init__(self, parsed: Parsed, series: Series) -> None:
+        self.table, self.notes, self.quantities = parsed.table, parsed.notes, parsed.quantities
+        self._cells, self._roles, self._series = parsed.cells, parsed.roles, series
+        roles, rows, labels = parsed.roles, parsed.times, None
+        if series.names is not None:
+            labels = pd.Series(pd.Categorical(series.names).take(series.numbers), rows.index)
         probes = pd.concat([self.quantities.probes(roles[r], r, labels) for r in DRIVERS], axis=1)
         if roles["depth"] and rows.assign(collar=labels).duplicated().mean() > 0.25:
             probes = self._shallowest(probes)
         rows = pd.concat([rows, probes.rename(columns=_own), self._extras()], axis=1)
 
         self.probes = {role: [*map(_own, roles[role])] for role in DRIVERS}
-        named = {*options.columns, *table.roles}
-        self.of_soil = {_own(h) for r in DRIVERS for h in roles[r] if r in named or says_soil(h)}
-        self.labelled = labels is not None or len(fluxes) > 1
-        if fluxes:
-            self.rows = self._stacked(rows, fluxes)
+        self.of_soil = {
+            _own(h) for role in DRIVERS for h in roles[role] if role in parsed.named or says_soil(h)
+        }
+        self.labelled = labels is not None or len(parsed.fluxes) > 1
+        self.design = design(series.labels, series.facets)
+        if parsed.fluxes:
+            self.rows = self._stacked(rows, parsed.fluxes)
         else:
-            several = labels is not None and labels.nunique() > 1
-            self.rows, self.design = rows.assign(collar=labels) if several else rows, pd.DataFrame()
-
-    def _identify(self, times: pd.Series, fluxes: dict[str, pd.Series]) -> pd.Series | None:
-        """The name of each row's collar, if the table has labels."""
-        # A logger's or a tower's other columns are measurements.
-        known = [heading for headings in self._roles.values() for heading in headings]
-        cells = self._cells.filter(known) if self.table.from_logger and not fluxes else self._cells
-        identity = Identity(
-            cells, self._roles, times, next(iter(fluxes.values()), None), self.notes
-        )
-        self._facets, self._series = identity.facets, identity.series().to_numpy()
-        first = np.flatnonzero(np.diff(np.maximum.accumulate(self._series), prepend=-1))
-        in_order = [heading for heading in cells if heading in identity.facets]
-        self._labels = identity.labels[in_order].iloc[first].astype(str).reset_index(drop=True)
-        self._names = collar_names(self._labels, self._facets)
-        if self._names is None:
-            return None
-        return pd.Series(pd.Categorical(self._names).take(self._series), times.index)
+            self.rows = rows.assign(collar=labels) if len(series.labels) > 1 else rows
+            self.design = (
+                self.design if series.names is None else self.design.set_axis(series.names)
+            )
 
     def _shallowest(self, probes: pd.DataFrame) -> pd.DataFrame:
         """Where a table has a row for each depth, keep each probe's readings nearest the top."""
@@ -103,7 +76,11 @@ class Standardised:
 
     def _extras(self) -> pd.DataFrame:
         """Every other column of numbers."""
-        used = {*self._facets, "duration", *(h for found in self._roles.values() for h in found)}
+        used = {
+            *self._series.facets,
+            "duration",
+            *(h for found in self._roles.values() for h in found),
+        }
         extras = {}
         for heading in self._cells:
             if heading in used or is_row_number(heading) or self._cells[heading].dtype.kind in "mM":
@@ -116,25 +93,46 @@ class Standardised:
 
     def _stacked(self, rows: pd.DataFrame, fluxes: dict[str, pd.Series]) -> pd.DataFrame:
         """Add the collars and their efflux. A wide table, with a column for each, is stacked."""
+        numbers, labels, facets, names = self._series
+        paired = self._paired_probes(rows, list(fluxes))
+        rows = rows.drop(columns=[heading for _, own in paired.values() for heading in own])
         check_size(self.table.name, n_rows=len(fluxes) * len(rows) * max(rows.shape[1] // 30, 1))
-        n_series, headings = len(self._labels), pd.Series(list(fluxes))
-        labels = self._labels.iloc[np.tile(range(n_series), len(fluxes))].reset_index(drop=True)
-        names = columns = headings.repeat(n_series).reset_index(drop=True)
-        if self._names is not None:
-            names = pd.Series(np.tile(self._names, len(fluxes)), dtype=str)
-            names = columns + " " + names if len(fluxes) > 1 else names
-        telling = columns.where(columns.map(component_of) != "Rs", names)
-        kinds = components(labels, self._facets, telling)
-        self.design = design(labels, self._facets).set_axis(names)
+        each = np.tile(range(len(labels)), len(fluxes))
+        headings = pd.Series(list(fluxes)).repeat(len(labels)).reset_index(drop=True)
+        if names is None:
+            names = headings
+        else:
+            names = names.iloc[each].reset_index(drop=True)
+            names = headings + " " + names if len(fluxes) > 1 else names
+        telling = headings.where(headings.map(component_of) != "Rs", names)
+        kinds = components(labels.iloc[each].reset_index(drop=True), facets, telling)
+        self.design = self.design.iloc[each].set_axis(names)
 
-        collars = (self._series + n_series * np.arange(len(fluxes))[:, None]).ravel()
+        collars = (numbers + len(labels) * np.arange(len(fluxes))[:, None]).ravel()
         if len(fluxes) > 1:
             rows = rows.iloc[np.tile(np.arange(len(rows)), len(fluxes))]
         return rows.reset_index(drop=True).assign(
+            **{name: values for name, (values, _) in paired.items()},
             collar=pd.Categorical(names).take(collars),
             component=pd.Categorical(kinds).take(collars),
             efflux=np.concatenate(list(fluxes.values())),
         )
+
+    def _paired_probes(
+        self, rows: pd.DataFrame, fluxes: list[str]
+    ) -> dict[str, tuple[np.ndarray, list[str]]]:
+        """Probes that are numbered as the collars are, stacked as one, with their headings."""
+        numbers, paired = [*map(number_in, fluxes)], {}
+        for role, probes in self.probes.items():
+            by_number = {number_in(heading): heading for heading in probes}
+            if len(probes) == len(by_number) == len(numbers) > 1 and {*numbers} == {*by_number}:
+                own = [by_number[number] for number in numbers]
+                name = f"{own[0]} to {own[-1]}"
+                paired[name] = rows[own].to_numpy().ravel("F"), own
+                self.probes[role] = [name]
+                self.of_soil |= {name} if own[0] in self.of_soil else set()
+                self.notes.append(f"Each collar has the {role} of its own number, from {name}.")
+        return paired
 
 
 def _own(heading: str) -> str:

@@ -157,3 +157,19 @@ def _in_zones_of(column: pd.Series, times: pd.Series, notes: list[str]) -> pd.Se
     parts = [in_zone(times[names == name], zone) for name, zone in known.items()]
     standard = min(known.values(), key=lambda zone: zone.utcoffset(times.min()) or 0 * HOUR)
     return pd.concat([part.dt.tz_convert(standard) for part in parts]).reindex(times.index)
+
+
+def describe_unread_clock(cells: pd.DataFrame, times: pd.Series) -> list[str]:
+    """Name a column that looks like the time of day, where the rows have only dates."""
+    if times.iloc[:200].dt.hour.any():
+        return []
+    for heading, column in cells.iloc[:200].select_dtypes(exclude="number").items():
+        texts = column.dropna().astype(str)
+        if texts.nunique() > 1 and texts.str.fullmatch(r"\d\d?:\d\d(:\d\d)?").all():
+            if texts.str.match("0?0:").all():  # A duration, or the first hour of a record.
+                continue
+            return [
+                f"The rows are read without a time of day. If {heading!r} holds it, name it as the "
+                "time, and the dates with --column date=NAME (columns=)."
+            ]
+    return []

@@ -11,7 +11,7 @@ from scipy.special import fdtri
 from soilbayes.data.spacing import SHORT_GAP
 
 #: Hours from one collar to the next, beyond which they are no longer one round of a survey.
-_NEXT_COLLAR = 0.75
+_NEXT_COLLAR = 1.0
 _MOST_OFFSETS = 200
 
 
@@ -35,8 +35,9 @@ class Turns:
         series: Int[np.ndarray, " row"],
         hours: Float[np.ndarray, " row"],
         labels: Int[np.ndarray, " row"],
+        efflux: Float[np.ndarray, " row"] | None,
     ) -> None:
-        self._series, self._hours, self._labels = series, hours, labels
+        self._series, self._hours, self._labels, self._efflux = series, hours, labels, efflux
         self._same_series = np.diff(series, prepend=-1) == 0
         self._gaps = np.diff(hours, prepend=np.nan)
         self._changes = self._same_series & (np.diff(labels, prepend=-1) != 0)
@@ -53,7 +54,7 @@ class Turns:
             # Chance gives a visit both of two labels more easily than most of many.
             visits.turns <= 1.05 and visits.attendance >= (0.75 if visits.labels >= 3 else 0.97)
             for visits in self._visits
-            if visits.labels >= 1.8
+            if visits.labels >= 1.8 and self._step <= _NEXT_COLLAR
         )
 
     def share_visits(self, least: float) -> bool:
@@ -63,8 +64,11 @@ class Turns:
             for visits in self._visits
         )
 
-    def part_levels(self, efflux: Float[np.ndarray, " row"]) -> bool:
+    @cached_property
+    def part_levels(self) -> bool:
         """Whether the efflux differs between labels, as it does not under one."""
+        if (efflux := self._efflux) is None:
+            return False
         known = np.isfinite(efflux)
         if known.sum() < 6 or not (size := np.median(np.abs(efflux[known]))):
             return False
@@ -98,7 +102,7 @@ class Turns:
         """Whether each label returns after as many rows or hours, and not with the calendar."""
         turns = self._at(np.flatnonzero(~self._same_series | self._changes))
         returns = turns.groupby(["series", "label"])[["row", "hours"]].diff().dropna()
-        if len(returns) < max(4, len(turns) / 2):
+        if len(returns) < max(4, 0.6 * len(turns)):
             return False
         rows, cycle = returns.median()
         regular = in_order = ((returns["row"] - rows).abs() < 0.25 * rows).mean() >= 0.7
@@ -109,13 +113,13 @@ class Turns:
         spacing = np.median(self._gaps[self._same_series])
         if cycle < 20:
             return bool(regular)
-        return bool(in_order and self._step <= _NEXT_COLLAR and rows * spacing < cycle / 2)
+        return bool(in_order and self._step < _NEXT_COLLAR and rows * spacing < cycle / 2)
 
     @cached_property
     def _visits(self) -> list[_Visits]:
         """Those of a survey, and the times that several rows share, as far as there are such."""
         found = []
-        for pause in (SHORT_GAP, 0) if self._step <= _NEXT_COLLAR else ():
+        for pause in (SHORT_GAP, 0):
             new = ~self._same_series | (self._gaps > pause)
             lengths = np.add.reduceat(np.where(new, 0, self._gaps), np.flatnonzero(new))
             if np.median(lengths) > 16 or new.all():  # A logger that never rests.

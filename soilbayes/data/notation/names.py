@@ -1,6 +1,8 @@
 """What a column's heading says: its role, its unit and its depth."""
 
 import re
+import unicodedata
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,6 +15,7 @@ _ZONE = r"(?:_(?:hr|utc|gmt|local|[a-z]{1,3}t|iv|\d+))*"
 _NETWORK = r"(_pi)?(_f(_mds)?)?((_\d+){2}_a)?"
 _FLUX = r"((soil_?)?(co2_?(c_)?)?(flux|resp(iration)?)(_co2)?|f_?co2|r_?soil)"
 _WATER = r"(moist(ure)?(_content)?|water(_content)?)"
+_SAMPLING = r"(sampl(e|ing)|collection)_?"
 _LABEL = r"(_?(no|nr|num|number|id|name|label|code))?"
 
 #: For each role, the headings that it goes by, in lower case with _ for anything else. Where a
@@ -25,10 +28,10 @@ _PATTERNS = {
     "end": [rf"(csr_)?(timestamp|time|date_?time)_end{_ZONE}", r"end(_time)?"],
     "time": [
         rf"(date_?(and_)?time|time_?stamp){_ZONE}",
-        rf"(local_|clock_)?time(_of_day)?{_ZONE}|clock",
+        rf"(local_|clock_|{_SAMPLING})?time(_of_day)?{_ZONE}|clock|uhrzeit|hora|heure",
         r"hour|hr|hh|hh_?mm|hour_?minute",
     ],
-    "date": [rf"date{_ZONE}", r"day|dd"],
+    "date": [rf"({_SAMPLING})?date{_ZONE}|datum|fecha", r"day|dd"],
     "year": [r"year|yr|yyyy"],
     "month": [r"month|mon|mm"],
     "day_of_year": [r"doy|day_of_year|julian_?day|jday"],
@@ -54,7 +57,8 @@ _PATTERNS = {
         rf"(r_?[sha]|sr){_TAIL}",
     ],
     "temperature": [
-        rf"(soil_?temp(erature)?|temp(erature)?_?soil|t_?soil?|soil_?t){_TAIL}|csr_t[\d_]+"
+        rf"(\d+_?cm_)?(soil_?(temp(erature)?|tc?)|temp(erature)?_?soil|t_?soil?){_TAIL}"
+        rf"|(bodentemp(eratur)?|st_?\d+){_TAIL}|csr_t[\d_]+"
         rf"|ts{_NETWORK}{_TAIL}|t(emp(erature)?)?(_at)?_?[\d_]+cm{_TAIL}",
         rf"temp(erature)?_?\d{_TAIL}\d*",
         rf"temp(erature)?{_TAIL}",
@@ -62,7 +66,7 @@ _PATTERNS = {
     ],
     "moisture": [
         rf"((vol(umetric)?_)?soil_?{_WATER}|vol(umetric)?_{_WATER}|moist(ure)?_soil){_TAIL}"
-        rf"|csr_sm[\d_]+|(swc{_NETWORK}|vwc|vsm|sm|theta){_TAIL}",
+        rf"|csr_sm[\d_]+|(swc{_NETWORK}|vwc|vsm|sm|theta|bodenfeuchte){_TAIL}",
         rf"{_WATER}{_TAIL}",
         rf"((soil_?)?{_WATER}_)?(wfps|gwc|gsm|water_filled_pore_space|grav(imetric)?)"
         rf"(_(soil_?)?{_WATER})?{_TAIL}",
@@ -80,7 +84,11 @@ _BRACKETS = re.compile(r"[(\[]((?:[^()\[\]]|\([^()]*\))*)[)\]]")
 #: Words in brackets that belong to a column's name.
 _QUALIFIER = re.compile(r"(?i)\s*(soil|lin(ear)?|exp(onential)?|wfps|grav(imetric)?)\s*")
 _NOT_A_UNIT = re.compile(
-    rf"(?i)\s*([\d.,\-\s]+[cm]?m?|co[2₂]|mean|avg|volumetric|{ZONE_NAME})\s*|{_QUALIFIER.pattern[4:]}"
+    rf"(?i)\s*([\d.,\-\u2013\s]+([cm]?m|in)?|co[2₂]|mean|avg|volumetric|{ZONE_NAME})\s*|{_QUALIFIER.pattern[4:]}"
+)
+#: The end of a heading that is per some time or area, in a unit that is not known.
+_RATE = re.compile(
+    r"(?<=[\s_,])(?:[^\s_,]+ ?)?[^\s_,]*/.*|(?<=_)[^\W_]+(?:_[^\W_]+)?_(?:s|h|hr|d|day|yr)$"
 )
 _NOT_SOIL = re.compile(
     r"(^|_)(air|cham(ber)?|headspace|ambient|atm\w*|leaf|canopy|cell|panel|logger|internal|bench"
@@ -93,6 +101,7 @@ _NETWORK_MOISTURE = re.compile(r"swc_(\d+_\d+_(\d+|a)|f_.*|pi.*)")
 _IN_MICROMOLES = re.compile(r"csr_flux_co2|(exp|lin)_flux|fco2_dry(_lin)?")
 #: In SoilFluxPro, the fit for a further gas.
 _FURTHER_GAS = re.compile(r"(?i)(exp|lin)_flux\s*\[[2-9]\]")
+FLAG = re.compile(r"(^|_)(qa|qc|qaqc|flag(ged|s)?|quality|valid|exclude|outlier|bad)(_|$)|.flag$")
 _ROW_NUMBER = re.compile(r"|unnamed_\d+|record|index|row(_?(no|number|id))?|no?|nr|obs|id|x")
 
 
@@ -120,7 +129,7 @@ def recognise(heading: str) -> Heading | None:
             if role == "moisture" and moisture_basis(heading) not in (None, "volume"):
                 rank = len(_PATTERNS[role]) - 1
             found = Heading(role, rank, 0.0 if role == "efflux" else _depth(heading, stem))
-            unit = _bracketed_unit(heading, role) or suffix or _implied_unit(stem)
+            unit = _unit_in(heading, role) or suffix or _implied_unit(stem)
             return None if _is_of_other_matter(heading, found) else found._replace(unit=unit)
     return None
 
@@ -132,15 +141,14 @@ def stated_unit(heading: str, role: str) -> str | None:
         return known.unit or ("F" if re.fullmatch("(Ts|ts).F", heading) else None)
     words = _words(_BRACKETS.sub(" ", heading))
     endings = (_without_tail(words[cut:]) for cut in range(1, len(words)))
-    # CO2 names the gas there, and does not say whether the grams are of it or of its carbon.
-    units = (e for e in endings if _may_be_unit(role, e) and not e.lower().startswith("co2"))
-    return _bracketed_unit(heading, role) or next(units, None)
+    return _unit_in(heading, role) or next((e for e in endings if conversion(role, e)), None)
 
 
 def says_soil(heading: str) -> bool:
     """Whether a probe's heading says that it is in the soil, as ``Tsoil`` does and ``Temp`` not."""
     known = recognise(heading)
-    return known is not None and (known.rank == 0 or "soil" in heading.lower())
+    at_a_depth = bool(re.fullmatch(r"t_?\d+", simplified(heading)))
+    return known is not None and (known.rank == 0 or at_a_depth or "soil" in heading.lower())
 
 
 def says_not_soil(heading: str) -> bool:
@@ -178,13 +186,27 @@ def _may_be_unit(role: str, text: str) -> bool:
     return role in UNITS and bool(conversion(role, text) or (role == "efflux" and is_amount(text)))
 
 
-def _bracketed_unit(heading: str, role: str) -> str | None:
-    """A known unit in brackets, or else whatever else they hold that may be meant as one."""
-    texts = [t.strip() for t in _BRACKETS.findall(heading)[::-1] if not _NOT_A_UNIT.fullmatch(t)]
-    known = [text for text in texts if conversion(role, text)]
-    return next(
-        iter(known + [text for text in texts if not _NOT_SOIL.fullmatch(text.lower())]), None
-    )
+def _unit_in(heading: str, role: str) -> str | None:
+    """A known unit in a heading, or else whatever in it may be meant as one."""
+    heading = unicodedata.normalize("NFKC", heading.replace("º", "°"))
+    parts = [part for text in _BRACKETS.findall(heading) for part in re.split(r"[,;] ", text)]
+    texts = [text.strip() for text in parts[::-1] if not _NOT_A_UNIT.fullmatch(text)]
+    spans = list(_spans(heading)) if role == "efflux" else []
+    known = [text for text in texts + spans if conversion(role, text)]
+    unknown = [text for text in texts if not _NOT_SOIL.fullmatch(text.lower())]
+    amounts = [text for text in spans if is_amount(text) and re.search("[a-z].|.[a-z]", text)]
+    rates = _RATE.findall(heading) if role == "efflux" else []
+    return next(iter(known + unknown + amounts + rates), None)
+
+
+def _spans(heading: str) -> Iterator[str]:
+    """Each run of a heading's words, the longest first."""
+    words = _words(re.sub(r"(?i)(flux|resp(iration)?)(?=[a-z])", r"\1 ", heading))[:14]
+    for length in range(len(words), 0, -1):
+        for first in range(len(words) - length + 1):
+            # In flux_CO2_g_m2_h it names the gas, and the grams may still be of its carbon.
+            if words[first].lower() != "co2":
+                yield " ".join(words[first : first + length])
 
 
 def _implied_unit(stem: str) -> str | None:
@@ -197,8 +219,10 @@ def _is_of_other_matter(heading: str, found: Heading) -> bool:
     """Whether an efflux is of another gas, or a temperature or moisture is not the soil's."""
     if found.role == "efflux":
         return bool(OTHER_GAS.search(simplified(heading)) or _FURTHER_GAS.match(heading))
-    at_screen_height = found.rank > 0 and bool(re.search(r"(?<![\d.])(1.5|2|10)[ _]?m\b", heading))
-    return found.role in UNITS and (says_not_soil(heading) or at_screen_height)
+    on_a_mast = found.rank > 0 and bool(re.search(r"(?<![\d.])[1-9][\d.]*[ _]?m\b", heading))
+    return found.role in UNITS and (
+        says_not_soil(heading) or (on_a_mast and found.role == "temperature")
+    )
 
 
 def _depth(heading: str, stem: str) -> float:

@@ -13,7 +13,15 @@ STOCK_UNITS = {"mg C cm-3": 1e3, "g C m-2": 1.0, "kg C m-2": 1e3, "t C ha-1": 1e
 
 _PREFIXES = {"mega": 1e6, "k": 1e3, "m": 1e-3, "u": 1e-6, "micro": 1e-6, "n": 1e-9, "": 1.0}
 _GRAMS_PER_MOLE = {"co2c": 12.011, "cco2": 12.011, "co2": 44.009, "c": 12.011}
-_SQUARE_METRES = {"m2": 1.0, "cm2": 1e-4, "dm2": 1e-2, "ha": 1e4, "ha1": 1e4, "hm2": 1e4}
+_SQUARE_METRES = {
+    "m2": 1.0,
+    "sqm": 1.0,
+    "cm2": 1e-4,
+    "dm2": 1e-2,
+    "ha": 1e4,
+    "ha1": 1e4,
+    "hm2": 1e4,
+}
 _SECONDS = {
     **dict.fromkeys(["s", "sec", "second"], 1),
     **dict.fromkeys(["min", "minute"], 60),
@@ -30,7 +38,7 @@ _EFFLUX = re.compile(
     rf"(?P<of3>{_OF})?"
 )
 _STOCK = re.compile(rf"{_AMOUNT}(?P<area>{_AREA}|cm3|m3)")
-_SHARE = r"(vol(ume)?|vwc|vv|wfps|ww|wt|weight|mass|grav(imetric)?)?"
+_SHARE = r"(vol(ume)?|vwc|vv|wfps|ww|wt|d?w|gew|sat|weight|mass|grav(imetric)?)?"
 _SCALES: dict[str, dict[str, tuple[float, float]]] = {
     "temperature": {
         r"o?c|celsius": (1, 0),
@@ -45,9 +53,10 @@ _SCALES: dict[str, dict[str, tuple[float, float]]] = {
 }
 #: What a moisture may be a share of, and the words that say so.
 _BASES = {
-    "pore space": r"wfps|water filled|pore|saturation",
+    "pore space": r"wfps|water filled|pore|sat(uration)?",
     "holding capacity": r"whc|capacity",
-    "dry mass": r"grav\w*|gwc|gsm|gmc|mass|weight|wt|w w|k?g (h2o |water )?(per )?k?g",
+    "dry mass": r"grav\w*|gwc|gsm|gmc|mass|weight|wt|dw|gew|gg|theta g|w w"
+    r"|k?g (h2o |water )?(per )?k?g",
     "volume": r"vol(ume(tric)?)?|vwc|v v|c?m ?3",
 }
 
@@ -111,7 +120,8 @@ def lacks_substance(unit: str) -> bool:
 
 def moisture_basis(text: str) -> str | None:
     """What a unit or a heading says the water is a share of: a key of `_BASES`."""
-    words = " ".join(re.findall(r"[a-z0-9]+", unicodedata.normalize("NFKC", text).lower()))
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", text))
+    words = " ".join(re.findall(r"[a-z0-9]+", text.lower()))
     return next(
         (basis for basis, said in _BASES.items() if re.search(rf"\b({said})\b", words)), None
     )
@@ -119,7 +129,8 @@ def moisture_basis(text: str) -> str | None:
 
 def option(role: str, value: str, flag: str = "unit") -> str:
     """How to set an option for one role, on the command line and in Python."""
-    return f"--{flag} {role}={value} ({flag}s={{'{role}': ...}})"
+    pair = f"{role}={value}" if role.isidentifier() else f'"{role}={value}"'
+    return f"--{flag} {pair} ({flag}s={{'{role}': ...}})"
 
 
 def _plain(unit: str) -> str:

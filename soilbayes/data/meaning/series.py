@@ -1,0 +1,76 @@
+"""Find the series of several tables together, since each may hold only one plot or one visit."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Int
+
+from soilbayes.data.meaning.design import collar_names
+from soilbayes.data.meaning.identity import FACETS, Identity
+from soilbayes.data.meaning.parsed import Parsed
+
+
+class Series(NamedTuple):
+    """The series of a record, as one of its tables sees them.
+
+    Attributes:
+        numbers: The series of each of the table's rows.
+        labels: A row for each series, and a column for each heading that describes them.
+        facets: What each of those columns holds.
+        names: What to call each series, if the labels name any collar.
+    """
+
+    numbers: Int[np.ndarray, " row"]
+    labels: pd.DataFrame
+    facets: dict[str, str]
+    names: pd.Series | None
+
+
+def find_series(parts: Sequence[Parsed]) -> list[Series]:
+    """Tell apart the series of successive downloads, field days or plots."""
+    roles: dict[str, list[str]] = {facet: [] for facet in FACETS}
+    tables = [_possible_labels(part, roles) for part in parts]
+    cells = pd.concat(tables, ignore_index=True)
+    clocks = [part.times["time"].dt.tz_localize(None) for part in parts]
+    efflux = None
+    if all(part.fluxes for part in parts):
+        efflux = np.concatenate([next(iter(part.fluxes.values())) for part in parts])
+    identity = Identity(cells, roles, pd.concat(clocks, ignore_index=True), efflux, parts[0].notes)
+
+    numbers = identity.series().to_numpy()
+    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
+    in_order = [heading for heading in cells if heading in identity.facets]
+    labels = identity.labels[in_order].iloc[firsts].astype(str).reset_index(drop=True)
+    names = collar_names(labels, identity.facets)
+    each = np.split(numbers, np.cumsum([*map(len, tables)])[:-1])
+    return [
+        Series(own, labels, identity.facets, names)
+        if table.columns.isin(in_order).any()
+        else Series(np.zeros_like(own), pd.DataFrame(index=[0]), {}, None)
+        for own, table in zip(each, tables, strict=True)
+    ]
+
+
+def _possible_labels(part: Parsed, roles: dict[str, list[str]]) -> pd.DataFrame:
+    """The columns that may hold labels, under the headings in `roles`, which this adds to."""
+    renamed = {}
+    for facet, known in roles.items():
+        own = part.roles[facet]
+        if len(own) == len(known) == 1:  # A later file may call its port a collar.
+            renamed[own[0]] = known[0]
+        else:
+            known += [heading for heading in own if heading not in known]
+    others = [role for role in part.roles if role not in FACETS]
+    if part.fluxes and part.roles["depth"]:
+        efflux = next(iter(part.fluxes.values()))
+        # With an efflux of its own in each row, the depth is the collar's and not a probe's.
+        if (efflux.notna() & ~part.times.assign(efflux=efflux).duplicated()).mean() > 0.75:
+            others.remove("depth")
+    cells = part.cells.drop(columns=[heading for role in others for heading in part.roles[role]])
+    if part.table.from_logger and not part.fluxes:  # Its other columns are measurements.
+        cells = cells[[heading for facet in FACETS for heading in part.roles[facet]]]
+    return cells.drop(columns=set(renamed.values()) - set(renamed), errors="ignore").rename(
+        columns=renamed
+    )
