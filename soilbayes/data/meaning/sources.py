@@ -161,7 +161,7 @@ def _by_logger(parts: Sequence[Parsed]) -> list[Standardised]:
     alike = defaultdict(list)
     for part in parts:
         alike[tuple(part.cells)].append(part)
-    done = {}
+    done: dict[Parsed, Standardised] = {}
     for group in alike.values():
         done |= dict(zip(group, standardise(group), strict=True))
     return [done[part] for part in parts]
