@@ -299,3 +299,74 @@ def test_each_plot_has_its_own_logger():
 def test_numbered_probes_go_with_their_collars():
     wide = TABLE.rename(columns={"efflux": "Rs2", "temperature": "T2"}).assign(Rs1=1.0, T1=3.0)
     assert_holds(sb.read(wide, port="Rs2"), TABLE)
+
+
+def on_alternate_days(heading, first, second):
+    other = SURVEY.assign(efflux=2 * SURVEY["efflux"], time=SURVEY["time"] + pd.Timedelta("1D"))
+    both = pd.concat([SURVEY.assign(**{heading: first}), other.assign(**{heading: second})])
+    return both.sort_values("time", ignore_index=True)
+
+
+@pytest.mark.parametrize("merged", [False, True])
+def test_places_that_are_read_on_different_days_are_not_merged(merged):
+    table = on_alternate_days("Habitat", "Deciduous", "Marsh")
+    table["Habitat"] = table["Habitat"].where(table["collar"].eq(1) | (not merged))
+    with pytest.raises(sb.InputError, match="'Habitat'"):
+        sb.read(table)
+    assert len(sb.read(table, columns={"site": "Habitat"}).collars) == 8
+
+
+def test_a_campaigns_name_is_only_noted():
+    site = sb.read(SURVEY.assign(campaign="C" + SURVEY["time"].dt.month.astype(str)))
+    assert len(site.collars) == 4
+    assert "Did not split the readings by 'campaign'" in repr(site)
+
+
+def test_blanks_that_may_mean_something_else_are_not_filled():
+    for heading, labels in (("treatment", (None, "warmed")), ("plot", ("A", None))):
+        assert sb.read(on_alternate_days(heading, *labels)).collars["readings"].tolist() == [12] * 8
+    with pytest.raises(sb.InputError, match="no treatment, or the one above"):
+        sb.read(SURVEY.assign(treatment=SURVEY["collar"].map({1: "warmed", 3: "trenched"})))
+
+
+def test_a_later_file_may_head_its_collars_otherwise_or_add_their_treatment():
+    early, late = SURVEY[:24], SURVEY[24:]
+    renamed = sb.read([early, late.rename(columns={"collar": "Rahmen"})])
+    assert each_collar(renamed) == each_collar(sb.read(SURVEY))
+    treated = sb.read(
+        [early, late.assign(treatment=np.where(late["collar"] > 3, "warm", "control"))]
+    )
+    assert sorted(treated.collars["readings"]) == [6, 6, 12, 12, 12]
+
+
+def test_the_weather_of_a_smooth_record_is_no_label():
+    wave = np.cos(2 * np.pi * (TABLE["time"].dt.hour - 15) / 24)
+    table = TABLE.assign(efflux=np.exp(0.6 * wave), temperature=15 + 7 * wave)
+    weather = {
+        "Luft": (17 + 9 * wave).round(),
+        "RH": (60 - 20 * wave).round(),
+        "UTC": (TABLE["time"].dt.hour + 7) % 24,
+        "half": np.where(wave > 0, "warm", "cool"),
+        "batt": 12.1 + 0.1 * (TABLE.index % 2),
+        "ID": TABLE["time"].dt.day,
+    }
+    assert_holds(sb.read(table.assign(**weather)), table)
+
+
+@pytest.mark.parametrize(("top", "other"), [(5, 30), ("5 cm", "1 m"), ("5 cm", "air 2 m"), (-6, 2)])
+def test_a_logger_with_a_row_for_each_depth(top, other):
+    logger = TABLE.drop(columns="efflux")
+    deep = logger.assign(depth=other, temperature=3.0, time=logger["time"] + pd.Timedelta("2s"))
+    site = sb.read(TABLE[["time", "efflux"]], drivers=pd.concat([logger.assign(depth=top), deep]))
+    np.testing.assert_allclose(site.drivers["temperature"][:96], TABLE["temperature"])
+
+
+def test_loggers_whose_columns_differ_go_to_their_own_treatments():
+    fluxes = pd.concat([TABLE.assign(treatment="warm"), TABLE.assign(treatment="control")])
+    logger = TABLE[["time", "temperature"]]
+    drivers = [
+        TABLE.drop(columns="efflux").assign(treatment="control", temperature=3.0),
+        logger.assign(treatment="warm"),
+    ]
+    site = sb.read(fluxes[["time", "efflux", "treatment"]], drivers=drivers, port="warm")
+    assert_holds(site, TABLE.drop(columns="moisture"))

@@ -246,3 +246,26 @@ def test_columns_that_went_unread_are_named():
         time=TABLE["time"].dt.date, Wann=TABLE["time"].dt.strftime("%H:%M")
     )
     assert "If 'Wann' holds it" in repr(sb.read(visits))
+
+
+@pytest.mark.parametrize(
+    "heading", ["soil_flux_d", "Rs_mean_day", "flux w/o outliers", "Rs (soil)"]
+)
+def test_a_heading_without_a_unit_is_not_given_one(heading):
+    assert_holds(
+        sb.read(headed("efflux", heading).assign(Unit="A"), columns={"efflux": heading}), TABLE
+    )
+
+
+def test_a_unit_is_for_the_files_that_state_none():
+    files = [headed("efflux", "Exp_Flux")[:50], headed("efflux", "flux", GRAMS_A_DAY)[50:]]
+    assert_holds(sb.read(files, units={"efflux": "g C m-2 d-1"}), TABLE)
+
+
+def test_the_shallowest_of_several_loggers_and_the_efflux_as_measured():
+    loggers = [
+        TABLE[["time"]].assign(Tsoil_30cm=TABLE["temperature"] - 4),
+        headed("temperature", "Tsoil_5cm").drop(columns="efflux"),
+    ]
+    fluxes = TABLE[["time"]].assign(Rs=TABLE["efflux"], Rs10=1.1, Rs20=2.4)
+    assert_holds(sb.read(fluxes, drivers=loggers), TABLE)

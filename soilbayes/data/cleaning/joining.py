@@ -34,20 +34,27 @@ def join_drivers(
     first, last = period.iloc[[0, -1]]
     record = record.assign(kept=record["time"].between(first, last))
     downloads = defaultdict(list)  # Tables with the same probes come from one logger.
-    for part in others:
+    serving = _serving(others, design, notes)
+    for part in serving:
         probes = [
             (role, depth_of(h), h in part.of_soil) for role in DRIVERS for h in part.probes[role]
         ]
-        downloads[
-            str((probes or list(part.rows), list(part.design.index) * ("collar" in part.rows)))
-        ].append(part)
+        downloads[str((probes or list(part.rows), "collar" in part.rows))].append(part)
     reach = record["duration"].fillna(0).max() / 2 * HOUR if "duration" in record else 0 * HOUR
     for parts in downloads.values():
         name = parts[0].table.name
         rows, dropped = stack(parts)
-        rows, merged = merge_times(rows, parts)
+        try:
+            rows, merged = merge_times(rows, parts)
+        except InputError as error:
+            raise InputError(
+                f"The drivers in {' and '.join(dict.fromkeys(p.table.name for p in parts[:3]))} "
+                "have several readings at a time; give one probe's, put each depth in its heading, "
+                "or name the column that tells them apart with --column drivers_collar=NAME "
+                "(columns=)."
+            ) from error
         rows = rows.drop(columns="duration", errors="ignore")
-        collars = _serving(parts[0], design, "collar" in rows, notes)
+        collars = [name for part in parts for name in serving[part]]
         notes += [
             f"In {name}: {note}" for note in describe_repeats(dropped, merged, collars, wanted)
         ]
@@ -72,23 +79,37 @@ def join_drivers(
 
 
 def _serving(
-    logger: Standardised, design: pd.DataFrame, several: bool, notes: list[str]
-) -> list[str]:
-    """Which of a logger's series are at the collars of the `design`: by its labels, or by name."""
-    theirs, name = logger.design, logger.table.name
-    shared = [p for p in PLACES if p in theirs and p in design and theirs[p].ne(UNLABELLED).any()]
-    if shared:
-        at_them = theirs.set_index(shared).index.isin(design.set_index(shared).index)
-    else:
-        at_them = theirs.index.isin(design.index)
-    if several and not at_them.any():
+    loggers: list[Standardised], design: pd.DataFrame, notes: list[str]
+) -> dict[Standardised, list[str]]:
+    """The tables that are at the collars of the `design`, each with those of its series that are.
+
+    The probes of the others are forgotten.
+    """
+    serving, elsewhere = {}, []
+    for logger in loggers:
+        theirs, several = logger.design, "collar" in logger.rows
+        if several:
+            theirs = theirs.loc[logger.rows["collar"].unique()]
+        shared = [
+            p for p in PLACES if p in theirs and p in design and theirs[p].ne(UNLABELLED).any()
+        ]
+        keys = [
+            table.set_index(shared).index if shared else table.index for table in (theirs, design)
+        ]
+        at_them = list(theirs.index[keys[0].isin(keys[1])])
+        if several and not at_them:
+            elsewhere += list(theirs.index)
+            logger.probes = {role: [] for role in DRIVERS}
+            continue
+        if shared and not at_them:
+            notes.append(f"The drivers in {logger.table.name} are of another {shared[-1]}.")
+        serving[logger] = at_them
+    if elsewhere and not any(serving.values()):
         raise InputError(
-            f"{name} has drivers for {', '.join(theirs.index[:16])}, but not for the collar "
-            f"{', '.join(design.index)}; give both files the same labels."
+            f"There are drivers for {', '.join(list(dict.fromkeys(elsewhere))[:16])}, but not for "
+            f"the collar {', '.join(design.index)}; give both files the same labels."
         )
-    if shared and not at_them.any():
-        notes.append(f"The drivers in {name} are of another {shared[-1]} than this collar.")
-    return list(theirs.index[at_them])
+    return serving
 
 
 def logged_rows(record: pd.DataFrame, kept: pd.Series, wanted: Period) -> pd.Series:

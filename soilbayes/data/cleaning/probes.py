@@ -75,7 +75,8 @@ def choose_probe(
     and after them one that has our own name for the role.
     Where it is silent for days, one of the other source stands in.
     """
-    probes = probes_of(sources.drivers + sources.main, role)
+    loggers = sorted(sources.drivers, key=lambda part: [*map(depth_of, part.probes[role][:1])])
+    probes = probes_of(loggers + sources.main, role)
     read = [probe for probe in probes if record.loc[kept, probe].notna().any()]
     if len(read) < 2:
         return record.rename(columns=dict.fromkeys(read, role)), next(iter(read), None)

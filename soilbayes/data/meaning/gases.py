@@ -22,7 +22,7 @@ def carbon_dioxide_rows(table: Table, treatments: Collection[str], notes: list[s
             continue
         labels = column.dropna().astype(str).value_counts().iloc[:_MOST_GASES]
         gases = pd.Series([*map(gas_of, labels.index)], labels.index, object)
-        called_gas = "gas" in simplified(str(heading)).split("_")
+        called_gas = simplified(str(heading)) in ("gas", "gas_species", "gas_type", "gas_name")
         if not called_gas and labels[gases.notna()].sum() < 0.95 * len(column):
             continue
         ours, others = gases.index[gases == "CO2"], gases.index[gases != "CO2"]

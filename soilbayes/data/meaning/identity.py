@@ -1,16 +1,17 @@
 """Which series each row belongs to: its site, block, plot, collar, treatment and component."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from soilbayes.data.meaning.labels import are_dates, are_treatments, as_labels, components_in
+from soilbayes.data.meaning.candidates import possible_labels
+from soilbayes.data.meaning.labels import are_treatments, as_labels, components_in
 from soilbayes.data.meaning.tidying import fill_blanks, fold_case
 from soilbayes.data.meaning.turns import Turns
-from soilbayes.data.notation.names import FLAG, simplified
+from soilbayes.data.notation.names import simplified
 from soilbayes.data.notation.units import option
 from soilbayes.data.spacing import HOUR
 from soilbayes.exceptions import InputError
@@ -22,18 +23,11 @@ DESCRIPTION = "description"
 
 #: Headings that name the collar if nothing else does.
 _NAME = re.compile(r"label|(sample|spot)(_?(id|name|no))?|id|name")
-#: Headings of numbers that count the closures of one collar at a visit.
-_REPEAT = re.compile(
-    r"(run|obs(ervation)?|repeat|repetition|trial|closure|meas(urement)?|reading)_?(no|num(ber)?)?"
-    r"|rep_?num"
-)
-_REMARK = re.compile(r"(field_)?(note|comment|remark|observer|operator|weather)s?")
 #: Headings of treatments that may also head amounts, and so count only if they last.
 _MANAGEMENT = re.compile(
-    r"treatments|behandlung|variante|tratamiento|traitement|warming|heating|drought|tillage"
+    r"warming|heating|drought|tillage"
     r"|irrigat\w+|fertili\w+|manage\w+|manipulation|grazing|litter"
 )
-_MOST_LABELS = 5000
 
 
 class Identity:
@@ -66,10 +60,10 @@ class Identity:
             if re.fullmatch(r"(chamber|rep)(_?(no|num(ber)?|id))?", simplified(heading)):
                 self._doubt_heading(heading)
         self.labels = pd.DataFrame({h: as_labels(cells[h]) for h in self.facets}, cells.index)
-        self._unknown = dict(self._could_be_labels())
+        self._unknown = dict(possible_labels(cells.drop(columns=list(self.facets)), times))
         self._adopt_by_name()
         for heading, facet in self.facets.items():
-            self.labels[heading] = fill_blanks(self.labels, heading, facet != "treatment", notes)
+            self.labels[heading] = fill_blanks(self.labels, heading, facet, notes)
             self.labels[heading] = fold_case(self.labels, heading, times, notes)
         self._has_collars = self._varies("collar")
         self._adopt_by_turns()
@@ -103,33 +97,16 @@ class Identity:
         if not lasting and (in_turn[several].mean() > 0.5 if is_rep else several.mean() < 0.25):
             del self.facets[heading]
 
-    def _could_be_labels(self) -> Iterator[tuple[str, pd.Series]]:
-        """The columns whose values recur and are mostly there. Those of text come first."""
-        headings = [heading for heading in self._cells if heading not in self.facets]
-        one_day = self._times.max() - self._times.min() < 16 * HOUR
-        for heading in sorted(headings, key=lambda h: self._cells[h].dtype.kind != "O"):
-            column, name = self._cells[heading], simplified(heading)
-            most = min(len(column) / (1 if one_day and name == "label" else 1.5), _MOST_LABELS)
-            if column.dtype == object:
-                column = column.astype(str)
-            if column.dtype.kind == "f" and (column.iloc[:1000] % 1 > 0).any():
-                most = min(most, 200)  # Such as 3.2, for plot 3 and collar 2.
-            if (
-                column.dtype.kind not in "mM"
-                and not (_REMARK.fullmatch(name) or FLAG.search(name))
-                and not (_REPEAT.fullmatch(name) and column.dtype.kind != "O")
-                and column.iloc[: 2 * _MOST_LABELS].nunique() <= most
-                and column.notna().mean() > 0.8
-                and column.nunique() <= most
-                and not are_dates(column, self._times)
-            ):
-                yield heading, column
-
     def _adopt_by_name(self) -> None:
+        """Take a column such as ``Label`` for the collar, if no other names it."""
         for heading, column in list(self._unknown.items()):
             name = simplified(heading)
-            placed = self._varies("collar", *["plot"] * (name == "name"))  # It may be a person's.
-            if _NAME.fullmatch(name) and column.nunique() > 1 and not placed:
+            if not _NAME.fullmatch(name) or column.nunique() < 2 or self._varies("collar"):
+                continue
+            # These may also name a download, a day or a person.
+            in_order = column[self._times.sort_values(kind="stable").index]
+            returns = in_order.ne(in_order.shift()).sum() > column.nunique()
+            if name not in ("id", "name") or (returns and not self._varies("plot")):
                 self._adopt(heading, "collar")
 
     def _adopt_by_turns(self) -> None:
@@ -172,9 +149,10 @@ class Identity:
             # What all collars share on a day may be its weather, which moves the efflux too.
             of_the_day = has_collars and column.groupby(self._times.dt.date).nunique().max() == 1
             shares = not has_collars and turns.share_visits(1.6 if is_text else 3.5)
-            if shares or (not of_the_day and turns.part_levels):
+            if shares or (turns.alternate and turns.jump if of_the_day else turns.part_levels):
                 doubtful.append(heading)
-            texts += [heading] * (is_text and (of_the_day or not has_collars))
+            elif is_text and (of_the_day or not has_collars):
+                texts.append(heading)
         remedy = f"name it with {option('collar', 'NAME', 'column')}, or as the plot or treatment"
         if doubtful:
             raise InputError(

@@ -40,10 +40,6 @@ _GAS = re.compile(
     rf"(f_?|flux_|[mun]?(mol|g)_)?((?P<ours>{_CARBON_DIOXIDE})|{_OTHER_GASES})"
     r"(_?(dry|wet|flux|d|pp[mb])|_m_?2_\w+)*"
 )
-_CALENDAR = re.compile(
-    r"(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun)[a-z]*"
-    r"|spring|summer|autumn|fall|winter|\d\d?:\d\d(:\d\d)?|\d+[-/.]\d+[-/.]\d+"
-)
 #: What yes and no mean under some headings.
 _YES_AND_NO = {
     _ROOTLESS.pattern: ("trenched", "control"),
@@ -107,14 +103,6 @@ def gas_of(label: object) -> str | None:
     """``CO2`` or ``other`` for a label that names one gas, as in ``CH4_dry``."""
     found = _GAS.fullmatch(simplified(str(label)))
     return found and ("CO2" if found["ours"] else "other")
-
-
-def are_dates(column: pd.Series, times: pd.Series) -> bool:
-    """Whether a column only spells out part of the `times`, such as the month or the hour."""
-    first = column.iloc[:200]
-    if column.dtype.kind in "if":
-        return bool((first // 1 == times.iloc[:200].dt.hour).all())
-    return all(_CALENDAR.fullmatch(str(label)) for label in first.dropna().unique())
 
 
 def tidy_label(label: object) -> str:

@@ -141,6 +141,8 @@ class Quantities:
         if (heading := self._unit_columns.get(role)) is None:
             return None
         units = self._table.cells[heading].dropna().astype(str).unique()
+        if role == "efflux" and all(re.fullmatch(r"[A-Z]?\d*", unit) for unit in units):
+            return None  # An experimental unit.
         if len({conversion(role, unit) for unit in units}) > 1:
             raise InputError(f"{heading!r} holds several units; convert the {role} to one.")
         return next(iter(units), None)

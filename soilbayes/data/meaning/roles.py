@@ -116,6 +116,9 @@ def _fluxes(table: Table, candidates: Mapping[str, Heading]) -> list[str]:
     for component, headings in by_component.items():
         best = [h for h in headings if candidates[h].rank == candidates[headings[0]].rank]
         numbered = [h for h in best if number_in(h)]
+        if len(numbered) < len(best) and {*map(number_in, numbered)} <= {"10", "15", "20", "25"}:
+            best = [h for h in best if h not in numbered]  # Rs10 is the efflux at 10 °C.
+            numbered = []
         # Otherwise, columns in different units are one efflux, converted.
         alike = [h for h in best if candidates[h].unit == candidates[best[0]].unit]
         by_component[component] = numbered if len(numbered) > 1 else alike

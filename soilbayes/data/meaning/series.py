@@ -9,6 +9,7 @@ from jaxtyping import Int
 
 from soilbayes.data.meaning.design import collar_names
 from soilbayes.data.meaning.identity import FACETS, Identity
+from soilbayes.data.meaning.labels import as_labels
 from soilbayes.data.meaning.parsed import Parsed
 
 
@@ -32,6 +33,7 @@ def find_series(parts: Sequence[Parsed]) -> list[Series]:
     """Tell apart the series of successive downloads, field days or plots."""
     roles: dict[str, list[str]] = {facet: [] for facet in FACETS}
     tables = [_possible_labels(part, roles) for part in parts]
+    tables = _with_renamed_collars(tables, roles["collar"])
     cells = pd.concat(tables, ignore_index=True)
     clocks = [part.times["time"].dt.tz_localize(None) for part in parts]
     efflux = None
@@ -45,12 +47,31 @@ def find_series(parts: Sequence[Parsed]) -> list[Series]:
     labels = identity.labels[in_order].iloc[firsts].astype(str).reset_index(drop=True)
     names = collar_names(labels, identity.facets)
     each = np.split(numbers, np.cumsum([*map(len, tables)])[:-1])
-    return [
-        Series(own, labels, identity.facets, names)
-        if table.columns.isin(in_order).any()
-        else Series(np.zeros_like(own), pd.DataFrame(index=[0]), {}, None)
-        for own, table in zip(each, tables, strict=True)
-    ]
+    found = {
+        part: Series(own, labels, identity.facets, names)
+        for part, own, table in zip(parts, each, tables, strict=True)
+        if not in_order or table.columns.isin(in_order).any()
+    }
+    if rest := [part for part in parts if part not in found]:  # These may have labels of their own.
+        found |= dict(zip(rest, find_series(rest), strict=True))
+    return [found[part] for part in parts]
+
+
+def _with_renamed_collars(tables: list[pd.DataFrame], collars: list[str]) -> list[pd.DataFrame]:
+    """Where a table lacks the others' column of collars, take the one that has the same labels."""
+    if len(collars) != 1 or all(collars[0] in table for table in tables):
+        return tables
+    [heading] = collars
+    known = {label for table in tables if heading in table for label in as_labels(table[heading])}
+
+    def renamed(table: pd.DataFrame) -> pd.DataFrame:
+        for other in table.columns.drop(table.columns if heading in table else []):
+            labels = set(as_labels(table[other].iloc[:5000]))
+            if len(labels & known) >= 0.6 * len(labels | known):
+                return table.rename(columns={other: heading})
+        return table
+
+    return [*map(renamed, tables)]
 
 
 def _possible_labels(part: Parsed, roles: dict[str, list[str]]) -> pd.DataFrame:

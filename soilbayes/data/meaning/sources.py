@@ -1,7 +1,6 @@
 """Open and understand each of a record's sources, with the options that are meant for it."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,12 +12,13 @@ import pandas as pd
 from soilbayes.data.formats import Source, open_table
 from soilbayes.data.formats.table import Stamp, Table
 from soilbayes.data.limits import check_size
+from soilbayes.data.meaning.identity import FACETS
 from soilbayes.data.meaning.options import Options
 from soilbayes.data.meaning.parsed import Parsed
 from soilbayes.data.meaning.quantities import PARTICLE_DENSITY
-from soilbayes.data.meaning.roles import missing_column
+from soilbayes.data.meaning.roles import assign_roles, missing_column
 from soilbayes.data.meaning.standardise import Standardised, standardise
-from soilbayes.data.notation.names import ROLES, recognise
+from soilbayes.data.notation.names import ROLES, recognise, stated_unit
 from soilbayes.data.notation.times import OptionMismatch
 from soilbayes.data.notation.units import GRAMS_PER_HOUR, UNITS, option
 from soilbayes.exceptions import InputError, unknown
@@ -67,6 +67,7 @@ def open_sources(
     own = replace(options, columns=_own_keys(options.columns), units=_own_keys(options.units))
     mismatches: list[OptionMismatch] = []
     tables, unused = _open_tables(main, own, sheet)
+    own = _for_unstated(own, tables)
     parts = standardise([_understand(table, own, mismatches) for table in tables])
 
     theirs = _options_of_drivers(options, for_drivers, tables)
@@ -156,13 +157,26 @@ def _understand(table: Table, options: Options, mismatches: list[OptionMismatch]
         return part
 
 
+def _for_unstated(options: Options, tables: Sequence[Table]) -> Options:
+    """Where only some of the files state a role's unit, the user's is meant for the others."""
+    usual = {}
+    for role in options.units.keys() & UNITS if len(tables) > 1 else ():
+        stated = {
+            bool(table.units.get(heading) or stated_unit(heading, role))
+            for table in tables
+            for heading in assign_roles(table, options.columns)[role][:1]
+        }
+        usual |= {role: options.units[role]} if len(stated) > 1 else {}
+    units = {key: unit for key, unit in options.units.items() if key not in usual}
+    return replace(options, units=units, usual_units=usual)
+
+
 def _by_logger(parts: Sequence[Parsed]) -> list[Standardised]:
-    """Standardise files of drivers. Those with the same columns are parts of one table."""
-    alike = defaultdict(list)
-    for part in parts:
-        alike[tuple(part.cells)].append(part)
+    """Standardise files of drivers. Those with labels are told apart together."""
+    labelled = [part for part in parts if any(part.roles[facet] for facet in FACETS)]
+    groups = [labelled, *([part] for part in parts if part not in labelled)]
     done: dict[Parsed, Standardised] = {}
-    for group in alike.values():
+    for group in groups:
         done |= dict(zip(group, standardise(group), strict=True))
     return [done[part] for part in parts]
 

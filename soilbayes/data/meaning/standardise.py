@@ -1,5 +1,6 @@
 """From a table under its own headings to one under ours, in standard units."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from soilbayes.data.meaning.design import components, design
 from soilbayes.data.meaning.labels import component_of
 from soilbayes.data.meaning.parsed import Parsed
 from soilbayes.data.meaning.series import Series, find_series
-from soilbayes.data.notation.names import is_row_number, number_in, says_soil
+from soilbayes.data.notation.names import depth_below, is_row_number, number_in, says_soil
 from soilbayes.data.notation.numbers import to_numbers
 from soilbayes.exceptions import InputError
 
@@ -46,8 +47,10 @@ class Standardised:
         if series.names is not None:
             labels = pd.Series(pd.Categorical(series.names).take(series.numbers), rows.index)
         probes = pd.concat([self.quantities.probes(roles[r], r, labels) for r in DRIVERS], axis=1)
-        if roles["depth"] and rows.assign(collar=labels).duplicated().mean() > 0.25:
-            probes = self._shallowest(probes)
+        if roles["depth"] and roles["depth"][0] not in series.facets:
+            minutes = rows["time"].dt.tz_localize(None).dt.floor("10min")
+            if pd.DataFrame({"time": minutes, "collar": labels}).duplicated().mean() > 0.25:
+                probes = self._shallowest(probes)
         rows = pd.concat([rows, probes.rename(columns=_own), self._extras()], axis=1)
 
         self.probes = {role: [*map(_own, roles[role])] for role in DRIVERS}
@@ -67,10 +70,13 @@ class Standardised:
     def _shallowest(self, probes: pd.DataFrame) -> pd.DataFrame:
         """Where a table has a row for each depth, keep each probe's readings nearest the top."""
         heading = self._roles["depth"][0]
-        texts = self._cells[heading].astype(str).str.replace(",", ".")
-        depths = texts.str.extract(r"(\d+\.?\d*)", expand=False).astype(float)
-        if depths.nunique() < 2:
+        codes, texts = pd.factorize(self._cells[heading].astype(str), use_na_sentinel=False)
+        depths = pd.Series([*map(depth_below, map(str, texts))], dtype=float)
+        if (depths < 0).any():  # Then the others are heights.
+            depths = -depths.where(depths <= 0)
+        if len(texts) < 2 or depths.isna().all():
             return probes
+        depths = depths.take(codes).set_axis(probes.index)
         self.notes.append(f"Took the drivers at the least {heading!r}.")
         return probes.apply(lambda values: values.where(depths == depths[values.notna()].min()))
 
@@ -122,10 +128,10 @@ class Standardised:
         self, rows: pd.DataFrame, fluxes: list[str]
     ) -> dict[str, tuple[np.ndarray, list[str]]]:
         """Probes that are numbered as the collars are, stacked as one, with their headings."""
-        numbers, paired = [*map(number_in, fluxes)], {}
+        numbers, paired = [*map(_collar_number, fluxes)], {}
         for role, probes in self.probes.items():
-            by_number = {number_in(heading): heading for heading in probes}
-            if len(probes) == len(by_number) == len(numbers) > 1 and {*numbers} == {*by_number}:
+            by_number = {_collar_number(heading): heading for heading in reversed(probes)}
+            if len(by_number) > 1 and "" not in by_number and {*numbers} == {*by_number}:
                 own = [by_number[number] for number in numbers]
                 name = f"{own[0]} to {own[-1]}"
                 paired[name] = rows[own].to_numpy().ravel("F"), own
@@ -133,6 +139,11 @@ class Standardised:
                 self.of_soil |= {name} if own[0] in self.of_soil else set()
                 self.notes.append(f"Each collar has the {role} of its own number, from {name}.")
         return paired
+
+
+def _collar_number(heading: str) -> str:
+    """The number in a heading such as ``Rs_02`` or ``T2_5cm``, other than a depth."""
+    return number_in(re.sub(r"[\d.]+[ _]?cm", "", heading)).lstrip("0")
 
 
 def _own(heading: str) -> str:

@@ -2,29 +2,46 @@
 
 import pandas as pd
 
-from soilbayes.data.meaning.labels import UNLABELLED, relabelled
+from soilbayes.data.meaning.labels import UNLABELLED, is_control, relabelled
+from soilbayes.exceptions import InputError
 
 
-def fill_blanks(labels: pd.DataFrame, heading: str, lasting: bool, notes: list[str]) -> pd.Series:
-    """One column of `labels`, with the blanks filled where they can only mean "as before".
+def is_merged(column: pd.Series) -> bool:
+    """Whether labels are written once above their blanks, as a spreadsheet saves merged cells."""
+    written = column.notna()
+    once = written.iloc[0] and not (written & written.shift(fill_value=False)).any()
+    return bool(once and column.nunique() > 1)
 
-    That is so under merged cells, and where a collar's other rows have one label. Only a
-    `lasting` label, such as a plot's and unlike a treatment's, also holds before it was written.
+
+def fill_blanks(labels: pd.DataFrame, heading: str, facet: str, notes: list[str]) -> pd.Series:
+    """One column of `labels`, with the blanks filled where they can only mean "the same".
+
+    That is so under merged cells, and where each collar has one label, in only its first or its
+    last rows. A treatment other than the control does not hold before it was written.
     """
     column = labels[heading]
     written = column != UNLABELLED
     if written.all() or not written.any():
         return column
-    known = column.where(written)
-    others = [labels[other] for other in labels if other != heading]
-    if others and (by_collar := known.groupby(others)).nunique().eq(1).all():
-        filled = by_collar.transform("first") if lasting else by_collar.ffill()
-    elif written.iloc[0] and known.nunique() > 1 and not (written & written.shift()).any():
-        filled = known.ffill()
-    else:
+    known, others = column.where(written), [labels[other] for other in labels if other != heading]
+    controls = [label for label in known.dropna().unique() if is_control(label)]
+    switches = (
+        written.astype(int).groupby(others).diff().abs().groupby(others).sum() if others else None
+    )
+    if switches is not None and switches.max() <= 1 and known.groupby(others).nunique().eq(1).all():
+        filled = known.groupby(others).transform("first")
+        if facet == "treatment":
+            filled = filled.where(filled.isin(controls), known.groupby(others).ffill())
+    elif not is_merged(known):
         return column
+    elif facet == "treatment" and not controls:
+        raise InputError(
+            f"A blank in {heading!r} may mean no treatment, or the one above it; fill in every row."
+        )
+    else:
+        filled = known.ffill()
     if filled.count() > known.count():
-        notes.append(f"Took each blank in {heading!r} to repeat the label before it.")
+        notes.append(f"Took each blank in {heading!r} to repeat a label.")
     return filled.fillna(UNLABELLED).cat.remove_unused_categories()
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy.special import fdtri
 
 from soilbayes.data.spacing import SHORT_GAP
@@ -64,29 +64,50 @@ class Turns:
             for visits in self._visits
         )
 
-    @cached_property
+    @property
+    def alternate(self) -> bool:
+        """Whether the labels of a series come again and again."""
+        pairs = pd.DataFrame({"series": self._series, "label": self._labels}).drop_duplicates()
+        return bool(self._changes.sum() >= 2 * len(pairs))
+
+    @property
     def part_levels(self) -> bool:
         """Whether the efflux differs between labels, as it does not under one."""
-        if (efflux := self._efflux) is None:
+        if self._levels is None:
             return False
-        known = np.isfinite(efflux)
-        if known.sum() < 6 or not (size := np.median(np.abs(efflux[known]))):
+        # Over longer steps, the daily cycle gives its own offset to whatever follows it.
+        return self.jump or (self._step < 0.5 and self._offsets_explain(self._steps(self._changes)))
+
+    @cached_property
+    def jump(self) -> bool:
+        """Whether the efflux jumps where the label changes, and only there."""
+        if self._levels is None:
             return False
-        levels = pd.Series(np.arcsinh(4 * efflux / size))  # A logarithm that takes zero.
-        # A step across a pause may be the season's.
-        prompt = self._gaps <= max(3 * np.median(self._gaps[self._same_series]), SHORT_GAP)
-        across = levels.diff()[self._changes & prompt].dropna()
-        within = levels.groupby([self._series, self._labels]).diff().abs().dropna()
+        across, usual = (self._steps(rows).abs() for rows in (self._changes, ~self._changes))
+        within = self._levels.groupby([self._series, self._labels]).diff().abs().dropna()
         if across.empty or len(within) < 3:
             return False
         # The median of so many ordinary steps would exceed this quantile about once in 500.
         by_chance = within.quantile(1 - 0.002 ** (1 / np.ceil(len(across) / 2)))
-        jumps = across.abs().median() > max(0.1, 2 * within.median(), 1.5 * by_chance)
-        return bool(jumps or self._offsets_explain(across))
+        steady = usual.quantile(0.75) if len(usual) > 3 else 0.0
+        return bool(across.median() > max(0.1, 2 * within.median(), 2 * steady, 1.5 * by_chance))
+
+    @cached_property
+    def _levels(self) -> pd.Series | None:
+        """The efflux on a logarithmic scale that takes zero, if there is enough of it."""
+        if self._efflux is None or np.isfinite(self._efflux).sum() < 6:
+            return None
+        size = np.nanmedian(np.abs(self._efflux))
+        return pd.Series(np.arcsinh(4 * self._efflux / size)) if size else None
+
+    def _steps(self, rows: Bool[np.ndarray, " row"]) -> pd.Series:
+        """The change of level into some rows. One across a pause may be the season's."""
+        prompt = self._gaps <= max(3 * np.median(self._gaps[self._same_series]), SHORT_GAP)
+        return pd.Series(self._levels).diff()[rows & prompt & self._same_series].dropna()
 
     def _offsets_explain(self, steps: pd.Series) -> bool:
         """Whether an offset for each label explains the `steps` into some rows, by an F test."""
-        if self._labels.max() > _MOST_OFFSETS:
+        if steps.empty or self._labels.max() > _MOST_OFFSETS:
             return False
         steps = steps.iloc[:: len(steps) // 2000 + 1]
         each = np.eye(self._labels.max() + 2)  # The last is that of a missing label.

@@ -13,7 +13,7 @@ _TAIL = r"(?:_?(?:avg|mean|iv|at|\d+|\d+_?[cm]?m))*"
 _ZONE = r"(?:_(?:hr|utc|gmt|local|[a-z]{1,3}t|iv|\d+))*"
 #: AmeriFlux's and FLUXNET's marks for a gap-filled series, its position, and a mean of replicates.
 _NETWORK = r"(_pi)?(_f(_mds)?)?((_\d+){2}_a)?"
-_FLUX = r"((soil_?)?(co2_?(c_)?)?(flux|resp(iration)?)(_co2)?|f_?co2|r_?soil)"
+_FLUX = r"((soil_?)?(co2_?(c_)?)?(flux|resp(iration)?)(_co2|_soil)?|f_?co2|r_?soil)"
 _WATER = r"(moist(ure)?(_content)?|water(_content)?)"
 _SAMPLING = r"(sampl(e|ing)|collection)_?"
 _LABEL = r"(_?(no|nr|num|number|id|name|label|code))?"
@@ -47,10 +47,12 @@ _PATTERNS = {
     "block": [rf"(block|transect){_LABEL}"],
     "site": [rf"site{_LABEL}"],
     "component": [r"csr_msmt_var|component"],
-    "treatment": [rf"((csr_)?treat(ment)?|trt){_LABEL}|(is_)?trench(ed|ing)?"],
+    "treatment": [
+        rf"((csr_)?treat(ments?)?|trt|behandlung|tratamiento|traitement){_LABEL}|(is_)?trench(ed|ing)?"
+    ],
     "depth": [r"(soil_)?depth(_?[cm]?m)?"],
     "efflux": [
-        rf"(soil_?)?(co2_?(c_)?)?efflux(_co2)?{_TAIL}|csr_flux_co2",
+        rf"(soil_?)?(co2_?(c_)?)?efflux(_co2|_soil)?{_TAIL}|csr_flux_co2",
         rf"{_FLUX}{_TAIL}",
         rf"fco2_dry|exp(onential)?_{_FLUX}|{_FLUX}_exp(onential)?",
         rf"lin(ear)?_{_FLUX}|{_FLUX}_lin(ear)?|fco2_dry_lin",
@@ -88,7 +90,7 @@ _NOT_A_UNIT = re.compile(
 )
 #: The end of a heading that is per some time or area, in a unit that is not known.
 _RATE = re.compile(
-    r"(?<=[\s_,])(?:[^\s_,]+ ?)?[^\s_,]*/.*|(?<=_)[^\W_]+(?:_[^\W_]+)?_(?:s|h|hr|d|day|yr)$"
+    r"(?<=[\s_,])(?!w/)(?:[^\s_,]+ ?)?[^\s_,]*(?<!\bw)/.*|(?<=[\s_])(?:lb|oz|pp[mb]).*"
 )
 _NOT_SOIL = re.compile(
     r"(^|_)(air|cham(ber)?|headspace|ambient|atm\w*|leaf|canopy|cell|panel|logger|internal|bench"
@@ -102,6 +104,7 @@ _IN_MICROMOLES = re.compile(r"csr_flux_co2|(exp|lin)_flux|fco2_dry(_lin)?")
 #: In SoilFluxPro, the fit for a further gas.
 _FURTHER_GAS = re.compile(r"(?i)(exp|lin)_flux\s*\[[2-9]\]")
 FLAG = re.compile(r"(^|_)(qa|qc|qaqc|flag(ged|s)?|quality|valid|exclude|outlier|bad)(_|$)|.flag$")
+_CENTIMETRES = {"mm": 0.1, "cm": 1.0, "in": 2.54, "m": 100.0}
 _ROW_NUMBER = re.compile(r"|unnamed_\d+|record|index|row(_?(no|number|id))?|no?|nr|obs|id|x")
 
 
@@ -171,6 +174,20 @@ def number_in(heading: str) -> str:
     return re.sub(r"(?i)co2|[(\[].*|m_?-?2.*|\D", "", heading)
 
 
+def depth_below(text: str) -> float | None:
+    """The signed number in a cell such as ``5``, ``-6`` or ``0.3 m``, in cm if it has a unit."""
+    number = re.search(r"(^\s*-)?\d+([.,]\d+)?", text)
+    if not number or says_not_soil(text):
+        return None
+    size = _length(text) or abs(float(number[0].replace(",", ".")))
+    return -size if number[1] else size
+
+
+def _length(text: str) -> float | None:
+    found = re.search(r"(\d+(?:[.,]\d+)?)[ _]?([cm]?m|in)(?![a-z0-9³-])", text.lower())
+    return found and float(found[1].replace(",", ".")) * _CENTIMETRES[found[2]]
+
+
 def _words(text: str) -> list[str]:
     plain = text.translate(str.maketrans("µμ²³₂₄¹", "uu23241")).replace("%", " pct ")
     return re.findall(r"[A-Za-z0-9]+", re.sub("[θΘ]", "theta", plain))
@@ -219,7 +236,7 @@ def _is_of_other_matter(heading: str, found: Heading) -> bool:
     """Whether an efflux is of another gas, or a temperature or moisture is not the soil's."""
     if found.role == "efflux":
         return bool(OTHER_GAS.search(simplified(heading)) or _FURTHER_GAS.match(heading))
-    on_a_mast = found.rank > 0 and bool(re.search(r"(?<![\d.])[1-9][\d.]*[ _]?m\b", heading))
+    on_a_mast = found.rank > 0 and bool(re.search(r"(?<![\d.])[1-9][\d.]*[ _]?m\b|\+\d", heading))
     return found.role in UNITS and (
         says_not_soil(heading) or (on_a_mast and found.role == "temperature")
     )
@@ -227,8 +244,8 @@ def _is_of_other_matter(heading: str, found: Heading) -> bool:
 
 def _depth(heading: str, stem: str) -> float:
     """In cm where the heading says so, or else the layer or number that it gives."""
-    if length := re.search(r"(\d+(?:\.\d+)?)[ _]?([cm]?m)(?![a-z0-9³-])", heading.lower()):
-        return float(length[1]) * {"mm": 0.1, "cm": 1, "m": 100}[length[2]]
+    if (length := _length(heading)) is not None:
+        return length
     if position := re.search(r"_\d+_(\d+)_\d+$", stem):  # AmeriFlux's profile, layer, replicate.
         return float(position[1])
     number = re.search(r"\d+(\.\d+)?", _BRACKETS.sub("", heading)) if re.search(r"\d", stem) else ""
