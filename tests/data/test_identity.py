@@ -304,7 +304,7 @@ def test_numbered_probes_go_with_their_collars():
 def on_alternate_days(heading, first, second):
     other = SURVEY.assign(efflux=2 * SURVEY["efflux"], time=SURVEY["time"] + pd.Timedelta("1D"))
     both = pd.concat([SURVEY.assign(**{heading: first}), other.assign(**{heading: second})])
-    return both.sort_values("time", ignore_index=True)
+    return both.reset_index(drop=True)
 
 
 @pytest.mark.parametrize("merged", [False, True])
@@ -331,8 +331,9 @@ def test_blanks_that_may_mean_something_else_are_not_filled():
 
 def test_a_later_file_may_head_its_collars_otherwise_or_add_their_treatment():
     early, late = SURVEY[:24], SURVEY[24:]
-    renamed = sb.read([early, late.rename(columns={"collar": "Rahmen"})])
-    assert each_collar(renamed) == each_collar(sb.read(SURVEY))
+    for heading in ("Rahmen", "plot", "Collar"):
+        renamed = sb.read([early, late.rename(columns={"collar": heading})])
+        assert each_collar(renamed) == each_collar(sb.read(SURVEY))
     treated = sb.read(
         [early, late.assign(treatment=np.where(late["collar"] > 3, "warm", "control"))]
     )

@@ -269,3 +269,11 @@ def test_the_shallowest_of_several_loggers_and_the_efflux_as_measured():
     ]
     fluxes = TABLE[["time"]].assign(Rs=TABLE["efflux"], Rs10=1.1, Rs20=2.4)
     assert_holds(sb.read(fluxes, drivers=loggers), TABLE)
+
+
+def test_no_unit_is_assumed_beside_a_file_in_another():
+    grams = headed("efflux", "flux", GRAMS_A_DAY)
+    files = [grams[:50].rename(columns={"flux": "flux (g C m-2 d-1)"}), grams[50:]]
+    with pytest.raises(sb.InputError, match="has no unit, and another"):
+        sb.read(files)
+    assert_holds(sb.read(files, units={"efflux": "g C m-2 d-1"}), TABLE)

@@ -63,7 +63,7 @@ class Identity:
         self._unknown = dict(possible_labels(cells.drop(columns=list(self.facets)), times))
         self._adopt_by_name()
         for heading, facet in self.facets.items():
-            self.labels[heading] = fill_blanks(self.labels, heading, facet, notes)
+            self.labels[heading] = fill_blanks(self.labels, heading, facet, times, notes)
             self.labels[heading] = fold_case(self.labels, heading, times, notes)
         self._has_collars = self._varies("collar")
         self._adopt_by_turns()

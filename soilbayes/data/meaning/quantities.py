@@ -44,12 +44,14 @@ class Quantities:
 
     Attributes:
         assumed: The roles whose unit nothing stated.
+        converted: Those that were in another unit than ours.
         bases: What each moisture that was converted is a share of.
     """
 
     def __init__(self, table: Table, options: Options, notes: list[str]) -> None:
         self._table, self._options, self._notes = table, options, notes
         self.assumed: set[str] = set()
+        self.converted: set[str] = set()
         self.bases: set[str] = set()
 
     def probes(self, headings: list[str], role: str, collars: pd.Series | None) -> pd.DataFrame:
@@ -96,6 +98,7 @@ class Quantities:
         if report:
             self.assumed |= set() if stated else {role}
             if scale != Conversion() or basis:
+                self.converted.add(role)
                 self._notes.append(
                     f"Converted the {role} from {stated or 'a share'}{basis} to {UNITS[role]}."
                 )

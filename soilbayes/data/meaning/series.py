@@ -32,9 +32,11 @@ class Series(NamedTuple):
 def find_series(parts: Sequence[Parsed]) -> list[Series]:
     """Tell apart the series of successive downloads, field days or plots."""
     roles: dict[str, list[str]] = {facet: [] for facet in FACETS}
-    tables = [_possible_labels(part, roles) for part in parts]
+    spellings: dict[str, str] = {}
+    tables = [_possible_labels(part, roles, spellings) for part in parts]
     tables = _with_renamed_collars(tables, roles["collar"])
     cells = pd.concat(tables, ignore_index=True)
+    roles = {facet: [h for h in headings if h in cells] for facet, headings in roles.items()}
     clocks = [part.times["time"].dt.tz_localize(None) for part in parts]
     efflux = None
     if all(part.fluxes for part in parts):
@@ -74,15 +76,24 @@ def _with_renamed_collars(tables: list[pd.DataFrame], collars: list[str]) -> lis
     return [*map(renamed, tables)]
 
 
-def _possible_labels(part: Parsed, roles: dict[str, list[str]]) -> pd.DataFrame:
-    """The columns that may hold labels, under the headings in `roles`, which this adds to."""
-    renamed = {}
+def _possible_labels(
+    part: Parsed, roles: dict[str, list[str]], spellings: dict[str, str]
+) -> pd.DataFrame:
+    """The columns that may hold labels, under the headings of earlier tables.
+
+    Their `roles`, and their `spellings` by lower case, are added to.
+    """
+    renamed = {
+        h: spellings[h.lower()] for h in part.cells if spellings.get(h.lower(), h) not in part.cells
+    }
+    for heading in part.cells:
+        spellings.setdefault(heading.lower(), heading)
     for facet, known in roles.items():
         own = part.roles[facet]
         if len(own) == len(known) == 1:  # A later file may call its port a collar.
             renamed[own[0]] = known[0]
         else:
-            known += [heading for heading in own if heading not in known]
+            known += [name for h in own if (name := renamed.get(h, h)) not in known]
     others = [role for role in part.roles if role not in FACETS]
     if part.fluxes and part.roles["depth"]:
         efflux = next(iter(part.fluxes.values()))

@@ -82,6 +82,7 @@ def open_sources(
     if len(mismatches) == len(parts + logged):
         raise mismatches[0]
     _check_columns(parts, logged, options)
+    _check_efflux_units(parts)
     _check_soil_properties(parts + logged, options)
     if "temperature" in options.units and f"{_FOR_DRIVERS}temperature" not in options.units:
         _check_shared_scale(parts, logged, options.units["temperature"])
@@ -159,7 +160,7 @@ def _understand(table: Table, options: Options, mismatches: list[OptionMismatch]
 
 def _for_unstated(options: Options, tables: Sequence[Table]) -> Options:
     """Where only some of the files state a role's unit, the user's is meant for the others."""
-    usual = {}
+    usual: dict[str, str] = {}
     for role in options.units.keys() & UNITS if len(tables) > 1 else ():
         stated = {
             bool(table.units.get(heading) or stated_unit(heading, role))
@@ -282,6 +283,16 @@ def _check_shared_scale(main: list[Standardised], others: list[Standardised], un
             f"With both in {unit}, the record's temperature and the drivers' lie "
             f"{apart.median():.0f} °C apart; state the drivers' own unit with "
             f"{option(_FOR_DRIVERS + 'temperature', 'UNIT')}."
+        )
+
+
+def _check_efflux_units(parts: Sequence[Standardised]) -> None:
+    """Refuse to assume our unit for one efflux where another is in a different one."""
+    unstated = [part for part in parts if "efflux" in part.quantities.assumed]
+    if unstated and any("efflux" in part.quantities.converted for part in parts):
+        raise InputError(
+            f"An efflux in {unstated[0].table.name} has no unit, and another is not in "
+            f"{UNITS['efflux']}; state its unit with {option('efflux', 'UNIT')}."
         )
 
 

@@ -13,7 +13,9 @@ def is_merged(column: pd.Series) -> bool:
     return bool(once and column.nunique() > 1)
 
 
-def fill_blanks(labels: pd.DataFrame, heading: str, facet: str, notes: list[str]) -> pd.Series:
+def fill_blanks(
+    labels: pd.DataFrame, heading: str, facet: str, times: pd.Series, notes: list[str]
+) -> pd.Series:
     """One column of `labels`, with the blanks filled where they can only mean "the same".
 
     That is so under merged cells, and where each collar has one label, in only its first or its
@@ -25,13 +27,14 @@ def fill_blanks(labels: pd.DataFrame, heading: str, facet: str, notes: list[str]
         return column
     known, others = column.where(written), [labels[other] for other in labels if other != heading]
     controls = [label for label in known.dropna().unique() if is_control(label)]
-    switches = (
-        written.astype(int).groupby(others).diff().abs().groupby(others).sum() if others else None
-    )
+    in_order = written.astype(int)[times.sort_values(kind="stable").index]
+    switches = in_order.groupby(others).diff().abs().groupby(others).sum() if others else None
     if switches is not None and switches.max() <= 1 and known.groupby(others).nunique().eq(1).all():
         filled = known.groupby(others).transform("first")
         if facet == "treatment":
-            filled = filled.where(filled.isin(controls), known.groupby(others).ffill())
+            filled = filled.where(
+                filled.isin(controls), known[in_order.index].groupby(others).ffill()
+            )
     elif not is_merged(known):
         return column
     elif facet == "treatment" and not controls:

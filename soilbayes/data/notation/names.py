@@ -86,7 +86,9 @@ _BRACKETS = re.compile(r"[(\[]((?:[^()\[\]]|\([^()]*\))*)[)\]]")
 #: Words in brackets that belong to a column's name.
 _QUALIFIER = re.compile(r"(?i)\s*(soil|lin(ear)?|exp(onential)?|wfps|grav(imetric)?)\s*")
 _NOT_A_UNIT = re.compile(
-    rf"(?i)\s*([\d.,\-\u2013\s]+([cm]?m|in)?|co[2₂]|mean|avg|volumetric|{ZONE_NAME})\s*|{_QUALIFIER.pattern[4:]}"
+    r"(?i)\s*((depth |at |[@~])?[\d.,\-\u2013\s]+([cm]?m|in)?( depth)?|(probe|sensor) ?\d*|co[2₂]"
+    rf"|rs|mean|avg|raw|corrected|total|measured|obs|vol(umetric)?|tdr|{ZONE_NAME})\s*"
+    rf"|{_QUALIFIER.pattern[4:]}"
 )
 #: The end of a heading that is per some time or area, in a unit that is not known.
 _RATE = re.compile(
@@ -206,7 +208,9 @@ def _may_be_unit(role: str, text: str) -> bool:
 def _unit_in(heading: str, role: str) -> str | None:
     """A known unit in a heading, or else whatever in it may be meant as one."""
     heading = unicodedata.normalize("NFKC", heading.replace("º", "°"))
-    parts = [part for text in _BRACKETS.findall(heading) for part in re.split(r"[,;] ", text)]
+    parts = [
+        part for text in _BRACKETS.findall(heading) for part in re.split(r"[,;] |(?<!\d),", text)
+    ]
     texts = [text.strip() for text in parts[::-1] if not _NOT_A_UNIT.fullmatch(text)]
     spans = list(_spans(heading)) if role == "efflux" else []
     known = [text for text in texts + spans if conversion(role, text)]
@@ -236,7 +240,10 @@ def _is_of_other_matter(heading: str, found: Heading) -> bool:
     """Whether an efflux is of another gas, or a temperature or moisture is not the soil's."""
     if found.role == "efflux":
         return bool(OTHER_GAS.search(simplified(heading)) or _FURTHER_GAS.match(heading))
-    on_a_mast = found.rank > 0 and bool(re.search(r"(?<![\d.])[1-9][\d.]*[ _]?m\b|\+\d", heading))
+    on_a_mast = bool(
+        (found.rank > 0 and re.search(r"(?<![\d.])[1-9][\d.]*[ _]?m\b", heading))
+        or re.search(r"\+[\d.]+ ?c?m", heading)
+    )
     return found.role in UNITS and (
         says_not_soil(heading) or (on_a_mast and found.role == "temperature")
     )
@@ -248,5 +255,7 @@ def _depth(heading: str, stem: str) -> float:
         return length
     if position := re.search(r"_\d+_(\d+)_\d+$", stem):  # AmeriFlux's profile, layer, replicate.
         return float(position[1])
+    if alone := re.search(r"\((\d+)\)", heading):
+        return float(alone[1])
     number = re.search(r"\d+(\.\d+)?", _BRACKETS.sub("", heading)) if re.search(r"\d", stem) else ""
     return float(number[0]) if number else 0.0
