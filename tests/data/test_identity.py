@@ -371,3 +371,10 @@ def test_loggers_whose_columns_differ_go_to_their_own_treatments():
     ]
     site = sb.read(fluxes[["time", "efflux", "treatment"]], drivers=drivers, port="warm")
     assert_holds(site, TABLE.drop(columns="moisture"))
+
+
+@pytest.mark.parametrize("heading", ["rep", "Nummer"])
+def test_like_collars_within_a_subplot_are_not_taken_for_repeats(heading):
+    table = campaign("survey", [0, 1, 2, 3], 0, spread=0.0)
+    collars = table.pop("collar")
+    assert len(sb.read(table.assign(subplot=collars // 2, **{heading: collars % 2})).collars) == 4

@@ -23,10 +23,10 @@ DESCRIPTION = "description"
 
 #: Headings that name the collar if nothing else does.
 _NAME = re.compile(r"label|(sample|spot)(_?(id|name|no))?|id|name")
+_PLACE = re.compile(r"sub_?plot|rep|location|position|point")
 #: Headings of treatments that may also head amounts, and so count only if they last.
 _MANAGEMENT = re.compile(
-    r"warming|heating|drought|tillage"
-    r"|irrigat\w+|fertili\w+|manage\w+|manipulation|grazing|litter"
+    r"warming|heating|drought|tillage|irrigat\w+|fertili\w+|manage\w+|manipulation|grazing|litter"
 )
 
 
@@ -55,17 +55,16 @@ class Identity:
     ) -> None:
         self._cells, self._times, self._efflux, self._notes = cells, times, efflux, notes
         self.facets = {heading: facet for facet in FACETS for heading in roles[facet]}
-        for heading in roles["collar"] if len(roles["collar"]) > 1 else []:
-            # Beside another collar column, these may be the instrument or a count of closures.
-            if re.fullmatch(r"(chamber|rep)(_?(no|num(ber)?|id))?", simplified(heading)):
-                self._doubt_heading(heading)
+        for heading in roles["collar"]:
+            if self._is_no_place(heading):
+                del self.facets[heading]
         self.labels = pd.DataFrame({h: as_labels(cells[h]) for h in self.facets}, cells.index)
         self._unknown = dict(possible_labels(cells.drop(columns=list(self.facets)), times))
         self._adopt_by_name()
         for heading, facet in self.facets.items():
             self.labels[heading] = fill_blanks(self.labels, heading, facet, times, notes)
-            self.labels[heading] = fold_case(self.labels, heading, times, notes)
-        self._has_collars = self._varies("collar")
+        self._fold_cases()
+        self._has_collars = any(self.labels[h].nunique() > 1 for h in self._collar_columns())
         self._adopt_by_turns()
         self._adopt_descriptions()
 
@@ -81,21 +80,36 @@ class Identity:
         self.facets[heading] = facet
         self.labels[heading] = as_labels(self._unknown.pop(heading))
 
+    def _fold_cases(self) -> None:
+        for heading in self.facets:
+            self.labels[heading] = fold_case(self.labels, heading, self._times, self._notes)
+
     def _varies(self, *facets: str) -> bool:
         return any(self.labels[h].nunique() > 1 for h, f in self.facets.items() if f in facets)
 
-    def _doubt_heading(self, heading: str) -> None:
-        """Forget a heading unless a day has several of its labels at one collar, well apart."""
+    def _collar_columns(self) -> list[str]:
+        """Those that name single collars, and not places that may hold several."""
+        return [
+            heading
+            for heading, facet in self.facets.items()
+            if facet == "collar" and not _PLACE.match(simplified(heading))
+        ]
+
+    def _is_no_place(self, heading: str) -> bool:
+        """Whether, beside a collar's label, a chamber is the instrument or a rep a closure."""
+        found = re.fullmatch(r"(chamber|rep)(_?(no|num(ber)?|id))?", simplified(heading))
+        if not found or not set(self._collar_columns()) - {heading}:
+            return False
         others = [as_labels(self._cells[other]) for other in self.facets if other != heading]
-        days = pd.DataFrame({"time": self._times, "label": as_labels(self._cells[heading])})
-        visits = days.groupby([*others, self._times.dt.floor("D")])
+        rows = pd.DataFrame({"time": self._times, "label": as_labels(self._cells[heading])})
+        if rows["label"].groupby(others).nunique().max() == 1:
+            return False
+        visits = rows.groupby([*others, self._times.dt.floor("D")])
         several = visits["label"].nunique() > 1
-        lengths = visits["time"].max() - visits["time"].min()
-        in_turn = (lengths < HOUR / 4) & (lengths > pd.Timedelta(0))
-        lasting = days["label"].groupby(others).nunique().max() == 1
-        is_rep = simplified(heading).startswith("rep")
-        if not lasting and (in_turn[several].mean() > 0.5 if is_rep else several.mean() < 0.25):
-            del self.facets[heading]
+        if found[1] == "chamber":
+            return bool(several.mean() < 0.25)
+        lengths = (visits["time"].max() - visits["time"].min())[several]
+        return bool(lengths.between(pd.Timedelta(0), HOUR / 4, "neither").mean() > 0.5)
 
     def _adopt_by_name(self) -> None:
         """Take a column such as ``Label`` for the collar, if no other names it."""
@@ -126,7 +140,7 @@ class Identity:
                 self._check_doubts(varying if efflux is not None else {})
                 return
             self._adopt(planned, "collar")
-            self.labels[planned] = fold_case(self.labels, planned, self._times, self._notes)
+            self._fold_cases()
             self._notes.append(
                 f"Kept the series of each {planned!r} apart. If they are one, leave that column "
                 "unread with --ignore (ignore=)."

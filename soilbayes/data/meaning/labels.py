@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection
 from typing import Any
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -107,7 +108,7 @@ def gas_of(label: object) -> str | None:
 
 def tidy_label(label: object) -> str:
     """A label as text, in which ``1``, ``01`` and ``1.0`` are the same."""
-    text = UNLABELLED if pd.isna(label) else " ".join(str(label).split())
+    text = UNLABELLED if pd.isna(label) else " ".join(normalize("NFKC", str(label)).split())
     return re.sub(r"^0*(\d+)(\.0)?$", r"\1", text)
 
 
