@@ -15,10 +15,14 @@ import soilbayes as sb
 from tests.helpers import regression_site
 
 # Most of the tests' time is compilation, which these more than halve.
-QUICK_TO_COMPILE = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
+QUICK_TO_COMPILE = (
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
+    "--xla_cpu_parallel_codegen_split_count=1"
+)
 if jax.__version_info__ < (0, 11):
     os.environ.setdefault("XLA_FLAGS", f"--xla_cpu_use_fusion_emitters=false {QUICK_TO_COMPILE}")
 gc.set_threshold(100_000, 50, 100)  # Tracing makes millions of objects, which are slow to scan.
+jax.config.update("jax_traceback_in_locations_limit", 0)
 matplotlib.use("Agg")
 settings.register_profile(
     "seeded",

@@ -65,7 +65,7 @@ def read_measurements(source: Source, zone: tzinfo | None, dayfirst: bool | None
     # No laboratory measures Δ14C to within 1 per mil, whereas all do a pMC to within 1.
     in_percent = (
         rows["value"].between(1, 220)
-        & (rows["sd"] <= 1)
+        & (rows["sd"] < 1)
         & ~rows["unit"].astype(str).str.contains("‰|mil")
     )
     if (dated & (of_modern | in_percent)).any():

@@ -31,7 +31,7 @@ from soilbayes.distributions import AutoregressiveSeries
 from tests.helpers import stormy_site
 
 jax.config.update("jax_num_cpu_devices", 2)
-site, soil = stormy_site(100), sb.model("6C")
+site, soil = stormy_site(100), sb.model("4C")
 observed = np.random.default_rng(0).normal(soil.simulate(site, {"cue": 0.4}).efflux, 0.1)
 
 def model():
