@@ -1,5 +1,6 @@
 """DREAM's customary targets, with functions of a draw whose expectations are known."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -73,6 +74,10 @@ def estimates(case, chains, generations):
     count = generations // 10
     inputs = jax.random.split(jax.random.key(0), count), np.arange(count) < count / 5
     start = dream.init(case.log_density, points[:chains], points[chains:], 2000 + len(points))
-    draws = np.asarray(jax.lax.scan(ten_steps, start, inputs)[1])[count // 2 :].swapaxes(0, 1)
+    # So long a run repays the optimisation that the tests otherwise leave out.
+    run = jax.jit(
+        partial(jax.lax.scan, ten_steps), compiler_options={"xla_backend_optimization_level": 1}
+    )
+    draws = np.asarray(run(start, inputs)[1])[count // 2 :].swapaxes(0, 1)
     table = parameter_table({name: of(draws) for name, (of, _) in case.known.items()})
     return table.assign(exact=[value for _, value in case.known.values()])
