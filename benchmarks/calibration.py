@@ -6,7 +6,7 @@ from pathlib import Path
 from common import stack
 from scipy.stats import kstest
 
-from soilbayes.samplers.dream.chains import DreamChains
+from soilbayes.fitting.dream_chains import DreamChains
 from soilbayes.samplers.nuts import NutsChains
 
 sys.path.append(str(Path(__file__).parents[1]))  # The tests run the same in a short form.

@@ -18,14 +18,14 @@ from common import FIVE_COLLARS, collar, least_squares_rmse, run_jobs
 from numpyro.distributions import LogNormal, Normal
 
 import soilbayes as sb
-from soilbayes.evaluate.scores import pointwise, score
-from soilbayes.inference.likelihood import Likelihood
-from soilbayes.inference.locate import locate
-from soilbayes.inference.options import calibration_end
-from soilbayes.inference.posterior import Posterior
-from soilbayes.inference.priors import resolve_priors
-from soilbayes.runtime.workspace import Workspace
-from soilbayes.samplers.modes import whitening
+from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.priors import resolve_priors
+from soilbayes.diagnostics.scores import pointwise, score
+from soilbayes.fitting.config import calibration_end
+from soilbayes.fitting.driver import Workspace
+from soilbayes.fitting.mode import locate
+from soilbayes.fitting.posterior import Posterior
+from soilbayes.optimise.modes import whitening
 
 ORIGINS = (1 / 2, 2 / 3)
 ERRORS = ["WSEP", "WSEP-AC", "WSEP-AC+", "WSEP-ACR", "WSEP-ARMA", "WSEP-WD", "WSEP-2S"]

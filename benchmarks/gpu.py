@@ -12,9 +12,9 @@ from gradient import STEPS, half_hourly
 from threadpoolctl import threadpool_limits
 
 import soilbayes as sb
-from soilbayes.inference.alone import job_for
-from soilbayes.inference.options import Options, calibration_end
-from soilbayes.inference.placement import posterior_on, time_gradients
+from soilbayes.fitting.config import Options, calibration_end
+from soilbayes.fitting.devices import posterior_on, time_gradients
+from soilbayes.fitting.fit import job_for
 from soilbayes.runtime.devices import CPU, named_device
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from common import collar, run_jobs, santa_rita, side_by_side, stack
 
 import soilbayes as sb
-from soilbayes.inference.likelihood import Likelihood
+from soilbayes.bayes.likelihood import Likelihood
 from soilbayes.models.neural import MEMBERS
 from soilbayes.runtime.kernels import compile_kernel
 

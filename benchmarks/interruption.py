@@ -11,7 +11,7 @@ import numpy as np
 from common import fit_command, santa_rita
 
 import soilbayes as sb
-from soilbayes.runtime.journal import Journal
+from soilbayes.fitting.checkpoint import Journal
 
 KILLS, DRAWS = 20, 1500
 

@@ -19,16 +19,16 @@ from threadpoolctl import threadpool_limits
 from tqdm import trange
 
 import soilbayes as sb
+from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.priors import resolve_priors
 from soilbayes.demo import dryland_weather
-from soilbayes.evaluate.convergence import diagnose
-from soilbayes.inference.likelihood import Likelihood
-from soilbayes.inference.locate import locate
-from soilbayes.inference.posterior import Posterior
-from soilbayes.inference.priors import resolve_priors
-from soilbayes.runtime.workspace import Workspace
-from soilbayes.samplers.chains import start_at_mode
+from soilbayes.diagnostics.convergence import diagnose
+from soilbayes.fitting.chains import start_at_mode
+from soilbayes.fitting.driver import Workspace
+from soilbayes.fitting.mode import locate
+from soilbayes.fitting.posterior import Posterior
+from soilbayes.fitting.schedule import sample
 from soilbayes.samplers.nuts import NutsChains
-from soilbayes.samplers.schedule import sample
 
 sys.path.append(str(Path(__file__).parents[1]))
 from tests.samplers.calibration import Replicable

@@ -11,11 +11,11 @@ from common import fit_command, santa_rita, timed_fit
 from numpyro.infer import MCMC, NUTS
 
 import soilbayes as sb
-from soilbayes.evaluate.convergence import diagnose, parameter_table
-from soilbayes.inference.likelihood import Likelihood
-from soilbayes.inference.options import calibration_end
-from soilbayes.inference.posterior import Posterior
-from soilbayes.inference.priors import resolve_priors
+from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.priors import resolve_priors
+from soilbayes.diagnostics.convergence import diagnose, parameter_table
+from soilbayes.fitting.config import calibration_end
+from soilbayes.fitting.posterior import Posterior
 from soilbayes.runtime.threads import available_cores
 
 STAN_DRAWS = 300

@@ -16,17 +16,17 @@ from common import santa_rita, stack
 from numpyro.distributions import Uniform
 
 import soilbayes as sb
-from soilbayes.evaluate.convergence import diagnose
-from soilbayes.inference.likelihood import Likelihood
-from soilbayes.inference.options import calibration_end
-from soilbayes.inference.posterior import Posterior
-from soilbayes.inference.priors import resolve_priors
+from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.priors import resolve_priors
+from soilbayes.diagnostics.convergence import diagnose
+from soilbayes.fitting.chains import Start
+from soilbayes.fitting.config import calibration_end
+from soilbayes.fitting.dream_chains import DreamChains
+from soilbayes.fitting.driver import Workspace
+from soilbayes.fitting.posterior import Posterior
 from soilbayes.models.declaration import Named
 from soilbayes.native.translate import trace
 from soilbayes.runtime.threads import available_cores
-from soilbayes.runtime.workspace import Workspace
-from soilbayes.samplers.chains import Start
-from soilbayes.samplers.dream.chains import DreamChains
 from soilbayes.samplers.transport import learn_transport
 from soilbayes.solve.patankar import patankar_step
 

@@ -14,14 +14,14 @@ from threadpoolctl import threadpool_limits
 
 import soilbayes as sb
 from soilbayes.demo import TRUTH, dryland_weather
-from soilbayes.inference.alone import job_for
-from soilbayes.inference.options import Options, calibration_end
-from soilbayes.inference.placement import posterior_on
+from soilbayes.fitting.chains import start_at_mode
+from soilbayes.fitting.config import Options, calibration_end
+from soilbayes.fitting.devices import posterior_on
+from soilbayes.fitting.driver import Workspace
+from soilbayes.fitting.fit import job_for
+from soilbayes.optimise.modes import search
 from soilbayes.runtime.devices import CPU
 from soilbayes.runtime.threads import available_cores
-from soilbayes.runtime.workspace import Workspace
-from soilbayes.samplers.chains import start_at_mode
-from soilbayes.samplers.modes import search
 from soilbayes.samplers.nuts import NutsChains
 
 SHORT = {"starts": 8, "max_draws": 10, "substeps": 1, "progress": False}

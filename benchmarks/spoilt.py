@@ -15,8 +15,8 @@ import pandas as pd
 from common import panel_record, records, run_jobs, stack
 
 import soilbayes as sb
+from soilbayes.answers import daily_cycle
 from soilbayes.data.notation.units import GRAMS_PER_HOUR
-from soilbayes.inference.answers import daily_cycle
 
 #: A collar or a record of the panel, and its fullest year.
 SITES = {

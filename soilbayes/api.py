@@ -1,25 +1,18 @@
 """The names that ``import soilbayes as sb`` offers. They are imported when one is first used."""
 
 from soilbayes import datasets, information, report
+from soilbayes.answers.projection import Projection
 from soilbayes.batch import Study, Validation, load_study, slurm, study, validate
 from soilbayes.data import Site, read, read_table
 from soilbayes.demo import simulated_site
 from soilbayes.errors import ErrorModel, error_model
 from soilbayes.exceptions import ConvergenceWarning, ForecastWarning, InputError
-from soilbayes.inference import (
-    Comparison,
-    Fit,
-    JointFit,
-    PriorCheck,
-    Projection,
-    compare,
-    fit,
-    fit_together,
-    load,
-    load_joint,
-    prior_check,
-)
+from soilbayes.fitting.fit import fit
+from soilbayes.fitting.prior_check import PriorCheck, prior_check
+from soilbayes.fitting.together import JointFit, fit_together, load_joint
 from soilbayes.models import Model, model
+from soilbayes.results.comparison import Comparison, compare
+from soilbayes.results.fit import Fit, load
 
 __all__ = [
     "Comparison",

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
+from soilbayes.bayes.likelihood import Likelihood
 from soilbayes.data import Site, read
 from soilbayes.errors import error_model
-from soilbayes.errors.persistence import Persistence
+from soilbayes.errors.drift import Persistence
 from soilbayes.exceptions import InputError, check_whole_number
-from soilbayes.inference.likelihood import Likelihood
 from soilbayes.models import model
 
 DEMO_NAME = "Demo dryland"

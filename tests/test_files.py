@@ -72,7 +72,7 @@ def test_arviz_needs_no_home_folder(tmp_path):
     (tmp_path / "file").touch()
     homeless = dict.fromkeys(["HOME", "XDG_CACHE_HOME"], str(tmp_path / "file" / "home"))
     homeless["MPLCONFIGDIR"] = matplotlib.get_cachedir()  # Or it would list the fonts again.
-    code = "from soilbayes.evaluate.arviz_adapter import arviz; arviz()"
+    code = "from soilbayes.diagnostics.arviz_adapter import arviz; arviz()"
     subprocess.run([sys.executable, "-c", code], env=os.environ | homeless, check=True)
 
 

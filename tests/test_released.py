@@ -49,7 +49,7 @@ def test_every_sample_opens_whole_and_gives_its_values(released):
 
 
 def test_a_study_is_rerun_and_added_to_but_its_checkpoint_is_not_resumed(released, monkeypatch):
-    monkeypatch.setattr("soilbayes.inference.checkpoint.version", lambda _: "0.2.0")
+    monkeypatch.setattr("soilbayes.fitting.checkpoint_file.version", lambda _: "0.2.0")
     started = []
     monkeypatch.setattr(Task, "__call__", lambda task: started.append(task.path) or "Spared.")
     folder = released / "study"

@@ -14,8 +14,8 @@ from soilbayes.batch.cluster import is_submitit, submit_array
 from soilbayes.batch.folder import Cell, Folder
 from soilbayes.batch.workers import TRACEBACK, Task
 from soilbayes.files import write_files, writing
-from soilbayes.inference.checkpoint import other_version, version_refusal
-from soilbayes.inference.request import Job
+from soilbayes.fitting.checkpoint_file import other_version, version_refusal
+from soilbayes.fitting.request import Job
 from soilbayes.progress import Progress
 from soilbayes.runtime.threads import available_cores
 

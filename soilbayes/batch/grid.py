@@ -11,19 +11,19 @@ from typing import Any
 from soilbayes.batch.dispatch import run_cells
 from soilbayes.batch.folder import Cell, Folder
 from soilbayes.batch.result import Study, gather
+from soilbayes.bayes.priors import preset
 from soilbayes.data import Site
+from soilbayes.diagnostics.verdict import MIXING
 from soilbayes.errors import PAPER_ERRORS, ErrorModel, error_model
 from soilbayes.exceptions import InputError, check_distinct, unknown
-from soilbayes.inference import Fit
-from soilbayes.inference.alone import job_for
-from soilbayes.inference.options import Options, calibration_end
-from soilbayes.inference.priors import preset
-from soilbayes.inference.request import Job
-from soilbayes.inference.verdict import MIXING
+from soilbayes.fitting.config import Options, calibration_end
+from soilbayes.fitting.fit import job_for
+from soilbayes.fitting.request import Job
 from soilbayes.models import Model, model
 from soilbayes.models.parameter import Prior
 from soilbayes.models.without_moisture import model_for
 from soilbayes.progress import Progress
+from soilbayes.results.fit import Fit
 from soilbayes.runtime.devices import named_device
 
 PAPER_MODELS = ("4C", "5C", "6C")

@@ -14,10 +14,10 @@ import pandas as pd
 from soilbayes.arguments import checked
 from soilbayes.batch.folder import Cell, Folder
 from soilbayes.batch.workers import TRACEBACK
-from soilbayes.evaluate.scores import relative_model_score, score
+from soilbayes.diagnostics.scores import relative_model_score, score
 from soilbayes.exceptions import DamagedFile, InputError, labelled_elsewhere, unknown
-from soilbayes.inference import Fit, load
 from soilbayes.models import Model
+from soilbayes.results.fit import Fit, load
 
 CONVERGED, UNCONVERGED, FAILED, NOT_RUN = "converged", "NOT CONVERGED", "FAILED", "NOT RUN"
 

@@ -10,8 +10,9 @@ import pandas as pd
 
 from soilbayes.data import Site
 from soilbayes.exceptions import InputError, labelled_elsewhere
-from soilbayes.inference import Fit, fit
-from soilbayes.inference.options import calibration_end
+from soilbayes.fitting.config import calibration_end
+from soilbayes.fitting.fit import fit
+from soilbayes.results.fit import Fit
 
 
 @dataclass(frozen=True, eq=False, repr=False)

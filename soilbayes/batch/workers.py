@@ -16,9 +16,9 @@ from typing import Any
 import cloudpickle
 
 from soilbayes.exceptions import FileError, InputError, print_warnings_plainly
-from soilbayes.inference.calibrate import calibrate
-from soilbayes.inference.request import Job
-from soilbayes.inference.used_data import fitted_series
+from soilbayes.fitting.pipeline import calibrate
+from soilbayes.fitting.request import Job
+from soilbayes.results.used_data import fitted_series
 from soilbayes.runtime.console import take_standard_input, tolerate_narrow_encodings
 from soilbayes.runtime.interrupts import INTERRUPTED, Interruption
 

@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 import soilbayes as sb
+from soilbayes.bayes.priors import preset
 from soilbayes.cli.campaigns import campaign_from
 from soilbayes.cli.own_model import model_from
 from soilbayes.cli.status import DISAGREE, NOT_CONVERGED
@@ -19,9 +20,8 @@ from soilbayes.demo import DEMO_NAME, TRUTH
 from soilbayes.drawing import as_image
 from soilbayes.exceptions import FileError, InputError
 from soilbayes.files import as_path, write_files
-from soilbayes.inference.checkpoint import saved_fingerprint
-from soilbayes.inference.options import calibration_end
-from soilbayes.inference.priors import preset
+from soilbayes.fitting.checkpoint_file import saved_fingerprint
+from soilbayes.fitting.config import calibration_end
 from soilbayes.models import Regression
 from soilbayes.report.folders import check_folder
 from soilbayes.report.outputs import BUDGET_FILES, COMPARISON_FILES, DESIGN_FILES, FILES

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import soilbayes as sb
+from soilbayes.answers.periods import PERIODS
 from soilbayes.batch.grid import PAPER_MODELS, STUDY_SAMPLER
 from soilbayes.cli import commands
 from soilbayes.cli.patterns import ExtendWithFiles
 from soilbayes.cli.status import BAD_INPUT
 from soilbayes.errors import DEFAULT_ERRORS
-from soilbayes.inference.answers.periods import PERIODS
-from soilbayes.inference.options import SAMPLERS, Options
+from soilbayes.fitting.config import SAMPLERS, Options
 from soilbayes.models import CATALOGUE, DEFAULT_MODEL
 from soilbayes.runtime.devices import DEVICES
 

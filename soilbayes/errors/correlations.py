@@ -9,9 +9,9 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from numpyro.distributions import Beta, Distribution, Uniform
 
 from soilbayes.distributions import AutoregressiveSeries, DriftingSeries, ar_coefficients
-from soilbayes.errors.laws import SIGNED
+from soilbayes.errors.drift import Persistence
+from soilbayes.errors.families import SIGNED
 from soilbayes.errors.level import level_parameter
-from soilbayes.errors.persistence import Persistence
 from soilbayes.errors.scales import SCHOUPS, Values
 from soilbayes.models.parameter import Parameter, within_factor
 

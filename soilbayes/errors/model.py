@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from soilbayes.errors.correlations import CORRELATIONS, Correlation
-from soilbayes.errors.laws import LAWS, Law
+from soilbayes.errors.families import LAWS, Law
 from soilbayes.errors.scales import SCALES, Scale
 from soilbayes.exceptions import InputError, unknown
 from soilbayes.models.parameter import Parameter

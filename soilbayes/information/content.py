@@ -8,11 +8,11 @@ import pandas as pd
 from jaxtyping import Float
 
 from soilbayes.arguments import checked
-from soilbayes.inference import Fit
 from soilbayes.information.combinations import RESOLVED, Combination, Spread
 from soilbayes.information.coordinates import coordinates, soil_parameters
 from soilbayes.information.measures import JOINT, gains
 from soilbayes.information.noise import calibration_hours, noise_of
+from soilbayes.results.fit import Fit
 
 _MOST_DRAWS = 4000
 

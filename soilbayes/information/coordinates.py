@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from soilbayes.errors import error_model
-from soilbayes.inference import Fit
+from soilbayes.results.fit import Fit
 
 
 def coordinates(fit: Fit) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:

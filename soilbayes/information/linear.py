@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from soilbayes.bayes.likelihood import Values
+from soilbayes.bayes.measurements import measured_starts, predict_measured
 from soilbayes.data.site import Site
 from soilbayes.exceptions import InputError
-from soilbayes.inference import Fit
-from soilbayes.inference.likelihood import Values
-from soilbayes.inference.measured import measured_starts, predict_measured
 from soilbayes.information.coordinates import coordinates, soil_parameters
 from soilbayes.information.noise import Fisher, Noise, calibration_hours, error_size, noise_of
+from soilbayes.results.fit import Fit
 
 #: A posterior may be curved, so results are averaged over this many of its draws.
 DRAWS = 24

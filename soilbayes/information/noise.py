@@ -7,9 +7,9 @@ from jaxtyping import Float
 
 from soilbayes.data.spacing import HOUR
 from soilbayes.errors import error_model
-from soilbayes.errors.persistence import Persistence, estimate_persistence
-from soilbayes.inference import Fit
-from soilbayes.inference.locate import FEWEST_EFFECTIVE
+from soilbayes.errors.drift import Persistence, estimate_persistence
+from soilbayes.fitting.mode import FEWEST_EFFECTIVE
+from soilbayes.results.fit import Fit
 
 Hours = Float[np.ndarray, " reading"]
 Fisher = Float[np.ndarray, "draw parameter parameter"]

@@ -14,11 +14,11 @@ from soilbayes.data.notation.units import GRAMS_PER_HOUR
 from soilbayes.data.site import Site
 from soilbayes.data.spacing import HOUR
 from soilbayes.exceptions import InputError, check_distinct
-from soilbayes.inference import Fit
 from soilbayes.information.campaign import Campaign, is_dated
 from soilbayes.information.linear import Linearised, gain, linearise, sd_along
 from soilbayes.information.noise import Fisher
 from soilbayes.models import PoolModel
+from soilbayes.results.fit import Fit
 
 #: A quantity, and when it is measured.
 Sample: TypeAlias = tuple[str, pd.Timestamp]

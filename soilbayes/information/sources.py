@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from soilbayes.arguments import checked
+from soilbayes.bayes.likelihood import check_wettings, shows_wettings, wetted
 from soilbayes.data.spacing import HOUR
 from soilbayes.exceptions import unknown
-from soilbayes.inference import Fit
-from soilbayes.inference.likelihood import check_wettings, shows_wettings, wetted
 from soilbayes.information.linear import Linearised, gain, linearise, sd_along
 from soilbayes.information.noise import Fisher, calibration_hours
+from soilbayes.results.fit import Fit
 
 _SEASONS = np.array(["DJF", "MAM", "JJA", "SON"])
 #: A pulse lasts from a wetting until this many hours after the day that follows it.

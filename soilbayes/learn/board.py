@@ -13,18 +13,18 @@ from threadpoolctl import threadpool_limits
 
 from soilbayes import models as catalogue
 from soilbayes.data.site import Site
+from soilbayes.diagnostics.scores import score
 from soilbayes.errors import DEFAULT_ERRORS, error_model
-from soilbayes.evaluate.scores import score
 from soilbayes.exceptions import InputError, check_distinct, labelled_elsewhere, unknown
-from soilbayes.inference import Fit, fit
-from soilbayes.inference.alone import job_for
-from soilbayes.inference.options import Options, calibration_end
-from soilbayes.inference.used_data import holds_data_of
+from soilbayes.fitting.config import Options, calibration_end
+from soilbayes.fitting.fit import fit, job_for
 from soilbayes.learn.learners import LEARNERS, Learner, learner
 from soilbayes.learn.samples import SCHEMES, Samples, samples
 from soilbayes.learn.training import Trained, check_seed_and_cores, fitted, train
 from soilbayes.learn.validation import listed
 from soilbayes.progress import Progress
+from soilbayes.results.fit import Fit
+from soilbayes.results.used_data import holds_data_of
 from soilbayes.runtime.devices import named_device
 
 MODELS = ("pulse", "6C", "hybrid")

@@ -9,13 +9,13 @@ from sklearn.inspection import partial_dependence
 from sklearn.metrics import r2_score
 
 from soilbayes.exceptions import unknown
-from soilbayes.inference import Fit
 from soilbayes.learn.extra import library
 from soilbayes.learn.features import driver_of
 from soilbayes.learn.learners import TREES
 from soilbayes.learn.samples import Data, samples
 from soilbayes.learn.training import Trained, train
 from soilbayes.progress import can_redraw
+from soilbayes.results.fit import Fit
 
 _ROWS, _BACKGROUND = 1000, 50
 

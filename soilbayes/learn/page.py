@@ -8,7 +8,6 @@ import pandas as pd
 
 from soilbayes.arguments import checked
 from soilbayes.drawing import drawn, embedded
-from soilbayes.inference import storage
 from soilbayes.learn.board import Leaderboard
 from soilbayes.learn.explanation import explain
 from soilbayes.learn.figures import (
@@ -20,6 +19,7 @@ from soilbayes.learn.figures import (
 from soilbayes.report.folders import Contents, write_outputs
 from soilbayes.report.pages import render
 from soilbayes.report.tables import as_csv
+from soilbayes.results import storage
 
 FILES = ("leaderboard.html", "leaderboard.csv", "forecasts.csv")
 

@@ -7,7 +7,7 @@ import pandas as pd
 from jaxtyping import Bool
 
 from soilbayes.exceptions import InputError, unknown
-from soilbayes.inference.options import Options
+from soilbayes.fitting.config import Options
 
 Mask = Bool[np.ndarray, " row"]
 

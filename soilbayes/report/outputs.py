@@ -11,11 +11,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from soilbayes.answers.projection import Projection, warned
 from soilbayes.arguments import checked
 from soilbayes.drawing import as_image, drawn
 from soilbayes.exceptions import labelled_elsewhere
-from soilbayes.inference import Comparison, Fit, Projection, storage
-from soilbayes.inference.answers.projection import warned
 from soilbayes.information import Design
 from soilbayes.report.figures.answers import plot_budget, plot_projection
 from soilbayes.report.figures.information import plot_design
@@ -23,6 +22,9 @@ from soilbayes.report.figures.labels import WIDTH
 from soilbayes.report.folders import Contents, write_outputs
 from soilbayes.report.pages import comparison_page, fit_page, measurement_table
 from soilbayes.report.tables import as_csv
+from soilbayes.results import storage
+from soilbayes.results.comparison import Comparison
+from soilbayes.results.fit import Fit
 
 #: The format of summary.json, which is numbered apart from that of fit.nc.
 SUMMARY_FORMAT = 1

@@ -8,7 +8,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from soilbayes.drawing import drawn, embedded
 from soilbayes.exceptions import labelled_elsewhere
-from soilbayes.inference import Comparison, Fit
 from soilbayes.information import taught
 from soilbayes.report.figures.answers import plot_learned
 from soilbayes.report.figures.bands import plot_bands
@@ -16,6 +15,8 @@ from soilbayes.report.figures.information import plot_taught
 from soilbayes.report.figures.marginals import plot_marginals, plot_priors
 from soilbayes.report.figures.residuals import plot_residuals
 from soilbayes.report.figures.scores import plot_pit
+from soilbayes.results.comparison import Comparison
+from soilbayes.results.fit import Fit
 
 
 def fit_page(fit: Fit, truth: Mapping[str, float] | None) -> str:

@@ -9,14 +9,14 @@ import numpy as np
 from jaxtyping import Array, Int
 from numpyro.infer.hmc_util import IntegratorState, build_tree, euclidean_kinetic_energy
 
-from soilbayes.evaluate.convergence import MAX_DIVERGENT
+from soilbayes.diagnostics.convergence import MAX_DIVERGENT
+from soilbayes.fitting.chains import Chains, Draws, Start
+from soilbayes.fitting.checkpoint import Page
+from soilbayes.fitting.driver import Workspace
+from soilbayes.fitting.target import Target
 from soilbayes.runtime.devices import Device
-from soilbayes.runtime.journal import Page
 from soilbayes.runtime.threads import in_parallel
-from soilbayes.runtime.workspace import Workspace
-from soilbayes.samplers.chains import Chains, Draws, Start
 from soilbayes.samplers.leapfrog import Place, dividing_leapfrog, was_void
-from soilbayes.samplers.target import Target
 from soilbayes.samplers.transport import Transport, blank_transport
 
 MAX_DEPTH = 8

@@ -18,7 +18,7 @@ from soilbayes.batch import Cell, Study
 from soilbayes.batch.folder import Folder
 from soilbayes.batch.workers import Task
 from soilbayes.cli import main
-from soilbayes.inference.verdict import Finding
+from soilbayes.diagnostics.verdict import Finding
 from soilbayes.report.ownership import is_our_output
 from tests.helpers import one_pool, regression_site
 

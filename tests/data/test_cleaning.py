@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import soilbayes as sb
-from soilbayes.inference.likelihood import Likelihood
+from soilbayes.bayes.likelihood import Likelihood
 from tests.data.samples import assert_holds, clean_table
 
 TABLE = clean_table(24 * 30)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from soilbayes.distributions import DriftingSeries, SkewedGeneralisedT
-from soilbayes.errors.persistence import Persistence, estimate_persistence
+from soilbayes.errors.drift import Persistence, estimate_persistence
 
 RNG = np.random.default_rng(0)
 TIMES = np.cumsum(RNG.choice([0.5, 1, 1, 1, 40], 30))

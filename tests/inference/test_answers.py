@@ -9,7 +9,7 @@ from numpyro.distributions import LogNormal
 from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 import soilbayes as sb
-from soilbayes.inference.options import calibration_end
+from soilbayes.fitting.config import calibration_end
 from tests.helpers import regression_site, site_with
 
 pytestmark = pytest.mark.xdist_group("fits")

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 import soilbayes as sb
+from soilbayes.answers.filling import PARTS, Process
+from soilbayes.answers.periods import divide
 from soilbayes.cli import main
-from soilbayes.inference.answers.filling import PARTS, Process
-from soilbayes.inference.answers.periods import divide
-from soilbayes.inference.skill import Skill
+from soilbayes.diagnostics.skill import Skill
 from tests.helpers import seasonal_table
 
 pytestmark = pytest.mark.xdist_group("fits")

@@ -15,9 +15,9 @@ from numpyro.distributions import LogNormal
 import soilbayes as sb
 from soilbayes.cli import main
 from soilbayes.files import exclusively
+from soilbayes.fitting.checkpoint import Journal
 from soilbayes.models import Parameter, Regression
 from soilbayes.progress import Progress
-from soilbayes.runtime.journal import Journal
 from tests.helpers import one_pool, regression_site
 
 pytestmark = pytest.mark.xdist_group("checkpoints")
@@ -62,7 +62,7 @@ def test_an_edited_rate_law_is_refused(tmp_path, monkeypatch):
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("soilbayes.inference.calibrate._sample", interrupted)
+    monkeypatch.setattr("soilbayes.fitting.pipeline._sample", interrupted)
     options = {"site": SITE, "checkpoint": tmp_path / "fit.npz"}
     with pytest.raises(KeyboardInterrupt):
         sb.fit(model=one_pool(lambda c, d, p: p.k * d.moisture), **options)
@@ -120,7 +120,7 @@ def test_an_unreadable_checkpoint_is_not_called_damaged_or_replaced(checkpoint, 
 
 
 def test_another_versions_checkpoint_is_refused_by_name(original, checkpoint, monkeypatch):
-    monkeypatch.setattr("soilbayes.inference.checkpoint.version", lambda _: "9.9")
+    monkeypatch.setattr("soilbayes.fitting.checkpoint_file.version", lambda _: "9.9")
     with pytest.raises(sb.InputError, match=rf"version {sb.__version__}, and 9\.9 cannot go on"):
         sb.fit(**USUAL, checkpoint=checkpoint)
     assert checkpoint.read_bytes() == original[1]
@@ -173,7 +173,7 @@ def test_the_command_survives_a_kill_and_ctrl_c_and_guards_its_folder(tmp_path, 
     command = ["fit", str(tmp_path / "site.csv"), "--out", str(out), "--model=Q10", "--errors=WLS"]
     command += ["--starts=4", "--quiet", "--min-draws=1500"]
     unbroken = sb.fit(**USUAL | {"site": sb.read(tmp_path / "site.csv")}, min_draws=1500)
-    eager = "import soilbayes.runtime.journal as j; j._PERIOD = 0; j._SHARE = 0.2; "
+    eager = "import soilbayes.fitting.checkpoint as j; j._PERIOD = 0; j._SHARE = 0.2; "
     # A shell starts its background jobs deaf to Ctrl-C, and their children inherit that.
     eager += "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
     eager += "import soilbayes.__main__"

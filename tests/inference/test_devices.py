@@ -5,12 +5,12 @@ import pytest
 
 import soilbayes as sb
 from soilbayes.cli import main
-from soilbayes.inference import placement
-from soilbayes.inference.alone import job_for
-from soilbayes.inference.options import Options, calibration_end
+from soilbayes.fitting import devices as placement
+from soilbayes.fitting.checkpoint import Journal
+from soilbayes.fitting.config import Options, calibration_end
+from soilbayes.fitting.driver import Workspace
+from soilbayes.fitting.fit import job_for
 from soilbayes.runtime.devices import CPU, Device, has_gpu
-from soilbayes.runtime.journal import Journal
-from soilbayes.runtime.workspace import Workspace
 from tests.helpers import one_pool, regression_site, stormy_site
 
 BATCHED = Device("cpu-batched")

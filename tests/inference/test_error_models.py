@@ -6,11 +6,11 @@ import pytest
 from scipy import stats
 
 import soilbayes as sb
+from soilbayes.bayes.likelihood import Likelihood
 from soilbayes.errors.correlations import CORRELATIONS
-from soilbayes.errors.laws import LAWS
+from soilbayes.errors.families import LAWS
 from soilbayes.errors.level import level_factors
 from soilbayes.errors.scales import SCALES
-from soilbayes.inference.likelihood import Likelihood
 from tests.helpers import regression_site, site_with
 
 Q10 = sb.model("Q10")

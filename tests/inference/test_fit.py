@@ -8,8 +8,8 @@ from scipy import stats
 
 import soilbayes as sb
 from soilbayes.demo import TRUTH
-from soilbayes.inference.verdict import check_modes
-from soilbayes.samplers.rivals import Rival
+from soilbayes.diagnostics.verdict import check_modes
+from soilbayes.optimise.secondary_modes import Rival
 from tests.helpers import one_pool, regression_site, stormy_site
 
 QUICK = {"starts": 4, "progress": False}

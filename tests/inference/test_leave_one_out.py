@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 import soilbayes as sb
-from soilbayes.inference.leave_one_out import leave_one_out_terms
-from soilbayes.inference.likelihood import Likelihood
-from soilbayes.inference.prediction import Predictor
+from soilbayes.bayes.leave_one_out import leave_one_out_terms
+from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.prediction import Predictor
 from tests.helpers import regression_site
 
 Q10 = sb.model("Q10")

@@ -10,10 +10,10 @@ from numpyro import distributions as dist
 from scipy import stats
 
 import soilbayes as sb
+from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.priors import resolve_priors
 from soilbayes.errors import PAPER_ERRORS
-from soilbayes.inference.likelihood import Likelihood
-from soilbayes.inference.posterior import Posterior
-from soilbayes.inference.priors import resolve_priors
+from soilbayes.fitting.posterior import Posterior
 from soilbayes.models import Parameter, Regression
 from tests.helpers import one_pool, regression_site, site_with
 

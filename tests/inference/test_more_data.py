@@ -10,10 +10,10 @@ from numpyro.distributions import Normal
 from scipy import stats
 
 import soilbayes as sb
-from soilbayes.inference.likelihood import Likelihood
-from soilbayes.inference.measured import measured_starts
-from soilbayes.inference.priors import resolve_priors
-from soilbayes.inference.together import _pooled
+from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.measurements import measured_starts
+from soilbayes.bayes.priors import resolve_priors
+from soilbayes.fitting.together import _pooled
 from soilbayes.models import Parameter, Regression
 from tests.helpers import site_with, stormy_site
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import soilbayes as sb
-from soilbayes.inference import prediction
+from soilbayes.bayes import prediction
 from soilbayes.models import Flux, Pool, Regression
 from soilbayes.models.signature import differing_parts, signature
 from tests.helpers import one_pool, stormy_site

@@ -13,8 +13,8 @@ import xarray as xr
 from scipy import stats
 
 import soilbayes as sb
-from soilbayes.evaluate.arviz_adapter import arviz
-from soilbayes.inference import storage
+from soilbayes.diagnostics.arviz_adapter import arviz
+from soilbayes.results import storage
 from tests.helpers import REGRESSION_TRUTH
 
 pytestmark = pytest.mark.xdist_group("fits")
@@ -163,8 +163,8 @@ def test_a_missing_part_is_named(regression_fit, tmp_path):
     [
         ("h5py.File", PermissionError(errno.EACCES, "no"), "Permission denied"),
         ("xarray.open_datatree", OSError(errno.EIO, "no"), "Input/output error"),
-        ("soilbayes.inference.storage._unpack", TypeError("our slip"), "our slip"),
-        ("soilbayes.inference.storage.Settings", KeyError("our slip"), "our slip"),
+        ("soilbayes.results.storage._unpack", TypeError("our slip"), "our slip"),
+        ("soilbayes.results.storage.Settings", KeyError("our slip"), "our slip"),
     ],
 )
 def test_a_sound_file_is_not_called_damaged(saved, monkeypatch, where, fault, raised):

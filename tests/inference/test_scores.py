@@ -15,12 +15,12 @@ from scipy import stats
 from scipy.signal import lfilter
 
 import soilbayes as sb
+from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.prediction import Predictor
+from soilbayes.diagnostics.residuals import Residuals
+from soilbayes.diagnostics.scores import pointwise, relative_model_score, score
+from soilbayes.diagnostics.statistics import autocorrelation
 from soilbayes.distributions import SkewExponentialPower
-from soilbayes.evaluate.residuals import autocorrelation
-from soilbayes.evaluate.scores import pointwise, relative_model_score, score
-from soilbayes.inference.likelihood import Likelihood
-from soilbayes.inference.prediction import Predictor
-from soilbayes.inference.residuals import Residuals
 from tests.helpers import site_with
 
 
@@ -93,8 +93,8 @@ def test_the_positive_restriction_truncates(forecaster):
 
 LONG_RECORD = """
 import re, numpy as np, soilbayes as sb
-from soilbayes.inference.likelihood import Likelihood
-from soilbayes.inference.prediction import Predictor
+from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.prediction import Predictor
 from tests.helpers import site_with
 
 site, soil = site_with(np.full(17_520, 20.0), 0.2, "30min"), sb.model("6C")

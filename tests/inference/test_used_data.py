@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import soilbayes as sb
-from soilbayes.inference.used_data import holds_data_of, used_site
 from soilbayes.models import Regression
+from soilbayes.results.used_data import holds_data_of, used_site
 
 pytestmark = pytest.mark.xdist_group("fits")
 

@@ -8,8 +8,13 @@ import pytest
 from numpyro.distributions import Uniform
 
 import soilbayes as sb
-from soilbayes.inference.skill import Skill
-from soilbayes.inference.verdict import check_forecast, check_priors, check_residuals, check_solver
+from soilbayes.diagnostics.skill import Skill
+from soilbayes.diagnostics.verdict import (
+    check_forecast,
+    check_priors,
+    check_residuals,
+    check_solver,
+)
 from soilbayes.models import Parameter
 
 

@@ -9,7 +9,7 @@ import soilbayes as sb
 from soilbayes import information
 from soilbayes.cli import main
 from soilbayes.cli.campaigns import campaign_from
-from soilbayes.errors.persistence import Persistence
+from soilbayes.errors.drift import Persistence
 from soilbayes.information import Campaign, design
 from soilbayes.information.linear import DRAWS
 from soilbayes.information.noise import Noise, noise_of

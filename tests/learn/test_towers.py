@@ -5,7 +5,7 @@ import pytest
 import soilbayes as sb
 from soilbayes import learn
 from soilbayes.cli import main
-from soilbayes.evaluate.scores import point_scores
+from soilbayes.diagnostics.scores import point_scores
 from soilbayes.report.ownership import is_our_output
 
 QUICK = ["ELM1", "ELM2", "ELM3", "linear"]

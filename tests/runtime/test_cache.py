@@ -107,7 +107,7 @@ def test_a_folder_that_cannot_be_written_costs_only_time(folder):
 
 DEFAULT_PROGRAM = """
 import hashlib, jax, numpy as np, soilbayes as sb
-from soilbayes.inference.likelihood import Likelihood
+from soilbayes.bayes.likelihood import Likelihood
 from tests.helpers import stormy_site
 
 one = Likelihood(stormy_site(50), sb.model(), sb.error_model("WSEP-EFF"))

@@ -6,13 +6,13 @@ import pandas as pd
 from numpyro.distributions import LogNormal, Uniform
 
 import soilbayes as sb
-from soilbayes.inference.likelihood import Likelihood
-from soilbayes.inference.priors import resolve_priors
-from soilbayes.runtime.workspace import Workspace
-from soilbayes.samplers import Target
-from soilbayes.samplers.chains import start_at_mode
-from soilbayes.samplers.modes import search
-from soilbayes.samplers.schedule import sample
+from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.priors import resolve_priors
+from soilbayes.fitting.chains import start_at_mode
+from soilbayes.fitting.driver import Workspace
+from soilbayes.fitting.schedule import sample
+from soilbayes.fitting.target import Target
+from soilbayes.optimise.modes import search
 from tests.helpers import one_pool, stormy_site
 
 PRIORS = {

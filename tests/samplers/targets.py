@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from soilbayes.evaluate.convergence import parameter_table
+from soilbayes.diagnostics.convergence import parameter_table
 from soilbayes.samplers import dream
 
 

@@ -6,19 +6,19 @@ import numpy as np
 import pytest
 from scipy.stats import binom, kstest, norm
 
-from soilbayes.evaluate.arviz_adapter import arviz
-from soilbayes.evaluate.convergence import diagnose, parameter_table
+from soilbayes.diagnostics.arviz_adapter import arviz
+from soilbayes.diagnostics.convergence import diagnose, parameter_table
+from soilbayes.fitting.chains import Start, start_at_mode
+from soilbayes.fitting.dream_chains import DreamChains
+from soilbayes.fitting.driver import Workspace
+from soilbayes.fitting.from_prior import start_from_prior
+from soilbayes.fitting.schedule import sample
+from soilbayes.fitting.target import Target
+from soilbayes.optimise.modes import hits, search, whitening
+from soilbayes.optimise.secondary_modes import find_rivals
 from soilbayes.runtime.devices import CPU, Device
-from soilbayes.runtime.workspace import Workspace
-from soilbayes.samplers import Target
-from soilbayes.samplers.chains import Start, start_at_mode
-from soilbayes.samplers.dream.chains import DreamChains
-from soilbayes.samplers.dream.explore import start_from_prior
 from soilbayes.samplers.leapfrog import Place, dividing_leapfrog, was_void
-from soilbayes.samplers.modes import hits, search, whitening
 from soilbayes.samplers.nuts import NutsChains
-from soilbayes.samplers.rivals import find_rivals
-from soilbayes.samplers.schedule import sample
 from soilbayes.samplers.transport import learn_transport, linear_transport
 from tests.samplers.calibration import shares_below_truth
 

@@ -10,8 +10,8 @@ from numpyro.infer import MCMC
 from scipy import stats
 
 import soilbayes as sb
-from soilbayes.evaluate.arviz_adapter import arviz
-from soilbayes.evaluate.convergence import moments
+from soilbayes.diagnostics.arviz_adapter import arviz
+from soilbayes.diagnostics.convergence import moments
 from soilbayes.samplers import dream
 from tests.samplers.targets import BANANA, BIMODAL, estimates, gaussian
 

@@ -8,16 +8,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from soilbayes.fitting.chains import start_at_mode
+from soilbayes.fitting.checkpoint import Journal
+from soilbayes.fitting.dream_chains import DreamChains
+from soilbayes.fitting.driver import Workspace
+from soilbayes.fitting.from_prior import start_from_prior
+from soilbayes.fitting.schedule import sample
+from soilbayes.fitting.target import Target
+from soilbayes.optimise.modes import search
 from soilbayes.runtime.devices import Device
-from soilbayes.runtime.journal import Journal
-from soilbayes.runtime.workspace import Workspace
-from soilbayes.samplers import Target
-from soilbayes.samplers.chains import start_at_mode
-from soilbayes.samplers.dream.chains import DreamChains
-from soilbayes.samplers.dream.explore import start_from_prior
-from soilbayes.samplers.modes import search
 from soilbayes.samplers.nuts import NutsChains
-from soilbayes.samplers.schedule import sample
 
 BANANA = Target(
     lambda u: u[0] ** 2 / 2 + jnp.abs(u[1] - u[0] ** 2), np.tile([[-np.inf], [np.inf]], 2)

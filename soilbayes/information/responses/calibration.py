@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 from threadpoolctl import threadpool_limits
 
 from soilbayes.arguments import checked
-from soilbayes.evaluate.convergence import Diagnostics, diagnose
+from soilbayes.diagnostics.convergence import Diagnostics, diagnose
 from soilbayes.exceptions import InputError, check_whole_number, unknown
 from soilbayes.information.responses.convolution import (
     PPM_PER_GTC,

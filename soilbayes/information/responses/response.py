@@ -10,9 +10,9 @@ import pandas as pd
 from jaxtyping import ArrayLike, Float
 from scipy.signal import fftconvolve
 
-from soilbayes.evaluate.convergence import Diagnostics
+from soilbayes.answers.projection import summarise
+from soilbayes.diagnostics.convergence import Diagnostics
 from soilbayes.exceptions import ConvergenceWarning, InputError
-from soilbayes.inference.answers.projection import summarise
 from soilbayes.information.responses import smoother
 from soilbayes.information.responses.convolution import (
     PPM_PER_GTC,

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from soilbayes.arguments import checked
+from soilbayes.bayes.likelihood import Values
 from soilbayes.exceptions import InputError, unknown
-from soilbayes.inference import Fit
-from soilbayes.inference.likelihood import Values
 from soilbayes.information.responses.response import Response
 from soilbayes.models import INPUT, PoolModel
+from soilbayes.results.fit import Fit
 
 _MEMBERS, _MOST_REPEATS = 200, 100
 _PULSE = 1e-6  # Of all the soil's carbon: small enough to be linear, and far above rounding.

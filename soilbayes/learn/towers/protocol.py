@@ -13,7 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
 
 from soilbayes.data.tower import FLUXES, INPUTS, read_tower
-from soilbayes.evaluate.scores import point_scores
+from soilbayes.diagnostics.scores import point_scores
 from soilbayes.exceptions import InputError, check_distinct, unknown
 from soilbayes.learn.estimators.catalogue import BUILDERS
 from soilbayes.learn.learners import Learner, learner

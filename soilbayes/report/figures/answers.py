@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from soilbayes.answers.projection import KNOWN_PART, Projection
 from soilbayes.arguments import checked
+from soilbayes.bayes.priors import labelled
 from soilbayes.data.notation.units import GRAMS_PER_HOUR, UNITS
 from soilbayes.data.period import WHOLE
 from soilbayes.drawing import (
@@ -22,10 +24,10 @@ from soilbayes.drawing import (
     panels,
 )
 from soilbayes.exceptions import InputError, labelled_elsewhere
-from soilbayes.inference import Fit, JointFit, PriorCheck, Projection
-from soilbayes.inference.answers.projection import KNOWN_PART
-from soilbayes.inference.priors import labelled
+from soilbayes.fitting.prior_check import PriorCheck
+from soilbayes.fitting.together import JointFit
 from soilbayes.report.figures.labels import WIDTH, headline, title, with_unit, wrapped_panels
+from soilbayes.results.fit import Fit
 
 _NOON = pd.Timedelta(hours=12)
 

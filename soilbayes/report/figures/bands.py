@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from soilbayes.arguments import checked
 from soilbayes.batch import Study
 from soilbayes.data.overview import DRIVER_LABELS
+from soilbayes.diagnostics.scores import score
 from soilbayes.drawing import (
     BLUE,
     EFFLUX_LABEL,
@@ -20,10 +21,9 @@ from soilbayes.drawing import (
     legend_below,
     panels,
 )
-from soilbayes.evaluate.scores import score
 from soilbayes.exceptions import InputError
-from soilbayes.inference import Fit
 from soilbayes.report.figures.labels import WIDTH, headline, site_label, title
+from soilbayes.results.fit import Fit
 
 
 @checked

@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from soilbayes.batch import Study
+from soilbayes.diagnostics.skill import FAILED
 from soilbayes.drawing import VERMILION, fills_its_figure, line_style, panels
-from soilbayes.inference import Fit
-from soilbayes.inference.skill import FAILED
+from soilbayes.results.fit import Fit
 
 WIDTH = 11
 _COLUMNS = 4

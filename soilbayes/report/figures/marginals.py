@@ -11,7 +11,6 @@ from soilbayes.arguments import checked
 from soilbayes.batch import Study
 from soilbayes.drawing import BLUE, GREY, VERMILION, legend_below, line_style
 from soilbayes.exceptions import unknown
-from soilbayes.inference import Comparison, Fit
 from soilbayes.report.figures.labels import (
     converged_models,
     headline,
@@ -19,6 +18,8 @@ from soilbayes.report.figures.labels import (
     with_unit,
     wrapped_panels,
 )
+from soilbayes.results.comparison import Comparison
+from soilbayes.results.fit import Fit
 
 #: Thermodynamics allows no more (Sinsabaugh et al. 2013, as cited by Elshall et al. 2019).
 PHYSICAL_CUE = (0.0, 0.6)

@@ -7,10 +7,9 @@ from matplotlib.axes import Axes
 
 from soilbayes.arguments import checked
 from soilbayes.batch import Study
+from soilbayes.diagnostics.residuals import Residuals
 from soilbayes.drawing import BLUE, GREY, SKY, VERMILION, legend_below, panels
 from soilbayes.exceptions import labelled_elsewhere
-from soilbayes.inference import Fit
-from soilbayes.inference.residuals import Residuals
 from soilbayes.report.figures.labels import (
     WIDTH,
     converged_models,
@@ -18,6 +17,7 @@ from soilbayes.report.figures.labels import (
     site_label,
     wrapped_panels,
 )
+from soilbayes.results.fit import Fit
 
 _RESIDUAL = "Standardised residual"
 

@@ -10,8 +10,8 @@ from soilbayes.batch import Study
 from soilbayes.batch.result import CONVERGED
 from soilbayes.drawing import GREY, VERMILION, legend_below, line_style, panels
 from soilbayes.exceptions import InputError, unknown
-from soilbayes.inference import Fit
 from soilbayes.report.figures.labels import WIDTH, headline, site_label, title
+from soilbayes.results.fit import Fit
 
 _SCORES = {
     "nsme": "NSME",

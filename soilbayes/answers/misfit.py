@@ -1,0 +1,192 @@
+"""From the soil model's efflux to the soil's own: all that the model misses, member by member.
+
+A member's efflux is ``model x daily cycle x level + scale x error``. The cycle and the level hold
+what the residuals cannot show: the hours that were never read, and the drift of the whole efflux
+far from any reading.
+"""
+
+from collections.abc import Iterator
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float
+from scipy.sparse import csr_array
+
+from soilbayes.answers.daily_cycle import daily_cycles
+from soilbayes.answers.filling import ErrorProcess, Mask, Members, Process, Steps
+from soilbayes.bayes.prediction import Predictor
+from soilbayes.data.site import Site
+from soilbayes.data.spacing import HOUR, runs
+from soilbayes.errors.level import LEVEL_HOURS, level_parameter
+
+_AT_ONCE = 25
+#: The residuals show how errors grow over a pause of this length, and carry a budget through it.
+_LONGEST_PAUSE = pd.Timedelta(weeks=5)
+#: The level drifts by at most this many times the model's relative misfit of a week.
+_DRIFT_PER_MISFIT = 3.0
+#: One member in so many takes every doubtful reading for a fault.
+_SCEPTICS = 5
+
+
+class Efflux(NamedTuple):
+    """Each member's efflux, and the factor of its daily cycle and its level."""
+
+    members: Members
+    factors: Members
+
+
+class _Readings(NamedTuple):
+    """Which steps some readings cover: the means over each one's steps, and over each step's."""
+
+    over_steps: csr_array
+    over_readings: csr_array
+    measured: Mask
+
+    @classmethod
+    def of(cls, site: Site, rows: pd.DataFrame, used: Bool[np.ndarray, " reading"]) -> "_Readings":
+        hours = rows["duration"].fillna(0).to_numpy() if "duration" in rows else np.zeros(len(rows))
+        widths = np.maximum(np.rint(hours / (site.step / HOUR)), 1).astype(int)
+        firsts = np.rint(site.position(rows["time"]) - (widths - 1) / 2).astype(int)
+        readings = np.repeat(np.arange(len(rows)), widths)
+        within = np.arange(len(readings)) - (widths.cumsum() - widths)[readings]
+        steps = (firsts[readings] + within).clip(0, len(site.time) - 1)
+        shape = len(rows), len(site.time)
+        counts = np.bincount(steps, used[readings], len(site.time))
+        shares = used[readings] / np.maximum(counts, 1)[steps]
+        return cls(
+            csr_array((1 / widths[readings], (readings, steps)), shape),
+            csr_array((shares, (steps, readings)), shape[::-1])[np.flatnonzero(counts)],
+            counts > 0,
+        )
+
+    def misses(
+        self, observed: np.ndarray, simulated: Members
+    ) -> Float[np.ndarray, "member measured"]:
+        """The readings less the `simulated` efflux, at each measured step."""
+        return (self.over_readings @ (observed.T - self.over_steps @ simulated.T)).T
+
+
+class Misfit:
+    """What every reading of a site says of the errors of a `simulated` ensemble on its grid.
+
+    Attributes:
+        measured: The steps that have a reading.
+        cycles: Each member's daily cycle.
+    """
+
+    def __init__(self, predictor: Predictor, site: Site, simulated: Members) -> None:
+        self._site, self._simulated, self._seed = site, simulated, predictor.seed
+        self._scale = predictor.likelihood.errors.sizes
+        medians = {name: np.median(values) for name, values in predictor.draws.items()}
+        self._typical = {**predictor.fixed, **medians}
+
+        self._rows = site.record[site.record["efflux"].notna()]
+        self._every = _Readings.of(site, self._rows, np.ones(len(self._rows), bool))
+        self.measured = self._every.measured
+        mean, everyone = simulated.mean(axis=0, dtype=float), np.arange(len(simulated))
+        at_readings, rng = self._every.over_steps @ mean, np.random.default_rng([self._seed, 2])
+        self.cycles = daily_cycles(site, simulated, self._rows, at_readings, rng)
+        self._observed = self._rows["efflux"].to_numpy()
+
+        mean *= sum(self.cycles.over(site.time, r).sum(axis=0) for r in self._groups()) / len(
+            everyone
+        )
+        observed = self._observed * self.cycles.to_step_means.mean(axis=0)
+        misses = np.zeros(len(mean))
+        misses[self.measured] = self._every.misses(observed[None], mean[None])[0]
+        self._errors = ErrorProcess.of(misses / self.size(mean), self.measured, site.step / HOUR)
+
+        # A moment's reading departs from the mean of its step by the noise and the fastest drift.
+        process, scaled = self._errors.process, (misses / self.size(mean))[self.measured]
+        fastest = (process.white + process.variances[0]) / (process.white + sum(process.variances))
+        self._scatter = scaled.std() * np.sqrt(fastest)
+
+        weeks = _hours(site)[self.measured].astype(int) // 168
+        missed, modelled = (np.bincount(weeks, x[self.measured]) for x in (misses, mean))
+        weekly_misfit = np.linalg.norm(missed) / max(float(np.linalg.norm(modelled)), 1e-9)
+        most = self._typical.get("level_drift", level_parameter().default)
+        self._drift = min(most, _DRIFT_PER_MISFIT * weekly_misfit)
+
+    def size(self, efflux: np.ndarray) -> np.ndarray:
+        """The scale of the errors at some effluxes, by the error model at its median values."""
+        return self._scale.in_efflux(np.abs(efflux), self._typical)
+
+    def filled(self) -> Efflux:
+        """The efflux that follows the readings, and in the gaps is drawn given all of them."""
+        site, rng = self._site, np.random.default_rng([self._seed, 3])
+        doubts = site.disputed["time"][site.disputed["kept"]] if site.disputed is not None else []
+        sure = _Readings.of(site, self._rows, ~self._rows["time"].isin(doubts).to_numpy())
+        hours = _hours(site)
+        sampler = self._errors.process.sampler(hours, sure.measured)
+        levels = self._levels(hours, near_readings(self.measured, site.step), rng)
+        members, factors = np.empty((2, *self._simulated.shape), np.float32)
+        for rows in self._groups():
+            factors[rows] = self.cycles.over(site.time, rows) * next(levels)
+            smooth = self._simulated[rows].astype(float) * factors[rows]
+            size, observed = self.size(smooth), self._observed * self.cycles.to_step_means[rows]
+            if self.cycles.spots.any():
+                scatter = self._scatter * (self._every.over_steps @ size.T).T * self.cycles.spots
+                observed = observed + scatter * rng.standard_normal(scatter.shape)
+            known = sure.misses(observed, smooth) / size[:, sure.measured]
+            efflux = smooth + size * self._errors.draw(sampler, known, rng)
+            if len(doubts):
+                believers = rows % _SCEPTICS > 0
+                read = smooth[:, self.measured] + self._every.misses(observed, smooth)
+                efflux[np.ix_(believers, self.measured)] = read[believers]
+            members[rows] = efflux
+        return Efflux(members, factors)
+
+    def carried_over(self, filled: Efflux, changed: Members) -> Members:
+        """The efflux if the model's had been `changed`, and each member's errors the same."""
+        members = np.empty_like(changed)
+        for rows in self._groups():
+            before, after = (x[rows] * filled.factors[rows] for x in (self._simulated, changed))
+            errors = (filled.members[rows] - before) / self.size(before)
+            members[rows] = after + self.size(after) * errors
+        return members
+
+    def free(self, site: Site, simulated: Members, since: float) -> Members:
+        """The efflux on other drivers, which begin `since` hours after the last fitted reading."""
+        hours, rng = since + _hours(site), np.random.default_rng([self._seed, 4])
+        sampler = self._errors.process.sampler(hours, np.zeros(len(hours), bool))
+        levels = self._levels(np.append(-1e-3, hours), np.arange(len(hours) + 1) == 0, rng)
+        members = np.empty_like(simulated)
+        for rows in self._groups():
+            smooth = simulated[rows] * self.cycles.over(site.time, rows) * next(levels)[:, 1:]
+            errors = self._errors.draw(sampler, np.zeros((len(rows), 0)), rng) - self._errors.mean
+            members[rows] = smooth + self.size(smooth) * errors
+        return members
+
+    def _groups(self) -> list[np.ndarray]:
+        """The members, a few at a time, which bounds the working memory."""
+        count = len(self._simulated)
+        return np.array_split(np.arange(count), -(-count // _AT_ONCE))
+
+    def _levels(self, hours: Steps, pinned: Mask, rng: np.random.Generator) -> Iterator[Members]:
+        """For each group, log-normal factors with mean 1, which are 1 at the `pinned` times."""
+        if pinned.all():
+            yield from repeat(np.ones((1, 1)))
+        sampler = Process(1e-9, (1.0,), ((LEVEL_HOURS, 0),)).sampler(hours, pinned)
+        pins = np.r_[-np.inf, hours[pinned], np.inf]
+        later = np.searchsorted(pins, hours, "right")
+        left = -np.expm1(-2 * (hours - pins[later - 1]) / LEVEL_HOURS)
+        right = -np.expm1(-2 * (pins[later] - hours) / LEVEL_HOURS)
+        variance = left * right / (left + right - left * right)
+        for rows in self._groups():
+            path = sampler.draw(np.zeros((len(rows), pinned.sum())), rng)
+            yield np.exp(self._drift * path - self._drift**2 * variance / 2)
+
+
+def near_readings(measured: Mask, step: pd.Timedelta) -> Mask:
+    """The steps that have a reading, or lie between two that are at most five weeks apart."""
+    near = measured.copy()
+    for first, stop in runs(~measured):
+        between_readings = first > 0 and stop < len(measured)
+        near[first:stop] = between_readings and (stop - first) * step <= _LONGEST_PAUSE
+    return near
+
+
+def _hours(site: Site) -> Steps:
+    return np.arange(len(site.time)) * (site.step / HOUR)

@@ -1,0 +1,238 @@
+"""An ensemble of the efflux at every step, and its sums."""
+
+from dataclasses import dataclass
+from html import escape
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float
+from scipy.sparse import csr_array
+
+from soilbayes.answers.periods import divide
+from soilbayes.data.notation.units import GRAMS_PER_HOUR
+from soilbayes.data.period import WHOLE, Moment, Period
+from soilbayes.data.site import Site
+from soilbayes.data.spacing import HOUR, runs
+from soilbayes.exceptions import InputError
+
+KNOWN_PART = ", known part"
+_INTERVAL = ["mean", "lower", "upper"]
+
+
+class _Rows(NamedTuple):
+    """The rows of a budget: which steps each one sums, and how many of its steps are unknown."""
+
+    labels: pd.Index
+    steps: csr_array
+    n_beyond: np.ndarray
+    n_unseen: np.ndarray
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Projection:
+    """Possible effluxes, each from one posterior draw, one weather and one series of errors.
+
+    Attributes:
+        title: What it shows.
+        converged: Whether the fit behind it did.
+        site: The drivers, with the expected weather in their gaps.
+        members: In µmol CO2 m-2 s-1. They are NaN in a season that was never seen.
+        measured: The steps that have a reading.
+        reference: For a scenario, the same members under the record's own drivers.
+        beyond_data: For a scenario or new drivers, the steps that are warmer, colder, wetter or
+            drier than any reading that the fit learnt from.
+        outliers: What the readings that were set aside would add at each step.
+        notes: What a reader of its budget must know.
+        warning: A few words that go with each of its tables, if the model failed its forecast.
+        period: What its budgets sum over, unless they are given another.
+    """
+
+    title: str
+    converged: bool
+    site: Site
+    members: Float[np.ndarray, "member step"]
+    measured: Bool[np.ndarray, " step"]
+    reference: "Projection | None" = None
+    beyond_data: Bool[np.ndarray, " step"] | None = None
+    outliers: Float[np.ndarray, " step"] | None = None
+    notes: tuple[str, ...] = ()
+    warning: str = ""
+    period: Period = WHOLE
+
+    @property
+    def unseen(self) -> Bool[np.ndarray, " step"]:
+        """The steps that get no number, since their season was never seen."""
+        return np.isnan(self.members[0])
+
+    def efflux(self, level: float = 0.95) -> pd.DataFrame:
+        """By step: the mean and the band, and whether efflux was measured and drivers were."""
+        table = summarise(self.members, level).set_axis(self.site.time).drop(columns="sd")
+        table = table.assign(measured=self.measured, drivers_filled=self.site.drivers["filled"])
+        return warned(table, self.warning)
+
+    def totals(self, by: str = "year", *, start: Moment = None, end: Moment = None) -> pd.DataFrame:
+        """Each member's g C m-2 in each period of a `budget`, with their correlation kept."""
+        rows = self._rows(by, start, end)
+        return pd.DataFrame(self._sums(rows, self.members), columns=rows.labels)
+
+    def budget(
+        self, by: str = "year", level: float = 0.95, *, start: Moment = None, end: Moment = None
+    ) -> pd.DataFrame:
+        """The carbon respired in each period, in g C m-2, with its equal-tailed interval.
+
+        A period that holds a season which was never seen is NaN, with the ``reason`` beside it.
+        The next row then sums its known part.
+
+        Args:
+            by: ``"year"``, ``"water year"`` (from October), ``"season"``, ``"month"``, ``"day"``
+                or ``"total"``.
+            level: The probability of the interval.
+            start: The first day to count. A month and a day, such as ``"05-01"``, is of every year.
+            end: Likewise the last day.
+
+        Returns:
+            ``mean``, ``sd``, ``lower`` and ``upper``, over so many ``days``. ``measured`` and
+            ``drivers_filled`` are shares of those. ``with_outliers`` appears if the readings that
+            were set aside would move a mean beyond its interval. A scenario adds its ``baseline``,
+            its ``change`` in percent, and the share of its time that is ``beyond_data``.
+        """
+        rows = self._rows(by, start, end)
+        totals = self._sums(rows, self.members)
+        table = summarise(totals, level).set_axis(rows.labels)
+        if self.reference is not None:
+            baseline = self._sums(rows, self.reference.members)
+            changes = {"baseline": baseline, "change": 100 * (totals - baseline) / np.abs(baseline)}
+            for name, members in changes.items():
+                columns = [name, f"{name}_lower", f"{name}_upper"]
+                table[columns] = summarise(members, level)[_INTERVAL].to_numpy()
+        if self.outliers is not None:
+            restored = table["mean"] + self._sums(rows, self.outliers[None])[0]
+            if ((restored < table["lower"]) | (restored > table["upper"])).any():
+                table["with_outliers"] = restored
+        counts = rows.steps.sum(axis=1) + rows.n_beyond
+        table["days"] = counts * (self.site.step / HOUR) / 24
+        table["measured"] = rows.steps @ self.measured / counts
+        table["drivers_filled"] = (
+            rows.steps @ self.site.drivers["filled"] + rows.n_beyond
+        ) / counts
+        if self.beyond_data is not None:
+            table["beyond_data"] = rows.steps @ self.beyond_data / counts
+        if (rows.n_unseen + rows.n_beyond).any():
+            reasons = ["season never seen; give drivers=", "beyond the drivers; give drivers="]
+            table["reason"] = np.select([rows.n_unseen > 0, rows.n_beyond > 0], reasons, "")
+        return warned(table, self.warning)
+
+    def describe(self, by: str = "year") -> str:
+        """A `budget` as text, with all that must be said beside it."""
+        heading, table, notes = self._shown(self.budget(by))
+        text = table.to_string(float_format="{:.4g}".format, na_rep="-")
+        return "\n".join([heading, text, *(f"- {note}" for note in notes)])
+
+    def __repr__(self) -> str:
+        return self.describe()
+
+    def _repr_html_(self) -> str:
+        heading, table, notes = self._shown(self.budget())
+        items = "".join(f"<li>{escape(note)}</li>" for note in notes)
+        cells = table.to_html(float_format="{:.4g}".format, na_rep="-")
+        return f"<h4>{escape(heading)}</h4>{cells}<ul>{items}</ul>"
+
+    def _shown(self, budget: pd.DataFrame) -> tuple[str, pd.DataFrame, list[str]]:
+        """The heading, the columns and the sentences that a person reads."""
+        first, last = self.site.time[[0, -1]]
+        whole = f"from {first:%Y-%m-%d} to {last:%Y-%m-%d}, and no more"
+        notes = [f"The sums run {whole if self.period == WHOLE else self.period}.", *self.notes]
+        if "reason" in budget:
+            notes.append(self._why_no_number())
+        if "with_outliers" in budget:
+            notes.append(
+                "The readings that were set aside would move the sum beyond its interval, to "
+                "with_outliers. If they are real, fit again with --keep-outliers "
+                "(keep_outliers=True)."
+            )
+        table = budget.drop(columns=["reason", "warning"], errors="ignore")
+        if self.reference is not None:
+            table = pd.DataFrame(
+                {
+                    "baseline": _with_interval(table, "baseline", "baseline_", ".4g"),
+                    "scenario": _with_interval(table, "mean", "", ".4g"),
+                    "change, %": _with_interval(table, "change", "change_", "+.1f"),
+                }
+            ).join(table.filter(["days", "beyond_data"]).round(2))
+        return f"{'NOT CONVERGED: ' * (not self.converged)}{self.title}, in g C m-2", table, notes
+
+    def _why_no_number(self) -> str:
+        times, stretches = self.site.time, runs(self.unseen)
+        if not len(stretches):
+            return "No number can be given beyond the drivers; give them for the whole period."
+        spans = [f"{times[a]:%Y-%m-%d} to {times[b - 1]:%Y-%m-%d}" for a, b in stretches]
+        needed = "temperature and moisture" if self.site.has_moisture else "temperature"
+        text = (
+            f"No number can be given for {', '.join(spans[:3])}{', ...' * (len(spans) > 3)}: that "
+            f"season was never seen. Give its soil {needed} with --drivers (drivers=), and fit "
+            "again"
+        )
+        first, stop = max(stretches, key=lambda run: run[1] - run[0])
+        if first == 0 or stop == len(times) or self.period != WHOLE:
+            return f"{text}."
+        start, end = times[stop] + 24 * HOUR, times[first - 1] - 24 * HOUR
+        return (
+            f"{text}; or sum the rest with --start {start:%m-%d} --end {end:%m-%d} (start=, end=)."
+        )
+
+    def _rows(self, by: str, start: Moment, end: Moment) -> _Rows:
+        period = self.period if start is None and end is None else Period(start, end)
+        steps, labels = divide(self.site.time, by, *period)
+        codes, n_periods, n_steps = (
+            labels.codes.astype(int),
+            len(labels.categories),
+            len(self.measured),
+        )
+        inside = (steps >= 0) & (steps < n_steps)
+        unseen = inside & self.unseen[steps.clip(0, n_steps - 1)]
+        known = inside & ~unseen
+        n_beyond, n_unseen, n_known = (
+            np.bincount(codes, m, n_periods) for m in (~inside, unseen, known)
+        )
+        # Each period has two rows, the whole and its known part, of which the second is seldom due.
+        places = np.r_[2 * codes[inside], 2 * codes[known] + 1], np.r_[steps[inside], steps[known]]
+        every = csr_array((np.ones(len(places[0])), places), shape=(2 * n_periods, n_steps))
+        in_part = (n_known > 0) & (n_beyond + n_unseen > 0)
+        due = np.flatnonzero(np.column_stack([np.ones(n_periods), in_part]))
+        names = [name + suffix for name in labels.categories for suffix in ("", KNOWN_PART)]
+        lacking = (np.kron(counts, [1, 0])[due] for counts in (n_beyond, n_unseen))
+        return _Rows(pd.Index(names, name=by)[due], every[due], *lacking)
+
+    def _sums(
+        self, rows: _Rows, series: Float[np.ndarray, "member step"]
+    ) -> Float[np.ndarray, "member row"]:
+        sums = np.array([rows.steps @ member for member in series])
+        sums[:, rows.n_beyond > 0] = np.nan
+        return sums * GRAMS_PER_HOUR * (self.site.step / HOUR)
+
+
+def summarise(members: Float[np.ndarray, "member value"], level: float) -> pd.DataFrame:
+    """The mean, the sd and the equal-tailed interval of each value."""
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise InputError(f"level is {level!r}; give a probability such as 0.9.")
+    lower, upper = np.quantile(members, [(1 - level) / 2, (1 + level) / 2], 0, method="weibull")
+    mean, sd = members.mean(axis=0, dtype=float), (members - members[0]).std(axis=0, ddof=1)
+    return pd.DataFrame({"mean": mean, "sd": sd, "lower": lower, "upper": upper}, dtype=float)
+
+
+def warned(table: pd.DataFrame, warning: str) -> pd.DataFrame:
+    """The table with a column for the warning, if there is one, before any that it has."""
+    if not warning:
+        return table
+    return table.assign(
+        warning=f"{warning}; " + table["warning"] if "warning" in table else warning
+    )
+
+
+def _with_interval(table: pd.DataFrame, mean: str, prefix: str, form: str) -> pd.Series:
+    """Text such as ``12 [10, 14]`` for each row."""
+    rows = table[[mean, f"{prefix}lower", f"{prefix}upper"]]
+    text = rows.map(f"{{:{form}}}".format).apply(lambda row: "{} [{}, {}]".format(*row), axis=1)
+    return text.where(rows[mean].notna(), "-")

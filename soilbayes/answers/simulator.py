@@ -1,0 +1,154 @@
+"""Run some hundreds of a fit's draws over one grid, each in its own weather."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from jaxtyping import Array, Float
+from scipy.ndimage import uniform_filter1d
+
+from soilbayes.answers.filling import Members
+from soilbayes.bayes.prediction import Predictor
+from soilbayes.data.columns import DRIVERS
+from soilbayes.data.gridding.weather import Weather
+from soilbayes.data.site import Site
+from soilbayes.data.spacing import HOUR, VISITS, typical_interval
+from soilbayes.exceptions import InputError
+from soilbayes.models.base import Method
+from soilbayes.runtime.kernels import compile_kernel
+from soilbayes.runtime.threads import available_cores, batches, in_parallel
+
+Pools = Mapping[str, Float[np.ndarray, " member"]]
+Change = Callable[[Site], Site]
+
+_MOST_MEMBERS, _FEWEST_MEMBERS, _MOST_VALUES = 400, 100, 20_000_000
+
+
+def count_members(predictor: Predictor, n_steps: int) -> int:
+    """The size of an ensemble: smaller on a long grid, to bound the memory."""
+    room = np.clip(_MOST_VALUES // n_steps, _FEWEST_MEMBERS, _MOST_MEMBERS)
+    return min(int(room), predictor.n_draws)
+
+
+def read_at_visits(site: Site) -> dict[str, float]:
+    """The usual hours between readings, for each driver that is read only every few days."""
+    hours = (site.record["time"] - site.time[0]) / HOUR
+    read = site.record.filter(DRIVERS).notna()
+    intervals = {name: typical_interval(hours[read[name]].to_numpy()) for name in read.columns}
+    return {name: interval for name, interval in intervals.items() if interval > VISITS}
+
+
+class Simulator:
+    """The soil model's efflux for each member, under a site's weather or a changed one.
+
+    Args:
+        predictor: The draws and the model.
+        site: The fit's own site, or another. The pools start at its first step.
+        known: The drivers to run over, with NaN in their gaps. They may begin before the site's.
+        n_members: The size of the ensemble.
+        initial: Each member's pools at the start, in place of the model's own.
+
+    Attributes:
+        site: The site on the whole grid, with the expected weather in the gaps.
+        picks: The draw behind each member.
+    """
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        site: Site,
+        known: pd.DataFrame,
+        n_members: int,
+        initial: Pools | None = None,
+    ) -> None:
+        self._predictor, self._initial = predictor, dict(initial or {})
+        self.picks = np.linspace(0, predictor.n_draws - 1, n_members).astype(int)
+        self._weather = Weather(known, n_members, np.random.default_rng([predictor.seed, 1]))
+        drivers = self._weather.expected
+        begins = (drivers.index == site.time[0]) & (drivers.index > drivers.index[0])
+        self._restarts = begins | drivers.get("restart", False)
+        self._visits = {n: hours for n, hours in read_at_visits(site).items() if n in known}
+        self._last = drivers.index.get_loc(site.time[-1])
+        baseline = predictor.likelihood.site.first_year
+        self.site = replace(site, drivers=drivers, baseline=baseline, logged=known)
+
+    @cached_property
+    def unchanged(self) -> tuple[Members, Pools]:
+        """The efflux, and the pools at the last step of the site that was given."""
+        return self._run(lambda site: site)
+
+    def changed(self, change: Change) -> Members:
+        """The efflux, if each member's drivers go through a `change`."""
+        return self._run(change)[0]
+
+    def _run(self, change: Change) -> tuple[Members, Pools]:
+        predictor, model = self._predictor, self._predictor.likelihood.model
+        efflux = np.empty((len(self.picks), len(self.site.time)), np.float32)
+        pools = {name: np.empty(len(self.picks)) for name in model.state_names}
+        shared = None if self._weather.varies else model.readings(change(self._member(0)))
+
+        def run(rows: np.ndarray, _: object) -> None:
+            readings = shared or _stacked([model.readings(change(self._member(n))) for n in rows])
+            efflux[rows], last = kernel(*self._arguments(rows), readings)
+            for name, sizes in last.items():
+                pools[name][rows] = sizes
+
+        with predictor.device.active():
+            kernel = self._kernel
+            in_parallel(run, self._batches, predictor.cores or available_cores())
+        if not np.isfinite(efflux).all():
+            time = self.site.time[np.isfinite(efflux).all(axis=0).argmin()]
+            raise InputError(
+                f"Some draws cannot be solved on {time:%Y-%m-%d}; check the rate laws against the "
+                "drivers there."
+            )
+        return efflux, pools
+
+    def _member(self, number: int) -> Site:
+        drivers = self._weather.member(number)
+        # A visit's weather says little of the days around it, and so counts among the errors.
+        smooth = {
+            name: uniform_filter1d(drivers[name], round(3 * hours * HOUR / self.site.step))
+            for name, hours in self._visits.items()
+        }
+        drivers = drivers.assign(**smooth, restart=self._restarts)
+        return replace(self.site, drivers=drivers.assign(probe_temperature=drivers["temperature"]))
+
+    def _arguments(self, rows: np.ndarray) -> tuple[Pools, Pools]:
+        draws = {name: values[self.picks[rows]] for name, values in self._predictor.draws.items()}
+        return draws, {name: sizes[rows] for name, sizes in self._initial.items()}
+
+    @cached_property
+    def _substeps(self) -> int:
+        fitted = self._predictor.likelihood
+        return int(np.ceil(fitted.substeps * (self.site.step / fitted.site.step)))
+
+    @cached_property
+    def _batches(self) -> np.ndarray:
+        width = self._predictor.device.width(len(self.site.time) * self._substeps)
+        return batches(len(self.picks), min(width, len(self.picks)))
+
+    @cached_property
+    def _kernel(self) -> Callable[..., Any]:
+        """The compiled run of a batch. The weather is an argument, so that scenarios share it."""
+        likelihood, fixed = self._predictor.likelihood, self._predictor.fixed
+        model, site = likelihood.model, self._member(0)
+        method = Method(self._substeps, likelihood.compiled)
+
+        def run(draw: Any, initial: Any, readings: Any) -> tuple[Array, dict[str, Array]]:
+            values = {n: jax.numpy.asarray({**fixed, **draw}[n], float) for n in model.defaults}
+            solved = model.run(site, readings, values, initial, method)
+            return solved.efflux, {name: pool[self._last] for name, pool in solved.pools.items()}
+
+        rows, readings, varies = self._batches[0], model.readings(site), self._weather.varies
+        example = _stacked([readings] * len(rows)) if varies else readings
+        batched = jax.vmap(run, (0, 0, 0 if varies else None))
+        return compile_kernel(batched, *self._arguments(rows), example)
+
+
+def _stacked(members: list[Any]) -> Any:
+    return jax.tree.map(lambda *each: np.stack(each), *members)

@@ -1,0 +1,1 @@
+"""Priors, observation streams and the Bayesian problem that they make."""

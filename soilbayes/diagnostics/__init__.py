@@ -1,0 +1,1 @@
+"""Convergence, the verdict, residuals and scores."""

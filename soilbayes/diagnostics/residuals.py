@@ -1,0 +1,154 @@
+"""Test an error model's three assumptions on its residuals, and say which to relax next."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from html import escape
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpyro.distributions import Distribution
+from scipy.stats import ks_1samp, poisson, uniform
+
+from soilbayes.diagnostics.statistics import autocorrelation, spread_ratio
+from soilbayes.errors import ErrorModel
+from soilbayes.runtime.devices import CPU
+from soilbayes.runtime.kernels import compile_kernel
+
+# A long record rejects every assumption, so a fault must be both large and beyond chance.
+_SPREAD_RATIO, _DISTANCE, _CORRELATION = 1.5, 0.03, 0.2
+_STANDARD_ERRORS = 4
+_KOLMOGOROV_999 = 1.95
+_TAILS, _TAIL_EXCESS = 0.001, 3
+_HOURS, _FEWEST_LAGS = 48, 10
+_MORE_FLEXIBLE = {"LS": "SEP", "SEP": "ST", "T": "ST", "ST": "SGT"}
+
+
+class Assumption(NamedTuple):
+    """One assumption of the error model, and the evidence on it."""
+
+    name: str
+    holds: bool
+    evidence: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Residuals:
+    """The standardised residuals of the calibration period, at the draw of highest density.
+
+    They are the ``a_t`` of Elshall et al. (2019, Eqs. 2 to 11): if the error model is right, they
+    are independent draws from `law`.
+
+    Attributes:
+        table: ``time``, ``simulated`` (µmol CO2 m-2 s-1), ``residual``, and ``lag``, the typical
+            intervals since the row before.
+        errors: The error model.
+        law: Its innovation law at that draw, with mean 0 and variance 1.
+        interval: The typical time between observations, in hours.
+    """
+
+    table: pd.DataFrame
+    errors: ErrorModel
+    law: Distribution
+    interval: float
+
+    @cached_property
+    def autocorrelation(self) -> pd.DataFrame:
+        """By lag in hours, up to two days: ``correlation``, and the ``pairs`` behind it."""
+        longest = max(round(_HOURS / self.interval), _FEWEST_LAGS)
+        lags = self.table["lag"].to_numpy()[1:]
+        correlation, pairs = autocorrelation(self.table["residual"].to_numpy(), lags, longest)
+        hours = pd.Index(self.interval * np.arange(1, longest + 1), name="hours")
+        return pd.DataFrame({"correlation": correlation, "pairs": pairs}, hours)
+
+    def quantiles(self, count: int = 400) -> pd.DataFrame:
+        """For a Q-Q plot: the ``assumed`` and the ``found`` quantiles, densest in the tails."""
+        found = np.sort(self.table["residual"])
+        spaced = (1 - np.cos(np.linspace(0, np.pi, count))) / 2
+        ranks = np.rint(spaced * (len(found) - 1)).astype(int)
+        assumed = self._of_law("icdf", (ranks + 0.5) / len(found))
+        return pd.DataFrame({"assumed": assumed, "found": found[ranks]}).drop_duplicates()
+
+    def assumed_density(self, residuals: np.ndarray) -> np.ndarray:
+        """The density that the error model gives them."""
+        return np.exp(self._of_law("log_prob", residuals))
+
+    @cached_property
+    def assumptions(self) -> tuple[Assumption, Assumption, Assumption]:
+        """Spread, shape and independence: the order in which the paper's findings relax them."""
+        return self._spread(), self._shape(), self._independence()
+
+    @property
+    def next_errors(self) -> str | None:
+        """The error model that relaxes the first failed assumption that can be relaxed."""
+        spread, shape, independence = (assumption.holds for assumption in self.assumptions)
+        errors = self.errors
+        if not spread and errors.scale == "constant":
+            ordering = "+" * bool(re.fullmatch(r"AC\d?", errors.correlation))
+            return replace(errors, scale="linear", correlation=errors.correlation + ordering).name
+        if not shape and errors.law in _MORE_FLEXIBLE:
+            return replace(errors, law=_MORE_FLEXIBLE[errors.law]).name
+        if not independence:
+            return replace(errors, correlation="EFF").name
+        return None
+
+    @property
+    def advice(self) -> str:
+        """Which assumptions fail, and what to try."""
+        failed = ", ".join(a.name for a in self.assumptions if not a.holds)
+        if not failed:
+            return f"The residuals meet the assumptions of {self.errors.name}."
+        opening = f"The residuals fail the assumptions of {self.errors.name} on: {failed}."
+        if self.next_errors is None:
+            return f"{opening} No error model here relaxes that further; try another soil model."
+        return f"{opening} Try {self.next_errors} next."
+
+    def __repr__(self) -> str:
+        lines = [
+            f"- {a.name.title()} {'holds' if a.holds else 'FAILS'}: {a.evidence}."
+            for a in self.assumptions
+        ]
+        return "\n".join([self.advice, *lines])
+
+    def _repr_html_(self) -> str:
+        advice, *lines = escape(repr(self)).split("\n- ")
+        return f"<p><b>{advice}</b></p><ul>{''.join(f'<li>{line}</li>' for line in lines)}</ul>"
+
+    def _of_law(self, method: str, values: np.ndarray) -> np.ndarray:
+        """In one kernel, since each of its many small operations would be compiled apart."""
+        with CPU.active():
+            kernel = compile_kernel(getattr(type(self.law), method), self.law, values)
+            return np.asarray(kernel(self.law, values))
+
+    def _spread(self) -> Assumption:
+        ratio, error = spread_ratio(*self.table[["residual", "simulated"]].to_numpy().T)
+        holds = abs(np.log(ratio)) < max(np.log(_SPREAD_RATIO), _STANDARD_ERRORS * error)
+        evidence = f"the sd in the highest third of the efflux is {ratio:.2f} x that in the lowest"
+        if holds and abs(np.log(ratio)) >= np.log(_SPREAD_RATIO):
+            evidence += ", which is within chance"
+        return Assumption("spread", bool(holds), evidence)
+
+    def _shape(self) -> Assumption:
+        residuals = self.table["residual"].to_numpy()
+        shares = self._of_law("cdf", residuals)
+        distance = ks_1samp(shares, uniform.cdf, method="asymp")[0]
+        holds = distance < max(_DISTANCE, _KOLMOGOROV_999 / np.sqrt(len(shares)))
+        # That distance is blind to the tails.
+        extreme, expected = (abs(2 * shares - 1) > 1 - _TAILS).sum(), _TAILS * len(shares)
+        holds &= extreme <= max(_TAIL_EXCESS * expected, poisson.ppf(0.999, expected))
+        evidence = (
+            f"their distribution function is up to {distance:.3f} from the assumed one, and "
+            f"{extreme} lie in tails that should hold {expected:.1f}"
+        )
+        return Assumption("shape", bool(holds), evidence)
+
+    def _independence(self) -> Assumption:
+        found = self.autocorrelation.dropna()
+        limits = np.maximum(_CORRELATION, _STANDARD_ERRORS / np.sqrt(found["pairs"]))
+        excess = found["correlation"].abs() / limits
+        worst = excess.idxmax()
+        evidence = f"the autocorrelation is {found.at[worst, 'correlation']:.2f} at {worst:.3g} h"
+        if self.errors.memory.weighted:
+            return Assumption("correlation", True, f"{evidence}, and the weight allows for it")
+        return Assumption("independence", bool(excess.max() < 1), evidence)

@@ -1,0 +1,273 @@
+"""Whether a fit can be trusted, and what to do where it cannot."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from html import escape
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from soilbayes.diagnostics.convergence import MAX_DIVERGENT, MAX_RHAT, MIN_ESS, Diagnostics
+from soilbayes.diagnostics.skill import Skill
+from soilbayes.errors import ErrorModel
+from soilbayes.models import Parameter
+from soilbayes.optimise.modes import CONFIRMATIONS, SAME_HEIGHT
+from soilbayes.optimise.secondary_modes import Rival
+
+#: The solver's error may move an estimate by at most this many posterior standard deviations.
+MAX_STEP_ERROR = 0.5
+#: An unsampled mode with more of the posterior's mass than this fails the fit.
+MAX_RIVAL_SHARE = 0.05
+#: The topics of the failures that more draws may cure.
+MIXING = {"rhat", "ess", "divergences"}
+_NOTABLE_CORRELATION = 0.2
+
+
+class Finding(NamedTuple):
+    """Something that the user can act on. A failure means that the fit has not converged."""
+
+    level: Literal["failure", "caution", "note"]
+    topic: str
+    text: str
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict:
+    """Whether the sampler converged, and whether the model describes the record.
+
+    Attributes:
+        diagnostics: R-hat, effective sample sizes and the divergent share.
+        divergences: How many of the kept draws diverged.
+        failed_solves: Points rejected because the model could not be solved, in all stages.
+        residual_autocorrelation: At lag 1, in residuals that the error model takes as independent.
+        step_error: A bound on the solver's effect on any estimate, in posterior sd.
+        findings: What they mean, and what to do.
+        skills: Whether the model describes each record. That of a single fit has the name "".
+    """
+
+    diagnostics: Diagnostics
+    divergences: int
+    failed_solves: int
+    residual_autocorrelation: float
+    step_error: float
+    findings: tuple[Finding, ...]
+    skills: Mapping[str, Skill] = field(default_factory=dict, compare=False)
+
+    @property
+    def converged(self) -> bool:
+        """Whether no check of the sampler failed."""
+        return not self.at("failure")
+
+    @property
+    def trusted(self) -> bool:
+        """Whether it converged, and no forecast failed."""
+        return self.converged and not any(skill.failed for skill in self.skills.values())
+
+    def at(self, level: str) -> list[Finding]:
+        """The findings of one level."""
+        return [finding for finding in self.findings if finding.level == level]
+
+    @property
+    def headline(self) -> str:
+        """Both answers in a line, with any failure first."""
+        if not self.converged:
+            return f"NOT CONVERGED, so do not use these numbers: {self.diagnostics}."
+        failed = {label: skill for label, skill in self.skills.items() if skill.failed}
+        forecasts = [
+            f"{f'At {label}: ' * bool(label)}{skill}."
+            for label, skill in (failed or self.skills).items()
+        ]
+        if failed:
+            return " ".join([*forecasts, f"The sampler converged: {self.diagnostics}."])
+        if len(forecasts) > 1:
+            tested = any(skill.n_held_out for skill in self.skills.values())
+            forecasts = ["No record failed its forecast." if tested else "No forecast was tested."]
+        return " ".join([f"Converged: {self.diagnostics}.", *forecasts])
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            [self.headline, *(f"- {f.level.title()}: {f.text}" for f in self.findings)]
+        )
+
+    def _repr_html_(self) -> str:
+        colour = "#007a5a" if self.trusted else "#c23b00"
+        items = "".join(f"<li>{f.level.title()}: {escape(f.text)}</li>" for f in self.findings)
+        return f"<p style='color: {colour}'><b>{escape(self.headline)}</b></p><ul>{items}</ul>"
+
+
+def check_mixing(state: Diagnostics, max_draws: int) -> Iterator[Finding]:
+    """R-hat, effective sample size and divergences."""
+    more = f"raise max_draws above {max_draws}"
+    if not state.max_rhat <= MAX_RHAT:
+        yield Finding(
+            "failure",
+            "rhat",
+            f"The chains disagree (R-hat {state.max_rhat:.3f}, limit {MAX_RHAT}). If it is close, "
+            f"{more}; otherwise try the other sampler, or fix the parameters with the highest "
+            "R-hat or narrow their priors.",
+        )
+    if not (least := min(state.min_ess_bulk, state.min_ess_tail)) >= MIN_ESS:
+        where = " in the tails" * (least < state.min_ess_bulk)
+        text = f"There are only {least:.0f} effective draws{where}, of {MIN_ESS} needed; {more}."
+        yield Finding("failure", "ess", text)
+    if state.diverges:
+        yield Finding(
+            "failure",
+            "divergences",
+            f"{state.divergent:.1%} of the draws diverged (limit {MAX_DIVERGENT:.0%}), so part of "
+            "the posterior may be missed. Narrow the widest priors, or fix those parameters.",
+        )
+
+
+def check_modes(rivals: Sequence[Rival], hits: int, starts: int) -> Iterator[Finding]:
+    """Whether the sampled mode is the only one that matters."""
+    if hits < CONFIRMATIONS:
+        yield Finding(
+            "caution" if hits > 1 else "failure",  # Chains from one point prove nothing.
+            "search",
+            f"Only {hits} of {starts} optimiser starts reached the best mode, so a better one may "
+            "exist. Raise starts, or repeat with another seed.",
+        )
+    if not rivals:
+        return
+    rival = max(rivals, key=lambda rival: (rival.odds, -rival.drop))
+    side = "below" if rival.drop >= 0 else "above"
+    where = f"{abs(rival.drop):.1f} log units {side} the sampled one"
+    odds = sum(other.odds for other in rivals)
+    if (share := odds / (1 + odds)) > MAX_RIVAL_SHARE:
+        stalled = rival.drop < -SAME_HEIGHT
+        remedy = "start the chains at the mode" if stalled else "choose between them by a prior"
+        yield Finding(
+            "failure",
+            "rival modes",
+            f"Modes that no chain visited hold about {share:.0%} of the posterior. The strongest "
+            f"is {where} and differs most in {rival.differs_in}; {remedy}.",
+        )
+
+
+def check_priors(
+    parameters: Sequence[Parameter],
+    declared: Mapping[str, Parameter],
+    posterior: Mapping[str, Float[np.ndarray, " draw"]],
+    prior: Mapping[str, Float[np.ndarray, " draw"]],
+) -> Iterator[Finding]:
+    """Find parameters that the data push against the end of a prior, or far into its tail.
+
+    Args:
+        parameters: Those to judge, with the priors and the ranges in force.
+        declared: By the same names, as their model declares them, with their natural bounds.
+        posterior: Their draws.
+        prior: Draws from their priors.
+    """
+    piled, far = [], []
+    for parameter in parameters:
+        draws, before = posterior[parameter.name], prior[parameter.name]
+        # A density that peaks at a bound has its mean within 1.33 sd of it; a flat one, 1.73.
+        near = [end for end in parameter.bounds if abs(draws.mean() - end) < 1.5 * draws.std()]
+        # Any wide log-normal looks piled at zero.
+        log_scale = near == [0] and parameter.bounds[1] == np.inf
+        if near and not log_scale and draws.std() < 0.7 * before.std():
+            support = parameter.prior.support
+            ends = [getattr(support, end, None) for end in ("lower_bound", "upper_bound")]
+            # At a natural bound, such as a share of zero, there is nothing to widen.
+            if near[0] in ends and near[0] not in declared[parameter.name].bounds:
+                piled.append(f"{parameter.name} at {near[0]:g}")
+        elif not 0.002 < (before < np.median(draws)).mean() < 0.998:
+            far.append(parameter.name)
+    if piled:
+        yield Finding(
+            "caution",
+            "bounds",
+            f"Piled at the end of the prior: {', '.join(piled)}. The data ask for more than it "
+            "allows, so read these as limits, or widen the prior.",
+        )
+    if far:
+        yield Finding(
+            "caution",
+            "prior tails",
+            f"Far in the tail of the prior: {', '.join(far)}. They may be making up for a process "
+            "that the model lacks; compare other models before you interpret them.",
+        )
+
+
+def check_gradients(blind: Sequence[str], own_model: bool) -> Iterator[Finding]:
+    """Name the parameters in which the likelihood has no gradient."""
+    if not blind:
+        return
+    text = (
+        f"On this record the efflux has no gradient in {', '.join(blind)}. Do not quote such an "
+        "estimate, which may only repeat its prior; fix the parameter if you know its value."
+    )
+    if own_model:
+        text += " If it sets a threshold, make the switch smooth."
+    yield Finding("caution", "no gradient", text)
+
+
+def check_residuals(correlation: float, errors: ErrorModel) -> Iterator[Finding]:
+    """Name an autocorrelation of the residuals that the likelihood does not allow for."""
+    text = f"The residuals have a lag-1 autocorrelation of {correlation:.2f}"
+    if correlation > _NOTABLE_CORRELATION and not errors.memory.weighted:
+        yield Finding(
+            "caution",
+            "autocorrelation",
+            f"{text}, which the likelihood of {errors.name} ignores. Parameter intervals are too "
+            f"narrow, by a factor of {np.sqrt((1 + correlation) / (1 - correlation)):.1f} or more; "
+            f"compare {replace(errors, correlation='EFF').name}.",
+        )
+
+
+def check_forecast(prediction: pd.DataFrame, label: str = "") -> Iterator[Finding]:
+    """Whether the draws can be solved over the whole record, and follow it at all."""
+    of = f" of {label}" * bool(label)
+    unsolved = prediction["time"][prediction["mean"].isna()]
+    if len(unsolved):
+        yield Finding(
+            "failure",
+            "forecast",
+            f"The model cannot be solved at {len(unsolved):,} held-out observations{of}, the "
+            f"first on {unsolved.iloc[0]}; check its rate laws against the drivers there.",
+        )
+    elif Skill.of(prediction).failed:
+        yield Finding(
+            "caution",
+            "forecast",
+            f"The model does not describe the efflux{of}, so do not rely on its scenarios, its Q10 "
+            "or its parameters. A budget rests on it only in the gaps. Compare other models, or "
+            "give it a driver that it lacks, such as GPP or rain.",
+        )
+
+
+def check_solver(
+    step_error: float, substeps: int, failure: str | None, uncompiled: Sequence[str]
+) -> Iterator[Finding]:
+    """Judge the solver's step, its failures beside the posterior, and its path.
+
+    Args:
+        step_error: A bound on the solver's effect on any estimate, in posterior sd.
+        substeps: Solver steps to each step of the drivers.
+        failure: Why the model cannot be solved just beyond the draws, if it cannot.
+        uncompiled: Each rate that could not be compiled, with the operation at fault.
+    """
+    if uncompiled:
+        yield Finding(
+            "note",
+            "solver path",
+            f"The portable solver ran, which is tens of times slower: {'; '.join(uncompiled)}. "
+            "On the pools the compiled one takes only scalar arithmetic, powers, exp, log, sqrt, "
+            "tanh, sigmoid, abs, minimum, maximum, clip and where.",
+        )
+    if not step_error <= 2 * MAX_STEP_ERROR:  # Slack, since the step was chosen at the mode alone.
+        yield Finding(
+            "failure",
+            "step size",
+            f"With {substeps} substeps the solver's error could move estimates by {step_error:.1f} "
+            f"posterior sd. Set substeps to {4 * substeps}.",
+        )
+    if failure:
+        yield Finding(
+            "caution",
+            "failed solves",
+            f"The posterior is cut off where the model cannot be solved. {failure}",
+        )

@@ -1,1 +1,0 @@
-"""Judging draws and predictions, as functions of plain arrays."""

@@ -1,0 +1,1 @@
+"""From a problem to its fit: the options, the search, the chains and their driver."""

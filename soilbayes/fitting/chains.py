@@ -1,0 +1,133 @@
+"""What the chains of both samplers share: a transport map that they learn, and a tally."""
+
+import abc
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from soilbayes.diagnostics.convergence import superchains
+from soilbayes.fitting.checkpoint import Page
+from soilbayes.fitting.driver import Workspace
+from soilbayes.fitting.target import Point, Points, Target
+from soilbayes.optimise.bfgs import End
+from soilbayes.optimise.modes import SAME_HEIGHT, whitening
+from soilbayes.runtime.devices import Device
+from soilbayes.samplers.transport import Transport, learn_transport, linear_transport
+
+_MEMORY = 4000
+#: A round of warm-up needs no more draws in all than the first, nor fewer a chain than the second.
+_ROUND, _SHORTEST_ROUND = 2000, 20
+
+
+class Draws(NamedTuple):
+    """Draws, and what the sampler noted at each under ArviZ's names."""
+
+    points: Float[np.ndarray, "chain draw dim"]
+    stats: dict[str, Float[np.ndarray, "chain draw"]]
+
+    @property
+    def best(self) -> Point:
+        """The draw of highest density."""
+        return np.concatenate(self.points)[self.stats["lp"].argmax()]
+
+    def then(self, later: "Draws") -> "Draws":
+        """These draws followed by others."""
+        return jax.tree.map(lambda *parts: np.hstack(parts), self, later)
+
+
+class Start(NamedTuple):
+    """Where each chain begins, and the first map."""
+
+    points: Points
+    transport: Transport
+
+
+def start_at_mode(
+    target: Target, ends: Sequence[End], chains: int, rng: np.random.Generator
+) -> Start:
+    """Start each superchain off a different optimiser run, and outside the typical set."""
+    root, count = whitening(target, ends[0].point), superchains(chains)
+    transport = linear_transport(ends[0].point, root, rng)
+    good = [end for end in ends if end.potential < ends[0].potential + SAME_HEIGHT]
+    picks = [good[i] for i in np.linspace(0, len(good) - 1, count).round().astype(int)]
+
+    def scatter(end: End) -> Point:
+        offset = 2 * root @ rng.standard_normal(len(root))
+        # Ridges curve, so a straight step may end far off one. A typical draw is dim / 2 down.
+        while target.value_and_gradient(end.point + offset)[0] > end.potential + 3 * len(root):
+            offset *= 0.8
+        return end.point + offset
+
+    return Start(np.repeat([scatter(end) for end in picks], chains // count, axis=0), transport)
+
+
+class Chains(abc.ABC):
+    """Chains that move in the coordinates of one map.
+
+    Attributes:
+        n_draws: The draws per chain so far, warm-up included.
+        evaluations: Of the gradient or of the density, whichever the sampler uses.
+        failed_solves: Points rejected because the model could not be solved.
+    """
+
+    def __init__(
+        self, target: Target, start: Start, rng: np.random.Generator, work: Workspace
+    ) -> None:
+        self.target, self.work, self._rng = target, work, rng
+        self.points, self._transport = start
+        self._seen = np.zeros((2, 0, self.points.shape[1]))
+        self.n_draws = self.evaluations = self.failed_solves = 0
+
+    @staticmethod
+    @abc.abstractmethod
+    def kernel(target: Target, chains: int, device: Device) -> Any:
+        """The compiled step. Ask for it early, and it compiles while other work goes on."""
+
+    @abc.abstractmethod
+    def warm_up(self) -> None:
+        """Reach the bulk of the target, and learn the map."""
+
+    @abc.abstractmethod
+    def run(self, n_draws: int) -> Draws:
+        """Advance every chain."""
+
+    @abc.abstractmethod
+    def warm_up_again(self, draws: Draws, why: str) -> None:
+        """Learn from draws that mixed too badly to keep."""
+
+    def _pages(self, count: int, adapt: bool) -> list[Page]:
+        """One for each team's next run."""
+        topic = f"{'warm-up' if adapt else 'draws'} from {self.n_draws}"
+        return [self.work.journal.page(topic) for _ in range(count)]
+
+    def _tally(self, draws: Draws, evaluations: int) -> Draws:
+        """Move the chains to the end of a run."""
+        if self.work.journal.resumed:
+            self.target.confirm(np.concatenate(draws.points), -draws.stats["lp"].ravel())
+        self.points = draws.points[:, -1]
+        self.n_draws += draws.points.shape[1]
+        self.evaluations += evaluations
+        self.failed_solves += int(draws.stats["failed_solve"].sum())
+        return draws
+
+    def _shortened(self, n_draws: int) -> int:
+        """The length of a round of warm-up, which many chains can share."""
+        return min(n_draws, max(_ROUND // len(self.points), _SHORTEST_ROUND))
+
+    def _learn(self, points: Float[np.ndarray, "chain draw dim"]) -> None:
+        """Fit the map afresh, to these points and the ones before."""
+        journal, flat = self.work.journal, np.concatenate(points)
+        fresh = np.unique(flat[:: -(-len(flat) // _MEMORY)], axis=0)
+        gradients = journal.once(
+            "gradients", lambda: self.target.values_and_gradients(fresh, self.work.cores)[1], like=0
+        )
+        seen = self._seen = np.hstack([self._seen, np.array([fresh, gradients])])[:, -_MEMORY:]
+        if seen.shape[1] > 3 * self.target.dim + 10:
+            self._transport = journal.once(
+                "map",
+                lambda: learn_transport(seen[0], seen[1], self.target.bounds),
+                like=self._transport,
+            )

@@ -1,0 +1,161 @@
+"""Train a hybrid's networks through the solver, before its posterior is sampled."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from threading import Event
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pandas as pd
+from jaxtyping import Array, Bool, Float
+
+from soilbayes.bayes.priors import of_record
+from soilbayes.diagnostics.verdict import Finding
+from soilbayes.fitting.devices import posterior_on
+from soilbayes.fitting.driver import Workspace
+from soilbayes.fitting.mode import locate
+from soilbayes.fitting.posterior import Posterior
+from soilbayes.fitting.request import Job
+from soilbayes.fitting.target import Point, Points
+from soilbayes.models import Model
+from soilbayes.models.neural import MEMBERS, Weights
+from soilbayes.runtime.kernels import compile_kernel
+from soilbayes.runtime.threads import in_parallel
+
+_STARTS, _BLOCKS = 16, 3 * MEMBERS
+#: Steps and learning rates: of the process parameters in each fold, and then of its networks.
+#: Longer training went on gaining on blocks between others, and lost in forecasts.
+_REFIT, _REFIT_RATE, _STEPS, _RATE, _DECAY = 40, 0.04, 100, 0.01, 0.1
+
+
+class Training(NamedTuple):
+    """A model whose networks have been trained.
+
+    Attributes:
+        soil: The model.
+        textbook: The parameters of its best mode without them.
+        losses: The mean negative log likelihood of the left-out readings, at each step.
+    """
+
+    soil: Model
+    textbook: dict[str, float]
+    losses: Float[np.ndarray, " step"]
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All of it, as a fit keeps it."""
+        weights = {k: v for network in self.soil.networks for k, v in network.arrays().items()}
+        textbook = {f"textbook.{name}": np.array(value) for name, value in self.textbook.items()}
+        return {**weights, **textbook, "losses": self.losses}
+
+    @property
+    def findings(self) -> list[Finding]:
+        """A note for the verdict, if the training came to nothing."""
+        if self.losses.argmin():
+            return []
+        text = (
+            "No network helped on the blocks left out, so this is the process model alone. Report "
+            "it as that, or give the networks other inputs."
+        )
+        return [Finding("note", "network", text)]
+
+
+def train(
+    job: Job, splits: Mapping[str, pd.Timestamp], prior_points: Points, work: Workspace
+) -> Training:
+    """Find the process model's mode, and there train each member on all but some blocks.
+
+    Each first refits the process parameters without those blocks, so that they are truly unseen.
+    All stop at the step where the blocks that they left out are likeliest together.
+    """
+    untrained = _with_weights(job.soil, [None] * len(job.soil.networks))
+    posterior = posterior_on(work.device, job._replace(soil=untrained), splits)
+    work.progress.stage("Compiling the process model")
+    starts = min(job.options.starts or _STARTS, _STARTS)
+    posterior, ends = locate(posterior, posterior.starts(prior_points)[: 4 * starts], starts, work)
+    mode = {name: float(value) for name, value in posterior.priors.values(ends[0].point).items()}
+    values, soil = posterior.priors.fixed | mode, posterior.likelihood.model
+    drivers = [
+        soil.forcing(one.site, of_record(values, k)) for k, one in posterior.likelihoods.items()
+    ]
+    inputs = [jnp.hstack([network.read(each) for each in drivers]) for network in soil.networks]
+
+    def fresh(key: Array) -> list[Weights]:
+        keys = jax.random.split(key, len(inputs))
+        return [n.fresh(x, k) for n, x, k in zip(soil.networks, inputs, keys, strict=True)]
+
+    members = [fresh(key) for key in jax.random.split(jax.random.key(job.options.seed), MEMBERS)]
+    best, losses = work.journal.once(
+        "networks", lambda: _descend(posterior, ends[0].point, members, work), (members[0], 0)
+    )
+    return Training(_with_weights(soil, best), mode, losses)
+
+
+def _descend(
+    posterior: Posterior, mode: Point, members: list[list[Weights]], work: Workspace
+) -> tuple[list[Weights], Float[np.ndarray, " step"]]:
+    likelihoods, priors = posterior.likelihoods, posterior.priors
+    counts = [len(one.observed) for one in likelihoods.values()]
+    folds = np.concatenate([*map(_folds, counts)])
+    shares = np.repeat([posterior.weight(label) for label in likelihoods], counts)
+    # The range of the inputs is not learnt, so it must not decay either.
+    learnt = False, [Weights(True, True, False, False)] * len(members[0])  # type: ignore[arg-type]
+    adam = optax.chain(
+        optax.zero_nans(), optax.scale_by_adam(), optax.add_decayed_weights(_DECAY, learnt)
+    )
+
+    def losses(state: Any, left_out: Bool[Array, " reading"]) -> tuple[Array, Array]:
+        values, log_prior = priors.constrain(state[0])
+        alone = _with_weights(posterior.likelihood.model, jax.tree.map(lambda w: w[None], state[1]))
+        terms = jnp.concatenate([
+            replace(one, model=alone).pointwise(of_record(values, label))
+            for label, one in likelihoods.items()
+        ])  # fmt: skip
+        return -log_prior - (shares * terms).sum(where=~left_out), -terms.sum(where=left_out)
+
+    def advance(state: Any, moments: Any, left_out: Array, rates: Array) -> Any:
+        gradient, held = jax.grad(losses, has_aux=True)(state, left_out)
+        updates, moments = adam.update(gradient, moments, state)
+        scaled = tuple(
+            optax.tree.scale(-rate, part) for rate, part in zip(rates, updates, strict=True)
+        )
+        return optax.apply_updates(state, scaled), moments, held
+
+    at_rest = adam.init((mode, members[0]))
+    kernel = compile_kernel(advance, (mode, members[0]), at_rest, folds == 0, np.zeros(2))
+
+    def run(number: int, stop: Event) -> list[tuple[list[Weights], float]]:
+        state, history = (mode, members[number]), list[tuple[list[Weights], float]]()
+        slowing = (1 + np.cos(np.linspace(0, np.pi, _REFIT))) / 2
+        for phase in (np.outer(slowing, [_REFIT_RATE, 0]), np.tile([0, _RATE], (_STEPS, 1))):
+            moments, history = at_rest, []
+            for rates in (rates for rates in phase if not stop.is_set()):
+                weights, (state, moments, held) = (
+                    state[1],
+                    kernel(state, moments, folds == number, rates),
+                )
+                history.append((weights, float(held) / len(folds)))
+                work.progress.advance()
+        return history
+
+    work.progress.stage("Training the networks", MEMBERS * (_REFIT + _STEPS))
+    histories = in_parallel(run, range(MEMBERS), work.cores)
+    held = np.nan_to_num(
+        np.sum([[loss for _, loss in own] for own in histories], axis=0), nan=np.inf
+    )
+    best = [own[held.argmin()][0] for own in histories]
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *best), held
+
+
+def _folds(count: int) -> np.ndarray:
+    """For each reading, the member that leaves it out. Blocks are long, since errors last."""
+    return np.arange(count) * _BLOCKS // count % MEMBERS
+
+
+def _with_weights(soil: Model, weights: Sequence[Weights | None]) -> Model:
+    return soil.with_networks(
+        [replace(n, weights=w) for n, w in zip(soil.networks, weights, strict=True)]
+    )

@@ -1,0 +1,1 @@
+"""A finished fit, its file, and its form for ArviZ."""

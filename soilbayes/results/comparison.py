@@ -1,0 +1,142 @@
+"""Cross-check two fits of one posterior against their Monte Carlo error."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from html import escape
+
+import numpy as np
+import pandas as pd
+
+from soilbayes.arguments import checked
+from soilbayes.diagnostics.convergence import moments
+from soilbayes.exceptions import InputError
+from soilbayes.results.fit import Fit
+from soilbayes.results.used_data import holds_data_of, used_site
+
+#: Chance exceeds this about once in 400 comparisons of 20 means and 20 spreads.
+MAX_STANDARD_ERRORS = 4
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Two fits side by side."""
+
+    first: Fit
+    second: Fit
+
+    @cached_property
+    def fits(self) -> dict[str, Fit]:
+        """Both fits, by labels that tell them apart."""
+        pair = self.first, self.second
+        labels = [
+            fit.settings.sampler.upper() + " from the prior" * fit.settings.from_prior
+            for fit in pair
+        ]
+        if labels[0] == labels[1]:
+            labels = [f"{labels[0]} {number}" for number in (1, 2)]
+        return dict(zip(labels, pair, strict=True))
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """Each fit's means and standard deviations, and their differences in standard errors.
+
+        That is ``z = (second - first) / sqrt(mcse_first^2 + mcse_second^2)``.
+        """
+        names = [name for name in self.first.settings.priors if name in self.second.settings.priors]
+        a, b = (
+            pd.DataFrame({name: moments(fit.posterior[name].to_numpy()) for name in names}).T
+            for fit in self.fits.values()
+        )
+        columns = {}
+        for moment in ("mean", "sd"):
+            for label, own in zip(self.fits, (a, b), strict=True):
+                columns[f"{moment}, {label}"] = own[moment]
+            error = np.hypot(a[f"mcse_{moment}"], b[f"mcse_{moment}"])
+            columns[f"{moment}, z"] = (b[moment] - a[moment]) / error
+        return pd.DataFrame(columns)
+
+    @property
+    def cost(self) -> pd.DataFrame:
+        """What an effective draw of the worst parameter cost, compilation and warm-up included.
+
+        An evaluation is of the gradient for NUTS, and of the density alone for DREAM.
+        """
+        rows = {}
+        for label, fit in self.fits.items():
+            settings, effective = fit.settings, fit.verdict.diagnostics.min_ess_bulk or np.nan
+            rows[label] = {
+                "cores": settings.cores,
+                "sampling seconds": settings.sampling_seconds,
+                "effective draws": effective,
+                "seconds per draw": settings.sampling_seconds / effective,
+                "evaluations per draw": settings.evaluations / effective,
+            }
+        return pd.DataFrame.from_dict(rows, orient="index")
+
+    @property
+    def agree(self) -> bool:
+        """Whether both converged, and no mean or spread differs by 4 standard errors or more."""
+        return self.first.converged and self.second.converged and not self._differing
+
+    @property
+    def verdict(self) -> str:
+        """The conclusion, in a sentence or two."""
+        if failed := [label for label, fit in self.fits.items() if not fit.converged]:
+            return f"NO VERDICT: {' and '.join(failed)} did NOT CONVERGE; see why in its verdict."
+        largest = f"{self._distances.max():.1f} Monte Carlo standard errors"
+        unlike = ", ".join(_unlike(self.first, self.second))
+        if self.agree:
+            caveat = f" But they differ in their {unlike}, so this is no check on the samplers."
+            agreement = f"The fits agree: no mean or spread differs by more than {largest}."
+            return agreement + caveat * bool(unlike)
+        opening = f"The fits DISAGREE on {', '.join(self._differing)}, by up to {largest}."
+        if unlike:
+            return f"{opening} That is to be expected: they differ in their {unlike}."
+        return f"{opening} One has missed part of the posterior; run both with more draws."
+
+    def __repr__(self) -> str:
+        tables = (t.to_string(float_format="{:.4g}".format) for t in (self.table, self.cost))
+        return "\n\n".join([self.verdict, *tables])
+
+    def _repr_html_(self) -> str:
+        tables = (t.to_html(float_format="{:.4g}".format) for t in (self.table, self.cost))
+        return f"<p><b>{escape(self.verdict)}</b></p>{''.join(tables)}"
+
+    @property
+    def _distances(self) -> pd.Series:
+        return self.table[["mean, z", "sd, z"]].abs().max(axis=1, skipna=False)
+
+    @property
+    def _differing(self) -> list[str]:
+        return list(self.table.index[~(self._distances < MAX_STANDARD_ERRORS)])
+
+
+@checked
+def compare(first: Fit, second: Fit) -> Comparison:
+    """Check one fit against another, such as NUTS against DREAM, or seed against seed."""
+    if not first.settings.priors.keys() & second.settings.priors.keys():
+        raise InputError("The fits share no estimated parameter; compare their scores instead.")
+    return Comparison(first, second)
+
+
+def _unlike(first: Fit, second: Fit) -> list[str]:
+    """What makes two fits' posteriors different ones."""
+    a, b = first.settings, second.settings
+    same = {
+        "data": _same_data(first, second),
+        "soil model": (a.model, a.recipe) == (b.model, b.recipe),
+        "error model": a.errors == b.errors,
+        "priors": (a.priors, a.fixed) == (b.priors, b.fixed),
+        "holdout": a.holdout == b.holdout,
+        "substeps": a.substeps == b.substeps,
+    }
+    return [name for name, equal in same.items() if not equal]
+
+
+def _same_data(first: Fit, second: Fit) -> bool:
+    """Whether two fits saw the same. A saved one has lost the drivers that it did not read."""
+    if first.site.digest() == second.site.digest():
+        return True
+    if first.settings.model == second.settings.model:
+        return used_site(first).digest() == used_site(second).digest()
+    return holds_data_of(first.site, second) or holds_data_of(second.site, first)
