@@ -1,31 +1,48 @@
 """The names that ``import soilbayes as sb`` offers. They are imported when one is first used."""
 
+import os
+
 from soilbayes import datasets, information, report
 from soilbayes.answers.projection import Projection
 from soilbayes.batch import Study, Validation, load_study, slurm, study, validate
+from soilbayes.bayes.problem import Problem
+from soilbayes.bayes.streams import Stream
 from soilbayes.data import Site, read, read_table
 from soilbayes.demo import simulated_site
-from soilbayes.errors import ErrorModel, error_model
+from soilbayes.errors import ErrorModel, Family, error_model
 from soilbayes.exceptions import ConvergenceWarning, ForecastWarning, InputError
-from soilbayes.fitting.fit import fit
+from soilbayes.fitting.fit import fit, fit_together, problem
 from soilbayes.fitting.prior_check import PriorCheck, prior_check
-from soilbayes.fitting.together import JointFit, fit_together, load_joint
 from soilbayes.models import Model, model
 from soilbayes.results.comparison import Comparison, compare
 from soilbayes.results.fit import Fit, load
+
+#: A fit of several records is a fit like any other.
+JointFit = Fit
+
+
+def load_joint(
+    path: str | os.PathLike[str], model: Model | None = None, cores: int | None = None
+) -> Fit:
+    """Open a saved fit of several records, as `load` does."""
+    return load(path, model, cores=cores)
+
 
 __all__ = [
     "Comparison",
     "ConvergenceWarning",
     "ErrorModel",
+    "Family",
     "Fit",
     "ForecastWarning",
     "InputError",
     "JointFit",
     "Model",
     "PriorCheck",
+    "Problem",
     "Projection",
     "Site",
+    "Stream",
     "Study",
     "Validation",
     "compare",
@@ -39,6 +56,7 @@ __all__ = [
     "load_study",
     "model",
     "prior_check",
+    "problem",
     "read",
     "read_table",
     "report",

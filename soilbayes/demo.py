@@ -11,7 +11,6 @@ from scipy.signal import lfilter
 from soilbayes.bayes.likelihood import Likelihood
 from soilbayes.data import Site, read
 from soilbayes.errors import error_model
-from soilbayes.errors.drift import Persistence
 from soilbayes.exceptions import InputError, check_whole_number
 from soilbayes.models import model
 
@@ -36,7 +35,7 @@ TRUTH = {
     "xi": 1.3,
     "beta": 0.4,
 }
-_PERSISTENCE = Persistence(fast_share=0.8, slow_share=0.0, fast_time=4.0, slow_time=100.0)
+_DRIFT = {"fast_share": 0.8, "slow_share": 0.0, "fast_time": 4.0, "slow_time": 100.0}
 
 
 def simulated_site(days: int = 120, seed: int = 0) -> Site:
@@ -45,9 +44,9 @@ def simulated_site(days: int = 120, seed: int = 0) -> Site:
     if not (isinstance(days, Real) and 1 <= float(days) < np.inf):
         raise InputError(f"days is {days!r}; give a number from 1 up.")
     weather = read(dryland_weather(days, np.random.default_rng(seed)).assign(efflux=0.0))
-    likelihood = Likelihood(weather, model(), error_model(), substeps=4)
-    values = {**likelihood.model.defaults, **TRUTH, **_PERSISTENCE._asdict()}
-    observed = jax.jit(lambda key: likelihood.sample(key, likelihood.simulated(values), values))(
+    likelihood = Likelihood.of(weather, model(), error_model(), substeps=4)
+    values = {**likelihood.model.defaults, **TRUTH, **_DRIFT}
+    observed = jax.jit(lambda key: likelihood.distribution(values).sample(key))(
         jax.random.key(seed)
     )
     site = read(weather.record.assign(efflux=np.asarray(observed)), name=DEMO_NAME)

@@ -1,11 +1,13 @@
 """What soilbayes raises and warns with."""
 
+import inspect
 import os
 import warnings
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from numbers import Integral
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -69,6 +71,13 @@ def check_whole_number(name: str, value: object, least: int, most: int | None = 
         return
     span = f"from {least} up" if most is None else f"from {least} to {most}"
     raise InputError(f"{name} is {value!r}; give a whole number {span}.")
+
+
+def warn_the_user(message: str, category: type[Warning]) -> None:
+    """Warn, and point at the first caller outside soilbayes."""
+    package = str(Path(__file__).parent) + os.sep
+    ours = [frame.filename.startswith(package) for frame in inspect.stack(0)]
+    warnings.warn(message, category, stacklevel=[*ours, False].index(False) + 1)
 
 
 def labelled_elsewhere() -> AbstractContextManager[None]:

@@ -17,9 +17,10 @@ def can_redraw() -> bool:
 
 
 class Progress:
-    """Shows the current stage, with an estimate of the time left in it."""
+    """Shows the current stage, with an estimate of the time left in it. `prefix` leads its name."""
 
     def __init__(self, shown: bool = True) -> None:
+        self.prefix = ""
         self._shown = shown
         self._lock = Lock()
         self._bar: tqdm[Any] | None = None
@@ -28,6 +29,7 @@ class Progress:
     def stage(self, name: str, total: int | None = None, detail: str = "") -> None:
         """Begin a stage of `total` steps."""
         self.close()
+        name = self.prefix + name
         if not self._shown:
             return
         if not can_redraw():

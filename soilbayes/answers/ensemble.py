@@ -32,10 +32,10 @@ class Ensemble:
 
     Attributes:
         predictor: The draws, and the whole record.
-        title: The fit's.
-        converged: Whether it did.
+        title: The fit's title.
+        converged: Whether the fit converged.
         skill: How well it forecast.
-        split: The end of its calibration period.
+        split: The end of the readings that it learnt from.
         grid: The steps to cover: those of the logger, and any others that were asked for.
     """
 
@@ -71,7 +71,7 @@ class Ensemble:
             raise InputError("The fit was made with moisture; give it with the new drivers too.")
         known = site.known_drivers.filter(self._site.drivers.columns)
         values = {**self.predictor.fixed, "porosity": self._wettest}
-        self.predictor.likelihood.model.check(site, values)
+        self.predictor.model.check(site, values)
         begins, ends, fitted = (
             time.tz_localize(None)
             for time in (known.index[0], self._site.time[-1], self._fitted["time"].iloc[-1])
@@ -105,14 +105,12 @@ class Ensemble:
 
     def q10(self, level: float) -> pd.DataFrame:
         """The apparent Q10 of the readings and of the model, and that of a uniform warming."""
-        likelihood = self.predictor.likelihood
+        observed = self.predictor.likelihood.observed
         temperature = self._site.driver_at("temperature", self._site.observations["time"])
         if np.ptp(temperature) < 1:
             raise InputError("The temperature hardly varies, so there is no apparent Q10.")
-        at_readings = self.predictor.gather(
-            lambda values, _: likelihood.simulated(values)[likelihood.places], self._simulator.picks
-        )
-        used = (likelihood.observed > 0) & (at_readings > 0).all(axis=0)
+        at_readings = self.predictor.simulated(self._simulator.picks)
+        used = (observed > 0) & (at_readings > 0).all(axis=0)
 
         def apparent(series: np.ndarray) -> Any:
             return np.exp(10 * np.polyfit(temperature[used], np.log(series[..., used]).T, 1)[0])
@@ -125,14 +123,14 @@ class Ensemble:
         )
         table = summarise(np.column_stack([apparent(at_readings), (warmer / efflux) ** 10]), level)
         table = table.set_axis(["apparent", "under warming"])
-        table.loc["apparent, of the readings", "mean"] = apparent(likelihood.observed)
+        table.loc["apparent, of the readings", "mean"] = apparent(observed)
         if self._proviso:
             table["warning"] = [self._warning, self._proviso, ""]
         return table
 
     @property
     def _site(self) -> Site:
-        return self.predictor.likelihood.site
+        return self.predictor.site
 
     @property
     def _fitted(self) -> pd.DataFrame:
@@ -147,9 +145,7 @@ class Ensemble:
 
     @property
     def _follows_gpp(self) -> bool:
-        return (
-            "gpp" in self._site.drivers and "roots" in self.predictor.likelihood.model.state_names
-        )
+        return "gpp" in self._site.drivers and "roots" in self.predictor.model.state_names
 
     @property
     def _warning(self) -> str:

@@ -32,7 +32,7 @@ def learned_response(
     level: float,
 ) -> pd.DataFrame:
     """The table of `Fit.learned_response`."""
-    site, soil = predictor.likelihood.site, predictor.likelihood.model
+    site, soil = predictor.site, predictor.model
     owners = {name: network for network in soil.networks for name in network.outputs}
     if not owners:
         raise InputError(f"{soil.name} has no network; fit a hybrid, such as model='hybrid'.")

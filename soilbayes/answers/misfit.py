@@ -5,8 +5,6 @@ what the residuals cannot show: the hours that were never read, and the drift of
 far from any reading.
 """
 
-from collections.abc import Iterator
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +13,11 @@ from jaxtyping import Bool, Float
 from scipy.sparse import csr_array
 
 from soilbayes.answers.daily_cycle import daily_cycles
-from soilbayes.answers.filling import ErrorProcess, Mask, Members, Process, Steps
+from soilbayes.answers.filling import ErrorProcess, Mask, Members, Steps
 from soilbayes.bayes.prediction import Predictor
 from soilbayes.data.site import Site
 from soilbayes.data.spacing import HOUR, runs
-from soilbayes.errors.level import LEVEL_HOURS, level_parameter
+from soilbayes.errors.level import Level, level_parameter
 
 _AT_ONCE = 25
 #: The residuals show how errors grow over a pause of this length, and carry a budget through it.
@@ -78,7 +76,7 @@ class Misfit:
 
     def __init__(self, predictor: Predictor, site: Site, simulated: Members) -> None:
         self._site, self._simulated, self._seed = site, simulated, predictor.seed
-        self._scale = predictor.likelihood.errors.sizes
+        self._scale = predictor.errors.scale
         medians = {name: np.median(values) for name, values in predictor.draws.items()}
         self._typical = {**predictor.fixed, **medians}
 
@@ -120,10 +118,12 @@ class Misfit:
         sure = _Readings.of(site, self._rows, ~self._rows["time"].isin(doubts).to_numpy())
         hours = _hours(site)
         sampler = self._errors.process.sampler(hours, sure.measured)
-        levels = self._levels(hours, near_readings(self.measured, site.step), rng)
+        level = Level(hours, near_readings(self.measured, site.step))
         members, factors = np.empty((2, *self._simulated.shape), np.float32)
         for rows in self._groups():
-            factors[rows] = self.cycles.over(site.time, rows) * next(levels)
+            factors[rows] = self.cycles.over(site.time, rows) * level.factors(
+                self._drift, len(rows), rng
+            )
             smooth = self._simulated[rows].astype(float) * factors[rows]
             size, observed = self.size(smooth), self._observed * self.cycles.to_step_means[rows]
             if self.cycles.spots.any():
@@ -151,10 +151,11 @@ class Misfit:
         """The efflux on other drivers, which begin `since` hours after the last fitted reading."""
         hours, rng = since + _hours(site), np.random.default_rng([self._seed, 4])
         sampler = self._errors.process.sampler(hours, np.zeros(len(hours), bool))
-        levels = self._levels(np.append(-1e-3, hours), np.arange(len(hours) + 1) == 0, rng)
+        level = Level.after(hours)
         members = np.empty_like(simulated)
         for rows in self._groups():
-            smooth = simulated[rows] * self.cycles.over(site.time, rows) * next(levels)[:, 1:]
+            levels = level.factors(self._drift, len(rows), rng)[:, 1:]
+            smooth = simulated[rows] * self.cycles.over(site.time, rows) * levels
             errors = self._errors.draw(sampler, np.zeros((len(rows), 0)), rng) - self._errors.mean
             members[rows] = smooth + self.size(smooth) * errors
         return members
@@ -163,20 +164,6 @@ class Misfit:
         """The members, a few at a time, which bounds the working memory."""
         count = len(self._simulated)
         return np.array_split(np.arange(count), -(-count // _AT_ONCE))
-
-    def _levels(self, hours: Steps, pinned: Mask, rng: np.random.Generator) -> Iterator[Members]:
-        """For each group, log-normal factors with mean 1, which are 1 at the `pinned` times."""
-        if pinned.all():
-            yield from repeat(np.ones((1, 1)))
-        sampler = Process(1e-9, (1.0,), ((LEVEL_HOURS, 0),)).sampler(hours, pinned)
-        pins = np.r_[-np.inf, hours[pinned], np.inf]
-        later = np.searchsorted(pins, hours, "right")
-        left = -np.expm1(-2 * (hours - pins[later - 1]) / LEVEL_HOURS)
-        right = -np.expm1(-2 * (pins[later] - hours) / LEVEL_HOURS)
-        variance = left * right / (left + right - left * right)
-        for rows in self._groups():
-            path = sampler.draw(np.zeros((len(rows), pinned.sum())), rng)
-            yield np.exp(self._drift * path - self._drift**2 * variance / 2)
 
 
 def near_readings(measured: Mask, step: pd.Timedelta) -> Mask:

@@ -73,7 +73,7 @@ class Simulator:
         self._restarts = begins | drivers.get("restart", False)
         self._visits = {n: hours for n, hours in read_at_visits(site).items() if n in known}
         self._last = drivers.index.get_loc(site.time[-1])
-        baseline = predictor.likelihood.site.first_year
+        baseline = predictor.site.first_year
         self.site = replace(site, drivers=drivers, baseline=baseline, logged=known)
 
     @cached_property
@@ -86,13 +86,13 @@ class Simulator:
         return self._run(change)[0]
 
     def _run(self, change: Change) -> tuple[Members, Pools]:
-        predictor, model = self._predictor, self._predictor.likelihood.model
+        predictor, model = self._predictor, self._predictor.model
         efflux = np.empty((len(self.picks), len(self.site.time)), np.float32)
         pools = {name: np.empty(len(self.picks)) for name in model.state_names}
-        shared = None if self._weather.varies else model.readings(change(self._member(0)))
+        shared = None if self._weather.varies else model.inputs(change(self._member(0)))
 
         def run(rows: np.ndarray, _: object) -> None:
-            readings = shared or _stacked([model.readings(change(self._member(n))) for n in rows])
+            readings = shared or _stacked([model.inputs(change(self._member(n))) for n in rows])
             efflux[rows], last = kernel(*self._arguments(rows), readings)
             for name, sizes in last.items():
                 pools[name][rows] = sizes
@@ -124,8 +124,8 @@ class Simulator:
 
     @cached_property
     def _substeps(self) -> int:
-        fitted = self._predictor.likelihood
-        return int(np.ceil(fitted.substeps * (self.site.step / fitted.site.step)))
+        fitted = self._predictor
+        return int(np.ceil(fitted.likelihood.substeps * (self.site.step / fitted.site.step)))
 
     @cached_property
     def _batches(self) -> np.ndarray:
@@ -140,11 +140,10 @@ class Simulator:
         method = Method(self._substeps, likelihood.compiled)
 
         def run(draw: Any, initial: Any, readings: Any) -> tuple[Array, dict[str, Array]]:
-            values = {n: jax.numpy.asarray({**fixed, **draw}[n], float) for n in model.defaults}
-            solved = model.run(site, readings, values, initial, method)
+            solved = model.run(readings, {**fixed, **draw}, initial, method)
             return solved.efflux, {name: pool[self._last] for name, pool in solved.pools.items()}
 
-        rows, readings, varies = self._batches[0], model.readings(site), self._weather.varies
+        rows, readings, varies = self._batches[0], model.inputs(site), self._weather.varies
         example = _stacked([readings] * len(rows)) if varies else readings
         batched = jax.vmap(run, (0, 0, 0 if varies else None))
         return compile_kernel(batched, *self._arguments(rows), example)

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from soilbayes.batch.folder import Cell, Folder
 from soilbayes.batch.workers import TRACEBACK, Task
 from soilbayes.files import write_files, writing
 from soilbayes.fitting.checkpoint_file import other_version, version_refusal
-from soilbayes.fitting.request import Job
+from soilbayes.fitting.job import Job
 from soilbayes.progress import Progress
 from soilbayes.runtime.threads import available_cores
 
@@ -32,13 +31,13 @@ def run_cells(
             remedy = f"delete that file to fit {cell.model} with {cell.errors} afresh"
             raise version_refusal(saved, written_by, remedy)
     # The largest go first, so that no core is left alone with one at the end.
-    cells = sorted(due, key=lambda cell: -len(due[cell].priors.free))
+    cells = sorted(due, key=lambda cell: -len(due[cell].problem.priors.free))
     progress.stage(f"Fitting {len(cells)} cells", len(cells))
     with ExitStack() as stack:
         if executor is None:
             total = cores or available_cores()
             # One cell's chains fill a GPU.
-            at_once = min(total, len(cells)) if due[cells[0]].options.device == "cpu" else 1
+            at_once = min(total, len(cells)) if due[cells[0]].config.device == "cpu" else 1
             executor, cores = stack.enter_context(ThreadPoolExecutor(at_once)), total // at_once
         with writing(folder.path):
             sign = stack.enter_context(
@@ -48,9 +47,9 @@ def run_cells(
         def task(cell: Cell) -> Task:
             job, saved = due[cell], folder.checkpoint_file(cell)
             spent = _may_start_afresh(folder, cell, job)
-            options = replace(job.options, checkpoint=saved, overwrite=spent, cores=cores)
+            job = job.with_options(checkpoint=saved, overwrite=spent, cores=cores)
             folder.failure_file(cell).unlink(missing_ok=True)
-            return Task(job._replace(options=options), folder.fit_file(cell), Path(sign.name))
+            return Task(job, folder.fit_file(cell), Path(sign.name))
 
         submit = submit_array if is_submitit(executor) else lambda e, each: map(e.submit, each)
         pending = dict(zip(cells, submit(executor, [*map(task, cells)]), strict=True))
@@ -65,7 +64,7 @@ def run_cells(
 
 def _may_start_afresh(folder: Folder, cell: Cell, job: Job) -> bool:
     """Whether a cell's checkpoint is spent: its fit has failed, or the search is to be wider."""
-    return job.options.overwrite or folder.failure_file(cell).exists()
+    return job.config.overwrite or folder.failure_file(cell).exists()
 
 
 def _note(folder: Folder, cell: Cell, future: Any) -> None:

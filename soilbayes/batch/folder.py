@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from soilbayes.exceptions import DamagedFile, InputError
 from soilbayes.files import as_path, exclusively, reading, write_files
-from soilbayes.fitting.request import Request, differences
+from soilbayes.fitting.job import Request, differences
 
 FORMAT = 1
 

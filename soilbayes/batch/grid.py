@@ -11,14 +11,15 @@ from typing import Any
 from soilbayes.batch.dispatch import run_cells
 from soilbayes.batch.folder import Cell, Folder
 from soilbayes.batch.result import Study, gather
-from soilbayes.bayes.priors import preset
+from soilbayes.bayes.default_priors import preset
+from soilbayes.bayes.posing import HOLDOUT, calibration_end
 from soilbayes.data import Site
 from soilbayes.diagnostics.verdict import MIXING
 from soilbayes.errors import PAPER_ERRORS, ErrorModel, error_model
 from soilbayes.exceptions import InputError, check_distinct, unknown
-from soilbayes.fitting.config import Options, calibration_end
-from soilbayes.fitting.fit import job_for
-from soilbayes.fitting.request import Job
+from soilbayes.fitting.config import Config
+from soilbayes.fitting.fit import job_of
+from soilbayes.fitting.job import Job
 from soilbayes.models import Model, model
 from soilbayes.models.parameter import Prior
 from soilbayes.models.without_moisture import model_for
@@ -46,8 +47,8 @@ def study(
 ) -> Study:
     """Fit every soil model with every error model to every site, as Elshall et al. (2019) do.
 
-    Each cell is what `soilbayes.fit` gives for the same options. A cell that fails is recorded,
-    and stops no other.
+    Each cell is what `soilbayes.fit` gives for the same options, with the paper's ``holdout=1/3``
+    unless you give another. A cell that fails is recorded, and stops no other.
 
     Args:
         sites: A site, several, or several by name.
@@ -66,7 +67,9 @@ def study(
         progress: Whether to show progress.
         options: Any other option of `soilbayes.fit`, such as ``seed`` or ``holdout``.
     """
-    chosen = Options.of(sampler=sampler, cores=cores, progress=False, **options)
+    if options.get("holdout") is None:
+        options["holdout"] = HOLDOUT
+    chosen = Config.of(sampler=sampler, cores=cores, progress=False, **options)
     if options.keys() & {"checkpoint", "overwrite"}:
         raise InputError("A study keeps its own checkpoints; give out, and no checkpoint.")
     if executor is None:
@@ -79,7 +82,7 @@ def study(
     jobs = _plan(_named(sites), _soils(models), _errors(errors), priors, chosen)
     requests = {cell: job.request() for cell, job in jobs.items()}
     with tempfile.TemporaryDirectory() as scratch, Folder(out or scratch).open(requests) as folder:
-        soils = {cell: job.soil for cell, job in jobs.items()}
+        soils = {cell: job.problem.model for cell, job in jobs.items()}
         found = gather(folder, soils, positive)
         due = {cell: job for cell, job in jobs.items() if not folder.fit_file(cell).exists()}
         due |= {c: job for c, fit in found.fits.items() if (job := _sequel(fit, jobs[c]))}
@@ -92,13 +95,13 @@ def study(
 
 def _sequel(saved: Fit, job: Job) -> Job | None:
     """The job, if its budgets may improve on the saved fit. A wider search starts afresh."""
-    failed, options = {finding.topic for finding in saved.verdict.at("failure")}, job.options
+    failed, options = {finding.topic for finding in saved.verdict.at("failure")}, job.config
     if options.most_starts > saved.settings.starts and "search" in failed:
-        return job._replace(options=replace(options, overwrite=True))
+        return job.with_options(overwrite=True)
     more_draws = options.max_draws > saved.settings.max_draws and bool(failed & MIXING)
     if more_draws or options.min_draws > saved.posterior.sizes["draw"]:
         budget = max(options.max_draws, saved.settings.max_draws)
-        return job._replace(options=replace(options, max_draws=budget))
+        return job.with_options(max_draws=budget)
     return None
 
 
@@ -107,27 +110,29 @@ def _plan(
     soils: list[Model],
     errors: list[ErrorModel],
     priors: str | Mapping[str, Prior] | None,
-    options: Options,
+    options: Config,
 ) -> dict[Cell, Job]:
     """Check every cell, so that a slip is refused now and not an hour in."""
     for site in sites:
-        calibration_end(site, options.holdout)
+        calibration_end(site, options.scored_share)
     _check_names("site", [site.name for site in sites])
     _check_names("soil model", [soil.name for soil in soils])
-    _check_names("error model", [law.name for law in errors])
+    _check_names("error model", [error.name for error in errors])
     known = [p.name for soil in soils for p in soil.parameters]
-    known += [p.name for law in errors for p in law.parameters]
+    known += [p.name for error in errors for p in error.parameters]
     named = preset(priors, soils) if isinstance(priors, str) else priors or {}
     for name in named.keys() - set(known):
         raise unknown("parameter in this study called", name, dict.fromkeys(known))
 
     jobs = {}
-    for site, asked, law in itertools.product(sites, soils, errors):
+    for site, asked, error in itertools.product(sites, soils, errors):
         soil = model_for(asked, [site])
         given = soil.presets.get(priors, {}) if isinstance(priors, str) else named
-        own = {parameter.name for parameter in (*soil.parameters, *law.parameters)}
+        own = {parameter.name for parameter in (*soil.parameters, *error.parameters)}
         chosen = {name: prior for name, prior in given.items() if name in own}
-        jobs[Cell(site.name, asked.name, law.name)] = job_for(site, soil, law, chosen, options)
+        jobs[Cell(site.name, asked.name, error.name)] = job_of(
+            site, soil, error, priors=chosen, **vars(options)
+        )
     return jobs
 
 

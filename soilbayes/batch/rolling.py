@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from soilbayes.bayes.posing import calibration_end
 from soilbayes.data import Site
 from soilbayes.exceptions import InputError, labelled_elsewhere
-from soilbayes.fitting.config import calibration_end
-from soilbayes.fitting.fit import fit
+from soilbayes.fitting.fit import job_of
+from soilbayes.fitting.pipeline import run
 from soilbayes.results.fit import Fit
 
 
@@ -75,4 +76,6 @@ def validate(
             raise InputError(f"No reading follows the origin {share:g}; lengthen the horizon.")
         calibration_end(part, holdout := (end - origin) / (end - first))
         plans.append((part, holdout))
-    return Validation(tuple(fit(part, *choices, holdout=share, **options) for part, share in plans))
+    jobs = [job_of(part, *choices, holdout=share, **options) for part, share in plans]
+    longest = max(jobs, key=lambda job: job.splits(job.config.scored_share)[""]).calibration
+    return Validation(tuple(run(job._replace(longer=longest)) for job in jobs))

@@ -9,6 +9,7 @@ import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from threading import Thread
 from typing import Any
@@ -16,8 +17,8 @@ from typing import Any
 import cloudpickle
 
 from soilbayes.exceptions import FileError, InputError, print_warnings_plainly
-from soilbayes.fitting.pipeline import calibrate
-from soilbayes.fitting.request import Job
+from soilbayes.fitting.job import Job
+from soilbayes.fitting.pipeline import run
 from soilbayes.results.used_data import fitted_series
 from soilbayes.runtime.console import take_standard_input, tolerate_narrow_encodings
 from soilbayes.runtime.interrupts import INTERRUPTED, Interruption
@@ -48,11 +49,12 @@ class Task:
 
     def __init__(self, job: Job, path: Path, running: Path) -> None:
         # submitit leaves each task in the study's folder, which must hold only what the fits use.
-        job = job._replace(sites={name: fitted_series(site) for name, site in job.sites.items()})
+        sites = {name: fitted_series(site) for name, site in job.problem.sites.items()}
+        job = job._replace(problem=replace(job.problem, sites=sites))
         # Unlike pickle, cloudpickle sends the lambdas of a model.
         self._job, self.path, self.running = cloudpickle.dumps(job), path, running
         self._variables = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-        if job.options.device == "cpu":
+        if job.config.device == "cpu":
             self._variables["JAX_PLATFORMS"] = "cpu"
 
     def __call__(self) -> str | None:
@@ -88,7 +90,7 @@ class Task:
     def run_here(self) -> str | None:
         """Run it in this process."""
         try:
-            calibrate(cloudpickle.loads(self._job)).fit.save(self.path)
+            run(cloudpickle.loads(self._job)).save(self.path)
         except Exception as error:
             return _account_of(error)
         return None

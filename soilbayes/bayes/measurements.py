@@ -1,4 +1,4 @@
-"""The likelihood of occasional measurements of stocks and radiocarbon."""
+"""What a model predicts of occasional measurements of stocks and radiocarbon."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,16 +12,7 @@ from soilbayes.data.notation.units import GRAMS_PER_HOUR, STOCK_UNITS
 from soilbayes.data.site import Site
 from soilbayes.exceptions import InputError, unknown
 from soilbayes.models import Model, PoolModel, Run
-from soilbayes.models.observing import interpolate
-
-
-def log_measured(site: Site, model: Model, run: Run, values: Mapping[str, Any]) -> Array:
-    """The log density of the site's measurements, each normal with its own sd."""
-    if site.measurements is None or site.measurements.empty:
-        return jnp.zeros(())
-    value, sd = site.measurements[["value", "sd"]].to_numpy().T
-    misses = (predict_measured(site, model, run, values) - value) / sd
-    return -(misses**2 / 2 + np.log(sd * np.sqrt(2 * np.pi))).sum()
+from soilbayes.models.observing import Interpolation
 
 
 def predict_measured(
@@ -38,8 +29,8 @@ def predict_measured(
         kind, _, part = str(quantity).partition(" ")
         if kind.lower() != RADIOCARBON:
             pools = pools_in(str(quantity), list(run.pools))
-            total = sum(jnp.append(run.initial[name], run.pools[name]) for name in pools)
-            predicted = predicted.at[where].set(interpolate(jnp.asarray(total), ends[where]))
+            total = jnp.stack([jnp.append(run.initial[n], run.pools[n]) for n in pools]).sum(0)
+            predicted = predicted.at[where].set(Interpolation.at(ends[where], len(total))(total))
             continue
         dated = dated or _radiocarbon(site, model, values)
         if (part := part.strip() or "bulk") not in dated:

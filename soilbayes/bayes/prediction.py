@@ -1,32 +1,44 @@
-"""Run posterior draws through the whole record."""
+"""Run posterior draws through a record."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
 import pandas as pd
+from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int
 from scipy.special import logsumexp
 
-from soilbayes.bayes.likelihood import Likelihood, Values
+from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.streams import Values
+from soilbayes.data.site import Site
+from soilbayes.data.spacing import HOUR
 from soilbayes.diagnostics.scores import pointwise
+from soilbayes.errors import ErrorModel
+from soilbayes.errors.level import Level
+from soilbayes.models import Model
 from soilbayes.runtime.devices import CPU, Device
-from soilbayes.runtime.kernels import compile_kernel
+from soilbayes.runtime.kernels import compile_with_data
 from soilbayes.runtime.threads import available_cores, batches, in_parallel
 
 #: The probability of the stored bands.
 BAND = 0.95
-
+#: The most values in an ensemble: 120 MB in single precision.
+MOST_VALUES = 30_000_000
 _MOST_DRAWS, _FEWEST_DRAWS = 1000, 200
-_MOST_VALUES = 30_000_000  # In an ensemble; 120 MB in single precision.
+
+#: ``function(likelihood, values, key)``: something that one draw predicts.
+OfDraw: TypeAlias = Callable[..., Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """Posterior draws, and the likelihood to run them through."""
+    """Draws of the parameters, and the likelihood of a site to run them through."""
 
+    site: Site
     likelihood: Likelihood
     draws: Mapping[str, Float[np.ndarray, " draw"]]
     fixed: Mapping[str, float]
@@ -35,9 +47,24 @@ class Predictor:
     device: Device = CPU
 
     @property
+    def model(self) -> Model:
+        """The soil model."""
+        return self.likelihood.model
+
+    @property
+    def errors(self) -> ErrorModel:
+        """The error model."""
+        return self.likelihood.streams[0].errors
+
+    @property
+    def n_draws(self) -> int:
+        """The number of draws."""
+        return len(next(iter(self.draws.values())))
+
+    @property
     def members(self) -> Int[np.ndarray, " member"]:
         """The draws that an ensemble uses: fewer on a long record, to bound the memory."""
-        room = _MOST_VALUES // len(self.likelihood.site.observations)
+        room = MOST_VALUES // len(self.site.observations)
         count = min(self.n_draws, int(np.clip(room, _FEWEST_DRAWS, _MOST_DRAWS)))
         return np.linspace(0, self.n_draws - 1, count).astype(int)
 
@@ -55,21 +82,8 @@ class Predictor:
         see no observation, unless `one_step`. With `positive`, members below zero are left out.
         Where any member cannot be solved, the forecast is NaN.
         """
-        likelihood, members = self.likelihood, self.members
-        observations = likelihood.site.observations
+        members, observations = self.members, self.site.observations
         observed = observations["efflux"].to_numpy()
-
-        def simulate(values: Values, key: Array) -> tuple[Array, Array, Array]:
-            efflux, (key, level_key) = likelihood.simulated(values), jax.random.split(key)
-            if one_step:
-                each = likelihood.one_step_ahead(efflux, values)
-                total = each.sample(key)
-            else:
-                drifted = likelihood.drifted(level_key, efflux, values, split)
-                each = likelihood.free_running(drifted, values)
-                total = likelihood.sample(key, drifted, values)
-            return efflux[likelihood.places], total, each.log_prob(observed)
-
         alone, total = np.empty((2, len(members), len(observed)), np.float32)
 
         def keep(rows: np.ndarray, results: Any) -> np.ndarray:
@@ -77,7 +91,11 @@ class Predictor:
             advance(len(rows))
             return logsumexp(log_densities, axis=0).astype(np.float32)
 
-        densities = logsumexp(self._map(simulate, members, keep), axis=0).astype(float)
+        if one_step:
+            parts = self._map(_one_step_ahead, members, keep)
+        else:
+            parts = self._map(_free_running, members, keep, self._levels(split, members))
+        densities = logsumexp(parts, axis=0).astype(float)
         unsolved, counts = ~np.isfinite(alone).all(axis=0), len(members)
         alone[:, unsolved] = total[:, unsolved] = 0.0
         if positive:
@@ -85,7 +103,7 @@ class Predictor:
             counts = np.maximum((total >= 0).sum(axis=0), 1)
             densities[observed < 0] = -np.inf
         of_alone, table = (pointwise(part, observed, level) for part in (alone, total))
-        if not (one_step or positive or likelihood.errors.sizes.transforms):
+        if not (one_step or positive or self.errors.scale.transforms):
             # Errors have mean zero, and would only add noise.
             table["mean"] = of_alone["mean"]
         period = np.where(observations["time"] <= split, "calibration", "validation")
@@ -96,46 +114,84 @@ class Predictor:
         forecasts.loc[unsolved] = np.nan
         return pd.concat([pd.DataFrame(about), forecasts], axis=1)
 
-    def log_likelihood(self) -> Float[np.ndarray, "draw observation"]:
-        """Each observation's term, at every draw."""
-        terms = np.empty((self.n_draws, len(self.likelihood.site.observations)))
-        self._map(
-            lambda values, _: self.likelihood.pointwise(values),
-            np.arange(self.n_draws),
-            terms.__setitem__,
-        )
-        return terms
+    def simulated(self, picks: Int[np.ndarray, " member"]) -> Float[np.ndarray, "member reading"]:
+        """The soil model's value at each reading, for some of the draws."""
+        return self.gather(_simulated, picks)
 
-    @property
-    def n_draws(self) -> int:
-        """How many there are."""
-        return len(next(iter(self.draws.values())))
+    def replicates(self) -> Float[np.ndarray, "draw reading"]:
+        """For every draw, a record that might have been observed."""
+        return self.gather(_replicate, np.arange(self.n_draws))
 
-    def gather(
-        self, function: Callable[[Values, Array], Any], picks: np.ndarray, kind: Any = np.float32
-    ) -> Any:
-        """``function(values, key)`` at some draws, stacked; by default in single precision."""
+    def gather(self, function: OfDraw, picks: np.ndarray, kind: Any = np.float32) -> Any:
+        """``function(likelihood, values, key)`` at some draws; by default in single precision."""
         parts = self._map(function, picks, lambda _, results: jax.tree.map(kind, results))
         return jax.tree.map(lambda *each: np.concatenate(each), *parts)
 
+    def _levels(self, split: pd.Timestamp, picks: np.ndarray) -> Callable[[np.ndarray], Any]:
+        """Build what draws a batch's factors on the efflux, which wander after the `split`."""
+        since = ((self.site.observations["time"] - split) / HOUR).to_numpy()
+        interval = self.site.observation_interval * (self.site.step / HOUR)
+        values = {**self.likelihood.streams[0].estimates, **self.fixed, **self.draws}
+        sd = np.broadcast_to(self.errors.correlation.level_drift(values, interval), self.n_draws)
+        level = Level.after(since[since > 0])
+
+        def draw(rows: np.ndarray) -> tuple[Any, ...]:
+            if not sd.any():
+                return ()
+            rng = np.random.default_rng([self.seed, 5, rows[0]])
+            factors = np.ones((len(rows), len(since)))
+            factors[:, since > 0] = level.factors(sd[picks[rows], None], len(rows), rng)[:, 1:]
+            return (factors,)
+
+        return draw
+
     def _map(
         self,
-        function: Callable[[Values, Array], Any],
+        function: OfDraw,
         picks: Int[np.ndarray, " member"],
         keep: Callable[[np.ndarray, Any], Any],
+        further: Callable[[np.ndarray], tuple[Any, ...]] = lambda rows: (),
     ) -> list[Any]:
-        """Evaluate ``function(values, key)`` a batch at a time, and hand each to `keep`."""
-        table = np.stack(list(self.draws.values()), axis=-1)[picks]
+        """Evaluate `function`, with any `further` arguments, and hand each batch to `keep`."""
 
-        def of_row(row: Array, index: Array) -> Any:
-            values: Any = {**self.fixed, **dict(zip(self.draws, row, strict=True))}
-            return function(values, jax.random.fold_in(jax.random.key(self.seed), index))
+        def arguments(rows: np.ndarray) -> tuple[Any, ...]:
+            drawn = {name: draws[picks[rows]] for name, draws in self.draws.items()}
+            return drawn, rows, *further(rows)
 
         def run(rows: np.ndarray, _: object) -> Any:
-            results, real = compiled(table[rows], rows), np.unique(rows)
+            results, real = kernel(*arguments(rows)), np.unique(rows)
             return keep(real, jax.tree.map(lambda x: np.asarray(x)[: len(real)], results))
 
         groups = batches(len(picks), self.device.width(self.likelihood.n_steps))
+        fixed = {name: np.float64(value) for name, value in self.fixed.items()}
+        data = Partial(function, self.likelihood), fixed, np.uint64(self.seed)
         with self.device.active():
-            compiled = compile_kernel(jax.vmap(of_row), table[groups[0]], groups[0])
+            kernel = compile_with_data(_of_batch, data, *arguments(groups[0]))
             return in_parallel(run, groups, self.cores or available_cores())
+
+
+def _of_batch(data: Any, *batch: Any) -> Any:
+    function, fixed, seed = data
+    key_for = partial(jax.random.fold_in, jax.random.key(seed))
+    return jax.vmap(lambda draw, row, *rest: function(fixed | draw, key_for(row), *rest))(*batch)
+
+
+def _simulated(likelihood: Likelihood, values: Values, key: Array) -> Array:
+    return likelihood.simulated(values)
+
+
+def _replicate(likelihood: Likelihood, values: Values, key: Array) -> Array:
+    return likelihood.distribution(values).sample(key)
+
+
+def _free_running(likelihood: Likelihood, values: Values, key: Array, level: Any = 1.0) -> Any:
+    readings = likelihood.distribution(values, level)
+    terms = readings.log_terms(likelihood.observed, readings.free_running())
+    return readings.centre / level, readings.sample(key), terms
+
+
+def _one_step_ahead(likelihood: Likelihood, values: Values, key: Array) -> Any:
+    readings = likelihood.distribution(values)
+    marginals = readings.one_step_ahead(likelihood.observed)
+    terms = readings.log_terms(likelihood.observed, marginals)
+    return readings.centre, readings.sample_each(key, marginals), terms

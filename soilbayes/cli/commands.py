@@ -12,16 +12,17 @@ from typing import Any
 import pandas as pd
 
 import soilbayes as sb
-from soilbayes.bayes.priors import preset
+from soilbayes.bayes.default_priors import preset
+from soilbayes.bayes.posing import calibration_end
 from soilbayes.cli.campaigns import campaign_from
 from soilbayes.cli.own_model import model_from
 from soilbayes.cli.status import DISAGREE, NOT_CONVERGED
 from soilbayes.demo import DEMO_NAME, TRUTH
 from soilbayes.drawing import as_image
-from soilbayes.exceptions import FileError, InputError
+from soilbayes.exceptions import FileError, InputError, check_distinct
 from soilbayes.files import as_path, write_files
 from soilbayes.fitting.checkpoint_file import saved_fingerprint
-from soilbayes.fitting.config import calibration_end
+from soilbayes.fitting.config import OPTIONS
 from soilbayes.models import Regression
 from soilbayes.report.folders import check_folder
 from soilbayes.report.outputs import BUDGET_FILES, COMPARISON_FILES, DESIGN_FILES, FILES
@@ -30,12 +31,12 @@ from soilbayes.report.study import STUDY_FILES
 CHECKPOINT = "checkpoint.npz"
 CHECK_FIGURE = Path("soilbayes-check.png")
 
-_SAMPLING = ("sampler", "from_prior", "chains", "max_draws", "min_draws", "starts", "substeps")
-_RUNNING = ("seed", "cores", "device")
+_FITTING = [name for name, option in OPTIONS.items() if option.group]
+_RUNNING = [name for name, option in OPTIONS.items() if option.group == "running"]
 
 
 def fit(arguments: Namespace) -> int:
-    """Calibrate one model to one record, going on from any checkpoint."""
+    """Calibrate one model to one record or to several together, going on from any checkpoint."""
     soil = model_from(arguments.model)
     _check_substeps(arguments, [soil])
     # A user's own files are refused first, since no checkpoint or option can make them ours.
@@ -44,14 +45,16 @@ def fit(arguments: Namespace) -> int:
     overwrite = arguments.overwrite or reached is not None
     check_folder(arguments.out, FILES, overwrite)
     priors = _priors(arguments, [soil])
-    site = _read(arguments, arguments.file)
-    print(site, flush=True)
-    options = _given(arguments, "errors", "holdout", "overwrite", *_SAMPLING, *_RUNNING)
+    sites = _records(arguments)
+    print(*sites.values(), sep="\n\n", flush=True)
+    options = _given(arguments, "errors", "vary", "overwrite", *_FITTING)
     options |= {name: max(options.get(name, n), n) for name, n in (reached or {}).items()}
     result = sb.fit(
-        site, soil, priors=priors, checkpoint=checkpoint, progress=not arguments.quiet, **options
+        sites, soil, priors=priors, checkpoint=checkpoint, progress=not arguments.quiet, **options
     )
-    print(f"\n{result}\n\n{result.residuals()}")
+    print(f"\n{result}")
+    for label, share in result.fits.items():
+        print(f"\n{f'At {label}: ' * bool(label)}{share.residuals()}")
     return _finish(result, arguments.out, overwrite)
 
 
@@ -73,7 +76,7 @@ def study(arguments: Namespace) -> int:
         priors=_priors(arguments, soils),
         executor=executor,
         progress=not arguments.quiet,
-        **_given(arguments, "errors", "holdout", "positive", *_SAMPLING, *_RUNNING),
+        **_given(arguments, "errors", "positive", *_FITTING),
     )
     page = sb.report.write_study(result, progress=not arguments.quiet)
     print(f"\n{result}\n\nOpen {page}")
@@ -139,9 +142,12 @@ def budget(arguments: Namespace) -> int:
     _check_optional_folder(arguments, BUDGET_FILES)
     soil = model_from(arguments.model) if arguments.model else None
     saved = sb.load(arguments.fit, soil, **_given(arguments, "device", "cores"))
+    saved = saved[arguments.record] if arguments.record else saved
     changes, period = _given(arguments, "warming", "rain"), _given(arguments, "start", "end")
-    result = saved.scenario(**changes, **period) if changes else saved.gap_filled(**period)
-    print(f"{saved.verdict.headline}\n\n{result.describe(arguments.by)}")
+    print(saved.verdict.headline)
+    for share in [saved] if arguments.out else saved.fits.values():
+        result = share.scenario(**changes, **period) if changes else share.gap_filled(**period)
+        print(f"\n{result.describe(arguments.by)}")
     if arguments.out:
         sb.report.write_budget(result, arguments.out, arguments.by, overwrite=arguments.overwrite)
         print(f"\nSaved {', '.join(BUDGET_FILES)} in {arguments.out}")
@@ -153,6 +159,7 @@ def design(arguments: Namespace) -> int:
     _check_optional_folder(arguments, DESIGN_FILES)
     campaigns = [campaign_from(text) for text in arguments.campaign] or None
     saved = sb.load(arguments.fit, model_from(arguments.model) if arguments.model else None)
+    saved = saved[arguments.record] if arguments.record else saved
     result = sb.information.design(saved, campaigns, **_given(arguments, "instead", "atmosphere"))
     print(result)
     if arguments.out:
@@ -262,14 +269,33 @@ def _finish(
     return 0 if result.converged else NOT_CONVERGED
 
 
-def _read(arguments: Namespace, source: str | list[str]) -> sb.Site:
+def _records(arguments: Namespace) -> dict[str, sb.Site]:
+    """Read what is to be fitted: one record, or with --pool each collar or each file as its own."""
+    if arguments.pool is None:
+        return {"": _read(arguments, arguments.file)}
+    ports = [port.strip() for port in arguments.pool.split(",") if port.strip()]
+    labels = ports or [Path(path).stem for path in arguments.file]
+    labels = labels if ports or len(set(labels)) == len(labels) else arguments.file
+    check_distinct("record", labels)
+    if len(labels) < 2:
+        raise InputError(
+            "--pool needs two records or more; name collars, as in --pool 1,2,3, or "
+            "give several files."
+        )
+    if not ports:
+        return {k: _read(arguments, path) for k, path in zip(labels, arguments.file, strict=True)}
+    _refuse_idle(arguments, "--pool names the collars", "port")
+    return {port: _read(arguments, arguments.file, port=port) for port in ports}
+
+
+def _read(arguments: Namespace, source: str | list[str], **more: Any) -> sb.Site:
     options = _given(arguments, "port", "start", "end", "dayfirst", "time_format", "timezone")
     options |= _given(arguments, "drivers", "drivers_timezone", "averaged", "daily", "sheet")
     options |= _given(arguments, "keep_outliers", "ignore", "porosity", "bulk_density")
     options |= _given(arguments, "drivers_averaged", "drivers_sheet")
     named = {"columns": "column", "units": "unit", "extra": "extra"}
     options |= {keyword: _by_name(arguments, option) for keyword, option in named.items()}
-    site = sb.read(source, **options)
+    site = sb.read(source, **options, **more)
     if arguments.atmosphere and not arguments.measurements:
         raise InputError("--atmosphere serves measured radiocarbon; give --measurements too.")
     if not arguments.measurements:

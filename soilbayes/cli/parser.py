@@ -15,7 +15,7 @@ from soilbayes.cli import commands
 from soilbayes.cli.patterns import ExtendWithFiles
 from soilbayes.cli.status import BAD_INPUT
 from soilbayes.errors import DEFAULT_ERRORS
-from soilbayes.fitting.config import SAMPLERS, Options
+from soilbayes.fitting.config import OPTIONS, Config
 from soilbayes.models import CATALOGUE, DEFAULT_MODEL
 from soilbayes.runtime.devices import DEVICES
 
@@ -69,9 +69,21 @@ def parser() -> argparse.ArgumentParser:
     fit.add_argument("--errors", default=DEFAULT_ERRORS, help=f"such as WSEP-AC ({_DEFAULT})")
     _add_overwrite(fit)
     _add_reading(fit, "the record, or cosore:NAME")
-    _add_fitting(fit, Options.sampler)
+    _add_fitting(fit)
+    add = fit.add_argument_group("several records").add_argument
+    add(
+        "--pool",
+        nargs="?",
+        const="",
+        type=str,
+        metavar="PORTS",
+        help="fit collars together, such as 1,2,3; without ports, the files",
+    )
+    add("--vary", metavar="NAMES", help="the parameters that differ between them, or all")
 
-    study = command(commands.study, "fit soil models x error models to each record")
+    study = command(
+        commands.study, f"fit soil models x error models to each record, by {STUDY_SAMPLER}"
+    )
     study.set_defaults(after_ctrl_c="the same command goes on from there")
     add = study.add_argument
     add(
@@ -93,7 +105,7 @@ def parser() -> argparse.ArgumentParser:
         help="run as a job array, as with minutes=60,cores=2,gigabytes=4,partition=short",
     )
     _add_reading(study, "a record for each site, or cosore:NAME")
-    _add_fitting(study, STUDY_SAMPLER)
+    _add_fitting(study)
 
     board = command(commands.leaderboard, "score learners and soil models on the same split")
     add = board.add_argument
@@ -132,6 +144,7 @@ def parser() -> argparse.ArgumentParser:
     budget = command(commands.budget, "sum a saved fit's efflux: gap-filled, or in a scenario")
     add = budget.add_argument
     add("fit", help="a fit's folder, or its fit.nc")
+    add("--record", metavar="NAME", help="of a fit of several")
     add("--by", default="year", choices=PERIODS, help=_DEFAULT)
     add("--start", metavar="DATE", help="first day to count; 05-01 is that day of every year")
     add("--end", metavar="DATE", help="last day to count, likewise")
@@ -146,6 +159,7 @@ def parser() -> argparse.ArgumentParser:
     design = command(commands.design, "rank campaigns by what they would add to a saved fit")
     add = design.add_argument
     add("fit", help="a fit's folder, or its fit.nc")
+    add("--record", metavar="NAME", help="of a fit of several")
     add(
         "--campaign",
         action="append",
@@ -228,8 +242,9 @@ def _add_columns(options: argparse._ActionsContainer, example: str) -> None:
     options.add_argument("--time-format", metavar="FORMAT", help="as for strftime")
 
 
-def _add_fitting(parser: argparse.ArgumentParser, sampler: str) -> None:
-    add = parser.add_argument_group("assumptions").add_argument
+def _add_fitting(parser: argparse.ArgumentParser) -> None:
+    assumptions = parser.add_argument_group("assumptions")
+    add = assumptions.add_argument
     add("--priors", metavar="PRESET", help="elshall2019 for the paper's priors and fixed values")
     add(
         "--fix",
@@ -239,18 +254,26 @@ def _add_fitting(parser: argparse.ArgumentParser, sampler: str) -> None:
         metavar="NAME=VALUE",
         help="fix a parameter",
     )
-    add("--holdout", type=_number, metavar="SHARE", help="of the period, at its end (default 1/3)")
-    add = parser.add_argument_group("sampling").add_argument
-    add("--sampler", choices=SAMPLERS, default=sampler, help=_DEFAULT)
-    add("--from-prior", action="store_true", help="start DREAM there, to check the mode")
-    add("--chains", type=_count, metavar="N", help="default 4, or 256 on a GPU")
-    add("--max-draws", type=_count, metavar="N", help="budget per chain (default 5000)")
-    add(
-        "--min-draws", type=_count, metavar="N", help="per chain; raise it to extend a finished fit"
-    )
-    add("--starts", type=_count, metavar="N", help="of the optimiser (default: 48 to 128)")
-    add("--substeps", type=_count, metavar="N", help="of the solver (default: as needed)")
+    _add_options(assumptions, "assumptions")
+    _add_options(parser.add_argument_group("sampling"), "sampling")
     _add_running(parser)
+
+
+def _add_options(group: argparse._ArgumentGroup, heading: str) -> None:
+    """Add a flag for each option of a fit that is listed under this heading."""
+    for name, option in OPTIONS.items():
+        default = getattr(Config, name)
+        if option.choices:
+            kind: dict[str, Any] = {"choices": option.choices}
+        elif isinstance(default, bool):
+            kind = {"action": "store_true"}
+        elif option.least is None:
+            kind = {"type": _number, "metavar": "NUMBER"}
+        else:
+            kind = {"type": int if name == "seed" else _count, "metavar": "N"}
+        if option.group == heading:
+            usual = f" Default: {default}." * (bool(default) and name != "sampler")
+            group.add_argument(f"--{name.replace('_', '-')}", **kind, help=option.help + usual)
 
 
 def _add_overwrite(parser: argparse.ArgumentParser) -> None:
@@ -258,11 +281,9 @@ def _add_overwrite(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_running(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("running").add_argument
-    add("--seed", type=int, metavar="N", help="default 0")
-    add("--cores", type=_count, metavar="N", help="default: all")
-    add("--device", choices=DEVICES, help="default: auto")
-    add("--quiet", action="store_true", help="show no progress")
+    group = parser.add_argument_group("running")
+    _add_options(group, "running")
+    group.add_argument("--quiet", action="store_true", help="show no progress")
 
 
 def _text(text: str) -> str:

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from soilbayes.diagnostics.arviz_adapter import arviz
-from soilbayes.diagnostics.statistics import normal_scores
+from soilbayes.distributions.quantiles import normal_scores
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_DIVERGENT = 0.01
+_ROUGH_RHAT, _ROUGH_ESS = 1.05, 100
 #: From so many chains up, they start in this many groups, each from one point.
 MANY_CHAINS, SUPERCHAINS = 32, 8
 
@@ -20,13 +21,17 @@ MANY_CHAINS, SUPERCHAINS = 32, 8
 class Diagnostics(NamedTuple):
     """The worst rank-normalised split R-hat and effective sample sizes, and the divergent share.
 
-    That share is None for a sampler that follows no trajectories. Many chains get `nested_rhat`.
+    Many chains get `nested_rhat`. A sampler that follows no trajectories has no `divergent` share,
+    no share of trees `at_max_depth`, and no `min_bfmi`: the least of the chains' energy Bayesian
+    fractions of missing information, ``mean (E_n - E_n-1)^2 / var E`` (Betancourt 2016).
     """
 
     max_rhat: float
     min_ess_bulk: float
     min_ess_tail: float
     divergent: float | None
+    min_bfmi: float | None = None
+    at_max_depth: float | None = None
 
     @property
     def diverges(self) -> bool:
@@ -40,6 +45,12 @@ class Diagnostics(NamedTuple):
         return self.max_rhat <= MAX_RHAT and enough and not self.diverges
 
     @property
+    def roughly_converged(self) -> bool:
+        """Whether the draws suffice to score a forecast, which needs no parameter's tails."""
+        enough = min(self.min_ess_bulk, self.min_ess_tail) >= _ROUGH_ESS
+        return self.max_rhat <= _ROUGH_RHAT and enough and not self.diverges
+
+    @property
     def shortfall(self) -> float:
         """About how many times as many draws it would take to converge."""
         least = max(min(self.min_ess_bulk, self.min_ess_tail), 1)
@@ -47,6 +58,8 @@ class Diagnostics(NamedTuple):
 
     def __str__(self) -> str:
         divergent = "" if self.divergent is None else f", {self.divergent:.1%} divergent"
+        if self.min_bfmi is not None:
+            divergent += f", E-BFMI {self.min_bfmi:.2f}, {self.at_max_depth:.0%} at max tree depth"
         return (
             f"R-hat {self.max_rhat:.3f}, bulk ESS {self.min_ess_bulk:.0f}, "
             f"tail ESS {self.min_ess_tail:.0f}{divergent}"
@@ -76,12 +89,20 @@ def nested_rhat(draws: Float[np.ndarray, "chain draw"], groups: int) -> float:
 
 def diagnose(
     draws: Float[np.ndarray, "chain draw parameter"],
-    diverging: Bool[np.ndarray, "chain draw"] | None = None,
+    stats: Mapping[str, Float[np.ndarray, "chain draw"]] | None = None,
 ) -> Diagnostics:
-    """The diagnostics of the worst parameter."""
+    """Diagnose the worst parameter and, given the `stats` of NUTS, its trajectories."""
     rhat, bulk, tail = np.array([_mixing(one) for one in np.moveaxis(draws, -1, 0)]).T
-    divergent = None if diverging is None else float(diverging.mean())
-    return Diagnostics(float(rhat.max()), float(bulk.min()), float(tail.min()), divergent)
+    mixing = Diagnostics(float(rhat.max()), float(bulk.min()), float(tail.min()), None)
+    if not stats or "diverging" not in stats:
+        return mixing
+    energy = stats["energy"].reshape(superchains(len(draws)), -1, draws.shape[1])
+    bfmi = (np.diff(energy) ** 2).mean(axis=(1, 2)) / energy.var(axis=(1, 2), ddof=1).clip(1e-300)
+    return mixing._replace(
+        divergent=float(stats["diverging"].mean()),
+        min_bfmi=float(bfmi.min()),
+        at_max_depth=float(stats["reached_max_treedepth"].mean()),
+    )
 
 
 def parameter_table(draws: Mapping[str, Float[np.ndarray, "chain draw"]]) -> pd.DataFrame:

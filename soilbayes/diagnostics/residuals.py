@@ -1,7 +1,7 @@
 """Test an error model's three assumptions on its residuals, and say which to relax next."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from html import escape
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from numpyro.distributions import Distribution
 from scipy.stats import ks_1samp, poisson, uniform
 
 from soilbayes.diagnostics.statistics import autocorrelation, spread_ratio
-from soilbayes.errors import ErrorModel
+from soilbayes.errors import ErrorModel, Scale
 from soilbayes.runtime.devices import CPU
 from soilbayes.runtime.kernels import compile_kernel
 
@@ -44,7 +44,7 @@ class Residuals:
         table: ``time``, ``simulated`` (µmol CO2 m-2 s-1), ``residual``, and ``lag``, the typical
             intervals since the row before.
         errors: The error model.
-        law: Its innovation law at that draw, with mean 0 and variance 1.
+        law: The member of its family at that draw, with mean 0 and variance 1.
         interval: The typical time between observations, in hours.
     """
 
@@ -67,12 +67,12 @@ class Residuals:
         found = np.sort(self.table["residual"])
         spaced = (1 - np.cos(np.linspace(0, np.pi, count))) / 2
         ranks = np.rint(spaced * (len(found) - 1)).astype(int)
-        assumed = self._of_law("icdf", (ranks + 0.5) / len(found))
+        assumed = self._of_family("icdf", (ranks + 0.5) / len(found))
         return pd.DataFrame({"assumed": assumed, "found": found[ranks]}).drop_duplicates()
 
     def assumed_density(self, residuals: np.ndarray) -> np.ndarray:
         """The density that the error model gives them."""
-        return np.exp(self._of_law("log_prob", residuals))
+        return np.exp(self._of_family("log_prob", residuals))
 
     @cached_property
     def assumptions(self) -> tuple[Assumption, Assumption, Assumption]:
@@ -84,13 +84,16 @@ class Residuals:
         """The error model that relaxes the first failed assumption that can be relaxed."""
         spread, shape, independence = (assumption.holds for assumption in self.assumptions)
         errors = self.errors
-        if not spread and errors.scale == "constant":
-            ordering = "+" * bool(re.fullmatch(r"AC\d?", errors.correlation))
-            return replace(errors, scale="linear", correlation=errors.correlation + ordering).name
-        if not shape and errors.law in _MORE_FLEXIBLE:
-            return replace(errors, law=_MORE_FLEXIBLE[errors.law]).name
+        if not spread and errors.scale == Scale():
+            ordering = "+" * bool(re.fullmatch(r"AC\d?", errors.correlation.name))
+            correlation = errors.correlation.name + ordering if ordering else errors.correlation
+            return ErrorModel("linear", errors.family, correlation).name
+        if not shape and errors.family.name in _MORE_FLEXIBLE:
+            return ErrorModel(
+                errors.scale, _MORE_FLEXIBLE[errors.family.name], errors.correlation
+            ).name
         if not independence:
-            return replace(errors, correlation="EFF").name
+            return ErrorModel(errors.scale, errors.family, "EFF").name
         return None
 
     @property
@@ -115,7 +118,7 @@ class Residuals:
         advice, *lines = escape(repr(self)).split("\n- ")
         return f"<p><b>{advice}</b></p><ul>{''.join(f'<li>{line}</li>' for line in lines)}</ul>"
 
-    def _of_law(self, method: str, values: np.ndarray) -> np.ndarray:
+    def _of_family(self, method: str, values: np.ndarray) -> np.ndarray:
         """In one kernel, since each of its many small operations would be compiled apart."""
         with CPU.active():
             kernel = compile_kernel(getattr(type(self.law), method), self.law, values)
@@ -131,7 +134,7 @@ class Residuals:
 
     def _shape(self) -> Assumption:
         residuals = self.table["residual"].to_numpy()
-        shares = self._of_law("cdf", residuals)
+        shares = self._of_family("cdf", residuals)
         distance = ks_1samp(shares, uniform.cdf, method="asymp")[0]
         holds = distance < max(_DISTANCE, _KOLMOGOROV_999 / np.sqrt(len(shares)))
         # That distance is blind to the tails.
@@ -149,6 +152,6 @@ class Residuals:
         excess = found["correlation"].abs() / limits
         worst = excess.idxmax()
         evidence = f"the autocorrelation is {found.at[worst, 'correlation']:.2f} at {worst:.3g} h"
-        if self.errors.memory.weighted:
+        if self.errors.weighted:
             return Assumption("correlation", True, f"{evidence}, and the weight allows for it")
         return Assumption("independence", bool(excess.max() < 1), evidence)

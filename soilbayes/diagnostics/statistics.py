@@ -3,8 +3,6 @@
 import numpy as np
 from jaxtyping import Float, Int
 from scipy.signal import correlate
-from scipy.special import ndtri
-from scipy.stats import rankdata
 
 
 def autocorrelation(
@@ -39,8 +37,3 @@ def spread_ratio(
     squares = [(part - part.mean()) ** 2 for part in (low, high)]
     variance = sum(part.var() / part.mean() ** 2 / len(part) for part in squares) / 4
     return float(np.sqrt(squares[1].mean() / squares[0].mean())), float(np.sqrt(variance))
-
-
-def normal_scores(values: Float[np.ndarray, " value"]) -> Float[np.ndarray, " value"]:
-    """The normal quantile at each value's rank."""
-    return ndtri((rankdata(values) - 0.5) / len(values))

@@ -1,7 +1,7 @@
 """Whether a fit can be trusted, and what to do where it cannot."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from html import escape
 from typing import Literal, NamedTuple
 
@@ -11,10 +11,11 @@ from jaxtyping import Float
 
 from soilbayes.diagnostics.convergence import MAX_DIVERGENT, MAX_RHAT, MIN_ESS, Diagnostics
 from soilbayes.diagnostics.skill import Skill
+from soilbayes.distributions.truncated import ends_of
 from soilbayes.errors import ErrorModel
 from soilbayes.models import Parameter
 from soilbayes.optimise.modes import CONFIRMATIONS, SAME_HEIGHT
-from soilbayes.optimise.secondary_modes import Rival
+from soilbayes.optimise.secondary_modes import SecondaryMode
 
 #: The solver's error may move an estimate by at most this many posterior standard deviations.
 MAX_STEP_ERROR = 0.5
@@ -23,6 +24,8 @@ MAX_RIVAL_SHARE = 0.05
 #: The topics of the failures that more draws may cure.
 MIXING = {"rhat", "ess", "divergences"}
 _NOTABLE_CORRELATION = 0.2
+#: Betancourt's (2016) limit on E-BFMI, and the share of cut trajectories that is worth a note.
+_LEAST_BFMI, _MOST_AT_MAX_DEPTH = 0.3, 0.25
 
 
 class Finding(NamedTuple):
@@ -54,6 +57,10 @@ class Verdict:
     step_error: float
     findings: tuple[Finding, ...]
     skills: Mapping[str, Skill] = field(default_factory=dict, compare=False)
+
+    def __post_init__(self) -> None:
+        order = ("failure", "caution", "note")
+        vars(self)["findings"] = tuple(sorted(self.findings, key=lambda f: order.index(f.level)))
 
     @property
     def converged(self) -> bool:
@@ -121,7 +128,38 @@ def check_mixing(state: Diagnostics, max_draws: int) -> Iterator[Finding]:
         )
 
 
-def check_modes(rivals: Sequence[Rival], hits: int, starts: int) -> Iterator[Finding]:
+def check_scoring(state: Diagnostics, max_draws: int) -> Iterator[Finding]:
+    """Check the chains behind the forecast, in a fit that went on to the whole record."""
+    if not state.roughly_converged:
+        yield Finding(
+            "failure",
+            "scoring",
+            f"The chains that forecast the last third did not converge ({state}); raise max_draws "
+            f"above {max_draws}, or leave the forecast untested with holdout=0.",
+        )
+
+
+def check_trajectories(state: Diagnostics) -> Iterator[Finding]:
+    """Check how well NUTS moves between levels of energy, and whether its trees are cut short."""
+    if state.min_bfmi is not None and state.min_bfmi < _LEAST_BFMI:
+        yield Finding(
+            "caution",
+            "energy",
+            f"The chains change their energy slowly (E-BFMI {state.min_bfmi:.2f}, limit "
+            f"{_LEAST_BFMI}), so they may miss a tail of the posterior. Check with the sampler "
+            "dream, or narrow the widest priors.",
+        )
+    if (state.at_max_depth or 0) > _MOST_AT_MAX_DEPTH:
+        yield Finding(
+            "note",
+            "tree depth",
+            f"{state.at_max_depth:.0%} of the trajectories were cut at the greatest tree depth. "
+            "That biases nothing, but is slow; fix what the data cannot tell apart, or try the "
+            "sampler dream.",
+        )
+
+
+def check_modes(rivals: Sequence[SecondaryMode], hits: int, starts: int) -> Iterator[Finding]:
     """Whether the sampled mode is the only one that matters."""
     if hits < CONFIRMATIONS:
         yield Finding(
@@ -147,35 +185,30 @@ def check_modes(rivals: Sequence[Rival], hits: int, starts: int) -> Iterator[Fin
         )
 
 
-def check_priors(
-    parameters: Sequence[Parameter],
-    declared: Mapping[str, Parameter],
-    posterior: Mapping[str, Float[np.ndarray, " draw"]],
-    prior: Mapping[str, Float[np.ndarray, " draw"]],
-) -> Iterator[Finding]:
-    """Find parameters that the data push against the end of a prior, or far into its tail.
+class Marginal(NamedTuple):
+    """One estimated number: its label, its prior and range in force, natural bounds and draws."""
 
-    Args:
-        parameters: Those to judge, with the priors and the ranges in force.
-        declared: By the same names, as their model declares them, with their natural bounds.
-        posterior: Their draws.
-        prior: Draws from their priors.
-    """
+    label: str
+    parameter: Parameter
+    natural_bounds: tuple[float, float]
+    posterior: Float[np.ndarray, " draw"]
+    prior: Float[np.ndarray, " draw"]
+
+
+def check_priors(marginals: Sequence[Marginal]) -> Iterator[Finding]:
+    """Find parameters that the data push against the end of a prior, or far into its tail."""
     piled, far = [], []
-    for parameter in parameters:
-        draws, before = posterior[parameter.name], prior[parameter.name]
+    for label, parameter, natural_bounds, draws, before in marginals:
         # A density that peaks at a bound has its mean within 1.33 sd of it; a flat one, 1.73.
         near = [end for end in parameter.bounds if abs(draws.mean() - end) < 1.5 * draws.std()]
         # Any wide log-normal looks piled at zero.
         log_scale = near == [0] and parameter.bounds[1] == np.inf
         if near and not log_scale and draws.std() < 0.7 * before.std():
-            support = parameter.prior.support
-            ends = [getattr(support, end, None) for end in ("lower_bound", "upper_bound")]
             # At a natural bound, such as a share of zero, there is nothing to widen.
-            if near[0] in ends and near[0] not in declared[parameter.name].bounds:
-                piled.append(f"{parameter.name} at {near[0]:g}")
+            if near[0] in ends_of(parameter.prior) and near[0] not in natural_bounds:
+                piled.append(f"{label} at {near[0]:g}")
         elif not 0.002 < (before < np.median(draws)).mean() < 0.998:
-            far.append(parameter.name)
+            far.append(label)
     if piled:
         yield Finding(
             "caution",
@@ -208,13 +241,13 @@ def check_gradients(blind: Sequence[str], own_model: bool) -> Iterator[Finding]:
 def check_residuals(correlation: float, errors: ErrorModel) -> Iterator[Finding]:
     """Name an autocorrelation of the residuals that the likelihood does not allow for."""
     text = f"The residuals have a lag-1 autocorrelation of {correlation:.2f}"
-    if correlation > _NOTABLE_CORRELATION and not errors.memory.weighted:
+    if correlation > _NOTABLE_CORRELATION and not errors.weighted:
         yield Finding(
             "caution",
             "autocorrelation",
             f"{text}, which the likelihood of {errors.name} ignores. Parameter intervals are too "
             f"narrow, by a factor of {np.sqrt((1 + correlation) / (1 - correlation)):.1f} or more; "
-            f"compare {replace(errors, correlation='EFF').name}.",
+            f"compare {ErrorModel(errors.scale, errors.family, 'EFF').name}.",
         )
 
 

@@ -6,16 +6,12 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax.scipy.special import ndtri
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from numpyro.distributions import Distribution, Normal, constraints
 
 from soilbayes.distributions.logarithm import log
+from soilbayes.distributions.quantiles import from_normal_scores
 from soilbayes.native import scan
-
-#: Standardised values, dense near zero and reaching 800, and the normal scores of a table.
-_VALUES, _SCORES = 0.2 * np.sinh(np.linspace(-9, 9, 4001)), np.linspace(-5.5, 5.5, 1101)
 
 
 class DriftingSeries(Distribution):
@@ -99,7 +95,7 @@ class DriftingSeries(Distribution):
     def sample_copula(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:
         """Draw series in which `innovation` is each value's own law, and normal scores drift."""
         scores = self._from_shocks(jax.random.normal(key, sample_shape + self.event_shape))
-        return self.loc + self.scale * _from_normal_scores(self.innovation, scores)
+        return self.loc + self.scale * from_normal_scores(self.innovation, scores)
 
     def _from_shocks(self, shocks: Float[Array, "... time"]) -> Float[Array, "... time"]:
         run = jnp.vectorize(lambda one: self._filter(one, True), signature="(t)->(t),(t)")
@@ -136,13 +132,3 @@ class DriftingSeries(Distribution):
         start = jnp.zeros(len(kept) + len(pairs))
         (states, _, variance), _ = scan(step, start, [given, *kept], [*self.shares], self.compiled)
         return jnp.asarray(sum(kept[k] * states[:-1, k] for k in drifts)), jnp.sqrt(variance)
-
-
-def _from_normal_scores(law: Distribution, scores: Array) -> Array:
-    """The law's quantiles at normal scores, from a table: exact ones cost a thousand times more."""
-    density = jnp.exp(law.log_prob(_VALUES))
-    mass = jnp.cumsum(np.diff(_VALUES) * (density[1:] + density[:-1]))
-    table = jnp.interp(_SCORES, ndtri((mass / mass[-1]).clip(1e-15, 1 - 1e-15)), _VALUES[1:])
-    place = ((scores - _SCORES[0]) / (_SCORES[1] - _SCORES[0])).clip(0, len(table) - 1.001)
-    below = place.astype(int)
-    return table[below] + (place - below) * (table[below + 1] - table[below])

@@ -1,17 +1,16 @@
 """How errors depend on those before them."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
+import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from numpyro.distributions import Beta, Distribution, Uniform
 
 from soilbayes.distributions import AutoregressiveSeries, DriftingSeries, ar_coefficients
-from soilbayes.errors.drift import Persistence
 from soilbayes.errors.families import SIGNED
-from soilbayes.errors.level import level_parameter
 from soilbayes.errors.scales import SCHOUPS, Values
 from soilbayes.models.parameter import Parameter, within_factor
 
@@ -19,67 +18,104 @@ from soilbayes.models.parameter import Parameter, within_factor
 RESTRICTED = 0.4
 
 
-class Spacing(NamedTuple):
-    """When a record's errors fall.
+#: What a fit estimates from the residuals, and not jointly with the parameters.
+Estimates: TypeAlias = dict[str, float]
+
+
+class Marginals(NamedTuple):
+    """The distribution of each transformed reading: the `family`, moved to a `mean` and an `sd`."""
+
+    mean: Float[Array, " place"]
+    sd: Float[Array, " place"]
+    family: Distribution
+
+
+class Spacing(eqx.Module):
+    """When a stream's readings fall.
+
+    An autoregression needs a regular series, so for it the readings take places on a lattice of
+    their typical interval, with empty places in the gaps. Otherwise each place is a reading.
 
     Attributes:
-        hours: From the observation before; 0 for the first.
+        hours: From the reading before; 0 for the first.
         wet: Whether the soil was wetted in the day before.
-        places: Where each lies among the values of the series.
+        counted: 1 for a reading, and 0 for what only pads the series to a kernel's length.
+        lattice: The bytes of `occupied`, since compiled code must be able to hash them.
         compiled: Whether a recursion may take the compiled path.
     """
 
-    hours: Float[np.ndarray, " observation"]
-    wet: Bool[np.ndarray, " observation"]
-    places: Int[np.ndarray, " observation"]
-    compiled: bool = True
-
-
-class Correlation:
-    """Independent errors. Its heirs join them into a series.
-
-    Attributes:
-        joint: Whether the correlation is part of the likelihood.
-        afterwards: Whether it is estimated from the residuals instead.
-        weighted: Whether it then scales the likelihood down to the effective sample size.
-        on_lattice: Whether the series needs even steps, with empty places in the gaps.
-    """
-
-    joint = afterwards = weighted = on_lattice = False
+    hours: Float[np.ndarray, " reading"]
+    wet: Bool[np.ndarray, " reading"]
+    counted: Float[np.ndarray, " reading"]
+    lattice: bytes | None = eqx.field(static=True)
+    compiled: bool = eqx.field(static=True)
 
     @property
-    def found_afterwards(self) -> tuple[str, ...]:
-        """The names that a fit adds to its fixed values."""
-        return ("weight", *Persistence._fields * self.afterwards)
+    def occupied(self) -> Bool[np.ndarray, " place"] | None:
+        """Which places of the lattice have a reading; None if there is no lattice."""
+        return None if self.lattice is None else np.frombuffer(self.lattice, bool)
 
+    def at_readings(self, series: Float[Array, "... place"]) -> Float[Array, "... reading"]:
+        """Leave the empty places out of a series."""
+        return series if self.lattice is None else series[..., self.occupied]
+
+    def drifting(self, marginals: Marginals, shares: list, fading: list) -> DriftingSeries:
+        """Join the marginals into a series with these drifts."""
+        mean, sd, family = marginals
+        drifts = jnp.asarray(shares), jnp.stack(fading)
+        return DriftingSeries(
+            mean, sd, *drifts, family, compiled=self.compiled, validate_args=False
+        )
+
+
+@dataclass(frozen=True)
+class Correlation:
+    """Independent errors. A subclass joins them into a series.
+
+    Attributes:
+        joint: Whether the series is part of the likelihood.
+        on_lattice: Whether it needs even steps, with empty places in the gaps.
+    """
+
+    joint = on_lattice = False
+
+    @property
+    def name(self) -> str:
+        """What follows the dash in an error model's name."""
+        return "" if type(self) is Correlation else f"({type(self).__name__})"
+
+    @property
     def parameters(self) -> tuple[Parameter, ...]:
-        """Its own parameters."""
+        """The parameters that a fit estimates with the soil model's."""
         return ()
 
     def derived(self, values: Values) -> dict[str, np.ndarray]:
-        """What is reported beside them."""
+        """Quantities that follow from the parameters, and are reported beside them."""
         return {}
 
-    def series(
-        self, mean: Array, sd: Array, law: Distribution, values: Values, spacing: Spacing
-    ) -> AutoregressiveSeries | DriftingSeries | None:
-        """The joint law, if the errors are correlated."""
+    def series(self, marginals: Marginals, values: Values, spacing: Spacing) -> Any:
+        """The joint distribution, with the methods of `DriftingSeries`; None if independent."""
         return None
 
-    def sample(
-        self,
-        key: PRNGKeyArray,
-        mean: Array,
-        sd: Array,
-        law: Distribution,
-        values: Values,
-        spacing: Spacing,
-    ) -> Float[Array, " place"]:
-        """One series, run freely."""
-        series = self.series(mean, sd, law, values, spacing)
-        if series is None:
-            return mean + sd * law.sample(key, mean.shape)
-        return series.sample_copula(key) if self.afterwards else series.sample(key)
+    def sample(self, key: PRNGKeyArray, series: Any, shape: tuple[int, ...]) -> Array:
+        """Draw from the `series`, run freely."""
+        return series.sample(key, shape)
+
+    def level_drift(self, values: Values, interval: float) -> Any:
+        """The sd of the log level in forecasts, for readings that are `interval` hours apart."""
+        return 0.0
+
+    def first_estimates(self, hours: Float[np.ndarray, " reading"]) -> Estimates:
+        """What a fit assumes, of readings at these `hours`, until it has residuals."""
+        return {}
+
+    def estimates(self, residuals: np.ndarray, hours: Float[np.ndarray, " reading"]) -> Estimates:
+        """What the residuals at the best mode show. Any ``weight`` scales the log likelihood."""
+        return {}
+
+    def settled(self, before: Estimates, after: Estimates) -> bool:
+        """Whether new estimates are so near the last that the search need not start again."""
+        return True
 
 
 @dataclass(frozen=True)
@@ -91,6 +127,14 @@ class Autoregression(Correlation):
     limit: float = 1.0
     joint = on_lattice = True
 
+    @property
+    def name(self) -> str:  # noqa: D102
+        if self == Autoregression(scale_first=True, limit=RESTRICTED):
+            return "ACR"
+        limit = f"(within {self.limit:g})" * (self.limit != 1)
+        return f"AC{self.order if self.order > 1 else ''}{'+' * self.scale_first}{limit}"
+
+    @property
     def parameters(self) -> tuple[Parameter, ...]:  # noqa: D102
         prior, meaning = Uniform(-self.limit, self.limit), "partial autocorrelation at lag {}"
         return tuple(
@@ -108,14 +152,14 @@ class Autoregression(Correlation):
         return {f"phi{lag + 1}": phi[..., lag] for lag in varying}
 
     def series(  # noqa: D102
-        self, mean: Array, sd: Array, law: Distribution, values: Values, spacing: Spacing
+        self, marginals: Marginals, values: Values, spacing: Spacing
     ) -> AutoregressiveSeries:
         return AutoregressiveSeries(
-            mean,
-            sd,
+            marginals.mean,
+            marginals.sd,
             jnp.stack([jnp.asarray(values[name]) for name in self._names]),
-            innovation=law,
-            observed=np.bincount(spacing.places).astype(bool),
+            innovation=marginals.family,
+            observed=spacing.occupied,
             scale_first=self.scale_first,
             validate_args=False,
         )
@@ -128,8 +172,10 @@ class Autoregression(Correlation):
 class Discrepancy(Correlation):
     """A slow discrepancy plus white noise, which on even steps is ARMA(1, 1)."""
 
+    name = "ARMA"
     joint = True
 
+    @property
     def parameters(self) -> tuple[Parameter, ...]:  # noqa: D102
         source = "Reichert and Schuwirth 2012"
         # fmt: off
@@ -142,17 +188,19 @@ class Discrepancy(Correlation):
         # fmt: on
 
     def series(  # noqa: D102
-        self, mean: Array, sd: Array, law: Distribution, values: Values, spacing: Spacing
+        self, marginals: Marginals, values: Values, spacing: Spacing
     ) -> DriftingSeries:
         fading = spacing.hours / values["drift_time"]
-        return _drifting(mean, sd, [values["drift_share"]], [fading], law, spacing)
+        return spacing.drifting(marginals, [values["drift_share"]], [fading])
 
 
 class WetAndDry(Correlation):
     """AR(1) with one time scale in the day after wetting, and another in between."""
 
+    name = "WD"
     joint = True
 
+    @property
     def parameters(self) -> tuple[Parameter, ...]:  # noqa: D102
         meaning, source = "time scale of errors {} wettings", "Ammann et al. 2019"
         return (
@@ -163,50 +211,15 @@ class WetAndDry(Correlation):
         )
 
     def series(  # noqa: D102
-        self, mean: Array, sd: Array, law: Distribution, values: Values, spacing: Spacing
+        self, marginals: Marginals, values: Values, spacing: Spacing
     ) -> DriftingSeries:
         fading = spacing.hours / jnp.where(spacing.wet, values["wet_time"], values["dry_time"])
-        return _drifting(mean, sd, [1.0], [fading], law, spacing)
+        return spacing.drifting(marginals, [1.0], [fading])
 
 
-@dataclass(frozen=True)
-class Afterwards(Correlation):
-    """The soil model is fitted as if errors were independent; a fast and a slow drift after it.
-
-    Their shares and times are a `Persistence`, which a fit adds to its fixed values.
-    """
-
-    weighted: bool = False
-    afterwards = True
-
-    def parameters(self) -> tuple[Parameter, ...]:  # noqa: D102
-        return (level_parameter(),) if self.weighted else ()
-
-    def series(  # noqa: D102
-        self, mean: Array, sd: Array, law: Distribution, values: Values, spacing: Spacing
-    ) -> DriftingSeries:
-        shares = [values["fast_share"], values["slow_share"]]
-        fading = [spacing.hours / values[name] for name in ("fast_time", "slow_time")]
-        return _drifting(mean, sd, shares, fading, law, spacing)
-
-
-def _drifting(
-    mean: Array, sd: Array, shares: list, fading: list, law: Distribution, spacing: Spacing
-) -> DriftingSeries:
-    arrays = jnp.asarray(shares), jnp.stack(fading)
-    return DriftingSeries(mean, sd, *arrays, law, compiled=spacing.compiled, validate_args=False)
-
-
-CORRELATIONS = {
-    "": Correlation(),
-    **{
-        f"AC{order if order > 1 else ''}{'+' * first}": Autoregression(order, first)
-        for order in range(1, 10)
-        for first in (False, True)
-    },
-    "ACR": Autoregression(scale_first=True, limit=RESTRICTED),
-    "ARMA": Discrepancy(),
-    "WD": WetAndDry(),
-    "2S": Afterwards(),
-    "EFF": Afterwards(weighted=True),
-}
+JOINT_CORRELATIONS = (
+    *(Autoregression(order, first) for order in range(1, 10) for first in (False, True)),
+    Autoregression(scale_first=True, limit=RESTRICTED),
+    Discrepancy(),
+    WetAndDry(),
+)

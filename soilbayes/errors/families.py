@@ -1,27 +1,80 @@
-"""The shapes that an error, or an innovation, may have."""
+"""The families of distributions that an error, or an innovation, may follow."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
-from numpyro.distributions import Distribution, Normal, Uniform
+from numpyro.distributions import Distribution, Normal, Uniform, constraints
 
 from soilbayes.distributions import SkewedGeneralisedT, SkewExponentialPower
+from soilbayes.distributions.quantiles import Standardised
 from soilbayes.errors.scales import SCHOUPS, Values
+from soilbayes.exceptions import InputError
 from soilbayes.models.parameter import Parameter, within_factor
 
 _VRUGT = "Vrugt et al. 2022"
 SIGNED = (-1.0, 1.0)
 
 
-class Law(NamedTuple):
-    """A family of distributions, and the names of the shape parameters that are left free."""
+class Family:
+    """A family of errors of your own: ``efflux = simulated + scale x (draw - mean of draws)``.
 
-    family: Callable[..., Distribution]
+    Args:
+        distribution: A numpyro distribution on the whole real line, with a finite variance; or a
+            class or function that makes one from the `parameters`, as keywords. One that you wrote
+            needs only ``log_prob``.
+        parameters: The shape parameters, which a fit estimates with the others.
+        name: What results call the family. By default, the distribution's class.
+    """
+
+    def __init__(
+        self,
+        distribution: Distribution | Callable[..., Distribution],
+        parameters: Sequence[Parameter] = (),
+        name: str = "",
+    ) -> None:
+        self._make = distribution
+        self.parameters = tuple(parameters)
+        try:
+            example = self._distribution({p.name: p.default for p in self.parameters})
+        except (TypeError, AttributeError) as error:
+            raise InputError(
+                f"The family cannot be made ({error}); give a numpyro distribution such as "
+                "StudentT(4.0), or sb.Family(StudentT, [Parameter('df', 6.0, bounds=(2, 100))])."
+            ) from error
+        if not isinstance(example, Distribution) or example.shape():
+            raise InputError(f"The family is {example!r}; give a distribution of one number.")
+        self.name = f"({name or type(example).__name__})"
+        if example.support != constraints.real or not jnp.isfinite(Standardised(example).sd):
+            raise InputError(
+                f"Errors can have either sign and must have a finite variance, unlike {self.name}; "
+                "choose a family on the whole real line, such as StudentT(3.0)."
+            )
+
+    def standardised(self, values: Values) -> tuple[Distribution, Any]:
+        """The member of the family with mean 0 and variance 1, and its sd per unit of scale."""
+        standard = Standardised(self._distribution(values))
+        return standard, standard.sd
+
+    def _distribution(self, values: Values) -> Any:
+        if isinstance(self._make, Distribution):
+            return self._make
+        return self._make(**{p.name: values[p.name] for p in self.parameters})
+
+
+@dataclass(frozen=True)
+class NamedFamily:
+    """A family that has mean 0 and variance 1 as it is, with the shape parameters left free."""
+
+    name: str
+    distribution: Callable[..., Distribution]
     shapes: tuple[str, ...] = ()
 
+    @property
     def parameters(self) -> tuple[Parameter, ...]:
-        """Its own parameters."""
+        """The declarations of the free shape parameters."""
         # fmt: off
         every = (
             Parameter("xi", 1.0, "-", "skew; above 1 is to the right",
@@ -38,20 +91,24 @@ class Law(NamedTuple):
         # fmt: on
         return tuple(parameter for parameter in every if parameter.name in self.shapes)
 
-    def sd_per_scale(self, values: Values) -> Any:
-        """A t law is scaled by the width of its core, which stays put as ``df`` nears 2."""
-        return (1 - 2 / values["df"]) ** -0.5 if "df" in self.shapes else 1.0
+    def standardised(self, values: Values) -> tuple[Distribution, Any]:
+        """The member of the family at these values, and its sd per unit of scale.
 
-    def standard(self, values: Values) -> Distribution:
-        """The law with mean 0 and variance 1."""
+        A t family is scaled by the width of its core, which stays put as ``df`` nears 2.
+        """
+        shapes: Any = {name: values[name] for name in self.shapes}
+        sd = (1 - 2 / shapes["df"]) ** -0.5 if "df" in shapes else 1.0
         # Validation would raise on a failed solve, which must only be rejected.
-        return self.family(**{name: values[name] for name in self.shapes}, validate_args=False)
+        return self.distribution(**shapes, validate_args=False), sd
 
 
-LAWS = {
-    "LS": Law(Normal),
-    "SEP": Law(SkewExponentialPower, ("xi", "beta")),
-    "T": Law(SkewedGeneralisedT, ("df",)),
-    "ST": Law(SkewedGeneralisedT, ("skew", "df")),
-    "SGT": Law(SkewedGeneralisedT, ("skew", "df", "peak")),
+FAMILIES = {
+    family.name: family
+    for family in (
+        NamedFamily("LS", Normal),
+        NamedFamily("SEP", SkewExponentialPower, ("xi", "beta")),
+        NamedFamily("T", SkewedGeneralisedT, ("df",)),
+        NamedFamily("ST", SkewedGeneralisedT, ("skew", "df")),
+        NamedFamily("SGT", SkewedGeneralisedT, ("skew", "df", "peak")),
+    )
 }

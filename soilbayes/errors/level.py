@@ -1,14 +1,13 @@
-"""The drift of a soil's whole level after the calibration period, which no residual can show.
+"""The drift of a soil's whole level far from the fitted readings, which no residual can show.
 
-Within that period the parameters absorb it. Its size therefore comes from forecasts at other
-sites: benchmarks/choice.py.
+Near them the parameters absorb it. Its size therefore comes from forecasts at other sites:
+benchmarks/choice.py.
 """
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Bool, Float
 
-from soilbayes.distributions import DriftingSeries
+from soilbayes.errors.drift import Drift, Hours
 from soilbayes.models.parameter import Parameter
 
 #: The time scale of the drift.
@@ -16,18 +15,33 @@ LEVEL_HOURS = 60 * 24.0
 
 
 def level_parameter() -> Parameter:
-    """Its size, which is fixed."""
+    """Declare the size of the level's drift, which is fixed."""
     meaning = "sd of the log efflux's drift in forecasts"
     return Parameter("level_drift", 0.3, "-", meaning, "rolling origins", estimated=False)
 
 
-def level_factors(
-    key: PRNGKeyArray, hours: Float[np.ndarray, " time"], sd: ArrayLike
-) -> Float[Array, " time"]:
-    """Log-normal factors with mean 1, which are 1 up to hour 0 and wander from there."""
-    since = np.append(0.0, hours.clip(0)) / LEVEL_HOURS
-    # The tiny floor keeps two values at one time from having no variance between them.
-    fading = np.diff(since, prepend=0.0).clip(1e-12)[None]
-    path = DriftingSeries(0 * since, 1.0, jnp.ones(1), fading, validate_args=False).sample(key)
-    from_zero = jnp.where(since > 0, path - np.exp(-since) * path[0], 0.0)
-    return jnp.exp(sd * from_zero + sd**2 * np.expm1(-2 * since) / 2)[1:]
+class Level:
+    """A log-normal factor with mean 1 that wanders over some `hours`, and is 1 where `pinned`."""
+
+    def __init__(self, hours: Hours, pinned: Bool[np.ndarray, " time"]) -> None:
+        self._sampler = Drift(1e-9, (1.0,), ((LEVEL_HOURS, 0),)).sampler(hours, pinned)
+        pins = np.r_[-np.inf, hours[pinned], np.inf]
+        later = np.searchsorted(pins, hours, "right")
+        left = -np.expm1(-2 * (hours - pins[later - 1]) / LEVEL_HOURS)
+        right = -np.expm1(-2 * (pins[later] - hours) / LEVEL_HOURS)
+        self._variance = left * right / (left + right - left * right)
+
+    @classmethod
+    def after(cls, hours: Hours) -> "Level":
+        """The level at hour 0, where it is pinned, and then at some later `hours`."""
+        return cls(np.append(-1e-3, hours), np.arange(len(hours) + 1) == 0)
+
+    def factors(
+        self, sd: Float[np.ndarray, "member 1"] | float, count: int, rng: np.random.Generator
+    ) -> Float[np.ndarray, "member time"]:
+        """Draw `count` series, whose logarithm has that `sd` far from any pin."""
+        pinned = self._sampler.measured
+        if pinned.all():
+            return np.ones((count, len(pinned)))
+        path = self._sampler.draw(np.zeros((count, pinned.sum())), rng)
+        return np.exp(sd * path - sd**2 * self._variance / 2)

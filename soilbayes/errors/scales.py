@@ -1,6 +1,7 @@
 """How the size of the errors depends on the efflux."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import jax.numpy as jnp
@@ -17,14 +18,24 @@ Values: TypeAlias = Mapping[str, ArrayLike]
 SCHOUPS = "Schoups and Vrugt 2010"
 
 
+@dataclass(frozen=True)
 class Scale:
-    """Errors of one size, ``sigma0``. Its heirs let that vary, or transform the efflux first."""
+    """Errors of one size, ``sigma0``. A subclass lets that vary, or transforms the efflux first.
 
-    prefix = ""
+    Attributes:
+        transforms: Whether errors are added to a transform, so that their mean is not zero.
+    """
+
     transforms = False
 
+    @property
+    def prefix(self) -> str:
+        """What an error model's name begins with."""
+        return _PREFIXES.get(type(self), f"({type(self).__name__})")
+
+    @property
     def parameters(self) -> tuple[Parameter, ...]:
-        """Its own parameters."""
+        """The parameters that set the size of the errors."""
         meaning = "error scale at zero efflux"
         return (
             Parameter("sigma0", 0.5, UNITS["efflux"], meaning, SCHOUPS, within_factor(0.1, 30)),
@@ -35,7 +46,7 @@ class Scale:
         return jnp.asarray(values["sigma0"])
 
     def in_efflux(self, simulated: Any, values: Values) -> np.ndarray:
-        """That scale, carried back to the efflux itself."""
+        """The scale of the errors, carried back to the efflux itself."""
         size = self.sd(simulated, values) / np.exp(self.log_slope(simulated, values))
         return np.broadcast_to(size, simulated.shape)
 
@@ -44,7 +55,7 @@ class Scale:
         return efflux
 
     def inverse(self, transformed: Array, values: Values) -> Array:
-        """The efflux with that transform."""
+        """The efflux that has this transform."""
         return transformed
 
     def log_slope(self, efflux: Array, values: Values) -> Array:
@@ -53,14 +64,13 @@ class Scale:
 
 
 class Linear(Scale):
-    """``sigma0 + sigma1 x simulated``."""
+    """Errors of size ``sigma0 + sigma1 x simulated``."""
 
-    prefix = "W"
-
+    @property
     def parameters(self) -> tuple[Parameter, ...]:  # noqa: D102
         meaning = "rise of the error scale with efflux"
         sigma1 = Parameter("sigma1", 0.3, "-", meaning, SCHOUPS, within_factor(0.2, 10))
-        return (*super().parameters(), sigma1)
+        return (*super().parameters, sigma1)
 
     def sd(self, simulated: Array, values: Values) -> Array:  # noqa: D102
         return jnp.asarray(values["sigma0"] + values["sigma1"] * simulated)
@@ -73,14 +83,14 @@ class BoxCox(Scale):
     1980). The simulated efflux is then the centre of the errors, and no longer their mean.
     """
 
-    prefix = "B"
     transforms = True
 
+    @property
     def parameters(self) -> tuple[Parameter, ...]:  # noqa: D102
         source = "John and Draper 1980"
         # fmt: off
         return (
-            *super().parameters(),
+            *super().parameters,
             Parameter("power", 0.5, "-", "of the transform; 1 is none, and 0 the logarithm",
                       source, Uniform(0.1, 1.0), bounds=(1e-3, 1.0)),
             Parameter("offset", 0.2, UNITS["efflux"], "efflux below which it is nearly linear",
@@ -102,4 +112,5 @@ class BoxCox(Scale):
         return (values["power"] - 1) * log(1 + jnp.abs(efflux) / values["offset"])
 
 
+_PREFIXES = {Scale: "", Linear: "W", BoxCox: "B"}
 SCALES = {"constant": Scale(), "linear": Linear(), "box-cox": BoxCox()}

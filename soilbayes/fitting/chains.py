@@ -9,14 +9,16 @@ import numpy as np
 from jaxtyping import Float
 
 from soilbayes.diagnostics.convergence import superchains
-from soilbayes.fitting.checkpoint import Page
-from soilbayes.fitting.driver import Workspace
-from soilbayes.fitting.target import Point, Points, Target
-from soilbayes.optimise.bfgs import End
-from soilbayes.optimise.modes import SAME_HEIGHT, whitening
+from soilbayes.fitting.checkpoint import Step
+from soilbayes.fitting.driver import Driver
+from soilbayes.fitting.target import Target
+from soilbayes.optimise.bfgs import Point, Points
+from soilbayes.optimise.modes import SAME_HEIGHT, Optimum, whitening
 from soilbayes.runtime.devices import Device
 from soilbayes.samplers.transport import Transport, learn_transport, linear_transport
 
+#: A map still suits chains whose starts lie within this many of its sds, in the root mean square.
+_WITHIN_MAP = 3.0
 _MEMORY = 4000
 #: A round of warm-up needs no more draws in all than the first, nor fewer a chain than the second.
 _ROUND, _SHORTEST_ROUND = 2000, 20
@@ -39,25 +41,32 @@ class Draws(NamedTuple):
 
 
 class Start(NamedTuple):
-    """Where each chain begins, and the first map."""
+    """Where each chain begins, the first map, and whether that was learnt from draws."""
 
     points: Points
     transport: Transport
+    learnt: bool = False
+
+    def with_map(self, transport: Transport) -> "Start":
+        """Take over the map of a like posterior, if these points lie within its reach."""
+        distances = np.sqrt((transport.inverse(self.points) ** 2).mean(axis=1))
+        return Start(self.points, transport, True) if np.median(distances) < _WITHIN_MAP else self
 
 
 def start_at_mode(
-    target: Target, ends: Sequence[End], chains: int, rng: np.random.Generator
+    target: Target, optima: Sequence[Optimum], chains: int, rng: np.random.Generator, driver: Driver
 ) -> Start:
     """Start each superchain off a different optimiser run, and outside the typical set."""
-    root, count = whitening(target, ends[0].point), superchains(chains)
-    transport = linear_transport(ends[0].point, root, rng)
-    good = [end for end in ends if end.potential < ends[0].potential + SAME_HEIGHT]
+    evaluate = driver.evaluator(target)
+    root, count = whitening(evaluate, optima[0].point), superchains(chains)
+    transport = linear_transport(optima[0].point, root, rng)
+    good = [end for end in optima if end.potential < optima[0].potential + SAME_HEIGHT]
     picks = [good[i] for i in np.linspace(0, len(good) - 1, count).round().astype(int)]
 
-    def scatter(end: End) -> Point:
+    def scatter(end: Optimum) -> Point:
         offset = 2 * root @ rng.standard_normal(len(root))
         # Ridges curve, so a straight step may end far off one. A typical draw is dim / 2 down.
-        while target.value_and_gradient(end.point + offset)[0] > end.potential + 3 * len(root):
+        while evaluate((end.point + offset)[None])[0][0] > end.potential + 3 * len(root):
             offset *= 0.8
         return end.point + offset
 
@@ -74,10 +83,10 @@ class Chains(abc.ABC):
     """
 
     def __init__(
-        self, target: Target, start: Start, rng: np.random.Generator, work: Workspace
+        self, target: Target, start: Start, rng: np.random.Generator, driver: Driver
     ) -> None:
-        self.target, self.work, self._rng = target, work, rng
-        self.points, self._transport = start
+        self.target, self.driver, self._rng = target, driver, rng
+        self.points, self.transport, self._map_is_learnt = start
         self._seen = np.zeros((2, 0, self.points.shape[1]))
         self.n_draws = self.evaluations = self.failed_solves = 0
 
@@ -98,15 +107,17 @@ class Chains(abc.ABC):
     def warm_up_again(self, draws: Draws, why: str) -> None:
         """Learn from draws that mixed too badly to keep."""
 
-    def _pages(self, count: int, adapt: bool) -> list[Page]:
-        """One for each team's next run."""
+    def _loops(
+        self, step: Step, states: Sequence[Any], inputs: Any, batches: np.ndarray, adapt: bool
+    ) -> list[np.ndarray]:
+        """Run each batch of chains, and join each column of their rows by chain and draw."""
         topic = f"{'warm-up' if adapt else 'draws'} from {self.n_draws}"
-        return [self.work.journal.page(topic) for _ in range(count)]
+        loops = self.driver.loops(topic, step, states, inputs, batches.shape[1], not adapt)
+        return [np.hstack(parts).swapaxes(0, 1) for parts in zip(*loops, strict=True)]
 
     def _tally(self, draws: Draws, evaluations: int) -> Draws:
         """Move the chains to the end of a run."""
-        if self.work.journal.resumed:
-            self.target.confirm(np.concatenate(draws.points), -draws.stats["lp"].ravel())
+        self.driver.confirm(self.target, np.concatenate(draws.points), -draws.stats["lp"].ravel())
         self.points = draws.points[:, -1]
         self.n_draws += draws.points.shape[1]
         self.evaluations += evaluations
@@ -119,15 +130,15 @@ class Chains(abc.ABC):
 
     def _learn(self, points: Float[np.ndarray, "chain draw dim"]) -> None:
         """Fit the map afresh, to these points and the ones before."""
-        journal, flat = self.work.journal, np.concatenate(points)
+        driver, flat = self.driver, np.concatenate(points)
         fresh = np.unique(flat[:: -(-len(flat) // _MEMORY)], axis=0)
-        gradients = journal.once(
-            "gradients", lambda: self.target.values_and_gradients(fresh, self.work.cores)[1], like=0
+        gradients = driver.once(
+            "gradients", lambda: driver.evaluator(self.target)(fresh)[1], like=0
         )
         seen = self._seen = np.hstack([self._seen, np.array([fresh, gradients])])[:, -_MEMORY:]
         if seen.shape[1] > 3 * self.target.dim + 10:
-            self._transport = journal.once(
+            self.transport = driver.once(
                 "map",
                 lambda: learn_transport(seen[0], seen[1], self.target.bounds),
-                like=self._transport,
+                like=self.transport,
             )

@@ -1,34 +1,35 @@
 """The results of a long computation's steps, so that a second run can skip them.
 
 A fit is a fixed sequence of steps, each a function of those before it and of seeds that are drawn
-outside it. So resuming is running again from the top, with each finished step read from its page.
+outside it. So resuming is running again from the top, with each finished step read from here.
 """
 
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from threading import Event, RLock
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
 
 Arrays: TypeAlias = dict[str, np.ndarray]
 
+#: From a state and an input, the next state and a row of results; or None, to end the loop.
+Step: TypeAlias = Callable[[Any, Any], tuple[Any, Sequence[Any]] | None]
+
 #: Seconds between saves, at the least; and the most of the time that saving may take.
 _PERIOD, _SHARE = 3.0, 0.01
 
-_Tree = TypeVar("_Tree")
+
+class StaleCheckpoint(Exception):
+    """What a loop holds is not what this run would compute."""
 
 
-class StaleJournal(Exception):
-    """What a page holds is not what this run would compute."""
+class Checkpoint:
+    """The results of numbered loops, which are handed to `save` every few seconds.
 
-
-class Journal:
-    """Numbered pages, which are handed to `save` every few seconds.
-
-    Runs with different budgets part ways at some number, so a page is known by its topic too.
+    Runs with different budgets part ways at some number, so a loop is known by its topic too.
     """
 
     def __init__(
@@ -41,48 +42,47 @@ class Journal:
         for name, values in (earlier or {}).items():
             number, topic, part = name.split("/")
             parts[int(number), topic][part] = values
-        self._pages = {key: Page(self, own) for key, own in parts.items()}
-        self._turned, self.resumed = 0, bool(parts)
+        self._loops = {key: Loop(self, own) for key, own in parts.items()}
+        self._opened, self._section, self.resumed = 0, "", bool(parts)
 
-    def page(self, topic: str) -> "Page":
-        """The next page. Turn them on one thread, so that their order is fixed."""
+    def loop(self, topic: str) -> "Loop":
+        """Open the next loop. Open them all on one thread, so that their order is fixed."""
         with self.lock:
-            self._turned += 1
-            return self._pages.setdefault((self._turned, topic), Page(self, {}))
+            self._opened += 1
+            return self._loops.setdefault((self._opened, self._section + topic), Loop(self, {}))
 
-    def once(self, topic: str, work: Callable[[], _Tree], like: Any) -> _Tree:
-        """The result of `work`, which is a tree of arrays shaped `like` that one."""
-        columns = self.page(topic).scan(lambda *_: ((), jax.tree.leaves(work())), (), [None])
-        return jax.tree.unflatten(jax.tree.structure(like), [row for (row,) in columns])
+    def begin_section(self, name: str) -> None:
+        """Keep all later loops apart from those of a run whose section has another name."""
+        self._section = f"{name}: "
 
     def arrays(self) -> Arrays:
-        """Everything so far, as a new `Journal` takes it."""
+        """Everything so far, as a new `Checkpoint` takes it."""
         with self.lock:
             return {
                 f"{number}/{topic}/{part}": values
-                for (number, topic), page in self._pages.items()
-                for part, values in page.parts().items()
+                for (number, topic), loop in self._loops.items()
+                for part, values in loop.parts().items()
             }
 
     def save(self, only_if_due: bool = False) -> None:
-        """Hand everything over."""
+        """Hand everything so far to the function that saves it."""
         with self.lock:
             if (began := time.monotonic()) >= self._due or not only_if_due:
                 self._save(self.arrays())
                 self._due = began + max(_PERIOD, (time.monotonic() - began) / _SHARE)
 
 
-class Page:
+class Loop:
     """The rows of one loop so far and what it carries to the next row."""
 
-    def __init__(self, journal: Journal, parts: Arrays) -> None:
-        self._journal = journal
+    def __init__(self, checkpoint: Checkpoint, parts: Arrays) -> None:
+        self._checkpoint = checkpoint
         self._columns, self._carried = (_numbered(parts, kind) for kind in ("column", "carry"))
         self._finished, self._fresh = bool(parts.get("finished")), list[Sequence[Any]]()
 
     def scan(
         self,
-        step: Callable[[Any, Any], tuple[Any, Sequence[Any]] | None],
+        step: Step,
         carry: Any,
         inputs: Any,
         stop: Event | None = None,
@@ -104,18 +104,18 @@ class Page:
             if (result := step(carry, value)) is None:
                 break
             carry, row = result
-            with self._journal.lock:
+            with self._checkpoint.lock:
                 self._fresh.append((row, jax.tree.leaves(carry)))  # In one piece, for Ctrl-C.
             advance(1)
-            self._journal.save(only_if_due=True)
-        with self._journal.lock:
+            self._checkpoint.save(only_if_due=True)
+        with self._checkpoint.lock:
             self._gather()
             if not extendable:
                 self._finished, self._carried = True, []
         return [column[: len(inputs)] for column in self._columns]
 
     def parts(self) -> Arrays:
-        """Its arrays, by name."""
+        """The loop's rows and last state, as arrays by name."""
         self._gather()
         columns = {f"column {n}": values for n, values in enumerate(self._columns)}
         carried = {f"carry {n}": np.asarray(values) for n, values in enumerate(self._carried)}

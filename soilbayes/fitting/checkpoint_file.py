@@ -1,4 +1,4 @@
-"""A fit's journal on disk: arrays and JSON, never a pickle. docs/outputs.md gives the format."""
+"""A fit's checkpoint on disk: arrays and JSON, never a pickle. docs/outputs.md gives the format."""
 
 import io
 import json
@@ -15,9 +15,9 @@ import numpy as np
 
 from soilbayes.exceptions import DamagedFile, FileError, InputError
 from soilbayes.files import as_path, atomically, exclusively, reading
-from soilbayes.fitting.checkpoint import Arrays, Journal, StaleJournal
-from soilbayes.fitting.config import Options
-from soilbayes.fitting.request import Job, Request, differences, fingerprint
+from soilbayes.fitting.checkpoint import Arrays, Checkpoint, StaleCheckpoint
+from soilbayes.fitting.config import Config
+from soilbayes.fitting.job import Job, Request, differences, fingerprint
 
 FORMAT = 1
 
@@ -35,52 +35,52 @@ _Result = TypeVar("_Result")
 
 def checkpoint_request(job: Job) -> Request:
     """What must be the same for a checkpoint to be resumed."""
-    starts = job.options.starts and int(job.options.starts)
+    starts = job.config.starts and int(job.config.starts)
     return {**job.request(), "starts": starts, _VERSION: version("soilbayes")}
 
 
-def journalled(
-    work: Callable[[Journal], _Result], job: Job, request: Request, earlier: Arrays | None
+def with_checkpoint(
+    work: Callable[[Checkpoint], _Result], job: Job, request: Request, earlier: Arrays | None
 ) -> _Result:
     """Do the work, with whatever an `earlier` run or the job's checkpoint holds."""
-    if job.options.checkpoint is None:
+    if job.config.checkpoint is None:
         return _in_memory(work, fingerprint(request), earlier)
-    path = as_path(job.options.checkpoint)
+    path = as_path(job.config.checkpoint)
     with exclusively(path):
         try:
-            return _on_disk(work, path, request, _stored(path, request, job.options) or earlier)
-        except StaleJournal:
-            if not job.options.overwrite:
+            return _on_disk(work, path, request, _stored(path, request, job.config) or earlier)
+        except StaleCheckpoint:
+            if not job.config.overwrite:
                 raise _refusal(path, "rate laws") from None
         return _on_disk(work, path, request, None)
 
 
-def _in_memory(work: Callable[[Journal], _Result], key: str, earlier: Arrays | None) -> _Result:
-    journal = Journal(_interrupted.pop(key, earlier))
+def _in_memory(work: Callable[[Checkpoint], _Result], key: str, earlier: Arrays | None) -> _Result:
+    checkpoint = Checkpoint(_interrupted.pop(key, earlier))
     try:
-        return work(journal)
+        return work(checkpoint)
     except KeyboardInterrupt:
         _interrupted.clear()
-        _interrupted[key] = journal.arrays()
+        _interrupted[key] = checkpoint.arrays()
         raise
-    except StaleJournal:
+    except StaleCheckpoint:
         return _in_memory(work, key, None)
 
 
 def _on_disk(
-    work: Callable[[Journal], _Result], path: Path, request: Request, earlier: Arrays | None
+    work: Callable[[Checkpoint], _Result], path: Path, request: Request, earlier: Arrays | None
 ) -> _Result:
-    journal = Journal(earlier, partial(_write, path, request))
+    checkpoint = Checkpoint(earlier, partial(_write, path, request))
     try:
-        return work(journal)
+        return work(checkpoint)
     except InputError:  # There is nothing to resume, and the mended command must not be refused.
         if earlier is None and saved_fingerprint(path) == fingerprint(request):
             path.unlink()
         raise
-    except StaleJournal:
+    except StaleCheckpoint:
         raise
     except BaseException:
-        journal.save()
+        checkpoint.save()
         raise
 
 
@@ -118,17 +118,17 @@ def _exists(path: Path) -> bool:
         return path.exists()
 
 
-def _stored(path: Path, request: Request, options: Options) -> Arrays | None:
+def _stored(path: Path, request: Request, config: Config) -> Arrays | None:
     """The arrays to go on from, or None to start afresh. Refuses what may not be replaced."""
     if not _exists(path):
         return None
     try:
         earlier, arrays = _read(path)
     except DamagedFile:
-        if options.overwrite:
+        if config.overwrite:
             return None
         raise
-    if options.overwrite and fingerprint(earlier) != fingerprint(request):
+    if config.overwrite and fingerprint(earlier) != fingerprint(request):
         return None
     if earlier.get(_VERSION) != request[_VERSION]:
         remedy = "start afresh in another place or with --overwrite (overwrite=True in sb.fit)"

@@ -2,84 +2,114 @@
 
 from collections.abc import Sequence
 
+import jax
 import numpy as np
 
-from soilbayes.bayes.priors import unlabelled
+from soilbayes.bayes.priors import Priors
+from soilbayes.bayes.problem import Problem
 from soilbayes.diagnostics import verdict as checks
 from soilbayes.diagnostics.convergence import diagnose
 from soilbayes.diagnostics.statistics import autocorrelation
 from soilbayes.diagnostics.verdict import Finding, Verdict
 from soilbayes.fitting.chains import Draws
+from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.posterior import Posterior
-from soilbayes.fitting.target import Points
-from soilbayes.models import Parameter, PoolModel
+from soilbayes.fitting.search import descend
+from soilbayes.models import PoolModel
 from soilbayes.models.parameter import describe_prior
-from soilbayes.optimise.bfgs import End
-from soilbayes.optimise.modes import hits
-from soilbayes.optimise.secondary_modes import find_rivals
+from soilbayes.optimise.bfgs import Evaluate, Point, Points
+from soilbayes.optimise.modes import Optimum, hits
+from soilbayes.optimise.secondary_modes import find_secondary_modes
+from soilbayes.runtime.kernels import compile_with_data
 
 #: So many draws are moved this many times as far from their mean, to look for unsolvable points.
 _PROBED_DRAWS, _WIDENING = 200, 1.5
 _NOTABLE_FAILURES = 0.02
 
 
-def judge(
+def diagnose_fit(
     posterior: Posterior,
     draws: Draws,
-    *,
-    ends: list[End],
+    optima: list[Optimum],
     prior_points: Points,
     failed_solves: int,
     max_draws: int,
     earlier: Sequence[Finding],
 ) -> Verdict:
-    """Check the `draws`, given where the optimiser's runs ended."""
-    priors, likelihood = posterior.priors, posterior.likelihood
-    points, diverging = np.concatenate(draws.points), draws.stats.get("diverging")
-    state = diagnose(posterior.target.parameters(draws.points), diverging)
-    rivals = find_rivals(posterior.target, ends, points, draws.best, priors.names)
-    apart = np.concatenate([np.append(2, one.lags) for one in posterior.likelihoods.values()])
+    """Check the `draws`, given where the optimiser's runs ended. Keep the `earlier` findings."""
+    problem, target = posterior.problem, posterior.target
+    points, evaluate = np.concatenate(draws.points), Driver().evaluator(target)
+    state = diagnose(target.parameters(draws.points), draws.stats)
+
+    def climb() -> Optimum:
+        return descend(target, draws.best[None], Driver())[0]
+
+    rivals = find_secondary_modes(evaluate, optima, points, climb, problem.priors.names)
+    tables = posterior.residual_tables(draws.best).values()
+    apart = np.concatenate([np.append(2, table["lag"][1:]) for table in tables])
     [correlation], _ = autocorrelation(posterior.residuals(draws.best), apart[1:], 1)
     step_error = float(np.median([posterior.step_error(u) for u in points[:: len(points) // 16]]))
     failure = _failure_nearby(posterior, points) if draws.stats["failed_solve"].any() else None
-    declared = _declared(posterior)
-    judged = [parameter for parameter in priors.free if parameter.name in declared]
-    # A network that has learnt nothing leaves these idle, and has a finding of its own.
-    mixing = {p.name for network in likelihood.model.networks for p in network.parameters}
-    blind = [name for name in posterior.without_gradient(ends[0].point) if name not in mixing]
+    blind = _without_gradient(problem, evaluate, optima[0].point)
     findings = [
         *checks.check_mixing(state, max_draws),
-        *checks.check_residuals(correlation, likelihood.errors),
-        *checks.check_gradients(blind, own_model=not likelihood.model.recipe),
-        *checks.check_priors(judged, declared, priors.values(points), priors.values(prior_points)),
-        *checks.check_modes(rivals, hits(ends), len(ends)),
-        *checks.check_solver(step_error, likelihood.substeps, failure, _uncompiled(posterior)),
+        *checks.check_trajectories(state),
+        *checks.check_residuals(correlation, problem.errors),
+        *checks.check_gradients(blind, own_model=not problem.model.recipe),
+        *checks.check_priors(_against_priors(problem, points, prior_points)),
+        *checks.check_modes(rivals, hits(optima), len(optima)),
+        *checks.check_solver(step_error, problem.substeps, failure, _uncompiled(posterior)),
         *earlier,
     ]
-    findings.sort(key=lambda finding: ("failure", "caution", "note").index(finding.level))
-    divergences = 0 if diverging is None else int(diverging.sum())
+    divergences = int(np.sum(draws.stats.get("diverging", 0)))
     return Verdict(
         state, divergences, failed_solves, float(correlation), step_error, tuple(findings)
     )
 
 
-def _declared(posterior: Posterior) -> dict[str, Parameter]:
-    """Map the parameters whose priors a user may want to change to their declarations.
+def _against_priors(
+    problem: Problem, points: Points, prior_points: Points
+) -> list[checks.Marginal]:
+    """The draws of the parameters whose priors a user may want to change.
 
     Those are the soil model's, and any of the error model's that the user gave a prior.
     """
-    of_soil = {p.name: p for p in posterior.likelihood.model.parameters}
-    of_errors = {p.name: p for p in posterior.likelihood.errors.parameters}
-    declared = {}
-    for parameter in posterior.priors.free:
-        name = unlabelled(parameter.name)
-        if name in of_soil:
-            declared[parameter.name] = of_soil[name]
-        elif name in of_errors:
-            usual = of_errors[name]
-            if describe_prior(parameter.prior) != describe_prior(usual.prior):
-                declared[parameter.name] = usual
-    return declared
+    priors = problem.priors
+    declared = {p.name: p for p in (*problem.model.parameters, *problem.errors.parameters)}
+    after, before = priors.constrained(points).T, priors.constrained(prior_points).T
+    return [
+        checks.Marginal(label, parameter, usual.bounds, posterior, prior)
+        for label, parameter, posterior, prior in zip(
+            priors.names, priors.free, after, before, strict=True
+        )
+        if (usual := declared.get(parameter.name))
+        if usual.name in problem.model.defaults
+        or describe_prior(parameter.prior) != describe_prior(usual.prior)
+    ]
+
+
+def _without_gradient(problem: Problem, evaluate: Evaluate, point: Point) -> list[str]:
+    """Name the estimated parameters in which the likelihood's gradient is exactly zero."""
+    priors = problem.priors
+    of_prior = compile_with_data(_prior_gradient, priors, point)(point)
+    slopes = evaluate(point[None])[1][0] - np.asarray(of_prior)
+    # A network that has learnt nothing leaves its parameters idle, and has a finding of its own.
+    idle = {p.name for network in problem.model.networks for p in network.parameters}
+    read = {p.name for p in (*problem.model.parameters, *problem.errors.parameters)} - idle
+    variables = [variable.name for variable in priors.variables for _ in variable.places]
+    return [
+        label
+        for label, variable, slope in zip(priors.names, variables, slopes, strict=True)
+        if abs(slope) < 1e-12 and variable in read
+    ]
+
+
+def _prior_gradient(priors: Priors, point: Point) -> Point:
+    def potential(point: jax.Array) -> jax.Array:
+        values, log_jacobian = priors.constrain(point)
+        return -(priors.log_prob(values) + log_jacobian)
+
+    return jax.grad(potential)(point)
 
 
 def _failure_nearby(posterior: Posterior, points: Points) -> str | None:
@@ -97,8 +127,8 @@ def _failure_nearby(posterior: Posterior, points: Points) -> str | None:
 
 def _uncompiled(posterior: Posterior) -> list[str]:
     """Describe the rates that kept the fit off the compiled path, where it could have taken it."""
-    likelihood = posterior.likelihood
+    model = posterior.problem.model
     if posterior.path != "portable" or posterior.device.batched:
         return []
-    assert isinstance(likelihood.model, PoolModel)
-    return likelihood.model.uncompilable(likelihood.site)
+    assert isinstance(model, PoolModel)
+    return model.uncompilable(next(iter(posterior.problem.sites.values())))

@@ -1,62 +1,113 @@
-"""Refuse what cannot be fitted, before any work is done."""
+"""The options of a fit, declared once.
 
+The keywords and help of `soilbayes.fit`, the commands' flags, a fit's stored settings and its
+fingerprint all come from the fields of `Config`.
+"""
+
+import inspect
 import os
-from dataclasses import dataclass, fields
-from numbers import Real
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
-import pandas as pd
+import numpy as np
 
-from soilbayes.data.site import Site
+from soilbayes.bayes.posing import HOLDOUT
 from soilbayes.diagnostics.convergence import MANY_CHAINS, SUPERCHAINS
 from soilbayes.exceptions import InputError, check_whole_number, unknown
-from soilbayes.optimise.modes import USUAL_STARTS
-from soilbayes.runtime.devices import check_name
+from soilbayes.fitting.search import USUAL_STARTS
+from soilbayes.runtime.devices import DEVICES
 
-SAMPLERS = ("nuts", "dream")
-MIN_OBSERVATIONS, _MIN_CALIBRATED = 30, 18
 _CHAINS, _BATCHED_CHAINS, _MOST_CHAINS = 4, 256, 4096
 #: Up to this many times `starts` run, until enough of them agree on the best mode.
 _SEARCH_FACTOR = 4
-_LEAST = {"seed": 0, "max_draws": 10, "min_draws": 0}
-_LEAST_IF_GIVEN = {"chains": 2, "starts": 1, "substeps": 1, "cores": 1}
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class Option(NamedTuple):
+    """All that is known of an option, beside its name and default.
+
+    Attributes:
+        help: What it does.
+        group: Under which heading the commands list it. Without one it has no flag, and no fit
+            stores it.
+        decisive: Whether it changes the draws, and so belongs to the fingerprint.
+        least: The smallest value of a whole number.
+        choices: The values of a name.
+    """
+
+    help: str
+    group: str = ""
+    decisive: bool = False
+    least: int | None = None
+    choices: tuple[str, ...] = ()
+
+
+def _option(default: Any, *about: Any, **more: Any) -> Any:
+    return field(default=default, metadata={"option": Option(*about, **more)})
 
 
 @dataclass(frozen=True)
-class Options:
-    """How to fit. The arguments of `soilbayes.fit` explain the fields."""
+class Config:
+    """How to fit. Each field's declaration explains it."""
 
-    sampler: str = "nuts"
-    holdout: float = 1 / 3
-    seed: int = 0
-    chains: int | None = None
-    max_draws: int = 5000
-    min_draws: int = 0
-    starts: int | None = None
-    from_prior: bool = False
-    substeps: int | None = None
-    device: str = "auto"
-    checkpoint: str | os.PathLike[str] | None = None
-    overwrite: bool = False
-    cores: int | None = None
-    progress: bool = True
+    # fmt: off
+    sampler: str = _option(
+        "nuts", "nuts for a fit and dream, MT-DREAM(ZS), for a study; both sample one posterior.",
+        "sampling", decisive=True, choices=("nuts", "dream"))
+    holdout: float | None = _option(
+        None, "The share of the period, at its end, that is never learnt from. By default a fit "
+        "is scored on the last third and then learns from it too, but a study holds it out.",
+        "assumptions", decisive=True)
+    seed: int = _option(
+        0, "The same seed gives the same draws, on any number of cores.",
+        "running", decisive=True, least=0)
+    chains: int | None = _option(
+        None, "How many chains to run: by default 4, or 256 on a GPU. From 32 up, a multiple of 8.",
+        "sampling", decisive=True, least=2)
+    max_draws: int = _option(
+        5000, "The budget of draws per chain, after the first warm-up.", "sampling", least=10)
+    min_draws: int = _option(
+        0, "Keep at least so many draws per chain. Raise it to extend a finished fit.",
+        "sampling", least=0)
+    starts: int | None = _option(
+        None, "Optimiser starts: by default 128, or 48 if nearly all of those agree. Up to four "
+        "times as many run until four agree on the best mode.", "sampling", least=1)
+    from_prior: bool = _option(
+        False, "Start DREAM from the prior, not at the best mode, as a check on it.",
+        "sampling", decisive=True)
+    substeps: int | None = _option(
+        None, "Solver steps to each step of the drivers. By default, as many as the fit needs.",
+        "sampling", decisive=True, least=1)
+    device: str = _option(
+        "auto", "cpu, gpu, or auto: the CPU for under 32 chains, and for more whichever is faster "
+        "at this job. cpu-batched runs the GPU's code on the CPU.",
+        "running", decisive=True, choices=DEVICES)
+    checkpoint: str | os.PathLike[str] | None = _option(  # noqa: RUF009
+        None, "A file that is kept up to date as the fit runs. The same call goes on from it, to "
+        "the same draws; with a larger min_draws or max_draws it adds to a finished fit.")
+    overwrite: bool = _option(
+        False, "Start afresh if the checkpoint is another fit's. By default that is refused.")
+    cores: int | None = _option(None, "How many cores to use. By default, all.", "running", least=1)
+    progress: bool = _option(True, "Whether to show progress.")
+    # fmt: on
 
     def __post_init__(self) -> None:
-        if self.sampler not in SAMPLERS:
-            raise unknown("sampler", self.sampler, SAMPLERS)
+        for name, option in OPTIONS.items():
+            value = getattr(self, name)
+            if option.choices and value not in option.choices:
+                raise unknown(name, value, option.choices)
+            if option.least is not None and not (value is getattr(Config, name) is None):
+                check_whole_number(name, value, option.least)
         if self.from_prior and self.sampler != "dream":
             raise InputError("Only DREAM can start from the prior; choose the sampler dream.")
-        for name, least in (_LEAST | _LEAST_IF_GIVEN).items():
-            value = getattr(self, name)
-            if value is None and name in _LEAST_IF_GIVEN:
-                continue
-            check_whole_number(name, value, least)
         if self.checkpoint is not None and (
             not isinstance(self.checkpoint, str | os.PathLike) or Path(self.checkpoint).is_dir()
         ):
             raise InputError(f"checkpoint is {self.checkpoint!r}; give a file, such as 'fit.npz'.")
-        check_name(self.device)
         chains = vars(self)["chains"] = self.n_chains
         if chains >= MANY_CHAINS and (chains % SUPERCHAINS or chains > _MOST_CHAINS):
             raise InputError(
@@ -66,54 +117,47 @@ class Options:
         if self.device == "auto" and chains < MANY_CHAINS:  # So few cannot fill a GPU.
             vars(self)["device"] = "cpu"
 
+    @classmethod
+    def of(cls, **given: Any) -> "Config":
+        """Take the options by keyword, with a clear message for a mistyped one."""
+        for name in given.keys() - OPTIONS.keys():
+            raise unknown("option", name, ["errors", "priors", *OPTIONS])
+        return cls(**given)
+
     @property
     def n_chains(self) -> int:
-        """Those asked for, or the device's usual number."""
+        """The number of chains asked for, or the device's usual number."""
         return int(self.chains or (_CHAINS if self.device in ("auto", "cpu") else _BATCHED_CHAINS))
 
     @property
     def most_starts(self) -> int:
-        """Where the search gives up."""
+        """The number of starts at which the search gives up."""
         return _SEARCH_FACTOR * (self.starts or USUAL_STARTS)
 
-    @classmethod
-    def of(cls, **given: Any) -> "Options":
-        """The options by keyword, with a clear message for a mistyped one."""
-        names = [field.name for field in fields(cls)]
-        for name in given.keys() - set(names):
-            raise unknown("option", name, ["errors", "priors", *names])
-        return cls(**given)
+    @property
+    def scored_share(self) -> float:
+        """The share of the period, at its end, that is forecast from the rest."""
+        return HOLDOUT if self.holdout is None else self.holdout
+
+    def stored(self, only_decisive: bool = False) -> dict[str, Any]:
+        """The options that a fit stores, or those that decide its draws, as plain values."""
+        names = [name for name, o in OPTIONS.items() if (o.decisive if only_decisive else o.group)]
+        return {name: np.asarray(getattr(self, name)).item() for name in names}
 
 
-def calibration_end(site: Site, holdout: float = Options.holdout) -> pd.Timestamp:
-    """The time that leaves `holdout` of the period after it. Refuses a record unfit to fit."""
-    if not isinstance(site, Site):
-        raise InputError(
-            f"A fit needs a Site, not a {type(site).__name__}; pass it to sb.read first."
-        )
-    if not isinstance(holdout, Real) or not 0 <= holdout < 1:
-        raise InputError(f"holdout is {holdout!r}; give a share from 0 to below 1, such as 0.33.")
-    if site.record["efflux"].isna().all():
-        raise InputError(
-            f"{site.name} holds no efflux to fit; name it with --column efflux=NAME, or pass "
-            "this file as --drivers (drivers=) beside the chamber record."
-        )
-    times, efflux = site.observations["time"], site.observations["efflux"]
-    end = times.max() - holdout * (times.max() - times.min()) if len(times) else pd.NaT
-    calibration = efflux[times <= end]
-    if len(efflux) < MIN_OBSERVATIONS:
-        raise InputError(
-            f"Only {len(efflux)} observations have drivers, and a fit needs {MIN_OBSERVATIONS}; "
-            "use a longer record."
-        )
-    if len(calibration) < _MIN_CALIBRATED:
-        raise InputError(
-            f"Only {len(calibration)} observations fall in the calibration period, and a fit needs "
-            f"{_MIN_CALIBRATED} there; use a longer record or a smaller holdout."
-        )
-    if calibration.min() == calibration.max() or calibration.mean() <= 0:
-        raise InputError(
-            "The efflux is constant or on average negative, which no soil model can follow; "
-            "check that the column is the efflux, counted positive towards the air."
-        )
-    return pd.Timestamp(end).as_unit("us")
+OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Config)}
+
+
+def takes_options(function: _Function) -> _Function:
+    """Spell out a function's ``**options`` in its signature, and at the end of its docstring."""
+    signature = inspect.signature(function)
+    *parameters, _ = signature.parameters.values()
+    lines = [inspect.getdoc(function) or ""]
+    for each in (each for each in fields(Config) if each.name not in signature.parameters):
+        kind = inspect.Parameter.KEYWORD_ONLY
+        parameters.append(inspect.Parameter(each.name, kind, default=each.default))
+        text = f"{each.name}: {OPTIONS[each.name].help}"
+        lines.append(textwrap.fill(text, 96, initial_indent=" " * 4, subsequent_indent=" " * 8))
+    function.__doc__ = "\n".join(lines)
+    function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    return function

@@ -1,61 +1,46 @@
-"""The posterior on a device, and the choice between devices."""
+"""Choose between the CPU and a GPU."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from soilbayes.bayes.likelihood import Likelihood
-from soilbayes.fitting.driver import Workspace
+from soilbayes.bayes.problem import Problem
+from soilbayes.fitting.config import Config
+from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.posterior import Posterior
-from soilbayes.fitting.request import Job
-from soilbayes.fitting.target import Points
+from soilbayes.optimise.bfgs import Points
 from soilbayes.runtime.devices import CPU, Device, has_gpu, named_device
 
 
-def posterior_on(device: Device, job: Job, splits: Mapping[str, pd.Timestamp]) -> Posterior:
-    """The posterior of the records up to their `splits`. Use it while the device is active."""
-    substeps, compiled = job.options.substeps or 1, not device.batched
-    likelihoods = {
-        label: Likelihood(site.until(splits[label]), job.soil, job.errors, substeps, compiled)
-        for label, site in job.sites.items()
-    }
-    return Posterior(job.priors, likelihoods, device)
-
-
-def choose_device(
-    job: Job, splits: Mapping[str, pd.Timestamp], points: Points, work: Workspace
-) -> Device:
-    """The one asked for. For ``auto``, the one that is faster at this job's gradients."""
-    if job.options.device != "auto":
-        return named_device(job.options.device)
+def choose_device(problem: Problem, config: Config, points: Points, driver: Driver) -> Device:
+    """Return the device asked for or, for ``auto``, the faster at this problem's gradients."""
+    if config.device != "auto":
+        return named_device(config.device)
 
     def race() -> str:
         if not has_gpu():
             return CPU.name
-        work.progress.stage("Timing the CPU and the GPU")
-        each = np.resize(points, (job.options.n_chains, points.shape[1]))
-        seconds = time_gradients([CPU, Device("gpu")], job, splits, each, work.cores)
+        driver.stage("Timing the CPU and the GPU")
+        each = np.resize(points, (config.n_chains, points.shape[1]))
+        seconds = time_gradients([CPU, Device("gpu")], problem, each, driver.cores)
         return min(seconds, key=seconds.__getitem__).name
 
-    return named_device(str(work.journal.once("device", race, like="")))
+    return named_device(str(driver.once("device", race, like="")))
 
 
 def time_gradients(
-    devices: Iterable[Device],
-    job: Job,
-    splits: Mapping[str, pd.Timestamp],
-    points: Points,
-    cores: int,
+    devices: Iterable[Device], problem: Problem, points: Points, cores: int
 ) -> dict[Device, float]:
     """The seconds that each device takes for the gradient at all `points`, once compiled."""
     seconds = {}
     for device in devices:
         with device.active():
-            target = posterior_on(device, job, splits).target
-            target.value_and_gradient(points[0])
+            posterior = Posterior(replace(problem, compiled=not device.batched), device)
+            evaluate = Driver(cores, device).evaluator(posterior.target)
+            evaluate(points[:1])
             began = time.perf_counter()
-            target.values_and_gradients(points, cores)
+            evaluate(points)
             seconds[device] = time.perf_counter() - began
     return seconds

@@ -1,6 +1,5 @@
 """MT-DREAM(ZS) chains on a target, in the coordinates of a transport map."""
 
-from threading import Event
 from typing import Any
 
 import jax
@@ -9,17 +8,16 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from soilbayes.fitting.chains import Chains, Draws, Start
-from soilbayes.fitting.checkpoint import Page
-from soilbayes.fitting.driver import Workspace
+from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.target import Target
 from soilbayes.runtime.devices import Device
-from soilbayes.runtime.threads import batches, in_parallel
+from soilbayes.runtime.threads import batches
 from soilbayes.samplers.dream.algorithm import State, assemble, step
 from soilbayes.samplers.dream.moves import CROSSOVERS, Options
 from soilbayes.samplers.transport import Transport, blank_transport
 
 #: On a CPU two chains share a thread, so that their tries fill the solver's eight SIMD lanes.
-TEAM = 2
+PAIR = 2
 #: Four tries can afford longer jumps, and a whole difference seldom lands within one mode.
 OPTIONS = Options(tries=4, stride=1.25, unit_jumps=0.03)
 #: Generations to each kept draw. Neighbouring generations say nearly the same.
@@ -32,28 +30,28 @@ _forward = jax.jit(jax.vmap(Transport.forward, (None, 0)))
 
 
 class DreamChains(Chains):
-    """Teams of chains on threads. They pool their archives after each run."""
+    """Chains that run in pairs, or on a GPU all in one batch. Runs end by pooling archives."""
 
     def __init__(
-        self, target: Target, start: Start, rng: np.random.Generator, work: Workspace
+        self, target: Target, start: Start, rng: np.random.Generator, driver: Driver
     ) -> None:
-        super().__init__(target, start, rng, work)
+        super().__init__(target, start, rng, driver)
         dim = self.points.shape[1]
         normal = rng.standard_normal((10 * dim, dim))
-        self._past = np.asarray(_forward(self._transport, normal)[0])
+        self._past = np.asarray(_forward(self.transport, normal)[0])
         self._crossover = np.ones((2, len(CROSSOVERS)))
 
     @staticmethod
     def kernel(target: Target, chains: int, device: Device) -> Any:
-        """One draw of a team: two chains, or all of them."""
-        zeros = np.zeros((chains if device.batched else TEAM, target.dim))
+        """Compile one draw of a batch: two chains, or all of them."""
+        zeros = np.zeros((chains if device.batched else PAIR, target.dim))
         state = assemble(zeros, zeros[:, 0], zeros, _CAPACITY)
         return target.compile(_advance, state, np.uint32(0), False, blank_transport(target.dim))
 
     def warm_up(self) -> None:
         """Learn the map and the crossover probabilities in rounds, forgetting the way in."""
-        lengths = [self._shortened(n_draws) for n_draws in _WARM_UP]
-        self.work.progress.stage("Warming up", len(self.points) * sum(lengths))
+        lengths = [self._shortened(n_draws) for n_draws in _WARM_UP[3 * self._map_is_learnt :]]
+        self.driver.stage("Warming up", len(self.points) * sum(lengths))
         for n_draws in lengths:
             self._past = self._past[len(self._past) // 3 :]
             self._seen = self._seen[:, self._seen.shape[1] // 4 :]
@@ -61,56 +59,45 @@ class DreamChains(Chains):
 
     def warm_up_again(self, draws: Draws, why: str) -> None:
         """Learn the map from these draws, and keep only them in the archive."""
-        self.work.progress.stage("Warming up again", detail=why)
+        self.driver.stage("Warming up again", detail=why)
         self._past = self._past[-draws.stats["lp"].size :]
         self._learn(draws.points)
 
     def run(self, n_draws: int, adapt: bool = False) -> Draws:
         """Advance every chain by `THINNING` generations for each draw."""
-        n_chains, work, transport = len(self.points), self.work, jax.device_put(self._transport)
+        n_chains, driver, transport = len(self.points), self.driver, jax.device_put(self.transport)
         # An odd chain gets a partner whose draws are dropped.
-        teams = batches(n_chains, n_chains if work.device.batched else TEAM)
-        advance = self.kernel(self.target, n_chains, work.device)
-        states = self._states(teams)
-        seeds = self._rng.integers(2**32, size=(n_draws, len(teams)), dtype=np.uint32).T
+        groups = batches(n_chains, n_chains if driver.device.batched else PAIR)
+        advance = self.kernel(self.target, n_chains, driver.device)
+        states = self._states(groups)
+        seeds = self._rng.integers(2**32, size=(n_draws, len(groups)), dtype=np.uint32).T
 
         def draw(state: State, seed: np.uint32) -> Any:
             state, noted = advance(state, seed, adapt, transport)
             points, lp, acceptance, suspects, impossible, crossover = map(np.asarray, noted)
             failed = impossible.copy()
             failed[impossible] = [not self.target.solves(u) for u in suspects[impossible]]
-            return state, (points, lp, acceptance, failed, crossover)
+            return state, (points, lp, acceptance, failed, crossover[None])
 
-        def run_team(job: tuple[State, np.ndarray, Page], stop: Event) -> Any:
-            state, own, page = job
-            *columns, crossover = page.scan(draw, state, own, stop, count_draws, not adapt)
-            return columns, crossover[-1] - self._crossover
-
-        def count_draws(count: int) -> None:
-            work.progress.advance(count * teams.shape[1])
-
-        jobs = zip(states, seeds, self._pages(len(teams), adapt), strict=True)
-        columns, learned = zip(*in_parallel(run_team, jobs, work.cores), strict=True)
-        points, lp, acceptance, failed = (
-            np.hstack(parts).swapaxes(0, 1)[:n_chains] for parts in zip(*columns, strict=True)
-        )
-        self._crossover = self._crossover + sum(learned)
+        *columns, crossovers = self._loops(draw, states, seeds, groups, adapt)
+        points, lp, acceptance, failed = (column[:n_chains] for column in columns)
+        self._crossover = self._crossover + (crossovers[:, -1] - self._crossover).sum(axis=0)
         self._past = np.concatenate([self._past, *points.swapaxes(0, 1)])
         draws = Draws(points, {"lp": lp, "acceptance_rate": acceptance, "failed_solve": failed})
-        return self._tally(draws, teams.size * n_draws * THINNING * (2 * OPTIONS.tries - 1))
+        return self._tally(draws, groups.size * n_draws * THINNING * (2 * OPTIONS.tries - 1))
 
-    def _states(self, teams: np.ndarray) -> list[State]:
-        """The teams' states under the present map, which may be new."""
-        positions = self._transport.inverse(self.points)
-        potentials = self.target.values_and_gradients(self.points)[0]
-        densities = self._transport.log_jacobian(positions) - np.nan_to_num(potentials, nan=np.inf)
-        past = self._transport.inverse(self._rng.permutation(self._past)[:_CAPACITY])
+    def _states(self, groups: np.ndarray) -> list[State]:
+        """The groups' states under the present map, which may be new."""
+        positions = self.transport.inverse(self.points)
+        potentials = self.driver.evaluator(self.target)(self.points)[0]
+        densities = self.transport.log_jacobian(positions) - np.nan_to_num(potentials, nan=np.inf)
+        past = self.transport.inverse(self._rng.permutation(self._past)[:_CAPACITY])
         jumps, uses = jax.device_put(self._crossover)
         return [
-            assemble(positions[team], densities[team], past, _CAPACITY)._replace(
+            assemble(positions[group], densities[group], past, _CAPACITY)._replace(
                 jumps=jumps, uses=uses
             )
-            for team in teams
+            for group in groups
         ]
 
 

@@ -1,98 +1,127 @@
-"""One record in a posterior of its own."""
+"""The functions that users pose and fit a problem with."""
 
-import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
-from soilbayes import models
-from soilbayes.bayes.priors import resolve_priors
-from soilbayes.data.site import Site
-from soilbayes.errors import DEFAULT_ERRORS, ErrorModel, error_model
-from soilbayes.fitting.config import Options, calibration_end
-from soilbayes.fitting.pipeline import calibrate
-from soilbayes.fitting.request import Job
+from soilbayes.bayes.posing import Sites, pose
+from soilbayes.bayes.problem import Problem
+from soilbayes.bayes.streams import Stream
+from soilbayes.errors import DEFAULT_ERRORS, ErrorModel
+from soilbayes.exceptions import InputError
+from soilbayes.fitting.config import Config, takes_options
+from soilbayes.fitting.job import Job
+from soilbayes.fitting.pipeline import prepare, run
+from soilbayes.models import DEFAULT_MODEL, Model
 from soilbayes.models.parameter import Prior
-from soilbayes.models.without_moisture import model_for
 from soilbayes.results.fit import Fit
 
 
-def fit(
-    site: Site,
-    model: str | models.Model = models.DEFAULT_MODEL,
+@takes_options
+def fit(  # noqa: D417
+    site: Sites,
+    model: str | Model = DEFAULT_MODEL,
     errors: str | ErrorModel = DEFAULT_ERRORS,
-    sampler: str = Options.sampler,
+    sampler: str = Config.sampler,
     *,
     priors: str | Mapping[str, Prior] | None = None,
-    holdout: float = Options.holdout,
-    seed: int = Options.seed,
-    chains: int | None = None,
-    max_draws: int = Options.max_draws,
-    min_draws: int = Options.min_draws,
-    starts: int | None = None,
-    from_prior: bool = False,
-    substeps: int | None = None,
-    device: str = Options.device,
-    checkpoint: str | os.PathLike[str] | None = None,
-    overwrite: bool = False,
-    cores: int | None = None,
-    progress: bool = True,
+    vary: str | Sequence[str] | None = None,
+    streams: Sequence[Stream] = (),
+    **options: Any,
 ) -> Fit:
-    """Calibrate a soil model and an error model to a site.
+    """Calibrate a soil model and an error model to a record, or to several together.
 
     Optimisers look for the best mode, and chains sample around it until they converge or
     reach `max_draws`. Always read the verdict: an unconverged fit is returned too, and says so.
 
     Args:
-        site: The record, from `soilbayes.read`.
+        site: The record, from `soilbayes.read`. Several, in a list or by name, are pooled as in
+            `fit_together`.
         model: A soil model or its name. If the record has no moisture, a model of the catalogue
             is fitted without its moisture terms, and the verdict says so.
         errors: An error model or its name.
         sampler: ``"nuts"``, or ``"dream"`` for MT-DREAM(ZS). Both sample the same posterior.
         priors: By parameter name, a numpyro distribution to estimate it or a number to fix it.
             Or the name of a preset: ``"elshall2019"`` is the paper's.
-        holdout: The share of the period, at its end, that is kept for validation.
-        seed: The same seed gives the same draws, on any number of cores.
-        chains: How many chains to run: by default 4, or 256 on a GPU. From 32 up, a multiple of 8.
-        max_draws: The budget of draws per chain, after the first warm-up.
-        min_draws: Keep at least so many draws per chain, even once they have converged.
-        starts: Optimiser starts: by default 128, or 48 if nearly all of those agree. Up to four
-            times as many run until four agree on the best mode.
-        from_prior: Start DREAM from the prior, not at that mode, as a check on it.
-        substeps: Solver steps to each step of the drivers. By default, as many as the fit needs.
-        device: ``"cpu"``, ``"gpu"``, or ``"auto"``: the CPU for under 32 chains, and for more
-            whichever is faster at this job. ``"cpu-batched"`` runs the GPU's code on the CPU.
-        checkpoint: A file that is kept up to date as the fit runs. The same call goes on from it,
-            to the same draws; with a larger `min_draws` or `max_draws` it adds to a finished fit.
-        overwrite: Start afresh if the checkpoint is another fit's. By default that is refused.
-        cores: How many cores to use. By default, all.
-        progress: Whether to show progress.
+        vary: The parameters that differ between several records, or ``"all"``. By default, the
+            model's `local` ones. The prior of such a parameter is that of its centre.
+        streams: Further series of readings of the same soil; see `Stream`.
     """
-    options = Options(
-        sampler=sampler,
-        holdout=holdout,
-        seed=seed,
-        chains=chains,
-        max_draws=max_draws,
-        min_draws=min_draws,
-        starts=starts,
-        from_prior=from_prior,
-        substeps=substeps,
-        device=device,
-        checkpoint=checkpoint,
-        overwrite=overwrite,
-        cores=cores,
-        progress=progress,
+    return run(
+        job_of(site, model, errors, sampler, priors=priors, vary=vary, streams=streams, **options)
     )
-    return calibrate(job_for(site, models.model(model), error_model(errors), priors, options)).fit
 
 
-def job_for(
-    site: Site,
-    soil: models.Model,
-    errors: ErrorModel,
-    priors: str | Mapping[str, Prior] | None,
-    options: Options,
+def job_of(
+    site: Sites,
+    model: str | Model = DEFAULT_MODEL,
+    errors: str | ErrorModel = DEFAULT_ERRORS,
+    sampler: str = Config.sampler,
+    **keywords: Any,
 ) -> Job:
-    """The job of fitting one record, checked."""
-    calibration_end(site, options.holdout)
-    soil = model_for(soil, [site])
-    return Job({"": site}, soil, errors, *resolve_priors([site], soil, errors, priors), options)
+    """Check the arguments of `fit`, and return the fit that is yet to run."""
+    posing = {
+        name: keywords.pop(name) for name in ("priors", "vary", "streams") if name in keywords
+    }
+    config = Config.of(sampler=sampler, **keywords)
+    posed, notes = pose(site, model, errors, **posing, holdout=config.scored_share)
+    return Job(replace(posed, substeps=int(config.substeps or 1)), notes, config)
+
+
+def fit_together(
+    sites: Sites,
+    model: str | Model = DEFAULT_MODEL,
+    errors: str | ErrorModel = DEFAULT_ERRORS,
+    **options: Any,
+) -> Fit:
+    """Calibrate one model to several collars or sites, which borrow strength from each other.
+
+    A parameter in ``vary`` is normal across records, on the scale of its logarithm or logit,
+    with a centre and a spread that are estimated too. The others are shared. Each record has its
+    own error scale. Beside Rs collars, a trenched (Rh) collar's roots are switched off.
+
+    Args:
+        sites: The records, or the records by name.
+        model: A soil model or its name.
+        errors: An error model or its name.
+        options: ``vary``, ``priors`` and any other option of `soilbayes.fit`.
+    """
+    given = (
+        sites if isinstance(sites, Mapping) else [*sites] if hasattr(sites, "__iter__") else [sites]
+    )
+    if len(given) < 2:
+        raise InputError("Pooling needs two records or more; for one, use sb.fit.")
+    return fit(given, model, errors, **options)
+
+
+def problem(
+    site: Sites,
+    model: str | Model = DEFAULT_MODEL,
+    errors: str | ErrorModel = DEFAULT_ERRORS,
+    *,
+    priors: str | Mapping[str, Prior] | None = None,
+    vary: str | Sequence[str] | None = None,
+    streams: Sequence[Stream] = (),
+    holdout: float = 0,
+    substeps: int | None = None,
+    seed: int = 0,
+    progress: bool = True,
+) -> Problem:
+    """Pose the Bayesian problem that `fit` would sample, for numpyro or any other library.
+
+    Nothing is sampled. Two-step errors, such as the default, need a weight and a drift from the
+    residuals, and a hybrid needs its networks. For those the best mode is searched for, which takes
+    some seconds and also sets the solver's step; otherwise `substeps` is 1 unless you give it. A
+    finished fit's own is ``fit.problem``.
+
+    The arguments are those of `fit`. The last `holdout` of the period is left out of the problem.
+    """
+    options: Any = {
+        "holdout": holdout or 0,
+        "substeps": substeps,
+        "seed": seed,
+        "progress": progress,
+    }
+    return prepare(
+        job_of(site, model, errors, priors=priors, vary=vary, streams=streams, **options)
+    )

@@ -8,10 +8,10 @@ from jaxtyping import Float
 
 from soilbayes.diagnostics.convergence import superchains
 from soilbayes.fitting.chains import Start
-from soilbayes.fitting.driver import Workspace
-from soilbayes.fitting.target import Points, Target
+from soilbayes.fitting.driver import Driver
+from soilbayes.fitting.target import Target
+from soilbayes.optimise.bfgs import Points
 from soilbayes.runtime.devices import LANES
-from soilbayes.runtime.threads import in_parallel
 from soilbayes.samplers.dream.algorithm import State, assemble, step
 from soilbayes.samplers.dream.moves import Options
 from soilbayes.samplers.transport import linear_transport
@@ -38,7 +38,7 @@ def start_from_prior(
     prior: Points,
     chains: int,
     rng: np.random.Generator,
-    work: Workspace,
+    driver: Driver,
 ) -> Start:
     """Run a population from the `prior` draws until it stops climbing, and take its best.
 
@@ -46,33 +46,32 @@ def start_from_prior(
     jumps shrink with the population, and a chain that is left far behind joins another.
     """
     size, count = _POPULATION, superchains(chains)
-    teams = np.arange(size).reshape(-1, size if work.device.batched else LANES)
+    batches = np.arange(size).reshape(-1, size if driver.device.batched else LANES)
 
-    def team(population: _Population, rows: np.ndarray) -> State:
+    def batch_state(population: _Population, rows: np.ndarray) -> State:
         points, densities, archive, _ = population
         return assemble(points[rows], densities[rows], archive, len(archive))
 
     def climb(population: _Population, seed: int) -> Any:
         if not _still_climbing(population.heights):
             return None
-        own = np.random.default_rng(seed)
-        seeds = own.integers(2**32, size=len(teams), dtype=np.uint32)
-        jobs = zip([team(population, rows) for rows in teams], seeds, strict=True)
-        moved = in_parallel(lambda job, _: jax.device_get(compiled(*job)), jobs, work.cores)
+        generator = np.random.default_rng(seed)
+        seeds = generator.integers(2**32, size=len(batches), dtype=np.uint32)
+        jobs = zip([batch_state(population, rows) for rows in batches], seeds, strict=True)
+        moved = driver.map(lambda job: jax.device_get(compiled(*job)), jobs)
         points, densities = map(np.concatenate, zip(*moved, strict=True))
         archive, ranking = np.vstack([population.archive[size:], points]), np.argsort(-densities)
         heights, worst = np.append(population.heights, densities[ranking[size // 4]]), ranking[-1]
         if len(heights) % _CULL_EVERY == 0 and densities[worst] < heights[-1] - 2 * target.dim:
-            leader = own.choice(ranking[: size // 2])
+            leader = generator.choice(ranking[: size // 2])
             points[worst], densities[worst] = points[leader], densities[leader]
         return _Population(points, densities, archive, heights), (points[ranking],)
 
     archive = np.resize(prior[size:], (_REMEMBERED * size, target.dim))
     first = _Population(prior[:size], np.full(size, -np.inf), archive, np.zeros(0))
-    work.progress.stage("Climbing from the prior", _MOST_ROUNDS // 3)
-    compiled = target.compile(_generations, team(first, teams[0]), np.uint32(0))
-    seeds, page = rng.integers(2**32, size=_MOST_ROUNDS), work.journal.page("climb")
-    [ranked] = page.scan(climb, first, seeds, advance=work.progress.advance)
+    driver.stage("Climbing from the prior", _MOST_ROUNDS // 3)
+    compiled = target.compile(_generations, batch_state(first, batches[0]), np.uint32(0))
+    [[ranked]] = driver.loops("climb", climb, [first], [rng.integers(2**32, size=_MOST_ROUNDS)])
 
     recent = np.concatenate(ranked[-_REMEMBERED:])
     root = np.linalg.cholesky(np.atleast_2d(np.cov(recent.T)) + 1e-12 * np.eye(target.dim))

@@ -1,84 +1,79 @@
-"""All that comes before sampling: the best mode, the likelihood's weight and the solver's step."""
+"""All that comes before sampling: the best mode, the errors' estimates and the solver's step."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from soilbayes.bayes.priors import labelled
+from soilbayes.bayes.streams import reading_hours
 from soilbayes.diagnostics.verdict import MAX_STEP_ERROR
-from soilbayes.errors.drift import estimate_persistence
 from soilbayes.exceptions import InputError
-from soilbayes.fitting.driver import Workspace
+from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.posterior import Posterior
-from soilbayes.fitting.target import Point, Points
-from soilbayes.optimise.bfgs import End, descend
-from soilbayes.optimise.modes import search
-from soilbayes.runtime.devices import CPU
+from soilbayes.fitting.search import descend, search
+from soilbayes.optimise.bfgs import Point, Points
+from soilbayes.optimise.modes import Optimum
 
 _MAX_SUBSTEPS = 32
-#: However long the errors last, a record counts for this many independent observations.
-FEWEST_EFFECTIVE = 10
 
 
-def locate(
-    posterior: Posterior, origins: Points, starts: int | None, work: Workspace
-) -> tuple[Posterior, list[End]]:
-    """The posterior with the persistence of its errors, if due, and where the optimiser ends.
+def find_mode(
+    posterior: Posterior,
+    origins: Points,
+    starts: int | None,
+    driver: Driver,
+    earlier: Sequence[Optimum] = (),
+) -> tuple[Posterior, list[Optimum]]:
+    """Search for the best mode, and give the errors any estimates that they take from it.
 
-    A weighted likelihood first counts one observation a day. The residuals at its best mode then
-    give the effective number. If that is far more, the prior may have held the fit back and so
-    made the errors look persistent, and the search is repeated.
+    The search is repeated until those have settled. `earlier` optima are passed to `search`.
     """
-    memory, labels = posterior.likelihood.errors.memory, posterior.likelihoods
-    if memory.weighted:
-        daily = {k: len(np.unique(one.hours // 24)) / len(one.hours) for k, one in labels.items()}
-        posterior = posterior.given({labelled("weight", k): share for k, share in daily.items()})
+    correlation = posterior.problem.errors.correlation
     while True:
-        ends = search(posterior.target, origins, starts, work)
-        if not np.isfinite(ends[0].potential):
-            raise InputError(posterior.explain_failure(origins[0]))
-        if not memory.afterwards:
-            return posterior, ends
-        work.progress.stage("Measuring how long the errors last")
-        before, posterior = posterior, posterior.given(_persistence(posterior, ends[0].point))
-        if not memory.weighted:
-            return posterior, ends
-        if all(posterior.weight(label) < 2 * before.weight(label) for label in labels):
-            return posterior, _again(posterior, ends, "with that weight", work)
+        optima = search(posterior.target, origins, starts, driver, earlier)
+        if not np.isfinite(optima[0].potential):
+            raise InputError(f"No start gave a usable solution. {posterior.failure_at(origins[0])}")
+        before = posterior.dense_streams
+        if not before[0].estimates:
+            return posterior, optima
+        driver.stage("Measuring how long the errors last")
+        posterior = _with_estimates(posterior, optima[0].point)
+        pairs = list(zip(before, posterior.dense_streams, strict=True))
+        if all(old.weight == new.weight for old, new in pairs):
+            return posterior, optima
+        if all(correlation.settled(old.estimates, new.estimates) for old, new in pairs):
+            return posterior, _again(posterior, optima, "with that weight", driver)
 
 
-def refine(posterior: Posterior, ends: list[End], work: Workspace) -> tuple[Posterior, list[End]]:
+def refine_step(
+    posterior: Posterior, optima: list[Optimum], driver: Driver
+) -> tuple[Posterior, list[Optimum]]:
     """Halve the solver's step until it no longer matters at the best mode."""
     while True:
         coarse = posterior
-        work.progress.stage("Checking the step size")
+        driver.stage("Checking the step size")
         while (
-            posterior.likelihood.substeps < _MAX_SUBSTEPS
-            and posterior.step_error(ends[0].point) > MAX_STEP_ERROR
+            posterior.problem.substeps < _MAX_SUBSTEPS
+            and posterior.step_error(optima[0].point) > MAX_STEP_ERROR
         ):
             posterior = posterior.finer
         if posterior is coarse:
-            return posterior, ends
-        how = f"with {posterior.likelihood.substeps} substeps"
-        ends = _again(posterior, ends, how, work)
+            return posterior, optima
+        optima = _again(posterior, optima, f"with {posterior.problem.substeps} substeps", driver)
 
 
-def _persistence(posterior: Posterior, mode: Point) -> dict[str, float]:
-    found: dict[str, float] = {}
-    for label, one in posterior.likelihoods.items():
-        residuals = posterior.residual_table(mode, label)["residual"].to_numpy()
-        with CPU.active():  # One short series, which would leave a GPU idle.
-            persistence = estimate_persistence(residuals, one.hours)
-        values = persistence._asdict()
-        if one.errors.memory.weighted:
-            count = max(persistence.effective_count(one.hours), FEWEST_EFFECTIVE)
-            values["weight"] = count / len(residuals)
-        found |= {labelled(name, label): value for name, value in values.items()}
-    return found
+def _with_estimates(posterior: Posterior, mode: Point) -> Posterior:
+    problem = posterior.problem
+    estimates = {
+        key: problem.errors.correlation.estimates(
+            table["residual"].to_numpy(), reading_hours(problem.series[key])
+        )
+        for key, table in posterior.residual_tables(mode).items()
+    }
+    return posterior.changed(estimates=estimates)
 
 
-def _again(posterior: Posterior, ends: Sequence[End], how: str, work: Workspace) -> list[End]:
-    work.progress.stage(f"Searching again, {how}", len(ends))
-    later = descend(posterior.target, np.array([e.point for e in ends]), work)
-    failed = later[0].failed_solves + sum(end.failed_solves for end in ends)
+def _again(posterior: Posterior, optima: list[Optimum], how: str, driver: Driver) -> list[Optimum]:
+    driver.stage(f"Searching again, {how}", len(optima))
+    later = descend(posterior.target, np.array([optimum.point for optimum in optima]), driver)
+    failed = later[0].failed_solves + sum(optimum.failed_solves for optimum in optima)
     return [later[0]._replace(failed_solves=failed), *later[1:]]

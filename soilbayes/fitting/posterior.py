@@ -1,118 +1,92 @@
-"""The posterior, as the log density that samplers see."""
+"""A problem's posterior, compiled for a device."""
 
-import copy
-from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import jax
 import numpy as np
 import pandas as pd
-from jax.tree_util import Partial
 from jaxtyping import Array, Float
 
-from soilbayes.bayes.likelihood import Likelihood
-from soilbayes.bayes.priors import Priors, labelled, of_record, unlabelled
+from soilbayes.bayes.axes import EFFLUX
+from soilbayes.bayes.density import JointDensity
+from soilbayes.bayes.problem import Problem
+from soilbayes.bayes.streams import DenseStream, reading_lags
 from soilbayes.exceptions import InputError
-from soilbayes.fitting.target import Point, Target
+from soilbayes.fitting.target import Target
+from soilbayes.optimise.bfgs import Point, Points
 from soilbayes.runtime.devices import CPU, Device
-from soilbayes.runtime.kernels import compile_kernel
+from soilbayes.runtime.kernels import compile_with_data
 
 #: The first starts are drawn in towards the middle of the prior. The rest are thrown far out, since
 #: a long record can outweigh the prior, and put the best mode where a process is switched off.
 _NEAR_STARTS, _NEAR_SPREAD, _FAR_SPREAD = 16, 0.7, 2.5
 
 
+@dataclass(frozen=True, eq=False)
 class Posterior:
-    """Priors times the likelihood of each record, on unconstrained coordinates.
+    """The kernels of a problem, on unconstrained coordinates. Use it while its device is active.
 
     Attributes:
-        priors: Of all records' parameters.
-        likelihoods: By the records' labels. A record fitted alone has the label "".
+        problem: What is to be fitted.
         device: Where it is to be evaluated.
-        target: All that a sampler may know.
+        longer: The same problem on longer records, whose kernels it should share if it can.
     """
 
-    def __init__(
-        self, priors: Priors, likelihoods: Mapping[str, Likelihood], device: Device = CPU
-    ) -> None:
-        self.priors, self.likelihoods, self.device = priors, likelihoods, device
-        constrain = jax.jit(priors.constrain)  # Traced once, for all that follows.
-        fixed = priors.fixed  # As plain numbers, which jit would turn into traced ones.
+    problem: Problem
+    device: Device = CPU
+    longer: Problem | None = None
 
-        def simulated_and_residuals(point: Array) -> dict[str, tuple[Array, Array]]:
-            values = constrain(point)[0] | fixed
-            return {
-                label: (
-                    one.simulated(own := of_record(values, label))[one.places],
-                    one.residuals(own),
-                )
-                for label, one in likelihoods.items()
-            }
+    def changed(self, **fields: Any) -> "Posterior":
+        """The posterior of the problem with some of its fields changed."""
+        longer = self.longer and replace(self.longer, **fields)
+        return Posterior(replace(self.problem, **fields), self.device, longer)
 
-        def potential(weights: Mapping[str, Array], point: Array) -> Array:
-            values, log_prior = constrain(point)
-            values |= {**fixed, **weights}
-            terms = [one.log_density(of_record(values, k)) for k, one in likelihoods.items()]
-            return -(log_prior + sum(terms))
-
-        origin = np.zeros(len(priors.free))
+    @cached_property
+    def target(self) -> Target:
+        """All that an optimiser or a sampler may know."""
         # Traced now, since its first caller may be a chain's thread, which must not trace.
-        self._runner = compile_kernel(simulated_and_residuals, origin)
-        self._constrain, self._potential = constrain, potential
-        self.target = Target(
-            Partial(potential, self._weights),
-            priors.bounds,
-            parameters=lambda points: np.stack([*priors.values(points).values()], axis=-1),
+        self._residual_kernel  # noqa: B018
+        return Target(
+            self._density,
+            self.problem.priors.bounds,
+            parameters=self.problem.priors.constrained,
             solves=lambda point: bool(np.isfinite(self.residuals(point)).all()),
-            width=device.width(sum(one.n_steps for one in likelihoods.values())),
-        )
-
-    @property
-    def likelihood(self) -> Likelihood:
-        """The first record's. All share their model, errors and substeps."""
-        return next(iter(self.likelihoods.values()))
-
-    def weight(self, label: str) -> float:
-        """What a record's log likelihood is multiplied by."""
-        return self.priors.fixed.get(labelled("weight", label), 1.0)
-
-    def given(self, found: Mapping[str, float]) -> "Posterior":
-        """With other weights and persistences, which needs no new compilation."""
-        changed = copy.copy(self)
-        changed.priors = replace(self.priors, fixed={**self.priors.fixed, **found})
-        changed.target = self.target.with_arguments(Partial(self._potential, changed._weights))
-        vars(changed).pop("finer", None)
-        return changed
-
-    def residuals(self, point: Point) -> Float[np.ndarray, " observation"]:
-        """The standardised residuals, one record after another."""
-        results = self._runner(point)
-        return np.concatenate([results[label][1] for label in self.likelihoods])
-
-    def residual_table(self, point: Point, label: str) -> pd.DataFrame:
-        """The table that `Residuals` holds."""
-        simulated, residuals = map(np.asarray, self._runner(point)[label])
-        one = self.likelihoods[label]
-        times, lags = one.site.observations["time"], np.append(0, one.lags)
-        return pd.DataFrame(
-            {"time": times.array, "simulated": simulated, "residual": residuals, "lag": lags}
+            width=self.device.width(sum(each.n_steps for each in self._density.likelihoods)),
         )
 
     @cached_property
     def finer(self) -> "Posterior":
         """The same posterior with the solver's step halved."""
-        halved = {k: replace(one, substeps=2 * one.substeps) for k, one in self.likelihoods.items()}
-        return Posterior(self.priors, halved, self.device)
+        return self.changed(substeps=2 * self.problem.substeps)
 
     @cached_property
     def path(self) -> str:
         """How the model is solved."""
-        point = np.zeros(len(self.priors.free))
-        return jax.eval_shape(
-            lambda u: self.likelihood.run(self._of_first(self._constrain(u)[0])), point
-        ).path
+        likelihood = self._density.likelihoods[0]
+        return jax.eval_shape(type(likelihood).run, likelihood, likelihood.model.defaults).path
+
+    def residuals(self, point: Point) -> Float[np.ndarray, " reading"]:
+        """The standardised residuals at a point, one stream after another."""
+        return np.concatenate([residuals for _, residuals in self._by_stream(point)])
+
+    def residual_tables(self, point: Point) -> dict[tuple[str, str], pd.DataFrame]:
+        """By record and stream, the table that `Residuals` holds."""
+        series = self.problem.series
+        return {
+            key: pd.DataFrame(
+                {
+                    "time": site.observations["time"].array,
+                    "simulated": simulated,
+                    "residual": residuals,
+                    "lag": np.append(0, reading_lags(site)),
+                }
+            )
+            for (key, site), (simulated, residuals) in zip(
+                series.items(), self._by_stream(point), strict=True
+            )
+        }
 
     def step_error(self, point: Point) -> float:
         """The solver's error, as a bound on how far it moves any estimate, in posterior sd.
@@ -120,43 +94,37 @@ class Posterior:
         That bound is the length of the error in the weighted, standardised residuals. At second
         order, halving the step removes three quarters of the error.
         """
-        counts = [len(one.observed) for one in self.likelihoods.values()]
-        weights = np.repeat([self.weight(label) for label in self.likelihoods], counts)
+        weights = np.concatenate([np.full(len(s.observed), s.weight) for s in self.dense_streams])
         change = self.finer.residuals(point) - self.residuals(point)
         return 4 / 3 * float(np.sqrt(weights @ change**2))
 
-    def starts(self, prior_draws: Float[np.ndarray, "draw free"]) -> Float[np.ndarray, "draw free"]:
+    @cached_property
+    def dense_streams(self) -> list[DenseStream]:
+        """The streams that have an error model, in the order of the problem's `series`."""
+        streams = [s for each in self.problem.likelihoods.values() for s in each.streams]
+        return [stream for stream in streams if isinstance(stream, DenseStream)]
+
+    def starts(self, prior_points: Points) -> Points:
         """Starting points: soil parameters spread over the prior, and errors that start wide."""
-        middle = np.median(prior_draws, axis=0)
-        near = np.arange(len(prior_draws))[:, None] < _NEAR_STARTS
-        starts = middle + np.where(near, _NEAR_SPREAD, _FAR_SPREAD) * (prior_draws - middle)
-        wide = self.priors.points(np.array([p.default for p in self.priors.free]))
-        names = [unlabelled(name) for name in self.priors.names]
-        of_soil = np.isin(names, list(self.likelihood.model.defaults))
+        priors, middle = self.problem.priors, np.median(prior_points, axis=0)
+        near = np.arange(len(prior_points))[:, None] < _NEAR_STARTS
+        starts = middle + np.where(near, _NEAR_SPREAD, _FAR_SPREAD) * (prior_points - middle)
+        wide = priors.unconstrained(np.array([parameter.default for parameter in priors.free]))
+        of_soil = np.isin([p.name for p in priors.free], list(self.problem.model.defaults))
         return np.where(~of_soil & np.isfinite(wide), wide, starts)
-
-    def without_gradient(self, point: Point) -> list[str]:
-        """The model's estimated parameters in which the likelihood's gradient is exactly zero."""
-        of_prior = compile_kernel(jax.grad(lambda u: -self._constrain(u)[1]), point)(point)
-        of_data = self.target.value_and_gradient(point)[1] - np.asarray(of_prior)
-        parents = {name for pair in self.priors.parents.values() for name in pair}
-        return [
-            name
-            for name, slope in zip(self.priors.names, of_data, strict=True)
-            if abs(slope) < 1e-12 and name not in parents
-        ]
-
-    def explain_failure(self, point: Point) -> str:
-        """Word the error for a search that could not use any start, such as this point."""
-        return f"No start gave a usable solution. {self.failure_at(point)}"
 
     def failure_at(self, point: Point) -> str:
         """Say which values a point stands for, and when and where the model fails with them."""
-        values = {name: float(value) for name, value in self.priors.values(point).items()}
-        given = ", ".join(f"{name}={value:.3g}" for name, value in values.items())
-        for label, one in self.likelihoods.items():
+        problem, priors = self.problem, self.problem.priors
+        pairs = zip(priors.names, priors.constrained(point), strict=True)
+        given = ", ".join(f"{name}={value:.3g}" for name, value in pairs)
+        method: Any = {"substeps": problem.substeps, "compiled": problem.compiled}
+        for label, site in problem.sites.items():
+            values = priors.select(priors.values(point), label, EFFLUX)
             try:
-                one.run(of_record({**self.priors.fixed, **values}, label))
+                problem.model.simulate(
+                    site, {n: values[n] for n in problem.model.defaults}, **method
+                )
             except InputError as error:
                 return f"With {given}: {error}"
         return (
@@ -164,9 +132,25 @@ class Posterior:
             "fixed values and the priors' units."
         )
 
-    @property
-    def _weights(self) -> dict[str, np.float64]:
-        return {labelled("weight", k): np.float64(self.weight(k)) for k in self.likelihoods}
+    @cached_property
+    def _density(self) -> JointDensity:
+        density = self.problem.density
+        return density.padded_like(self.longer.density) if self.longer else density
 
-    def _of_first(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        return of_record(values, next(iter(self.likelihoods)))
+    @cached_property
+    def _residual_kernel(self) -> Any:
+        origin = np.zeros(len(self.problem.priors.free))
+        return compile_with_data(_simulated_and_residuals, self._density, origin)
+
+    def _by_stream(self, point: Point) -> list[np.ndarray]:
+        pairs = zip(self._residual_kernel(point), self.dense_streams, strict=True)
+        return [np.asarray(rows)[:, : len(stream.observed)] for rows, stream in pairs]
+
+
+def _simulated_and_residuals(density: JointDensity, point: Array) -> list[Array]:
+    found = []
+    for _, stream, readings in density.observations(density.priors.constrain(point)[0]):
+        if isinstance(stream, DenseStream):
+            residuals = readings.residuals(stream.observed, readings.factors(stream.observed))
+            found.append(jax.numpy.stack([readings.centre, residuals]))
+    return found

@@ -8,15 +8,15 @@ import pandas as pd
 from jaxtyping import Array, Float
 
 from soilbayes import models
-from soilbayes.bayes.likelihood import Likelihood, Values
-from soilbayes.bayes.prediction import Predictor
-from soilbayes.bayes.priors import resolve_priors
+from soilbayes.bayes.axes import EFFLUX
+from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.posing import HOLDOUT
+from soilbayes.bayes.streams import Values
 from soilbayes.data.site import Site
-from soilbayes.errors import DEFAULT_ERRORS, ErrorModel, error_model
+from soilbayes.errors import DEFAULT_ERRORS, ErrorModel
 from soilbayes.exceptions import InputError
-from soilbayes.fitting.config import Options, calibration_end
+from soilbayes.fitting.fit import job_of
 from soilbayes.models.parameter import Prior
-from soilbayes.models.without_moisture import model_for
 
 _DRAWS = 400
 _QUANTILES = {"lower": 0.025, "q25": 0.25, "median": 0.5, "q75": 0.75, "upper": 0.975}
@@ -62,40 +62,40 @@ class PriorCheck:
         )
 
 
+def _mean_and_record(likelihood: Likelihood, values: Values, key: Array) -> tuple[Array, Array]:
+    readings = likelihood.distribution(values)
+    return readings.centre.mean(), readings.sample_each(key, readings.free_running())
+
+
 def prior_check(
     site: Site,
     model: str | models.Model = models.DEFAULT_MODEL,
     errors: str | ErrorModel = DEFAULT_ERRORS,
     *,
     priors: str | Mapping[str, Prior] | None = None,
-    holdout: float = Options.holdout,
+    holdout: float = HOLDOUT,
     seed: int = 0,
 ) -> PriorCheck:
     """Simulate the calibration period from the priors of `soilbayes.fit`, in seconds."""
-    soil, errors, options = models.model(model), error_model(errors), Options(seed=seed)
-    site = site.until(calibration_end(site, holdout))
-    soil = model_for(soil, [site])
-    assumed, likelihood = (
-        resolve_priors([site], soil, errors, priors)[0],
-        Likelihood(site, soil, errors),
-    )
-    draws = assumed.values(assumed.sample(np.random.default_rng(options.seed), _DRAWS))
-
-    def simulate(values: Values, key: Array) -> tuple[Array, Array]:
-        efflux = likelihood.simulated(values)
-        return efflux.mean(), likelihood.free_running(efflux, values).sample(key)
-
-    predictor = Predictor(likelihood, draws, assumed.fixed, seed)
-    means, records = predictor.gather(simulate, np.arange(_DRAWS))
+    problem = job_of(site, model, errors, priors=priors, seed=seed, holdout=holdout).calibration
+    if len(problem.sites) > 1:
+        raise InputError("A prior check is of one record; give one, or use sb.problem for several.")
+    predictor = problem.predictor(problem.prior_draws(_DRAWS, seed), "", EFFLUX, seed=seed)
+    means, records = predictor.gather(_mean_and_record, np.arange(_DRAWS))
+    site, soil = predictor.site, predictor.model
     solved = np.isfinite(records).all(axis=1)
     if not solved.any():
-        likelihood.run({**assumed.fixed, **{name: each[0] for name, each in draws.items()}})
+        first = {**predictor.fixed, **{name: each[0] for name, each in predictor.draws.items()}}
+        soil.simulate(site, {name: first[name] for name in soil.defaults})
         raise InputError("No draw from the priors can be solved; check the rate laws and units.")
     bands = np.quantile(records[solved], list(_QUANTILES.values()), axis=0)
-    columns = {"observed": likelihood.observed, **dict(zip(_QUANTILES, bands, strict=True))}
+    columns = {
+        "observed": predictor.likelihood.observed,
+        **dict(zip(_QUANTILES, bands, strict=True)),
+    }
     label = " (simulated data)" * site.simulated
     return PriorCheck(
-        f"{soil.name} with {errors.name} errors on {site.name}{label}",
+        f"{soil.name} with {problem.errors.name} errors on {site.name}{label}",
         pd.DataFrame(columns, pd.DatetimeIndex(site.observations["time"])),
         means[solved],
         float(1 - solved.mean()),

@@ -1,6 +1,6 @@
 """Train a hybrid's networks through the solver, before its posterior is sampled."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from threading import Event
 from typing import Any, NamedTuple
@@ -9,20 +9,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-import pandas as pd
 from jaxtyping import Array, Bool, Float
 
-from soilbayes.bayes.priors import of_record
+from soilbayes.bayes.axes import EFFLUX
 from soilbayes.diagnostics.verdict import Finding
-from soilbayes.fitting.devices import posterior_on
-from soilbayes.fitting.driver import Workspace
-from soilbayes.fitting.mode import locate
+from soilbayes.fitting.config import Config
+from soilbayes.fitting.driver import Driver
+from soilbayes.fitting.mode import find_mode
 from soilbayes.fitting.posterior import Posterior
-from soilbayes.fitting.request import Job
-from soilbayes.fitting.target import Point, Points
 from soilbayes.models import Model
 from soilbayes.models.neural import MEMBERS, Weights
-from soilbayes.runtime.kernels import compile_kernel
+from soilbayes.optimise.bfgs import Point, Points
+from soilbayes.runtime.kernels import compile_with_data
 from soilbayes.runtime.threads import in_parallel
 
 _STARTS, _BLOCKS = 16, 3 * MEMBERS
@@ -46,7 +44,7 @@ class Training(NamedTuple):
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
-        """All of it, as a fit keeps it."""
+        """The weights, the textbook parameters and the losses, as a fit keeps them."""
         weights = {k: v for network in self.soil.networks for k, v in network.arrays().items()}
         textbook = {f"textbook.{name}": np.array(value) for name, value in self.textbook.items()}
         return {**weights, **textbook, "losses": self.losses}
@@ -63,61 +61,61 @@ class Training(NamedTuple):
         return [Finding("note", "network", text)]
 
 
-def train(
-    job: Job, splits: Mapping[str, pd.Timestamp], prior_points: Points, work: Workspace
-) -> Training:
+def train(posterior: Posterior, prior_points: Points, config: Config, driver: Driver) -> Training:
     """Find the process model's mode, and there train each member on all but some blocks.
 
     Each first refits the process parameters without those blocks, so that they are truly unseen.
     All stop at the step where the blocks that they left out are likeliest together.
     """
-    untrained = _with_weights(job.soil, [None] * len(job.soil.networks))
-    posterior = posterior_on(work.device, job._replace(soil=untrained), splits)
-    work.progress.stage("Compiling the process model")
-    starts = min(job.options.starts or _STARTS, _STARTS)
-    posterior, ends = locate(posterior, posterior.starts(prior_points)[: 4 * starts], starts, work)
-    mode = {name: float(value) for name, value in posterior.priors.values(ends[0].point).items()}
-    values, soil = posterior.priors.fixed | mode, posterior.likelihood.model
-    drivers = [
-        soil.forcing(one.site, of_record(values, k)) for k, one in posterior.likelihoods.items()
-    ]
+    soil = posterior.problem.model
+    soil = _with_weights(soil, [None] * len(soil.networks))
+    posterior = Posterior(replace(posterior.problem, model=soil), posterior.device)
+    driver.stage("Compiling the process model")
+    starts = min(config.starts or _STARTS, _STARTS)
+    origins = posterior.starts(prior_points)[: 4 * starts]
+    posterior, ends = find_mode(posterior, origins, starts, driver)
+    priors, sites = posterior.problem.priors, posterior.problem.sites
+    mode = dict(zip(priors.names, priors.constrained(ends[0].point).tolist(), strict=True))
+    values = priors.values(ends[0].point)
+    drivers = [soil.forcing(site, priors.select(values, k, EFFLUX)) for k, site in sites.items()]
     inputs = [jnp.hstack([network.read(each) for each in drivers]) for network in soil.networks]
 
     def fresh(key: Array) -> list[Weights]:
         keys = jax.random.split(key, len(inputs))
         return [n.fresh(x, k) for n, x, k in zip(soil.networks, inputs, keys, strict=True)]
 
-    members = [fresh(key) for key in jax.random.split(jax.random.key(job.options.seed), MEMBERS)]
-    best, losses = work.journal.once(
-        "networks", lambda: _descend(posterior, ends[0].point, members, work), (members[0], 0)
+    members = [fresh(key) for key in jax.random.split(jax.random.key(config.seed), MEMBERS)]
+    best, losses = driver.once(
+        "networks", lambda: _descend(posterior, ends[0].point, members, driver), (members[0], 0)
     )
     return Training(_with_weights(soil, best), mode, losses)
 
 
 def _descend(
-    posterior: Posterior, mode: Point, members: list[list[Weights]], work: Workspace
+    posterior: Posterior, mode: Point, members: list[list[Weights]], driver: Driver
 ) -> tuple[list[Weights], Float[np.ndarray, " step"]]:
-    likelihoods, priors = posterior.likelihoods, posterior.priors
-    counts = [len(one.observed) for one in likelihoods.values()]
+    likelihoods, priors = posterior.problem.likelihoods, posterior.problem.priors
+    counts = [len(likelihood.observed) for likelihood in likelihoods.values()]
     folds = np.concatenate([*map(_folds, counts)])
-    shares = np.repeat([posterior.weight(label) for label in likelihoods], counts)
+    shares = np.repeat([each.streams[0].weight for each in likelihoods.values()], counts)
     # The range of the inputs is not learnt, so it must not decay either.
     learnt = False, [Weights(True, True, False, False)] * len(members[0])  # type: ignore[arg-type]
     adam = optax.chain(
         optax.zero_nans(), optax.scale_by_adam(), optax.add_decayed_weights(_DECAY, learnt)
     )
 
-    def losses(state: Any, left_out: Bool[Array, " reading"]) -> tuple[Array, Array]:
-        values, log_prior = priors.constrain(state[0])
-        alone = _with_weights(posterior.likelihood.model, jax.tree.map(lambda w: w[None], state[1]))
+    def losses(state: Any, density: Any, left_out: Bool[Array, " reading"]) -> tuple[Array, Array]:
+        values, log_jacobian = priors.constrain(state[0])
+        alone = _with_weights(posterior.problem.model, jax.tree.map(lambda w: w[None], state[1]))
         terms = jnp.concatenate([
-            replace(one, model=alone).pointwise(of_record(values, label))
-            for label, one in likelihoods.items()
+            replace(likelihood, model=alone).pointwise(priors.select(values, label, EFFLUX))
+            for label, likelihood in zip(density.records, density.likelihoods, strict=True)
         ])  # fmt: skip
+        log_prior = priors.log_prob(values) + log_jacobian
         return -log_prior - (shares * terms).sum(where=~left_out), -terms.sum(where=left_out)
 
-    def advance(state: Any, moments: Any, left_out: Array, rates: Array) -> Any:
-        gradient, held = jax.grad(losses, has_aux=True)(state, left_out)
+    def advance(density: Any, state: Any, moments: Any, left_out: Array, rates: Array) -> Any:
+        gradient, held = jax.grad(losses, has_aux=True)(state, density, left_out)
         updates, moments = adam.update(gradient, moments, state)
         scaled = tuple(
             optax.tree.scale(-rate, part) for rate, part in zip(rates, updates, strict=True)
@@ -125,7 +123,9 @@ def _descend(
         return optax.apply_updates(state, scaled), moments, held
 
     at_rest = adam.init((mode, members[0]))
-    kernel = compile_kernel(advance, (mode, members[0]), at_rest, folds == 0, np.zeros(2))
+    kernel = compile_with_data(
+        advance, posterior.problem.density, (mode, members[0]), at_rest, folds == 0, np.zeros(2)
+    )
 
     def run(number: int, stop: Event) -> list[tuple[list[Weights], float]]:
         state, history = (mode, members[number]), list[tuple[list[Weights], float]]()
@@ -138,11 +138,11 @@ def _descend(
                     kernel(state, moments, folds == number, rates),
                 )
                 history.append((weights, float(held) / len(folds)))
-                work.progress.advance()
+                driver.progress.advance()
         return history
 
-    work.progress.stage("Training the networks", MEMBERS * (_REFIT + _STEPS))
-    histories = in_parallel(run, range(MEMBERS), work.cores)
+    driver.stage("Training the networks", MEMBERS * (_REFIT + _STEPS))
+    histories = in_parallel(run, range(MEMBERS), driver.cores)
     held = np.nan_to_num(
         np.sum([[loss for _, loss in own] for own in histories], axis=0), nan=np.inf
     )

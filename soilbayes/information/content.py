@@ -97,7 +97,7 @@ def taught(fit: Fit) -> Content:
         fit.title,
         fit.converged,
         len(hours),
-        noise_of(fit).persistence.effective_count(hours),
+        noise_of(fit).drift.effective_count(hours),
         spread.narrowings(),
         table,
         spread.resolved(),

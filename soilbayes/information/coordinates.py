@@ -3,12 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from soilbayes.errors import error_model
 from soilbayes.results.fit import Fit
 
 
 def coordinates(fit: Fit) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
-    """The posterior's and the prior's draws on that scale, and which parameters are logged."""
+    """The posterior's and the prior's draws, logged if positive, and which were logged."""
     after, before = (
         pd.DataFrame({name: draws[name].to_numpy().ravel() for name in fit.settings.priors})
         for draws in (fit.posterior, fit.prior)
@@ -21,5 +20,5 @@ def coordinates(fit: Fit) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
 
 def soil_parameters(fit: Fit) -> list[str]:
     """The estimated parameters that are not the error model's."""
-    of_errors = {parameter.name for parameter in error_model(fit.settings.errors).parameters}
+    of_errors = {parameter.name for parameter in fit.errors.parameters}
     return [name for name in fit.settings.priors if name not in of_errors]

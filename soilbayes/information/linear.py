@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from soilbayes.bayes.likelihood import Values
+from soilbayes.bayes.likelihood import Likelihood
 from soilbayes.bayes.measurements import measured_starts, predict_measured
+from soilbayes.bayes.streams import Values
 from soilbayes.data.site import Site
 from soilbayes.exceptions import InputError
 from soilbayes.information.coordinates import coordinates, soil_parameters
@@ -47,7 +48,7 @@ class Linearised:
         year: The efflux at each step of the first year.
         stocks: The fit's own measurements, and then the proposed ones. Their slopes have further
             columns, for the initial pools that a fit would estimate only if it had them.
-        own: The former.
+        own: The table of the fit's own measurements.
     """
 
     fit: Fit
@@ -59,7 +60,7 @@ class Linearised:
 
     @cached_property
     def noise(self) -> Noise:
-        """The fit's."""
+        """The fit's errors, as far as they decide what readings can teach."""
         return noise_of(self.fit)
 
     @cached_property
@@ -77,7 +78,7 @@ class Linearised:
 
     @cached_property
     def measured(self) -> dict[str, Fisher]:
-        """The latter alone."""
+        """The information in each quantity that was measured."""
         sd, quantities = self.own["sd"].to_numpy(), self.own.groupby("quantity").indices
         return {str(name): self.of_stocks(rows, sd[rows]) for name, rows in quantities.items()}
 
@@ -133,7 +134,7 @@ def linearise(fit: Fit, proposed: Site | None = None) -> Linearised:
     """By finite differences, with the measurements of a `proposed` copy of the site if given."""
     if not (names := soil_parameters(fit)):
         raise InputError("The fit estimates no soil parameter, so data can teach it none.")
-    own = fit.site.until(fit.split).measurements
+    own = fit.fitted_site.measurements
     own = pd.DataFrame(columns=["time", "quantity", "sd"]) if own is None else own
     added = proposed.measurements if proposed else None
     tables = [rows for rows in (own, added) if rows is not None and len(rows)]
@@ -141,18 +142,19 @@ def linearise(fit: Fit, proposed: Site | None = None) -> Linearised:
     site = replace(proposed or fit.site, measurements=stocks)
 
     predictor = fit.predictor(site)
-    one, steps = predictor.likelihood, len(site.first_year)
-    freed = [name for name in measured_starts(site, one.model) if name not in names]
+    soil, steps = predictor.model, len(site.first_year)
+    freed = [name for name in measured_starts(site, soil) if name not in names]
     picks = np.linspace(0, predictor.n_draws - 1, DRAWS).astype(int)
     starts = {name: draws[picks] for name, draws in predictor.draws.items()}
     starts |= {name: np.full(DRAWS, predictor.fixed[name]) for name in freed}
-    priors = {p.name: p.prior for p in one.model.parameters if p.name in freed}
+    priors = {p.name: p.prior for p in soil.parameters if p.name in freed}
     draws, nudges = _nudged(fit, starts, names, priors)
 
-    def outputs(values: Values, _: object) -> Any:
-        run = one.run(values)
-        held = jnp.zeros(0) if stocks is None else predict_measured(site, one.model, run, values)
-        return one.simulated(values, run)[one.places], run.efflux[:steps], held
+    def outputs(likelihood: Likelihood, values: Values, _: object) -> Any:
+        simulate = likelihood.simulator(values)
+        run = simulate()
+        held = jnp.zeros(0) if stocks is None else predict_measured(site, soil, run, values)
+        return likelihood.streams[0].distribution(simulate, values).centre, run.efflux[:steps], held
 
     runs = replace(predictor, draws=draws).gather(
         outputs, np.arange(nudges.size + DRAWS), np.float64

@@ -6,9 +6,9 @@ import numpy as np
 from jaxtyping import Float
 
 from soilbayes.data.spacing import HOUR
-from soilbayes.errors import error_model
-from soilbayes.errors.drift import Persistence, estimate_persistence
-from soilbayes.fitting.mode import FEWEST_EFFECTIVE
+from soilbayes.errors.drift import Drift
+from soilbayes.errors.drift_estimation import likeliest_drift
+from soilbayes.errors.two_step import drift_of, weight_for
 from soilbayes.results.fit import Fit
 
 Hours = Float[np.ndarray, " reading"]
@@ -16,14 +16,14 @@ Fisher = Float[np.ndarray, "draw parameter parameter"]
 
 
 class Noise(NamedTuple):
-    """Errors whose `persistence` is counted as in a `joint` likelihood, or as in a weighted one."""
+    """Errors whose `drift` is counted as in a `joint` likelihood, or as in a weighted one."""
 
-    persistence: Persistence
+    drift: Drift
     joint: bool
 
     def weight(self, hours: Hours) -> float:
         """What a fit would multiply the log likelihood of these readings by."""
-        return min(max(self.persistence.effective_count(hours), FEWEST_EFFECTIVE) / len(hours), 1.0)
+        return weight_for(self.drift, hours)
 
     def fisher(
         self,
@@ -35,12 +35,9 @@ class Noise(NamedTuple):
         if not len(hours):
             return np.swapaxes(slopes, 1, 2) @ slopes
         if self.joint:
-            return np.array([one.T @ self._solve(one, hours) for one in slopes])
+            covariance = self.drift.at(hours)
+            return np.array([draw.T @ covariance.apply_inverse(draw) for draw in slopes])
         return (weight or self.weight(hours)) * np.swapaxes(slopes, 1, 2) @ slopes
-
-    def _solve(self, columns: np.ndarray, hours: Hours) -> np.ndarray:
-        """``R^-1 columns``, by Woodbury's identity."""
-        return (columns - self.persistence.smooth(columns, hours)) / self.persistence.white_share
 
 
 def calibration_hours(fit: Fit) -> Hours:
@@ -49,22 +46,22 @@ def calibration_hours(fit: Fit) -> Hours:
 
 
 def noise_of(fit: Fit) -> Noise:
-    """With the persistence that the fit has found or, if it sought none, that of its residuals."""
-    memory, fixed = error_model(fit.settings.errors).memory, fit.settings.fixed
-    if memory.afterwards:
-        return Noise(Persistence(*(fixed[name] for name in Persistence._fields)), False)
-    return Noise(estimate_persistence(_residuals(fit), calibration_hours(fit)), memory.joint)
+    """Take the drift that a fit found or, if it sought none, that of its residuals."""
+    if fit.errors.two_step:
+        return Noise(drift_of(fit.settings.fixed), False)
+    drift = likeliest_drift(_residuals(fit), calibration_hours(fit))
+    return Noise(drift, fit.errors.correlation.joint)
 
 
 def error_size(fit: Fit, efflux: np.ndarray) -> np.ndarray:
-    """The errors' sd at some effluxes, or for a t law the width of its core.
+    """The errors' sd at some effluxes, or for a t family the width of its core.
 
-    They are taken as normal. A sharper law promises more than fits of real records deliver.
+    They are taken as normal. A sharper family promises more than fits of real records deliver.
     """
-    return error_model(fit.settings.errors).sizes.in_efflux(efflux, fit.best)
+    return fit.errors.scale.in_efflux(efflux, fit.best)
 
 
 def _residuals(fit: Fit) -> Float[np.ndarray, " reading"]:
     simulated = fit.best_residuals["simulated"].to_numpy()
-    misses = fit.prediction["observed"].to_numpy()[: len(simulated)] - simulated
+    misses = fit.fitted_site.observations["efflux"].to_numpy() - simulated
     return misses / error_size(fit, simulated)

@@ -128,7 +128,7 @@ def design(
             gain(fisher) - gain(known),
             sd_along(fisher, outputs),
         )
-        count = linear.noise.persistence.effective_count(hours[name]) if len(hours[name]) else 0.0
+        count = linear.noise.drift.effective_count(hours[name]) if len(hours[name]) else 0.0
         ratios[name] = (sd / now)[:, 1:].mean(axis=0)
         rows[name] = {
             "readings": len(hours[name]) * one.collars,
@@ -167,7 +167,7 @@ def _usual(fit: Fit, site: Site, instead: bool) -> list[Campaign]:
     if instead:
         return usual
     usual += [Campaign(), Campaign(collars=3)]
-    if isinstance(soil := fit.predictor(site).likelihood.model, PoolModel):
+    if isinstance(soil := fit.predictor(site).model, PoolModel):
         stocks = {"soc"} | {"biomass"} & {pool.name.split("_")[0] for pool in soil.pools}
         usual += [Campaign(samples={stock: 0.1}) for stock in sorted(stocks)]
         usual += [Campaign(samples={"radiocarbon": 5})] * (site.atmosphere is not None)

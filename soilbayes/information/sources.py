@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from soilbayes.arguments import checked
-from soilbayes.bayes.likelihood import check_wettings, shows_wettings, wetted
 from soilbayes.data.spacing import HOUR
 from soilbayes.exceptions import unknown
 from soilbayes.information.linear import Linearised, gain, linearise, sd_along
 from soilbayes.information.noise import Fisher, calibration_hours
+from soilbayes.models.wetting import check_wettings, shows_wettings, wetted
 from soilbayes.results.fit import Fit
 
 _SEASONS = np.array(["DJF", "MAM", "JJA", "SON"])

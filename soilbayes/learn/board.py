@@ -12,12 +12,12 @@ from sklearn.metrics import r2_score
 from threadpoolctl import threadpool_limits
 
 from soilbayes import models as catalogue
+from soilbayes.bayes.posing import HOLDOUT, calibration_end
 from soilbayes.data.site import Site
 from soilbayes.diagnostics.scores import score
-from soilbayes.errors import DEFAULT_ERRORS, error_model
 from soilbayes.exceptions import InputError, check_distinct, labelled_elsewhere, unknown
-from soilbayes.fitting.config import Options, calibration_end
-from soilbayes.fitting.fit import fit, job_for
+from soilbayes.fitting.config import Config
+from soilbayes.fitting.fit import fit, job_of
 from soilbayes.learn.learners import LEARNERS, Learner, learner
 from soilbayes.learn.samples import SCHEMES, Samples, samples
 from soilbayes.learn.training import Trained, check_seed_and_cores, fitted, train
@@ -83,7 +83,7 @@ def leaderboard(
     models: Any = MODELS,
     *,
     schemes: str | Sequence[str] = SCHEMES,
-    holdout: float = Options.holdout,
+    holdout: float = HOLDOUT,
     tune: bool = True,
     select: bool = True,
     seed: int = 0,
@@ -160,17 +160,17 @@ def _check_fits(
     site: Site, soils: list[catalogue.Model], holdout: float, options: Mapping[str, Any]
 ) -> None:
     """Refuse a slip in the options of the fits now, and not once the learners have trained."""
-    running = {name: value for name, value in options.items() if name not in ("errors", "priors")}
-    chosen = Options.of(holdout=holdout, **running)
+    chosen = Config.of(
+        holdout=holdout, **{k: v for k, v in options.items() if k not in ("errors", "priors")}
+    )
     if options and not soils:
         raise InputError(
             f"The option {next(iter(options))} would have no effect, since no soil model is to be "
             "fitted; leave it out."
         )
     named_device(chosen.device)
-    errors = error_model(options.get("errors", DEFAULT_ERRORS))
     for soil in soils:
-        job_for(site, soil, errors, options.get("priors"), chosen)
+        job_of(site, soil, holdout=holdout, **options)
 
 
 def _entries(learners: Any, schemes: Any) -> list[tuple[str, Learner, str]]:

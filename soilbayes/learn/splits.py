@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool
 
+from soilbayes.bayes.posing import HOLDOUT
 from soilbayes.exceptions import InputError, unknown
-from soilbayes.fitting.config import Options
 
 Mask = Bool[np.ndarray, " row"]
 
@@ -27,7 +27,7 @@ def outer_folds(rows: pd.DataFrame, protocol: str, seed: int) -> Iterator[tuple[
         yield from ((0, (number == n).to_numpy()) for n in np.unique(number))
     elif protocol == "forward":
         first, last = times.transform("min"), times.transform("max")
-        yield 0, (rows["time"] > last - Options.holdout * (last - first)).to_numpy()
+        yield 0, (rows["time"] > last - HOLDOUT * (last - first)).to_numpy()
     elif protocol == "random":
         rng, strata = np.random.default_rng(seed), [rows["site"], rows["component"], months]
         for repeat in range(_REPEATS):

@@ -12,9 +12,9 @@ from sklearn.model_selection import ParameterGrid, cross_val_predict
 from sklearn.pipeline import Pipeline
 from threadpoolctl import threadpool_limits
 
+from soilbayes.bayes.posing import MIN_OBSERVATIONS
 from soilbayes.diagnostics.scores import pointwise
 from soilbayes.exceptions import InputError, check_whole_number
-from soilbayes.fitting.config import MIN_OBSERVATIONS
 from soilbayes.learn.learners import Learner, learner
 from soilbayes.learn.samples import Data, Samples, samples
 from soilbayes.learn.splits import inner_folds

@@ -9,6 +9,7 @@ from html import escape
 from typing import Any
 
 import diffrax
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,6 +19,7 @@ from numpyro.distributions import Distribution
 
 from soilbayes.data.gridding.seasons import seen_steps
 from soilbayes.data.site import Site
+from soilbayes.data.spacing import HOUR
 from soilbayes.exceptions import InputError, check_distinct, unknown
 from soilbayes.models.equations import Equations, Series, parameters_read
 from soilbayes.models.forcing import Forcing, Probe, Readings, forcing, probe_readings
@@ -62,6 +64,20 @@ class Method:
             raise InputError(f"compiled is {self.compiled!r}; give True or False.")
         if self.solver is not None:
             check_solver(self.solver)
+
+
+class Inputs(eqx.Module):
+    """All that a model reads of a site, as arrays that compiled code can take as arguments.
+
+    Attributes:
+        stretches: The drivers of each stretch of the record between two restarts of the pools.
+        first_year: The drivers under which the pools start in equilibrium, if they do.
+        step: The spacing of the grid, in hours.
+    """
+
+    stretches: list[Readings]
+    first_year: Readings | None
+    step: float = eqx.field(static=True)
 
 
 def check_solver(solver: Any) -> None:
@@ -208,48 +224,68 @@ class Model(abc.ABC):
             if name not in DIFFRAX_OPTIONS:
                 keywords = ["parameters", "initial", "substeps", "compiled", "solver"]
                 raise unknown("option of simulate called", name, [*keywords, *DIFFRAX_OPTIONS])
-        return self.run(
-            site,
-            self.readings(site),
-            self._values(site, parameters),
-            {name: jnp.asarray(value, float) for name, value in _by_name(initial).items()},
-            Method(int(substeps), compiled, solver, options),
-        )
+        values = self._values(site, parameters)
+        starts = {name: jnp.asarray(value, float) for name, value in _by_name(initial).items()}
+        method = Method(int(substeps), compiled, solver, options)
+        runs = self._runs(self.inputs(site), values, starts, method)
+        for stretch, run in zip(site.stretches(), runs, strict=True):
+            if not isinstance(run.efflux, jax.core.Tracer):
+                self._check_run(stretch, run, values, starts if run is runs[0] else {})
+        return _joined(runs)
 
-    def readings(self, site: Site) -> list[Readings]:
-        """The drivers as it takes them from the probes, for each of the site's stretches."""
-        return [probe_readings(s.drivers, site.first_year, self.probe) for s in site.stretches()]
+    def inputs(self, site: Site) -> Inputs:
+        """Take from a site the drivers as this model reads them from the probes."""
+        first_year = self._first_year(site) if self._starts_in_equilibrium else None
+        return Inputs(self._readings(site), first_year, site.step / HOUR)
 
     def run(
         self,
-        site: Site,
-        readings: Sequence[Readings],
-        values: Mapping[str, Array],
+        inputs: Inputs,
+        values: Mapping[str, ArrayLike],
         initial: Mapping[str, Array],
         method: Method,
     ) -> Run:
-        """`simulate` without its checks, on `readings` that may be traced.
+        """`simulate` without its checks, on inputs that may be traced. Extra values are ignored."""
+        parameters = {name: jnp.asarray(values[name], float) for name in self.defaults}
+        return _joined(self._runs(inputs, parameters, initial, method))
+
+    def forcing(self, site: Site, values: Mapping[str, Any], first_year: bool = False) -> Forcing:
+        """All that rate laws may read: at each step, or at those seen in the `first_year`."""
+        if first_year:
+            return self._forcing(self._first_year(site), values)
+        joined = jax.tree.map(lambda *parts: np.concatenate(parts), *self._readings(site))
+        return self._forcing(joined, values)
+
+    @property
+    def _starts_in_equilibrium(self) -> bool:
+        return False
+
+    def _readings(self, site: Site) -> list[Readings]:
+        return [probe_readings(s.drivers, site.first_year, self.probe) for s in site.stretches()]
+
+    def _first_year(self, site: Site) -> Readings:
+        year = replace(site, drivers=site.first_year, baseline=site.first_year)
+        seen = seen_steps(year.drivers)
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[seen], *self._readings(year))
+
+    def _runs(
+        self,
+        inputs: Inputs,
+        values: Mapping[str, Array],
+        initial: Mapping[str, Array],
+        method: Method,
+    ) -> list[Run]:
+        """Solve each stretch.
 
         After a season that was never seen the pools start afresh, as at the record's beginning, so
         that no weather which was made up for it reaches the next readings.
         """
-        first, *later = (
-            self._solve(stretch, self._forcing(own, values), values, {} if n else initial, method)
-            for n, (stretch, own) in enumerate(zip(site.stretches(), readings, strict=True))
-        )
-        if not later:
-            return first
-        series = [(run.efflux, run.pools) for run in (first, *later)]
-        efflux, pools = jax.tree.map(lambda *parts: jnp.concatenate(parts), *series)
-        return Run(efflux, pools, first.initial, first.path)
-
-    def forcing(self, site: Site, values: Mapping[str, Any], first_year: bool = False) -> Forcing:
-        """All that its rate laws may read: at each step, or at those seen in the `first_year`."""
-        if first_year:
-            site = replace(site, drivers=site.first_year, baseline=site.first_year)
-        kept = seen_steps(site.drivers) | (not first_year)
-        readings = jax.tree.map(lambda *parts: np.concatenate(parts)[kept], *self.readings(site))
-        return self._forcing(readings, values)
+        year = inputs.first_year and self._forcing(inputs.first_year, values)
+        stretches = [self._forcing(readings, values) for readings in inputs.stretches]
+        return [
+            self._solve(drivers, year, inputs.step, values, {} if number else initial, method)
+            for number, drivers in enumerate(stretches)
+        ]
 
     def _forcing(self, readings: Readings, values: Mapping[str, Any]) -> Forcing:
         drivers = forcing(readings, values)
@@ -264,10 +300,14 @@ class Model(abc.ABC):
                 "call jax.config.update('jax_enable_x64', True)."
             )
         values = {**self.defaults, **_by_name(parameters)}
-        for name in values.keys() - self.defaults.keys():
-            raise unknown(f"parameter of {self.name} called", name, self.defaults)
+        self.check_names(values)
         self.check(site, values)
         return {name: jnp.asarray(value, float) for name, value in values.items()}
+
+    def check_names(self, values: Mapping[str, Any]) -> None:
+        """Refuse a value whose name is no parameter's."""
+        for name in values.keys() - self.defaults.keys():
+            raise unknown(f"parameter of {self.name} called", name, self.defaults)
 
     def check(self, site: Site, values: Mapping[str, Any]) -> None:
         """Refuse values that cannot be right. Traced values and priors pass unchecked."""
@@ -288,12 +328,17 @@ class Model(abc.ABC):
     @abc.abstractmethod
     def _solve(
         self,
-        site: Site,
         drivers: Forcing,
+        first_year: Forcing | None,
+        step: float,
         values: Mapping[str, Array],
         initial: Mapping[str, Array],
         method: Method,
     ) -> Run: ...
+
+    @abc.abstractmethod
+    def _check_run(self, site: Site, run: Run, values: Any, initial: Mapping[str, Array]) -> None:
+        """Refuse a run that is not finite, by its cause."""
 
     def _structure(self) -> list[str]:
         """Lines that say how the model is built."""
@@ -318,6 +363,13 @@ class Model(abc.ABC):
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(self._heading())}</pre>{self.table().to_html()}"
+
+
+def _joined(runs: Sequence[Run]) -> Run:
+    """Join the runs of successive stretches into one."""
+    series = [(run.efflux, run.pools) for run in runs]
+    efflux, pools = jax.tree.map(lambda *parts: jnp.concatenate(parts), *series)
+    return Run(efflux, pools, runs[0].initial, runs[0].path)
 
 
 def _by_name(values: Any) -> dict[str, Any]:

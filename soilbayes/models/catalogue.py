@@ -106,6 +106,30 @@ def _from_catalogue(name: str, **options: Any) -> Model:
     return built
 
 
+def all_options(soil: Model) -> dict[str, Any]:
+    """Spell out every option of a catalogue model, those left at their defaults included."""
+    if not soil.recipe:
+        return {}
+    given = {key: value for key, value in soil.recipe.items() if key != "name"}
+    if given.get("no_moisture"):
+        given = _without_moisture(soil.recipe["name"], given)
+    declared = inspect.signature(CATALOGUE[soil.recipe["name"]]).parameters
+    start = {"start": soil.start} if isinstance(soil, PoolModel) else {}
+    return (
+        {key: given.get(key, p.default) for key, p in declared.items()} | vars(soil.probe) | start
+    )
+
+
+def model_as_fitted(name: str, recipe: Mapping[str, Any], options: Mapping[str, Any]) -> Model:
+    """Build a catalogue model from `all_options` of a fit, whatever the defaults are by now."""
+    soil = model(**recipe)
+    if all_options(soil).items() >= options.items():
+        return soil
+    soil = replace(model(**{**recipe, **options}), name=name)
+    object.__setattr__(soil, "recipe", dict(recipe))
+    return soil
+
+
 def moisture_options(options: Mapping[str, Any]) -> list[str]:
     """Name the options that were given, and that ask for a moisture term."""
     return [

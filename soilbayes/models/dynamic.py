@@ -136,17 +136,13 @@ class DynamicModel(Model):
     def _per_hour(self, rate: Array) -> Array:
         return rate if self.time_unit == "h" else rate / self.hours_per_unit
 
-    def _check_run(
-        self, site: Site, run: Run, drivers: Forcing, values: Any, initial: Mapping[str, Array]
-    ) -> None:
-        """Refuse a run that is not finite, by its cause. A traced run passes unchecked."""
-        if isinstance(run.efflux, jax.core.Tracer):
-            return
+    def _check_run(self, site: Site, run: Run, values: Any, initial: Mapping[str, Array]) -> None:
         states = np.array([np.append(run.initial[n], run.pools[n]) for n in self.state_names])
         finite = np.isfinite(states).all(axis=0) & np.isfinite(np.append(0.0, run.efflux))
         if finite.all():
             return
         step = int(finite.argmin()) - 1
+        drivers = self.forcing(site, values)
         before = states[:, step] if step >= 0 else self.starting_states(drivers, values, initial)
         for name, size in zip(self.state_names, np.asarray(before), strict=True):
             if not np.isfinite(size):

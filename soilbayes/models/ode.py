@@ -89,8 +89,9 @@ class OdeModel(DynamicModel):
 
     def _solve(
         self,
-        site: Site,
         drivers: Forcing,
+        first_year: Forcing | None,
+        step: float,
         values: Mapping[str, Array],
         initial: Mapping[str, Array],
         method: Method,
@@ -100,9 +101,7 @@ class OdeModel(DynamicModel):
                 f"{self.name} takes fixed steps; leave out {', '.join(method.options)}."
             )
         solver = method.solver or self.solver
-        run = _solve(self, solver, drivers, site.step / HOUR, method.substeps, values, initial)
-        self._check_run(site, run, drivers, values, initial)
-        return run
+        return _solve(self, solver, drivers, step, method.substeps, values, initial)
 
     def _explain(self, failure: Failure, site: Site, drivers: Forcing, values: Any) -> None:
         step, state, _ = failure

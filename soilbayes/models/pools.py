@@ -111,6 +111,10 @@ class PoolModel(DynamicModel):
     def _states(self) -> Sequence[Pool]:
         return self.pools
 
+    @property
+    def _starts_in_equilibrium(self) -> bool:
+        return self.start != "given"
+
     def _effective(self, reads: Equations[frozenset[str]]) -> set[str]:
         if self.start != "given":  # The other pools' starts are only the solver's first guess.
             reads = reads._replace(starts={name: reads.starts[name] for name in self.inert})
@@ -260,17 +264,15 @@ class PoolModel(DynamicModel):
 
     def _solve(
         self,
-        site: Site,
         drivers: Forcing,
+        first_year: Forcing | None,
+        step: float,
         values: Mapping[str, Array],
         initial: Mapping[str, Array],
         method: Method,
     ) -> Run:
         check_options(method.solver, method.substeps, method.options or {})
-        year = None if self.start == "given" else self.forcing(site, values, first_year=True)
-        run = _solve(self, drivers, year, site.step / HOUR, values, initial, vars(method))
-        self._check_run(site, run, drivers, values, initial)
-        return run
+        return _solve(self, drivers, first_year, step, values, initial, vars(method))
 
     def _explain(self, failure: Failure, site: Site, drivers: Forcing, values: Any) -> None:
         step, pools, path = failure

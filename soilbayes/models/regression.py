@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
@@ -45,8 +44,9 @@ class Regression(Model):
 
     def _solve(
         self,
-        site: Site,
         drivers: Forcing,
+        first_year: Forcing | None,
+        step: float,
         values: Mapping[str, Array],
         initial: Mapping[str, Array],
         method: Method,
@@ -56,11 +56,11 @@ class Regression(Model):
         idle = ["solver"] * (method.solver is not None) + list(method.options or ())
         if idle:
             raise InputError(f"{self.name} has no ODE to solve; leave out {', '.join(idle)}.")
-        efflux = self._efflux(drivers, values)
-        if not isinstance(efflux, jax.core.Tracer) and not np.isfinite(efflux).all():
-            step = int(np.isfinite(efflux).argmin())
-            raise not_finite(site.time[step], "the efflux", efflux[step])
-        return Run(efflux, {}, {}, "closed form")
+        return Run(self._efflux(drivers, values), {}, {}, "closed form")
+
+    def _check_run(self, site: Site, run: Run, values: Any, initial: Mapping[str, Array]) -> None:
+        for step in np.flatnonzero(~np.isfinite(run.efflux))[:1]:
+            raise not_finite(site.time[step], "the efflux", run.efflux[step])
 
 
 def scaled_regression(name: str, temperature: str, moisture: str) -> Regression:

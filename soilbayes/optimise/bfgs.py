@@ -1,125 +1,105 @@
 """BFGS from many points at once, so that their gradients share the solver's SIMD lanes.
 
 A library's optimiser follows one point, which costs four times as much a start. Here each start
-has its own curvature and line search, and every round tries one step of each. The line search
+has its own curvature and line search, and every step tries one move of each. The line search
 asks only for the weak Wolfe conditions, which suits a likelihood with kinks (Lewis and Overton
 2013).
 """
 
-import copy
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
-from soilbayes.fitting.checkpoint import Arrays
-from soilbayes.fitting.driver import Workspace
-from soilbayes.fitting.target import Point, Points, Target
+Point: TypeAlias = Float[np.ndarray, " dim"]
+Points: TypeAlias = Float[np.ndarray, "draw dim"]
+#: Minus the log density at many points, and its gradients; infinity and zeros where impossible.
+Evaluate: TypeAlias = Callable[[Points], tuple[Float[np.ndarray, " draw"], Points]]
 
-_ROUNDS, _WINDOW = 800, 40
-#: A run ends when a window gains less than this, plus this share of its gap to the best run.
-_LEAST_GAIN, _LEAST_SHARE = 0.2, 0.002
 _FIRST_VARIANCE, _LONGEST_STEP = 1e-3, 2.0
 _SETTLE_AFTER, _RESTART_AFTER = 4, 12  # Tries of one line search.
 
 
-class End(NamedTuple):
-    """Where an optimiser run stopped, and how many points it could not solve on the way."""
+class State(NamedTuple):
+    """Where each run is, and what it has learnt.
 
-    potential: float
-    point: Point
-    failed_solves: int = 0
+    Attributes:
+        points: The best point so far.
+        values: The potential there.
+        gradients: Its gradient.
+        covariances: The estimate of the inverse curvature.
+        length: The share of the Newton step to try next.
+        short: The longest share that was too short, in this line search.
+        long: The shortest that was too long.
+        tries: How many this line search has had.
+    """
 
-
-def descend(target: Target, starts: Points, work: Workspace) -> list[End]:
-    """Go downhill from each start, and sort the ends. Progress counts the finished runs."""
-    runs, shown = _Runs(target, starts, work.cores), 0
-
-    def window(carry: tuple[Arrays, Bool[np.ndarray, " run"]], count: int) -> Any:
-        nonlocal shown
-        arrays, live = copy.deepcopy(carry)
-        if count and not live.any():
-            return None
-        vars(runs).update(arrays)
-        going, before = np.flatnonzero(live), runs.values[live]
-        for _ in range(_WINDOW if live.any() else 0):
-            runs.try_steps(going)
-        gap = runs.values[going] - runs.values.min()
-        live[going] = before - runs.values[going] > _LEAST_GAIN + _LEAST_SHARE * gap
-        work.progress.advance(-shown + (shown := int((~live).sum())))
-        return (arrays, live), (runs.values, runs.points, runs.failed)
-
-    carry = runs.arrays(), np.isfinite(runs.values)
-    rows = work.journal.page("descent").scan(window, carry, range(_ROUNDS // _WINDOW))
-    work.progress.advance(len(starts) - shown)
-    values, points, failed = (column[-1] for column in rows)
-    order = np.argsort(values, kind="stable")
-    if work.journal.resumed:
-        target.confirm(points[order[:1]], values[order[:1]])
-    return [End(float(values[run]), points[run], int(failed[run])) for run in order]
+    points: Float[np.ndarray, "run dim"]
+    values: Float[np.ndarray, " run"]
+    gradients: Float[np.ndarray, "run dim"]
+    covariances: Float[np.ndarray, "run dim dim"]
+    length: Float[np.ndarray, " run"]
+    short: Float[np.ndarray, " run"]
+    long: Float[np.ndarray, " run"]
+    tries: Int[np.ndarray, " run"]
 
 
-class _Runs:
-    """The state of every run, in arrays that are changed in place."""
+class Info(NamedTuple):
+    """The point that each run tried in a step, and the potential there."""
 
-    def __init__(self, target: Target, starts: Points, cores: int) -> None:
-        self.target, self.cores, self.points = target, cores, np.array(starts)
-        self.failed, self.tries = np.zeros((2, len(starts)), int)
-        self.values, self.gradients = self._evaluate(np.arange(len(starts)), self.points)
-        self.identity = np.eye(starts.shape[1])
-        self.covariances = np.tile(_FIRST_VARIANCE * self.identity, (len(starts), 1, 1))
-        # The length to try next, and the bracket of those that were too short and too long.
-        self.length, self.short, self.long = np.empty((3, len(starts)))
-        self._new_line(np.arange(len(starts)), 1.0)
+    tried: Float[np.ndarray, "run dim"]
+    values: Float[np.ndarray, " run"]
 
-    def arrays(self) -> Arrays:
-        return {name: v for name, v in vars(self).items() if isinstance(v, np.ndarray)}
 
-    def try_steps(self, runs: Int[np.ndarray, " run"]) -> None:
-        before = self.gradients[runs]
-        direction = -np.einsum("rij,rj->ri", self.covariances[runs], before)
-        direction /= np.maximum(np.abs(direction).max(axis=1, keepdims=True) / _LONGEST_STEP, 1)
-        step = self.length[runs, None] * direction
-        values, gradients = self._evaluate(runs, self.points[runs] + step)
+def init(evaluate: Evaluate, starts: Points) -> State:
+    """Begin a run at each start."""
+    count, dim = starts.shape
+    covariances = np.tile(_FIRST_VARIANCE * np.eye(dim), (count, 1, 1))
+    line = np.ones(count), np.zeros(count), np.full(count, np.inf), np.zeros(count, int)
+    return State(np.array(starts), *evaluate(starts), covariances, *line)
 
-        self.tries[runs] += 1
-        slope = (before * step).sum(axis=1)
-        lower = values <= self.values[runs] + 1e-4 * slope
-        flatter = (gradients * step).sum(axis=1) >= 0.9 * slope
-        good = lower & (flatter | (self.tries[runs] >= _SETTLE_AFTER))
-        self.short[runs[lower]] = self.length[runs[lower]]
-        self.long[runs[~lower]] = self.length[runs[~lower]]
-        within = 0.7 * self.short[runs] + 0.3 * self.long[runs]
-        self.length[runs] = np.where(np.isinf(within), 3 * self.length[runs], within)
 
-        moved = runs[good]
-        self._learn(moved, step[good], (gradients - before)[good])
-        self.points[moved] += step[good]
-        self.values[moved], self.gradients[moved] = values[good], gradients[good]
-        self._new_line(moved, 1.0)
+def step(state: State, evaluate: Evaluate) -> tuple[State, Info]:
+    """Try one move of every run, and take those that meet the Wolfe conditions."""
+    direction = -np.einsum("rij,rj->ri", state.covariances, state.gradients)
+    direction /= np.maximum(np.abs(direction).max(axis=1, keepdims=True) / _LONGEST_STEP, 1)
+    move = state.length[:, None] * direction
+    tried = state.points + move
+    values, gradients = evaluate(tried)
 
-        stuck = np.flatnonzero(self.tries > _RESTART_AFTER)  # On a stale curvature.
-        self.covariances[stuck] = _FIRST_VARIANCE * self.identity
-        self._new_line(stuck, 0.01)
+    tries = state.tries + 1
+    slope = (state.gradients * move).sum(axis=1)
+    lower = values <= state.values + 1e-4 * slope
+    flatter = (gradients * move).sum(axis=1) >= 0.9 * slope
+    taken = lower & (flatter | (tries >= _SETTLE_AFTER))
+    stuck = ~taken & (tries > _RESTART_AFTER)  # On a stale curvature.
+    short = np.where(lower, state.length, state.short)
+    long = np.where(lower, state.long, state.length)
+    length = np.where(np.isinf(long), 3 * state.length, 0.7 * short + 0.3 * long)
 
-    def _evaluate(
-        self, runs: Int[np.ndarray, " run"], points: Points
-    ) -> tuple[Float[np.ndarray, " run"], Points]:
-        values, gradients = self.target.values_and_gradients(points, self.cores)
-        for run, point in zip(runs[np.isinf(values)], points[np.isinf(values)], strict=True):
-            self.failed[run] += not self.target.solves(point)
-        return values, gradients
+    covariances = _updated(state.covariances, move * taken[:, None], gradients - state.gradients)
+    covariances[stuck] = _FIRST_VARIANCE * np.eye(move.shape[1])
+    new_line = taken | stuck
+    following = State(
+        points=np.where(taken[:, None], tried, state.points),
+        values=np.where(taken, values, state.values),
+        gradients=np.where(taken[:, None], gradients, state.gradients),
+        covariances=covariances,
+        length=np.select([taken, stuck], [1.0, 0.01], length),
+        short=np.where(new_line, 0.0, short),
+        long=np.where(new_line, np.inf, long),
+        tries=np.where(new_line, 0, tries),
+    )
+    return following, Info(tried, values)
 
-    def _new_line(self, runs: Int[np.ndarray, " run"], length: float) -> None:
-        self.length[runs], self.short[runs], self.long[runs] = length, 0.0, np.inf
-        self.tries[runs] = 0
 
-    def _learn(self, runs: Int[np.ndarray, " run"], step: Points, change: Points) -> None:
-        """The BFGS update of the inverse curvature, where the step met a positive one."""
-        curvature = (step * change).sum(axis=1)
-        runs, step, change, curvature = (
-            x[curvature > 1e-12] for x in (runs, step, change, curvature)
-        )
-        scaled = (step / curvature[:, None])[:, :, None]
-        keep = self.identity - scaled * change[:, None, :]
-        self.covariances[runs] = keep @ self.covariances[runs] @ keep.mT + scaled * step[:, None, :]
+def _updated(covariances: np.ndarray, move: Points, change: Points) -> np.ndarray:
+    """The BFGS update of the inverse curvature, for the moves that met a positive one."""
+    curvature = (move * change).sum(axis=1)
+    runs = curvature > 1e-12
+    scaled = (move[runs] / curvature[runs, None])[:, :, None]
+    keep = np.eye(move.shape[1]) - scaled * change[runs, None, :]
+    updated = covariances.copy()
+    updated[runs] = keep @ covariances[runs] @ keep.mT + scaled * move[runs, None, :]
+    return updated

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ from soilbayes.report.figures.information import plot_design
 from soilbayes.report.figures.labels import WIDTH
 from soilbayes.report.folders import Contents, write_outputs
 from soilbayes.report.pages import comparison_page, fit_page, measurement_table
-from soilbayes.report.tables import as_csv
+from soilbayes.report.tables import as_csv, as_text
 from soilbayes.results import storage
 from soilbayes.results.comparison import Comparison
 from soilbayes.results.fit import Fit
@@ -54,14 +53,17 @@ def write(
         truth: Parameter values to show beside the estimates, where they are known.
     """
     with labelled_elsewhere():
-        table, scores = fit.summary(), fit.scores()
-    rows = fit.prediction[["time", "observed", "mean", "lower", "upper", "period"]]
+        table = fit.summary()
+        rows = fit.predict()[["time", "observed", "mean", "lower", "upper", "period"]]
+    if len(fit.fits) > 1:
+        rows = rows.reset_index("record")
+        rows["record"] = rows["record"].map(as_text)
     if not fit.converged:
         rows = rows.assign(warning="NOT CONVERGED")
     rows = rows.round(dict.fromkeys(["mean", "lower", "upper"], 6))
     contents: Contents = {
         "fit.nc": storage.as_bytes(fit),
-        "summary.json": json.dumps(_summary(fit, table, scores, truth), indent=2) + "\n",
+        "summary.json": json.dumps(_summary(fit, table, truth), indent=2) + "\n",
         "predictions.csv": rows.to_csv(index=False),
         "report.html": fit_page(fit, truth),
     }
@@ -122,36 +124,45 @@ def write_design(
     write_outputs(folder, contents, overwrite)
 
 
-def _summary(
-    fit: Fit, table: pd.DataFrame, scores: pd.DataFrame, truth: Mapping[str, float] | None
-) -> dict[str, Any]:
-    verdict, measured = fit.verdict, measurement_table(fit)
+def _summary(fit: Fit, table: pd.DataFrame, truth: Mapping[str, float] | None) -> dict[str, Any]:
+    verdict, shares = fit.verdict, fit.fits.values()
+    by_record = {label: _of_record(share) for label, share in fit.fits.items()}
     if truth:
         table = table.assign(true=pd.Series(truth))
     return _finite(
         {
             "format": SUMMARY_FORMAT,
             "converged": fit.converged,
-            "forecast_failed": fit.skill.failed,
+            "forecast_failed": any(share.skill.failed for share in shares),
             "verdict": verdict.headline,
             "max_rhat": verdict.diagnostics.max_rhat,
             "min_ess_bulk": verdict.diagnostics.min_ess_bulk,
             "min_ess_tail": verdict.diagnostics.min_ess_tail,
             "divergences": verdict.divergences,
+            "min_bfmi": verdict.diagnostics.min_bfmi,
+            "at_max_tree_depth": verdict.diagnostics.at_max_depth,
             "chains": fit.posterior.sizes["chain"],
             "draws": fit.posterior.sizes["draw"],
             "failed_solves": verdict.failed_solves,
             "residual_autocorrelation": verdict.residual_autocorrelation,
             "seconds": fit.settings.seconds,
-            "site": fit.site.name,
-            "simulated": fit.site.simulated,
+            "site": ", ".join(share.site.name for share in shares),
+            "simulated": any(share.site.simulated for share in shares),
             "findings": [finding._asdict() for finding in verdict.findings],
             "parameters": table.to_dict("index"),
-            "scores": scores.to_dict("index"),
-            "measurements": [] if measured is None else measured.to_dict("records"),
-            "settings": asdict(fit.settings),
+            **(by_record.get("") or {"records": by_record}),
         }
     )
+
+
+def _of_record(fit: Fit) -> dict[str, Any]:
+    with labelled_elsewhere():
+        scores, measured = fit.scores(), measurement_table(fit)
+    return {
+        "scores": scores.to_dict("index"),
+        "measurements": [] if measured is None else measured.to_dict("records"),
+        "settings": fit.settings.flat(),
+    }
 
 
 def _finite(value: Any) -> Any:

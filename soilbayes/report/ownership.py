@@ -31,7 +31,7 @@ _PATTERNS = {
     ".tex": rb"\\begin\{tabular\}\{[lr]*\}\s+\\toprule\s+"
     rb"(site & model & errors & status|\\midrule)",
     "summary.json": rb'\{\s*"format": \d+,\s*"converged": .*"max_rhat": ',
-    "predictions.csv": _csv(rb"time,observed,mean,lower,upper,period"),
+    "predictions.csv": _csv(rb"(record,)?time,observed,mean,lower,upper,period"),
     "comparison.csv": _csv(rb'parameter,"mean, [^\n]*,"sd, z"'),
     "budget.csv": _csv(
         rb"[\w ]+,mean,sd,lower,upper,(baseline,baseline_lower,baseline_upper,)?"

@@ -6,10 +6,11 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from soilbayes.bayes.axes import SPREAD
 from soilbayes.drawing import drawn, embedded
 from soilbayes.exceptions import labelled_elsewhere
 from soilbayes.information import taught
-from soilbayes.report.figures.answers import plot_learned
+from soilbayes.report.figures.answers import plot_learned, plot_pooling
 from soilbayes.report.figures.bands import plot_bands
 from soilbayes.report.figures.information import plot_taught
 from soilbayes.report.figures.marginals import plot_marginals, plot_priors
@@ -20,36 +21,38 @@ from soilbayes.results.fit import Fit
 
 
 def fit_page(fit: Fit, truth: Mapping[str, float] | None) -> str:
-    """The report of a fit."""
+    """The report of a fit, with a part for each record."""
     with labelled_elsewhere():
-        scores = {ensemble: fit.scores(ensemble) for ensemble in ("total", "parameter")}
         # Draws that have not converged would say nothing of the data.
-        content = taught(fit) if fit.converged else None
+        content = taught(fit) if fit.converged and len(fit.fits) == 1 else None
+        pooled = any(name.endswith(SPREAD) for name in fit.described)
         return render(
             "fit.html",
             fit=fit,
+            records=[_record_part(label, share, truth) for label, share in fit.fits.items()],
             parameters=fit.summary().to_dict("index"),
-            scores=pd.concat(scores, names=["ensemble", "period"]).reset_index(),
-            residuals=fit.residuals(),
             truth=truth,
             content=content,
-            measurements=measurement_table(fit),
-            figures={
-                "overview": embedded(fit.site.figure(), dpi=110),
-                "bands": embedded(drawn(plot_bands, fit)),
-                "pit": embedded(drawn(plot_pit, fit)),
-                "residuals": embedded(drawn(plot_residuals, fit)),
-                "learned": _learned(fit),
-                "taught": content and embedded(drawn(plot_taught, content), dpi=120),
-                "priors": embedded(drawn(plot_priors, fit, truth=truth)),
-            },
+            taught=content and embedded(drawn(plot_taught, content), dpi=120),
+            pooling=len(fit.fits) > 1 and pooled and embedded(drawn(plot_pooling, fit)),
         )
 
 
-def _learned(fit: Fit) -> str | None:
-    """A hybrid's figure, unless it is a loaded one whose model is the user's own."""
-    solvable = fit.settings.recipe or fit.soil_model
-    return embedded(drawn(plot_learned, fit)) if fit.learned and solvable else None
+def _record_part(label: str, fit: Fit, truth: Mapping[str, float] | None) -> dict[str, Any]:
+    scores = {ensemble: fit.scores(ensemble) for ensemble in ("total", "parameter")}
+    return {
+        "of": f": {label}" if label else "",
+        "fit": fit,
+        "scores": pd.concat(scores, names=["ensemble", "period"]).reset_index(),
+        "residuals": fit.residuals(),
+        "measurements": measurement_table(fit),
+        "overview": embedded(fit.site.figure(), dpi=110),
+        "bands": embedded(drawn(plot_bands, fit)),
+        "pit": embedded(drawn(plot_pit, fit)),
+        "residual_figure": embedded(drawn(plot_residuals, fit)),
+        "learned": fit.learned and fit.has_code and embedded(drawn(plot_learned, fit)),
+        "priors": embedded(drawn(plot_priors, fit, truth=truth)),
+    }
 
 
 def measurement_table(fit: Fit) -> pd.DataFrame | None:

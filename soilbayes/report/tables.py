@@ -28,7 +28,7 @@ def export(table: pd.DataFrame | pd.Series | dict, path: str | os.PathLike[str])
 
 def as_csv(table: pd.DataFrame | pd.Series) -> bytes:
     """Return the CSV file that `export` writes."""
-    safe = _with_index(table).map(_as_text).rename(columns=_as_text)
+    safe = _with_index(table).map(as_text).rename(columns=as_text)
     # Without the byte-order mark, Excel takes UTF-8 for the local code page.
     return safe.to_csv(index=False, lineterminator="\n").encode("utf-8-sig")
 
@@ -49,6 +49,7 @@ def _with_index(table: pd.DataFrame | pd.Series) -> pd.DataFrame:
     return table.reset_index(names=[name or "name" for name in table.index.names])
 
 
-def _as_text(value: Any) -> Any:
+def as_text(value: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
     formula = isinstance(value, str) and value.startswith(_FORMULA_STARTS) and value != "-"
     return f"'{value}" if formula else value

@@ -42,7 +42,7 @@ class Comparison:
 
         That is ``z = (second - first) / sqrt(mcse_first^2 + mcse_second^2)``.
         """
-        names = [name for name in self.first.settings.priors if name in self.second.settings.priors]
+        names = _shared(self.first, self.second)
         a, b = (
             pd.DataFrame({name: moments(fit.posterior[name].to_numpy()) for name in names}).T
             for fit in self.fits.values()
@@ -114,18 +114,25 @@ class Comparison:
 @checked
 def compare(first: Fit, second: Fit) -> Comparison:
     """Check one fit against another, such as NUTS against DREAM, or seed against seed."""
-    if not first.settings.priors.keys() & second.settings.priors.keys():
+    if not _shared(first, second):
         raise InputError("The fits share no estimated parameter; compare their scores instead.")
     return Comparison(first, second)
+
+
+def _shared(first: Fit, second: Fit) -> list[str]:
+    """The labels of the numbers that both fits estimate."""
+    estimated = [name for name, about in first.described.items() if about["prior"] != "derived"]
+    return [name for name in estimated if name in second.described]
 
 
 def _unlike(first: Fit, second: Fit) -> list[str]:
     """What makes two fits' posteriors different ones."""
     a, b = first.settings, second.settings
     same = {
-        "data": _same_data(first, second),
+        "data": first.fits.keys() == second.fits.keys()
+        and all(_same_data(share, second.fits[k]) for k, share in first.fits.items()),
         "soil model": (a.model, a.recipe) == (b.model, b.recipe),
-        "error model": a.errors == b.errors,
+        "error model": (a.errors, a.error_signature) == (b.errors, b.error_signature),
         "priors": (a.priors, a.fixed) == (b.priors, b.fixed),
         "holdout": a.holdout == b.holdout,
         "substeps": a.substeps == b.substeps,

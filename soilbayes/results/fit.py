@@ -1,25 +1,23 @@
 """A finished fit."""
 
 import os
-import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, wraps
 from html import escape
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from soilbayes import models
 from soilbayes.answers.ensemble import Ensemble
 from soilbayes.answers.learned import learned_response
 from soilbayes.answers.periods import reaching
 from soilbayes.answers.projection import Projection, summarise, warned
-from soilbayes.bayes.leave_one_out import leave_one_out_terms
+from soilbayes.bayes.axes import CENTRE, EFFLUX, SPREAD, labelled
 from soilbayes.bayes.measurements import predict_measured
-from soilbayes.bayes.prediction import BAND, Predictor
+from soilbayes.bayes.prediction import BAND
 from soilbayes.data.formats import Source
 from soilbayes.data.period import Moment, Period
 from soilbayes.data.read import read
@@ -30,66 +28,64 @@ from soilbayes.diagnostics.convergence import parameter_table
 from soilbayes.diagnostics.residuals import Residuals
 from soilbayes.diagnostics.scores import score
 from soilbayes.diagnostics.skill import FAILED, Skill
-from soilbayes.diagnostics.verdict import Verdict
-from soilbayes.errors import error_model
+from soilbayes.errors import Correlation, ErrorModel
 from soilbayes.exceptions import (
     ConvergenceWarning,
     ForecastWarning,
     InputError,
     check_whole_number,
+    labelled_elsewhere,
     unknown,
+    warn_the_user,
 )
 from soilbayes.results import storage
-from soilbayes.results.rebuilding import check_catalogue_model, predictor_for, rebuilt_model
-from soilbayes.results.settings import Settings
-from soilbayes.runtime.devices import CPU, Device, named_device
+from soilbayes.results.arviz_groups import predictive_groups, stored_groups
+from soilbayes.results.contents import FitContents
+from soilbayes.runtime.devices import named_device
 
 ENSEMBLES = ("total", "parameter", "one-step")
 _BANDS = ["time", "observed", "mean", "lower", "upper", "period"]
 _POINTWISE = ["mean", "lower", "upper", "crps", "pit", "log_kernel", "log_density"]
 
-_Longer = TypeVar("_Longer")
+_SHOWN = ["mean", "sd", "2.5%", "97.5%", "r_hat", "ess_bulk", "unit"]
+
+_Method = TypeVar("_Method", bound=Callable[..., pd.DataFrame])
+
+
+def _by_record(method: _Method) -> _Method:
+    """Let a method of one record serve several, with their tables under the index ``record``."""
+
+    @wraps(method)
+    def of_any(fit: "Fit", *arguments: Any, **keywords: Any) -> pd.DataFrame:
+        tables = {label: method(share, *arguments, **keywords) for label, share in fit.fits.items()}
+        return pd.concat(tables, names=["record"]) if len(tables) > 1 else tables.popitem()[1]
+
+    return cast(_Method, of_any)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(FitContents):
     """Posterior draws, the data and settings behind them, and the verdict on them.
 
+    A fit of several records gives each table by record. ``fit["name"]`` is one record's share.
+
     Attributes:
-        site: The whole record, the held-out part included.
-        settings: What was asked for, and how it ran.
+        records: Each record's site, settings, predictions and residuals, by name.
         verdict: The checks, and what to do about each.
-        posterior: The draws, by chain and draw.
-        prior: Draws from the priors.
+        draws: The posterior, by chain and draw, and by ``record`` or ``stream`` where a parameter
+            differs between them. A pooled one also has ``name_centre`` and ``name_spread``.
+        prior_draws: Draws from the priors, likewise.
         sample_stats: What the sampler noted at each draw.
-        prediction: The free-running ensembles, summed up; read it through `predict` or `pointwise`.
-        best_residuals: The table behind `residuals`.
         learned: A hybrid's weights, and how its training went.
-        soil_model: The model, unless the fit was loaded from a file.
+        scoring_draws: The posterior before the last third, if the fit went on to learn from that.
+        scoring_learned: A hybrid's weights at that point.
+        soil_model: The soil model, unless the fit was loaded without it.
+        given_errors: The error model, likewise.
         device: Where its ensembles run.
         cores: How many cores they may use. By default, all.
+        posed: The `problem`, unless the fit was loaded from a file.
         longer: What `extend` calls, unless the fit was loaded from a file.
     """
-
-    site: Site
-    settings: Settings
-    verdict: Verdict
-    posterior: xr.Dataset
-    prior: xr.Dataset
-    sample_stats: xr.Dataset
-    prediction: pd.DataFrame
-    best_residuals: pd.DataFrame
-    learned: Mapping[str, np.ndarray] = field(default_factory=dict)
-    soil_model: models.Model | None = None
-    device: Device = CPU
-    cores: int | None = None
-    longer: Callable[[int], "Fit"] | None = None
-
-    def __post_init__(self) -> None:
-        if self.cores is not None:
-            check_whole_number("cores", self.cores, 1)
-        check_catalogue_model(self.settings, self.soil_model)
-        vars(self)["verdict"] = replace(self.verdict, skills={"": self.skill})
 
     @property
     def converged(self) -> bool:
@@ -104,37 +100,69 @@ class Fit:
     @property
     def title(self) -> str:
         """The model, the errors and the site, and whether the forecast failed."""
-        label = " (simulated data)" * self.site.simulated + f" ({FAILED})" * self.skill.failed
-        return (
-            f"{self.settings.model} with {self.settings.errors} errors on {self.site.name}{label}"
-        )
+        sites = [record.site for record in self.records.values()]
+        where = sites[0].name if len(sites) == 1 else f"{len(sites)} records"
+        where += " (simulated data)" * any(site.simulated for site in sites)
+        where += f" ({FAILED})" * any(skill.failed for skill in self.verdict.skills.values())
+        return f"{self.settings.model} with {self.settings.errors} errors on {where}"
 
     def extend(self, draws: int) -> "Fit":
         """The fit with so many more draws of each chain, as if it had never stopped."""
-        return extended(self.longer, self.posterior, draws)
+        check_whole_number("draws", draws, 1)
+        total = self.draws.sizes["draw"] + draws
+        if self.longer is None:
+            raise InputError(
+                "A fit that was loaded, or is part of a joint fit, holds no chains; repeat the "
+                f"call that made it, with its checkpoint and with min_draws={total} (--min-draws)."
+            )
+        return self.longer(total)
 
     def summary(self) -> pd.DataFrame:
-        """Each estimated parameter's moments, equal-tailed 95 % interval, diagnostics and unit."""
+        """Each estimated parameter's moments, equal-tailed 95 % interval, diagnostics and unit.
+
+        A pooled parameter has its centre under its own name, its spread as ``name_spread``, and
+        each record's value as ``name[record]``.
+        """
         self.warn_of_failures()
         return self._table.copy()
 
-    def predict(self, level: float = BAND, *, positive: bool = False) -> pd.DataFrame:
+    @_by_record
+    def predict(
+        self, level: float = BAND, *, positive: bool = False, stream: str = EFFLUX
+    ) -> pd.DataFrame:
         """The prediction at each observation, in µmol CO2 m-2 s-1.
 
         ``lower`` and ``upper`` bound the total band, of parameters and errors together;
         ``parameter_lower`` and ``parameter_upper`` that of the parameters alone. Both are
         equal-tailed with probability `level`, and free-running: no observation corrects them.
-        With `positive`, the total ensemble keeps only its members above zero, as in the paper.
+        All rows come from the posterior of the ``calibration`` rows alone, so the ``validation``
+        rows are a true forecast. With `positive`, the total ensemble keeps only its members above
+        zero, as in the paper. A further `stream` has only the 95 % bands.
         """
         self.warn_of_failures()
-        rows = self._forecast(level, positive=positive)
+        if stream not in self.record.predictions:
+            raise unknown("stream", stream, self.record.predictions)
+        if stream != EFFLUX and (positive or level != BAND):
+            raise InputError(f"A fit keeps only the 95 % bands of {stream}; use those.")
+        rows = (
+            self._forecast(level, positive=positive)
+            if stream == EFFLUX
+            else self.record.predictions[stream]
+        )
         return rows[[*_BANDS, "parameter_lower", "parameter_upper"]].copy()
 
+    @_by_record
     def pointwise(self, ensemble: str = "total", *, positive: bool = False) -> pd.DataFrame:
         """Each observation's 95 % band, CRPS, PIT and log densities. See `scores`."""
         self.warn_if_unconverged()
-        return self._pointwise(ensemble, positive)
+        if ensemble not in ENSEMBLES:
+            raise unknown("ensemble", ensemble, ENSEMBLES)
+        rows = self._forecast(BAND, ensemble == "one-step", positive and ensemble != "parameter")
+        prefix = "parameter_" * (ensemble == "parameter")
+        columns = {name: rows[prefix + name] for name in _POINTWISE}
+        return rows[["time", "period", "observed"]].assign(**columns)
 
+    @_by_record
     def scores(self, ensemble: str = "total", *, positive: bool = False) -> pd.DataFrame:
         """NSME, RMSE, bias, coverage, sharpness, CRPS, log score and PIT distance, by period.
 
@@ -144,17 +172,17 @@ class Fit:
             positive: Keep only members above zero, as Elshall et al. (2019) do. A negative
                 observation then makes the log score minus infinity.
         """
-        self.warn_if_unconverged()
-        return self._scores(ensemble, positive)
+        label = ", one step ahead" * (ensemble == "one-step") + ", positive only" * positive
+        periods = self.pointwise(ensemble, positive=positive).groupby("period")
+        scores = {f"{name}{label}": score(rows) for name, rows in periods}
+        return pd.DataFrame.from_dict(scores, orient="index")
 
     def residuals(self) -> Residuals:
         """The standardised residuals, which assumptions they fail, and what to try next."""
         self.warn_if_unconverged()
-        errors = error_model(self.settings.errors)
-        law = errors.shape.standard(self.best)
-        calibration = self.site.until(self.split)
-        interval = calibration.observation_interval * (calibration.step / HOUR)
-        return Residuals(self.best_residuals.copy(), errors, law, interval)
+        family, _ = self.errors.family.standardised(self.best)
+        interval = self.fitted_site.observation_interval * (self.site.step / HOUR)
+        return Residuals(self.best_residuals.copy(), self.errors, family, interval)
 
     def gap_filled(self, start: Moment = None, end: Moment = None) -> Projection:
         """The efflux at every step: as measured, and in the gaps as the model and its errors allow.
@@ -165,6 +193,7 @@ class Fit:
         self.warn_of_failures()
         return replace(self._reaching(start, end).filled, period=Period(start, end))
 
+    @_by_record
     def budget(
         self, by: str = "year", level: float = BAND, *, start: Moment = None, end: Moment = None
     ) -> pd.DataFrame:
@@ -204,6 +233,7 @@ class Fit:
             drivers if isinstance(drivers, Site) else read(drivers=drivers)
         )
 
+    @_by_record
     def pulse_share(self, by: str = "total", days: float = 14, level: float = BAND) -> pd.DataFrame:
         """The share of the efflux that is due to rain pulses.
 
@@ -213,6 +243,7 @@ class Fit:
         self.warn_of_failures()
         return self._ensemble.pulse_share(by, days, level)
 
+    @_by_record
     def apparent_q10(self, level: float = BAND) -> pd.DataFrame:
         """``exp(10 b)``, with b the slope of the log efflux on the temperature at the readings.
 
@@ -222,6 +253,7 @@ class Fit:
         self.warn_of_failures()
         return self._ensemble.q10(level)
 
+    @_by_record
     def learned_response(
         self, driver: str | None = None, output: str | None = None, level: float = BAND
     ) -> pd.DataFrame:
@@ -234,7 +266,7 @@ class Fit:
         self.warn_of_failures()
         parts = {name.partition("textbook.")[2]: value for name, value in self.learned.items()}
         textbook = {name: float(parts[name]) for name in self.settings.priors if name in parts}
-        calibration = self.predictor(self.site.until(self.split))
+        calibration = self.predictor(self.fitted_site)
         table = learned_response(calibration, textbook, output, driver, level)
         return warned(table, FAILED * self.skill.failed)
 
@@ -243,33 +275,33 @@ class Fit:
         self.warn_of_failures()
         if self.site.measurements is None:
             raise InputError("The site has no measurements; add them with site.with_measurements.")
-        predictor = self.predictor(self.site)
-        one = predictor.likelihood
+        site, predictor = self.site, self.predictor(self.site)
         members = predictor.gather(
-            lambda values, _: predict_measured(self.site, one.model, one.run(values), values),
+            lambda likelihood, values, _: predict_measured(
+                site, self.model, likelihood.run(values), values
+            ),
             predictor.members,
         )
-        used = self.site.measurements.index.isin(self.site.until(self.split).measurements.index)  # type: ignore[union-attr]
+        used = self.site.measurements.index.isin(self.fitted_site.measurements.index)  # type: ignore[union-attr]
         table = self.site.measurements.join(summarise(members, level).drop(columns="sd"))
         return table.assign(period=np.where(used, "calibration", "validation"))
 
     def to_arviz(self, log_likelihood: bool = False) -> Any:
         """The fit as ArviZ holds one: ``InferenceData`` in 0.23, ``DataTree`` from 1.0.
 
+        Beside the draws it has the fitted readings, their drivers as ``constant_data``, and
+        readings simulated from the posterior and from the priors. Those last need the model, so a
+        fit of your own model that was loaded without it has none.
+
         Args:
             log_likelihood: Add what ``az.loo`` needs: at each draw, the log density of each
-                calibration observation given the others. It takes a solve per draw, and 8 bytes
-                per term. It is refused where ``az.loo`` would be wrong, as for the default errors.
+                fitted reading given the others. It takes a solve per draw, and 8 bytes per term.
+                It is refused where ``az.loo`` would be wrong, as for the default errors.
         """
         self.warn_if_unconverged()
-        groups = storage.arviz_groups(self)
-        if log_likelihood:
-            terms = leave_one_out_terms(self.predictor(self.site.until(self.split)))
-            terms = terms.reshape(*self.sample_stats["lp"].shape, -1)
-            groups["log_likelihood"] = xr.Dataset(
-                {"efflux": (("chain", "draw", "time"), terms)},
-                coords={**self.posterior.coords, **groups["observed_data"].coords},
-            )
+        groups = stored_groups(self)
+        if log_likelihood or self.has_code:
+            groups |= predictive_groups(self, log_likelihood)
         return container(groups)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -277,61 +309,64 @@ class Fit:
         storage.write(self, path)
 
     def __repr__(self) -> str:
-        table = self._shown.to_string(float_format="{:.4g}".format)
-        scores = self._scores().to_string(float_format="{:.3f}".format)
-        return f"{self.title}\n{self.verdict!r}\n\n{table}\n\n{scores}"
+        parameters, scores = self._shown()
+        tables = (
+            parameters.to_string(float_format="{:.4g}".format),
+            scores.to_string(float_format="{:.3f}".format),
+        )
+        return "\n\n".join([f"{self.title}\n{self.verdict!r}", *tables])
 
     def _repr_html_(self) -> str:
+        parameters, scores = self._shown()
         return (
             f"<h4>{escape(self.title)}</h4>{self.verdict._repr_html_()}"
-            + self._shown.to_html(float_format="{:.4g}".format)
-            + self._scores().to_html(float_format="{:.3f}".format)
+            + parameters.to_html(float_format="{:.4g}".format)
+            + scores.to_html(float_format="{:.3f}".format)
         )
+
+    def _shown(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        with labelled_elsewhere():
+            return self._table[_SHOWN].round({"ess_bulk": 0}), self.scores()
+
+    @cached_property
+    def described(self) -> dict[str, dict[str, str]]:
+        """The unit, the meaning and the prior of each row of `summary`, as text."""
+        declared = {k: v for r in self.records.values() for k, v in r.settings.priors.items()}
+        found = {}
+        for name in map(str, self.draws):
+            pooled = name.removesuffix(CENTRE).removesuffix(SPREAD)
+            about = declared.get(name, {"unit": "-", "meaning": "", "prior": "derived"})
+            if name not in declared and name == pooled + CENTRE:
+                about = declared[pooled] | {
+                    "prior": declared[pooled]["prior"].removesuffix(", pooled")
+                }
+            elif name not in declared and name == pooled + SPREAD:
+                about = about | {"meaning": f"sd of {pooled} between records", "prior": "LogNormal"}
+            found[name] = about
+        return {label: found[name] for label, (name, _) in labelled(self.draws).items()}
 
     @cached_property
     def _table(self) -> pd.DataFrame:
-        table = parameter_table(
-            {str(name): draws.to_numpy() for name, draws in self.posterior.items()}
-        )
-        units = {name: prior["unit"] for name, prior in self.settings.priors.items()}
-        return table.assign(unit=[units.get(name, "-") for name in table.index])
-
-    @property
-    def _shown(self) -> pd.DataFrame:
-        columns = ["mean", "sd", "2.5%", "97.5%", "r_hat", "ess_bulk", "unit"]
-        return self._table[columns].round({"ess_bulk": 0})
-
-    def _scores(self, ensemble: str = "total", positive: bool = False) -> pd.DataFrame:
-        label = ", one step ahead" * (ensemble == "one-step") + ", positive only" * positive
-        periods = self._pointwise(ensemble, positive).groupby("period")
-        scores = {f"{name}{label}": score(rows) for name, rows in periods}
-        return pd.DataFrame.from_dict(scores, orient="index")
-
-    def _pointwise(self, ensemble: str, positive: bool) -> pd.DataFrame:
-        if ensemble not in ENSEMBLES:
-            raise unknown("ensemble", ensemble, ENSEMBLES)
-        rows = self._forecast(BAND, ensemble == "one-step", positive and ensemble != "parameter")
-        prefix = "parameter_" * (ensemble == "parameter")
-        own = {name: rows[prefix + name] for name in _POINTWISE}
-        return rows[["time", "period", "observed"]].assign(**own)
+        table = parameter_table({str(k): draws.to_numpy() for k, draws in self.posterior.items()})
+        return table.assign(unit=[self.described[label]["unit"] for label in table.index])
 
     def _forecast(
         self, level: float, one_step: bool = False, positive: bool = False
     ) -> pd.DataFrame:
         if not 0 < level < 1:
             raise InputError(f"level is {level!r}; give a probability such as 0.9.")
-        one_step &= bool(
-            error_model(self.settings.errors).correlation
-        )  # Else the past tells nothing.
+        one_step = one_step and self.errors.correlation != Correlation()  # Else it tells nothing.
         if level == BAND and not one_step and not positive:
             return self.prediction
-        return self.predictor(self.site).forecast(self.split, level, one_step, positive)
+        return self.forecaster().forecast(self.split, level, one_step, positive)
 
     @cached_property
     def _ensemble(self) -> Ensemble:
         grid = pd.DatetimeIndex(self.site.known_drivers.index)
-        predictor = self.predictor(self.site)
-        return Ensemble(predictor, self.title, self.converged, self.skill, self.split, grid)
+        learnt = self.site.time[-1] + self.site.step if self.scoring_draws else self.split
+        return Ensemble(
+            self.predictor(self.site), self.title, self.converged, self.skill, learnt, grid
+        )
 
     def _reaching(self, start: Moment, end: Moment) -> Ensemble:
         """The ensemble, on a longer grid if a named period needs one."""
@@ -339,49 +374,17 @@ class Fit:
         longer = len(grid) > len(self._ensemble.grid)
         return replace(self._ensemble, grid=grid) if longer else self._ensemble
 
-    @property
-    def split(self) -> pd.Timestamp:
-        """The end of the calibration period."""
-        return pd.Timestamp(self.settings.split)
-
-    def predictor(self, site: Site) -> Predictor:
-        """What runs the draws over a site."""
-        return predictor_for(self, self._model, site)
-
-    @cached_property
-    def _model(self) -> models.Model:
-        return rebuilt_model(self)
-
-    @property
-    def best(self) -> dict[str, float]:
-        """Every parameter, at the draw of highest density."""
-        best = self.sample_stats["lp"].argmax(...)
-        drawn = {name: float(self.posterior[name][best]) for name in self.settings.priors}
-        return {**self.settings.fixed, **drawn}
-
     def warn_if_unconverged(self) -> None:
         """Give a `ConvergenceWarning`, as all that takes numbers from the fit must."""
         if not self.converged:
-            warnings.warn(self.verdict.headline, ConvergenceWarning, stacklevel=3)
+            warn_the_user(self.verdict.headline, ConvergenceWarning)
 
     def warn_of_failures(self) -> None:
         """Give a `ConvergenceWarning` or a `ForecastWarning`, for an answer from the model."""
-        if not self.converged:
-            warnings.warn(self.verdict.headline, ConvergenceWarning, stacklevel=3)
-        elif self.skill.failed:
-            warnings.warn(f"{self.skill}.", ForecastWarning, stacklevel=3)
-
-
-def extended(longer: Callable[[int], _Longer] | None, posterior: xr.Dataset, draws: int) -> _Longer:
-    """What `longer` gives for so many more `draws` than the `posterior` has."""
-    check_whole_number("draws", draws, 1)
-    total = posterior.sizes["draw"] + draws
-    if longer is None:
-        raise InputError(
-            "A fit that was loaded, or is part of a joint fit, holds no chains; repeat the call "
-            f"that made it, with its checkpoint and with min_draws={total} (--min-draws)."
-        )
-    return longer(total)
+        self.warn_if_unconverged()
+        for label, skill in self.verdict.skills.items():
+            if self.converged and skill.failed:
+                warn_the_user(f"{f'At {label}: ' * bool(label)}{skill}.", ForecastWarning)
 
 
 def load(
@@ -389,8 +392,10 @@ def load(
     model: models.Model | None = None,
     device: str = "cpu",
     cores: int | None = None,
+    *,
+    errors: ErrorModel | None = None,
 ) -> Fit:
-    """Open a saved fit. Nothing in the file is run.
+    """Open a saved fit, of one record or several. Nothing in the file is run.
 
     Args:
         path: A file that `Fit.save` wrote.
@@ -398,5 +403,7 @@ def load(
             than the fit's is refused.
         device: Where its budgets and scenarios are to run.
         cores: How many cores they may use. By default, all.
+        errors: The error model, if it was your own; likewise.
     """
-    return Fit(**storage.read(path), soil_model=model, device=named_device(device), cores=cores)
+    given: Any = {"soil_model": model, "given_errors": errors, "cores": cores}
+    return Fit(**storage.read(path), **given, device=named_device(device))

@@ -1,48 +1,35 @@
-"""Rebuild a fit's soil model, and refuse one that is not the model that was fitted."""
+"""Rebuild a stored fit's soil model, error model and problem from its settings."""
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Protocol
+from typing import Any
 
 import numpy as np
-import pandas as pd
-import xarray as xr
+from numpyro import distributions as dist
 
 from soilbayes import models
-from soilbayes.bayes.likelihood import Likelihood
-from soilbayes.bayes.prediction import Predictor
+from soilbayes.bayes.axes import EFFLUX
+from soilbayes.bayes.posing import pose
+from soilbayes.bayes.problem import Problem
 from soilbayes.data.site import Site
-from soilbayes.errors import error_model
+from soilbayes.errors import ErrorModel, error_model
+from soilbayes.errors.distribution import error_signature
 from soilbayes.exceptions import InputError
-from soilbayes.models.catalogue import split_name
-from soilbayes.models.signature import differing_parts, signature
+from soilbayes.models.catalogue import model_as_fitted, split_name
 from soilbayes.results.settings import Settings
-from soilbayes.results.storage import Stored
-from soilbayes.runtime.devices import Device
 
 
-class Fitted(Stored, Protocol):
-    """The parts of a fit that its model is rebuilt from; `Fit` explains them."""
-
-    @property
-    def posterior(self) -> xr.Dataset: ...  # noqa: D102
-    @property
-    def soil_model(self) -> models.Model | None: ...  # noqa: D102
-    @property
-    def device(self) -> Device: ...  # noqa: D102
-    @property
-    def cores(self) -> int | None: ...  # noqa: D102
-    @property
-    def split(self) -> pd.Timestamp: ...  # noqa: D102
-    @property
-    def best(self) -> dict[str, float]: ...  # noqa: D102
-
-
-def check_catalogue_model(settings: Settings, given: models.Model | None) -> None:
-    """Refuse a model that was given for a fit of another one from the catalogue."""
-    if given is None or not settings.recipe:
+def check_given(settings: Settings, soil: models.Model | None, errors: ErrorModel | None) -> None:
+    """Refuse a soil model or an error model that was given for a fit of another one."""
+    if errors is not None and error_model(errors).name != settings.errors:
+        raise InputError(
+            f"This fit was made with {settings.errors} errors, not with "
+            f"{error_model(errors).name}; give those, or leave errors= out."
+        )
+    if soil is None or not settings.recipe:
         return
-    soil = models.model(given)
+    soil = models.model(soil)
     # The user names the model that they asked for, and the fit may have left out its moisture.
     names = (settings.model, settings.model.replace("+no_moisture", ""))
     if not soil.recipe or soil.name not in names:
@@ -53,76 +40,100 @@ def check_catalogue_model(settings: Settings, given: models.Model | None) -> Non
         )
 
 
-def predictor_for(fit: Fitted, soil: models.Model, site: Site) -> Predictor:
-    """Build what runs a fit's draws through a soil model, over any site."""
-    settings = fit.settings
-    errors = error_model(settings.errors)
-    likelihood = Likelihood(site, soil, errors, settings.substeps, not fit.device.batched)
-    draws = {name: fit.posterior[name].to_numpy().ravel() for name in settings.priors}
-    return Predictor(likelihood, draws, settings.fixed, settings.seed, fit.cores, fit.device)
-
-
-def rebuilt_model(fit: Fitted) -> models.Model:
-    """Rebuild a fit's soil model, with any trained weights. A user's own must be unchanged."""
-    soil = _with_weights(_declared_model(fit.settings, fit.soil_model), fit.learned)
-    if fit.settings.recipe:
-        return soil
-    if difference := _difference(fit, predictor_for(fit, soil, fit.site)):
-        raise InputError(
-            f"This {soil.name} does not reproduce the fit, since it differs in {difference}; pass "
-            "the model that the fit was made with, or fit again."
-        )
-    return soil
-
-
-def _declared_model(settings: Settings, given: models.Model | None) -> models.Model:
+def model_of(
+    settings: Settings, given: models.Model | None, learned: Mapping[str, np.ndarray]
+) -> models.Model:
     """The catalogue's model, or the `given` one with any options that the fit added to it."""
     if settings.recipe:
-        return models.model(**settings.recipe)
-    if given is None:
+        soil = model_as_fitted(settings.model, settings.recipe, settings.model_options)
+    elif given is None:
         raise InputError(
             f"{settings.model} is not in the catalogue, and a saved fit holds no code; "
             "pass the model to sb.load as model=, or to the command as --model."
         )
-    soil = models.model(given)
-    if not settings.model.startswith(f"{soil.name}+"):
-        return soil
-    _, options = split_name(settings.model.removeprefix(soil.name))
-    return models.model(soil, **options)
+    else:
+        soil = models.model(given)
+        if settings.model.startswith(f"{soil.name}+"):
+            soil = models.model(soil, **split_name(settings.model.removeprefix(soil.name))[1])
+    return with_weights(soil, learned)
 
 
-def _with_weights(soil: models.Model, learned: Mapping[str, np.ndarray]) -> models.Model:
+def with_weights(soil: models.Model, learned: Mapping[str, np.ndarray]) -> models.Model:
+    """The model with the stored weights in its networks, if it has any."""
     networks = [network.restored(learned) for network in soil.networks]
     return soil.with_networks(networks) if networks else soil
 
 
-def _difference(fit: Fitted, predictor: Predictor) -> str | None:
-    """Name what sets the predictor's model apart from the one that was fitted, if anything does."""
-    likelihood, stored = predictor.likelihood, fit.settings.signature
-    soil = likelihood.model
-    if added := [name for name in soil.defaults if name not in fit.best]:
-        return f"the parameters {', '.join(added)}"
-    if stored:
-        now = signature(soil, fit.site, predictor.draws, predictor.fixed)
-        if parts := differing_parts(stored, now):
-            return ", ".join(parts)
-
-    calibration = replace(likelihood, site=fit.site.until(fit.split))
-    simulated = calibration.simulated(fit.best)[calibration.places]
-    if not np.allclose(simulated, fit.best_residuals["simulated"], rtol=1e-6):
-        return "the efflux of the calibration period"
-    if "the efflux" not in stored and not _repeats_prediction(predictor, fit.prediction):
-        return "the efflux that it predicts"
-    return None
+def errors_of(settings: Settings, given: ErrorModel | None) -> ErrorModel:
+    """The catalogue's error model, or the `given` one if it is the one that was fitted."""
+    if not settings.error_signature:
+        return error_model(settings.errors)
+    if given is None:
+        raise InputError(
+            f"The errors {settings.errors} are your own, and a saved fit holds no code; pass them "
+            "to sb.load as errors=."
+        )
+    if not np.isclose(float(error_signature(given)), float(settings.error_signature), 1e-6):
+        raise InputError(
+            f"These {given.name} errors have another density than the fit's; pass the error model "
+            "that the fit was made with, or fit again."
+        )
+    return given
 
 
-def _repeats_prediction(predictor: Predictor, prediction: pd.DataFrame) -> bool:
-    """Whether the draws give the stored mean efflux, which spans the held-out period too."""
-    likelihood = predictor.likelihood
-    members = predictor.gather(
-        lambda values, _: likelihood.simulated(values)[likelihood.places], predictor.members
-    )
-    mean, stored = members.mean(axis=0, dtype=float), prediction["parameter_mean"].to_numpy()
-    solved = np.isfinite(stored)
-    # The ensemble is held in single precision.
-    return np.allclose(mean[solved], stored[solved], rtol=1e-4, atol=1e-6)
+def problem_of(
+    records: Mapping[str, tuple[Site, Settings]], soil: models.Model, errors: ErrorModel
+) -> Problem:
+    """Pose the problem of some whole records again, or say why a file cannot."""
+    sites = {label: site for label, (site, _) in records.items()}
+    every = [settings for _, settings in records.values()]
+    if every[0].n_records > len(records):
+        raise InputError("This is one record's share of a joint fit; take the joint fit's problem.")
+    remedy = "pose the problem again with sb.problem, and the arguments of the fit"
+    if every[0].streams:
+        raise InputError(f"A stream's operator is code, which no saved fit holds; {remedy}.")
+    described = {name: about["prior"] for s in every for name, about in s.priors.items()}
+    arguments = {name: given for s in every for name, given in s.prior_arguments.items()}
+    idle = set.intersection(*(soil.idle(site) for site in sites.values()))
+    declared = {p.name for p in (*soil.parameters, *errors.parameters)} - idle - described.keys()
+    # Of several values, that of a collar with roots is the one that the records share.
+    rooted_last = sorted(records.values(), key=lambda record: record[0].component == "Rs")
+    chosen = {k: v for _, s in rooted_last for k, v in s.fixed.items() if k in declared}
+    chosen |= {name: _from_arguments(given) for name, given in arguments.items() if given}
+    vary = [name for name, text in described.items() if text.endswith(", pooled")]
+    problem, _ = pose(sites, soil, errors, chosen, vary if len(sites) > 1 else None)
+    rebuilt = problem.priors.describe()
+    if lost := [k for k, text in described.items() if rebuilt.get(k, {}).get("prior") != text]:
+        raise InputError(
+            f"The file does not hold the prior of {', '.join(lost)} in full; {remedy}."
+        )
+    estimates = {(label, EFFLUX): s.fixed for label, s in zip(records, every, strict=True)}
+    return replace(problem, substeps=every[0].substeps, estimates=estimates)
+
+
+def prior_arguments(prior: Any) -> Any:
+    """Write a prior as its numpyro class and the numbers that it takes; None if it cannot be."""
+    if not isinstance(prior, dist.Distribution):
+        return (
+            float(prior)
+            if np.isrealobj(prior) and np.ndim(prior) == 0 and prior is not None
+            else None
+        )
+    kind = type(prior)
+    names = list(inspect.signature(kind.__init__).parameters)[1:]
+    given = {n: prior_arguments(getattr(prior, n, None)) for n in names if n != "validate_args"}
+    is_numpyros = getattr(dist, kind.__name__, None) is kind
+    return {kind.__name__: given} if is_numpyros and None not in given.values() else None
+
+
+def _from_arguments(given: Any) -> Any:
+    """Undo `prior_arguments`. A file can name nothing but one of numpyro's distributions."""
+    if not isinstance(given, dict):
+        return float(given)
+    [(name, arguments)] = given.items()
+    kind = getattr(dist, name, None)
+    if not (isinstance(kind, type) and issubclass(kind, dist.Distribution)):
+        raise InputError(
+            f"The file names the prior {name!r}, which numpyro lacks; upgrade numpyro."
+        )
+    return kind(**{key: _from_arguments(value) for key, value in arguments.items()})

@@ -3,28 +3,36 @@
 import inspect
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import h5py
 import pandas as pd
 import xarray as xr
 
+from soilbayes.bayes.axes import EFFLUX
 from soilbayes.data.notation.zones import in_zone
 from soilbayes.data.site import Site
 from soilbayes.diagnostics.convergence import Diagnostics
 from soilbayes.diagnostics.verdict import Finding, Verdict
 from soilbayes.exceptions import DamagedFile, InputError
 from soilbayes.files import as_path, reading, write_files
+from soilbayes.results.arviz_groups import stored_groups
+from soilbayes.results.contents import FitContents, Record
+from soilbayes.results.migration import implied_options, with_record_axis
 from soilbayes.results.settings import Settings
-from soilbayes.results.used_data import Solvable, used_site
+from soilbayes.results.used_data import used_site
 
-FORMAT = 2
+FORMAT = 3
 _ABOUT = ("name", "notes", "simulated", "component", "dated_visits")
-_DRAWS = ("posterior", "prior", "sample_stats")
+_SITE_TABLES = ("record", "readings", "flagged", "measurements", "disputed", "hours_read")
+_GRIDS = ("drivers", "baseline", "logged")
+_WEIGHTS = ("learned", "scoring_learned")
+#: The fields of a fit that ArviZ's groups hold.
+_DRAWS = {"draws": "posterior", "prior_draws": "prior", "sample_stats": "sample_stats"}
 
 _Record = TypeVar("_Record")
 
@@ -33,126 +41,82 @@ class _Malformed(Exception):
     """What is wrong with a file's content, as the end of a sentence."""
 
 
-class Stored(Solvable, Protocol):
-    """The parts of a fit that a file holds."""
-
-    @property
-    def settings(self) -> Settings: ...  # noqa: D102
-    @property
-    def verdict(self) -> Verdict: ...  # noqa: D102
-    @property
-    def prediction(self) -> pd.DataFrame: ...  # noqa: D102
-    @property
-    def best_residuals(self) -> pd.DataFrame: ...  # noqa: D102
-    @property
-    def learned(self) -> Mapping[str, Any]: ...  # noqa: D102
-
-
-def arviz_groups(fit: Stored) -> dict[str, xr.Dataset]:
-    """The groups that ArviZ has names for."""
-    groups = {name: getattr(fit, name).copy(deep=True) for name in _DRAWS}
-    groups["posterior"].attrs.update(
-        converged=int(fit.verdict.converged), verdict=fit.verdict.headline
-    )
-    calibration = fit.prediction[fit.prediction["period"] == "calibration"]
-    groups["observed_data"] = xr.Dataset(
-        {"efflux": ("time", calibration["observed"].to_numpy())},
-        coords={"time": calibration["time"].to_numpy("datetime64[us]")},
-    )
-    return groups
-
-
-def write(fit: Stored, path: str | os.PathLike[str]) -> None:
+def write(fit: FitContents, path: str | os.PathLike[str]) -> None:
     """Write a fit, atomically."""
     write_files({as_path(path): as_bytes(fit)})
 
 
-def as_bytes(fit: Stored) -> bytes:
+def as_bytes(fit: FitContents) -> bytes:
     """Return the content of a fit's file."""
-    return _netcdf(_groups(fit))
-
-
-def write_joint(
-    fits: Mapping[str, Stored], posterior: xr.Dataset, path: str | os.PathLike[str]
-) -> None:
-    """Write the draws of a joint fit, and below them each record's own fit."""
-    root = {"soilbayes_format": FORMAT, "records": json.dumps(list(fits))}
-    # A record's name may hold characters that netCDF bars, so variables go by number.
-    numbered = posterior.rename({name: f"parameter {n}" for n, name in enumerate(posterior)})
-    groups = {
-        "/": xr.Dataset(attrs=root),
-        "joint": numbered.assign_attrs(names=json.dumps(list(posterior))),
-    }
-    for number, fit in enumerate(fits.values()):
-        groups |= {f"record {number}/{k}".rstrip("/"): v for k, v in _groups(fit).items()}
-    write_files({as_path(path): _netcdf(groups)})
-
-
-def _netcdf(groups: Mapping[str, xr.Dataset]) -> bytes:
-    """The file is built in memory, since HDF5 crashes the process if a write of its own fails."""
-    return bytes(xr.DataTree.from_dict(dict(groups)).to_netcdf(engine="h5netcdf"))
-
-
-def _groups(fit: Stored) -> dict[str, xr.Dataset]:
-    site = used_site(fit)
-    tables = {
-        "record": site.record,
-        "drivers": site.drivers.reset_index(),
-        "readings": site.readings,
-        "flagged": site.flagged,
-        "prediction": fit.prediction,
-        "best_residuals": fit.best_residuals,
-        "measurements": site.measurements,
-        "baseline": None if site.baseline is None else site.baseline.reset_index(),
-        "logged": None if site.logged is None else site.logged.reset_index(),
-        "disputed": site.disputed,
-        "hours_read": site.hours_read,
-    }
     verdict = {
         **asdict(fit.verdict),
         "diagnostics": fit.verdict.diagnostics._asdict(),
         "findings": [finding._asdict() for finding in fit.verdict.findings],
     }
-    del verdict["skills"]  # They follow from the prediction.
+    del verdict["skills"]  # They follow from the predictions.
+    about = {
+        "soilbayes_format": FORMAT,
+        "converged": int(fit.verdict.converged),
+        "verdict": json.dumps(verdict),
+        "records": json.dumps(list(fit.records)),
+    }
+    groups = {"/": xr.Dataset(attrs=about), **stored_groups(fit)}
+    if fit.scoring_draws is not None:
+        groups["scoring_draws"] = fit.scoring_draws
+    for name in (name for name in _WEIGHTS if getattr(fit, name)):
+        arrays = getattr(fit, name).items()
+        groups[name] = xr.Dataset({k: ([f"{k} {n}" for n in range(v.ndim)], v) for k, v in arrays})
+    # A record's name may hold characters that netCDF bars, so they go by number.
+    for number, share in enumerate(fit.fits.values()):
+        groups |= {f"record {number}{path}": group for path, group in _record_groups(share).items()}
+    # The file is built in memory, since HDF5 crashes the process if a write of its own fails.
+    return bytes(xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf"))
+
+
+def _record_groups(fit: FitContents) -> dict[str, xr.Dataset]:
+    """The groups of a fit's only record, by their paths below that record's."""
+    site = used_site(fit)
+    tables = {name: getattr(site, name) for name in _SITE_TABLES + _GRIDS}
+    tables |= {_prediction_group(name): table for name, table in fit.record.predictions.items()}
+    tables["best_residuals"] = fit.best_residuals
     about = {name: getattr(site, name) for name in _ABOUT}
-    root = xr.Dataset(
-        attrs={
-            "soilbayes_format": FORMAT,
-            "converged": int(fit.verdict.converged),
-            "settings": json.dumps(asdict(fit.settings)),
-            "verdict": json.dumps(verdict),
-            "site": json.dumps(about),
-        }
-    )
-    groups = {"/": root, **arviz_groups(fit)}
-    groups |= {name: _pack(rows) for name, rows in tables.items() if rows is not None}
+    groups = {
+        "": xr.Dataset(
+            attrs={"settings": json.dumps(fit.settings.flat()), "site": json.dumps(about)}
+        )
+    }
+    for name, rows in tables.items():
+        if rows is not None:
+            groups[f"/{name}"] = _pack(rows.reset_index() if name in _GRIDS else rows)
     if site.atmosphere is not None:
-        groups["atmosphere"] = site.atmosphere.to_xarray().to_dataset()
-    if fit.learned:
-        arrays = {k: ([f"{k} {n}" for n in range(v.ndim)], v) for k, v in fit.learned.items()}
-        groups["learned"] = xr.Dataset(arrays)
+        groups["/atmosphere"] = site.atmosphere.to_xarray().to_dataset()
     return groups
+
+
+def _prediction_group(stream: str) -> str:
+    return "prediction" if stream == EFFLUX else f"prediction of {stream}"
 
 
 def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The parts of a stored fit, by the names of `Fit`'s fields."""
     with _opened(path) as tree:
-        if "records" in tree.attrs:
-            raise InputError(f"{path} holds several records' fit; open it with sb.load_joint.")
-        return _parts(tree)
-
-
-def read_joint(path: str | os.PathLike[str]) -> tuple[dict[str, dict[str, Any]], xr.Dataset]:
-    """The parts of each record's fit, and the joint draws."""
-    with _opened(path) as tree:
-        if "records" not in tree.attrs:
-            raise InputError(f"{path} holds one record's fit; open it with sb.load.")
-        draws = _member(tree.children, "joint")
-        names = enumerate(_json(draws, "names"))
-        posterior = xr.Dataset({name: _member(draws, f"parameter {n}") for n, name in names})
-        labels = enumerate(_json(tree, "records"))
-        fits = {label: _parts(_member(tree.children, f"record {n}")) for n, label in labels}
-        return fits, posterior
+        is_old = tree.attrs["soilbayes_format"] < 3
+        if is_old and "records" not in tree.attrs:
+            nodes = {"": tree}
+        else:
+            labels = enumerate(_json(tree, "records"))
+            nodes = {label: _member(tree.children, f"record {n}") for n, label in labels}
+        records = {label: _read_record(node, len(nodes), is_old) for label, node in nodes.items()}
+        parts = _read_shared(next(iter(nodes.values())) if is_old else tree)
+        if "joint" in tree.children:
+            names = enumerate(_json(tree["joint"], "names"))
+            flat = xr.Dataset({name: _member(tree["joint"], f"parameter {n}") for n, name in names})
+            shares = {label: _read_shared(node) for label, node in nodes.items()}
+            for name in ("draws", "prior_draws"):
+                parts[name] = with_record_axis(
+                    flat, {k: share[name] for k, share in shares.items()}
+                )
+        return {"records": records, **parts}
 
 
 @contextmanager
@@ -201,7 +165,7 @@ def _json(group: Any, name: str) -> Any:
         raise _Malformed(f"its {name!r} is not JSON") from error
 
 
-def _record(kind: Callable[..., _Record], fields: Any) -> _Record:
+def _build(kind: Callable[..., _Record], fields: Any) -> _Record:
     """Build a record from its stored fields, which are checked apart from running its code."""
     try:
         inspect.signature(kind).bind(**fields)
@@ -210,34 +174,36 @@ def _record(kind: Callable[..., _Record], fields: Any) -> _Record:
     return kind(**fields)
 
 
-def _parts(tree: Any) -> dict[str, Any]:
+def _read_shared(tree: Any) -> dict[str, Any]:
     groups = tree.children
     verdict = _json(tree, "verdict")
-    verdict["diagnostics"] = _record(Diagnostics, _member(verdict, "diagnostics"))
-    verdict["findings"] = tuple(_record(Finding, each) for each in _member(verdict, "findings"))
-    about = _json(tree, "site")
+    verdict["diagnostics"] = _build(Diagnostics, _member(verdict, "diagnostics"))
+    verdict["findings"] = tuple(_build(Finding, each) for each in _member(verdict, "findings"))
+    draws = _DRAWS | {name: name for name in {"scoring_draws"} & groups.keys()}
+    return {
+        "verdict": _build(Verdict, verdict),
+        **{name: {k: v.to_numpy() for k, v in groups.get(name, {}).items()} for name in _WEIGHTS},
+        **{name: _member(groups, group).to_dataset().drop_attrs() for name, group in draws.items()},
+    }
+
+
+def _read_record(node: Any, n_records: int, is_old: bool) -> Record:
+    groups, about, flat = node.children, _json(node, "site"), _json(node, "settings")
+    for name in ("model", "recipe", "errors", "priors", "fixed", "split", "substeps", "seed"):
+        _member(flat, name)
+    if is_old:
+        flat |= {"model_options": implied_options(flat["recipe"]), "n_records": n_records}
+    settings = Settings.of(flat)
     about["notes"] = tuple(_member(about, "notes"))
-    for name in {
-        "record",
-        "readings",
-        "flagged",
-        "measurements",
-        "disputed",
-        "hours_read",
-    } & groups.keys():
-        about[name] = _unpack(groups[name])
-    for name in {"drivers", "baseline", "logged"} & groups.keys():
-        about[name] = _unpack(groups[name]).set_index("time")
+    about |= {name: _unpack(groups[name]) for name in _SITE_TABLES if name in groups}
+    about |= {name: _unpack(groups[name]).set_index("time") for name in _GRIDS if name in groups}
     if "atmosphere" in groups:
         about["atmosphere"] = _member(groups["atmosphere"], "delta14c").to_series()
-    return {
-        "site": _record(Site, about),
-        "settings": _record(Settings, _json(tree, "settings")),
-        "verdict": _record(Verdict, verdict),
-        "learned": {k: v.to_numpy() for k, v in groups.get("learned", {}).items()},
-        **{name: _unpack(_member(groups, name)) for name in ("prediction", "best_residuals")},
-        **{name: _member(groups, name).to_dataset().drop_attrs() for name in _DRAWS},
-    }
+    streams = [EFFLUX, *settings.streams]
+    predictions = {name: _unpack(_member(groups, _prediction_group(name))) for name in streams}
+    return Record(
+        _build(Site, about), settings, predictions, _unpack(_member(groups, "best_residuals"))
+    )
 
 
 def _pack(table: pd.DataFrame) -> xr.Dataset:

@@ -2,31 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
-from soilbayes.bayes.prediction import Predictor
 from soilbayes.data.columns import DRIVERS
 from soilbayes.data.site import Site
 from soilbayes.exceptions import InputError
+from soilbayes.results.contents import FitContents
 
 #: The columns of a record that any fit reads.
 _RECORD_COLUMNS = ("time", "efflux", "duration", *DRIVERS)
 
 
-class Solvable(Protocol):
-    """The parts of a fit that can run its model."""
-
-    @property
-    def site(self) -> Site: ...  # noqa: D102
-    @property
-    def best(self) -> dict[str, float]: ...  # noqa: D102
-    def predictor(self, site: Site) -> Predictor: ...  # noqa: D102
-
-
-def used_site(fit: Solvable) -> Site:
+def used_site(fit: FitContents) -> Site:
     """Return the fit's site without other collars, and without columns that it did not read."""
     return fitted_series(_without_drivers(fit.site, _unread_drivers(fit)))
 
@@ -40,7 +29,7 @@ def fitted_series(site: Site) -> Site:
     return replace(site, record=record, readings=_own_readings(site), flagged=flagged)
 
 
-def holds_data_of(site: Site, fit: Solvable) -> bool:
+def holds_data_of(site: Site, fit: FitContents) -> bool:
     """Return whether `site` has the fit's observations and drivers. It may have further drivers."""
     further = site.drivers.columns.difference(fit.site.drivers.columns)
     return _without_drivers(site, further).digest() == fit.site.digest()
@@ -59,7 +48,7 @@ def _own_readings(site: Site) -> pd.DataFrame:
     return series.assign(**labels).filter(site.readings.columns)
 
 
-def _unread_drivers(fit: Solvable) -> list[str]:
+def _unread_drivers(fit: FitContents) -> list[str]:
     """The extra drivers without which the model runs just as with them.
 
     Rate laws are code, so the way to learn what they read is to run them without it.

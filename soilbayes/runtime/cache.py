@@ -50,7 +50,7 @@ def remember(key: str, code: bytes) -> None:
     with suppress(OSError):
         _folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         with atomically(_folder() / key) as partial:
-            partial.touch(mode=0o600)  # A kernel holds the record as constants.
+            partial.touch(mode=0o600)  # A kernel may hold data as constants.
             partial.write_bytes(_seal(key, code) + code)
         entries = {path: path.stat() for path in _folder().glob("*" + "[0-9a-f]" * 64 + "*")}
         room = _limit()

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -14,6 +15,7 @@ from soilbayes.runtime import cache
 from soilbayes.runtime.devices import current_device
 from soilbayes.runtime.threads import result_of
 
+_KEPT_IN_MEMORY = 48
 _CPU_OPTIONS = {
     # Splitting one operation among cores that are all busy only makes threads wait.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
@@ -36,6 +38,29 @@ def compile_kernel(function: Callable[..., Any], *example: Any) -> Callable[...,
     compiled = thread.submit(_compiled, lowered, device, str(options))
     thread.shutdown(wait=False)
     return lambda *arguments: result_of(compiled)(*arguments)
+
+
+def compile_with_data(function: Callable[..., Any], data: Any, *example: Any) -> Any:
+    """``function(data, ...)`` as a kernel that takes only the other arguments.
+
+    The arrays in the pytree `data` are arguments of the compiled code. So other data of the same
+    structure and shapes get the same code, without being traced again.
+    """
+    leaves, tree = jax.tree.flatten((data, example))
+    shapes = [jax.ShapeDtypeStruct(kind.shape, kind.dtype) for kind in map(jax.typeof, leaves)]
+    kernel = _shared_kernel(function, tree, tuple(shapes), current_device())
+    return partial(kernel, jax.device_put(jax.tree.leaves(data)))
+
+
+@lru_cache(maxsize=_KEPT_IN_MEMORY)
+def _shared_kernel(function: Callable[..., Any], tree: Any, shapes: Any, device: Any) -> Any:
+    data, example = jax.tree.unflatten(tree, shapes)
+    leaves, structure = jax.tree.flatten(data)
+
+    def flat(leaves: list[Any], *arguments: Any) -> Any:
+        return function(jax.tree.unflatten(structure, leaves), *arguments)
+
+    return compile_kernel(flat, leaves, *example)
 
 
 def _keep_scratch_memory() -> None:

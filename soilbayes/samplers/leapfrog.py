@@ -17,10 +17,10 @@ from numpyro.infer.hmc_util import IntegratorState
 TOLERANCE = 2.0
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     """A position, with what numpyro does not hand on: its potential, and the gradients spent."""
 
-    normal: Float[Array, " dim"]
+    point: Float[Array, " dim"]
     potential: Float[Array, ""]
     spent: Float[Array, ""]
 
@@ -77,14 +77,14 @@ def dividing_leapfrog(
         no, zero = jnp.array(False), jnp.array(0)
         first = _Trial(start, zero, zero, no, start, spent, no, ~no)
         last = jax.lax.while_loop(lambda trial: ~trial.over, substep, first)
-        void = last.end._replace(potential_energy=jnp.inf, z_grad=jnp.inf)
-        end = _choose(last.stands, last.end, void)
-        return end._replace(z=Place(end.z, end.potential_energy, last.spent))
+        irreversible = last.end._replace(potential_energy=jnp.inf, z_grad=jnp.inf)
+        end = _choose(last.stands, last.end, irreversible)
+        return end._replace(z=Position(end.z, end.potential_energy, last.spent))
 
     return update
 
 
-def was_void(gradient: Float[Array, " dim"]) -> Bool[Array, ""]:
+def was_irreversible(gradient: Float[Array, " dim"]) -> Bool[Array, ""]:
     """Whether a trajectory's tip is a step that did not stand."""
     return jnp.isposinf(gradient).all()
 

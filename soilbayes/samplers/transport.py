@@ -17,7 +17,7 @@ from jaxtyping import Array, Bool, Float, Int
 from scipy.linalg import qr
 from scipy.optimize import minimize
 
-from soilbayes.fitting.target import Point, Points
+from soilbayes.optimise.bfgs import Point, Points
 
 #: Only the loosest coordinates enter in pairs, or a large posterior would take minutes to map.
 _PAIRED = 20

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from soilbayes.arguments import checked
-from soilbayes.bayes.likelihood import Values
+from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.streams import Values
 from soilbayes.exceptions import InputError, unknown
 from soilbayes.information.responses.response import Response
 from soilbayes.models import INPUT, PoolModel
@@ -32,7 +33,7 @@ def pulse_response(fit: Fit, pool: str | None = None, repeats: int = 1) -> Respo
     """
     fit.warn_if_unconverged()
     site, predictor = fit.site, fit.predictor(fit.site)
-    one, soil = predictor.likelihood, predictor.likelihood.model
+    soil = predictor.model
     if not isinstance(soil, PoolModel):
         raise InputError(f"{soil.name} declares no pools to hold a pulse; fit a model that does.")
     names = [own.name for own in soil.pools]
@@ -42,18 +43,15 @@ def pulse_response(fit: Fit, pool: str | None = None, repeats: int = 1) -> Respo
     if not isinstance(repeats, Integral) or not 1 <= repeats <= _MOST_REPEATS:
         raise InputError(f"repeats is {repeats!r}; give a whole number from 1 to {_MOST_REPEATS}.")
     stride = max(round(pd.Timedelta(days=1) / site.step), 1)
-    method: Any = {"substeps": one.substeps, "compiled": one.compiled}
 
-    def remaining(values: Values, _: object) -> Any:
-        own = {name: values[name] for name in soil.defaults}
-
+    def remaining(likelihood: Likelihood, values: Values, _: object) -> Any:
         def once(start: dict, _: None) -> Any:
-            pools = soil.simulate(site, own, initial=start, **method).pools
+            pools = likelihood.run(values, start).pools
             whole_days = len(site.time) // stride * stride
             carbon = sum(pools.values())[stride - 1 : whole_days : stride]
             return {name: pools[name][whole_days - 1] for name in names}, carbon
 
-        start = one.run(values).initial
+        start = likelihood.run(values).initial
         pulse = _PULSE * sum(start.values())
         without, pulsed = (
             jax.lax.scan(once, start | {pool: start[pool] + added}, length=repeats)[1].ravel()

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from soilbayes.answers.projection import KNOWN_PART, Projection
 from soilbayes.arguments import checked
-from soilbayes.bayes.priors import labelled
+from soilbayes.bayes.axes import scalar_label
 from soilbayes.data.notation.units import GRAMS_PER_HOUR, UNITS
 from soilbayes.data.period import WHOLE
 from soilbayes.drawing import (
@@ -25,7 +25,6 @@ from soilbayes.drawing import (
 )
 from soilbayes.exceptions import InputError, labelled_elsewhere
 from soilbayes.fitting.prior_check import PriorCheck
-from soilbayes.fitting.together import JointFit
 from soilbayes.report.figures.labels import WIDTH, headline, title, with_unit, wrapped_panels
 from soilbayes.results.fit import Fit
 
@@ -117,7 +116,7 @@ def plot_prior_check(check: PriorCheck, ax: Any = None) -> Axes:
 
 
 @checked
-def plot_pooling(joint: JointFit, axes: Any = None) -> np.ndarray:
+def plot_pooling(joint: Fit, axes: Any = None) -> np.ndarray:
     """Each varying parameter's median and 95 % interval, by record and for their centre."""
     varying = [str(name) for name in joint.posterior if f"{name}_spread" in joint.posterior]
     if not varying:
@@ -125,17 +124,16 @@ def plot_pooling(joint: JointFit, axes: Any = None) -> np.ndarray:
     grid = wrapped_panels(axes, len(varying), 0.35 * len(joint.fits) + 1.2, sharey=True)
     for ax, name in zip(grid.flat, varying, strict=False):
         for row, label in enumerate(["", *joint.fits]):
-            if labelled(name, label) in joint.posterior:
+            if scalar_label(name, label) in joint.posterior:
                 low, middle, high = np.quantile(
-                    joint.posterior[labelled(name, label)], [0.025, 0.5, 0.975]
+                    joint.posterior[scalar_label(name, label)], [0.025, 0.5, 0.975]
                 )
                 colour = BLUE if label else VERMILION
                 ax.errorbar(
                     middle, -row, xerr=[[middle - low], [high - middle]], fmt="o", color=colour
                 )
         ax.set_yticks(-np.arange(len(joint.fits) + 1), ["centre", *joint.fits], parse_math=False)
-        holder = next(fit for fit in joint.fits.values() if name in fit.settings.priors)
-        ax.set_xlabel(with_unit(holder, name), parse_math=False)
+        ax.set_xlabel(with_unit(joint, name), parse_math=False)
     headline(grid, joint.title, joint.converged)
     return grid
 

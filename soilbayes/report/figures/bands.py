@@ -144,7 +144,13 @@ def _period(ax: Axes, fit: Fit, rows: pd.DataFrame, most_ticks: int = 12) -> Non
     split, (first, last) = pd.Timestamp(fit.settings.split), rows.index[[0, -1]]
     if last > split:
         ax.axvspan(
-            max(split, first), last, color=GREY, alpha=0.15, lw=0, zorder=0, label="held out"
+            max(split, first),
+            last,
+            color=GREY,
+            alpha=0.15,
+            lw=0,
+            zorder=0,
+            label="held out" if fit.scoring_draws is None else "forecast test",
         )
     date_axis(ax, rows.index.tz, most_ticks)
     ax.set_xlim(first, last)

@@ -60,7 +60,12 @@ def plot_sensitivities(
     for ax, name in zip(grid.flat, [" efflux", *slopes], strict=True):
         ax.plot(rows[name], color=BLUE if name in slopes else "black", lw=0.5)
         ax.axhline(0, color=GREY, lw=0.5)
-        ax.axvline(fit.split, color=VERMILION, lw=0.8, label="end of the calibration")
+        ax.axvline(
+            fit.best_residuals["time"].iloc[-1],
+            color=VERMILION,
+            lw=0.8,
+            label="end of the calibration",
+        )
         ax.set_ylabel(name, rotation=0, ha="right", va="center", parse_math=False)
         ax.set_xlim(rows.index[[0, -1]])
         date_axis(ax, pd.DatetimeIndex(rows.index).tz)

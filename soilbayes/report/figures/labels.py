@@ -48,7 +48,7 @@ def site_label(study: Study) -> str:
 
 def with_unit(fit: Fit, name: str) -> str:
     """A parameter's axis label."""
-    unit = fit.settings.priors[name]["unit"]
+    unit = fit.described[name]["unit"]
     return name if unit == "-" else f"{name} ({unit})"
 
 

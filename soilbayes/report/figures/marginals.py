@@ -111,7 +111,7 @@ def _edges(draws: np.ndarray, logarithmic: bool, bins: int) -> np.ndarray:
 
 
 def _is_logarithmic(fit: Fit, name: str) -> bool:
-    return fit.settings.priors[name]["prior"].startswith(("LogNormal", "LogUniform"))
+    return fit.described[name]["prior"].startswith(("LogNormal", "LogUniform"))
 
 
 def _axis(ax: Axes, fit: Fit, name: str) -> None:

@@ -1,0 +1,46 @@
+"""Draws along the axes ``record`` and ``stream``, and the labels that tables give their numbers."""
+
+from itertools import product
+
+import xarray as xr
+
+#: The stream that every record has.
+EFFLUX = "efflux"
+#: A pooled parameter has two more variables, whose names end so.
+CENTRE, SPREAD = "_centre", "_spread"
+AXES = ("record", "stream")
+
+
+def scalar_label(name: str, record: str = "", stream: str = EFFLUX) -> str:
+    """Label one number of a variable, as in ``q10[north]``. The efflux goes without saying."""
+    labels = ", ".join(filter(None, [record, stream * (stream != EFFLUX)]))
+    return f"{name}[{labels}]" if labels else name
+
+
+def labelled(draws: xr.Dataset) -> dict[str, tuple[str, xr.DataArray]]:
+    """By label, each estimated number's variable and draws. A centre has its parameter's label."""
+    found = {}
+    for name, variable in draws.items():
+        pooled = str(name).removesuffix(CENTRE)
+        shown = pooled if pooled + SPREAD in draws else str(name)
+        axes = [axis for axis in AXES if axis in variable.dims]
+        for labels in product(*(draws[axis].to_numpy().tolist() for axis in axes)):
+            place = dict(zip(axes, labels, strict=True))
+            if (number := variable.sel(place, drop=True)).notnull().any():
+                found[scalar_label(shown, **place)] = str(name), number
+    return found
+
+
+def scalars(draws: xr.Dataset) -> xr.Dataset:
+    """Give each estimated number a variable of its own, under its label."""
+    return xr.Dataset({label: number for label, (_, number) in labelled(draws).items()})
+
+
+def of_record(draws: xr.Dataset, record: str) -> xr.Dataset:
+    """Select one record's draws, without the centres, the spreads and what it has fixed."""
+    if "record" not in draws.dims:
+        return draws
+    varying = [name for name in draws if "record" in draws[name].dims]
+    hierarchy = [f"{name}{ending}" for name in varying for ending in (CENTRE, SPREAD)]
+    selected = draws.drop_vars(hierarchy, errors="ignore").sel(record=record, drop=True)
+    return selected[[name for name in selected if selected[name].notnull().any()]]

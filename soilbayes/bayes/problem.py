@@ -1,0 +1,217 @@
+"""The Bayesian problem: records, a soil model, priors and observation streams."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import pandas as pd
+from jaxtyping import Array, Float
+
+from soilbayes.bayes.axes import EFFLUX
+from soilbayes.bayes.density import JointDensity
+from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.prediction import Predictor
+from soilbayes.bayes.priors import Priors
+from soilbayes.bayes.streams import DenseStream, Stream, Values
+from soilbayes.data.site import Site
+from soilbayes.errors import ErrorModel
+from soilbayes.exceptions import InputError, check_whole_number, unknown
+from soilbayes.models import Model
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Problem:
+    """Records, a soil model, priors and observation streams. `soilbayes.problem` makes one.
+
+    Its posterior is ``prior x product over streams of likelihood^weight``. The weight is 1 but for
+    ``-EFF`` errors, where it is the effective number of readings over their count.
+
+    Attributes:
+        sites: The records that it learns from, by name. A single one has the name "".
+        model: The soil model.
+        errors: The error model.
+        priors: The estimated variables and the fixed values.
+        streams: Any series of readings beside the efflux.
+        substeps: Solver steps to each step of the drivers.
+        compiled: Whether the solver may take the compiled path, which has no forward derivative.
+        estimates: By record and stream, the weight and the drift that two-step errors found.
+    """
+
+    sites: Mapping[str, Site]
+    model: Model
+    errors: ErrorModel
+    priors: Priors
+    streams: Sequence[Stream] = ()
+    substeps: int = 1
+    compiled: bool = True
+    estimates: Mapping[tuple[str, str], Mapping[str, float]] = field(default_factory=dict)
+    _code: object = field(default_factory=object)
+
+    def numpyro_model(self, observed: bool = True, given: Values | None = None) -> dict[str, Any]:
+        """A plain numpyro model, for ``MCMC``, ``SVI``, ``Predictive`` or a larger model.
+
+        It has a site for each estimated parameter, and the observed site ``efflux``: all readings
+        in µmol CO2 m-2 s-1, as one event. With several records that is ``name/efflux``.
+
+        Args:
+            observed: False draws the readings, in place of conditioning on them.
+            given: Values of parameters that a larger model has drawn. They get no site or prior.
+
+        Returns:
+            The value of each estimated parameter.
+        """
+        values = self._checked(given or {}, complete=False)
+        for variable in self.priors.variables:
+            if variable.name not in values:
+                prior, axes = variable.distribution(values), {"event_dims": list(variable.coords)}
+                values[variable.name] = numpyro.sample(variable.name, prior, infer=axes)
+        for record, stream, distribution in self.density.observations(values):
+            readings = stream.observed if observed else None
+            with numpyro.handlers.scale(scale=stream.weight):
+                numpyro.sample(_site_name(record, stream.name), distribution, obs=readings)
+        return values
+
+    def log_density(self, values: Values) -> Float[Array, ""]:
+        """The log prior plus the log likelihood, at the estimated parameters' `values` by name.
+
+        It works under ``jax.jit``, ``grad`` and ``vmap``. It is minus infinity outside the priors,
+        and where the model cannot be solved.
+        """
+        return self.density.log_prob(self._checked(values))
+
+    def prior_draws(self, draws: int = 500, seed: int = 0) -> dict[str, np.ndarray]:
+        """Draw the estimated parameters from their priors."""
+        check_whole_number("draws", draws, 1)
+        check_whole_number("seed", seed, 0)
+        points = self.priors.sample(np.random.default_rng(seed), max(draws, 1000))
+        return self.priors.values(points[:draws])
+
+    def prior_predictive(self, draws: int = 500, seed: int = 0) -> dict[str, np.ndarray]:
+        """Simulate the readings from the priors; see `posterior_predictive`."""
+        return self.posterior_predictive(self.prior_draws(draws, seed), seed)
+
+    def posterior_predictive(self, draws: Values, seed: int = 0) -> dict[str, np.ndarray]:
+        """Simulate the readings at each of some draws, with errors that run freely.
+
+        Args:
+            draws: Each estimated parameter by name, from any sampler, with or without chains.
+            seed: The random seed.
+
+        Returns:
+            For each series, by its numpyro site's name, an array with a last axis of readings. It
+            is not finite for a draw at which the model cannot be solved.
+        """
+        self._checked(dict.fromkeys(draws, 0.0), strict=False)
+        first = self.priors.variables[0]
+        leading = np.shape(draws[first.name])[: np.ndim(draws[first.name]) - len(first.shape)]
+        flat = {
+            v.name: np.reshape(np.asarray(draws[v.name]), (-1, *v.shape))
+            for v in self.priors.variables
+        }
+        return {
+            _site_name(*key): self.predictor(flat, *key, seed=seed)
+            .replicates()
+            .reshape(*leading, -1)
+            for key in self.series
+        }
+
+    def predictor(self, draws: Values, record: str, stream: str, **running: Any) -> Predictor:
+        """Build what runs the variables' `draws` over one stream of one record."""
+        likelihood = self.likelihoods[record]
+        only = tuple(each for each in likelihood.streams if each.name == stream)
+        selected = self.priors.select(draws, record, stream)
+        drawn = {name: values for name, values in selected.items() if np.ndim(values)}
+        fixed = {name: value for name, value in selected.items() if name not in drawn}
+        site = self.series[record, stream]
+        return Predictor(site, replace(likelihood, streams=only), drawn, fixed, **running)
+
+    def until(self, ends: Mapping[str, pd.Timestamp]) -> "Problem":
+        """The same problem with each record cut at its end."""
+        return replace(self, sites={k: site.until(ends[k]) for k, site in self.sites.items()})
+
+    @cached_property
+    def series(self) -> dict[tuple[str, str], Site]:
+        """By record and stream, a site whose observations are that stream's readings."""
+        found = {}
+        for label, site in self.sites.items():
+            found[label, EFFLUX] = site
+            found |= {(label, s.name): s.site_for(label, site) for s in self.streams}
+        return found
+
+    @cached_property
+    def likelihoods(self) -> dict[str, Likelihood]:
+        """The likelihood of each record."""
+        return {label: self._likelihood(label) for label in self.sites}
+
+    @cached_property
+    def density(self) -> JointDensity:
+        """The joint density, in the form that compiled code takes as an argument."""
+        return JointDensity(tuple(self.likelihoods.values()), tuple(self.sites), self.priors)
+
+    def __repr__(self) -> str:
+        lines = [f"{self.model.name} with {self.errors.name} errors"]
+        for key, site in self.series.items():
+            weight = self.estimates.get(key, {}).get("weight")
+            lines.append(
+                f"  {_site_name(*key)}: {len(site.observations):,} readings of {site.name}"
+                + " (simulated data)" * site.simulated
+                + (f", each with a weight of {weight:.3g}" if weight else "")
+            )
+        priors = pd.DataFrame.from_dict(self.priors.describe(), orient="index")
+        fixed = ", ".join(f"{name} = {value:.4g}" for name, value in self.priors.fixed.items())
+        return "\n".join(
+            [*lines, priors[["prior", "unit"]].to_string(), f"Fixed: {fixed or 'none'}"]
+        )
+
+    def _likelihood(self, label: str) -> Likelihood:
+        def estimates(stream: str) -> Mapping[str, float]:
+            return self.estimates.get((label, stream), {})
+
+        method = self.substeps, self.compiled
+        likelihood = Likelihood.of(
+            self.sites[label], self.model, self.errors, *method, estimates(EFFLUX)
+        )
+        further = [
+            DenseStream.of(
+                self.series[label, s.name],
+                self.errors,
+                estimates(s.name),
+                self.compiled,
+                s.name,
+                s.operator,
+            )
+            for s in self.streams
+        ]
+        code = self._code if likelihood.code or further else None
+        return replace(likelihood, streams=(*likelihood.streams, *further), code=code)
+
+    def _checked(
+        self, values: Values, complete: bool = True, strict: bool = True
+    ) -> dict[str, Any]:
+        """Refuse what is missing if values must be `complete`, and if `strict` any other slip."""
+        shapes = {variable.name: variable.shape for variable in self.priors.variables}
+        if complete and (missing := [name for name in shapes if name not in values]):
+            raise InputError(
+                f"No value is given for {', '.join(missing)}; give every estimated one."
+            )
+        assumed = {**self.estimates.get(("", EFFLUX), {}), **self.priors.fixed}
+        for name, value in values.items() if strict else ():
+            if name in shapes and np.shape(value) != shapes[name]:
+                raise InputError(
+                    f"{name} has the shape {np.shape(value)}, not {shapes[name]}; give one draw, "
+                    "and use jax.vmap for many."
+                )
+            if name not in shapes and name not in assumed:
+                raise unknown("estimated parameter called", name, shapes)
+            if name in assumed and not (isinstance(value, float | int) and value == assumed[name]):
+                raise InputError(f"{name} is fixed in this problem; give it a prior, to vary it.")
+        return {name: jnp.asarray(values[name], float) for name in shapes if name in values}
+
+
+def _site_name(record: str, stream: str) -> str:
+    """Name a stream as ``numpyro.handlers.scope`` would."""
+    return f"{record}/{stream}" if record else stream

@@ -1,0 +1,71 @@
+"""Normal scores, and the quantiles of any distribution from a table of its density."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import ndtri
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from numpyro.distributions import Distribution, constraints
+from scipy.stats import norm, rankdata
+
+#: Standardised values, dense near zero and reaching 800, and the normal scores of a table.
+_VALUES, _SCORES = 0.2 * np.sinh(np.linspace(-9, 9, 4001)), np.linspace(-5.5, 5.5, 1101)
+
+
+def normal_scores(values: Float[np.ndarray, " value"]) -> Float[np.ndarray, " value"]:
+    """The normal quantile at each value's rank."""
+    return norm.ppf((rankdata(values) - 0.5) / len(values))
+
+
+def from_normal_scores(standard: Distribution, scores: Array) -> Array:
+    """The quantiles of a standardised distribution at normal scores.
+
+    They come from a table, since exact ones cost a thousand times more.
+    """
+    table = jnp.interp(_SCORES, ndtri(_cumulative(standard).clip(1e-15, 1 - 1e-15)), _VALUES[1:])
+    place = ((scores - _SCORES[0]) / (_SCORES[1] - _SCORES[0])).clip(0, len(table) - 1.001)
+    below = place.astype(int)
+    return table[below] + (place - below) * (table[below + 1] - table[below])
+
+
+class Standardised(Distribution):
+    """Any distribution of one real number, moved to mean 0 and variance 1.
+
+    It needs only the ``log_prob`` of the `base`. Moments that the base lacks are integrated.
+    """
+
+    support = constraints.real
+    pytree_data_fields = ("base", "centre", "sd")
+
+    def __init__(self, base: Distribution) -> None:
+        self.base = base
+        try:
+            self.centre, self.sd = base.mean, jnp.sqrt(base.variance)
+        except NotImplementedError:
+            mass = jax.nn.softmax(base.log_prob(_VALUES) + np.log(np.gradient(_VALUES)))
+            self.centre = mass @ _VALUES
+            self.sd = jnp.sqrt(mass @ (_VALUES - self.centre) ** 2)
+        super().__init__(validate_args=False)
+
+    def log_prob(self, value: ArrayLike) -> Array:
+        """The log density of standardised values."""
+        return self.base.log_prob(self.centre + self.sd * value) + jnp.log(self.sd)
+
+    def cdf(self, value: ArrayLike) -> Array:
+        """The probability below each value."""
+        return jnp.interp(value, _VALUES[1:], _cumulative(self))
+
+    def icdf(self, q: ArrayLike) -> Array:
+        """The quantile at each probability."""
+        return from_normal_scores(self, ndtri(q))
+
+    def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:
+        """Draw by inverting the distribution function."""
+        return from_normal_scores(self, jax.random.normal(key, sample_shape))
+
+
+def _cumulative(standard: Distribution) -> Array:
+    """The distribution function at all but the first of the table's values, by trapezoids."""
+    density = jnp.exp(standard.log_prob(_VALUES))
+    mass = jnp.cumsum(np.diff(_VALUES) * (density[1:] + density[:-1]))
+    return mass / mass[-1]

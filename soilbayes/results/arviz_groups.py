@@ -1,0 +1,74 @@
+"""A fit in the groups that ArviZ has names for."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import xarray as xr
+
+from soilbayes.bayes.leave_one_out import leave_one_out_terms
+from soilbayes.bayes.prediction import MOST_VALUES
+from soilbayes.data.columns import DRIVERS
+from soilbayes.results.contents import FitContents
+
+_PRIOR_DRAWS = 500
+
+
+def stored_groups(fit: FitContents) -> dict[str, xr.Dataset]:
+    """The groups that take no solve: the draws, the readings that were fitted and their drivers."""
+    about = {"converged": int(fit.verdict.converged), "verdict": fit.verdict.headline}
+    sites = {label: share.fitted_site for label, share in fit.fits.items()}
+    drivers = {
+        name: _along(fit, {k: s.driver_at(name, s.observations["time"]) for k, s in sites.items()})
+        for name in DRIVERS
+        if all(name in site.drivers for site in sites.values())
+    }
+    observed = _along(fit, {k: s.observations["efflux"].to_numpy() for k, s in sites.items()})
+    return {
+        "posterior": fit.draws.copy(deep=True).assign_attrs(about),
+        "prior": fit.prior_draws.copy(deep=True),
+        "sample_stats": fit.sample_stats.copy(deep=True),
+        "observed_data": xr.Dataset({"efflux": observed}),
+        "constant_data": xr.Dataset(drivers),
+    }
+
+
+def predictive_groups(fit: FitContents, log_likelihood: bool) -> dict[str, xr.Dataset]:
+    """Simulate the readings from the posterior and the priors, and if asked their log densities.
+
+    On a long record only every few draws are used, unless the `log_likelihood` needs them all.
+    """
+    readings = sum(len(share.best_residuals) for share in fit.fits.values())
+    stride = 1 if log_likelihood else -(-fit.sample_stats["lp"].size * readings // MOST_VALUES)
+    thinned = {"draw": slice(None, None, stride)}
+    first = {"draw": slice(min(_PRIOR_DRAWS, -(-MOST_VALUES // readings)))}
+    plans = [("log_likelihood", "posterior", thinned)] * log_likelihood
+    plans += [("posterior_predictive", "posterior", thinned), ("prior_predictive", "prior", first)]
+    groups = {}
+    for group, source, chosen in plans:
+        parts = {}
+        for label, share in fit.fits.items():
+            draws = getattr(share, source).isel(chosen)
+            predictor = share.predictor(share.fitted_site, draws)
+            values = (
+                leave_one_out_terms(predictor)
+                if group == "log_likelihood"
+                else predictor.replicates()
+            )
+            parts[label] = values.reshape(draws.sizes["chain"], draws.sizes["draw"], -1)
+        groups[group] = xr.Dataset({"efflux": _along(fit, parts)}, draws.coords)
+    return groups
+
+
+def _along(fit: FitContents, parts: Mapping[str, np.ndarray]) -> xr.DataArray:
+    """Label each record's values at its fitted readings: by ``time``, or if several ``reading``."""
+    times = [share.best_residuals["time"].to_numpy("datetime64[us]") for share in fit.fits.values()]
+    values = np.concatenate(list(parts.values()), axis=-1)
+    draws = ["chain", "draw"][: values.ndim - 1]
+    if len(parts) == 1:
+        return xr.DataArray(values, {"time": times[0]}, [*draws, "time"])
+    coords = {
+        "reading": np.arange(values.shape[-1]),
+        "record": ("reading", np.repeat(list(parts), [len(each) for each in times])),
+        "time": ("reading", np.concatenate(times)),
+    }
+    return xr.DataArray(values, coords, [*draws, "reading"])

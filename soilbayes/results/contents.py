@@ -1,0 +1,235 @@
+"""What a fit holds, and the models and the problem that are rebuilt from it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from soilbayes.bayes.axes import EFFLUX, of_record, scalars
+from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.prediction import Predictor
+from soilbayes.bayes.problem import Problem
+from soilbayes.data.site import Site
+from soilbayes.diagnostics.skill import Skill
+from soilbayes.diagnostics.verdict import Verdict
+from soilbayes.errors import ErrorModel
+from soilbayes.exceptions import InputError, check_whole_number, unknown
+from soilbayes.models import Model
+from soilbayes.models.signature import differing_parts, signature
+from soilbayes.results import rebuilding
+from soilbayes.results.settings import Settings
+from soilbayes.runtime.devices import CPU, Device
+
+
+class Record(NamedTuple):
+    """One record's part of a fit.
+
+    Attributes:
+        site: The whole record, any held-out part included.
+        settings: What was asked for, and how it ran.
+        predictions: For each stream, the free-running ensembles summed up.
+        best_residuals: The efflux's residuals, at the draw of highest density.
+    """
+
+    site: Site
+    settings: Settings
+    predictions: Mapping[str, pd.DataFrame]
+    best_residuals: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FitContents:
+    """The fields of `Fit`, which explains them, and what follows from them without a verdict."""
+
+    records: Mapping[str, Record]
+    verdict: Verdict
+    draws: xr.Dataset
+    prior_draws: xr.Dataset
+    sample_stats: xr.Dataset
+    learned: Mapping[str, np.ndarray] = field(default_factory=dict)
+    scoring_draws: xr.Dataset | None = None
+    scoring_learned: Mapping[str, np.ndarray] = field(default_factory=dict)
+    soil_model: Model | None = None
+    given_errors: ErrorModel | None = None
+    device: Device = CPU
+    cores: int | None = None
+    posed: Problem | None = None
+    longer: Callable[[int], Any] | None = None
+
+    def __post_init__(self) -> None:
+        if self.cores is not None:
+            check_whole_number("cores", self.cores, 1)
+        rebuilding.check_given(self.settings, self.soil_model, self.given_errors)
+        skills = {label: Skill.of(r.predictions[EFFLUX]) for label, r in self.records.items()}
+        vars(self)["verdict"] = replace(self.verdict, skills=skills)
+
+    @cached_property
+    def fits(self) -> dict[str, Self]:
+        """Each record's share, as a fit of its own. ``fit["name"]`` gives one of them."""
+        if len(self.records) == 1:
+            return dict.fromkeys(self.records, self)
+        groups = [name for name in ("draws", "prior_draws", "scoring_draws") if getattr(self, name)]
+        return {
+            label: replace(
+                self,
+                records={"": record},
+                posed=None,
+                longer=None,
+                **{name: of_record(getattr(self, name), label) for name in groups},  # type: ignore[arg-type]
+            )
+            for label, record in self.records.items()
+        }
+
+    def __getitem__(self, name: object) -> Self:
+        if str(name) not in self.fits:
+            raise unknown(
+                "record", name, filter(None, self.fits) if len(self.fits) > 1 else ["none"]
+            )
+        return self.fits[str(name)]
+
+    @property
+    def record(self) -> Record:
+        """The only record. A fit of several refuses, and says how to choose one."""
+        first, *others = self.records
+        if others:
+            raise InputError(
+                f"This fit has the records {', '.join(self.records)}; choose one, as in "
+                f"fit[{first!r}] or --record {first}."
+            )
+        return self.records[first]
+
+    @property
+    def site(self) -> Site:
+        """The whole record, any held-out part included."""
+        return self.record.site
+
+    @property
+    def settings(self) -> Settings:
+        """What was asked for, and how it ran. Of several records, the first one's."""
+        return next(iter(self.records.values())).settings
+
+    @property
+    def prediction(self) -> pd.DataFrame:
+        """The free-running ensembles of the efflux, summed up; `predict` reads this table."""
+        return self.record.predictions[EFFLUX]
+
+    @property
+    def best_residuals(self) -> pd.DataFrame:
+        """The table behind `residuals`."""
+        return self.record.best_residuals
+
+    @property
+    def split(self) -> pd.Timestamp:
+        """The time from which the forecast was scored."""
+        return pd.Timestamp(self.record.settings.split)
+
+    @cached_property
+    def fitted_site(self) -> Site:
+        """The part of the record that the posterior learnt from: all, unless some was held out."""
+        whole = self.scoring_draws is not None
+        return self.site.until(self.site.observations["time"].max() if whole else self.split)
+
+    @cached_property
+    def posterior(self) -> xr.Dataset:
+        """The draws by chain and draw, with a variable for each row of `summary`."""
+        return scalars(self.draws)
+
+    @cached_property
+    def prior(self) -> xr.Dataset:
+        """Draws from the priors, labelled as in `posterior`."""
+        return scalars(self.prior_draws)
+
+    @property
+    def best(self) -> dict[str, float]:
+        """Every parameter, at the draw of highest density."""
+        settings, best = self.record.settings, self.sample_stats["lp"].argmax(...)
+        drawn = {name: float(self.posterior[name][best]) for name in settings.priors}
+        return {**settings.fixed, **drawn}
+
+    @property
+    def has_code(self) -> bool:
+        """Whether it can be solved again: its models are the catalogue's, or were given."""
+        has_model = self.settings.recipe or self.soil_model
+        return bool(has_model and (self.given_errors or not self.settings.error_signature))
+
+    @cached_property
+    def errors(self) -> ErrorModel:
+        """The error model."""
+        return rebuilding.errors_of(self.settings, self.given_errors)
+
+    @cached_property
+    def model(self) -> Model:
+        """The soil model as it was fitted. A user's own must be unchanged."""
+        soil = rebuilding.model_of(self.settings, self.soil_model, self.learned)
+        first = next(iter(self.fits.values()))
+        if not soil.recipe and (difference := first._difference(soil)):
+            raise InputError(
+                f"This {soil.name} does not reproduce the fit, since it differs in {difference}; "
+                "pass the model that the fit was made with, or fit again."
+            )
+        return soil
+
+    @cached_property
+    def problem(self) -> Problem:
+        """The `Problem` that was sampled, with the weight and the solver's step that were found."""
+        if self.posed is not None:
+            return self.posed
+        records = {label: (fit.site, fit.settings) for label, fit in self.fits.items()}
+        whole = rebuilding.problem_of(records, self.model, self.errors)
+        return replace(whole, sites={label: fit.fitted_site for label, fit in self.fits.items()})
+
+    def predictor(self, site: Site, draws: xr.Dataset | None = None) -> Predictor:
+        """Build what runs the posterior's draws, or other `draws`, over any site."""
+        return self._predictor(site, self.model, self.record.settings, draws or self.posterior)
+
+    def forecaster(self) -> Predictor:
+        """Build what runs the draws that had seen only the readings before the `split`."""
+        return self._forecaster(self.model)
+
+    def with_settings(self, **changes: Any) -> Self:
+        """The fit with some of every record's settings changed."""
+        records = self.records.items()
+        changed = {k: r._replace(settings=replace(r.settings, **changes)) for k, r in records}
+        return replace(self, records=changed)
+
+    def _forecaster(self, soil: Model) -> Predictor:
+        settings = replace(self.settings, **self.settings.scoring)
+        if self.scoring_learned:
+            soil = rebuilding.with_weights(soil, self.scoring_learned)
+        return self._predictor(self.site, soil, settings, scalars(self.scoring_draws or self.draws))
+
+    def _predictor(
+        self, site: Site, soil: Model, settings: Settings, draws: xr.Dataset
+    ) -> Predictor:
+        method = settings.substeps, not self.device.batched
+        likelihood = Likelihood.of(site, soil, self.errors, *method, settings.fixed)
+        drawn = {name: draws[name].to_numpy().ravel() for name in settings.priors}
+        return Predictor(
+            site, likelihood, drawn, settings.fixed, settings.seed, self.cores, self.device
+        )
+
+    def _difference(self, soil: Model) -> str | None:
+        """Name what sets a model apart from the one that was fitted, if anything does."""
+        if added := [name for name in soil.defaults if name not in self.best]:
+            return f"the parameters {', '.join(added)}"
+        fitted = self._predictor(self.fitted_site, soil, self.settings, self.posterior)
+        stored = self.settings.signature
+        if stored and (
+            parts := differing_parts(stored, signature(soil, self.site, fitted.draws, fitted.fixed))
+        ):
+            return ", ".join(parts)
+        if not np.allclose(
+            fitted.likelihood.simulated(self.best), self.best_residuals["simulated"], 1e-6
+        ):
+            return "the efflux of the calibration period"
+        if "the efflux" in stored:
+            return None
+        # The stored mean spans any held-out period too. The ensemble is held in single precision.
+        forecaster, predicted = self._forecaster(soil), self.prediction["parameter_mean"]
+        mean = forecaster.simulated(forecaster.members).mean(axis=0, dtype=float)
+        same = np.isclose(mean, predicted, rtol=1e-4, atol=1e-6) | predicted.isna()
+        return None if same.all() else "the efflux that it predicts"
