@@ -16,6 +16,8 @@ from soilbayes.data.site import Site
 from soilbayes.data.spacing import HOUR, typical_interval
 from soilbayes.exceptions import InputError
 
+_NO_TIME = "The record has no time for the campaign '{}'; choose other months."
+
 
 @dataclass(frozen=True, kw_only=True)
 class Campaign:
@@ -40,9 +42,8 @@ class Campaign:
     samples: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        object.__setattr__(
-            self, "months", tuple(self.months if np.iterable(self.months) else [self.months])
-        )
+        months = self.months if np.iterable(self.months) else [self.months]
+        object.__setattr__(self, "months", tuple(months))
         checks = {
             "every": (self.every is None or self._interval >= HOUR / 60, "a time such as 6h or 7d"),
             "months": (set(self.months) <= set(range(1, 13)), "numbers from 1 to 12"),
@@ -84,32 +85,28 @@ class Campaign:
             return np.zeros(0, int)
         own = site.observation_interval * site.step
         interval = own if self.every is None else self._interval
-        if (
-            interval
-            < 0.9 * (finest := typical_interval(((times - times[0]) / HOUR).to_numpy())) * HOUR
-        ):
+        finest = typical_interval(((times - times[0]) / HOUR).to_numpy())
+        if interval < 0.9 * finest * HOUR:
             raise InputError(
                 f"The record has a value every {finest:.3g} h, so readings every {self.every} "
                 "cannot be told apart; give that interval or a longer one."
             )
         clock = times.tz_localize(None)
         place = ((clock - clock[0].normalize() - self.hour * HOUR) / interval).to_numpy()
-        miss = np.abs(place - (slot := np.floor(place + 0.5)))
+        slot = np.floor(place + 0.5)
+        miss = np.abs(place - slot)
         near = (miss * interval <= own) & np.isin(times.month, self.months or range(1, 13))
         nearest = pd.Series(miss)[near].groupby(slot[near]).idxmin().to_numpy(int)
         if not len(nearest):
-            raise InputError(
-                f"The record has no time for the campaign '{self}'; choose other months."
-            )
+            raise InputError(_NO_TIME.format(self))
         return nearest
 
     def sampling_time(self, site: Site) -> pd.Timestamp:
         """When in the site's first year its samples are taken."""
         times = site.first_year.index
-        if not len(times := times[np.isin(times.month, self.months or range(1, 13))]):
-            raise InputError(
-                f"The record has no time for the campaign '{self}'; choose other months."
-            )
+        times = times[np.isin(times.month, self.months or range(1, 13))]
+        if times.empty:
+            raise InputError(_NO_TIME.format(self))
         return times[len(times) // 2]
 
     def __str__(self) -> str:

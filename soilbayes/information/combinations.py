@@ -54,9 +54,8 @@ class Spread(NamedTuple):
         found: list[Weights] = []
         for _ in range(int((self.narrowings() > RESOLVED).sum())):
             # Given what is known already, so that each says something new.
-            after, before = (
-                _given(matrix, found, self.prior) for matrix in (self.posterior, self.prior)
-            )
+            after = _given(self.posterior, found, self.prior)
+            before = _given(self.prior, found, self.prior)
             options = [w for w in _least(after, before) if _ratio(w, before, after) > RESOLVED]
             options = [w for w in options if _ratio(w, self.prior, self.posterior) > RESOLVED]
             if not options:
@@ -71,7 +70,8 @@ class Spread(NamedTuple):
         found: list[Weights] = []
         for _ in range(int((self.narrowings() <= RESOLVED).sum())):
             # The heavier trace makes a move that has been named look noticed.
-            after, before = _given(sharp, found, 1e4 * flat), _given(flat, found, flat)
+            after = _given(sharp, found, 1e4 * flat)
+            before = _given(flat, found, flat)
             options = (w for w in _least(after, before) if _ratio(w, after, before) <= RESOLVED)
             if (shortest := next(options, None)) is None:
                 break
@@ -90,16 +90,16 @@ class Spread(NamedTuple):
         return weights
 
     def _known(self, weights: Weights) -> Combination:
-        used, narrowing = np.flatnonzero(weights), _ratio(weights, self.prior, self.posterior)
+        used = np.flatnonzero(weights)
+        narrowing = _ratio(weights, self.prior, self.posterior)
         width = 1.96 * np.sqrt(weights @ self.posterior @ weights)
         if self.logged[used].any():
-            formula, within = (
-                self._product(weights),
-                f"a factor of {1 + _two_digits(np.expm1(width)):g}",
-            )
+            formula = self._product(weights)
+            within = f"a factor of {1 + _two_digits(np.expm1(width)):g}"
         else:
             terms = [f"{weights[i]:+.3g} {self.names[i]}".replace("+1 ", "+") for i in used]
-            formula, within = " ".join(terms).lstrip("+"), f"±{width:.2g}"
+            formula = " ".join(terms).lstrip("+")
+            within = f"±{width:.2g}"
         alone = np.sqrt(np.diag(self.prior) / np.diag(self.posterior))[used]
         only = "Only " * bool(len(used) > 1 and alone.max() < max(narrowing / 4, RESOLVED))
         text = (
@@ -122,9 +122,8 @@ class Spread(NamedTuple):
 
     def _product(self, weights: Weights) -> str:
         text = ""
-        for index in sorted(
-            np.flatnonzero(weights), key=lambda i: (weights[i] < 0, not self.logged[i])
-        ):
+        order = sorted(np.flatnonzero(weights), key=lambda i: (weights[i] < 0, not self.logged[i]))
+        for index in order:
             name, size = self.names[index], f"{abs(weights[index]):.3g}"
             if self.logged[index]:
                 term = name if size == "1" else f"{name}^{size}"
@@ -147,7 +146,8 @@ def _least(small: Matrix, large: Matrix) -> Iterator[Weights]:
         block = subsets[:, :, None], subsets[:, None, :]
         roots = np.linalg.inv(np.linalg.cholesky(large[block]))
         ratios, axes = np.linalg.eigh(roots @ small[block] @ np.swapaxes(roots, 1, 2))
-        best, weights = ratios[:, 0].argmin(), np.zeros(count)
+        best = ratios[:, 0].argmin()
+        weights = np.zeros(count)
         weights[subsets[best]] = axes[best, :, 0] @ roots[best]
         yield weights
 

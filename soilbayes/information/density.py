@@ -29,11 +29,14 @@ class Bend(NamedTuple):
     def __call__(self, values: Values) -> tuple[Values, Values]:
         """The mapped values, and the logarithm of the map's slope."""
         x = np.log(values) if self.logarithm else values
-        slope, x = -x * self.logarithm - np.log(abs(self.b)), (x - self.a) / self.b
+        slope = -x * self.logarithm - np.log(abs(self.b))
+        x = (x - self.a) / self.b
         if self.kind == "box":
-            return (z := ndtri(x)), slope + (z**2 + _LOG_2PI) / 2
+            z = ndtri(x)
+            return z, slope + (z**2 + _LOG_2PI) / 2
         if self.kind == "exponential":
-            return (z := -ndtri_exp(-x)), slope - x + (z**2 + _LOG_2PI) / 2
+            z = -ndtri_exp(-x)
+            return z, slope - x + (z**2 + _LOG_2PI) / 2
         if self.kind == "half-normal":
             z = -ndtri_exp(np.log(2) + log_ndtr(-x))
             return z, slope + np.log(2) + (z**2 - x**2) / 2
@@ -47,7 +50,7 @@ class Bend(NamedTuple):
 def best_bend(values: Values, reach: Values) -> Bend:
     """The bend that makes the values most nearly normal. It is defined over all of `reach`."""
     bends = []
-    for logarithm in [False, True][: 1 + (reach.min() > 0)]:
+    for logarithm in [False, True] if reach.min() > 0 else [False]:
         x, ends = (np.log(part) if logarithm else part for part in (values, reach))
         margin = np.ptp(x) / len(x)
         low, high = ends.min() - margin, ends.max() + margin
@@ -108,8 +111,10 @@ class Mixture(NamedTuple):
         mixture, before = self, -np.inf
         for done in range(rounds if len(self.weights) > 1 else 1):
             terms = mixture.terms(draws)
-            shares = np.exp(terms - (top := terms.max(axis=0)))
-            level = (top + np.log(total := shares.sum(axis=0))).mean()
+            top = terms.max(axis=0)
+            shares = np.exp(terms - top)
+            total = shares.sum(axis=0)
+            level = (top + np.log(total)).mean()
             if level - before < 2e-4 * draws.shape[1] and done > 8:
                 break
             mixture, before = Mixture.of(draws, shares / total), level
@@ -117,12 +122,12 @@ class Mixture(NamedTuple):
 
     def split(self, draws: Draws) -> "Mixture":
         """Each part cut in two, along the axis on which it is least normal."""
-        owners, parts = self.terms(draws).argmax(axis=0), []
-        for part, (mean, covariance) in enumerate(zip(*self[1:], strict=True)):
-            if not (own := owners == part).any():
-                continue
-            offsets = draws - mean
-            axes = np.column_stack([offsets, offsets @ np.linalg.eigh(covariance)[1]])
+        owners = self.terms(draws).argmax(axis=0)
+        parts = []
+        for part in np.unique(owners):
+            own = owners == part
+            offsets = draws - self.means[part]
+            axes = np.column_stack([offsets, offsets @ np.linalg.eigh(self.covariances[part])[1]])
             scores = axes[own] / np.sqrt((axes[own] ** 2).mean(axis=0) + 1e-300)
             squares = scores * scores
             # A curve or a funnel shows in how the other axes follow this one's square.

@@ -87,7 +87,8 @@ class Filter:
 
     def weights(self, reach: int) -> pd.Series:
         """ψ of Eq. 8: the weight of each reading, up to `reach` before and after."""
-        lags, omega = np.arange(-reach, reach + 1), self.table.index.to_numpy()
+        lags = np.arange(-reach, reach + 1)
+        omega = self.table.index.to_numpy()
         waves = self.table["response"].to_numpy() * np.cos(lags[:, None] * self.spacing * omega)
         return pd.Series(np.trapezoid(waves, omega) * self.spacing / np.pi, lags, name="weight")
 
@@ -115,19 +116,15 @@ def optimal_filter(
     if not 0 < spacing < np.inf:
         raise InputError(f"spacing is {spacing!r}; give a time above zero.")
     omega = _GRID * np.pi / spacing
-    (wanted, aliased), unwanted = (
-        signal.sampled(omega, spacing),
-        np.add(*noise.sampled(omega, spacing)),
-    )
-    wanted, unwanted = (wanted, unwanted + aliased) if truncation else (wanted + aliased, unwanted)
-    response = wanted / np.maximum(wanted + unwanted, 1e-300)
-    columns = {
-        "signal": wanted,
-        "noise": unwanted,
-        "response": response,
-        "error": response * unwanted,
-    }
-    table = pd.DataFrame(columns, pd.Index(omega, name="frequency"))
+    wanted, aliased = signal.sampled(omega, spacing)
+    unwanted = np.add(*noise.sampled(omega, spacing))
+    if truncation:
+        unwanted = unwanted + aliased
+    else:
+        wanted = wanted + aliased
+    table = pd.DataFrame({"signal": wanted, "noise": unwanted}, pd.Index(omega, name="frequency"))
+    table["response"] = wanted / np.maximum(wanted + unwanted, 1e-300)
+    table["error"] = table["response"] * unwanted
     return Filter(spacing, table, float(2 * np.trapezoid(aliased, omega)) * truncation)
 
 

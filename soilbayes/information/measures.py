@@ -96,7 +96,8 @@ def _fit(draws: Draws, others: Draws | None) -> _Fitted:
     own = np.mean([half.log_prob(draws) for half in both], axis=0)
     if others is None:
         return _Fitted(own, np.zeros(0), np.zeros(0))
-    density, rng = density.refitted(draws), np.random.default_rng(0)
+    density = density.refitted(draws)
+    rng = np.random.default_rng(0)
     some = others[:: len(others) // 500 + 1]
     resampled = [
         density.refitted(rng.choice(draws, len(draws)), rounds=3).log_prob(some).mean()
@@ -122,10 +123,9 @@ def _gaussian(after: Draws, before: Draws) -> Float[np.ndarray, "axis+1 2"]:
 
 def _paired(posterior: Any, prior: Any) -> tuple[list[Any], Draws, Draws]:
     after, before = _table(posterior, "posterior"), _table(prior, "prior")
-    if any(isinstance(table.columns, pd.RangeIndex) for table in (after, before)):
-        before = (
-            before.set_axis(after.columns, axis=1) if before.shape[1] == after.shape[1] else before
-        )
+    unnamed = any(isinstance(table.columns, pd.RangeIndex) for table in (after, before))
+    if unnamed and before.shape[1] == after.shape[1]:
+        before = before.set_axis(after.columns, axis=1)
     if set(after.columns) != set(before.columns):
         raise InputError(
             f"The posterior has the parameters {list(after.columns)} and the prior "

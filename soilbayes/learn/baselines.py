@@ -45,9 +45,8 @@ class GAMRegressor(RegressorMixin, BaseEstimator):
         if len(deepest) == 2:  # A record may have no moisture.
             terms.append(gam.te(*deepest.values(), n_splines=5))
         self.range_ = X.min().to_numpy(), X.max().to_numpy()
-        self.gam_ = gam.LinearGAM(gam.terms.TermList(*terms), lam=self.smoothing).fit(
-            X.to_numpy(), y
-        )
+        model = gam.LinearGAM(gam.terms.TermList(*terms), lam=self.smoothing)
+        self.gam_ = model.fit(X.to_numpy(), y)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

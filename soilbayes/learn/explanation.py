@@ -55,10 +55,8 @@ class Explanation:
     def by_driver(self) -> pd.Series:
         """The same for each driver's features together. An interaction is shared equally."""
         sources = self.trained.data.about.loc[self.values.columns, "sources"]
-        shares = pd.DataFrame(
-            [pd.Series([*map(driver_of, own)]).value_counts(True) for own in sources]
-        )
-        parts = self.values @ shares.fillna(0).set_axis(sources.index)
+        shares = [pd.Series([*map(driver_of, own)]).value_counts(normalize=True) for own in sources]
+        parts = self.values @ pd.DataFrame(shares).fillna(0).set_axis(sources.index)
         return parts.abs().mean().sort_values(ascending=False).rename("importance")
 
     def local(self) -> pd.DataFrame:
@@ -69,9 +67,11 @@ class Explanation:
 
     def dependence(self, feature: str) -> pd.DataFrame:
         """A feature, its ``shap`` value, and the other feature that best explains their scatter."""
-        own, values = self.features[self._known(feature)], self.values[feature]
+        own = self.features[self._known(feature)]
+        values = self.values[feature]
         bins = values.groupby(own.rank(method="first") * 20 // (len(own) + 1))
-        scatter, others = values - bins.transform("mean"), self.features.drop(columns=feature)
+        scatter = values - bins.transform("mean")
+        others = self.features.drop(columns=feature)
         others = others.loc[:, others.std() > 0] if scatter.std() > 0 else others.iloc[:, :0]
         partner = others.corrwith(scatter).abs().nlargest(1).index
         return pd.concat([own, values.rename("shap"), others[partner]], axis=1)
@@ -80,12 +80,9 @@ class Explanation:
         """The mean prediction with two features set, by rows and columns (Friedman 2001)."""
         rows = self.trained.data.features.loc[self.values.index[::4]]
         pair = [self._known(first), self._known(second)]
+        filled = rows.fillna(rows.median())
         found = partial_dependence(
-            self.trained.pipeline,
-            rows.fillna(rows.median()),
-            pair,
-            grid_resolution=15,
-            method="brute",
+            self.trained.pipeline, filled, pair, grid_resolution=15, method="brute"
         )
         axes = (pd.Index(grid, name=n) for grid, n in zip(found["grid_values"], pair, strict=True))
         return pd.DataFrame(found["average"][0], *axes)
@@ -119,15 +116,15 @@ def explain(subject: Data | Trained | Fit, name: Any = "catboost", **options: An
     if isinstance(subject, Fit):
         rows, data = subject.predict(), samples(subject.site)
         data = replace(data, rows=data.rows.assign(observed=rows["observed"] - rows["mean"]))
-        data = replace(
-            data.take(rows["period"] == "calibration"), title=f"the residuals of {subject.title}"
-        )
-        converged, subject, options = subject.converged, data, {"select": False} | options
+        data = data.take(rows["period"] == "calibration")
+        converged = subject.converged
+        subject = replace(data, title=f"the residuals of {subject.title}")
+        options.setdefault("select", False)
     trained = subject if isinstance(subject, Trained) else train(subject, name, **options)
-    rows = trained.pipeline["prepare"].transform(
-        trained.data.features[:: -(-len(trained.data) // _ROWS)]
-    )
-    shap, model = library("shap"), trained.pipeline["model"]
+    thinned = trained.data.features[:: -(-len(trained.data) // _ROWS)]
+    rows = trained.pipeline["prepare"].transform(thinned)
+    shap = library("shap")
+    model = trained.pipeline["model"]
     if trained.name in TREES:
         found = shap.TreeExplainer(model)(rows)
     else:

@@ -55,7 +55,8 @@ class Trace(NamedTuple):
 
 def traces(site: Site) -> dict[str, Trace]:
     """``T1``, ``T2``, ... in °C and ``W1``, ... in percent, downwards; then any other drivers."""
-    hours, wanted = (site.record["time"] - site.time[0]) / HOUR, observation_hours(site)
+    hours = (site.record["time"] - site.time[0]) / HOUR
+    wanted = observation_hours(site)
     found: dict[str, Trace] = {}
     for role, letter in _LETTERS.items():
         if role not in site.drivers:
@@ -111,9 +112,8 @@ def features(site: Site, probes: dict[str, Trace]) -> Iterator[Feature]:
         window = np.array([past for lag, past in earlier.items() if lag <= WINDOW])
         yield Feature(f"{name} mean {WINDOW}h", "rolling", (name,), window.mean(axis=0))
         yield Feature(f"{name} sd {WINDOW}h", "rolling", (name,), window.std(axis=0))
-    yield from _of_profiles(
-        now, day, {n: getattr(recognise(t.heading), "depth", 0) for n, t in probes.items()}
-    )
+    depths = {name: getattr(recognise(trace.heading), "depth", 0) for name, trace in probes.items()}
+    yield from _of_profiles(now, day, depths)
 
 
 def layer_of(source: str) -> int:
@@ -130,9 +130,9 @@ def driver_of(source: str) -> str:
 def _of_profiles(
     now: dict[str, Column], day: Column, depths: dict[str, float]
 ) -> Iterator[Feature]:
-    warmth, water = ([n for n in now if layer_of(n) and n[0] == letter] for letter in "TW")
+    warmth, water = (tuple(n for n in now if layer_of(n) and n[0] == letter) for letter in "TW")
 
-    def nearest(name: str, others: list[str]) -> str:
+    def nearest(name: str, others: tuple[str, ...]) -> str:
         return min(others[1:] or others, key=lambda other: abs(depths[other] - depths[name]))
 
     pairs = []
@@ -153,7 +153,5 @@ def _of_profiles(
                 ratio = 100 * now[upper] / np.maximum(now[lower], 0.5)
                 yield Feature(f"{upper} / {lower}", "vertical", (upper, lower), ratio)
         profile = np.array([now[name] for name in names])
-        yield Feature(f"{letter} profile sd", "vertical", tuple(names), profile.std(axis=0))
-        yield Feature(
-            f"{letter} profile mean", "depth-averaged", tuple(names), profile.mean(axis=0)
-        )
+        yield Feature(f"{letter} profile sd", "vertical", names, profile.std(axis=0))
+        yield Feature(f"{letter} profile mean", "depth-averaged", names, profile.mean(axis=0))

@@ -37,9 +37,8 @@ def plot_benchmark(found: Benchmark, axes: Any = None) -> np.ndarray:
     scores = found.scores()["r2"].clip(-1).unstack("protocol", sort=False)
     varying = [n for n in scores.index.names[:-1] if len(scores.index.unique(n)) > 1] or ["learner"]
     parts = list(scores.groupby("component", sort=False))
-    grid = panels(
-        axes, 1, len(parts), (WIDTH, 0.3 * len(parts[0][1]) + 1.6), sharex=True, sharey=True
-    )
+    height = 0.3 * len(parts[0][1]) + 1.6
+    grid = panels(axes, 1, len(parts), (WIDTH, height), sharex=True, sharey=True)
     for ax, (component, rows) in zip(grid.flat, parts, strict=True):
         places = -np.arange(len(rows))
         ax.hlines(places, rows.min(axis=1), rows.max(axis=1), color=GREY, lw=1)
@@ -58,9 +57,8 @@ def plot_benchmark(found: Benchmark, axes: Any = None) -> np.ndarray:
 def plot_importance(found: Explanation, axes: Any = None) -> np.ndarray:
     """The mean absolute SHAP value of the ten leading features, and of each driver."""
     grid = panels(axes, 1, 2, (WIDTH, 3.2))
-    for ax, sizes in zip(
-        grid.flat, (found.importance().head(_TOP), found.by_driver()), strict=True
-    ):
+    importances = found.importance().head(_TOP), found.by_driver()
+    for ax, sizes in zip(grid.flat, importances, strict=True):
         _bars(ax, sizes, SKY)
         ax.set_xlabel(f"Mean absolute {_SHAP}")
     headline(grid, found.title, found.converged)
@@ -77,16 +75,14 @@ def plot_dependence(
     for ax, name in zip(grid.flat, names, strict=False):
         table = found.dependence(name)
         partner = table.columns[2:]
-        dots = ax.scatter(
-            table[name], table["shap"], 4, table[partner[0]] if len(partner) else BLUE
-        )
+        colours = table[partner[0]] if len(partner) else BLUE
+        dots = ax.scatter(table[name], table["shap"], 4, colours)
         for label in partner:
             ax.figure.colorbar(dots, ax=ax, location="top").set_label(label, parse_math=False)
         ax.set_xlabel(name, parse_math=False)
     grid[0, 0].set_ylabel(_SHAP)
-    grid[0, 0].figure.suptitle(
-        **{"t": (style := title(found.title, found.converged)).pop("label")}, **style
-    )
+    style = title(found.title, found.converged)
+    grid[0, 0].figure.suptitle(style.pop("label"), **style)
     return grid
 
 
@@ -105,10 +101,12 @@ def plot_local(found: Explanation, axes: Any = None) -> np.ndarray:
 @checked
 def plot_partial(found: Explanation, ax: Any = None, features: Sequence[str] | None = None) -> Axes:
     """The partial dependence on two features, by default the leading. Dots show where data lie."""
-    if len(pair := features or found.importance().index[:2]) != 2:
+    pair = features or found.importance().index[:2]
+    if len(pair) != 2:
         raise InputError("Partial dependence takes two features; choose a learner that reads two.")
     first, second = pair
-    table, ax = found.partial(first, second), panels(ax, 1, 1, (6.5, 4.2))[0, 0]
+    table = found.partial(first, second)
+    ax = panels(ax, 1, 1, (6.5, 4.2))[0, 0]
     filled = ax.contourf(table.index, table.columns, table.T, 12)
     ax.autoscale(False)
     ax.plot(found.features[first], found.features[second], ".", color="white", ms=2, mew=0)

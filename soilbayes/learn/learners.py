@@ -37,9 +37,9 @@ class Learner(NamedTuple):
     def seeded(self, seed: int) -> Any:
         """A new one with that seed, if it takes any."""
         model = self.build()
-        return (
-            model.set_params(random_state=seed) if "random_state" in model.get_params() else model
-        )
+        if "random_state" in model.get_params():
+            return model.set_params(random_state=seed)
+        return model
 
     def pipeline(self, parameters: Mapping[str, Any], select: bool, seed: int) -> Pipeline:
         """Every step that learns from data, so that a fold can be kept from all of them."""
@@ -49,10 +49,8 @@ class Learner(NamedTuple):
             only = ("passthrough", make_column_selector(self.probes))
             steps.append(("select", make_column_transformer(only, verbose_feature_names_out=False)))
         else:
-            steps += [
-                ("select", Selector() if select else "passthrough"),
-                ("scale", StandardScaler()),
-            ]
+            steps.append(("select", Selector() if select else "passthrough"))
+            steps.append(("scale", StandardScaler()))
         prepare = Pipeline(steps).set_output(transform="pandas")
         return Pipeline([("prepare", prepare), ("model", model)])
 
@@ -60,15 +58,12 @@ class Learner(NamedTuple):
 # Each takes one thread, and folds run side by side. Where a core is busy, OpenMP's threads wait for
 # each other, and LightGBM becomes a hundred times slower.
 def _forest() -> Any:
-    shares = {"max_samples": 0.3, "max_features": 0.5}
-    return RandomForestRegressor(100, min_samples_leaf=3, **shares)
+    return RandomForestRegressor(100, min_samples_leaf=3, max_samples=0.3, max_features=0.5)
 
 
 def _xgboost() -> Any:
-    shares = {"subsample": 0.8, "colsample_bytree": 0.8, "n_jobs": 1}
-    return library("xgboost").XGBRegressor(
-        n_estimators=200, learning_rate=0.05, max_depth=6, **shares
-    )
+    how = {"subsample": 0.8, "colsample_bytree": 0.8, "n_jobs": 1}
+    return library("xgboost").XGBRegressor(n_estimators=200, learning_rate=0.05, max_depth=6, **how)
 
 
 def _lightgbm() -> Any:

@@ -53,9 +53,8 @@ class Samples:
         return replace(self, features=self.features.loc[:, kept], about=self.about[kept])
 
     def __repr__(self) -> str:
-        counts = ", ".join(
-            f"{n} {group}" for group, n in self.about["group"].value_counts().items()
-        )
+        groups = self.about["group"].value_counts()
+        counts = ", ".join(f"{count} {group}" for group, count in groups.items())
         probes = ", ".join(f"{name} is {heading}" for name, heading in self.probes.items())
         return f"{self.title}: {len(self):,} rows\nFeatures: {counts}\n{probes}"
 
@@ -84,19 +83,18 @@ def samples(data: Data) -> Samples:
             "A list holds the components of one site, and this one has the same twice; give "
             "several sites or collars as a dict, each under its own name."
         )
-    tables, rows, about, probes = [], [], dict[str, Any](), dict[str, str]()
+    tables, rows = [], []
+    about: dict[str, tuple[str, tuple[str, ...]]] = {}
+    probes: dict[str, str] = {}
     for label, site in sites:
         own = traces(site)
         columns = list(features(site, own))
         tables.append(pd.DataFrame({one.name: one.values for one in columns}))
-        about |= {one.name: one[1:3] for one in columns}
+        about |= {one.name: (one.group, one.sources) for one in columns}
         probes |= {name: trace.heading for name, trace in own.items() if layer_of(name)}
         seen = site.observations
-        rows.append(
-            pd.DataFrame(
-                {"time": seen["time"].dt.tz_localize(None), "observed": seen["efflux"]}
-            ).assign(site=label or sites[0][1].name, component=site.component)
-        )
+        part = pd.DataFrame({"time": seen["time"].dt.tz_localize(None), "observed": seen["efflux"]})
+        rows.append(part.assign(site=label or sites[0][1].name, component=site.component))
     names = dict.fromkeys(label or sites[0][1].name for label, _ in sites)
     return Samples(
         ", ".join(names) + " (simulated data)" * any(site.simulated for _, site in sites),

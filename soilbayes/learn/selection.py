@@ -35,9 +35,10 @@ class Selector(SelectorMixin, BaseEstimator):
         kept = np.flatnonzero((X.var(axis=0) >= self.variance) & (relevance >= self.correlation))
         while len(kept) > 1:
             factors = np.diag(np.linalg.inv(among[np.ix_(kept, kept)] + 1e-10 * np.eye(len(kept))))
-            if not len(over := kept[factors > self.inflation]):
+            over = kept[factors > self.inflation][::-1]  # Of equals, the later one goes.
+            if not len(over):
                 break
-            kept = kept[kept != over[::-1][relevance[over[::-1]].argmin()]]
+            kept = kept[kept != over[relevance[over].argmin()]]
         self.support_ = np.isin(np.arange(X.shape[1]), kept if len(kept) else relevance.argmax())
         return self
 

@@ -53,9 +53,8 @@ class Trained:
         table = samples(data).features
         for name in (name for name in self.features if name not in table):
             raise InputError(f"The learner reads {name}; give a site with the same probes.")
-        return np.asarray(
-            self.pipeline.predict(table.reindex(columns=self.data.features.columns)), float
-        )
+        table = table.reindex(columns=self.data.features.columns)
+        return np.asarray(self.pipeline.predict(table), float)
 
     def predict(self, data: Data, level: float = 0.95) -> pd.DataFrame:
         """At each observation: the mean, the band, and the other columns of `Fit.pointwise`.
@@ -64,7 +63,8 @@ class Trained:
         """
         if not 0.01 <= level <= 0.99:
             raise InputError(f"level is {level!r}; give a probability from 0.01 to 0.99.")
-        data, misses = samples(data), self.data.rows["observed"].to_numpy() - self.unseen
+        data = samples(data)
+        misses = self.data.rows["observed"].to_numpy() - self.unseen
         assert self.unseen is not None
         floor, slope = nnls(np.column_stack([misses**0, np.abs(self.unseen)]), np.abs(misses))[0]
         floor = max(floor, 0.1 * np.abs(misses).mean(), 1e-12)
@@ -72,10 +72,9 @@ class Trained:
         law = np.quantile(misses / (floor + slope * np.abs(self.unseen)), shares, method="weibull")
         mean = self.mean(data)
         members = mean + np.outer(law, floor + slope * np.abs(mean))
-        table = pointwise(members, data.rows["observed"].to_numpy(), level).set_axis(
-            data.rows.index
-        )
-        return data.rows.join(table.assign(mean=mean, log_density=table["log_kernel"]))
+        table = pointwise(members, data.rows["observed"].to_numpy(), level)
+        table = table.assign(mean=mean, log_density=table["log_kernel"])
+        return data.rows.join(table.set_axis(data.rows.index))
 
     def __repr__(self) -> str:
         chosen = "".join(f", {name}={value}" for name, value in self.parameters.items())
@@ -107,9 +106,8 @@ def train(
     one = learner(name)
     grid = list(ParameterGrid(dict(one.grid) if tune else {}))
     with threadpool_limits(1, "blas"):  # The folds run side by side, and have a core each.
-        return fitted(
-            samples(data).scheme(scheme), one, grid, select=select, seed=seed, cores=cores
-        )
+        data = samples(data).scheme(scheme)
+        return fitted(data, one, grid, select=select, seed=seed, cores=cores)
 
 
 def check_seed_and_cores(seed: int, cores: int | None = None) -> None:
@@ -134,11 +132,8 @@ def fitted(
         raise InputError(
             f"Only {len(data)} rows are left to train on; give {MIN_OBSERVATIONS} or more."
         )
-    X, y, folds = (
-        data.features,
-        data.rows["observed"].to_numpy(),
-        inner_folds(data.rows, blocked, seed),
-    )
+    X, y = data.features, data.rows["observed"].to_numpy()
+    folds = inner_folds(data.rows, blocked, seed)
     threads = min(cores or available_cores(), len(folds))
     with parallel_config("threading", n_jobs=threads):
         tries = [

@@ -47,9 +47,8 @@ class Benchmark:
         for key in set(keys) - {*CASE, "site", "component"}:
             raise unknown("column to score by", key, ["site", "component"])
         totals = self.sums.groupby(["tested", *keys, "repeat"], sort=False)[_SUMS].sum()
-        r2 = 1 - totals["squared_error"] / (
-            totals["squared"] - totals["observed"] ** 2 / totals["n"]
-        )
+        total_squares = totals["squared"] - totals["observed"] ** 2 / totals["n"]
+        r2 = 1 - totals["squared_error"] / total_squares
         test = totals.loc[True]
         table = pd.DataFrame({
             "r2": r2.loc[True],
@@ -95,28 +94,25 @@ def benchmark(
         progress: Whether to show progress.
     """
     check_seed_and_cores(seed, cores)
-    data, chosen = samples(data), [learner(name) for name in listed(learners)]
+    data = samples(data)
+    chosen = [learner(name) for name in listed(learners)]
     check_distinct("learner", [one.name for one in chosen])
     for name in set(listed(groupings)) - GROUPINGS.keys():
         raise unknown("grouping", name, GROUPINGS)
     folds = {name: list(outer_folds(data.rows, name, seed)) for name in listed(protocols)}
     narrowed = {name: data.scheme(name) for name in listed(schemes)}
-    if not (cases := list(product(chosen, narrowed, listed(groupings), folds))):
+    cases = list(product(chosen, narrowed, listed(groupings), folds))
+    if not cases:
         raise InputError("There is nothing to validate; give a learner, a scheme and a protocol.")
+    how = {"tune": tune, "select": select, "seed": seed, "cores": cores}
     predictions, sums = [], []
     with closing(Progress(progress)) as shown, threadpool_limits(1, "blas"):
         shown.stage("Validating", sum(len(folds[case[-1]]) for case in cases))
         for one, scheme, grouping, protocol in cases:
             shown.say(f"{one.name}, {protocol}")
             case = dict(zip(CASE, (one.name, scheme, grouping, protocol), strict=True))
+            how["blocked"] = protocol != "random"
             for repeat, out in folds[protocol]:
-                how = {
-                    "tune": tune,
-                    "select": select,
-                    "blocked": protocol != "random",
-                    "seed": seed,
-                    "cores": cores,
-                }
                 rows = pd.concat(_fold(narrowed[scheme], one, grouping, out, **how))
                 predictions.append(rows[rows["tested"]].assign(**case, repeat=repeat))
                 sums.append(_sums(rows).assign(**case, repeat=repeat))
@@ -130,22 +126,18 @@ def ablation(data: Data, name: Any = "catboost", **options: Any) -> pd.DataFrame
     `options` are those of `benchmark`. By default, the learner is not tuned.
     """
     data = samples(data)
-    if len(layers := sorted({*map(layer_of, data.probes)})) < 2:
+    layers = sorted({*map(layer_of, data.probes)})
+    if len(layers) < 2:
         raise InputError("The site has probes at one depth only, so there is none to leave out.")
     options.setdefault("tune", False)
     cases = {"nothing": data}
     for layer in layers:
-        gone = [
-            f"{name} ({heading})"
-            for name, heading in data.probes.items()
-            if layer_of(name) == layer
-        ]
-        cases[", ".join(gone)] = data.without_layer(layer)
-    scores = {k: benchmark(own, name, **options).scores() for k, own in cases.items()}
-    tables = {k: own[["r2", "rmse", "mae"]] for k, own in scores.items()}
-    tables = {
-        k: own.join((own - tables["nothing"]).add_suffix("_change")) for k, own in tables.items()
-    }
+        gone = [probe for probe in data.probes if layer_of(probe) == layer]
+        label = ", ".join(f"{probe} ({data.probes[probe]})" for probe in gone)
+        cases[label] = data.without_layer(layer)
+    columns = ["r2", "rmse", "mae"]
+    scores = {k: benchmark(rest, name, **options).scores()[columns] for k, rest in cases.items()}
+    tables = {k: s.join((s - scores["nothing"]).add_suffix("_change")) for k, s in scores.items()}
     return pd.concat(tables, names=["without"])
 
 
@@ -163,7 +155,8 @@ def _fold(
     grid = list(ParameterGrid(dict(one.grid))) if tune and one.grid else []
     group = data.rows.groupby(GROUPINGS[grouping] or np.zeros(len(data))).ngroup().to_numpy()
     for number in np.unique(group[out]):
-        own = data.take(inside := group == number)
+        inside = group == number
+        own = data.take(inside)
         trained = fitted(own.take(~out[inside]), one, grid, **how)
         yield own.rows.assign(predicted=trained.mean(own), tested=out[inside])
 

@@ -61,7 +61,8 @@ def calibrate_response(
         progress: Whether to show progress.
     """
     check_whole_number("seed", seed, 0)
-    table, (values, errors) = as_sources(emissions, 1), as_readings(observed, sd)
+    table = as_sources(emissions, 1)
+    values, errors = as_readings(observed, sd)
     spreads = dict(emissions_sd or {})
     for name in spreads.keys() - set(table):
         raise unknown("column of emissions", name, table)
@@ -107,14 +108,14 @@ def _sample(
     problem: Problem, max_sweeps: int, seed: int, shown: Progress
 ) -> tuple[Int[np.ndarray, "chain draw slot"], Float[np.ndarray, "chain draw factor"], Diagnostics]:
     """Run twice as long each time, and keep the latest run, thinned."""
-    walks, horizon = Walks.from_prior(problem, np.random.default_rng(seed)), problem.drops.shape[1]
+    walks = Walks.from_prior(problem, np.random.default_rng(seed))
+    horizon = problem.drops.shape[1]
     sweeps = max(min(_FIRST_SWEEPS, max_sweeps * 2 // 3), 8)
-    for _ in range(done := sweeps // 2):
+    done = sweeps // 2
+    for _ in range(done):
         walks.sweep()
-    if (
-        done >= _FIRST_SWEEPS // 2
-        and (worst := np.abs(walks.misses().mean(axis=0)).max()) > _WORST_MISS
-    ):
+    worst = np.abs(walks.misses().mean(axis=0)).max()
+    if done >= _FIRST_SWEEPS // 2 and worst > _WORST_MISS:
         raise InputError(
             f"The walks miss an observation by {worst:.0f} sds; give the emissions from before "
             "they mattered, the right baseline, and an sd that allows for the model's own error."
@@ -129,7 +130,8 @@ def _sample(
                 kept.append((walks.times.copy(), walks.factors))
         times, factors = (np.stack(part, axis=1) for part in zip(*kept, strict=True))
         diagnostics = diagnose(_watched(times, factors[..., problem.factor_sds > 0], horizon))
-        done, sweeps = done + sweeps, 2 * sweeps
+        done += sweeps
+        sweeps *= 2
         if diagnostics.converged or done + sweeps > max_sweeps:
             return times, factors, diagnostics
 

@@ -58,9 +58,8 @@ class Response:
         given: Any = self.members
         if isinstance(given, pd.Series) and len(given) and given.sort_index().index[0] == 0:
             given = given.sort_index()
-            given = np.interp(
-                np.arange(0, given.index[-1] + self.step / 2, self.step), given.index, given
-            )
+            lags = np.arange(0, given.index[-1] + self.step / 2, self.step)
+            given = np.interp(lags, given.index, given)
         try:
             members = np.atleast_2d(np.asarray(given, float))
         except (TypeError, ValueError):
@@ -69,9 +68,8 @@ class Response:
                 "use pulse_response(fit)."
             ) from None
         shaped = members.ndim == 2 and not isinstance(given, pd.Series | pd.DataFrame)
-        if not (
-            shaped and members.any() and np.isfinite(members).all() and members[:, 0].max() < 2
-        ):
+        shares = shaped and members.any() and np.isfinite(members).all() and members[:, 0].max() < 2
+        if not shares:
             raise InputError(
                 "A response is the share, not the percentage, that remains at each lag; give a "
                 "list of them, or a Series by lag that begins at 0."
@@ -130,19 +128,18 @@ class Response:
         start = values.index[0] if start is None else start
         exact = ((values.index - start) / self.step).to_numpy()
         steps = np.rint(exact).astype(int)
-        if (
-            steps[0] < 0
-            or not np.allclose(exact, steps)
-            or not 2 <= steps[-1] < smoother.MOST_STEPS
-        ):
+        on_steps = steps[0] >= 0 and np.allclose(exact, steps)
+        if not (on_steps and 2 <= steps[-1] < smoother.MOST_STEPS):
             raise InputError(
                 f"The observations must lie on steps of {self.step:g} from the start, and span 3 "
                 f"to {smoother.MOST_STEPS:,} of them; choose the start and the period so."
             )
         if not all(0 <= size < np.inf for size in (wander or 0, first_sd, baseline_sd)):
             raise InputError("wander, first_sd and baseline_sd are sds; give zero or more.")
-        excess, sizes = np.full(steps[-1] + 1, np.nan), np.ones(steps[-1] + 1)
-        excess[steps], sizes[steps] = values - np.mean(self.baseline), errors
+        excess = np.full(steps[-1] + 1, np.nan)
+        excess[steps] = values - np.mean(self.baseline)
+        sizes = np.ones(len(excess))
+        sizes[steps] = errors
         weights = kernel(self.members.mean(axis=0), len(excess)) * self.conversion * self.step
         reach = errors[0] + baseline_sd + first_sd * abs(weights[0])
         if steps[0] == 0 and abs(excess[0]) > 5 * reach:

@@ -49,8 +49,10 @@ def deconvolve(
         # With a tolerance it would freeze a variance that settles.
         model: Any = KalmanSmoother(1, size, 1, tolerance=0)
         model.bind(series[:, None].copy())
-        model["design"], model["obs_cov"] = np.r_[weights[0], 1, gives][None], sd[None, None] ** 2
-        model["transition"], model["selection"] = transition, np.eye(size, 1)
+        model["design"] = np.r_[weights[0], 1, gives][None]
+        model["obs_cov"] = sd[None, None] ** 2
+        model["transition"] = transition
+        model["selection"] = np.eye(size, 1)
         model["state_cov"] = [[wander**2]]
         start = np.diag(np.r_[first_sd, baseline_sd, 0 * takes] ** 2)
         model.initialize_known(np.zeros(size), start)
@@ -66,9 +68,8 @@ def deconvolve(
     columns = {}
     shifts = []
     for miss in misses(found.smoothed_state[0]):
-        shifted = filter_of(np.where(np.isnan(excess), np.nan, miss), wander).smooth(
-            smoother_output=SMOOTHER_STATE
-        )
+        model = filter_of(np.where(np.isnan(excess), np.nan, miss), wander)
+        shifted = model.smooth(smoother_output=SMOOTHER_STATE)
         shifts.append({name: getattr(shifted, f"{name}_state")[0].copy() for name in _ESTIMATES})
     for name in _ESTIMATES:
         variance = getattr(found, f"{name}_state_cov")[0, 0]
@@ -87,7 +88,9 @@ def _memory(weights: Float[np.ndarray, " step"]) -> tuple[np.ndarray, np.ndarray
     sizes, shapes = np.linalg.eigh(hankel(fading))
     order = np.argsort(-np.abs(sizes))[:_MOST_STATES]
     shapes = shapes[:, order[np.abs(sizes[order]) > 1e-12 * np.abs(weights).max()]]
-    keeps, takes, gives = shapes[:-1].T @ shapes[1:], shapes.T @ fading, shapes[0]
+    keeps = shapes[:-1].T @ shapes[1:]
+    takes = shapes.T @ fading
+    gives = shapes[0]
     state = takes
     for weight in fading:
         if abs(gives @ state - weight) > _TOLERANCE * np.abs(weights).max():

@@ -62,14 +62,16 @@ class Walks:
         """Redraw every slot, then shift steps in pairs, then redraw the factors."""
         problem, chains = self.problem, np.arange(CHAINS)
         drops = np.tensordot(self.factors, problem.drops, 1)
-        idle, squares = drops.shape[1] - 1, np.einsum("cto,cto->ct", drops, drops)
+        idle = drops.shape[1] - 1
+        squares = np.einsum("cto,cto->ct", drops, drops)
         misses = self.misses()
         free = np.ones(squares.shape, bool)
         free[chains[:, None], self.times] = False
         odds = np.log(problem.probability / (1 - problem.probability)) - squares / 2
         for slot, chance in enumerate(self.rng.random((problem.slots, CHAINS))):
             misses -= drops[chains, self.times[:, slot]]
-            free[chains, self.times[:, slot]], self.times[:, slot] = True, idle
+            free[chains, self.times[:, slot]] = True
+            self.times[:, slot] = idle
             logs = np.where(free, odds - (drops @ misses[..., None])[..., 0], -np.inf)
             # The same walk can fill its slots in more ways, the more of them it uses.
             logs[:, idle] = np.log((self.times == idle).sum(axis=1))
@@ -85,20 +87,20 @@ class Walks:
 
     def _shift_pairs(self, drops: np.ndarray, misses: np.ndarray, free: np.ndarray) -> None:
         """Where the data are sharp, one step can only come earlier if another comes later."""
-        chains, idle = np.arange(CHAINS)[:, None], drops.shape[1] - 1
-        slots, rng = self.problem.slots, self.rng
-        pairs = np.argsort(rng.random((slots // 2, CHAINS, slots)), axis=-1)[..., :2]
-        shifts = rng.integers(1, _SHIFT + 1, pairs.shape) * [1, -1]
-        for pair, shift, toll in zip(
-            pairs, shifts, rng.exponential(size=pairs.shape[:2]), strict=True
-        ):
+        chains = np.arange(CHAINS)[:, None]
+        idle, slots = drops.shape[1] - 1, self.problem.slots
+        pairs = np.argsort(self.rng.random((slots // 2, CHAINS, slots)), axis=-1)[..., :2]
+        shifts = self.rng.integers(1, _SHIFT + 1, pairs.shape) * [1, -1]
+        tolls = self.rng.exponential(size=pairs.shape[:2])
+        for pair, shift, toll in zip(pairs, shifts, tolls, strict=True):
             old = self.times[chains, pair]
             new = (old + shift).clip(0, idle)
             allowed = (new == old + shift) & (old < idle) & (new < idle) & free[chains, new]
             moved = misses + (drops[chains, new] - drops[chains, old]).sum(axis=1)
             likely = (moved**2 - misses**2).sum(axis=1) / 2 < toll
             took = np.flatnonzero(allowed.all(axis=1) & (new[:, 0] != new[:, 1]) & likely)
-            misses[took], self.times[took[:, None], pair[took]] = moved[took], new[took]
+            misses[took] = moved[took]
+            self.times[took[:, None], pair[took]] = new[took]
             free[took[:, None], old[took]], free[took[:, None], new[took]] = True, False
 
     def _redraw_factors(self) -> None:

@@ -67,9 +67,8 @@ class ANFISRegressor(ScaledRegressor):
         grid = np.linspace(0, 1, 1001)[:, None] + np.zeros(len(names))
         degrees = np.asarray(_degrees(self._shape, self.premises_, grid))
         tops = degrees >= 0.999 * degrees.max(axis=0)
-        peaks = self.inputs_.inverse_transform(
-            (tops * grid[:, None]).sum(axis=0) / tops.sum(axis=0)
-        )
+        scaled_peaks = (tops * grid[:, None]).sum(axis=0) / tops.sum(axis=0)
+        peaks = self.inputs_.inverse_transform(scaled_peaks)
         words = _WORDS.get(self.sets, ()) if self.partition == "grid" else ()
         lines = []
         for number, (sets, line) in enumerate(zip(self.rules_, self.consequents_, strict=True), 1):
@@ -80,9 +79,8 @@ class ANFISRegressor(ScaledRegressor):
             level = self.low_ + self.span_ * (line[0] + line[1:] @ self.inputs_.min_)
             slopes = zip(self.span_ * line[1:] * self.inputs_.scale_, names, strict=True)
             terms = "".join(f" {'-' if b < 0 else '+'} {abs(b):.3g} {name}" for b, name in slopes)
-            lines.append(
-                f"{number}. If {' and '.join(conditions)},\n   then y = {level:.3g}{terms}"
-            )
+            antecedent = " and ".join(conditions)
+            lines.append(f"{number}. If {antecedent},\n   then y = {level:.3g}{terms}")
         return "\n".join(lines)
 
     def _train(self, training: Rows, validation: Rows, rng: np.random.RandomState) -> None:
@@ -90,13 +88,16 @@ class ANFISRegressor(ScaledRegressor):
         if not (self.radius > 0 and self.ridge > 0):
             raise InputError("radius and ridge must be above zero; give such values.")
         premises, self.rules_ = self._first_rules(training, rng)
-        rows, size, before, best = (training.padded(), validation.padded()), 0.01, np.inf, np.inf
+        rows = training.padded(), validation.padded()
+        size = 0.01
+        before = best = np.inf
         for _ in range(self.epochs):
             results = _epoch(self._shape, premises, self.rules_, *rows, self.ridge)
             lines, gradient, loss, unseen = jax.device_get(results)
             if unseen < best:
                 best, self.premises_, self.consequents_ = unseen, premises, lines
-            size, before = min(size * (1.1 if loss < before else 0.5), 0.05), loss
+            size = min(size * (1.1 if loss < before else 0.5), 0.05)
+            before = loss
             premises = premises - size * gradient / (np.linalg.norm(gradient) + 1e-300)
 
     def _predict(self, x: Inputs) -> Any:
@@ -111,13 +112,14 @@ class ANFISRegressor(ScaledRegressor):
             raise unknown("partition", self.partition, PARTITIONS)
         if self.membership not in MEMBERSHIPS:
             raise unknown("membership function", self.membership, MEMBERSHIPS)
-        inputs, points = rows.x.shape[1], np.column_stack([rows.x, rows.y])
+        inputs = rows.x.shape[1]
         if self.partition == "grid":
             _check_rules(self.sets**inputs, "fewer inputs or sets, or partition='fcm'")
             centres = np.linspace(0, 1, self.sets)[:, None] + np.zeros(inputs)
             first = MEMBERSHIPS[self.membership].around(centres, 0.5 / max(self.sets - 1, 0.5))
             rules = list(product(range(self.sets), repeat=inputs))
             return np.array(np.broadcast_arrays(*first)), np.array(rules)
+        points = np.column_stack([rows.x, rows.y])
         if self.partition == "fcm":
             _check_rules(self.clusters, "fewer clusters")
             centres, sds = c_means(points, self.clusters, rng)
@@ -145,9 +147,8 @@ def _design(shape: str, premises: Premises, rules: Rules, x: Any) -> Float[Array
     logs = jnp.log(_degrees(shape, premises, x) + 1e-30)
     chosen = jax.nn.one_hot(rules, premises.shape[1], dtype=float)
     shares = jax.nn.softmax(jnp.einsum("nsi,ris->nr", logs, chosen))
-    return (shares[..., None] * jnp.pad(x, [(0, 0), (1, 0)], constant_values=1)[:, None]).reshape(
-        len(x), -1
-    )
+    terms = jnp.pad(x, [(0, 0), (1, 0)], constant_values=1)
+    return (shares[..., None] * terms[:, None]).reshape(len(x), -1)
 
 
 @partial(jax.jit, static_argnums=0)
@@ -160,19 +161,13 @@ def _epoch(
     )
 
     def solve(columns: Array, target: Any, penalty: Any) -> Array:
-        return jnp.linalg.solve(
-            columns.T @ columns + penalty * jnp.eye(columns.shape[1]), columns.T @ target
-        )
+        gram = columns.T @ columns + penalty * jnp.eye(columns.shape[1])
+        return jnp.linalg.solve(gram, columns.T @ target)
 
-    plain = jnp.tile(
-        solve(design.reshape(len(design), len(rules), -1).sum(axis=1), seen.y, 1e-9), len(rules)
-    )
+    linear_design = design.reshape(len(design), len(rules), -1).sum(axis=1)
+    plain = jnp.tile(solve(linear_design, seen.y, 1e-9), len(rules))
     lines = plain + solve(design, seen.y - design @ plain, ridge)
     misses = design @ lines - seen.y
     others = unseen.real * (_design(shape, premises, rules, unseen.x) @ lines - unseen.y)
-    return (
-        lines.reshape(len(rules), -1),
-        *backward(jnp.outer(misses, lines)),
-        misses @ misses,
-        others @ others,
-    )
+    (gradient,) = backward(jnp.outer(misses, lines))
+    return lines.reshape(len(rules), -1), gradient, misses @ misses, others @ others

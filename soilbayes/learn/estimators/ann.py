@@ -49,9 +49,9 @@ class ANNRegressor(ScaledRegressor):
     def _train(self, training: Rows, validation: Rows, rng: np.random.RandomState) -> None:
         if self.trainer not in TRAINERS:
             raise unknown("trainer", self.trainer, TRAINERS)
-        self._check_counts(
-            "hidden", "epochs", "starts", *["patience"] * (self.patience is not None)
-        )
+        self._check_counts("hidden", "epochs", "starts")
+        if self.patience is not None:
+            self._check_counts("patience")
         patience = self.patience or (10 if self.trainer in ("lm", "br") else 100)
         rows = training.padded(), validation.padded()
         runs = [
@@ -79,8 +79,10 @@ def _network(weights: Any, x: Any, arrays: Any = jnp) -> Any:
 
 
 @partial(jax.jit, static_argnums=0)
-def _trained(name: str, training: Rows, validation: Rows, *how: Any) -> Descent:
+def _trained(
+    name: str, training: Rows, validation: Rows, start: Any, epochs: int, patience: int
+) -> Descent:
     def problem(rows: Rows) -> Problem:
         return Problem(lambda w: rows.real * (_network(w, rows.x) - rows.y), rows.real.sum())
 
-    return descend(name, problem(training), problem(validation), *how)
+    return descend(name, problem(training), problem(validation), start, epochs, patience)

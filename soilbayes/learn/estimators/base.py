@@ -51,20 +51,13 @@ class ScaledRegressor(RegressorMixin, BaseEstimator, abc.ABC):
             X_val, y_val = validate_data(
                 self, X_val, y_val, reset=False, dtype=float, y_numeric=True
             )
-        elif count := int(self.validation_fraction * len(y)) * self._validates():
+        elif self._validates() and (count := int(self.validation_fraction * len(y))):
             X, y, X_val, y_val = X[:-count], y[:-count], X[-count:], y[-count:]
         else:
             X_val, y_val = X, y
         self.inputs_ = MinMaxScaler().set_output(transform="default").fit(X)
         self.low_, self.span_ = float(y.min()), float(np.ptp(y)) or 1.0
-        training, validation = (
-            Rows(
-                self.inputs_.transform(x),
-                (own.astype(float) - self.low_) / self.span_,
-                np.ones(len(own)),
-            )
-            for x, own in ((X, y), (X_val, y_val))
-        )
+        training, validation = self._scaled(X, y), self._scaled(X_val, y_val)
         self._train(training, validation, check_random_state(self.random_state))
         return self
 
@@ -73,6 +66,10 @@ class ScaledRegressor(RegressorMixin, BaseEstimator, abc.ABC):
         check_is_fitted(self)
         x = self.inputs_.transform(validate_data(self, X, dtype=float, reset=False))
         return self.low_ + self.span_ * np.asarray(self._predict(x))
+
+    def _scaled(self, x: Inputs, y: Outputs) -> Rows:
+        target = (y.astype(float) - self.low_) / self.span_
+        return Rows(self.inputs_.transform(x), target, np.ones(len(y)))
 
     def _validates(self) -> bool:
         return True

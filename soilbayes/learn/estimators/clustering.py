@@ -16,12 +16,12 @@ def subtractive(points: Points, radius: float, most: int) -> tuple[Points, Point
     """
     points = points[:: -(-len(points) // _MOST_POINTS)]
     apart = cdist(points, points, "sqeuclidean") / radius**2
-    potential, centres = np.exp(-4 * apart).sum(axis=1), list[int]()
+    potential = np.exp(-4 * apart).sum(axis=1)
     first = potential.max()
-    while (
-        len(centres) <= most
-        and (share := potential[best := int(potential.argmax())] / first) > 0.15
-    ):
+    centres: list[int] = []
+    while len(centres) <= most and potential.max() / first > 0.15:
+        best = int(potential.argmax())
+        share = potential[best] / first
         if share > 0.5 or np.sqrt(apart[best, centres].min()) + share >= 1:
             centres.append(best)
             potential -= potential[best] * np.exp(-4 * apart[best] / 1.25**2)

@@ -57,15 +57,13 @@ class ELMRegressor(ScaledRegressor):
         seen, unseen = self._units(training.x), self._units(validation.x)
         ridge = Ridge(self.ridge, fit_intercept=False, solver="svd")
         tries = [ridge.fit(seen[:, :count], training.y).coef_ for count in counts]
-        self.weights_ = min(
-            tries, key=lambda w: ((unseen[:, : len(w)] @ w - validation.y) ** 2).sum()
-        )
+        losses = [((unseen[:, : len(w)] @ w - validation.y) ** 2).sum() for w in tries]
+        self.weights_ = tries[np.argmin(losses)]
         self.layer_ = self.layer_[: len(self.weights_)]
 
     def _predict(self, x: Inputs) -> Any:
         return self._units(x) @ self.weights_
 
     def _units(self, x: Inputs) -> np.ndarray:
-        return ACTIVATIONS[self.activation](
-            (2 * x.clip(0, 1) - 1) @ self.layer_[:, 1:].T + self.layer_[:, 0]
-        )
+        net_input = (2 * x.clip(0, 1) - 1) @ self.layer_[:, 1:].T + self.layer_[:, 0]
+        return ACTIVATIONS[self.activation](net_input)

@@ -22,9 +22,8 @@ def _gauss(x: Any, sd: Any, centre: Any) -> Any:
 
 
 def _gauss2(x: Any, left_sd: Any, left: Any, right_sd: Any, right: Any) -> Any:
-    return _gauss(jnp.minimum(x, left), left_sd, left) * _gauss(
-        jnp.maximum(x, right), right_sd, right
-    )
+    rising = _gauss(jnp.minimum(x, left), left_sd, left)
+    return rising * _gauss(jnp.maximum(x, right), right_sd, right)
 
 
 def _ramp(x: Any, foot: Any, top: Any) -> Any:

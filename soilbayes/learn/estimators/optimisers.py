@@ -25,7 +25,8 @@ def adaptive_momentum(rate: float = 0.01, momentum: float = 0.9) -> Transformati
         size, last = state
         step = momentum * last - (1 - momentum) * size * gradient
         then = value_fn(params + step)
-        step = jnp.where(kept := then <= 1.04 * value, step, 0.0)
+        kept = then <= 1.04 * value
+        step = jnp.where(kept, step, 0.0)
         return step, (size * jnp.where(kept, jnp.where(then < value, 1.05, 1.0), 0.7), step)
 
     return Transformation(lambda params: (jnp.array(rate, float), 0 * params), update)
@@ -43,19 +44,18 @@ def powell_beale() -> Transformation:
     """Beale's three-term conjugate directions, restarted by the tests of Powell (1977)."""
 
     def update(gradient: Array, state: _Beale, params: Any = None, **_: Any) -> Any:
-        change, square = gradient - state.gradient, gradient @ gradient
+        change = gradient - state.gradient
+        square = gradient @ gradient
         two = -gradient + (gradient @ change) / (state.direction @ change) * state.direction
         three = two + (gradient @ state.change) / (state.restart @ state.change) * state.restart
         orthogonal = jnp.abs(gradient @ state.gradient) < 0.2 * square
         downhill = jnp.abs(three @ gradient + square) < 0.2 * square
         going = orthogonal & downhill & (state.since < len(gradient))
         direction = jnp.where(going, three, jnp.where(two @ gradient < 0, two, -gradient))
-        restart, along = jnp.where(
-            going, jnp.stack(state[2:4]), jnp.stack([state.direction, change])
-        )
-        return direction, _Beale(
-            gradient, direction, restart, along, jnp.where(going, state.since + 1, 1)
-        )
+        restart = jnp.where(going, state.restart, state.direction)
+        along = jnp.where(going, state.change, change)
+        since = jnp.where(going, state.since + 1, 1)
+        return direction, _Beale(gradient, direction, restart, along, since)
 
     return Transformation(lambda params: _Beale._make([*[0 * params] * 4, jnp.array(0)]), update)
 
@@ -67,28 +67,21 @@ def scaled_conjugate_gradient() -> Transformation:
         gradient: Array, state: Any, params: Array, *, value: Array, value_fn: Any, **_: Any
     ) -> Any:
         direction, damping, count = state
-        direction = jnp.where(
-            (count % len(gradient) == 0) | (direction @ gradient >= 0), -gradient, direction
-        )
+        restart = (count % len(gradient) == 0) | (direction @ gradient >= 0)
+        direction = jnp.where(restart, -gradient, direction)
         slope, square = -direction @ gradient, direction @ direction
         curvature = direction @ jax.jvp(jax.grad(value_fn), (params,), (direction,))[1]
         damping = jnp.where(curvature + damping * square > 0, damping, -2 * curvature / square)
         damped = curvature + damping * square
-        then, following = jax.value_and_grad(value_fn)(
-            params + (step := slope / damped * direction)
-        )
+        step = slope / damped * direction
+        then, following = jax.value_and_grad(value_fn)(params + step)
         agreement = 2 * damped * (value - then) / slope**2
         raised = damping + damped * (1 - agreement) / square
-        damping = jnp.where(
-            agreement < 0.25, raised, jnp.where(agreement < 0.75, damping, damping / 4)
-        )
+        damping = jnp.select([agreement < 0.25, agreement < 0.75], [raised, damping], damping / 4)
         conjugate = (following @ (following - gradient)) / slope * direction - following
         kept = agreement >= 0
-        return jnp.where(kept, step, 0.0), (
-            jnp.where(kept, conjugate, direction),
-            damping,
-            count + kept,
-        )
+        direction = jnp.where(kept, conjugate, direction)
+        return jnp.where(kept, step, 0.0), (direction, damping, count + kept)
 
     return Transformation(lambda params: (0 * params, jnp.array(1e-6, float), jnp.array(0)), update)
 
@@ -101,11 +94,13 @@ def bayesian_regularisation(residuals: Any, count: Any) -> Transformation:
     """
 
     def update(_: Array, state: Any, params: Array, **__: Any) -> Any:
-        (decay, damping), now = state, residuals(params)
+        decay, damping = state
+        now = residuals(params)
         jacobian = jax.jacfwd(residuals)(params)
         sizes, axes = jnp.linalg.eigh(jacobian.T @ jacobian)
         step = -axes @ (axes.T @ (jacobian.T @ now + decay * params) / (sizes + decay + damping))
-        then, moved = residuals(params + step), params + step
+        moved = params + step
+        then = residuals(moved)
         kept = then @ then + decay * moved @ moved < now @ now + decay * params @ params
         effective = (sizes / (sizes + decay)).sum()
         renewed = effective * (then @ then) / (jnp.maximum(count - effective, 1) * (moved @ moved))

@@ -31,12 +31,12 @@ class Problem(NamedTuple):
 
 def _of_optimistix(solver: Any) -> Callable[[Problem, Vector], Any]:
     def begin(problem: Problem, start: Vector) -> Any:
-        of = (
-            problem.residuals
-            if isinstance(solver, optx.AbstractLeastSquaresSolver)
-            else problem.loss
-        )
-        fn, tags = (lambda weights, _: (of(weights), None)), frozenset[object]()
+        least_squares = isinstance(solver, optx.AbstractLeastSquaresSolver)
+
+        def fn(weights: Vector, _: None) -> tuple[Array, None]:
+            return problem.residuals(weights) if least_squares else problem.loss(weights), None
+
+        tags = frozenset[object]()
         state = solver.init(fn, start, None, {}, *jax.eval_shape(fn, start, None), tags)
         return state, lambda weights, now: solver.step(fn, weights, None, {}, now, tags)[:2]
 
@@ -60,9 +60,8 @@ def _of_optax(build: Callable[[Problem], Any]) -> Callable[[Problem, Vector], An
 
 
 def _conjugate(method: Any) -> Any:
-    return _of_optimistix(
-        optx.NonlinearCG(0, 0, method=method, search=optx.BacktrackingArmijo(0.5, 0.3, 64.0))
-    )
+    search = optx.BacktrackingArmijo(0.5, 0.3, 64.0)
+    return _of_optimistix(optx.NonlinearCG(0, 0, method=method, search=search))
 
 
 def _wolfe(curvature: float) -> Any:
@@ -107,19 +106,21 @@ def descend(
     def advance(carry: Any) -> Any:
         weights, state, best = carry
         moved, state = step(weights, eqx.combine(state, fixed))
-        loss, went = validation.loss(moved), jnp.any(moved != weights)
-        better, finite = loss < best.loss, jnp.isfinite(loss)
+        loss = validation.loss(moved)
+        went = jnp.any(moved != weights)
+        better = loss < best.loss
         best = Descent(
-            jnp.where(better, moved, best.weights),
-            jnp.where(better, loss, best.loss),
-            best.epochs + went,
-            jnp.where(better, 0, best.since + went),
-            jnp.where(finite, jnp.where(went, 0, best.idle + 1), _STUCK),
+            weights=jnp.where(better, moved, best.weights),
+            loss=jnp.where(better, loss, best.loss),
+            epochs=best.epochs + went,
+            since=jnp.where(better, 0, best.since + went),
+            idle=jnp.where(jnp.isfinite(loss), jnp.where(went, 0, best.idle + 1), _STUCK),
         )
         return moved, eqx.filter(state, eqx.is_array), best
 
     def going(carry: Any) -> Array:
-        return (carry[2].epochs < epochs) & (carry[2].since < patience) & (carry[2].idle < _STUCK)
+        *_, best = carry
+        return (best.epochs < epochs) & (best.since < patience) & (best.idle < _STUCK)
 
     first = Descent(start, validation.loss(start), *jnp.zeros(3, int))
     return jax.lax.while_loop(going, advance, (start, state, first))[2]

@@ -26,7 +26,8 @@ def fill_gpp(source: Any, model: Any = "ANN2", *, seed: int = 0, **reading: Any)
     """
     check_seed_and_cores(seed)
     days = read_tower(source, **reading)
-    gpp, inputs = days.reindex(columns=["GPP"])["GPP"], days[list(INPUTS)]
+    gpp = days.reindex(columns=["GPP"])["GPP"]
+    inputs = days[list(INPUTS)]
     seen = inputs[gpp.notna()].dropna()
     if len(seen) < _FEWEST_DAYS:
         raise InputError(
@@ -34,7 +35,8 @@ def fill_gpp(source: Any, model: Any = "ANN2", *, seed: int = 0, **reading: Any)
         )
     # Every fifth week goes last, so that the rows which stop the training span all seasons.
     seen = seen.sort_index(key=lambda time: (time - time[0]).days // 7 % 5 == 4, kind="stable")
-    gaps, filled = inputs[gpp.isna()].dropna(how="all"), gpp.copy()
+    gaps = inputs[gpp.isna()].dropna(how="all")
+    filled = gpp.copy()
     for _, alike in gaps.groupby([gaps[name].isna() for name in INPUTS]):
         alike = alike.dropna(axis=1)
         trained = learner(model).seeded(seed).fit(seen[alike.columns], gpp[seen.index])

@@ -31,10 +31,10 @@ _UNIT = "g C m$^{-2}$ d$^{-1}$"
 @checked
 def plot_tower_scatter(study: TowerStudy, axes: Any = None) -> np.ndarray:
     """The test year, predicted against observed, for each flux and each family's best model."""
-    table, fluxes = study.table()["test"], len(study.predictions)
-    grid = panels(
-        axes, fluxes, len(table) // fluxes, (WIDTH, 2.7 * fluxes + 0.4), sharex="row", sharey="row"
-    )
+    table = study.table()["test"]
+    fluxes = len(study.predictions)
+    size = WIDTH, 2.7 * fluxes + 0.4
+    grid = panels(axes, fluxes, len(table) // fluxes, size, sharex="row", sharey="row")
     for ax, ((flux, model), scores) in zip(grid.flat, table.iterrows(), strict=True):
         rows = study.predictions[flux].query("period == 'test'")
         ax.plot(rows["observed"], rows[model], ".", color=BLUE, ms=4, mew=0)
@@ -56,12 +56,8 @@ def plot_tower_series(study: TowerStudy, axes: Any = None) -> np.ndarray:
         ax.plot(rows["observed"], "k.", ms=2.5, mew=0, label="observed")
         ax.plot(rows[model], color=BLUE, lw=0.6, label="predicted")
         for period, style in (("validation", ":"), ("test", "-")):
-            ax.axvline(
-                (rows["period"] == period).idxmax(),
-                color=VERMILION,
-                ls=style,
-                label=f"{period} begins",
-            )
+            first_day = (rows["period"] == period).idxmax()
+            ax.axvline(first_day, color=VERMILION, ls=style, label=f"{period} begins")
         ax.set_ylabel(f"{flux} ({_UNIT})")
         ax.set_title(**title(model), loc="left")
         date_axis(ax, None)

@@ -56,9 +56,8 @@ class TowerStudy:
         sums = sum(
             by_flux[name].rank(ascending=up, na_option="bottom") for name, up in _RANKED.items()
         )
-        order = (
-            scores.assign(sums=sums).sort_values(["sums", "rmse"]).groupby("flux").cumcount() + 1
-        )
+        ordered = scores.assign(sums=sums).sort_values(["sums", "rmse"])
+        order = ordered.groupby("flux").cumcount() + 1
         return order.reindex(scores.index).unstack("flux", sort=False)
 
     @property
@@ -70,9 +69,8 @@ class TowerStudy:
         """The scores of each family's best model in the validation year, as in Tables 3 to 5."""
         places = self.ranking()
         family = places.index.str.rstrip("0123456789")
-        best = [
-            (flux, m) for flux in places for m in places[flux].groupby(family, sort=False).idxmin()
-        ]
+        winners = places.groupby(family, sort=False).idxmin()
+        best = [(flux, model) for flux in winners for model in winners[flux]]
         columns = pd.MultiIndex.from_product([PERIODS, _RANKED])
         return self.scores.unstack("period").swaplevel(axis=1).loc[best, columns]
 
@@ -120,7 +118,8 @@ def tower_study(
         reading: For `read_tower`.
     """
     check_seed_and_cores(seed, cores)
-    chosen, days = [learner(name) for name in listed(models)], read_tower(source, **reading)
+    chosen = [learner(name) for name in listed(models)]
+    days = read_tower(source, **reading)
     check_distinct("model", [one.name for one in chosen])
     if not chosen or any(one.probes for one in chosen):
         raise InputError("Give one or more models, other than the soil benchmarks q10 and gam.")
@@ -155,18 +154,11 @@ def tower_study(
             for period, part in predictions[flux].groupby("period", sort=False):
                 scores[flux, name, period] = point_scores(part["observed"], part[name])
     index = pd.MultiIndex.from_tuples(scores, names=["flux", "model", "period"])
-    name = (
-        Path(source).name.removeprefix("FLX_").split("_FLUXNET")[0]
-        if isinstance(source, str | Path)
-        else "Tower"
-    )
-    return TowerStudy(
-        f"{name}, {max(first, days.index.year[0])}-{last}",
-        days,
-        pd.DataFrame(scores.values(), index),
-        predictions,
-        estimators,
-    )
+    tower = "Tower"
+    if isinstance(source, str | Path):
+        tower = Path(source).name.removeprefix("FLX_").split("_FLUXNET")[0]
+    title = f"{tower}, {max(first, days.index.year[0])}-{last}"
+    return TowerStudy(title, days, pd.DataFrame(scores.values(), index), predictions, estimators)
 
 
 def _fullest(days: pd.DataFrame) -> tuple[int, int]:
@@ -181,11 +173,8 @@ def _fullest(days: pd.DataFrame) -> tuple[int, int]:
 
 
 def _by_period(days: pd.DataFrame, flux: str, first: int, last: int) -> pd.DataFrame:
-    rows = (
-        days.loc[(days.index.year >= first) & (days.index.year <= last), [*INPUTS, flux]]
-        .dropna()
-        .rename(columns={flux: "observed"})
-    )
+    within = (days.index.year >= first) & (days.index.year <= last)
+    rows = days.loc[within, [*INPUTS, flux]].dropna().rename(columns={flux: "observed"})
     rows["period"] = [PERIODS[max(year - last + 2, 0)] for year in rows.index.year]
     for period in PERIODS:
         if (count := (rows["period"] == period).sum()) < _FEWEST_DAYS:
@@ -199,9 +188,7 @@ def _by_period(days: pd.DataFrame, flux: str, first: int, last: int) -> pd.DataF
 def _fitted(one: Learner, rows: pd.DataFrame, seed: int) -> Any:
     model = one.seeded(seed)
     seen, unseen = (rows[rows["period"] == period] for period in PERIODS[:2])
-    stopping = {"X_val": unseen[list(INPUTS)], "y_val": unseen["observed"]}
-    return model.fit(
-        seen[list(INPUTS)],
-        seen["observed"],
-        **stopping if has_fit_parameter(model, "X_val") else {},
-    )
+    stopping = {}
+    if has_fit_parameter(model, "X_val"):
+        stopping = {"X_val": unseen[list(INPUTS)], "y_val": unseen["observed"]}
+    return model.fit(seen[list(INPUTS)], seen["observed"], **stopping)
