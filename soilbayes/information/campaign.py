@@ -55,8 +55,8 @@ class Campaign:
                 "each quantity's sd: a share below 1 of a stock, or 1 per mil or more of Δ14C",
             ),
         }
-        for name, (sound, remedy) in checks.items():
-            if not sound:
+        for name, (valid, remedy) in checks.items():
+            if not valid:
                 raise InputError(
                     f"The campaign's {name} is {getattr(self, name)!r}; give {remedy}."
                 )
@@ -83,8 +83,8 @@ class Campaign:
         """Which of the `times` lie nearest to its schedule."""
         if not self.reads:
             return np.zeros(0, int)
-        own = site.observation_interval * site.step
-        interval = own if self.every is None else self._interval
+        record_interval = site.observation_interval * site.step
+        interval = record_interval if self.every is None else self._interval
         finest = typical_interval(((times - times[0]) / HOUR).to_numpy())
         if interval < 0.9 * finest * HOUR:
             raise InputError(
@@ -92,11 +92,11 @@ class Campaign:
                 "cannot be told apart; give that interval or a longer one."
             )
         clock = times.tz_localize(None)
-        place = ((clock - clock[0].normalize() - self.hour * HOUR) / interval).to_numpy()
-        slot = np.floor(place + 0.5)
-        miss = np.abs(place - slot)
-        near = (miss * interval <= own) & np.isin(times.month, self.months or range(1, 13))
-        nearest = pd.Series(miss)[near].groupby(slot[near]).idxmin().to_numpy(int)
+        position = ((clock - clock[0].normalize() - self.hour * HOUR) / interval).to_numpy()
+        slot = np.floor(position + 0.5)
+        distance = np.abs(position - slot)
+        near = (distance * interval <= record_interval) & self._in_months(times)
+        nearest = pd.Series(distance)[near].groupby(slot[near]).idxmin().to_numpy(int)
         if not len(nearest):
             raise InputError(_NO_TIME.format(self))
         return nearest
@@ -104,7 +104,7 @@ class Campaign:
     def sampling_time(self, site: Site) -> pd.Timestamp:
         """When in the site's first year its samples are taken."""
         times = site.first_year.index
-        times = times[np.isin(times.month, self.months or range(1, 13))]
+        times = times[self._in_months(times)]
         if times.empty:
             raise InputError(_NO_TIME.format(self))
         return times[len(times) // 2]
@@ -118,6 +118,9 @@ class Campaign:
         for name, sd in self.samples.items():
             parts.append(f"{name} to {sd:g} ‰" if is_dated(name) else f"{name} to {100 * sd:g} %")
         return ", ".join(parts)
+
+    def _in_months(self, times: pd.DatetimeIndex) -> np.ndarray:
+        return np.isin(times.month, self.months or range(1, 13))
 
     @property
     def _interval(self) -> pd.Timedelta:

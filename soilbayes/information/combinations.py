@@ -17,7 +17,7 @@ RESOLVED = np.sqrt(2)
 
 _MOST_TERMS, _MOST_SUBSETS = 4, 10_000
 #: A further term must narrow a combination by this factor, or it is not worth reading.
-_TOLL = 1.6
+_TERM_PENALTY = 1.6
 
 
 class Combination(NamedTuple):
@@ -54,29 +54,35 @@ class Spread(NamedTuple):
         found: list[Weights] = []
         for _ in range(int((self.narrowings() > RESOLVED).sum())):
             # Given what is known already, so that each says something new.
-            after = _given(self.posterior, found, self.prior)
-            before = _given(self.prior, found, self.prior)
-            options = [w for w in _least(after, before) if _ratio(w, before, after) > RESOLVED]
+            after = _conditioned(self.posterior, found, self.prior)
+            before = _conditioned(self.prior, found, self.prior)
+            options = [
+                w for w in _sparse_minima(after, before) if _ratio(w, before, after) > RESOLVED
+            ]
             options = [w for w in options if _ratio(w, self.prior, self.posterior) > RESOLVED]
             if not options:
                 break
-            best = max(options, key=lambda w: _ratio(w, before, after) / _TOLL ** (w != 0).sum())
+            best = max(
+                options, key=lambda w: _ratio(w, before, after) / _TERM_PENALTY ** (w != 0).sum()
+            )
             found.append(self._rounded(best, after, before))
         return sorted(map(self._known, found), key=lambda known: -known.narrowing)
 
     def unresolved(self) -> list[Combination]:
         """Short moves that the data do not notice: at most one for each other component."""
-        sharp, flat = np.linalg.inv(self.posterior), np.linalg.inv(self.prior)
+        precision, prior_precision = np.linalg.inv(self.posterior), np.linalg.inv(self.prior)
         found: list[Weights] = []
         for _ in range(int((self.narrowings() <= RESOLVED).sum())):
             # The heavier trace makes a move that has been named look noticed.
-            after = _given(sharp, found, 1e4 * flat)
-            before = _given(flat, found, flat)
-            options = (w for w in _least(after, before) if _ratio(w, after, before) <= RESOLVED)
+            after = _conditioned(precision, found, 1e4 * prior_precision)
+            before = _conditioned(prior_precision, found, prior_precision)
+            options = (
+                w for w in _sparse_minima(after, before) if _ratio(w, after, before) <= RESOLVED
+            )
             if (shortest := next(options, None)) is None:
                 break
-            found.append(self._rounded(shortest, sharp, flat))
-        return [self._unknown(move, _ratio(move, sharp, flat)) for move in found]
+            found.append(self._rounded(shortest, precision, prior_precision))
+        return [self._unknown(move, _ratio(move, precision, prior_precision)) for move in found]
 
     def _rounded(self, weights: Weights, small: Matrix, large: Matrix) -> Weights:
         """With a leading exponent of 1, and the others as round as costs little."""
@@ -84,8 +90,8 @@ class Spread(NamedTuple):
         weights = weights / weights[sizes.argmax()]
         for step in (1, 0.5, 0.1, 0.01):
             rounded = np.round(weights / step) * step
-            whole = (rounded != 0).sum() == (weights != 0).sum()
-            if whole and _ratio(rounded, large, small) > 0.9 * _ratio(weights, large, small):
+            same_terms = (rounded != 0).sum() == (weights != 0).sum()
+            if same_terms and _ratio(rounded, large, small) > 0.9 * _ratio(weights, large, small):
                 return rounded
         return weights
 
@@ -100,8 +106,8 @@ class Spread(NamedTuple):
             terms = [f"{weights[i]:+.3g} {self.names[i]}".replace("+1 ", "+") for i in used]
             formula = " ".join(terms).lstrip("+")
             within = f"±{width:.2g}"
-        alone = np.sqrt(np.diag(self.prior) / np.diag(self.posterior))[used]
-        only = "Only " * bool(len(used) > 1 and alone.max() < max(narrowing / 4, RESOLVED))
+        marginal = np.sqrt(np.diag(self.prior) / np.diag(self.posterior))[used]
+        only = "Only " * bool(len(used) > 1 and marginal.max() < max(narrowing / 4, RESOLVED))
         text = (
             f"{only}{formula} is known, to {within}: "
             f"{_two_digits(narrowing):g} times as closely as before."
@@ -136,7 +142,7 @@ class Spread(NamedTuple):
         return {self.names[i]: round(float(weights[i]), 10) for i in np.flatnonzero(weights)}
 
 
-def _least(small: Matrix, large: Matrix) -> Iterator[Weights]:
+def _sparse_minima(small: Matrix, large: Matrix) -> Iterator[Weights]:
     """For one term, then two and so on: the weights with the least ``w' small w / w' large w``."""
     count = len(small)
     for terms in range(1, min(count, _MOST_TERMS) + 1):
@@ -144,21 +150,21 @@ def _least(small: Matrix, large: Matrix) -> Iterator[Weights]:
             return
         subsets = np.array(list(combinations(range(count), terms)))
         block = subsets[:, :, None], subsets[:, None, :]
-        roots = np.linalg.inv(np.linalg.cholesky(large[block]))
-        ratios, axes = np.linalg.eigh(roots @ small[block] @ np.swapaxes(roots, 1, 2))
+        whitening = np.linalg.inv(np.linalg.cholesky(large[block]))
+        ratios, axes = np.linalg.eigh(whitening @ small[block] @ np.swapaxes(whitening, 1, 2))
         best = ratios[:, 0].argmin()
         weights = np.zeros(count)
-        weights[subsets[best]] = axes[best, :, 0] @ roots[best]
+        weights[subsets[best]] = axes[best, :, 0] @ whitening[best]
         yield weights
 
 
-def _given(matrix: Matrix, known: Sequence[Weights], scale: Matrix) -> Matrix:
+def _conditioned(matrix: Matrix, known: Sequence[Weights], scale: Matrix) -> Matrix:
     """What is left of a covariance once some combinations are known. A trace of `scale` stays."""
     if not known:
         return matrix.copy()
     rows = np.array(known) @ matrix
-    left = matrix - rows.T @ np.linalg.solve(rows @ np.array(known).T, rows)
-    return left + 1e-10 * scale
+    remainder = matrix - rows.T @ np.linalg.solve(rows @ np.array(known).T, rows)
+    return remainder + 1e-10 * scale
 
 
 def _ratio(weights: Weights, large: Matrix, small: Matrix) -> float:

@@ -18,75 +18,75 @@ _MOST_COMPONENTS, _MOST_ROUNDS = 32, 60
 _LOG_2PI = np.log(2 * np.pi)
 
 
-class Bend(NamedTuple):
+class Transform(NamedTuple):
     """A monotone map of one axis: an optional logarithm, and then a `kind` set by two numbers."""
 
     kind: str = "none"
     logarithm: bool = False
-    a: float = 0.0
-    b: float = 1.0
+    location: float = 0.0
+    scale: float = 1.0
 
     def __call__(self, values: Values) -> tuple[Values, Values]:
         """The mapped values, and the logarithm of the map's slope."""
         x = np.log(values) if self.logarithm else values
-        slope = -x * self.logarithm - np.log(abs(self.b))
-        x = (x - self.a) / self.b
-        if self.kind == "box":
+        log_slope = -x * self.logarithm - np.log(abs(self.scale))
+        x = (x - self.location) / self.scale
+        if self.kind == "uniform":
             z = ndtri(x)
-            return z, slope + (z**2 + _LOG_2PI) / 2
+            return z, log_slope + (z**2 + _LOG_2PI) / 2
         if self.kind == "exponential":
             z = -ndtri_exp(-x)
-            return z, slope - x + (z**2 + _LOG_2PI) / 2
+            return z, log_slope - x + (z**2 + _LOG_2PI) / 2
         if self.kind == "half-normal":
             z = -ndtri_exp(np.log(2) + log_ndtr(-x))
-            return z, slope + np.log(2) + (z**2 - x**2) / 2
-        if self.kind == "root":
-            return 3 * np.cbrt(x), slope - 2 / 3 * np.log(x)
-        if self.kind == "tails":
-            return np.arcsinh(x), slope - np.log1p(x**2) / 2
-        return x, slope
+            return z, log_slope + np.log(2) + (z**2 - x**2) / 2
+        if self.kind == "cube root":
+            return 3 * np.cbrt(x), log_slope - 2 / 3 * np.log(x)
+        if self.kind == "arcsinh":
+            return np.arcsinh(x), log_slope - np.log1p(x**2) / 2
+        return x, log_slope
 
 
-def best_bend(values: Values, reach: Values) -> Bend:
+def best_transform(values: Values, support: Values) -> Transform:
     """The bend that makes the values most nearly normal. It is defined over all of `reach`."""
-    bends = []
-    for logarithm in [False, True] if reach.min() > 0 else [False]:
-        x, ends = (np.log(part) if logarithm else part for part in (values, reach))
+    transforms = []
+    for logarithm in [False, True] if support.min() > 0 else [False]:
+        x, ends = (np.log(part) if logarithm else part for part in (values, support))
         margin = np.ptp(x) / len(x)
         low, high = ends.min() - margin, ends.max() + margin
         lower, middle, upper = np.quantile(x, [0.25, 0.5, 0.75])
-        bends += [
-            Bend("none", logarithm),
-            Bend("box", logarithm, low, high - low),
-            Bend("tails", logarithm, middle, (upper - lower) / 2 or 1.0),
+        transforms += [
+            Transform("none", logarithm),
+            Transform("uniform", logarithm, low, high - low),
+            Transform("arcsinh", logarithm, middle, (upper - lower) / 2 or 1.0),
         ]
         for edge in (low, high):
             side = np.sign(middle - edge)
-            bends += [
-                Bend("root", logarithm, edge, side),
-                Bend("exponential", logarithm, edge, (x - edge).mean()),
-                Bend("half-normal", logarithm, edge, side * np.sqrt(((x - edge) ** 2).mean())),
+            transforms += [
+                Transform("cube root", logarithm, edge, side),
+                Transform("exponential", logarithm, edge, (x - edge).mean()),
+                Transform("half-normal", logarithm, edge, side * np.sqrt(((x - edge) ** 2).mean())),
             ]
 
-    def merit(bend: Bend) -> float:
-        z, slope = bend(values)
-        # A needless bend would spoil the tails, so each must earn more than chance could give it.
-        toll = 2 * bend.logarithm + np.log(len(z)) * (bend.kind != "none")
-        return np.nan_to_num(slope.sum() - len(z) * np.log(z.std()) - toll, nan=-np.inf)
+    def log_likelihood(transform: Transform) -> float:
+        z, log_slope = transform(values)
+        # A needless transform would spoil the tails, so each must gain more than chance could.
+        penalty = 2 * transform.logarithm + np.log(len(z)) * (transform.kind != "none")
+        return np.nan_to_num(log_slope.sum() - len(z) * np.log(z.std()) - penalty, nan=-np.inf)
 
     with np.errstate(all="ignore"):
-        return max(bends, key=merit)
+        return max(transforms, key=log_likelihood)
 
 
 class Mixture(NamedTuple):
     """A mixture of normals."""
 
-    weights: Float[np.ndarray, " part"]
-    means: Float[np.ndarray, "part axis"]
-    covariances: Float[np.ndarray, "part axis axis"]
+    weights: Float[np.ndarray, " component"]
+    means: Float[np.ndarray, "component axis"]
+    covariances: Float[np.ndarray, "component axis axis"]
 
     @classmethod
-    def of(cls, draws: Draws, shares: Float[np.ndarray, "part draw"]) -> "Mixture":
+    def from_shares(cls, draws: Draws, shares: Float[np.ndarray, "component draw"]) -> "Mixture":
         """The likeliest one in which each draw belongs to the parts by these shares."""
         counts = shares.sum(axis=1)
         kept = counts > min(draws.shape[1] + 2, counts.max() / 2)
@@ -98,86 +98,86 @@ class Mixture(NamedTuple):
         scatter += scatter.sum(axis=0) / len(draws)
         return cls(counts / counts.sum(), means, scatter / counts[:, None, None])
 
-    def terms(self, draws: Draws) -> Float[np.ndarray, "part draw"]:
+    def log_terms(self, draws: Draws) -> Float[np.ndarray, "component draw"]:
         """The logarithm of each part's weighted density."""
-        roots = np.linalg.inv(np.linalg.cholesky(self.covariances))
-        scores = (draws - self.means[:, None]) @ np.swapaxes(roots, 1, 2)
-        levels = np.log(self.weights) + np.log(np.diagonal(roots, 0, 1, 2)).sum(axis=1)
+        whitening = np.linalg.inv(np.linalg.cholesky(self.covariances))
+        scores = (draws - self.means[:, None]) @ np.swapaxes(whitening, 1, 2)
+        log_factors = np.log(self.weights) + np.log(np.diagonal(whitening, 0, 1, 2)).sum(axis=1)
         squares = np.einsum("pda,pda->pd", scores, scores)
-        return levels[:, None] - (squares + draws.shape[1] * _LOG_2PI) / 2
+        return log_factors[:, None] - (squares + draws.shape[1] * _LOG_2PI) / 2
 
     def fitted(self, draws: Draws, rounds: int = _MOST_ROUNDS) -> "Mixture":
         """Improved by expectation and maximisation."""
-        mixture, before = self, -np.inf
-        for done in range(rounds if len(self.weights) > 1 else 1):
-            terms = mixture.terms(draws)
+        mixture, previous = self, -np.inf
+        for iteration in range(rounds if len(self.weights) > 1 else 1):
+            terms = mixture.log_terms(draws)
             top = terms.max(axis=0)
             shares = np.exp(terms - top)
             total = shares.sum(axis=0)
-            level = (top + np.log(total)).mean()
-            if level - before < 2e-4 * draws.shape[1] and done > 8:
+            log_density = (top + np.log(total)).mean()
+            if log_density - previous < 2e-4 * draws.shape[1] and iteration > 8:
                 break
-            mixture, before = Mixture.of(draws, shares / total), level
+            mixture, previous = Mixture.from_shares(draws, shares / total), log_density
         return mixture
 
     def split(self, draws: Draws) -> "Mixture":
         """Each part cut in two, along the axis on which it is least normal."""
-        owners = self.terms(draws).argmax(axis=0)
+        labels = self.log_terms(draws).argmax(axis=0)
         parts = []
-        for part in np.unique(owners):
-            own = owners == part
+        for part in np.unique(labels):
+            members = labels == part
             offsets = draws - self.means[part]
             axes = np.column_stack([offsets, offsets @ np.linalg.eigh(self.covariances[part])[1]])
-            scores = axes[own] / np.sqrt((axes[own] ** 2).mean(axis=0) + 1e-300)
+            scores = axes[members] / np.sqrt((axes[members] ** 2).mean(axis=0) + 1e-300)
             squares = scores * scores
             # A curve or a funnel shows in how the other axes follow this one's square.
             curved = (((squares - 1).T @ scores / len(scores)) ** 2).max(axis=1)
-            odd = curved + (3 - (squares * squares).mean(axis=0)).clip(0) ** 2 / 4
-            right = axes[:, odd.argmax()] > 0
-            parts += [own & right, own & ~right]
-        return Mixture.of(draws, np.array(parts, float))
+            non_normality = curved + (3 - (squares * squares).mean(axis=0)).clip(0) ** 2 / 4
+            right = axes[:, non_normality.argmax()] > 0
+            parts += [members & right, members & ~right]
+        return Mixture.from_shares(draws, np.array(parts, float))
 
 
 class Density(NamedTuple):
     """A mixture of normals on bent and standardised axes."""
 
-    bends: Sequence[Bend]
+    transforms: Sequence[Transform]
     centre: Float[np.ndarray, " axis"]
-    spread: Float[np.ndarray, " axis"]
+    scale: Float[np.ndarray, " axis"]
     mixture: Mixture
 
     def log_prob(self, draws: Draws) -> Values:
         """The log density."""
-        bent, slopes = _bent(self.bends, draws)
-        terms = self.mixture.terms((bent - self.centre) / self.spread)
-        return logsumexp(terms, axis=0) + slopes - np.log(self.spread).sum()
+        mapped, log_slopes = _transformed(self.transforms, draws)
+        terms = self.mixture.log_terms((mapped - self.centre) / self.scale)
+        return logsumexp(terms, axis=0) + log_slopes - np.log(self.scale).sum()
 
     def refitted(self, draws: Draws, rounds: int = _MOST_ROUNDS) -> "Density":
         """The same form, fitted to other draws."""
-        scores = (_bent(self.bends, draws)[0] - self.centre) / self.spread
+        scores = (_transformed(self.transforms, draws)[0] - self.centre) / self.scale
         return self._replace(mixture=self.mixture.fitted(scores, rounds))
 
 
-def estimate_density(draws: Draws, reach: Draws) -> Density:
+def estimate_density(draws: Draws, support: Draws) -> Density:
     """A density with as many parts as the draws' second half bears out, fitted to the first.
 
     It is defined wherever `reach` has values.
     """
-    each = [best_bend(*axis) for axis in zip(draws.T, reach.T, strict=True)]
-    # A ridge may be straight in the values or in their logarithms, and a bend would curve it.
-    straight = [Bend()] * len(each)
-    logarithms = [Bend(logarithm=bool(low > 0)) for low in reach.min(axis=0)]
-    choices = [each, straight, logarithms] if len(each) > 1 else [each]
-    normals = [_normal(bends, draws) for bends in choices]
+    marginal = [best_transform(*axis) for axis in zip(draws.T, support.T, strict=True)]
+    # A ridge may be straight in the values or in their logarithms, and a transform would curve it.
+    straight = [Transform()] * len(marginal)
+    logarithms = [Transform(logarithm=bool(low > 0)) for low in support.min(axis=0)]
+    choices = [marginal, straight, logarithms] if len(marginal) > 1 else [marginal]
+    normals = [_normal(transforms, draws) for transforms in choices]
     best = max(normals, key=lambda density: density.log_prob(draws).mean())
 
     first, second = halves(draws)
-    scores = (_bent(best.bends, first)[0] - best.centre) / best.spread
+    scores = (_transformed(best.transforms, first)[0] - best.centre) / best.scale
     grown = best = best.refitted(first)
     for _ in range(int(np.log2(_MOST_COMPONENTS))):
         grown = grown._replace(mixture=grown.mixture.split(scores).fitted(scores))
-        better = grown.log_prob(second) - best.log_prob(second)
-        if better.mean() > 2 * standard_error(better):
+        gain = grown.log_prob(second) - best.log_prob(second)
+        if gain.mean() > 2 * standard_error(gain):
             best = grown
         elif len(grown.mixture.weights) > 2:  # A ring gains nothing from its first cut.
             break
@@ -196,13 +196,15 @@ def standard_error(values: Values, batches: int = 20) -> float:
     return float(np.std(means, ddof=1) / np.sqrt(batches))
 
 
-def _normal(bends: Sequence[Bend], draws: Draws) -> Density:
-    bent = _bent(bends, draws)[0]
-    centre, spread = bent.mean(axis=0), bent.std(axis=0)
-    whole = Mixture.of((bent - centre) / spread, np.ones((1, len(draws))))
-    return Density(bends, centre, spread, whole)
+def _normal(transforms: Sequence[Transform], draws: Draws) -> Density:
+    mapped = _transformed(transforms, draws)[0]
+    centre, scale = mapped.mean(axis=0), mapped.std(axis=0)
+    normal = Mixture.from_shares((mapped - centre) / scale, np.ones((1, len(draws))))
+    return Density(transforms, centre, scale, normal)
 
 
-def _bent(bends: Sequence[Bend], draws: Draws) -> tuple[Draws, Values]:
-    values, slopes = zip(*(bend(x) for bend, x in zip(bends, draws.T, strict=True)), strict=True)
-    return np.column_stack(values), np.sum(slopes, axis=0)
+def _transformed(transforms: Sequence[Transform], draws: Draws) -> tuple[Draws, Values]:
+    values, log_slopes = zip(
+        *(transform(x) for transform, x in zip(transforms, draws.T, strict=True)), strict=True
+    )
+    return np.column_stack(values), np.sum(log_slopes, axis=0)

@@ -48,12 +48,12 @@ class Spectrum:
 
     def sampled(self, omega: Frequencies, spacing: float) -> tuple[Frequencies, Frequencies]:
         """Its own density, and that which readings `spacing` apart fold in from faster waves."""
-        turn = 2 * np.pi / spacing
-        shifts = turn * np.arange(1, _ALIASES + 1)[:, None]
+        sampling_rate = 2 * np.pi / spacing
+        shifts = sampling_rate * np.arange(1, _ALIASES + 1)[:, None]
         near = (self.density(shifts + omega) + self.density(shifts - omega)).sum(axis=0)
-        logs = np.log(turn * (_ALIASES + 0.5)) + np.linspace(0, 25, 2001)
+        logs = np.log(sampling_rate * (_ALIASES + 0.5)) + np.linspace(0, 25, 2001)
         far = 2 * simpson(self.density(np.exp(logs)) * np.exp(logs), x=logs)  # All but flat.
-        parts = self.density(omega), near + (far + self.white) / turn
+        parts = self.density(omega), near + (far + self.white) / sampling_rate
         if not (np.isfinite(parts).all() and np.min(parts) >= 0):
             raise InputError("A spectrum is negative or not finite; give a density of a variance.")
         return parts

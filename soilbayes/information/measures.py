@@ -57,66 +57,70 @@ def gains(posterior: Any, prior: Any) -> pd.DataFrame:
     return pd.DataFrame(values, [*names, JOINT], columns)
 
 
-class _Fitted(NamedTuple):
+class _LogDensity(NamedTuple):
     """A log density at its own draws and at others, and the latter's mean in some resamples."""
 
-    own: Values
-    others: Values
+    at_draws: Values
+    at_others: Values
     resampled: Float[np.ndarray, " resample"]
 
 
-def _from_densities(after: Draws, before: Draws) -> Float[np.ndarray, "axis+1 4"]:
+def _from_densities(posterior: Draws, prior: Draws) -> Float[np.ndarray, "axis+1 4"]:
     with threadpool_limits(1, "blas"):
-        posteriors, priors = _fit_each_way(after, None), _fit_each_way(before, after)
+        posteriors, priors = (
+            _fit_margins_and_joint(posterior, None),
+            _fit_margins_and_joint(prior, posterior),
+        )
     rows = []
     for p, p0 in zip(posteriors, priors, strict=True):
-        ratio = p.own - p0.others
+        ratio = p.at_draws - p0.at_others
         kl_error = np.hypot(standard_error(ratio), p0.resampled.std(ddof=1))
-        error = np.hypot(standard_error(p.own), standard_error(p0.own))
-        rows.append([max(ratio.mean(), 0.0), kl_error, p.own.mean() - p0.own.mean(), error])
+        lindley = p.at_draws.mean() - p0.at_draws.mean()
+        lindley_error = np.hypot(standard_error(p.at_draws), standard_error(p0.at_draws))
+        rows.append([max(ratio.mean(), 0.0), kl_error, lindley, lindley_error])
     return np.array(rows)
 
 
-def _fit_each_way(draws: Draws, others: Draws | None) -> list[_Fitted]:
+def _fit_margins_and_joint(draws: Draws, others: Draws | None) -> list[_LogDensity]:
     """Each margin, and last the joint density, or the margins' product if that fits as well."""
     margins = [
         _fit(draws[:, [axis]], None if others is None else others[:, [axis]])
         for axis in range(draws.shape[1])
     ]
-    product = _Fitted(*(np.sum(parts, axis=0) for parts in zip(*margins, strict=True)))
+    product = _LogDensity(*(np.sum(parts, axis=0) for parts in zip(*margins, strict=True)))
     joint = _fit(draws, others) if len(margins) > 1 else product
-    better = joint.own - product.own
-    return [*margins, joint if better.mean() > 3 * standard_error(better) else product]
+    gain = joint.at_draws - product.at_draws
+    return [*margins, joint if gain.mean() > 3 * standard_error(gain) else product]
 
 
-def _fit(draws: Draws, others: Draws | None) -> _Fitted:
+def _fit(draws: Draws, others: Draws | None) -> _LogDensity:
     density = estimate_density(draws, draws if others is None else np.vstack([draws, others]))
     # A fit flatters its own half by as much as it slights the other, so the biases cancel.
     both = density, density.refitted(halves(draws)[1])
-    own = np.mean([half.log_prob(draws) for half in both], axis=0)
+    at_draws = np.mean([half.log_prob(draws) for half in both], axis=0)
     if others is None:
-        return _Fitted(own, np.zeros(0), np.zeros(0))
+        return _LogDensity(at_draws, np.zeros(0), np.zeros(0))
     density = density.refitted(draws)
     rng = np.random.default_rng(0)
-    some = others[:: len(others) // 500 + 1]
+    thinned = others[:: len(others) // 500 + 1]
     resampled = [
-        density.refitted(rng.choice(draws, len(draws)), rounds=3).log_prob(some).mean()
+        density.refitted(rng.choice(draws, len(draws)), rounds=3).log_prob(thinned).mean()
         for _ in range(_RESAMPLES)
     ]
-    return _Fitted(own, density.log_prob(others), np.array(resampled))
+    return _LogDensity(at_draws, density.log_prob(others), np.array(resampled))
 
 
-def _gaussian(after: Draws, before: Draws) -> Float[np.ndarray, "axis+1 2"]:
-    def log_sizes(draws: Draws) -> Float[np.ndarray, " axis+1"]:
-        each = np.log(draws.std(axis=0, ddof=1))
-        shape = np.linalg.slogdet(np.atleast_2d(np.corrcoef(draws.T)))[1] / 2
-        return np.append(each, each.sum() + shape)
+def _gaussian(posterior: Draws, prior: Draws) -> Float[np.ndarray, "axis+1 2"]:
+    def log_sds(draws: Draws) -> Float[np.ndarray, " axis+1"]:
+        marginal = np.log(draws.std(axis=0, ddof=1))
+        dependence = np.linalg.slogdet(np.atleast_2d(np.corrcoef(draws.T)))[1] / 2
+        return np.append(marginal, marginal.sum() + dependence)
 
     gain, variance = 0.0, 0.0
-    for sign, draws in ((1, before), (-1, after)):
+    for sign, draws in ((1, prior), (-1, posterior)):
         batches = np.array_split(np.arange(len(draws)), _BATCHES)
-        without = np.array([log_sizes(np.delete(draws, batch, axis=0)) for batch in batches])
-        gain += sign * (_BATCHES * log_sizes(draws) - (_BATCHES - 1) * without.mean(axis=0))
+        without = np.array([log_sds(np.delete(draws, batch, axis=0)) for batch in batches])
+        gain += sign * (_BATCHES * log_sds(draws) - (_BATCHES - 1) * without.mean(axis=0))
         variance += (_BATCHES - 1) * without.var(axis=0)  # The jackknife, by batches.
     return np.column_stack([gain, np.sqrt(variance)])
 

@@ -18,8 +18,8 @@ class Q10Regressor(RegressorMixin, BaseEstimator):
         """Find `r10_` and `q10_`."""
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True)
         tens = (X[:, 0] - 10) / 10
-        found = least_squares(lambda b: b[0] * np.exp(b[1] * tens) - y, [y.mean(), 0.0]).x
-        self.r10_, self.q10_ = found[0], np.exp(found[1])
+        best = least_squares(lambda b: b[0] * np.exp(b[1] * tens) - y, [y.mean(), 0.0]).x
+        self.r10_, self.q10_ = best[0], np.exp(best[1])
         return self
 
     def predict(self, X: Any) -> np.ndarray:

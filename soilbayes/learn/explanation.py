@@ -55,7 +55,7 @@ class Explanation:
     def by_driver(self) -> pd.Series:
         """The same for each driver's features together. An interaction is shared equally."""
         sources = self.trained.data.about.loc[self.values.columns, "sources"]
-        shares = [pd.Series([*map(driver_of, own)]).value_counts(normalize=True) for own in sources]
+        shares = [pd.Series([*map(driver_of, row)]).value_counts(normalize=True) for row in sources]
         parts = self.values @ pd.DataFrame(shares).fillna(0).set_axis(sources.index)
         return parts.abs().mean().sort_values(ascending=False).rename("importance")
 
@@ -67,25 +67,25 @@ class Explanation:
 
     def dependence(self, feature: str) -> pd.DataFrame:
         """A feature, its ``shap`` value, and the other feature that best explains their scatter."""
-        own = self.features[self._known(feature)]
+        column = self.features[self._known(feature)]
         values = self.values[feature]
-        bins = values.groupby(own.rank(method="first") * 20 // (len(own) + 1))
+        bins = values.groupby(column.rank(method="first") * 20 // (len(column) + 1))
         scatter = values - bins.transform("mean")
         others = self.features.drop(columns=feature)
         others = others.loc[:, others.std() > 0] if scatter.std() > 0 else others.iloc[:, :0]
         partner = others.corrwith(scatter).abs().nlargest(1).index
-        return pd.concat([own, values.rename("shap"), others[partner]], axis=1)
+        return pd.concat([column, values.rename("shap"), others[partner]], axis=1)
 
     def partial(self, first: str, second: str) -> pd.DataFrame:
         """The mean prediction with two features set, by rows and columns (Friedman 2001)."""
         rows = self.trained.data.features.loc[self.values.index[::4]]
         pair = [self._known(first), self._known(second)]
         filled = rows.fillna(rows.median())
-        found = partial_dependence(
+        result = partial_dependence(
             self.trained.pipeline, filled, pair, grid_resolution=15, method="brute"
         )
-        axes = (pd.Index(grid, name=n) for grid, n in zip(found["grid_values"], pair, strict=True))
-        return pd.DataFrame(found["average"][0], *axes)
+        axes = (pd.Index(grid, name=n) for grid, n in zip(result["grid_values"], pair, strict=True))
+        return pd.DataFrame(result["average"][0], *axes)
 
     def _known(self, feature: str) -> str:
         if feature not in self.values:
@@ -126,12 +126,12 @@ def explain(subject: Data | Trained | Fit, name: Any = "catboost", **options: An
     shap = library("shap")
     model = trained.pipeline["model"]
     if trained.name in TREES:
-        found = shap.TreeExplainer(model)(rows)
+        explained = shap.TreeExplainer(model)(rows)
     else:
         background = rows[:: -(-len(rows) // _BACKGROUND)]
         linear = trained.name in ("linear", "ridge", "lasso")
         explainer = shap.Explainer(model if linear else model.predict, background, seed=0)
-        found = explainer(rows, silent=not can_redraw())
-    values = pd.DataFrame(found.values, rows.index, rows.columns, float)
+        explained = explainer(rows, silent=not can_redraw())
+    values = pd.DataFrame(explained.values, rows.index, rows.columns, float)
     title = f"{trained.name} on {trained.data.title}"
-    return Explanation(title, converged, trained, values, float(np.mean(found.base_values)))
+    return Explanation(title, converged, trained, values, float(np.mean(explained.base_values)))

@@ -49,15 +49,15 @@ class Trace(NamedTuple):
         nearest = np.searchsorted((self.hours[1:] + self.hours[:-1]) / 2, hours)
         first = self.hours[np.searchsorted(run, run[nearest])]
         last = self.hours[np.searchsorted(run, run[nearest], "right") - 1]
-        found = np.interp((hours - lag).clip(first, last), self.hours, self.values)
-        return np.where(np.abs(hours - self.hours[nearest]) <= _GAP * usual, found, np.nan)
+        lagged = np.interp((hours - lag).clip(first, last), self.hours, self.values)
+        return np.where(np.abs(hours - self.hours[nearest]) <= _GAP * usual, lagged, np.nan)
 
 
 def traces(site: Site) -> dict[str, Trace]:
     """``T1``, ``T2``, ... in °C and ``W1``, ... in percent, downwards; then any other drivers."""
     hours = (site.record["time"] - site.time[0]) / HOUR
-    wanted = observation_hours(site)
-    found: dict[str, Trace] = {}
+    flux_hours = observation_hours(site)
+    probes: dict[str, Trace] = {}
     for role, letter in _LETTERS.items():
         if role not in site.drivers:
             continue
@@ -69,15 +69,15 @@ def traces(site: Site) -> dict[str, Trace]:
             values = values.groupby(hours).mean() * (100 if role == "moisture" else 1)
             trace = Trace(heading, values.index.to_numpy(), values.to_numpy())
             if heading == role or (
-                values.nunique() > 1 and np.isfinite(trace.before(wanted)).mean() > _COVERED
+                values.nunique() > 1 and np.isfinite(trace.before(flux_hours)).mean() > _COVERED
             ):
                 layers.append(trace)
-        found |= {f"{letter}{number}": trace for number, trace in enumerate(layers, 1)}
+        probes |= {f"{letter}{number}": trace for number, trace in enumerate(layers, 1)}
     known = site.drivers[~site.drivers["filled"]]
     grid = ((known.index - site.time[0]) / HOUR).to_numpy()
     for name in site.drivers.columns.drop([*_LETTERS, *MARKS], errors="ignore"):
-        found[name] = Trace(name, grid, known[name].to_numpy())
-    return found
+        probes[name] = Trace(name, grid, known[name].to_numpy())
+    return probes
 
 
 def observation_hours(site: Site) -> Column:
@@ -113,7 +113,7 @@ def features(site: Site, probes: dict[str, Trace]) -> Iterator[Feature]:
         yield Feature(f"{name} mean {WINDOW}h", "rolling", (name,), window.mean(axis=0))
         yield Feature(f"{name} sd {WINDOW}h", "rolling", (name,), window.std(axis=0))
     depths = {name: getattr(recognise(trace.heading), "depth", 0) for name, trace in probes.items()}
-    yield from _of_profiles(now, day, depths)
+    yield from _profile_features(now, day, depths)
 
 
 def layer_of(source: str) -> int:
@@ -127,24 +127,26 @@ def driver_of(source: str) -> str:
     return roles[source[0]] if layer_of(source) else source
 
 
-def _of_profiles(
+def _profile_features(
     now: dict[str, Column], day: Column, depths: dict[str, float]
 ) -> Iterator[Feature]:
-    warmth, water = (tuple(n for n in now if layer_of(n) and n[0] == letter) for letter in "TW")
+    temperatures, moistures = (
+        tuple(n for n in now if layer_of(n) and n[0] == letter) for letter in "TW"
+    )
 
     def nearest(name: str, others: tuple[str, ...]) -> str:
         return min(others[1:] or others, key=lambda other: abs(depths[other] - depths[name]))
 
     pairs = []
-    if water:
-        pairs = [("T1", "W1"), *((t, nearest(t, water)) for t in warmth[1:])]
-        pairs += [(nearest(w, warmth), w) for w in water[1:]]
+    if moistures:
+        pairs = [("T1", "W1"), *((t, nearest(t, moistures)) for t in temperatures[1:])]
+        pairs += [(nearest(w, temperatures), w) for w in moistures[1:]]
     for t, w in dict.fromkeys(pairs):
         yield Feature(f"{t} x {w}", "interaction", (t, w), now[t] * now[w])
-    for t in warmth:
+    for t in temperatures:
         yield Feature(f"{t} x daytime", "interaction", (t,), now[t] * day)
         yield Feature(f"{t}^2", "interaction", (t,), now[t] ** 2)
-    for letter, names in (("T", warmth), ("W", water)):
+    for letter, names in (("T", temperatures), ("W", moistures)):
         if len(names) < 2:
             continue
         for upper, lower in dict.fromkeys([*pairwise(names), (names[0], names[-1])]):

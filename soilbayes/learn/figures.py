@@ -40,12 +40,12 @@ def plot_benchmark(found: Benchmark, axes: Any = None) -> np.ndarray:
     height = 0.3 * len(parts[0][1]) + 1.6
     grid = panels(axes, 1, len(parts), (WIDTH, height), sharex=True, sharey=True)
     for ax, (component, rows) in zip(grid.flat, parts, strict=True):
-        places = -np.arange(len(rows))
-        ax.hlines(places, rows.min(axis=1), rows.max(axis=1), color=GREY, lw=1)
+        positions = -np.arange(len(rows))
+        ax.hlines(positions, rows.min(axis=1), rows.max(axis=1), color=GREY, lw=1)
         for (protocol, values), colour, marker in zip(rows.items(), SERIES, "osD", strict=False):
-            ax.plot(values, places, marker, color=colour, label=protocol, ms=5)
+            ax.plot(values, positions, marker, color=colour, label=protocol, ms=5)
         names = rows.index.to_frame()[varying].agg(" ".join, axis=1)
-        ax.set_yticks(places, names, parse_math=False)
+        ax.set_yticks(positions, names, parse_math=False)
         ax.axvline(0, color="black", lw=0.5)
         ax.set(xlabel="R$^2$ of the rows left out", title=component)
     headline(grid, found.title)

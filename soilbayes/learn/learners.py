@@ -46,8 +46,10 @@ class Learner(NamedTuple):
         model = self.seeded(seed).set_params(**parameters)
         steps = [("fill", SimpleImputer(strategy="median", keep_empty_features=True))]
         if self.probes:
-            only = ("passthrough", make_column_selector(self.probes))
-            steps.append(("select", make_column_transformer(only, verbose_feature_names_out=False)))
+            probes = ("passthrough", make_column_selector(self.probes))
+            steps.append(
+                ("select", make_column_transformer(probes, verbose_feature_names_out=False))
+            )
         else:
             steps.append(("select", Selector() if select else "passthrough"))
             steps.append(("scale", StandardScaler()))
@@ -90,7 +92,7 @@ _ALL = (
     Learner("catboost", _catboost, {"depth": [3, 6], "learning_rate": [0.03, 0.15]}),
 )
 #: The two benchmarks and the seven learners of the forest study.
-LEARNERS = tuple(one.name for one in _ALL)
+LEARNERS = tuple(entry.name for entry in _ALL)
 TREES = LEARNERS[-4:]
 
 
@@ -100,7 +102,7 @@ def learner(name: Any) -> Learner:
         return name
     if hasattr(name, "fit") and not isinstance(name, type):
         return Learner(" ".join(repr(name).split()).removesuffix("()"), lambda: clone(name))
-    known = {one.name.lower(): one for one in (*_ALL, *starmap(Learner, BUILDERS.items()))}
+    known = {entry.name.lower(): entry for entry in (*_ALL, *starmap(Learner, BUILDERS.items()))}
     if str(name).strip().lower() not in known:
-        raise unknown("learner", name, [one.name for one in known.values()])
+        raise unknown("learner", name, [entry.name for entry in known.values()])
     return known[str(name).strip().lower()]

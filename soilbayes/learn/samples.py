@@ -47,7 +47,7 @@ class Samples:
 
     def without_layer(self, layer: int) -> "Samples":
         """Without all that is made, wholly or in part, of the probes at one depth."""
-        return self._keep(self.about["sources"].map(lambda own: layer not in map(layer_of, own)))
+        return self._keep(self.about["sources"].map(lambda row: layer not in map(layer_of, row)))
 
     def _keep(self, kept: pd.Series) -> "Samples":
         return replace(self, features=self.features.loc[:, kept], about=self.about[kept])
@@ -73,8 +73,8 @@ def samples(data: Data) -> Samples:
     groups = data if isinstance(data, Mapping) else {"": data}
     sites: list[tuple[str, Any]] = [
         (str(label), site)
-        for label, own in groups.items()
-        for site in (own if isinstance(own, list | tuple) else [own])
+        for label, group in groups.items()
+        for site in (group if isinstance(group, list | tuple) else [group])
     ]
     if not sites or not all(isinstance(s, Site) and len(s.observations) for _, s in sites):
         raise InputError("Give a site with an efflux, from sb.read; or a list or a dict of them.")
@@ -87,13 +87,13 @@ def samples(data: Data) -> Samples:
     about: dict[str, tuple[str, tuple[str, ...]]] = {}
     probes: dict[str, str] = {}
     for label, site in sites:
-        own = traces(site)
-        columns = list(features(site, own))
-        tables.append(pd.DataFrame({one.name: one.values for one in columns}))
-        about |= {one.name: (one.group, one.sources) for one in columns}
-        probes |= {name: trace.heading for name, trace in own.items() if layer_of(name)}
-        seen = site.observations
-        part = pd.DataFrame({"time": seen["time"].dt.tz_localize(None), "observed": seen["efflux"]})
+        readings = traces(site)
+        columns = list(features(site, readings))
+        tables.append(pd.DataFrame({column.name: column.values for column in columns}))
+        about |= {column.name: (column.group, column.sources) for column in columns}
+        probes |= {name: trace.heading for name, trace in readings.items() if layer_of(name)}
+        flux = site.observations
+        part = pd.DataFrame({"time": flux["time"].dt.tz_localize(None), "observed": flux["efflux"]})
         rows.append(part.assign(site=label or sites[0][1].name, component=site.component))
     names = dict.fromkeys(label or sites[0][1].name for label, _ in sites)
     return Samples(

@@ -30,11 +30,11 @@ class Selector(SelectorMixin, BaseEstimator):
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
         scores = np.column_stack([X, y])
         scores = (scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-12)
-        among = scores.T @ scores / len(scores)
-        relevance = np.abs(among[-1, :-1])
+        matrix = scores.T @ scores / len(scores)
+        relevance = np.abs(matrix[-1, :-1])
         kept = np.flatnonzero((X.var(axis=0) >= self.variance) & (relevance >= self.correlation))
         while len(kept) > 1:
-            factors = np.diag(np.linalg.inv(among[np.ix_(kept, kept)] + 1e-10 * np.eye(len(kept))))
+            factors = np.diag(np.linalg.inv(matrix[np.ix_(kept, kept)] + 1e-10 * np.eye(len(kept))))
             over = kept[factors > self.inflation][::-1]  # Of equals, the later one goes.
             if not len(over):
                 break

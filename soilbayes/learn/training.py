@@ -64,14 +64,18 @@ class Trained:
         if not 0.01 <= level <= 0.99:
             raise InputError(f"level is {level!r}; give a probability from 0.01 to 0.99.")
         data = samples(data)
-        misses = self.data.rows["observed"].to_numpy() - self.unseen
+        residuals = self.data.rows["observed"].to_numpy() - self.unseen
         assert self.unseen is not None
-        floor, slope = nnls(np.column_stack([misses**0, np.abs(self.unseen)]), np.abs(misses))[0]
-        floor = max(floor, 0.1 * np.abs(misses).mean(), 1e-12)
-        shares = np.arange(1, _MEMBERS + 1) / (_MEMBERS + 1)
-        law = np.quantile(misses / (floor + slope * np.abs(self.unseen)), shares, method="weibull")
+        floor, slope = nnls(
+            np.column_stack([residuals**0, np.abs(self.unseen)]), np.abs(residuals)
+        )[0]
+        floor = max(floor, 0.1 * np.abs(residuals).mean(), 1e-12)
+        levels = np.arange(1, _MEMBERS + 1) / (_MEMBERS + 1)
+        quantiles = np.quantile(
+            residuals / (floor + slope * np.abs(self.unseen)), levels, method="weibull"
+        )
         mean = self.mean(data)
-        members = mean + np.outer(law, floor + slope * np.abs(mean))
+        members = mean + np.outer(quantiles, floor + slope * np.abs(mean))
         table = pointwise(members, data.rows["observed"].to_numpy(), level)
         table = table.assign(mean=mean, log_density=table["log_kernel"])
         return data.rows.join(table.set_axis(data.rows.index))
@@ -103,11 +107,11 @@ def train(
         cores: How many cores to use. By default, all.
     """
     check_seed_and_cores(seed, cores)
-    one = learner(name)
-    grid = list(ParameterGrid(dict(one.grid) if tune else {}))
+    candidate = learner(name)
+    grid = list(ParameterGrid(dict(candidate.grid) if tune else {}))
     with threadpool_limits(1, "blas"):  # The folds run side by side, and have a core each.
         data = samples(data).scheme(scheme)
-        return fitted(data, one, grid, select=select, seed=seed, cores=cores)
+        return fitted(data, candidate, grid, select=select, seed=seed, cores=cores)
 
 
 def check_seed_and_cores(seed: int, cores: int | None = None) -> None:
@@ -119,7 +123,7 @@ def check_seed_and_cores(seed: int, cores: int | None = None) -> None:
 
 def fitted(
     data: Samples,
-    one: Learner,
+    candidate: Learner,
     grid: list[dict[str, Any]],
     *,
     blocked: bool = True,
@@ -137,8 +141,10 @@ def fitted(
     threads = min(cores or available_cores(), len(folds))
     with parallel_config("threading", n_jobs=threads):
         tries = [
-            (own, cross_val_predict(one.pipeline(own, select, seed), X, y, cv=folds))
-            for own in grid
+            (setting, cross_val_predict(candidate.pipeline(setting, select, seed), X, y, cv=folds))
+            for setting in grid
         ]
     best, unseen = min(tries, key=lambda t: ((t[1] - y) ** 2).mean()) if tries else ({}, None)
-    return Trained(one.name, data, one.pipeline(best, select, seed).fit(X, y), best, unseen)
+    return Trained(
+        candidate.name, data, candidate.pipeline(best, select, seed).fit(X, y), best, unseen
+    )

@@ -96,7 +96,7 @@ def benchmark(
     check_seed_and_cores(seed, cores)
     data = samples(data)
     chosen = [learner(name) for name in listed(learners)]
-    check_distinct("learner", [one.name for one in chosen])
+    check_distinct("learner", [candidate.name for candidate in chosen])
     for name in set(listed(groupings)) - GROUPINGS.keys():
         raise unknown("grouping", name, GROUPINGS)
     folds = {name: list(outer_folds(data.rows, name, seed)) for name in listed(protocols)}
@@ -106,17 +106,17 @@ def benchmark(
         raise InputError("There is nothing to validate; give a learner, a scheme and a protocol.")
     how = {"tune": tune, "select": select, "seed": seed, "cores": cores}
     predictions, sums = [], []
-    with closing(Progress(progress)) as shown, threadpool_limits(1, "blas"):
-        shown.stage("Validating", sum(len(folds[case[-1]]) for case in cases))
-        for one, scheme, grouping, protocol in cases:
-            shown.say(f"{one.name}, {protocol}")
-            case = dict(zip(CASE, (one.name, scheme, grouping, protocol), strict=True))
+    with closing(Progress(progress)) as bar, threadpool_limits(1, "blas"):
+        bar.stage("Validating", sum(len(folds[case[-1]]) for case in cases))
+        for candidate, scheme, grouping, protocol in cases:
+            bar.say(f"{candidate.name}, {protocol}")
+            case = dict(zip(CASE, (candidate.name, scheme, grouping, protocol), strict=True))
             how["blocked"] = protocol != "random"
-            for repeat, out in folds[protocol]:
-                rows = pd.concat(_fold(narrowed[scheme], one, grouping, out, **how))
+            for repeat, left_out in folds[protocol]:
+                rows = pd.concat(_fold(narrowed[scheme], candidate, grouping, left_out, **how))
                 predictions.append(rows[rows["tested"]].assign(**case, repeat=repeat))
                 sums.append(_sums(rows).assign(**case, repeat=repeat))
-                shown.advance()
+                bar.advance()
     return Benchmark(data.title, pd.concat(predictions).drop(columns="tested"), pd.concat(sums))
 
 
@@ -149,21 +149,21 @@ def listed(given: Any) -> list[Any]:
 
 
 def _fold(
-    data: Samples, one: Learner, grouping: str, out: Mask, *, tune: bool, **how: Any
+    data: Samples, candidate: Learner, grouping: str, left_out: Mask, *, tune: bool, **how: Any
 ) -> Iterator[pd.DataFrame]:
     """The rows of each group that has some left out, with the predictions of its own model."""
-    grid = list(ParameterGrid(dict(one.grid))) if tune and one.grid else []
+    grid = list(ParameterGrid(dict(candidate.grid))) if tune and candidate.grid else []
     group = data.rows.groupby(GROUPINGS[grouping] or np.zeros(len(data))).ngroup().to_numpy()
-    for number in np.unique(group[out]):
+    for number in np.unique(group[left_out]):
         inside = group == number
-        own = data.take(inside)
-        trained = fitted(own.take(~out[inside]), one, grid, **how)
-        yield own.rows.assign(predicted=trained.mean(own), tested=out[inside])
+        subset = data.take(inside)
+        trained = fitted(subset.take(~left_out[inside]), candidate, grid, **how)
+        yield subset.rows.assign(predicted=trained.mean(subset), tested=left_out[inside])
 
 
 def _sums(rows: pd.DataFrame) -> pd.DataFrame:
-    miss = rows["predicted"] - rows["observed"]
+    error = rows["predicted"] - rows["observed"]
     terms = rows.assign(
-        n=1, squared=rows["observed"] ** 2, squared_error=miss**2, absolute_error=miss.abs()
+        n=1, squared=rows["observed"] ** 2, squared_error=error**2, absolute_error=error.abs()
     )
     return terms.groupby(["tested", "site", "component"], sort=False)[_SUMS].sum().reset_index()

@@ -22,7 +22,7 @@ from soilbayes.information.responses.response import Response
 from soilbayes.information.responses.walk import Problem, Walks
 from soilbayes.progress import Progress
 
-_FIRST_SWEEPS, _KEPT, _LONGEST, _WORST_MISS = 400, 300, 2000, 6
+_FIRST_SWEEPS, _KEPT, _LONGEST, _LARGEST_RESIDUAL = 400, 300, 2000, 6
 
 
 @checked
@@ -91,13 +91,13 @@ def calibrate_response(
         probability=levels / horizon,
         slots=int(levels * (1 - floor) + 1e-9),
     )
-    with closing(Progress(progress)) as shown, threadpool_limits(1, "blas"):
-        times, factors, diagnostics = _sample(problem, max_sweeps, seed, shown)
+    with closing(Progress(progress)) as bar, threadpool_limits(1, "blas"):
+        times, factors, diagnostics = _sample(problem, max_sweeps, seed, bar)
     factors = np.concatenate(factors).T
     return Response(
-        1 - _fallen(np.concatenate(times), horizon) / levels,
+        1 - _steps_taken(np.concatenate(times), horizon) / levels,
         baseline=factors[0],
-        scales={name: own for name, own in zip(table, factors[1:], strict=True) if name in spreads},
+        scales={name: factors[n] for n, name in enumerate(table, 1) if name in spreads},
         title="The atmosphere's response",
         converged=diagnostics.converged,
         diagnostics=diagnostics,
@@ -105,7 +105,7 @@ def calibrate_response(
 
 
 def _sample(
-    problem: Problem, max_sweeps: int, seed: int, shown: Progress
+    problem: Problem, max_sweeps: int, seed: int, bar: Progress
 ) -> tuple[Int[np.ndarray, "chain draw slot"], Float[np.ndarray, "chain draw factor"], Diagnostics]:
     """Run twice as long each time, and keep the latest run, thinned."""
     walks = Walks.from_prior(problem, np.random.default_rng(seed))
@@ -114,29 +114,29 @@ def _sample(
     done = sweeps // 2
     for _ in range(done):
         walks.sweep()
-    worst = np.abs(walks.misses().mean(axis=0)).max()
-    if done >= _FIRST_SWEEPS // 2 and worst > _WORST_MISS:
+    worst = np.abs(walks.residuals().mean(axis=0)).max()
+    if done >= _FIRST_SWEEPS // 2 and worst > _LARGEST_RESIDUAL:
         raise InputError(
             f"The walks miss an observation by {worst:.0f} sds; give the emissions from before "
             "they mattered, the right baseline, and an sd that allows for the model's own error."
         )
     while True:
-        shown.stage("Sampling the response", sweeps)
+        bar.stage("Sampling the response", sweeps)
         kept = []
         for count in range(sweeps):
             walks.sweep()
-            shown.advance()
+            bar.advance()
             if count % -(-sweeps // _KEPT) == 0:
                 kept.append((walks.times.copy(), walks.factors))
         times, factors = (np.stack(part, axis=1) for part in zip(*kept, strict=True))
-        diagnostics = diagnose(_watched(times, factors[..., problem.factor_sds > 0], horizon))
+        diagnostics = diagnose(_monitored(times, factors[..., problem.factor_sds > 0], horizon))
         done += sweeps
         sweeps *= 2
         if diagnostics.converged or done + sweeps > max_sweeps:
             return times, factors, diagnostics
 
 
-def _watched(times: np.ndarray, factors: np.ndarray, horizon: int) -> np.ndarray:
+def _monitored(times: np.ndarray, factors: np.ndarray, horizon: int) -> np.ndarray:
     """The factors, and the area under R up to several lags."""
     lags = np.unique(np.geomspace(horizon / 15, horizon, 6).round())
     areas = (lags - times[..., None]).clip(0).sum(axis=2)
@@ -144,7 +144,9 @@ def _watched(times: np.ndarray, factors: np.ndarray, horizon: int) -> np.ndarray
     return np.dstack([areas[..., varying | (lags == horizon)], factors])
 
 
-def _fallen(times: Int[np.ndarray, "member slot"], horizon: int) -> Int[np.ndarray, "member lag"]:
+def _steps_taken(
+    times: Int[np.ndarray, "member slot"], horizon: int
+) -> Int[np.ndarray, "member lag"]:
     steps = np.zeros((len(times), horizon + 2), int)
     np.put_along_axis(steps, times + 1, 1, axis=1)
     return steps[:, :-1].cumsum(axis=1)

@@ -96,7 +96,7 @@ class Response:
         self._warn()
         table = as_sources(source, self.step)
         weights = kernel(self.members, len(table)) * self.conversion * self.step
-        total = sum(np.outer(self.scales.get(name, 1.0), own) for name, own in table.items())
+        total = sum(np.outer(self.scales.get(name, 1.0), flux) for name, flux in table.items())
         rise = fftconvolve(weights, total, axes=1)[:, : len(table)]
         return _summary(np.reshape(self.baseline, (-1, 1)) + rise, level).set_axis(table.index)
 
@@ -138,36 +138,36 @@ class Response:
             raise InputError("wander, first_sd and baseline_sd are sds; give zero or more.")
         excess = np.full(steps[-1] + 1, np.nan)
         excess[steps] = values - np.mean(self.baseline)
-        sizes = np.ones(len(excess))
-        sizes[steps] = errors
+        excess_sd = np.ones(len(excess))
+        excess_sd[steps] = errors
         weights = kernel(self.members.mean(axis=0), len(excess)) * self.conversion * self.step
-        reach = errors[0] + baseline_sd + first_sd * abs(weights[0])
-        if steps[0] == 0 and abs(excess[0]) > 5 * reach:
+        scale = errors[0] + baseline_sd + first_sd * abs(weights[0])
+        if steps[0] == 0 and abs(excess[0]) > 5 * scale:
             raise InputError(
                 f"The first value lies {excess[0]:.3g} from the baseline, so the source began "
                 "earlier; give that time as start=, or a larger baseline_sd."
             )
         sds = {"first_sd": first_sd, "baseline_sd": baseline_sd}
         table, wander = smoother.deconvolve(
-            weights, excess, sizes, wander=wander, misses=self._departures, **sds
+            weights, excess, excess_sd, wander=wander, departures=self._departures, **sds
         )
         table.attrs["wander"] = wander
         return table.set_axis(pd.Index(start + self.step * np.arange(len(table)), name="time"))
 
     def __repr__(self) -> str:
-        shown = np.unique(np.linspace(0, len(self.lags) - 1, 7).astype(int))
-        table = _summary(self.members[:, shown], 0.95).set_axis(self.lags[shown])
+        picks = np.unique(np.linspace(0, len(self.lags) - 1, 7).astype(int))
+        table = _summary(self.members[:, picks], 0.95).set_axis(self.lags[picks])
         return f"{self._heading}\n{table.to_string(float_format='{:.3f}'.format)}"
 
     def _departures(self, source: np.ndarray) -> Float[np.ndarray, "member step"]:
         """How far the C of some members lies from that of the mean response, given a source."""
         if len(self.members) == 1:
             return np.zeros((0, len(source)))
-        some = np.unique(np.linspace(0, len(self.members) - 1, _DEPARTURES).astype(int))
-        apart = self.members[some] - self.members.mean(axis=0)
-        weights = kernel(apart, len(source)) * self.conversion * self.step
+        picks = np.unique(np.linspace(0, len(self.members) - 1, _DEPARTURES).astype(int))
+        deviations = self.members[picks] - self.members.mean(axis=0)
+        weights = kernel(deviations, len(source)) * self.conversion * self.step
         baselines = np.broadcast_to(self.baseline, len(self.members))
-        offsets = baselines[some, None] - baselines.mean()
+        offsets = baselines[picks, None] - baselines.mean()
         return offsets + fftconvolve(weights, source[None], axes=1)[:, : len(source)]
 
     @property

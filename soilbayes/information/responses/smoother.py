@@ -26,7 +26,7 @@ def deconvolve(
     wander: float | None,
     first_sd: float,
     baseline_sd: float,
-    misses: Callable[[np.ndarray], Float[np.ndarray, "member step"]],
+    departures: Callable[[np.ndarray], Float[np.ndarray, "member step"]],
 ) -> tuple[pd.DataFrame, float]:
     """The random walk whose convolution with `weights` gives the `excess`, and its step's sd.
 
@@ -40,21 +40,21 @@ def deconvolve(
         KalmanSmoother,
     )
 
-    keeps, takes, gives = _memory(weights)
-    size = len(keeps) + 2
-    transition = block_diag(1.0, 1.0, keeps)
-    transition[2:, 0] = takes
+    decay, inflow, readout = _state_space(weights)
+    size = len(decay) + 2
+    transition = block_diag(1.0, 1.0, decay)
+    transition[2:, 0] = inflow
 
     def filter_of(series: np.ndarray, wander: float) -> Any:
         # With a tolerance it would freeze a variance that settles.
         model: Any = KalmanSmoother(1, size, 1, tolerance=0)
         model.bind(series[:, None].copy())
-        model["design"] = np.r_[weights[0], 1, gives][None]
+        model["design"] = np.r_[weights[0], 1, readout][None]
         model["obs_cov"] = sd[None, None] ** 2
         model["transition"] = transition
         model["selection"] = np.eye(size, 1)
         model["state_cov"] = [[wander**2]]
-        start = np.diag(np.r_[first_sd, baseline_sd, 0 * takes] ** 2)
+        start = np.diag(np.r_[first_sd, baseline_sd, 0 * inflow] ** 2)
         model.initialize_known(np.zeros(size), start)
         return model
 
@@ -64,36 +64,36 @@ def deconvolve(
     if wander is None:
         top = np.log(10 * np.nanmax(np.abs(excess) + sd) / np.abs(weights).max())
         wander = np.exp(minimize_scalar(cost, bounds=(top - 16, top), options={"xatol": 0.02}).x)
-    found = filter_of(excess, wander).smooth(smoother_output=SMOOTHER_STATE | SMOOTHER_STATE_COV)
+    smoothed = filter_of(excess, wander).smooth(smoother_output=SMOOTHER_STATE | SMOOTHER_STATE_COV)
     columns = {}
     shifts = []
-    for miss in misses(found.smoothed_state[0]):
-        model = filter_of(np.where(np.isnan(excess), np.nan, miss), wander)
+    for departure in departures(smoothed.smoothed_state[0]):
+        model = filter_of(np.where(np.isnan(excess), np.nan, departure), wander)
         shifted = model.smooth(smoother_output=SMOOTHER_STATE)
         shifts.append({name: getattr(shifted, f"{name}_state")[0].copy() for name in _ESTIMATES})
     for name in _ESTIMATES:
-        variance = getattr(found, f"{name}_state_cov")[0, 0]
+        variance = getattr(smoothed, f"{name}_state_cov")[0, 0]
         variance = variance + sum(shift[name] ** 2 for shift in shifts) / max(len(shifts), 1)
-        columns[name] = getattr(found, f"{name}_state")[0]
+        columns[name] = getattr(smoothed, f"{name}_state")[0]
         columns[f"{name}_sd"] = np.sqrt(variance)
     return pd.DataFrame(columns), float(wander)
 
 
-def _memory(weights: Float[np.ndarray, " step"]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _state_space(weights: Float[np.ndarray, " step"]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A, b and c of a small state with ``c A^k b = weights[k + 1]``, by balanced truncation.
 
     The last weight is what stays for good, and takes one state. The rest dies out.
     """
     fading = weights[1:] - weights[-1]
-    sizes, shapes = np.linalg.eigh(hankel(fading))
-    order = np.argsort(-np.abs(sizes))[:_MOST_STATES]
-    shapes = shapes[:, order[np.abs(sizes[order]) > 1e-12 * np.abs(weights).max()]]
-    keeps = shapes[:-1].T @ shapes[1:]
-    takes = shapes.T @ fading
-    gives = shapes[0]
-    state = takes
+    eigenvalues, modes = np.linalg.eigh(hankel(fading))
+    order = np.argsort(-np.abs(eigenvalues))[:_MOST_STATES]
+    modes = modes[:, order[np.abs(eigenvalues[order]) > 1e-12 * np.abs(weights).max()]]
+    decay = modes[:-1].T @ modes[1:]
+    inflow = modes.T @ fading
+    readout = modes[0]
+    state = inflow
     for weight in fading:
-        if abs(gives @ state - weight) > _TOLERANCE * np.abs(weights).max():
+        if abs(readout @ state - weight) > _TOLERANCE * np.abs(weights).max():
             raise InputError("The response is too rough for the filter's state; smooth it first.")
-        state = keeps @ state
-    return block_diag(keeps, 1.0), np.append(takes, 1.0), np.append(gives, weights[-1])
+        state = decay @ state
+    return block_diag(decay, 1.0), np.append(inflow, 1.0), np.append(readout, weights[-1])

@@ -64,44 +64,44 @@ class Walks:
         drops = np.tensordot(self.factors, problem.drops, 1)
         idle = drops.shape[1] - 1
         squares = np.einsum("cto,cto->ct", drops, drops)
-        misses = self.misses()
+        residuals = self.residuals()
         free = np.ones(squares.shape, bool)
         free[chains[:, None], self.times] = False
-        odds = np.log(problem.probability / (1 - problem.probability)) - squares / 2
-        for slot, chance in enumerate(self.rng.random((problem.slots, CHAINS))):
-            misses -= drops[chains, self.times[:, slot]]
+        log_odds = np.log(problem.probability / (1 - problem.probability)) - squares / 2
+        for slot, uniform in enumerate(self.rng.random((problem.slots, CHAINS))):
+            residuals -= drops[chains, self.times[:, slot]]
             free[chains, self.times[:, slot]] = True
             self.times[:, slot] = idle
-            logs = np.where(free, odds - (drops @ misses[..., None])[..., 0], -np.inf)
+            log_p = np.where(free, log_odds - (drops @ residuals[..., None])[..., 0], -np.inf)
             # The same walk can fill its slots in more ways, the more of them it uses.
-            logs[:, idle] = np.log((self.times == idle).sum(axis=1))
-            mass = np.exp((logs - logs.max(axis=1, keepdims=True)).clip(-50)) * (logs > -np.inf)
+            log_p[:, idle] = np.log((self.times == idle).sum(axis=1))
+            mass = np.exp((log_p - log_p.max(axis=1, keepdims=True)).clip(-50)) * (log_p > -np.inf)
             mass = mass.cumsum(axis=1)
-            self.times[:, slot] = (mass <= (chance * mass[:, -1])[:, None]).sum(axis=1)
-            misses += drops[chains, self.times[:, slot]]
+            self.times[:, slot] = (mass <= (uniform * mass[:, -1])[:, None]).sum(axis=1)
+            residuals += drops[chains, self.times[:, slot]]
             free[chains, self.times[:, slot]] = False
         if problem.slots > 1:
-            self._shift_pairs(drops, misses, free)
+            self._shift_pairs(drops, residuals, free)
         if problem.factor_sds.any():
             self._redraw_factors()
 
-    def _shift_pairs(self, drops: np.ndarray, misses: np.ndarray, free: np.ndarray) -> None:
+    def _shift_pairs(self, drops: np.ndarray, residuals: np.ndarray, free: np.ndarray) -> None:
         """Where the data are sharp, one step can only come earlier if another comes later."""
         chains = np.arange(CHAINS)[:, None]
         idle, slots = drops.shape[1] - 1, self.problem.slots
         pairs = np.argsort(self.rng.random((slots // 2, CHAINS, slots)), axis=-1)[..., :2]
         shifts = self.rng.integers(1, _SHIFT + 1, pairs.shape) * [1, -1]
-        tolls = self.rng.exponential(size=pairs.shape[:2])
-        for pair, shift, toll in zip(pairs, shifts, tolls, strict=True):
+        thresholds = self.rng.exponential(size=pairs.shape[:2])
+        for pair, shift, threshold in zip(pairs, shifts, thresholds, strict=True):
             old = self.times[chains, pair]
             new = (old + shift).clip(0, idle)
             allowed = (new == old + shift) & (old < idle) & (new < idle) & free[chains, new]
-            moved = misses + (drops[chains, new] - drops[chains, old]).sum(axis=1)
-            likely = (moved**2 - misses**2).sum(axis=1) / 2 < toll
-            took = np.flatnonzero(allowed.all(axis=1) & (new[:, 0] != new[:, 1]) & likely)
-            misses[took] = moved[took]
-            self.times[took[:, None], pair[took]] = new[took]
-            free[took[:, None], old[took]], free[took[:, None], new[took]] = True, False
+            moved = residuals + (drops[chains, new] - drops[chains, old]).sum(axis=1)
+            likely = (moved**2 - residuals**2).sum(axis=1) / 2 < threshold
+            taken = np.flatnonzero(allowed.all(axis=1) & (new[:, 0] != new[:, 1]) & likely)
+            residuals[taken] = moved[taken]
+            self.times[taken[:, None], pair[taken]] = new[taken]
+            free[taken[:, None], old[taken]], free[taken[:, None], new[taken]] = True, False
 
     def _redraw_factors(self) -> None:
         problem, parts = self.problem, self._parts()
@@ -113,7 +113,7 @@ class Walks:
         drawn = problem.factor_means + problem.factor_sds * scores
         self.factors = np.where((drawn > 0).all(axis=1, keepdims=True), drawn, self.factors)
 
-    def misses(self) -> Float[np.ndarray, "chain observation"]:
+    def residuals(self) -> Float[np.ndarray, "chain observation"]:
         """In units of each observation's error."""
         return self.problem.observed - np.einsum("cf,cfo->co", self.factors, self._parts())
 

@@ -73,8 +73,8 @@ class ANFISRegressor(ScaledRegressor):
         lines = []
         for number, (sets, line) in enumerate(zip(self.rules_, self.consequents_, strict=True), 1):
             conditions = [
-                f"{name} is {f'{words[own]}, ' if words else ''}near {peaks[own, axis]:.3g}"
-                for axis, (name, own) in enumerate(zip(names, sets, strict=True))
+                f"{name} is {f'{words[k]}, ' if words else ''}near {peaks[k, axis]:.3g}"
+                for axis, (name, k) in enumerate(zip(names, sets, strict=True))
             ]
             level = self.low_ + self.span_ * (line[0] + line[1:] @ self.inputs_.min_)
             slopes = zip(self.span_ * line[1:] * self.inputs_.scale_, names, strict=True)
@@ -89,16 +89,20 @@ class ANFISRegressor(ScaledRegressor):
             raise InputError("radius and ridge must be above zero; give such values.")
         premises, self.rules_ = self._first_rules(training, rng)
         rows = training.padded(), validation.padded()
-        size = 0.01
-        before = best = np.inf
+        step_size = 0.01
+        last_loss = best_loss = np.inf
         for _ in range(self.epochs):
             results = _epoch(self._shape, premises, self.rules_, *rows, self.ridge)
-            lines, gradient, loss, unseen = jax.device_get(results)
-            if unseen < best:
-                best, self.premises_, self.consequents_ = unseen, premises, lines
-            size = min(size * (1.1 if loss < before else 0.5), 0.05)
-            before = loss
-            premises = premises - size * gradient / (np.linalg.norm(gradient) + 1e-300)
+            consequents, gradient, loss, validation_loss = jax.device_get(results)
+            if validation_loss < best_loss:
+                best_loss, self.premises_, self.consequents_ = (
+                    validation_loss,
+                    premises,
+                    consequents,
+                )
+            step_size = min(step_size * (1.1 if loss < last_loss else 0.5), 0.05)
+            last_loss = loss
+            premises = premises - step_size * gradient / (np.linalg.norm(gradient) + 1e-300)
 
     def _predict(self, x: Inputs) -> Any:
         return _design(self._shape, self.premises_, self.rules_, x) @ self.consequents_.ravel()
@@ -153,11 +157,11 @@ def _design(shape: str, premises: Premises, rules: Rules, x: Any) -> Float[Array
 
 @partial(jax.jit, static_argnums=0)
 def _epoch(
-    shape: str, premises: Premises, rules: Rules, seen: Rows, unseen: Rows, ridge: float
+    shape: str, premises: Premises, rules: Rules, training: Rows, validation: Rows, ridge: float
 ) -> Any:
     """These premises' best outputs, their gradient, and the losses in training and validation."""
     design, backward = jax.vjp(
-        lambda p: seen.real[:, None] * _design(shape, p, rules, seen.x), premises
+        lambda p: training.mask[:, None] * _design(shape, p, rules, training.x), premises
     )
 
     def solve(columns: Array, target: Any, penalty: Any) -> Array:
@@ -165,9 +169,11 @@ def _epoch(
         return jnp.linalg.solve(gram, columns.T @ target)
 
     linear_design = design.reshape(len(design), len(rules), -1).sum(axis=1)
-    plain = jnp.tile(solve(linear_design, seen.y, 1e-9), len(rules))
-    lines = plain + solve(design, seen.y - design @ plain, ridge)
-    misses = design @ lines - seen.y
-    others = unseen.real * (_design(shape, premises, rules, unseen.x) @ lines - unseen.y)
-    (gradient,) = backward(jnp.outer(misses, lines))
-    return lines.reshape(len(rules), -1), gradient, misses @ misses, others @ others
+    linear = jnp.tile(solve(linear_design, training.y, 1e-9), len(rules))
+    consequents = linear + solve(design, training.y - design @ linear, ridge)
+    residuals = design @ consequents - training.y
+    errors = validation.mask * (
+        _design(shape, premises, rules, validation.x) @ consequents - validation.y
+    )
+    (gradient,) = backward(jnp.outer(residuals, consequents))
+    return consequents.reshape(len(rules), -1), gradient, residuals @ residuals, errors @ errors

@@ -73,9 +73,9 @@ class ANNRegressor(ScaledRegressor):
         return np.concatenate([slopes.ravel(), length * biases, 0.1 * outputs, [0.5]])
 
 
-def _network(weights: Any, x: Any, arrays: Any = jnp) -> Any:
+def _network(weights: Any, x: Any, xp: Any = jnp) -> Any:
     layers = weights[:-1].reshape(x.shape[1] + 2, -1)
-    return arrays.tanh((2 * x - 1) @ layers[:-2] + layers[-2]) @ layers[-1] + weights[-1]
+    return xp.tanh((2 * x - 1) @ layers[:-2] + layers[-2]) @ layers[-1] + weights[-1]
 
 
 @partial(jax.jit, static_argnums=0)
@@ -83,6 +83,6 @@ def _trained(
     name: str, training: Rows, validation: Rows, start: Any, epochs: int, patience: int
 ) -> Descent:
     def problem(rows: Rows) -> Problem:
-        return Problem(lambda w: rows.real * (_network(w, rows.x) - rows.y), rows.real.sum())
+        return Problem(lambda w: rows.mask * (_network(w, rows.x) - rows.y), rows.mask.sum())
 
     return descend(name, problem(training), problem(validation), start, epochs, patience)

@@ -22,7 +22,7 @@ class Rows(NamedTuple):
 
     x: Inputs
     y: Outputs
-    real: Outputs
+    mask: Outputs
 
     def padded(self) -> "Rows":
         """With some more rows that count for nothing, so that compiled code is reused."""

@@ -15,16 +15,16 @@ def subtractive(points: Points, radius: float, most: int) -> tuple[Points, Point
     It stops early once there are more than `most`.
     """
     points = points[:: -(-len(points) // _MOST_POINTS)]
-    apart = cdist(points, points, "sqeuclidean") / radius**2
-    potential = np.exp(-4 * apart).sum(axis=1)
-    first = potential.max()
+    squares = cdist(points, points, "sqeuclidean") / radius**2
+    potential = np.exp(-4 * squares).sum(axis=1)
+    highest = potential.max()
     centres: list[int] = []
-    while len(centres) <= most and potential.max() / first > 0.15:
+    while len(centres) <= most and potential.max() / highest > 0.15:
         best = int(potential.argmax())
-        share = potential[best] / first
-        if share > 0.5 or np.sqrt(apart[best, centres].min()) + share >= 1:
+        share = potential[best] / highest
+        if share > 0.5 or np.sqrt(squares[best, centres].min()) + share >= 1:
             centres.append(best)
-            potential -= potential[best] * np.exp(-4 * apart[best] / 1.25**2)
+            potential -= potential[best] * np.exp(-4 * squares[best] / 1.25**2)
         else:
             potential[best] = 0
     return points[centres], np.full_like(points[centres], radius / np.sqrt(8))
@@ -37,7 +37,7 @@ def c_means(points: Points, count: int, rng: np.random.RandomState) -> tuple[Poi
         nearness = 1 / (cdist(centres, points, "sqeuclidean") + 1e-12)
         weights = (nearness / nearness.sum(axis=0)) ** 2
         weights /= weights.sum(axis=1, keepdims=True)
-        before, centres = centres, weights @ points
-        if np.abs(centres - before).max() < 1e-6:
+        previous, centres = centres, weights @ points
+        if np.abs(centres - previous).max() < 1e-6:
             break
     return centres, np.sqrt((weights @ points**2 - centres**2).clip(0.05**2))

@@ -54,11 +54,11 @@ class ELMRegressor(ScaledRegressor):
                 f"hidden is {self.hidden!r}; give whole numbers from 1 to {_MOST_HIDDEN}."
             )
         self.layer_ = rng.uniform(-1, 1, (counts.max(), self.n_features_in_ + 1))
-        seen, unseen = self._units(training.x), self._units(validation.x)
+        units, validation_units = self._units(training.x), self._units(validation.x)
         ridge = Ridge(self.ridge, fit_intercept=False, solver="svd")
-        tries = [ridge.fit(seen[:, :count], training.y).coef_ for count in counts]
-        losses = [((unseen[:, : len(w)] @ w - validation.y) ** 2).sum() for w in tries]
-        self.weights_ = tries[np.argmin(losses)]
+        fits = [ridge.fit(units[:, :count], training.y).coef_ for count in counts]
+        losses = [((validation_units[:, : len(w)] @ w - validation.y) ** 2).sum() for w in fits]
+        self.weights_ = fits[np.argmin(losses)]
         self.layer_ = self.layer_[: len(self.weights_)]
 
     def _predict(self, x: Inputs) -> Any:

@@ -22,12 +22,15 @@ def adaptive_momentum(rate: float = 0.01, momentum: float = 0.9) -> Transformati
     def update(
         gradient: Array, state: Any, params: Array, *, value: Array, value_fn: Any, **_: Any
     ) -> Any:
-        size, last = state
-        step = momentum * last - (1 - momentum) * size * gradient
-        then = value_fn(params + step)
-        kept = then <= 1.04 * value
-        step = jnp.where(kept, step, 0.0)
-        return step, (size * jnp.where(kept, jnp.where(then < value, 1.05, 1.0), 0.7), step)
+        size, last_step = state
+        step = momentum * last_step - (1 - momentum) * size * gradient
+        new_value = value_fn(params + step)
+        accepted = new_value <= 1.04 * value
+        step = jnp.where(accepted, step, 0.0)
+        return step, (
+            size * jnp.where(accepted, jnp.where(new_value < value, 1.05, 1.0), 0.7),
+            step,
+        )
 
     return Transformation(lambda params: (jnp.array(rate, float), 0 * params), update)
 
@@ -37,7 +40,7 @@ class _Beale(NamedTuple):
     direction: Array
     restart: Array  # The direction at the last restart,
     change: Array  # and the gradient's change along it.
-    since: Array
+    steps: Array
 
 
 def powell_beale() -> Transformation:
@@ -46,16 +49,20 @@ def powell_beale() -> Transformation:
     def update(gradient: Array, state: _Beale, params: Any = None, **_: Any) -> Any:
         change = gradient - state.gradient
         square = gradient @ gradient
-        two = -gradient + (gradient @ change) / (state.direction @ change) * state.direction
-        three = two + (gradient @ state.change) / (state.restart @ state.change) * state.restart
+        two_term = -gradient + (gradient @ change) / (state.direction @ change) * state.direction
+        three_term = (
+            two_term + (gradient @ state.change) / (state.restart @ state.change) * state.restart
+        )
         orthogonal = jnp.abs(gradient @ state.gradient) < 0.2 * square
-        downhill = jnp.abs(three @ gradient + square) < 0.2 * square
-        going = orthogonal & downhill & (state.since < len(gradient))
-        direction = jnp.where(going, three, jnp.where(two @ gradient < 0, two, -gradient))
-        restart = jnp.where(going, state.restart, state.direction)
-        along = jnp.where(going, state.change, change)
-        since = jnp.where(going, state.since + 1, 1)
-        return direction, _Beale(gradient, direction, restart, along, since)
+        downhill = jnp.abs(three_term @ gradient + square) < 0.2 * square
+        keep = orthogonal & downhill & (state.steps < len(gradient))
+        direction = jnp.where(
+            keep, three_term, jnp.where(two_term @ gradient < 0, two_term, -gradient)
+        )
+        restart = jnp.where(keep, state.restart, state.direction)
+        along = jnp.where(keep, state.change, change)
+        steps = jnp.where(keep, state.steps + 1, 1)
+        return direction, _Beale(gradient, direction, restart, along, steps)
 
     return Transformation(lambda params: _Beale._make([*[0 * params] * 4, jnp.array(0)]), update)
 
@@ -74,14 +81,14 @@ def scaled_conjugate_gradient() -> Transformation:
         damping = jnp.where(curvature + damping * square > 0, damping, -2 * curvature / square)
         damped = curvature + damping * square
         step = slope / damped * direction
-        then, following = jax.value_and_grad(value_fn)(params + step)
-        agreement = 2 * damped * (value - then) / slope**2
+        new_value, new_gradient = jax.value_and_grad(value_fn)(params + step)
+        agreement = 2 * damped * (value - new_value) / slope**2
         raised = damping + damped * (1 - agreement) / square
         damping = jnp.select([agreement < 0.25, agreement < 0.75], [raised, damping], damping / 4)
-        conjugate = (following @ (following - gradient)) / slope * direction - following
-        kept = agreement >= 0
-        direction = jnp.where(kept, conjugate, direction)
-        return jnp.where(kept, step, 0.0), (direction, damping, count + kept)
+        conjugate = (new_gradient @ (new_gradient - gradient)) / slope * direction - new_gradient
+        accepted = agreement >= 0
+        direction = jnp.where(accepted, conjugate, direction)
+        return jnp.where(accepted, step, 0.0), (direction, damping, count + accepted)
 
     return Transformation(lambda params: (0 * params, jnp.array(1e-6, float), jnp.array(0)), update)
 
@@ -95,17 +102,22 @@ def bayesian_regularisation(residuals: Any, count: Any) -> Transformation:
 
     def update(_: Array, state: Any, params: Array, **__: Any) -> Any:
         decay, damping = state
-        now = residuals(params)
+        old = residuals(params)
         jacobian = jax.jacfwd(residuals)(params)
-        sizes, axes = jnp.linalg.eigh(jacobian.T @ jacobian)
-        step = -axes @ (axes.T @ (jacobian.T @ now + decay * params) / (sizes + decay + damping))
+        eigenvalues, axes = jnp.linalg.eigh(jacobian.T @ jacobian)
+        step = -axes @ (
+            axes.T @ (jacobian.T @ old + decay * params) / (eigenvalues + decay + damping)
+        )
         moved = params + step
-        then = residuals(moved)
-        kept = then @ then + decay * moved @ moved < now @ now + decay * params @ params
-        effective = (sizes / (sizes + decay)).sum()
-        renewed = effective * (then @ then) / (jnp.maximum(count - effective, 1) * (moved @ moved))
-        damping = (damping * jnp.where(kept, 0.1, 10.0)).clip(1e-12, 1e12)
-        return jnp.where(kept, step, 0.0), (jnp.where(kept, renewed.clip(1e-12), decay), damping)
+        new = residuals(moved)
+        accepted = new @ new + decay * moved @ moved < old @ old + decay * params @ params
+        effective = (eigenvalues / (eigenvalues + decay)).sum()
+        renewed = effective * (new @ new) / (jnp.maximum(count - effective, 1) * (moved @ moved))
+        damping = (damping * jnp.where(accepted, 0.1, 10.0)).clip(1e-12, 1e12)
+        return jnp.where(accepted, step, 0.0), (
+            jnp.where(accepted, renewed.clip(1e-12), decay),
+            damping,
+        )
 
     return Transformation(lambda _: (jnp.array(1e-6, float), jnp.array(1.0, float)), update)
 

@@ -29,8 +29,8 @@ class Problem(NamedTuple):
         return (self.residuals(weights) ** 2).sum() / self.count
 
 
-def _of_optimistix(solver: Any) -> Callable[[Problem, Vector], Any]:
-    def begin(problem: Problem, start: Vector) -> Any:
+def _from_optimistix(solver: Any) -> Callable[[Problem, Vector], Any]:
+    def init(problem: Problem, start: Vector) -> Any:
         least_squares = isinstance(solver, optx.AbstractLeastSquaresSolver)
 
         def fn(weights: Vector, _: None) -> tuple[Array, None]:
@@ -40,11 +40,11 @@ def _of_optimistix(solver: Any) -> Callable[[Problem, Vector], Any]:
         state = solver.init(fn, start, None, {}, *jax.eval_shape(fn, start, None), tags)
         return state, lambda weights, now: solver.step(fn, weights, None, {}, now, tags)[:2]
 
-    return begin
+    return init
 
 
-def _of_optax(build: Callable[[Problem], Any]) -> Callable[[Problem, Vector], Any]:
-    def begin(problem: Problem, start: Vector) -> Any:
+def _from_optax(build: Callable[[Problem], Any]) -> Callable[[Problem, Vector], Any]:
+    def init(problem: Problem, start: Vector) -> Any:
         optimiser = build(problem)
 
         def step(weights: Vector, state: Any) -> Any:
@@ -56,12 +56,12 @@ def _of_optax(build: Callable[[Problem], Any]) -> Callable[[Problem, Vector], An
 
         return optimiser.init(start), step
 
-    return begin
+    return init
 
 
 def _conjugate(method: Any) -> Any:
     search = optx.BacktrackingArmijo(0.5, 0.3, 64.0)
-    return _of_optimistix(optx.NonlinearCG(0, 0, method=method, search=search))
+    return _from_optimistix(optx.NonlinearCG(0, 0, method=method, search=search))
 
 
 def _wolfe(curvature: float) -> Any:
@@ -72,17 +72,17 @@ def trainers() -> dict[str, Callable[[Problem, Vector], Any]]:
     """By name, in the paper's order. Each gives its first state, and its step."""
     normal = lineax.Normal(lineax.Cholesky())  # Several times faster than QR on so tall a Jacobian.
     return {
-        "lm": _of_optimistix(optx.LevenbergMarquardt(0, 0, linear_solver=normal)),
-        "br": _of_optax(lambda problem: optimisers.bayesian_regularisation(*problem)),
-        "bfg": _of_optimistix(optx.BFGS(0, 0)),
-        "cgb": _of_optax(lambda _: optax.chain(optimisers.powell_beale(), _wolfe(0.1))),
+        "lm": _from_optimistix(optx.LevenbergMarquardt(0, 0, linear_solver=normal)),
+        "br": _from_optax(lambda problem: optimisers.bayesian_regularisation(*problem)),
+        "bfg": _from_optimistix(optx.BFGS(0, 0)),
+        "cgb": _from_optax(lambda _: optax.chain(optimisers.powell_beale(), _wolfe(0.1))),
         "cgf": _conjugate(optx.fletcher_reeves),
         "cgp": _conjugate(optx.polak_ribiere),
-        "gdx": _of_optax(lambda _: optimisers.adaptive_momentum()),
+        "gdx": _from_optax(lambda _: optimisers.adaptive_momentum()),
         # Battiti's (1992) one-step secant is BFGS from the identity, with a memory of one step.
-        "oss": _of_optax(lambda _: optax.lbfgs(None, 1, False, _wolfe(0.5))),
-        "rp": _of_optax(lambda _: optimisers.resilient()),
-        "scg": _of_optax(lambda _: optimisers.scaled_conjugate_gradient()),
+        "oss": _from_optax(lambda _: optax.lbfgs(None, 1, False, _wolfe(0.5))),
+        "rp": _from_optax(lambda _: optimisers.resilient()),
+        "scg": _from_optax(lambda _: optimisers.scaled_conjugate_gradient()),
     }
 
 
@@ -92,7 +92,7 @@ class Descent(NamedTuple):
     weights: Vector
     loss: Array
     epochs: Array
-    since: Array
+    since_best: Array
     idle: Array
 
 
@@ -107,20 +107,20 @@ def descend(
         weights, state, best = carry
         moved, state = step(weights, eqx.combine(state, fixed))
         loss = validation.loss(moved)
-        went = jnp.any(moved != weights)
+        changed = jnp.any(moved != weights)
         better = loss < best.loss
         best = Descent(
             weights=jnp.where(better, moved, best.weights),
             loss=jnp.where(better, loss, best.loss),
-            epochs=best.epochs + went,
-            since=jnp.where(better, 0, best.since + went),
-            idle=jnp.where(jnp.isfinite(loss), jnp.where(went, 0, best.idle + 1), _STUCK),
+            epochs=best.epochs + changed,
+            since_best=jnp.where(better, 0, best.since_best + changed),
+            idle=jnp.where(jnp.isfinite(loss), jnp.where(changed, 0, best.idle + 1), _STUCK),
         )
         return moved, eqx.filter(state, eqx.is_array), best
 
-    def going(carry: Any) -> Array:
+    def continues(carry: Any) -> Array:
         *_, best = carry
-        return (best.epochs < epochs) & (best.since < patience) & (best.idle < _STUCK)
+        return (best.epochs < epochs) & (best.since_best < patience) & (best.idle < _STUCK)
 
     first = Descent(start, validation.loss(start), *jnp.zeros(3, int))
-    return jax.lax.while_loop(going, advance, (start, state, first))[2]
+    return jax.lax.while_loop(continues, advance, (start, state, first))[2]

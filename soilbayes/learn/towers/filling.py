@@ -28,17 +28,19 @@ def fill_gpp(source: Any, model: Any = "ANN2", *, seed: int = 0, **reading: Any)
     days = read_tower(source, **reading)
     gpp = days.reindex(columns=["GPP"])["GPP"]
     inputs = days[list(INPUTS)]
-    seen = inputs[gpp.notna()].dropna()
-    if len(seen) < _FEWEST_DAYS:
+    training = inputs[gpp.notna()].dropna()
+    if len(training) < _FEWEST_DAYS:
         raise InputError(
-            f"Only {len(seen)} days have GPP and all inputs; give {_FEWEST_DAYS} or more."
+            f"Only {len(training)} days have GPP and all inputs; give {_FEWEST_DAYS} or more."
         )
     # Every fifth week goes last, so that the rows which stop the training span all seasons.
-    seen = seen.sort_index(key=lambda time: (time - time[0]).days // 7 % 5 == 4, kind="stable")
+    training = training.sort_index(
+        key=lambda time: (time - time[0]).days // 7 % 5 == 4, kind="stable"
+    )
     gaps = inputs[gpp.isna()].dropna(how="all")
     filled = gpp.copy()
-    for _, alike in gaps.groupby([gaps[name].isna() for name in INPUTS]):
-        alike = alike.dropna(axis=1)
-        trained = learner(model).seeded(seed).fit(seen[alike.columns], gpp[seen.index])
-        filled[alike.index] = trained.predict(alike).clip(0)
+    for _, group in gaps.groupby([gaps[name].isna() for name in INPUTS]):
+        group = group.dropna(axis=1)
+        trained = learner(model).seeded(seed).fit(training[group.columns], gpp[training.index])
+        filled[group.index] = trained.predict(group).clip(0)
     return pd.DataFrame({"gpp": filled, "gpp_filled": days.index.isin(gaps.index).astype(int)})

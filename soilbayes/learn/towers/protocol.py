@@ -53,10 +53,10 @@ class TowerStudy:
             raise unknown("period", period, PERIODS)
         scores = self.scores.xs(period, level="period")
         by_flux = scores.groupby("flux", sort=False)
-        sums = sum(
+        rank_sums = sum(
             by_flux[name].rank(ascending=up, na_option="bottom") for name, up in _RANKED.items()
         )
-        ordered = scores.assign(sums=sums).sort_values(["sums", "rmse"])
+        ordered = scores.assign(sums=rank_sums).sort_values(["sums", "rmse"])
         order = ordered.groupby("flux").cumcount() + 1
         return order.reindex(scores.index).unstack("flux", sort=False)
 
@@ -67,9 +67,9 @@ class TowerStudy:
 
     def table(self) -> pd.DataFrame:
         """The scores of each family's best model in the validation year, as in Tables 3 to 5."""
-        places = self.ranking()
-        family = places.index.str.rstrip("0123456789")
-        winners = places.groupby(family, sort=False).idxmin()
+        ranks = self.ranking()
+        family = ranks.index.str.rstrip("0123456789")
+        winners = ranks.groupby(family, sort=False).idxmin()
         best = [(flux, model) for flux in winners for model in winners[flux]]
         columns = pd.MultiIndex.from_product([PERIODS, _RANKED])
         return self.scores.unstack("period").swaplevel(axis=1).loc[best, columns]
@@ -120,14 +120,14 @@ def tower_study(
     check_seed_and_cores(seed, cores)
     chosen = [learner(name) for name in listed(models)]
     days = read_tower(source, **reading)
-    check_distinct("model", [one.name for one in chosen])
-    if not chosen or any(one.probes for one in chosen):
+    check_distinct("model", [candidate.name for candidate in chosen])
+    if not chosen or any(candidate.probes for candidate in chosen):
         raise InputError("Give one or more models, other than the soil benchmarks q10 and gam.")
     present = [name for name in FLUXES if name in days]
     fluxes = list(dict.fromkeys(name.upper() for name in listed(fluxes or present)))
     for name in set(fluxes or [""]) - set(present):
         raise unknown("flux", name, present)
-    span = np.ravel(_fullest(days[[*INPUTS, *fluxes]]) if years is None else years)
+    span = np.ravel(_most_complete_years(days[[*INPUTS, *fluxes]]) if years is None else years)
     if span.dtype.kind != "i" or np.ptp(span) < 2:
         raise InputError(
             f"years is {years!r}; give the first and last of three or more, as (2004, 2009)."
@@ -135,22 +135,25 @@ def tower_study(
     first, last = span.min(), span.max()
     tables = {flux: _by_period(days, flux, first, last) for flux in fluxes}
 
-    def run(one: Learner, stop: Any) -> dict[tuple[str, str], Any]:
+    def run(candidate: Learner, stop: Any) -> dict[tuple[str, str], Any]:
         found = {}
         for flux in (flux for flux in tables if not stop.is_set()):
-            found[flux, one.name] = _fitted(one, tables[flux], seed)
-            shown.advance()
+            found[flux, candidate.name] = _fitted(candidate, tables[flux], seed)
+            bar.advance()
         return found
 
-    with closing(Progress(progress)) as shown, threadpool_limits(1):
-        shown.stage("Training", len(chosen) * len(tables))
+    with closing(Progress(progress)) as bar, threadpool_limits(1):
+        bar.stage("Training", len(chosen) * len(tables))
         found = in_parallel(run, chosen, cores or available_cores())
-    estimators = {key: model for each in found for key, model in each.items()}
+    estimators = {key: model for part in found for key, model in part.items()}
     predictions, scores = {}, {}
     for flux, rows in tables.items():
-        own = {one.name: estimators[flux, one.name].predict(rows[list(INPUTS)]) for one in chosen}
-        predictions[flux] = rows[["period", "observed"]].assign(**own)
-        for name in own:
+        by_model = {
+            candidate.name: estimators[flux, candidate.name].predict(rows[list(INPUTS)])
+            for candidate in chosen
+        }
+        predictions[flux] = rows[["period", "observed"]].assign(**by_model)
+        for name in by_model:
             for period, part in predictions[flux].groupby("period", sort=False):
                 scores[flux, name, period] = point_scores(part["observed"], part[name])
     index = pd.MultiIndex.from_tuples(scores, names=["flux", "model", "period"])
@@ -161,7 +164,7 @@ def tower_study(
     return TowerStudy(title, days, pd.DataFrame(scores.values(), index), predictions, estimators)
 
 
-def _fullest(days: pd.DataFrame) -> tuple[int, int]:
+def _most_complete_years(days: pd.DataFrame) -> tuple[int, int]:
     complete = days.notna().all(axis=1).groupby(days.index.year).sum()
     if len(complete) < _YEARS:
         raise InputError(
@@ -185,10 +188,10 @@ def _by_period(days: pd.DataFrame, flux: str, first: int, last: int) -> pd.DataF
     return rows
 
 
-def _fitted(one: Learner, rows: pd.DataFrame, seed: int) -> Any:
-    model = one.seeded(seed)
-    seen, unseen = (rows[rows["period"] == period] for period in PERIODS[:2])
+def _fitted(candidate: Learner, rows: pd.DataFrame, seed: int) -> Any:
+    model = candidate.seeded(seed)
+    training, validation = (rows[rows["period"] == period] for period in PERIODS[:2])
     stopping = {}
     if has_fit_parameter(model, "X_val"):
-        stopping = {"X_val": unseen[list(INPUTS)], "y_val": unseen["observed"]}
-    return model.fit(seen[list(INPUTS)], seen["observed"], **stopping)
+        stopping = {"X_val": validation[list(INPUTS)], "y_val": validation["observed"]}
+    return model.fit(training[list(INPUTS)], training["observed"], **stopping)
