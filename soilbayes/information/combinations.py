@@ -56,16 +56,13 @@ class Spread(NamedTuple):
             # Given what is known already, so that each says something new.
             after = _conditioned(self.posterior, found, self.prior)
             before = _conditioned(self.prior, found, self.prior)
-            options = [
-                w for w in _sparse_minima(after, before) if _ratio(w, before, after) > RESOLVED
-            ]
+            minima = _sparse_minima(after, before)
+            options = [w for w in minima if _ratio(w, before, after) > RESOLVED]
             options = [w for w in options if _ratio(w, self.prior, self.posterior) > RESOLVED]
             if not options:
                 break
-            best = max(
-                options, key=lambda w: _ratio(w, before, after) / _TERM_PENALTY ** (w != 0).sum()
-            )
-            found.append(self._rounded(best, after, before))
+            merits = [_ratio(w, before, after) / _TERM_PENALTY ** (w != 0).sum() for w in options]
+            found.append(self._rounded(options[np.argmax(merits)], after, before))
         return sorted(map(self._known, found), key=lambda known: -known.narrowing)
 
     def unresolved(self) -> list[Combination]:
@@ -76,10 +73,9 @@ class Spread(NamedTuple):
             # The heavier trace makes a move that has been named look noticed.
             after = _conditioned(precision, found, 1e4 * prior_precision)
             before = _conditioned(prior_precision, found, prior_precision)
-            options = (
-                w for w in _sparse_minima(after, before) if _ratio(w, after, before) <= RESOLVED
-            )
-            if (shortest := next(options, None)) is None:
+            minima = _sparse_minima(after, before)
+            shortest = next((w for w in minima if _ratio(w, after, before) <= RESOLVED), None)
+            if shortest is None:
                 break
             found.append(self._rounded(shortest, precision, prior_precision))
         return [self._unknown(move, _ratio(move, precision, prior_precision)) for move in found]

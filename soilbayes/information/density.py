@@ -204,7 +204,6 @@ def _normal(transforms: Sequence[Transform], draws: Draws) -> Density:
 
 
 def _transformed(transforms: Sequence[Transform], draws: Draws) -> tuple[Draws, Values]:
-    values, log_slopes = zip(
-        *(transform(x) for transform, x in zip(transforms, draws.T, strict=True)), strict=True
-    )
+    by_axis = [transform(x) for transform, x in zip(transforms, draws.T, strict=True)]
+    values, log_slopes = zip(*by_axis, strict=True)
     return np.column_stack(values), np.sum(log_slopes, axis=0)

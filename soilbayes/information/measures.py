@@ -67,10 +67,8 @@ class _LogDensity(NamedTuple):
 
 def _from_densities(posterior: Draws, prior: Draws) -> Float[np.ndarray, "axis+1 4"]:
     with threadpool_limits(1, "blas"):
-        posteriors, priors = (
-            _fit_margins_and_joint(posterior, None),
-            _fit_margins_and_joint(prior, posterior),
-        )
+        posteriors = _fit_margins_and_joint(posterior, None)
+        priors = _fit_margins_and_joint(prior, posterior)
     rows = []
     for p, p0 in zip(posteriors, priors, strict=True):
         ratio = p.at_draws - p0.at_others

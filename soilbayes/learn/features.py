@@ -130,9 +130,8 @@ def driver_of(source: str) -> str:
 def _profile_features(
     now: dict[str, Column], day: Column, depths: dict[str, float]
 ) -> Iterator[Feature]:
-    temperatures, moistures = (
-        tuple(n for n in now if layer_of(n) and n[0] == letter) for letter in "TW"
-    )
+    temperatures = tuple(name for name in now if layer_of(name) and name[0] == "T")
+    moistures = tuple(name for name in now if layer_of(name) and name[0] == "W")
 
     def nearest(name: str, others: tuple[str, ...]) -> str:
         return min(others[1:] or others, key=lambda other: abs(depths[other] - depths[name]))

@@ -47,9 +47,8 @@ class Learner(NamedTuple):
         steps = [("fill", SimpleImputer(strategy="median", keep_empty_features=True))]
         if self.probes:
             probes = ("passthrough", make_column_selector(self.probes))
-            steps.append(
-                ("select", make_column_transformer(probes, verbose_feature_names_out=False))
-            )
+            selector = make_column_transformer(probes, verbose_feature_names_out=False)
+            steps.append(("select", selector))
         else:
             steps.append(("select", Selector() if select else "passthrough"))
             steps.append(("scale", StandardScaler()))

@@ -66,14 +66,11 @@ class Trained:
         data = samples(data)
         residuals = self.data.rows["observed"].to_numpy() - self.unseen
         assert self.unseen is not None
-        floor, slope = nnls(
-            np.column_stack([residuals**0, np.abs(self.unseen)]), np.abs(residuals)
-        )[0]
+        sizes = np.abs(self.unseen)
+        floor, slope = nnls(np.column_stack([np.ones_like(sizes), sizes]), np.abs(residuals))[0]
         floor = max(floor, 0.1 * np.abs(residuals).mean(), 1e-12)
         levels = np.arange(1, _MEMBERS + 1) / (_MEMBERS + 1)
-        quantiles = np.quantile(
-            residuals / (floor + slope * np.abs(self.unseen)), levels, method="weibull"
-        )
+        quantiles = np.quantile(residuals / (floor + slope * sizes), levels, method="weibull")
         mean = self.mean(data)
         members = mean + np.outer(quantiles, floor + slope * np.abs(mean))
         table = pointwise(members, data.rows["observed"].to_numpy(), level)
@@ -145,6 +142,5 @@ def fitted(
             for setting in grid
         ]
     best, unseen = min(tries, key=lambda t: ((t[1] - y) ** 2).mean()) if tries else ({}, None)
-    return Trained(
-        candidate.name, data, candidate.pipeline(best, select, seed).fit(X, y), best, unseen
-    )
+    pipeline = candidate.pipeline(best, select, seed).fit(X, y)
+    return Trained(candidate.name, data, pipeline, best, unseen)

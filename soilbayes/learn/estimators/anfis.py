@@ -95,11 +95,8 @@ class ANFISRegressor(ScaledRegressor):
             results = _epoch(self._shape, premises, self.rules_, *rows, self.ridge)
             consequents, gradient, loss, validation_loss = jax.device_get(results)
             if validation_loss < best_loss:
-                best_loss, self.premises_, self.consequents_ = (
-                    validation_loss,
-                    premises,
-                    consequents,
-                )
+                best_loss = validation_loss
+                self.premises_, self.consequents_ = premises, consequents
             step_size = min(step_size * (1.1 if loss < last_loss else 0.5), 0.05)
             last_loss = loss
             premises = premises - step_size * gradient / (np.linalg.norm(gradient) + 1e-300)
@@ -172,8 +169,7 @@ def _epoch(
     linear = jnp.tile(solve(linear_design, training.y, 1e-9), len(rules))
     consequents = linear + solve(design, training.y - design @ linear, ridge)
     residuals = design @ consequents - training.y
-    errors = validation.mask * (
-        _design(shape, premises, rules, validation.x) @ consequents - validation.y
-    )
+    predicted = _design(shape, premises, rules, validation.x) @ consequents
+    errors = validation.mask * (predicted - validation.y)
     (gradient,) = backward(jnp.outer(residuals, consequents))
     return consequents.reshape(len(rules), -1), gradient, residuals @ residuals, errors @ errors

@@ -27,10 +27,8 @@ def adaptive_momentum(rate: float = 0.01, momentum: float = 0.9) -> Transformati
         new_value = value_fn(params + step)
         accepted = new_value <= 1.04 * value
         step = jnp.where(accepted, step, 0.0)
-        return step, (
-            size * jnp.where(accepted, jnp.where(new_value < value, 1.05, 1.0), 0.7),
-            step,
-        )
+        size = size * jnp.where(accepted, jnp.where(new_value < value, 1.05, 1.0), 0.7)
+        return step, (size, step)
 
     return Transformation(lambda params: (jnp.array(rate, float), 0 * params), update)
 
@@ -50,15 +48,12 @@ def powell_beale() -> Transformation:
         change = gradient - state.gradient
         square = gradient @ gradient
         two_term = -gradient + (gradient @ change) / (state.direction @ change) * state.direction
-        three_term = (
-            two_term + (gradient @ state.change) / (state.restart @ state.change) * state.restart
-        )
+        gamma = (gradient @ state.change) / (state.restart @ state.change)
+        three_term = two_term + gamma * state.restart
         orthogonal = jnp.abs(gradient @ state.gradient) < 0.2 * square
         downhill = jnp.abs(three_term @ gradient + square) < 0.2 * square
         keep = orthogonal & downhill & (state.steps < len(gradient))
-        direction = jnp.where(
-            keep, three_term, jnp.where(two_term @ gradient < 0, two_term, -gradient)
-        )
+        direction = jnp.select([keep, two_term @ gradient < 0], [three_term, two_term], -gradient)
         restart = jnp.where(keep, state.restart, state.direction)
         along = jnp.where(keep, state.change, change)
         steps = jnp.where(keep, state.steps + 1, 1)
@@ -105,19 +100,16 @@ def bayesian_regularisation(residuals: Any, count: Any) -> Transformation:
         old = residuals(params)
         jacobian = jax.jacfwd(residuals)(params)
         eigenvalues, axes = jnp.linalg.eigh(jacobian.T @ jacobian)
-        step = -axes @ (
-            axes.T @ (jacobian.T @ old + decay * params) / (eigenvalues + decay + damping)
-        )
+        gradient = jacobian.T @ old + decay * params
+        step = -axes @ (axes.T @ gradient / (eigenvalues + decay + damping))
         moved = params + step
         new = residuals(moved)
         accepted = new @ new + decay * moved @ moved < old @ old + decay * params @ params
         effective = (eigenvalues / (eigenvalues + decay)).sum()
         renewed = effective * (new @ new) / (jnp.maximum(count - effective, 1) * (moved @ moved))
         damping = (damping * jnp.where(accepted, 0.1, 10.0)).clip(1e-12, 1e12)
-        return jnp.where(accepted, step, 0.0), (
-            jnp.where(accepted, renewed.clip(1e-12), decay),
-            damping,
-        )
+        decay = jnp.where(accepted, renewed.clip(1e-12), decay)
+        return jnp.where(accepted, step, 0.0), (decay, damping)
 
     return Transformation(lambda _: (jnp.array(1e-6, float), jnp.array(1.0, float)), update)
 

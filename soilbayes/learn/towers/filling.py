@@ -34,9 +34,8 @@ def fill_gpp(source: Any, model: Any = "ANN2", *, seed: int = 0, **reading: Any)
             f"Only {len(training)} days have GPP and all inputs; give {_FEWEST_DAYS} or more."
         )
     # Every fifth week goes last, so that the rows which stop the training span all seasons.
-    training = training.sort_index(
-        key=lambda time: (time - time[0]).days // 7 % 5 == 4, kind="stable"
-    )
+    week = (training.index - training.index[0]).days // 7
+    training = training.iloc[(week % 5 == 4).argsort(kind="stable")]
     gaps = inputs[gpp.isna()].dropna(how="all")
     filled = gpp.copy()
     for _, group in gaps.groupby([gaps[name].isna() for name in INPUTS]):

@@ -120,7 +120,8 @@ def tower_study(
     check_seed_and_cores(seed, cores)
     chosen = [learner(name) for name in listed(models)]
     days = read_tower(source, **reading)
-    check_distinct("model", [candidate.name for candidate in chosen])
+    names = [candidate.name for candidate in chosen]
+    check_distinct("model", names)
     if not chosen or any(candidate.probes for candidate in chosen):
         raise InputError("Give one or more models, other than the soil benchmarks q10 and gam.")
     present = [name for name in FLUXES if name in days]
@@ -148,12 +149,9 @@ def tower_study(
     estimators = {key: model for part in found for key, model in part.items()}
     predictions, scores = {}, {}
     for flux, rows in tables.items():
-        by_model = {
-            candidate.name: estimators[flux, candidate.name].predict(rows[list(INPUTS)])
-            for candidate in chosen
-        }
+        by_model = {name: estimators[flux, name].predict(rows[list(INPUTS)]) for name in names}
         predictions[flux] = rows[["period", "observed"]].assign(**by_model)
-        for name in by_model:
+        for name in names:
             for period, part in predictions[flux].groupby("period", sort=False):
                 scores[flux, name, period] = point_scores(part["observed"], part[name])
     index = pd.MultiIndex.from_tuples(scores, names=["flux", "model", "period"])
