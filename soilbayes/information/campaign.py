@@ -21,15 +21,15 @@ _NO_TIME = "The record has no time for the campaign '{}'; choose other months."
 
 @dataclass(frozen=True, kw_only=True)
 class Campaign:
-    """Readings of the efflux, samples of the soil, or both.
+    """A proposed campaign: readings of the efflux, samples of the soil, or both.
 
     Attributes:
         every: The time between readings, such as ``"6h"`` or ``"7d"``. By default the record's
             own, or no readings if there are `samples` and one collar.
-        months: Those in which to read, from 1 to 12; by default, all. Samples fall in their middle.
+        months: The months to read in, from 1 to 12; by default, all. Samples fall in their middle.
         hour: The time of day of the first reading, which intervals of whole days keep.
-        collars: How many are read at once.
-        shared: The correlation between their errors. They feel one weather, so it is seldom low.
+        collars: How many collars are read at once.
+        shared: The correlation between the collars' errors. One weather makes it seldom low.
         samples: For each quantity, such as ``biomass``, ``soc`` or ``radiocarbon``, the sd of one
             measurement: a share of a stock, or per mil of Δ14C.
     """
@@ -63,24 +63,24 @@ class Campaign:
 
     @property
     def reads(self) -> bool:
-        """Whether it reads the efflux."""
+        """Whether the campaign reads the efflux."""
         return bool(self.every or self.collars > 1 or not self.samples)
 
     @property
     def effective_collars(self) -> float:
-        """``n / (1 + (n - 1) shared)``: how many independent collars would be as good."""
+        """The equivalent number of independent collars, ``n / (1 + (n - 1) shared)``."""
         return self.collars / (1 + (self.collars - 1) * self.shared)
 
     @checked
     def thin(self, site: Site) -> Site:
-        """The site with only the readings that this campaign would have taken."""
+        """Return the site with only the readings that this campaign would have taken."""
         times = site.observations["time"]
         kept = site.record["time"].isin(times.iloc[self.picks(site, pd.DatetimeIndex(times))])
         record = site.record.assign(efflux=site.record["efflux"].where(kept))
         return replace(site, name=f"{site.name}, {self}", record=record)
 
     def picks(self, site: Site, times: pd.DatetimeIndex) -> Int[np.ndarray, " reading"]:
-        """Which of the `times` lie nearest to its schedule."""
+        """Return the indices of the `times` that lie nearest to the campaign's schedule."""
         if not self.reads:
             return np.zeros(0, int)
         record_interval = site.observation_interval * site.step
@@ -102,7 +102,7 @@ class Campaign:
         return nearest
 
     def sampling_time(self, site: Site) -> pd.Timestamp:
-        """When in the site's first year its samples are taken."""
+        """Return the time, in the site's first year, at which the soil is sampled."""
         times = site.first_year.index
         times = times[self._in_months(times)]
         if times.empty:
@@ -131,7 +131,7 @@ class Campaign:
 
 
 def is_dated(quantity: str) -> bool:
-    """Whether a quantity is radiocarbon, and not a stock."""
+    """Return whether a quantity is radiocarbon rather than a stock."""
     return quantity.lower().startswith(RADIOCARBON)
 
 

@@ -21,12 +21,12 @@ _TERM_PENALTY = 1.6
 
 
 class Combination(NamedTuple):
-    """Some parameters that act as one.
+    """A combination of parameters that the data constrain, or leave free, as a whole.
 
     Attributes:
-        weights: Each one's exponent or, if it may be negative, its coefficient.
+        weights: Each parameter's exponent or, if it may be negative, its coefficient.
         narrowing: The prior's sd over the posterior's.
-        text: What it means.
+        text: The finding, as a sentence.
     """
 
     weights: dict[str, float]
@@ -38,7 +38,7 @@ class Combination(NamedTuple):
 
 
 class Spread(NamedTuple):
-    """The covariances of some parameters, of which those marked are `logged`."""
+    """The prior and posterior covariances of parameters, on a log scale where `logged`."""
 
     names: list[str]
     logged: Bool[np.ndarray, " parameter"]
@@ -46,11 +46,11 @@ class Spread(NamedTuple):
     posterior: Matrix
 
     def narrowings(self) -> Float[np.ndarray, " component"]:
-        """The prior's sd over the posterior's, along each of their common axes; largest first."""
+        """Return prior sd over posterior sd along each generalised eigenvector, largest first."""
         return np.sqrt(eigh(self.prior, self.posterior, eigvals_only=True))[::-1]
 
     def resolved(self) -> list[Combination]:
-        """Short products that are known: at most one for each component above the noise."""
+        """Return sparse combinations that the data fix, at most one per resolved component."""
         found: list[Weights] = []
         for _ in range(int((self.narrowings() > RESOLVED).sum())):
             # Given what is known already, so that each says something new.
@@ -66,7 +66,7 @@ class Spread(NamedTuple):
         return sorted(map(self._known, found), key=lambda known: -known.narrowing)
 
     def unresolved(self) -> list[Combination]:
-        """Short moves that the data do not notice: at most one for each other component."""
+        """Return sparse directions that the data leave free, at most one per other component."""
         precision, prior_precision = np.linalg.inv(self.posterior), np.linalg.inv(self.prior)
         found: list[Weights] = []
         for _ in range(int((self.narrowings() <= RESOLVED).sum())):
@@ -81,7 +81,7 @@ class Spread(NamedTuple):
         return [self._unknown(move, _ratio(move, precision, prior_precision)) for move in found]
 
     def _rounded(self, weights: Weights, small: Matrix, large: Matrix) -> Weights:
-        """With a leading exponent of 1, and the others as round as costs little."""
+        """Scale weights to a leading exponent of 1, and round them if that costs under 10 %."""
         sizes = np.abs(weights) * (self.logged + 1e-9)
         weights = weights / weights[sizes.argmax()]
         for step in (1, 0.5, 0.1, 0.01):
@@ -92,6 +92,7 @@ class Spread(NamedTuple):
         return weights
 
     def _known(self, weights: Weights) -> Combination:
+        """Describe a combination that the data fix, with its 95 % interval."""
         used = np.flatnonzero(weights)
         narrowing = _ratio(weights, self.prior, self.posterior)
         width = 1.96 * np.sqrt(weights @ self.posterior @ weights)
@@ -111,6 +112,7 @@ class Spread(NamedTuple):
         return Combination(self._named(weights), narrowing, text)
 
     def _unknown(self, move: Weights, narrowing: float) -> Combination:
+        """Describe a direction along which the data say little."""
         sizes = np.abs(move) / np.sqrt(np.diag(self.prior))
         first, *others = np.argsort(-sizes)[: np.count_nonzero(move)]
         words = [
@@ -123,6 +125,7 @@ class Spread(NamedTuple):
         return Combination(self._named(move), narrowing, text)
 
     def _product(self, weights: Weights) -> str:
+        """Write weights as a product of powers, such as ``a x b^2 / exp(c)``."""
         text = ""
         order = sorted(np.flatnonzero(weights), key=lambda i: (weights[i] < 0, not self.logged[i]))
         for index in order:
@@ -139,7 +142,7 @@ class Spread(NamedTuple):
 
 
 def _sparse_minima(small: Matrix, large: Matrix) -> Iterator[Weights]:
-    """For one term, then two and so on: the weights with the least ``w' small w / w' large w``."""
+    """Yield the weights that minimise ``w' small w / w' large w``, with 1, 2, ... terms."""
     count = len(small)
     for terms in range(1, min(count, _MOST_TERMS) + 1):
         if comb(count, terms) > _MOST_SUBSETS:
@@ -155,7 +158,7 @@ def _sparse_minima(small: Matrix, large: Matrix) -> Iterator[Weights]:
 
 
 def _conditioned(matrix: Matrix, known: Sequence[Weights], scale: Matrix) -> Matrix:
-    """What is left of a covariance once some combinations are known. A trace of `scale` stays."""
+    """Condition a covariance on known combinations. A trace of `scale` keeps it invertible."""
     if not known:
         return matrix.copy()
     rows = np.array(known) @ matrix
@@ -164,6 +167,7 @@ def _conditioned(matrix: Matrix, known: Sequence[Weights], scale: Matrix) -> Mat
 
 
 def _ratio(weights: Weights, large: Matrix, small: Matrix) -> float:
+    """Return ``sqrt(w' large w / w' small w)``, a ratio of sds along the weights."""
     return float(np.sqrt((weights @ large @ weights) / (weights @ small @ weights)))
 
 

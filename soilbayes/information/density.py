@@ -1,7 +1,7 @@
 """A density, estimated from draws, that holds far into its tails and on very thin ridges.
 
 Nearest neighbours cannot do that: no prior draw falls inside a posterior that is hundreds of
-times narrower. So each margin is first bent towards a normal, and a normal mixture fits the rest.
+times narrower. So each margin is first made nearly normal, and a normal mixture fits the rest.
 """
 
 from collections.abc import Sequence
@@ -19,7 +19,10 @@ _LOG_2PI = np.log(2 * np.pi)
 
 
 class Transform(NamedTuple):
-    """A monotone map of one axis: an optional logarithm, and then a `kind` set by two numbers."""
+    """A monotone map of one axis towards a normal distribution.
+
+    It takes an optional logarithm, then ``(x - location) / scale``, then the map named by `kind`.
+    """
 
     kind: str = "none"
     logarithm: bool = False
@@ -27,7 +30,7 @@ class Transform(NamedTuple):
     scale: float = 1.0
 
     def __call__(self, values: Values) -> tuple[Values, Values]:
-        """The mapped values, and the logarithm of the map's slope."""
+        """Return the mapped values, and the logarithm of the map's slope at each."""
         x = np.log(values) if self.logarithm else values
         log_slope = -x * self.logarithm - np.log(abs(self.scale))
         x = (x - self.location) / self.scale
@@ -48,7 +51,7 @@ class Transform(NamedTuple):
 
 
 def best_transform(values: Values, support: Values) -> Transform:
-    """The bend that makes the values most nearly normal. It is defined over all of `reach`."""
+    """Return the transform, valid over `support`, that makes the values most nearly normal."""
     transforms = []
     for logarithm in [False, True] if support.min() > 0 else [False]:
         x, ends = (np.log(part) if logarithm else part for part in (values, support))
@@ -79,7 +82,7 @@ def best_transform(values: Values, support: Values) -> Transform:
 
 
 class Mixture(NamedTuple):
-    """A mixture of normals."""
+    """A mixture of multivariate normal distributions."""
 
     weights: Float[np.ndarray, " component"]
     means: Float[np.ndarray, "component axis"]
@@ -87,7 +90,7 @@ class Mixture(NamedTuple):
 
     @classmethod
     def from_shares(cls, draws: Draws, shares: Float[np.ndarray, "component draw"]) -> "Mixture":
-        """The likeliest one in which each draw belongs to the parts by these shares."""
+        """Return the likeliest mixture, given each component's share of each draw (EM's M step)."""
         counts = shares.sum(axis=1)
         kept = counts > min(draws.shape[1] + 2, counts.max() / 2)
         shares, counts = shares[kept], counts[kept]
@@ -99,7 +102,7 @@ class Mixture(NamedTuple):
         return cls(counts / counts.sum(), means, scatter / counts[:, None, None])
 
     def log_terms(self, draws: Draws) -> Float[np.ndarray, "component draw"]:
-        """The logarithm of each part's weighted density."""
+        """Return the logarithm of each component's weighted density at each draw."""
         whitening = np.linalg.inv(np.linalg.cholesky(self.covariances))
         scores = (draws - self.means[:, None]) @ np.swapaxes(whitening, 1, 2)
         log_factors = np.log(self.weights) + np.log(np.diagonal(whitening, 0, 1, 2)).sum(axis=1)
@@ -107,7 +110,7 @@ class Mixture(NamedTuple):
         return log_factors[:, None] - (squares + draws.shape[1] * _LOG_2PI) / 2
 
     def fitted(self, draws: Draws, rounds: int = _MOST_ROUNDS) -> "Mixture":
-        """Improved by expectation and maximisation."""
+        """Return the mixture after at most `rounds` of expectation-maximisation on the draws."""
         mixture, previous = self, -np.inf
         for iteration in range(rounds if len(self.weights) > 1 else 1):
             terms = mixture.log_terms(draws)
@@ -121,7 +124,7 @@ class Mixture(NamedTuple):
         return mixture
 
     def split(self, draws: Draws) -> "Mixture":
-        """Each part cut in two, along the axis on which it is least normal."""
+        """Return the mixture with each component cut in two along its least normal axis."""
         labels = self.log_terms(draws).argmax(axis=0)
         parts = []
         for part in np.unique(labels):
@@ -139,7 +142,7 @@ class Mixture(NamedTuple):
 
 
 class Density(NamedTuple):
-    """A mixture of normals on bent and standardised axes."""
+    """A density estimate: a mixture of normals on transformed and standardised axes."""
 
     transforms: Sequence[Transform]
     centre: Float[np.ndarray, " axis"]
@@ -147,21 +150,21 @@ class Density(NamedTuple):
     mixture: Mixture
 
     def log_prob(self, draws: Draws) -> Values:
-        """The log density."""
+        """Return the log density at each draw, on the original axes."""
         mapped, log_slopes = _transformed(self.transforms, draws)
         terms = self.mixture.log_terms((mapped - self.centre) / self.scale)
         return logsumexp(terms, axis=0) + log_slopes - np.log(self.scale).sum()
 
     def refitted(self, draws: Draws, rounds: int = _MOST_ROUNDS) -> "Density":
-        """The same form, fitted to other draws."""
+        """Return the density with the same transforms, and its mixture refitted to `draws`."""
         scores = (_transformed(self.transforms, draws)[0] - self.centre) / self.scale
         return self._replace(mixture=self.mixture.fitted(scores, rounds))
 
 
 def estimate_density(draws: Draws, support: Draws) -> Density:
-    """A density with as many parts as the draws' second half bears out, fitted to the first.
+    """Fit a density to half of the draws, adding components while the other half gains by them.
 
-    It is defined wherever `reach` has values.
+    The density is defined wherever `support` has values.
     """
     marginal = [best_transform(*axis) for axis in zip(draws.T, support.T, strict=True)]
     # A ridge may be straight in the values or in their logarithms, and a transform would curve it.
@@ -185,18 +188,19 @@ def estimate_density(draws: Draws, support: Draws) -> Density:
 
 
 def halves(draws: Draws) -> tuple[Draws, Draws]:
-    """Alternate blocks, which keep neighbours together and share out every chain."""
+    """Split draws in two by alternate blocks, which keeps neighbours together and mixes chains."""
     blocks = np.array_split(draws, 32)
     return np.vstack(blocks[::2]), np.vstack(blocks[1::2])
 
 
 def standard_error(values: Values, batches: int = 20) -> float:
-    """Of the mean, from the means of batches, which allows for a chain's autocorrelation."""
+    """Return the standard error of the mean by batch means, which allows for autocorrelation."""
     means = [batch.mean() for batch in np.array_split(values, batches)]
     return float(np.std(means, ddof=1) / np.sqrt(batches))
 
 
 def _normal(transforms: Sequence[Transform], draws: Draws) -> Density:
+    """Fit a single multivariate normal to the transformed draws."""
     mapped = _transformed(transforms, draws)[0]
     centre, scale = mapped.mean(axis=0), mapped.std(axis=0)
     normal = Mixture.from_shares((mapped - centre) / scale, np.ones((1, len(draws))))
@@ -204,6 +208,7 @@ def _normal(transforms: Sequence[Transform], draws: Draws) -> Density:
 
 
 def _transformed(transforms: Sequence[Transform], draws: Draws) -> tuple[Draws, Values]:
+    """Return the transformed draws, and the log Jacobian determinant at each."""
     by_axis = [transform(x) for transform, x in zip(transforms, draws.T, strict=True)]
     values, log_slopes = zip(*by_axis, strict=True)
     return np.column_stack(values), np.sum(log_slopes, axis=0)

@@ -22,7 +22,7 @@ _ALIASES = 100
 
 @dataclass(frozen=True)
 class Spectrum:
-    """A stationary process. Spectra add.
+    """The power spectrum of a stationary process. Adding two gives that of independent parts.
 
     Attributes:
         density: h(ω), for an array of angular frequencies. Its integral over all of them, positive
@@ -36,7 +36,10 @@ class Spectrum:
     @classmethod
     @checked
     def ar1(cls, variance: float, time: float) -> "Spectrum":
-        """Of the covariance ``variance exp(-|lag| / time)``, which is AR(1) at any spacing."""
+        """Return the spectrum of an AR(1) process with covariance ``variance exp(-|lag| / time)``.
+
+        Its density is ``h(ω) = variance time / (π (1 + (ω time)^2))``.
+        """
         if not (variance >= 0 and time > 0):
             raise InputError("Give a variance and a time above zero; for white noise, use white=.")
         return cls(lambda omega: variance * time / np.pi / (1 + (omega * time) ** 2))
@@ -47,7 +50,7 @@ class Spectrum:
         return Spectrum(lambda w: self.density(w) + other.density(w), self.white + other.white)
 
     def sampled(self, omega: Frequencies, spacing: float) -> tuple[Frequencies, Frequencies]:
-        """Its own density, and that which readings `spacing` apart fold in from faster waves."""
+        """Return the density at `omega`, and the density aliased there by sampling at `spacing`."""
         sampling_rate = 2 * np.pi / spacing
         shifts = sampling_rate * np.arange(1, _ALIASES + 1)[:, None]
         near = (self.density(shifts + omega) + self.density(shifts - omega)).sum(axis=0)
@@ -61,7 +64,7 @@ class Spectrum:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Filter:
-    """The best linear estimate of a signal.
+    """The Wiener filter: the best linear estimate of a signal in noise (Enting 2008, sect. 3.2).
 
     Attributes:
         spacing: The time between readings.
@@ -77,16 +80,16 @@ class Filter:
 
     @property
     def mse(self) -> float:
-        """The mean-square error, ``∫ h_f h_e / (h_f + h_e) dω`` (Eq. 12)."""
+        """The mean-square error, ``∫ h_f h_e / (h_f + h_e) dω`` (Enting 2008, Eq. 12)."""
         return float(2 * np.trapezoid(self.table["error"], self.table.index))
 
     @property
     def above_noise(self) -> float:
-        """M_s:n in each unit of time: the components in which the signal exceeds the noise."""
+        """The number of components per unit of time in which signal exceeds noise (M_s:n)."""
         return float(np.trapezoid(1.0 * (self.table["response"] > 0.5), self.table.index) / np.pi)
 
     def weights(self, reach: int) -> pd.Series:
-        """ψ of Eq. 8: the weight of each reading, up to `reach` before and after."""
+        """Return each reading's weight ψ, up to `reach` before and after (Enting 2008, Eq. 8)."""
         lags = np.arange(-reach, reach + 1)
         omega = self.table.index.to_numpy()
         waves = self.table["response"].to_numpy() * np.cos(lags[:, None] * self.spacing * omega)
@@ -103,12 +106,12 @@ class Filter:
 def optimal_filter(
     signal: Spectrum, noise: Spectrum, spacing: float, *, truncation: bool = True
 ) -> Filter:
-    """The filter ``h_f / (h_f + h_e)`` for readings `spacing` apart, in the spectra's unit of time.
+    """Return the Wiener filter ``h_f / (h_f + h_e)`` for readings `spacing` apart.
 
     Args:
-        signal: What is wanted.
-        noise: What is added to it.
-        spacing: The time between readings.
+        signal: The spectrum h_f of the process to estimate.
+        noise: The spectrum h_e of the error added to it.
+        spacing: The time between readings, in the spectra's unit of time.
         truncation: Count the signal that is too fast for that spacing, and aliases, as error
             (Trampert and Snieder 1996). If False it passes for signal, and the mean-square error
             holds only at the readings' own times.
@@ -130,7 +133,7 @@ def optimal_filter(
 
 @checked
 def paper_filters(figure: int) -> list[Filter]:
-    """The case of Enting's Figure 1, 2, 3 or 4, at spacings of 1, 1/2 and 1/4.
+    """Return the filters of Figure 1, 2, 3 or 4 of Enting (2008), at spacings 1, 1/2 and 1/4.
 
     The paper gives no numbers for its AR(1) processes, so these are ours.
     """

@@ -20,7 +20,7 @@ _RESAMPLES, _BATCHES = 6, 20
 
 
 def kl_divergence(posterior: Any, prior: Any) -> float:
-    """The Kullback-Leibler gain ``∫ p log(p / p0)``, in nats.
+    """Estimate the Kullback-Leibler gain ``∫ p log(p / p0)`` from prior to posterior, in nats.
 
     It is never negative, and the same in any units or coordinates. `gains` adds its error.
 
@@ -33,20 +33,24 @@ def kl_divergence(posterior: Any, prior: Any) -> float:
 
 
 def lindley_information(posterior: Any, prior: Any) -> float:
-    """Lindley's (1956) ``∫ p log p - ∫ p0 log p0`` in nats, from draws as for `kl_divergence`.
+    """Estimate Lindley's (1956) information ``∫ p log p - ∫ p0 log p0``, in nats.
 
-    It depends on the coordinates, and is negative if the data left one less sure.
+    It takes draws as `kl_divergence` does. It depends on the coordinates, and is negative if the
+    posterior has more entropy than the prior.
     """
     return float(_from_densities(*_paired(posterior, prior)[1:])[-1, 2])
 
 
 def gaussian_gain(posterior: Any, prior: Any) -> float:
-    """``log(det C_prior / det C_posterior) / 2`` in nats, from draws as for `kl_divergence`."""
+    """Estimate the gain between normals, ``log(det C_prior / det C_posterior) / 2``, in nats.
+
+    It takes draws as `kl_divergence` does.
+    """
     return float(_gaussian(*_paired(posterior, prior)[1:])[-1, 0])
 
 
 def gains(posterior: Any, prior: Any) -> pd.DataFrame:
-    """The three measures in nats, for each parameter and for ``all together``.
+    """Estimate three measures of information in nats, by parameter and for ``all together``.
 
     The columns are ``kl``, ``lindley`` and ``gaussian``, each with its standard error from the
     finite draws. Structure too fine for the draws to show is missed, which makes the first two low.
@@ -58,7 +62,7 @@ def gains(posterior: Any, prior: Any) -> pd.DataFrame:
 
 
 class _LogDensity(NamedTuple):
-    """A log density at its own draws and at others, and the latter's mean in some resamples."""
+    """A fitted log density at its draws and at others, and its mean at the others by bootstrap."""
 
     at_draws: Values
     at_others: Values
@@ -66,6 +70,7 @@ class _LogDensity(NamedTuple):
 
 
 def _from_densities(posterior: Draws, prior: Draws) -> Float[np.ndarray, "axis+1 4"]:
+    """Return the KL gain, its error, Lindley's information and its error; by axis, then jointly."""
     with threadpool_limits(1, "blas"):
         posteriors = _fit_margins_and_joint(posterior, None)
         priors = _fit_margins_and_joint(prior, posterior)
@@ -80,7 +85,7 @@ def _from_densities(posterior: Draws, prior: Draws) -> Float[np.ndarray, "axis+1
 
 
 def _fit_margins_and_joint(draws: Draws, others: Draws | None) -> list[_LogDensity]:
-    """Each margin, and last the joint density, or the margins' product if that fits as well."""
+    """Fit each margin, and last the joint density, or the margins' product if that is as good."""
     margins = [
         _fit(draws[:, [axis]], None if others is None else others[:, [axis]])
         for axis in range(draws.shape[1])
@@ -109,6 +114,8 @@ def _fit(draws: Draws, others: Draws | None) -> _LogDensity:
 
 
 def _gaussian(posterior: Draws, prior: Draws) -> Float[np.ndarray, "axis+1 2"]:
+    """Return the Gaussian gain and its jackknife error; by axis, then jointly."""
+
     def log_sds(draws: Draws) -> Float[np.ndarray, " axis+1"]:
         marginal = np.log(draws.std(axis=0, ddof=1))
         dependence = np.linalg.slogdet(np.atleast_2d(np.corrcoef(draws.T)))[1] / 2
@@ -124,6 +131,7 @@ def _gaussian(posterior: Draws, prior: Draws) -> Float[np.ndarray, "axis+1 2"]:
 
 
 def _paired(posterior: Any, prior: Any) -> tuple[list[Any], Draws, Draws]:
+    """Return the parameters' names, and the posterior and prior draws with matching columns."""
     after, before = _table(posterior, "posterior"), _table(prior, "prior")
     unnamed = any(isinstance(table.columns, pd.RangeIndex) for table in (after, before))
     if unnamed and before.shape[1] == after.shape[1]:
@@ -137,6 +145,7 @@ def _paired(posterior: Any, prior: Any) -> tuple[list[Any], Draws, Draws]:
 
 
 def _table(draws: Any, what: str) -> pd.DataFrame:
+    """Return draws as a checked and thinned table, with a column for each parameter."""
     try:
         if isinstance(draws, Mapping | xr.Dataset):
             table = pd.concat([_variable(name, draws[name]) for name in draws], axis=1)
@@ -169,7 +178,7 @@ def _table(draws: Any, what: str) -> pd.DataFrame:
 
 
 def _variable(name: Any, draws: Any) -> pd.DataFrame:
-    """A column for each of its components."""
+    """Return one variable's draws as a table, with a column for each of its components."""
     leading = [axis for axis in ("chain", "draw") if axis in getattr(draws, "dims", ())]
     values = np.asarray(draws.transpose(*leading, ...) if leading else draws, float)
     by_chain = values.ndim > 1 and values.shape[0] < values.shape[1]

@@ -12,10 +12,10 @@ from soilbayes.learn.extra import library
 
 
 class Q10Regressor(RegressorMixin, BaseEstimator):
-    """``R10 Q10^((T - 10) / 10)`` by nonlinear least squares, with T the first column in °C."""
+    """The Q10 model ``R10 Q10^((T - 10) / 10)``, with T the first column in °C."""
 
     def fit(self, X: Any, y: Any) -> "Q10Regressor":
-        """Find `r10_` and `q10_`."""
+        """Estimate `r10_` and `q10_` by nonlinear least squares."""
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True)
         tens = (X[:, 0] - 10) / 10
         best = least_squares(lambda b: b[0] * np.exp(b[1] * tens) - y, [y.mean(), 0.0]).x
@@ -23,12 +23,14 @@ class Q10Regressor(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """The efflux."""
+        """Predict the efflux from the temperature in the first column, in °C."""
         return self.r10_ * self.q10_ ** ((validate_data(self, X, reset=False)[:, 0] - 10) / 10)
 
 
 class GAMRegressor(RegressorMixin, BaseEstimator):
-    """A penalised spline of each probe, and a tensor product of the deepest two, by pyGAM.
+    """A generalised additive model (pyGAM): a penalised spline of each probe.
+
+    It adds a tensor product of the deepest temperature and the deepest moisture.
 
     Args:
         smoothing: The weight of the penalty on curvature.
@@ -38,7 +40,7 @@ class GAMRegressor(RegressorMixin, BaseEstimator):
         self.smoothing = smoothing
 
     def fit(self, X: pd.DataFrame, y: Any) -> "GAMRegressor":
-        """From columns such as ``T1``, ``T2`` and ``W1``."""
+        """Fit the splines to probes' columns, named as ``T1``, ``T2`` and ``W1`` are."""
         gam = library("pygam")
         deepest = {name[0]: index for index, name in enumerate(X)}
         terms = [gam.s(index, n_splines=10) for index in range(X.shape[1])]
@@ -50,5 +52,5 @@ class GAMRegressor(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """The efflux. Beyond the range that it was fitted on, a spline stays level."""
+        """Predict the efflux. Beyond the range that it was fitted on, a spline stays level."""
         return self.gam_.predict(np.asarray(X, float).clip(*self.range_))

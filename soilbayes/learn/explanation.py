@@ -1,4 +1,4 @@
-"""What a learner's predictions, or a process model's misses, depend on."""
+"""What a learner's predictions, or a process model's residuals, depend on."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -26,10 +26,10 @@ class Explanation:
 
     Attributes:
         title: What is explained.
-        converged: Whether the fit behind it did, if there is one.
+        converged: Whether the fit behind it converged, if there is one.
         trained: The learner.
         values: Each feature's part in each prediction, in µmol CO2 m-2 s-1.
-        base: What they add to.
+        base: The expected prediction, to which the values add, in the same unit.
     """
 
     title: str
@@ -40,33 +40,36 @@ class Explanation:
 
     @property
     def features(self) -> pd.DataFrame:
-        """The features at those rows, in their own units."""
+        """The features at the explained rows, in their own units."""
         return self.trained.data.features.loc[self.values.index, self.values.columns]
 
     @property
     def blocked_r2(self) -> float:
-        """Of the learner, on blocks that it had not seen. Below zero, no pattern recurs."""
+        """The learner's R² on blocks that it had not seen. Below zero, no pattern recurs."""
         return float(r2_score(self.trained.data.rows["observed"], self.trained.unseen))
 
     def importance(self) -> pd.Series:
-        """Each feature's mean absolute value, largest first."""
+        """Return each feature's mean absolute SHAP value in µmol CO2 m-2 s-1, largest first."""
         return self.values.abs().mean().sort_values(ascending=False).rename("importance")
 
     def by_driver(self) -> pd.Series:
-        """The same for each driver's features together. An interaction is shared equally."""
+        """Return the mean absolute sum of each driver's SHAP values, largest first.
+
+        A feature made of several probes or drivers is shared equally among them.
+        """
         sources = self.trained.data.about.loc[self.values.columns, "sources"]
         shares = [pd.Series([*map(driver_of, row)]).value_counts(normalize=True) for row in sources]
         parts = self.values @ pd.DataFrame(shares).fillna(0).set_axis(sources.index)
         return parts.abs().mean().sort_values(ascending=False).rename("importance")
 
     def local(self) -> pd.DataFrame:
-        """The values at a ``low``, the ``median`` and a ``high`` prediction: 5, 50 and 95 %."""
+        """Return the SHAP values at a ``low``, ``median`` and ``high`` prediction: 5, 50, 95 %."""
         order = self.values.sum(axis=1).sort_values().index
         rows = order[np.rint(np.array([0.05, 0.5, 0.95]) * (len(order) - 1)).astype(int)]
         return self.values.loc[rows].set_axis(["low", "median", "high"]).T
 
     def dependence(self, feature: str) -> pd.DataFrame:
-        """A feature, its ``shap`` value, and the other feature that best explains their scatter."""
+        """Return a feature, its ``shap`` values, and the feature most related to their scatter."""
         column = self.features[self._known(feature)]
         values = self.values[feature]
         bins = values.groupby(column.rank(method="first") * 20 // (len(column) + 1))
@@ -77,7 +80,7 @@ class Explanation:
         return pd.concat([column, values.rename("shap"), others[partner]], axis=1)
 
     def partial(self, first: str, second: str) -> pd.DataFrame:
-        """The mean prediction with two features set, by rows and columns (Friedman 2001)."""
+        """Return the partial dependence (Friedman 2001): `first` by row, `second` by column."""
         rows = self.trained.data.features.loc[self.values.index[::4]]
         pair = [self._known(first), self._known(second)]
         filled = rows.fillna(rows.median())

@@ -7,7 +7,7 @@ from soilbayes.exceptions import MissingExtra
 
 
 def library(name: str) -> Any:
-    """The module, or an error with the command that installs it."""
+    """Import a module of the ``ml`` extra, or raise an error that says how to install it."""
     try:
         return import_module(name)
     except ModuleNotFoundError as error:

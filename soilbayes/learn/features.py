@@ -24,7 +24,7 @@ _COVERED = 0.7
 
 
 class Feature(NamedTuple):
-    """One column, its group, and the probes or drivers that it is made of."""
+    """One feature's values, its group, and the probes or drivers that it is made of."""
 
     name: str
     group: str
@@ -40,9 +40,9 @@ class Trace(NamedTuple):
     values: Float[np.ndarray, " reading"]
 
     def before(self, hours: Column, lag: float = 0.0) -> Column:
-        """Its value `lag` hours earlier, or just after the last gap if that is later.
+        """Interpolate the readings `lag` hours before `hours`, but not back across a gap.
 
-        Inside a gap it is unknown.
+        The result is NaN where `hours` lie inside a gap.
         """
         usual = typical_interval(self.hours)
         run = np.cumsum(np.diff(self.hours, prepend=self.hours[0]) > _GAP * usual)
@@ -54,7 +54,11 @@ class Trace(NamedTuple):
 
 
 def traces(site: Site) -> dict[str, Trace]:
-    """``T1``, ``T2``, ... in °C and ``W1``, ... in percent, downwards; then any other drivers."""
+    """Return the readings of each probe and driver.
+
+    Probes count downwards: ``T1``, ``T2``, ... in °C and ``W1``, ... in percent. Other drivers keep
+    their names.
+    """
     hours = (site.record["time"] - site.time[0]) / HOUR
     flux_hours = observation_hours(site)
     probes: dict[str, Trace] = {}
@@ -81,12 +85,12 @@ def traces(site: Site) -> dict[str, Trace]:
 
 
 def observation_hours(site: Site) -> Column:
-    """The time of each flux, from the first step of the grid."""
+    """Return the time of each flux, in hours from the first step of the grid."""
     return ((site.observations["time"] - site.time[0]) / HOUR).to_numpy()
 
 
 def features(site: Site, probes: dict[str, Trace]) -> Iterator[Feature]:
-    """Every candidate, at each of the site's observations."""
+    """Yield every candidate feature, with a value at each of the site's observations."""
     hours, clock = observation_hours(site), site.observations["time"].dt
     now = {name: trace.before(hours) for name, trace in probes.items()}
     # The models' own drivers have a value at every observation, so the learners' must too.
@@ -117,12 +121,12 @@ def features(site: Site, probes: dict[str, Trace]) -> Iterator[Feature]:
 
 
 def layer_of(source: str) -> int:
-    """The number of a probe from the top, or 0 for any other driver."""
+    """Return a probe's number from the top (2 for ``T2``), or 0 for any other driver."""
     return int(source[1:]) if source[0] in _LETTERS.values() and source[1:].isdigit() else 0
 
 
 def driver_of(source: str) -> str:
-    """What a probe measures."""
+    """Return what a probe measures (``temperature`` for ``T2``), or another driver's own name."""
     roles = {letter: role for role, letter in _LETTERS.items()}
     return roles[source[0]] if layer_of(source) else source
 
@@ -130,6 +134,7 @@ def driver_of(source: str) -> str:
 def _profile_features(
     now: dict[str, Column], day: Column, depths: dict[str, float]
 ) -> Iterator[Feature]:
+    """Yield the interaction, vertical and depth-averaged features."""
     temperatures = tuple(name for name in now if layer_of(name) and name[0] == "T")
     moistures = tuple(name for name in now if layer_of(name) and name[0] == "W")
 

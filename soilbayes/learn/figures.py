@@ -33,7 +33,7 @@ _TOP = 10
 
 @checked
 def plot_benchmark(found: Benchmark, axes: Any = None) -> np.ndarray:
-    """Each case's R² under each protocol, by component. One below -1 is drawn at -1."""
+    """Plot each case's R² under each protocol, by component. An R² below -1 is drawn at -1."""
     scores = found.scores()["r2"].clip(-1).unstack("protocol", sort=False)
     varying = [n for n in scores.index.names[:-1] if len(scores.index.unique(n)) > 1] or ["learner"]
     parts = list(scores.groupby("component", sort=False))
@@ -55,7 +55,7 @@ def plot_benchmark(found: Benchmark, axes: Any = None) -> np.ndarray:
 
 @checked
 def plot_importance(found: Explanation, axes: Any = None) -> np.ndarray:
-    """The mean absolute SHAP value of the ten leading features, and of each driver."""
+    """Plot the mean absolute SHAP value of the ten leading features, and of each driver."""
     grid = panels(axes, 1, 2, (WIDTH, 3.2))
     importances = found.importance().head(_TOP), found.by_driver()
     for ax, sizes in zip(grid.flat, importances, strict=True):
@@ -69,7 +69,7 @@ def plot_importance(found: Explanation, axes: Any = None) -> np.ndarray:
 def plot_dependence(
     found: Explanation, axes: Any = None, features: Sequence[str] | None = None
 ) -> np.ndarray:
-    """SHAP values against some features, by default the three leading, coloured by a partner."""
+    """Plot SHAP values against features, by default the three leading, coloured by a partner."""
     names = list(features or found.importance().index[:3])
     grid = wrapped_panels(axes, len(names), 2.6)
     for ax, name in zip(grid.flat, names, strict=False):
@@ -88,7 +88,7 @@ def plot_dependence(
 
 @checked
 def plot_local(found: Explanation, axes: Any = None) -> np.ndarray:
-    """What makes a low, the median and a high prediction."""
+    """Plot the leading SHAP values behind a low, the median and a high prediction."""
     grid = panels(axes, 1, 3, (WIDTH, 3.2), sharex=True)
     for ax, (name, values) in zip(grid.flat, found.local().items(), strict=True):
         leading = values[values.abs().nlargest(_TOP).index]
@@ -100,7 +100,7 @@ def plot_local(found: Explanation, axes: Any = None) -> np.ndarray:
 
 @checked
 def plot_partial(found: Explanation, ax: Any = None, features: Sequence[str] | None = None) -> Axes:
-    """The partial dependence on two features, by default the leading. Dots show where data lie."""
+    """Plot the partial dependence on two features, by default the leading, with data as dots."""
     pair = features or found.importance().index[:2]
     if len(pair) != 2:
         raise InputError("Partial dependence takes two features; choose a learner that reads two.")
@@ -119,7 +119,7 @@ def plot_partial(found: Explanation, ax: Any = None, features: Sequence[str] | N
 
 @checked
 def plot_leaderboard(board: Leaderboard, axes: Any = None) -> np.ndarray:
-    """Each entry's held-out RMSE, CRPS and coverage."""
+    """Plot each entry's held-out RMSE, CRPS and coverage."""
     table = board.table.dropna(subset="rmse")
     grid = panels(axes, 1, 3, (WIDTH, 0.22 * len(table) + 1.6), sharey=True)
     labels = {"rmse": "RMSE", "crps": "CRPS", "coverage": "Share inside the 95 % band"}
@@ -136,7 +136,7 @@ def plot_leaderboard(board: Leaderboard, axes: Any = None) -> np.ndarray:
 
 @checked
 def plot_forecasts(board: Leaderboard, axes: Any = None) -> np.ndarray:
-    """The held-out period under the best learner, the best process model and the best hybrid."""
+    """Plot the held-out forecasts of the best learner, process model and hybrid."""
     best = board.table.dropna(subset="rmse").drop_duplicates("kind")
     grid = panels(axes, len(best), 1, (WIDTH, 2 * len(best) + 1), sharex=True, sharey=True)
     for ax, (name, kind) in zip(grid.flat, best["kind"].items(), strict=True):

@@ -24,7 +24,7 @@ class Learner(NamedTuple):
 
     Attributes:
         name: What tables call it.
-        build: Gives a new one.
+        build: Returns a new, unfitted regressor.
         grid: The values to try for some of its parameters.
         probes: A pattern for the only features that it reads, unselected and unscaled.
     """
@@ -35,14 +35,14 @@ class Learner(NamedTuple):
     probes: str = ""
 
     def seeded(self, seed: int) -> Any:
-        """A new one with that seed, if it takes any."""
+        """Return a new regressor, with `seed` as its ``random_state`` if it has one."""
         model = self.build()
         if "random_state" in model.get_params():
             return model.set_params(random_state=seed)
         return model
 
     def pipeline(self, parameters: Mapping[str, Any], select: bool, seed: int) -> Pipeline:
-        """Every step that learns from data, so that a fold can be kept from all of them."""
+        """Return filling, selection, scaling and model as one pipeline, to be refitted by fold."""
         model = self.seeded(seed).set_params(**parameters)
         steps = [("fill", SimpleImputer(strategy="median", keep_empty_features=True))]
         if self.probes:
@@ -96,7 +96,7 @@ TREES = LEARNERS[-4:]
 
 
 def learner(name: Any) -> Learner:
-    """By name; or any scikit-learn regressor, as it is."""
+    """Return the `Learner` of a name, or wrap a scikit-learn regressor as one."""
     if isinstance(name, Learner):
         return name
     if hasattr(name, "fit") and not isinstance(name, type):

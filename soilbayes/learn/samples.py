@@ -16,11 +16,11 @@ SCHEMES = ("I", "II")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Samples:
-    """A row for each observation.
+    """The features and the observed efflux, with a row for each observation.
 
     Attributes:
-        title: Whose they are.
-        features: The candidates. A site lacks those of another's deeper probes.
+        title: The names of the sites.
+        features: The candidate features. They are NaN for a site that lacks the probe.
         rows: ``time`` on the site's own clock, ``observed``, ``site`` and ``component``.
         about: Each feature's ``group``, and the ``sources`` that it is made of.
         probes: The column behind each probe, such as ``T2``.
@@ -36,17 +36,17 @@ class Samples:
         return len(self.rows)
 
     def take(self, which: Any) -> "Samples":
-        """Some rows, by a mask."""
+        """Return the samples at the rows that a boolean mask selects."""
         return replace(self, features=self.features[which], rows=self.rows[which])
 
     def scheme(self, name: str) -> "Samples":
-        """With every feature (``I``), or without the temporal ones (``II``)."""
+        """Return the samples with every feature (``I``), or without the temporal ones (``II``)."""
         if name not in SCHEMES:
             raise unknown("scheme", name, SCHEMES)
         return self._keep((self.about["group"] != "temporal") | (name == "I"))
 
     def without_layer(self, layer: int) -> "Samples":
-        """Without all that is made, wholly or in part, of the probes at one depth."""
+        """Return the samples without any feature that uses a probe of one layer (1 is the top)."""
         return self._keep(self.about["sources"].map(lambda row: layer not in map(layer_of, row)))
 
     def _keep(self, kept: pd.Series) -> "Samples":
@@ -63,7 +63,7 @@ Data: TypeAlias = Site | Sequence[Site] | Mapping[str, Site | Sequence[Site]] | 
 
 
 def samples(data: Data) -> Samples:
-    """The features at each observation.
+    """Build the candidate features at each observation of one site or several.
 
     Args:
         data: A site; the components of one, as a list; or either for each of several, by name.

@@ -9,15 +9,15 @@ from sklearn.utils.validation import validate_data
 
 
 class Selector(SelectorMixin, BaseEstimator):
-    """Drops features that hardly vary, then those unrelated to the target, then the redundant.
+    """A feature selector that drops the nearly constant, the irrelevant and then the collinear.
 
     While any variance inflation factor ``1 / (1 - R_j^2)`` is over the limit, the one of those
     features that is least correlated with the target goes. At least one feature stays.
 
     Args:
-        variance: The least, in the feature's own unit.
-        correlation: The least size of Pearson's, with the target.
-        inflation: The largest factor.
+        variance: The least variance, in the feature's own unit.
+        correlation: The least absolute Pearson correlation with the target.
+        inflation: The largest variance inflation factor.
     """
 
     def __init__(
@@ -26,7 +26,7 @@ class Selector(SelectorMixin, BaseEstimator):
         self.variance, self.correlation, self.inflation = variance, correlation, inflation
 
     def fit(self, X: Any, y: Any) -> "Selector":
-        """Choose."""
+        """Choose the columns of `X` to keep for predicting `y`."""
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
         scores = np.column_stack([X, y])
         scores = (scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-12)

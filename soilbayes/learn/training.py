@@ -1,4 +1,4 @@
-"""Tune and train one learner, and give it a predictive law from its blocked residuals."""
+"""Tune and train one learner, and give it a predictive distribution from blocked residuals."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -30,11 +30,11 @@ class Trained:
     """A learner that has been fitted.
 
     Attributes:
-        name: Which.
+        name: The learner's name.
         data: What it was trained on.
         pipeline: The scikit-learn pipeline: filling, selection, scaling and the model.
         parameters: The winner of the grid search.
-        unseen: Its prediction of each training row from the other four folds, if it has been asked.
+        unseen: The out-of-fold prediction of each training row; None without cross-validation.
     """
 
     name: str
@@ -45,11 +45,11 @@ class Trained:
 
     @property
     def features(self) -> list[str]:
-        """Those that the model reads."""
+        """The names of the features that the model reads, after selection."""
         return list(self.pipeline["prepare"].get_feature_names_out())
 
     def mean(self, data: Data) -> Float[np.ndarray, " row"]:
-        """Its prediction at each observation."""
+        """Return the point prediction of the efflux at each observation of `data`."""
         table = samples(data).features
         for name in (name for name in self.features if name not in table):
             raise InputError(f"The learner reads {name}; give a site with the same probes.")
@@ -57,9 +57,10 @@ class Trained:
         return np.asarray(self.pipeline.predict(table), float)
 
     def predict(self, data: Data, level: float = 0.95) -> pd.DataFrame:
-        """At each observation: the mean, the band, and the other columns of `Fit.pointwise`.
+        """Predict each observation's mean and band, with the other columns of `Fit.pointwise`.
 
-        Errors have the size ``a + b |mean|`` and the law that they had in the blocks left out.
+        Errors have the scale ``a + b |mean|``, and the empirical distribution of the scaled
+        out-of-fold residuals.
         """
         if not 0.01 <= level <= 0.99:
             raise InputError(f"level is {level!r}; give a probability from 0.01 to 0.99.")
@@ -128,7 +129,7 @@ def fitted(
     seed: int = 0,
     cores: int | None = None,
 ) -> Trained:
-    """The best of the `grid` by cross-validation. An empty one skips that."""
+    """Fit a learner with the best of the `grid` by cross-validation, or untuned if it is empty."""
     if len(data) < MIN_OBSERVATIONS:
         raise InputError(
             f"Only {len(data)} rows are left to train on; give {MIN_OBSERVATIONS} or more."

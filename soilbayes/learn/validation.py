@@ -25,10 +25,10 @@ _SUMS = ["n", "observed", "squared", "squared_error", "absolute_error"]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Benchmark:
-    """The outcome of `benchmark`.
+    """The cross-validated predictions and scores of learners, from `benchmark`.
 
     Attributes:
-        title: The data's.
+        title: The names of the sites.
         predictions: Each left-out row's ``predicted`` value, in every case and repeat.
         sums: What the scores are made of, for the left-out and for the training rows.
     """
@@ -38,7 +38,7 @@ class Benchmark:
     sums: pd.DataFrame
 
     def scores(self, by: str | Sequence[str] = "component") -> pd.DataFrame:
-        """R², RMSE and MAE, pooled over the folds and averaged over any repeats.
+        """Return R², RMSE and MAE, pooled over the folds and averaged over any repeats.
 
         ``r2`` is ``1 - sum (observed - predicted)^2 / sum (observed - mean)^2``, and ``gap`` is
         ``train_r2 - r2``. Rows are the cases, for each ``component``, ``site``, both or neither.
@@ -121,7 +121,7 @@ def benchmark(
 
 
 def ablation(data: Data, name: Any = "catboost", **options: Any) -> pd.DataFrame:
-    """The scores without each layer of probes, and their change from those with all.
+    """Return a learner's scores without each layer of probes, and their change from using all.
 
     `options` are those of `benchmark`. By default, the learner is not tuned.
     """
@@ -142,7 +142,7 @@ def ablation(data: Data, name: Any = "catboost", **options: Any) -> pd.DataFrame
 
 
 def listed(given: Any) -> list[Any]:
-    """One thing, several, or their names with commas between."""
+    """Return a list from one item, a list or tuple, or a string of comma-separated names."""
     if isinstance(given, str):
         return [name.strip() for name in given.split(",") if name.strip()]
     return list(given) if type(given) in (list, tuple) else [given]
@@ -151,7 +151,7 @@ def listed(given: Any) -> list[Any]:
 def _fold(
     data: Samples, candidate: Learner, grouping: str, left_out: Mask, *, tune: bool, **how: Any
 ) -> Iterator[pd.DataFrame]:
-    """The rows of each group that has some left out, with the predictions of its own model."""
+    """Train a model for each group with rows left out, and yield its rows with predictions."""
     grid = list(ParameterGrid(dict(candidate.grid))) if tune and candidate.grid else []
     group = data.rows.groupby(GROUPINGS[grouping] or np.zeros(len(data))).ngroup().to_numpy()
     for number in np.unique(group[left_out]):
@@ -162,6 +162,7 @@ def _fold(
 
 
 def _sums(rows: pd.DataFrame) -> pd.DataFrame:
+    """Sum the terms of the scores, by site and component, for left-out and training rows."""
     error = rows["predicted"] - rows["observed"]
     terms = rows.assign(
         n=1, squared=rows["observed"] ** 2, squared_error=error**2, absolute_error=error.abs()

@@ -41,20 +41,20 @@ def calibrate_response(
     seed: int = 0,
     progress: bool = True,
 ) -> Response:
-    """Sample R under the directed random walk of Enting (2008, sect. 4.1).
+    """Sample the atmosphere's response R under the directed random walk of Enting (2008).
 
-    R starts at 1. Each year it falls by ``1 / levels`` with probability ``levels / horizon``.
-    Walks that would pass below the `floor` are ruled out.
+    R starts at 1. Each year it falls by ``1 / levels`` with probability ``levels / horizon``
+    (sect. 4.1). Walks that would pass below the `floor` are ruled out.
 
     Args:
         emissions: GtC by year, from before they mattered: a Series, or a table of their kinds.
         observed: The air's annual mean CO2 in ppm by year: a Series or a dict.
-        sd: Of their independent errors, the model's included: one number, or one for each.
-        levels: The paper's m.
-        floor: Its R_min.
+        sd: The sd in ppm of the independent errors, the model's included: one, or one for each.
+        levels: The number of equal steps from 1 to 0 (the paper's m).
+        floor: The least value of R (the paper's R_min).
         horizon: The years over which R may fall.
         baseline: The CO2 before the emissions, in ppm.
-        baseline_sd: Its prior sd.
+        baseline_sd: The baseline's prior sd, in ppm.
         emissions_sd: By column, the prior sd of a factor on all of it, such as 0.05.
         max_sweeps: The budget of each of the 16 chains, which run until they converge.
         seed: The random seed.
@@ -107,7 +107,7 @@ def calibrate_response(
 def _sample(
     problem: Problem, max_sweeps: int, seed: int, bar: Progress
 ) -> tuple[Int[np.ndarray, "chain draw slot"], Float[np.ndarray, "chain draw factor"], Diagnostics]:
-    """Run twice as long each time, and keep the latest run, thinned."""
+    """Double the run until it converges or the budget ends, and return the last run, thinned."""
     walks = Walks.from_prior(problem, np.random.default_rng(seed))
     horizon = problem.drops.shape[1]
     sweeps = max(min(_FIRST_SWEEPS, max_sweeps * 2 // 3), 8)
@@ -137,7 +137,7 @@ def _sample(
 
 
 def _monitored(times: np.ndarray, factors: np.ndarray, horizon: int) -> np.ndarray:
-    """The factors, and the area under R up to several lags."""
+    """Return what is checked for convergence: the area over R up to some lags, and the factors."""
     lags = np.unique(np.geomspace(horizon / 15, horizon, 6).round())
     areas = (lags - times[..., None]).clip(0).sum(axis=2)
     varying = np.ptp(areas, axis=(0, 1)) > 0
@@ -147,6 +147,7 @@ def _monitored(times: np.ndarray, factors: np.ndarray, horizon: int) -> np.ndarr
 def _steps_taken(
     times: Int[np.ndarray, "member slot"], horizon: int
 ) -> Int[np.ndarray, "member lag"]:
+    """Count the steps that each walk has taken before each lag."""
     steps = np.zeros((len(times), horizon + 2), int)
     np.put_along_axis(steps, times + 1, 1, axis=1)
     return steps[:, :-1].cumsum(axis=1)

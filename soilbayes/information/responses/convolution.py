@@ -15,13 +15,13 @@ PPM_PER_GTC, PREINDUSTRIAL = 1 / 2.124, 280.0
 def kernel(
     response: Float[np.ndarray, "*member lag"], count: int
 ) -> Float[np.ndarray, "*member step"]:
-    """Its weights by the trapezoid rule. Past its last lag, a response keeps its last value."""
+    """Return `count` trapezoid weights of a response, which keeps its last value past its end."""
     lags = np.arange(count)
     return response[..., lags.clip(max=response.shape[-1] - 1)] * np.where(lags, 1, 0.5)
 
 
 def as_sources(source: Any, step: float) -> pd.DataFrame:
-    """A Series, a table or a dict, checked to have a value at every step."""
+    """Return a Series, a table or a dict as a table, checked to have a value at every step."""
     table = pd.DataFrame(source if isinstance(source, pd.DataFrame) else _series(source, "source"))
     numeric = all(map(pd.api.types.is_numeric_dtype, [table.index, *table.dtypes]))
     if table.empty or not numeric or not np.allclose(np.diff(table.index), step):
@@ -35,7 +35,7 @@ def as_sources(source: Any, step: float) -> pd.DataFrame:
 
 
 def as_readings(observed: Any, sd: Any) -> tuple[pd.Series, Float[np.ndarray, " reading"]]:
-    """Values by time, in order and without the missing ones, and the sd of each."""
+    """Return observations sorted by time and without missing values, and the sd of each."""
     values = _series(observed, "observations")
     named = isinstance(sd, dict | pd.Series)
     if not named and np.asarray(sd).dtype.kind not in "iuf":

@@ -34,14 +34,14 @@ class Response:
 
     Attributes:
         members: Draws of R, or one row if it is known.
-        baseline: C0, for all members or for each.
-        conversion: k.
+        baseline: C0, the level without a source, for all members or for each.
+        conversion: k, the rise of C for a unit of the source; by default in ppm per GtC.
         step: The time from one lag to the next.
-        unit: Of that time.
+        unit: The unit of `step`.
         scales: For an uncertain column of the source, each member's factor on it.
-        title: What it is of.
-        converged: Whether the sampler behind it did.
-        diagnostics: Those of `calibrate_response`.
+        title: The heading of its tables and figures.
+        converged: Whether the sampler behind it converged.
+        diagnostics: The convergence diagnostics, if it came from `calibrate_response`.
     """
 
     members: Float[np.ndarray, "member lag"]
@@ -78,16 +78,16 @@ class Response:
 
     @property
     def lags(self) -> pd.Index:
-        """The time since the pulse."""
+        """The times since the pulse at which R is given, in `unit`."""
         return pd.Index(self.step * np.arange(self.members.shape[1]), name=self.unit)
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
-        """R by lag: its mean, sd and interval."""
+        """Return R by lag: its mean, its sd, and its interval of probability `level`."""
         self._warn()
         return _summary(self.members, level).set_axis(self.lags)
 
     def forward(self, source: Any, level: float = 0.95) -> pd.DataFrame:
-        """C in the middle of each step of the source: its mean, sd and interval.
+        """Convolve a source with R, and return the mean, sd and interval of C at each mid-step.
 
         Args:
             source: S by time: a Series, or a table whose columns add up.
@@ -110,14 +110,15 @@ class Response:
         first_sd: float = 1.0,
         baseline_sd: float = 0.0,
     ) -> pd.DataFrame:
-        """The source behind some values of C, given the mean response and a random walk for S.
+        """Estimate the source S from values of C by Kalman smoother, with S a random walk.
 
-        ``filtered`` has seen the values up to its time, and ``smoothed`` all. Each has its sd,
-        which holds the uncertainty of R too. ``attrs["wander"]`` is the walk's.
+        It uses the mean response. ``filtered`` has seen the values up to its time, and
+        ``smoothed`` all. Each has its sd, which holds the uncertainty of R too.
+        ``attrs["wander"]`` is the sd of the walk's step.
 
         Args:
             observed: C by time. Any time may be missing.
-            sd: Of their independent errors: one number, or one for each.
+            sd: The sd of their independent errors: one number, or one for each.
             start: When the source began, with C at its baseline. By default, the first time.
             wander: The sd of the source's change in a step. By default, the likeliest.
             first_sd: The sd of the source at the start, around zero.
@@ -160,7 +161,7 @@ class Response:
         return f"{self._heading}\n{table.to_string(float_format='{:.3f}'.format)}"
 
     def _departures(self, source: np.ndarray) -> Float[np.ndarray, "member step"]:
-        """How far the C of some members lies from that of the mean response, given a source."""
+        """Return how far some members' C lies from the mean response's C, given a source."""
         if len(self.members) == 1:
             return np.zeros((0, len(source)))
         picks = np.unique(np.linspace(0, len(self.members) - 1, _DEPARTURES).astype(int))

@@ -28,9 +28,9 @@ def deconvolve(
     baseline_sd: float,
     departures: Callable[[np.ndarray], Float[np.ndarray, "member step"]],
 ) -> tuple[pd.DataFrame, float]:
-    """The random walk whose convolution with `weights` gives the `excess`, and its step's sd.
+    """Estimate the random walk whose convolution with `weights` is `excess`, and its step's sd.
 
-    The state is the source, the baseline's error, and what earlier sources have left. `misses`
+    The state is the source, the baseline's error, and what earlier sources have left. `departures`
     gives how much other responses would change the excess that a source leaves. What the smoother
     makes of those changes is added to the source's variance.
     """
@@ -80,7 +80,7 @@ def deconvolve(
 
 
 def _state_space(weights: Float[np.ndarray, " step"]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A, b and c of a small state with ``c A^k b = weights[k + 1]``, by balanced truncation.
+    """Find a small A, b and c with ``c A^k b = weights[k + 1]``, by balanced truncation.
 
     The last weight is what stays for good, and takes one state. The rest dies out.
     """

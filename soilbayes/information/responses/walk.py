@@ -18,15 +18,15 @@ _SHIFT = 3
 class Problem(NamedTuple):
     """Observations that are linear in the steps, and in some positive factors with normal priors.
 
-    The miss of each, in units of its error, is ``observed - factors @ (whole - sum of drops)``.
+    Each residual, in units of its error, is ``observed - factors @ (whole - sum of drops)``.
 
     Attributes:
-        observed: The data.
+        observed: The observations, each divided by its sd.
         whole: What each factor adds to them if the walk never steps.
         drops: What a step at each time takes from that.
         factor_means: The factors' prior means.
         factor_sds: Their prior sds, which may be zero.
-        probability: Of a step at any one time.
+        probability: The prior probability of a step at any one time.
         slots: The most steps that a walk may take.
     """
 
@@ -41,7 +41,7 @@ class Problem(NamedTuple):
 
 @dataclass
 class Walks:
-    """Some chains' `times` of each slot, where the last time is idleness, and their `factors`."""
+    """The chains' state: each slot's step time (the last time means idle), and the factors."""
 
     problem: Problem
     rng: np.random.Generator
@@ -50,7 +50,7 @@ class Walks:
 
     @classmethod
     def from_prior(cls, problem: Problem, rng: np.random.Generator) -> "Walks":
-        """Chains that start apart."""
+        """Start each chain at an independent draw from near the prior."""
         idle = problem.drops.shape[1]
         times = np.argsort(rng.random((CHAINS, idle)), axis=1)[:, : problem.slots]
         taken = np.arange(problem.slots) < rng.binomial(idle, problem.probability, (CHAINS, 1))
@@ -86,7 +86,7 @@ class Walks:
             self._redraw_factors()
 
     def _shift_pairs(self, drops: np.ndarray, residuals: np.ndarray, free: np.ndarray) -> None:
-        """Where the data are sharp, one step can only come earlier if another comes later."""
+        """Move one step earlier and another later by Metropolis, as sharp data allow only that."""
         chains = np.arange(CHAINS)[:, None]
         idle, slots = drops.shape[1] - 1, self.problem.slots
         pairs = np.argsort(self.rng.random((slots // 2, CHAINS, slots)), axis=-1)[..., :2]
@@ -104,6 +104,7 @@ class Walks:
             free[taken[:, None], old[taken]], free[taken[:, None], new[taken]] = True, False
 
     def _redraw_factors(self) -> None:
+        """Draw the factors from their normal conditional, keeping the old if any is negative."""
         problem, parts = self.problem, self._parts()
         slopes = parts * problem.factor_sds[:, None]
         precision = np.eye(len(problem.whole)) + slopes @ np.swapaxes(slopes, 1, 2)
@@ -114,8 +115,9 @@ class Walks:
         self.factors = np.where((drawn > 0).all(axis=1, keepdims=True), drawn, self.factors)
 
     def residuals(self) -> Float[np.ndarray, "chain observation"]:
-        """In units of each observation's error."""
+        """Return each chain's residuals, in units of each observation's error."""
         return self.problem.observed - np.einsum("cf,cfo->co", self.factors, self._parts())
 
     def _parts(self) -> Float[np.ndarray, "chain factor observation"]:
+        """Return what each factor multiplies in the prediction, under each chain's steps."""
         return self.problem.whole - np.swapaxes(self.problem.drops[:, self.times].sum(axis=2), 0, 1)

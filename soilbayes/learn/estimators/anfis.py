@@ -24,7 +24,7 @@ _WORDS = {2: ("low", "high"), 3: ("low", "medium", "high")}
 
 
 class ANFISRegressor(ScaledRegressor):
-    """First-order Sugeno rules, by the hybrid learning of Jang (1993).
+    """An adaptive neuro-fuzzy inference system: first-order Sugeno rules (Jang 1993).
 
     Each epoch finds the rules' linear outputs by least squares, and then moves the memberships
     down the gradient. The epoch that is best in validation is kept. `rules` prints the result.
@@ -34,12 +34,12 @@ class ANFISRegressor(ScaledRegressor):
             ``fcm`` (fuzzy c-means) have one for each cluster of the data, with normal curves.
         membership: For a grid: ``gaussmf``, ``gauss2mf``, ``pimf``, ``dsigmf``, ``trapmf``,
             ``psigmf``, ``trimf`` or ``gbellmf``.
-        sets: For a grid, those of each input.
-        radius: Of a subtractive cluster, as a share of the data's range.
-        clusters: For fuzzy c-means.
-        epochs: How many.
+        sets: For a grid, the number of fuzzy sets of each input.
+        radius: The radius of a subtractive cluster, as a share of the data's range.
+        clusters: The number of clusters for fuzzy c-means.
+        epochs: The number of epochs of hybrid learning.
         ridge: Draws each rule's output towards the plain linear fit, where few rows support it.
-        validation_fraction: See `fit`.
+        validation_fraction: The share of rows, at the end, that chooses the epoch.
         random_state: The seed.
     """
 
@@ -61,7 +61,7 @@ class ANFISRegressor(ScaledRegressor):
         self.validation_fraction, self.random_state = validation_fraction, random_state
 
     def rules(self) -> str:
-        """Each rule in the data's own units, with the value at which each of its sets peaks."""
+        """Return the rules as text, in the data's units, with the peak of each fuzzy set."""
         check_is_fitted(self)
         names = getattr(self, "feature_names_in_", [f"x{n}" for n in range(self.n_features_in_)])
         grid = np.linspace(0, 1, 1001)[:, None] + np.zeros(len(names))
@@ -109,6 +109,7 @@ class ANFISRegressor(ScaledRegressor):
         return self.membership if self.partition == "grid" else "gaussmf"
 
     def _first_rules(self, rows: Rows, rng: np.random.RandomState) -> tuple[Premises, Rules]:
+        """Return the initial membership parameters, and each rule's fuzzy set for each input."""
         if self.partition not in PARTITIONS:
             raise unknown("partition", self.partition, PARTITIONS)
         if self.membership not in MEMBERSHIPS:
@@ -144,7 +145,7 @@ def _degrees(shape: str, premises: Premises, x: Any) -> Float[Array, "row set in
 
 @partial(jax.jit, static_argnums=0)
 def _design(shape: str, premises: Premises, rules: Rules, x: Any) -> Float[Array, "row term"]:
-    """Each rule's share of the firing, times 1 and each input."""
+    """Return the design matrix: each rule's normalised firing strength, times 1 and each input."""
     logs = jnp.log(_degrees(shape, premises, x) + 1e-30)
     chosen = jax.nn.one_hot(rules, premises.shape[1], dtype=float)
     shares = jax.nn.softmax(jnp.einsum("nsi,ris->nr", logs, chosen))
@@ -156,7 +157,7 @@ def _design(shape: str, premises: Premises, rules: Rules, x: Any) -> Float[Array
 def _epoch(
     shape: str, premises: Premises, rules: Rules, training: Rows, validation: Rows, ridge: float
 ) -> Any:
-    """These premises' best outputs, their gradient, and the losses in training and validation."""
+    """Return the best consequents, the premises' gradient, and training and validation losses."""
     design, backward = jax.vjp(
         lambda p: training.mask[:, None] * _design(shape, p, rules, training.x), premises
     )

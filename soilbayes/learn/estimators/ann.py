@@ -15,19 +15,19 @@ TRAINERS = ("lm", "br", "bfg", "cgb", "cgf", "cgp", "gdx", "oss", "rp", "scg")
 
 
 class ANNRegressor(ScaledRegressor):
-    """``v tanh(W x + b) + c``, trained on all rows at once.
+    """A neural network with one hidden layer, ``v tanh(W x + b) + c``, trained in full batches.
 
     Args:
         trainer: ``lm`` (Levenberg-Marquardt), ``br`` (Bayesian regularisation), ``bfg`` (BFGS);
             the conjugate gradients ``cgb`` (Powell-Beale), ``cgf`` (Fletcher-Reeves), ``cgp``
             (Polak-Ribière) and ``scg`` (scaled); ``gdx`` (adaptive descent with momentum), ``oss``
             (one-step secant) or ``rp`` (resilient backpropagation).
-        hidden: The units of the hidden layer.
-        epochs: The most steps.
+        hidden: The number of units of the hidden layer.
+        epochs: The largest number of steps.
         patience: Stop after so many steps without a gain in validation. By default 10 for ``lm``
             and ``br``, and 100 for the others, whose steps are smaller.
         starts: Random starts, of which the best in validation is kept.
-        validation_fraction: See `fit`.
+        validation_fraction: The share of rows, at the end, that stops the training.
         random_state: The seed.
     """
 
@@ -65,7 +65,7 @@ class ANNRegressor(ScaledRegressor):
         return _network(self.weights_, x, np)
 
     def _start(self, rng: np.random.RandomState) -> np.ndarray:
-        """Nguyen and Widrow's (1990): the units' active ranges tile the inputs'."""
+        """Draw weights whose units' active ranges tile the inputs (Nguyen and Widrow 1990)."""
         slopes = rng.normal(size=(self.n_features_in_, self.hidden))
         length = 0.7 * self.hidden ** (1 / self.n_features_in_)
         slopes *= length / np.linalg.norm(slopes, axis=0)

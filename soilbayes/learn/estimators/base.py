@@ -18,20 +18,20 @@ Outputs = Float[np.ndarray, " row"]
 
 
 class Rows(NamedTuple):
-    """Inputs and targets, scaled so that the training rows run from 0 to 1, and which are real."""
+    """Inputs and targets, scaled so that training rows run from 0 to 1. `mask` is 0 for padding."""
 
     x: Inputs
     y: Outputs
     mask: Outputs
 
     def padded(self) -> "Rows":
-        """With some more rows that count for nothing, so that compiled code is reused."""
+        """Return the rows padded with masked ones to a round count, so compiled code is reused."""
         extra = -len(self.y) % max(2 ** (len(self.y).bit_length() - 3), 256)
         return Rows(*(np.pad(part, [(0, extra), (0, 0)][: part.ndim]) for part in self))
 
 
 class ScaledRegressor(RegressorMixin, BaseEstimator, abc.ABC):
-    """Inputs and target may have any units."""
+    """A regressor that scales inputs and target from 0 to 1, so they may have any units."""
 
     random_state: Any
     validation_fraction: float = 0.0
@@ -62,7 +62,7 @@ class ScaledRegressor(RegressorMixin, BaseEstimator, abc.ABC):
         return self
 
     def predict(self, X: Any) -> Outputs:
-        """In the target's own unit."""
+        """Predict the target for each row of `X`, in the target's unit."""
         check_is_fitted(self)
         x = self.inputs_.transform(validate_data(self, X, dtype=float, reset=False))
         return self.low_ + self.span_ * np.asarray(self._predict(x))

@@ -1,4 +1,4 @@
-"""The paper's 26 models, by its names."""
+"""The 26 models of Dou and Yang (2018), by the paper's names."""
 
 from collections.abc import Callable
 from functools import partial

@@ -10,9 +10,10 @@ _MOST_POINTS = 3000  # Subtractive clustering compares every pair.
 
 
 def subtractive(points: Points, radius: float, most: int) -> tuple[Points, Points]:
-    """Chiu's (1994): the densest point is a centre, and its neighbours' density is taken away.
+    """Return clusters' centres and sds by subtractive clustering (Chiu 1994).
 
-    It stops early once there are more than `most`.
+    The densest point becomes a centre, and its neighbours' density is taken away. The search stops
+    early once there are more than `most` centres.
     """
     points = points[:: -(-len(points) // _MOST_POINTS)]
     squares = cdist(points, points, "sqeuclidean") / radius**2
@@ -31,7 +32,7 @@ def subtractive(points: Points, radius: float, most: int) -> tuple[Points, Point
 
 
 def c_means(points: Points, count: int, rng: np.random.RandomState) -> tuple[Points, Points]:
-    """Bezdek's (1981) fuzzy c-means, with the exponent 2."""
+    """Return clusters' centres and sds by fuzzy c-means with the exponent 2 (Bezdek 1981)."""
     centres = points[rng.permutation(len(points))[:count]]
     for _ in range(300):
         nearness = 1 / (cdist(centres, points, "sqeuclidean") + 1e-12)

@@ -19,14 +19,14 @@ _MOST_HIDDEN = 5000
 
 
 class ELMRegressor(ScaledRegressor):
-    """A random hidden layer, and output weights by least squares (Huang et al. 2006).
+    """An extreme learning machine: least squares on a random hidden layer (Huang et al. 2006).
 
     Args:
         activation: ``sigmoid``, ``sine`` or ``hardlim``.
         hidden: The number of units, or several, of which the best in validation is kept.
         ridge: A penalty on the output weights. Without it they grow huge, and so do the errors
             for inputs unlike those of the training.
-        validation_fraction: See `fit`. It is not used if `hidden` is one number.
+        validation_fraction: The share of rows, at the end, that chooses among several `hidden`.
         random_state: The seed.
     """
 

@@ -1,4 +1,4 @@
-"""The eight membership functions, by their names in the paper."""
+"""The eight fuzzy membership functions, by their names in Dou and Yang (2018)."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,7 +11,11 @@ _HALF = np.sqrt(2 * np.log(2))  # A normal curve has halved so many sds from its
 
 
 class Membership(NamedTuple):
-    """A function of (x, parameters), and those that make it 1/2 at ``centre ± reach``."""
+    """A fuzzy set's shape.
+
+    ``degree(x, *parameters)`` is the membership of x. ``around(centre, reach)`` gives parameters
+    that make it about 1/2 at ``centre ± reach``.
+    """
 
     degree: Callable[..., Any]
     around: Callable[[Any, Any], tuple[Any, ...]]

@@ -13,7 +13,7 @@ from optax import GradientTransformationExtraArgs as Transformation
 
 
 def adaptive_momentum(rate: float = 0.01, momentum: float = 0.9) -> Transformation:
-    """Gradient descent with momentum and the adaptive rate of Vogl et al. (1988).
+    """Return gradient descent with momentum and the adaptive rate of Vogl et al. (1988).
 
     The rate grows by 5 % after a gain. A step that loses over 4 % is dropped, with its momentum,
     and the rate falls by 30 %.
@@ -42,7 +42,7 @@ class _Beale(NamedTuple):
 
 
 def powell_beale() -> Transformation:
-    """Beale's three-term conjugate directions, restarted by the tests of Powell (1977)."""
+    """Return Beale's three-term conjugate directions, restarted by the tests of Powell (1977)."""
 
     def update(gradient: Array, state: _Beale, params: Any = None, **_: Any) -> Any:
         change = gradient - state.gradient
@@ -63,7 +63,7 @@ def powell_beale() -> Transformation:
 
 
 def scaled_conjugate_gradient() -> Transformation:
-    """Møller's (1993), in which a damped curvature along the direction replaces the line search."""
+    """Return Møller's (1993) scaled conjugate gradient: damped curvature, and no line search."""
 
     def update(
         gradient: Array, state: Any, params: Array, *, value: Array, value_fn: Any, **_: Any
@@ -89,7 +89,7 @@ def scaled_conjugate_gradient() -> Transformation:
 
 
 def bayesian_regularisation(residuals: Any, count: Any) -> Transformation:
-    """Levenberg-Marquardt on ``|residuals|^2 + decay |weights|^2``, for `count` residuals.
+    """Return Levenberg-Marquardt on ``|residuals|^2 + decay |weights|^2``, for `count` rows.
 
     After each gain the decay is set from MacKay's (1992) effective number of parameters g, to
     ``g |residuals|^2 / ((count - g) |weights|^2)`` (Foresee and Hagan 1997).
@@ -115,7 +115,7 @@ def bayesian_regularisation(residuals: Any, count: Any) -> Transformation:
 
 
 def resilient() -> Transformation:
-    """Optax's RPROP, with this step's update; optax 0.2.9 returns that of the step before."""
+    """Return optax's RPROP with this step's update; optax 0.2.9 gives the previous step's."""
     rprop = optax.scale_by_rprop(0.01, min_step_size=1e-12)
 
     def update(gradient: Array, state: Any, params: Any = None, **_: Any) -> Any:

@@ -19,7 +19,7 @@ _MOST_ROWS = 20_000  # The time grows as their square, or faster.
 
 
 class SVMRegressor(ScaledRegressor):
-    """Scikit-learn's SVR, with its cost, its band and its kernel's width by three-fold search.
+    """Support vector regression, with ``C``, ``epsilon`` and ``gamma`` by three-fold grid search.
 
     The folds are blocks of the training rows, so it needs no others to validate on.
 

@@ -25,7 +25,7 @@ class Problem(NamedTuple):
     count: Any
 
     def loss(self, weights: Vector) -> Array:
-        """Their mean square."""
+        """Return the mean squared residual at these weights."""
         return (self.residuals(weights) ** 2).sum() / self.count
 
 
@@ -69,7 +69,7 @@ def _wolfe(curvature: float) -> Any:
 
 
 def trainers() -> dict[str, Callable[[Problem, Vector], Any]]:
-    """By name, in the paper's order. Each gives its first state, and its step."""
+    """Return the trainers by name. Each maps a problem and a start to a first state and a step."""
     normal = lineax.Normal(lineax.Cholesky())  # Several times faster than QR on so tall a Jacobian.
     return {
         "lm": _from_optimistix(optx.LevenbergMarquardt(0, 0, linear_solver=normal)),
@@ -87,7 +87,11 @@ def trainers() -> dict[str, Callable[[Problem, Vector], Any]]:
 
 
 class Descent(NamedTuple):
-    """The best weights, their validation loss, and counts of epochs and of idle tries."""
+    """The progress of one training run.
+
+    It holds the best weights, their validation loss, and counts of accepted steps (`epochs`), of
+    those since the best (`since_best`), and of tries in a row that did not move (`idle`).
+    """
 
     weights: Vector
     loss: Array

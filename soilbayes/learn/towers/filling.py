@@ -13,7 +13,7 @@ _FEWEST_DAYS = 100
 
 
 def fill_gpp(source: Any, model: Any = "ANN2", *, seed: int = 0, **reading: Any) -> pd.DataFrame:
-    """Each day's ``gpp``, and in ``gpp_filled`` whether a learner gave it.
+    """Fill a tower's daily GPP, and return ``gpp`` with the flag ``gpp_filled`` for each day.
 
     The table goes to `soilbayes.read` as ``drivers=``. Measured days keep their value, and the
     learner is trained on them all. A day that lacks some inputs gets a learner of the others.
@@ -22,7 +22,7 @@ def fill_gpp(source: Any, model: Any = "ANN2", *, seed: int = 0, **reading: Any)
         source: A FLUXNET file, or a table.
         model: A learner's name, or a regressor.
         seed: The random seed.
-        reading: For `read_tower`.
+        reading: Options for `read_tower`.
     """
     check_seed_and_cores(seed)
     days = read_tower(source, **reading)

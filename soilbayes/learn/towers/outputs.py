@@ -30,7 +30,7 @@ _UNIT = "g C m$^{-2}$ d$^{-1}$"
 
 @checked
 def plot_tower_scatter(study: TowerStudy, axes: Any = None) -> np.ndarray:
-    """The test year, predicted against observed, for each flux and each family's best model."""
+    """Plot predicted against observed in the test year, for each flux and family's best model."""
     table = study.table()["test"]
     fluxes = len(study.predictions)
     size = WIDTH, 2.7 * fluxes + 0.4
@@ -49,7 +49,7 @@ def plot_tower_scatter(study: TowerStudy, axes: Any = None) -> np.ndarray:
 
 @checked
 def plot_tower_series(study: TowerStudy, axes: Any = None) -> np.ndarray:
-    """Each flux through all the years, under its chosen model."""
+    """Plot each flux through all the years, observed and under its chosen model."""
     grid = panels(axes, len(study.chosen), 1, (WIDTH, 2.1 * len(study.chosen) + 1), sharex=True)
     for ax, (flux, model) in zip(grid.flat, study.chosen.items(), strict=True):
         rows = broken_at_gaps(study.predictions[flux])

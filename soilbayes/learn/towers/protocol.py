@@ -31,14 +31,14 @@ _YEARS, _FEWEST_DAYS = 6, 60
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TowerStudy:
-    """The outcome of `tower_study`.
+    """The models, predictions and scores of one tower's daily fluxes, from `tower_study`.
 
     Attributes:
         title: The tower and its years.
-        days: Its whole record.
-        scores: By flux, model and period.
+        days: The tower's whole daily record.
+        scores: The scores, by flux, model and period.
         predictions: By flux, each day's ``period``, ``observed`` value and every model's.
-        estimators: By flux and model.
+        estimators: The fitted regressors, by flux and model.
     """
 
     title: str
@@ -48,7 +48,7 @@ class TowerStudy:
     estimators: dict[tuple[str, str], Any]
 
     def ranking(self, period: str = "validation") -> pd.DataFrame:
-        """Each model's place for each flux, by the sum of its ranks in the paper's four scores."""
+        """Rank the models for each flux by their summed ranks in r², agreement, RMSE and MAE."""
         if period not in PERIODS:
             raise unknown("period", period, PERIODS)
         scores = self.scores.xs(period, level="period")
@@ -66,7 +66,10 @@ class TowerStudy:
         return self.ranking().idxmin().to_dict()
 
     def table(self) -> pd.DataFrame:
-        """The scores of each family's best model in the validation year, as in Tables 3 to 5."""
+        """Return the scores of each family's best model in the validation year.
+
+        The layout is that of Tables 3 to 5 of Dou and Yang (2018).
+        """
         ranks = self.ranking()
         family = ranks.index.str.rstrip("0123456789")
         winners = ranks.groupby(family, sort=False).idxmin()
@@ -75,7 +78,7 @@ class TowerStudy:
         return self.scores.unstack("period").swaplevel(axis=1).loc[best, columns]
 
     def fill_gpp(self) -> pd.DataFrame:
-        """The whole record's GPP, with its gaps filled by the chosen model. See `fill_gpp`."""
+        """Return the whole record's GPP, with gaps filled by the chosen model. See `fill_gpp`."""
         if "GPP" not in self.predictions:
             raise InputError("This study has no GPP; run it with that flux.")
         return fill_gpp(self.days, self.estimators["GPP", self.chosen["GPP"]])
@@ -111,11 +114,11 @@ def tower_study(
         models: The paper's names, such as ``"ANN1"``; other learners' names; or regressors.
         years: The first and the last. The last tests, the one before validates, and the others
             train. By default, the six in a row with the most complete days.
-        fluxes: Of ``GPP``, ``RECO`` and ``NEE``. By default, all that the tower has.
+        fluxes: Any of ``GPP``, ``RECO`` and ``NEE``. By default, all that the tower has.
         seed: The random seed.
         cores: How many cores to use. By default, all.
         progress: Whether to show progress.
-        reading: For `read_tower`.
+        reading: Options for `read_tower`.
     """
     check_seed_and_cores(seed, cores)
     chosen = [learner(name) for name in listed(models)]
@@ -163,6 +166,7 @@ def tower_study(
 
 
 def _most_complete_years(days: pd.DataFrame) -> tuple[int, int]:
+    """Return the first and last of the six years in a row with the most complete days."""
     complete = days.notna().all(axis=1).groupby(days.index.year).sum()
     if len(complete) < _YEARS:
         raise InputError(
@@ -174,6 +178,7 @@ def _most_complete_years(days: pd.DataFrame) -> tuple[int, int]:
 
 
 def _by_period(days: pd.DataFrame, flux: str, first: int, last: int) -> pd.DataFrame:
+    """Return a flux's complete days, each labelled as training, validation or test."""
     within = (days.index.year >= first) & (days.index.year <= last)
     rows = days.loc[within, [*INPUTS, flux]].dropna().rename(columns={flux: "observed"})
     rows["period"] = [PERIODS[max(year - last + 2, 0)] for year in rows.index.year]
@@ -187,6 +192,7 @@ def _by_period(days: pd.DataFrame, flux: str, first: int, last: int) -> pd.DataF
 
 
 def _fitted(candidate: Learner, rows: pd.DataFrame, seed: int) -> Any:
+    """Fit a learner to the training years, stopping on the validation year if it can."""
     model = candidate.seeded(seed)
     training, validation = (rows[rows["period"] == period] for period in PERIODS[:2])
     stopping = {}
