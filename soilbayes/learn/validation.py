@@ -104,7 +104,7 @@ def benchmark(
     cases = list(product(chosen, narrowed, listed(groupings), folds))
     if not cases:
         raise InputError("There is nothing to validate; give a learner, a scheme and a protocol.")
-    how = {"tune": tune, "select": select, "seed": seed, "cores": cores}
+    how: dict[str, Any] = {"tune": tune, "select": select, "seed": seed, "cores": cores}
     predictions, sums = [], []
     with closing(Progress(progress)) as bar, threadpool_limits(1, "blas"):
         bar.stage("Validating", sum(len(folds[case[-1]]) for case in cases))

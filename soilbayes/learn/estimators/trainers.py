@@ -60,7 +60,7 @@ def _from_optax(build: Callable[[Problem], Any]) -> Callable[[Problem, Vector], 
 
 
 def _conjugate(method: Any) -> Any:
-    search = optx.BacktrackingArmijo(0.5, 0.3, 64.0)
+    search: Any = optx.BacktrackingArmijo(0.5, 0.3, 64.0)
     return _from_optimistix(optx.NonlinearCG(0, 0, method=method, search=search))
 
 
