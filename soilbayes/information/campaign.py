@@ -16,18 +16,20 @@ from soilbayes.data.site import Site
 from soilbayes.data.spacing import HOUR, typical_interval
 from soilbayes.exceptions import InputError
 
+_NO_TIME = "The record has no time for the campaign '{}'; choose other months."
+
 
 @dataclass(frozen=True, kw_only=True)
 class Campaign:
-    """Readings of the efflux, samples of the soil, or both.
+    """A proposed campaign: readings of the efflux, samples of the soil, or both.
 
     Attributes:
         every: The time between readings, such as ``"6h"`` or ``"7d"``. By default the record's
             own, or no readings if there are `samples` and one collar.
-        months: Those in which to read, from 1 to 12; by default, all. Samples fall in their middle.
+        months: The months to read in, from 1 to 12; by default, all. Samples fall in their middle.
         hour: The time of day of the first reading, which intervals of whole days keep.
-        collars: How many are read at once.
-        shared: The correlation between their errors. They feel one weather, so it is seldom low.
+        collars: How many collars are read at once.
+        shared: The correlation between the collars' errors. One weather makes it seldom low.
         samples: For each quantity, such as ``biomass``, ``soc`` or ``radiocarbon``, the sd of one
             measurement: a share of a stock, or per mil of Δ14C.
     """
@@ -40,9 +42,8 @@ class Campaign:
     samples: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        object.__setattr__(
-            self, "months", tuple(self.months if np.iterable(self.months) else [self.months])
-        )
+        months = self.months if np.iterable(self.months) else [self.months]
+        object.__setattr__(self, "months", tuple(months))
         checks = {
             "every": (self.every is None or self._interval >= HOUR / 60, "a time such as 6h or 7d"),
             "months": (set(self.months) <= set(range(1, 13)), "numbers from 1 to 12"),
@@ -54,62 +55,58 @@ class Campaign:
                 "each quantity's sd: a share below 1 of a stock, or 1 per mil or more of Δ14C",
             ),
         }
-        for name, (sound, remedy) in checks.items():
-            if not sound:
+        for name, (valid, remedy) in checks.items():
+            if not valid:
                 raise InputError(
                     f"The campaign's {name} is {getattr(self, name)!r}; give {remedy}."
                 )
 
     @property
     def reads(self) -> bool:
-        """Whether it reads the efflux."""
+        """Whether the campaign reads the efflux."""
         return bool(self.every or self.collars > 1 or not self.samples)
 
     @property
     def effective_collars(self) -> float:
-        """``n / (1 + (n - 1) shared)``: how many independent collars would be as good."""
+        """The equivalent number of independent collars, ``n / (1 + (n - 1) shared)``."""
         return self.collars / (1 + (self.collars - 1) * self.shared)
 
     @checked
     def thin(self, site: Site) -> Site:
-        """The site with only the readings that this campaign would have taken."""
+        """Return the site with only the readings that this campaign would have taken."""
         times = site.observations["time"]
         kept = site.record["time"].isin(times.iloc[self.picks(site, pd.DatetimeIndex(times))])
         record = site.record.assign(efflux=site.record["efflux"].where(kept))
         return replace(site, name=f"{site.name}, {self}", record=record)
 
     def picks(self, site: Site, times: pd.DatetimeIndex) -> Int[np.ndarray, " reading"]:
-        """Which of the `times` lie nearest to its schedule."""
+        """Return the indices of the `times` that lie nearest to the campaign's schedule."""
         if not self.reads:
             return np.zeros(0, int)
-        own = site.observation_interval * site.step
-        interval = own if self.every is None else self._interval
-        if (
-            interval
-            < 0.9 * (finest := typical_interval(((times - times[0]) / HOUR).to_numpy())) * HOUR
-        ):
+        record_interval = site.observation_interval * site.step
+        interval = record_interval if self.every is None else self._interval
+        finest = typical_interval(((times - times[0]) / HOUR).to_numpy())
+        if interval < 0.9 * finest * HOUR:
             raise InputError(
                 f"The record has a value every {finest:.3g} h, so readings every {self.every} "
                 "cannot be told apart; give that interval or a longer one."
             )
         clock = times.tz_localize(None)
-        place = ((clock - clock[0].normalize() - self.hour * HOUR) / interval).to_numpy()
-        miss = np.abs(place - (slot := np.floor(place + 0.5)))
-        near = (miss * interval <= own) & np.isin(times.month, self.months or range(1, 13))
-        nearest = pd.Series(miss)[near].groupby(slot[near]).idxmin().to_numpy(int)
+        position = ((clock - clock[0].normalize() - self.hour * HOUR) / interval).to_numpy()
+        slot = np.floor(position + 0.5)
+        distance = np.abs(position - slot)
+        near = (distance * interval <= record_interval) & self._in_months(times)
+        nearest = pd.Series(distance)[near].groupby(slot[near]).idxmin().to_numpy(int)
         if not len(nearest):
-            raise InputError(
-                f"The record has no time for the campaign '{self}'; choose other months."
-            )
+            raise InputError(_NO_TIME.format(self))
         return nearest
 
     def sampling_time(self, site: Site) -> pd.Timestamp:
-        """When in the site's first year its samples are taken."""
+        """Return the time, in the site's first year, at which the soil is sampled."""
         times = site.first_year.index
-        if not len(times := times[np.isin(times.month, self.months or range(1, 13))]):
-            raise InputError(
-                f"The record has no time for the campaign '{self}'; choose other months."
-            )
+        times = times[self._in_months(times)]
+        if times.empty:
+            raise InputError(_NO_TIME.format(self))
         return times[len(times) // 2]
 
     def __str__(self) -> str:
@@ -122,6 +119,9 @@ class Campaign:
             parts.append(f"{name} to {sd:g} ‰" if is_dated(name) else f"{name} to {100 * sd:g} %")
         return ", ".join(parts)
 
+    def _in_months(self, times: pd.DatetimeIndex) -> np.ndarray:
+        return np.isin(times.month, self.months or range(1, 13))
+
     @property
     def _interval(self) -> pd.Timedelta:
         # pandas would take a bare number for nanoseconds, which the check then refuses.
@@ -131,7 +131,7 @@ class Campaign:
 
 
 def is_dated(quantity: str) -> bool:
-    """Whether a quantity is radiocarbon, and not a stock."""
+    """Return whether a quantity is radiocarbon rather than a stock."""
     return quantity.lower().startswith(RADIOCARBON)
 
 

@@ -17,16 +17,16 @@ RESOLVED = np.sqrt(2)
 
 _MOST_TERMS, _MOST_SUBSETS = 4, 10_000
 #: A further term must narrow a combination by this factor, or it is not worth reading.
-_TOLL = 1.6
+_TERM_PENALTY = 1.6
 
 
 class Combination(NamedTuple):
-    """Some parameters that act as one.
+    """A combination of parameters that the data constrain, or leave free, as a whole.
 
     Attributes:
-        weights: Each one's exponent or, if it may be negative, its coefficient.
+        weights: Each parameter's exponent or, if it may be negative, its coefficient.
         narrowing: The prior's sd over the posterior's.
-        text: What it means.
+        text: The finding, as a sentence.
     """
 
     weights: dict[str, float]
@@ -38,7 +38,7 @@ class Combination(NamedTuple):
 
 
 class Spread(NamedTuple):
-    """The covariances of some parameters, of which those marked are `logged`."""
+    """The prior and posterior covariances of parameters, on a log scale where `logged`."""
 
     names: list[str]
     logged: Bool[np.ndarray, " parameter"]
@@ -46,62 +46,65 @@ class Spread(NamedTuple):
     posterior: Matrix
 
     def narrowings(self) -> Float[np.ndarray, " component"]:
-        """The prior's sd over the posterior's, along each of their common axes; largest first."""
+        """Return prior sd over posterior sd along each generalised eigenvector, largest first."""
         return np.sqrt(eigh(self.prior, self.posterior, eigvals_only=True))[::-1]
 
     def resolved(self) -> list[Combination]:
-        """Short products that are known: at most one for each component above the noise."""
+        """Return sparse combinations that the data fix, at most one per resolved component."""
         found: list[Weights] = []
         for _ in range(int((self.narrowings() > RESOLVED).sum())):
             # Given what is known already, so that each says something new.
-            after, before = (
-                _given(matrix, found, self.prior) for matrix in (self.posterior, self.prior)
-            )
-            options = [w for w in _least(after, before) if _ratio(w, before, after) > RESOLVED]
+            after = _conditioned(self.posterior, found, self.prior)
+            before = _conditioned(self.prior, found, self.prior)
+            minima = _sparse_minima(after, before)
+            options = [w for w in minima if _ratio(w, before, after) > RESOLVED]
             options = [w for w in options if _ratio(w, self.prior, self.posterior) > RESOLVED]
             if not options:
                 break
-            best = max(options, key=lambda w: _ratio(w, before, after) / _TOLL ** (w != 0).sum())
-            found.append(self._rounded(best, after, before))
+            merits = [_ratio(w, before, after) / _TERM_PENALTY ** (w != 0).sum() for w in options]
+            found.append(self._rounded(options[np.argmax(merits)], after, before))
         return sorted(map(self._known, found), key=lambda known: -known.narrowing)
 
     def unresolved(self) -> list[Combination]:
-        """Short moves that the data do not notice: at most one for each other component."""
-        sharp, flat = np.linalg.inv(self.posterior), np.linalg.inv(self.prior)
+        """Return sparse directions that the data leave free, at most one per other component."""
+        precision, prior_precision = np.linalg.inv(self.posterior), np.linalg.inv(self.prior)
         found: list[Weights] = []
         for _ in range(int((self.narrowings() <= RESOLVED).sum())):
             # The heavier trace makes a move that has been named look noticed.
-            after, before = _given(sharp, found, 1e4 * flat), _given(flat, found, flat)
-            options = (w for w in _least(after, before) if _ratio(w, after, before) <= RESOLVED)
-            if (shortest := next(options, None)) is None:
+            after = _conditioned(precision, found, 1e4 * prior_precision)
+            before = _conditioned(prior_precision, found, prior_precision)
+            minima = _sparse_minima(after, before)
+            shortest = next((w for w in minima if _ratio(w, after, before) <= RESOLVED), None)
+            if shortest is None:
                 break
-            found.append(self._rounded(shortest, sharp, flat))
-        return [self._unknown(move, _ratio(move, sharp, flat)) for move in found]
+            found.append(self._rounded(shortest, precision, prior_precision))
+        return [self._unknown(move, _ratio(move, precision, prior_precision)) for move in found]
 
     def _rounded(self, weights: Weights, small: Matrix, large: Matrix) -> Weights:
-        """With a leading exponent of 1, and the others as round as costs little."""
+        """Scale weights to a leading exponent of 1, and round them if that costs under 10 %."""
         sizes = np.abs(weights) * (self.logged + 1e-9)
         weights = weights / weights[sizes.argmax()]
         for step in (1, 0.5, 0.1, 0.01):
             rounded = np.round(weights / step) * step
-            whole = (rounded != 0).sum() == (weights != 0).sum()
-            if whole and _ratio(rounded, large, small) > 0.9 * _ratio(weights, large, small):
+            same_terms = (rounded != 0).sum() == (weights != 0).sum()
+            if same_terms and _ratio(rounded, large, small) > 0.9 * _ratio(weights, large, small):
                 return rounded
         return weights
 
     def _known(self, weights: Weights) -> Combination:
-        used, narrowing = np.flatnonzero(weights), _ratio(weights, self.prior, self.posterior)
+        """Describe a combination that the data fix, with its 95 % interval."""
+        used = np.flatnonzero(weights)
+        narrowing = _ratio(weights, self.prior, self.posterior)
         width = 1.96 * np.sqrt(weights @ self.posterior @ weights)
         if self.logged[used].any():
-            formula, within = (
-                self._product(weights),
-                f"a factor of {1 + _two_digits(np.expm1(width)):g}",
-            )
+            formula = self._product(weights)
+            within = f"a factor of {1 + _two_digits(np.expm1(width)):g}"
         else:
             terms = [f"{weights[i]:+.3g} {self.names[i]}".replace("+1 ", "+") for i in used]
-            formula, within = " ".join(terms).lstrip("+"), f"±{width:.2g}"
-        alone = np.sqrt(np.diag(self.prior) / np.diag(self.posterior))[used]
-        only = "Only " * bool(len(used) > 1 and alone.max() < max(narrowing / 4, RESOLVED))
+            formula = " ".join(terms).lstrip("+")
+            within = f"±{width:.2g}"
+        marginal = np.sqrt(np.diag(self.prior) / np.diag(self.posterior))[used]
+        only = "Only " * bool(len(used) > 1 and marginal.max() < max(narrowing / 4, RESOLVED))
         text = (
             f"{only}{formula} is known, to {within}: "
             f"{_two_digits(narrowing):g} times as closely as before."
@@ -109,6 +112,7 @@ class Spread(NamedTuple):
         return Combination(self._named(weights), narrowing, text)
 
     def _unknown(self, move: Weights, narrowing: float) -> Combination:
+        """Describe a direction along which the data say little."""
         sizes = np.abs(move) / np.sqrt(np.diag(self.prior))
         first, *others = np.argsort(-sizes)[: np.count_nonzero(move)]
         words = [
@@ -121,10 +125,10 @@ class Spread(NamedTuple):
         return Combination(self._named(move), narrowing, text)
 
     def _product(self, weights: Weights) -> str:
+        """Write weights as a product of powers, such as ``a x b^2 / exp(c)``."""
         text = ""
-        for index in sorted(
-            np.flatnonzero(weights), key=lambda i: (weights[i] < 0, not self.logged[i])
-        ):
+        order = sorted(np.flatnonzero(weights), key=lambda i: (weights[i] < 0, not self.logged[i]))
+        for index in order:
             name, size = self.names[index], f"{abs(weights[index]):.3g}"
             if self.logged[index]:
                 term = name if size == "1" else f"{name}^{size}"
@@ -137,31 +141,33 @@ class Spread(NamedTuple):
         return {self.names[i]: round(float(weights[i]), 10) for i in np.flatnonzero(weights)}
 
 
-def _least(small: Matrix, large: Matrix) -> Iterator[Weights]:
-    """For one term, then two and so on: the weights with the least ``w' small w / w' large w``."""
+def _sparse_minima(small: Matrix, large: Matrix) -> Iterator[Weights]:
+    """Yield the weights that minimise ``w' small w / w' large w``, with 1, 2, ... terms."""
     count = len(small)
     for terms in range(1, min(count, _MOST_TERMS) + 1):
         if comb(count, terms) > _MOST_SUBSETS:
             return
         subsets = np.array(list(combinations(range(count), terms)))
         block = subsets[:, :, None], subsets[:, None, :]
-        roots = np.linalg.inv(np.linalg.cholesky(large[block]))
-        ratios, axes = np.linalg.eigh(roots @ small[block] @ np.swapaxes(roots, 1, 2))
-        best, weights = ratios[:, 0].argmin(), np.zeros(count)
-        weights[subsets[best]] = axes[best, :, 0] @ roots[best]
+        whitening = np.linalg.inv(np.linalg.cholesky(large[block]))
+        ratios, axes = np.linalg.eigh(whitening @ small[block] @ np.swapaxes(whitening, 1, 2))
+        best = ratios[:, 0].argmin()
+        weights = np.zeros(count)
+        weights[subsets[best]] = axes[best, :, 0] @ whitening[best]
         yield weights
 
 
-def _given(matrix: Matrix, known: Sequence[Weights], scale: Matrix) -> Matrix:
-    """What is left of a covariance once some combinations are known. A trace of `scale` stays."""
+def _conditioned(matrix: Matrix, known: Sequence[Weights], scale: Matrix) -> Matrix:
+    """Condition a covariance on known combinations. A trace of `scale` keeps it invertible."""
     if not known:
         return matrix.copy()
     rows = np.array(known) @ matrix
-    left = matrix - rows.T @ np.linalg.solve(rows @ np.array(known).T, rows)
-    return left + 1e-10 * scale
+    remainder = matrix - rows.T @ np.linalg.solve(rows @ np.array(known).T, rows)
+    return remainder + 1e-10 * scale
 
 
 def _ratio(weights: Weights, large: Matrix, small: Matrix) -> float:
+    """Return ``sqrt(w' large w / w' small w)``, a ratio of sds along the weights."""
     return float(np.sqrt((weights @ large @ weights) / (weights @ small @ weights)))
 
 

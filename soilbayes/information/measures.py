@@ -20,7 +20,7 @@ _RESAMPLES, _BATCHES = 6, 20
 
 
 def kl_divergence(posterior: Any, prior: Any) -> float:
-    """The Kullback-Leibler gain ``∫ p log(p / p0)``, in nats.
+    """Estimate the Kullback-Leibler gain ``∫ p log(p / p0)`` from prior to posterior, in nats.
 
     It is never negative, and the same in any units or coordinates. `gains` adds its error.
 
@@ -33,20 +33,24 @@ def kl_divergence(posterior: Any, prior: Any) -> float:
 
 
 def lindley_information(posterior: Any, prior: Any) -> float:
-    """Lindley's (1956) ``∫ p log p - ∫ p0 log p0`` in nats, from draws as for `kl_divergence`.
+    """Estimate Lindley's (1956) information ``∫ p log p - ∫ p0 log p0``, in nats.
 
-    It depends on the coordinates, and is negative if the data left one less sure.
+    It takes draws as `kl_divergence` does. It depends on the coordinates, and is negative if the
+    posterior has more entropy than the prior.
     """
     return float(_from_densities(*_paired(posterior, prior)[1:])[-1, 2])
 
 
 def gaussian_gain(posterior: Any, prior: Any) -> float:
-    """``log(det C_prior / det C_posterior) / 2`` in nats, from draws as for `kl_divergence`."""
+    """Estimate the gain between normals, ``log(det C_prior / det C_posterior) / 2``, in nats.
+
+    It takes draws as `kl_divergence` does.
+    """
     return float(_gaussian(*_paired(posterior, prior)[1:])[-1, 0])
 
 
 def gains(posterior: Any, prior: Any) -> pd.DataFrame:
-    """The three measures in nats, for each parameter and for ``all together``.
+    """Estimate three measures of information in nats, by parameter and for ``all together``.
 
     The columns are ``kl``, ``lindley`` and ``gaussian``, each with its standard error from the
     finite draws. Structure too fine for the draws to show is missed, which makes the first two low.
@@ -57,75 +61,81 @@ def gains(posterior: Any, prior: Any) -> pd.DataFrame:
     return pd.DataFrame(values, [*names, JOINT], columns)
 
 
-class _Fitted(NamedTuple):
-    """A log density at its own draws and at others, and the latter's mean in some resamples."""
+class _LogDensity(NamedTuple):
+    """A fitted log density at its draws and at others, and its mean at the others by bootstrap."""
 
-    own: Values
-    others: Values
+    at_draws: Values
+    at_others: Values
     resampled: Float[np.ndarray, " resample"]
 
 
-def _from_densities(after: Draws, before: Draws) -> Float[np.ndarray, "axis+1 4"]:
+def _from_densities(posterior: Draws, prior: Draws) -> Float[np.ndarray, "axis+1 4"]:
+    """Return the KL gain, its error, Lindley's information and its error; by axis, then jointly."""
     with threadpool_limits(1, "blas"):
-        posteriors, priors = _fit_each_way(after, None), _fit_each_way(before, after)
+        posteriors = _fit_margins_and_joint(posterior, None)
+        priors = _fit_margins_and_joint(prior, posterior)
     rows = []
     for p, p0 in zip(posteriors, priors, strict=True):
-        ratio = p.own - p0.others
+        ratio = p.at_draws - p0.at_others
         kl_error = np.hypot(standard_error(ratio), p0.resampled.std(ddof=1))
-        error = np.hypot(standard_error(p.own), standard_error(p0.own))
-        rows.append([max(ratio.mean(), 0.0), kl_error, p.own.mean() - p0.own.mean(), error])
+        lindley = p.at_draws.mean() - p0.at_draws.mean()
+        lindley_error = np.hypot(standard_error(p.at_draws), standard_error(p0.at_draws))
+        rows.append([max(ratio.mean(), 0.0), kl_error, lindley, lindley_error])
     return np.array(rows)
 
 
-def _fit_each_way(draws: Draws, others: Draws | None) -> list[_Fitted]:
-    """Each margin, and last the joint density, or the margins' product if that fits as well."""
+def _fit_margins_and_joint(draws: Draws, others: Draws | None) -> list[_LogDensity]:
+    """Fit each margin, and last the joint density, or the margins' product if that is as good."""
     margins = [
         _fit(draws[:, [axis]], None if others is None else others[:, [axis]])
         for axis in range(draws.shape[1])
     ]
-    product = _Fitted(*(np.sum(parts, axis=0) for parts in zip(*margins, strict=True)))
+    product = _LogDensity(*(np.sum(parts, axis=0) for parts in zip(*margins, strict=True)))
     joint = _fit(draws, others) if len(margins) > 1 else product
-    better = joint.own - product.own
-    return [*margins, joint if better.mean() > 3 * standard_error(better) else product]
+    gain = joint.at_draws - product.at_draws
+    return [*margins, joint if gain.mean() > 3 * standard_error(gain) else product]
 
 
-def _fit(draws: Draws, others: Draws | None) -> _Fitted:
+def _fit(draws: Draws, others: Draws | None) -> _LogDensity:
     density = estimate_density(draws, draws if others is None else np.vstack([draws, others]))
     # A fit flatters its own half by as much as it slights the other, so the biases cancel.
     both = density, density.refitted(halves(draws)[1])
-    own = np.mean([half.log_prob(draws) for half in both], axis=0)
+    at_draws = np.mean([half.log_prob(draws) for half in both], axis=0)
     if others is None:
-        return _Fitted(own, np.zeros(0), np.zeros(0))
-    density, rng = density.refitted(draws), np.random.default_rng(0)
-    some = others[:: len(others) // 500 + 1]
+        return _LogDensity(at_draws, np.zeros(0), np.zeros(0))
+    density = density.refitted(draws)
+    rng = np.random.default_rng(0)
+    thinned = others[:: len(others) // 500 + 1]
     resampled = [
-        density.refitted(rng.choice(draws, len(draws)), rounds=3).log_prob(some).mean()
+        density.refitted(rng.choice(draws, len(draws)), rounds=3).log_prob(thinned).mean()
         for _ in range(_RESAMPLES)
     ]
-    return _Fitted(own, density.log_prob(others), np.array(resampled))
+    return _LogDensity(at_draws, density.log_prob(others), np.array(resampled))
 
 
-def _gaussian(after: Draws, before: Draws) -> Float[np.ndarray, "axis+1 2"]:
-    def log_sizes(draws: Draws) -> Float[np.ndarray, " axis+1"]:
-        each = np.log(draws.std(axis=0, ddof=1))
-        shape = np.linalg.slogdet(np.atleast_2d(np.corrcoef(draws.T)))[1] / 2
-        return np.append(each, each.sum() + shape)
+def _gaussian(posterior: Draws, prior: Draws) -> Float[np.ndarray, "axis+1 2"]:
+    """Return the Gaussian gain and its jackknife error; by axis, then jointly."""
+
+    def log_sds(draws: Draws) -> Float[np.ndarray, " axis+1"]:
+        marginal = np.log(draws.std(axis=0, ddof=1))
+        dependence = np.linalg.slogdet(np.atleast_2d(np.corrcoef(draws.T)))[1] / 2
+        return np.append(marginal, marginal.sum() + dependence)
 
     gain, variance = 0.0, 0.0
-    for sign, draws in ((1, before), (-1, after)):
+    for sign, draws in ((1, prior), (-1, posterior)):
         batches = np.array_split(np.arange(len(draws)), _BATCHES)
-        without = np.array([log_sizes(np.delete(draws, batch, axis=0)) for batch in batches])
-        gain += sign * (_BATCHES * log_sizes(draws) - (_BATCHES - 1) * without.mean(axis=0))
+        without = np.array([log_sds(np.delete(draws, batch, axis=0)) for batch in batches])
+        gain += sign * (_BATCHES * log_sds(draws) - (_BATCHES - 1) * without.mean(axis=0))
         variance += (_BATCHES - 1) * without.var(axis=0)  # The jackknife, by batches.
     return np.column_stack([gain, np.sqrt(variance)])
 
 
 def _paired(posterior: Any, prior: Any) -> tuple[list[Any], Draws, Draws]:
+    """Return the parameters' names, and the posterior and prior draws with matching columns."""
     after, before = _table(posterior, "posterior"), _table(prior, "prior")
-    if any(isinstance(table.columns, pd.RangeIndex) for table in (after, before)):
-        before = (
-            before.set_axis(after.columns, axis=1) if before.shape[1] == after.shape[1] else before
-        )
+    unnamed = any(isinstance(table.columns, pd.RangeIndex) for table in (after, before))
+    if unnamed and before.shape[1] == after.shape[1]:
+        before = before.set_axis(after.columns, axis=1)
     if set(after.columns) != set(before.columns):
         raise InputError(
             f"The posterior has the parameters {list(after.columns)} and the prior "
@@ -135,6 +145,7 @@ def _paired(posterior: Any, prior: Any) -> tuple[list[Any], Draws, Draws]:
 
 
 def _table(draws: Any, what: str) -> pd.DataFrame:
+    """Return draws as a checked and thinned table, with a column for each parameter."""
     try:
         if isinstance(draws, Mapping | xr.Dataset):
             table = pd.concat([_variable(name, draws[name]) for name in draws], axis=1)
@@ -167,7 +178,7 @@ def _table(draws: Any, what: str) -> pd.DataFrame:
 
 
 def _variable(name: Any, draws: Any) -> pd.DataFrame:
-    """A column for each of its components."""
+    """Return one variable's draws as a table, with a column for each of its components."""
     leading = [axis for axis in ("chain", "draw") if axis in getattr(draws, "dims", ())]
     values = np.asarray(draws.transpose(*leading, ...) if leading else draws, float)
     by_chain = values.ndim > 1 and values.shape[0] < values.shape[1]

@@ -1,4 +1,4 @@
-"""What a learner's predictions, or a process model's misses, depend on."""
+"""What a learner's predictions, or a process model's residuals, depend on."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -26,10 +26,10 @@ class Explanation:
 
     Attributes:
         title: What is explained.
-        converged: Whether the fit behind it did, if there is one.
+        converged: Whether the fit behind it converged, if there is one.
         trained: The learner.
         values: Each feature's part in each prediction, in µmol CO2 m-2 s-1.
-        base: What they add to.
+        base: The expected prediction, to which the values add, in the same unit.
     """
 
     title: str
@@ -40,55 +40,55 @@ class Explanation:
 
     @property
     def features(self) -> pd.DataFrame:
-        """The features at those rows, in their own units."""
+        """The features at the explained rows, in their own units."""
         return self.trained.data.features.loc[self.values.index, self.values.columns]
 
     @property
     def blocked_r2(self) -> float:
-        """Of the learner, on blocks that it had not seen. Below zero, no pattern recurs."""
+        """The learner's R² on blocks that it had not seen. Below zero, no pattern recurs."""
         return float(r2_score(self.trained.data.rows["observed"], self.trained.unseen))
 
     def importance(self) -> pd.Series:
-        """Each feature's mean absolute value, largest first."""
+        """Return each feature's mean absolute SHAP value in µmol CO2 m-2 s-1, largest first."""
         return self.values.abs().mean().sort_values(ascending=False).rename("importance")
 
     def by_driver(self) -> pd.Series:
-        """The same for each driver's features together. An interaction is shared equally."""
+        """Return the mean absolute sum of each driver's SHAP values, largest first.
+
+        A feature made of several probes or drivers is shared equally among them.
+        """
         sources = self.trained.data.about.loc[self.values.columns, "sources"]
-        shares = pd.DataFrame(
-            [pd.Series([*map(driver_of, own)]).value_counts(True) for own in sources]
-        )
-        parts = self.values @ shares.fillna(0).set_axis(sources.index)
+        shares = [pd.Series([*map(driver_of, row)]).value_counts(normalize=True) for row in sources]
+        parts = self.values @ pd.DataFrame(shares).fillna(0).set_axis(sources.index)
         return parts.abs().mean().sort_values(ascending=False).rename("importance")
 
     def local(self) -> pd.DataFrame:
-        """The values at a ``low``, the ``median`` and a ``high`` prediction: 5, 50 and 95 %."""
+        """Return the SHAP values at a ``low``, ``median`` and ``high`` prediction: 5, 50, 95 %."""
         order = self.values.sum(axis=1).sort_values().index
         rows = order[np.rint(np.array([0.05, 0.5, 0.95]) * (len(order) - 1)).astype(int)]
         return self.values.loc[rows].set_axis(["low", "median", "high"]).T
 
     def dependence(self, feature: str) -> pd.DataFrame:
-        """A feature, its ``shap`` value, and the other feature that best explains their scatter."""
-        own, values = self.features[self._known(feature)], self.values[feature]
-        bins = values.groupby(own.rank(method="first") * 20 // (len(own) + 1))
-        scatter, others = values - bins.transform("mean"), self.features.drop(columns=feature)
+        """Return a feature, its ``shap`` values, and the feature most related to their scatter."""
+        column = self.features[self._known(feature)]
+        values = self.values[feature]
+        bins = values.groupby(column.rank(method="first") * 20 // (len(column) + 1))
+        scatter = values - bins.transform("mean")
+        others = self.features.drop(columns=feature)
         others = others.loc[:, others.std() > 0] if scatter.std() > 0 else others.iloc[:, :0]
         partner = others.corrwith(scatter).abs().nlargest(1).index
-        return pd.concat([own, values.rename("shap"), others[partner]], axis=1)
+        return pd.concat([column, values.rename("shap"), others[partner]], axis=1)
 
     def partial(self, first: str, second: str) -> pd.DataFrame:
-        """The mean prediction with two features set, by rows and columns (Friedman 2001)."""
+        """Return the partial dependence (Friedman 2001): `first` by row, `second` by column."""
         rows = self.trained.data.features.loc[self.values.index[::4]]
         pair = [self._known(first), self._known(second)]
-        found = partial_dependence(
-            self.trained.pipeline,
-            rows.fillna(rows.median()),
-            pair,
-            grid_resolution=15,
-            method="brute",
+        filled = rows.fillna(rows.median())
+        result = partial_dependence(
+            self.trained.pipeline, filled, pair, grid_resolution=15, method="brute"
         )
-        axes = (pd.Index(grid, name=n) for grid, n in zip(found["grid_values"], pair, strict=True))
-        return pd.DataFrame(found["average"][0], *axes)
+        axes = (pd.Index(grid, name=n) for grid, n in zip(result["grid_values"], pair, strict=True))
+        return pd.DataFrame(result["average"][0], *axes)
 
     def _known(self, feature: str) -> str:
         if feature not in self.values:
@@ -119,22 +119,22 @@ def explain(subject: Data | Trained | Fit, name: Any = "catboost", **options: An
     if isinstance(subject, Fit):
         rows, data = subject.predict(), samples(subject.site)
         data = replace(data, rows=data.rows.assign(observed=rows["observed"] - rows["mean"]))
-        data = replace(
-            data.take(rows["period"] == "calibration"), title=f"the residuals of {subject.title}"
-        )
-        converged, subject, options = subject.converged, data, {"select": False} | options
+        data = data.take(rows["period"] == "calibration")
+        converged = subject.converged
+        subject = replace(data, title=f"the residuals of {subject.title}")
+        options.setdefault("select", False)
     trained = subject if isinstance(subject, Trained) else train(subject, name, **options)
-    rows = trained.pipeline["prepare"].transform(
-        trained.data.features[:: -(-len(trained.data) // _ROWS)]
-    )
-    shap, model = library("shap"), trained.pipeline["model"]
+    thinned = trained.data.features[:: -(-len(trained.data) // _ROWS)]
+    rows = trained.pipeline["prepare"].transform(thinned)
+    shap = library("shap")
+    model = trained.pipeline["model"]
     if trained.name in TREES:
-        found = shap.TreeExplainer(model)(rows)
+        explained = shap.TreeExplainer(model)(rows)
     else:
         background = rows[:: -(-len(rows) // _BACKGROUND)]
         linear = trained.name in ("linear", "ridge", "lasso")
         explainer = shap.Explainer(model if linear else model.predict, background, seed=0)
-        found = explainer(rows, silent=not can_redraw())
-    values = pd.DataFrame(found.values, rows.index, rows.columns, float)
+        explained = explainer(rows, silent=not can_redraw())
+    values = pd.DataFrame(explained.values, rows.index, rows.columns, float)
     title = f"{trained.name} on {trained.data.title}"
-    return Explanation(title, converged, trained, values, float(np.mean(found.base_values)))
+    return Explanation(title, converged, trained, values, float(np.mean(explained.base_values)))

@@ -24,7 +24,7 @@ _COVERED = 0.7
 
 
 class Feature(NamedTuple):
-    """One column, its group, and the probes or drivers that it is made of."""
+    """One feature's values, its group, and the probes or drivers that it is made of."""
 
     name: str
     group: str
@@ -40,23 +40,28 @@ class Trace(NamedTuple):
     values: Float[np.ndarray, " reading"]
 
     def before(self, hours: Column, lag: float = 0.0) -> Column:
-        """Its value `lag` hours earlier, or just after the last gap if that is later.
+        """Interpolate the readings `lag` hours before `hours`, but not back across a gap.
 
-        Inside a gap it is unknown.
+        The result is NaN where `hours` lie inside a gap.
         """
         usual = typical_interval(self.hours)
         run = np.cumsum(np.diff(self.hours, prepend=self.hours[0]) > _GAP * usual)
         nearest = np.searchsorted((self.hours[1:] + self.hours[:-1]) / 2, hours)
         first = self.hours[np.searchsorted(run, run[nearest])]
         last = self.hours[np.searchsorted(run, run[nearest], "right") - 1]
-        found = np.interp((hours - lag).clip(first, last), self.hours, self.values)
-        return np.where(np.abs(hours - self.hours[nearest]) <= _GAP * usual, found, np.nan)
+        lagged = np.interp((hours - lag).clip(first, last), self.hours, self.values)
+        return np.where(np.abs(hours - self.hours[nearest]) <= _GAP * usual, lagged, np.nan)
 
 
 def traces(site: Site) -> dict[str, Trace]:
-    """``T1``, ``T2``, ... in °C and ``W1``, ... in percent, downwards; then any other drivers."""
-    hours, wanted = (site.record["time"] - site.time[0]) / HOUR, observation_hours(site)
-    found: dict[str, Trace] = {}
+    """Return the readings of each probe and driver.
+
+    Probes count downwards: ``T1``, ``T2``, ... in °C and ``W1``, ... in percent. Other drivers keep
+    their names.
+    """
+    hours = (site.record["time"] - site.time[0]) / HOUR
+    flux_hours = observation_hours(site)
+    probes: dict[str, Trace] = {}
     for role, letter in _LETTERS.items():
         if role not in site.drivers:
             continue
@@ -68,24 +73,24 @@ def traces(site: Site) -> dict[str, Trace]:
             values = values.groupby(hours).mean() * (100 if role == "moisture" else 1)
             trace = Trace(heading, values.index.to_numpy(), values.to_numpy())
             if heading == role or (
-                values.nunique() > 1 and np.isfinite(trace.before(wanted)).mean() > _COVERED
+                values.nunique() > 1 and np.isfinite(trace.before(flux_hours)).mean() > _COVERED
             ):
                 layers.append(trace)
-        found |= {f"{letter}{number}": trace for number, trace in enumerate(layers, 1)}
+        probes |= {f"{letter}{number}": trace for number, trace in enumerate(layers, 1)}
     known = site.drivers[~site.drivers["filled"]]
     grid = ((known.index - site.time[0]) / HOUR).to_numpy()
     for name in site.drivers.columns.drop([*_LETTERS, *MARKS], errors="ignore"):
-        found[name] = Trace(name, grid, known[name].to_numpy())
-    return found
+        probes[name] = Trace(name, grid, known[name].to_numpy())
+    return probes
 
 
 def observation_hours(site: Site) -> Column:
-    """The time of each flux, from the first step of the grid."""
+    """Return the time of each flux, in hours from the first step of the grid."""
     return ((site.observations["time"] - site.time[0]) / HOUR).to_numpy()
 
 
 def features(site: Site, probes: dict[str, Trace]) -> Iterator[Feature]:
-    """Every candidate, at each of the site's observations."""
+    """Yield every candidate feature, with a value at each of the site's observations."""
     hours, clock = observation_hours(site), site.observations["time"].dt
     now = {name: trace.before(hours) for name, trace in probes.items()}
     # The models' own drivers have a value at every observation, so the learners' must too.
@@ -111,40 +116,41 @@ def features(site: Site, probes: dict[str, Trace]) -> Iterator[Feature]:
         window = np.array([past for lag, past in earlier.items() if lag <= WINDOW])
         yield Feature(f"{name} mean {WINDOW}h", "rolling", (name,), window.mean(axis=0))
         yield Feature(f"{name} sd {WINDOW}h", "rolling", (name,), window.std(axis=0))
-    yield from _of_profiles(
-        now, day, {n: getattr(recognise(t.heading), "depth", 0) for n, t in probes.items()}
-    )
+    depths = {name: getattr(recognise(trace.heading), "depth", 0) for name, trace in probes.items()}
+    yield from _profile_features(now, day, depths)
 
 
 def layer_of(source: str) -> int:
-    """The number of a probe from the top, or 0 for any other driver."""
+    """Return a probe's number from the top (2 for ``T2``), or 0 for any other driver."""
     return int(source[1:]) if source[0] in _LETTERS.values() and source[1:].isdigit() else 0
 
 
 def driver_of(source: str) -> str:
-    """What a probe measures."""
+    """Return what a probe measures (``temperature`` for ``T2``), or another driver's own name."""
     roles = {letter: role for role, letter in _LETTERS.items()}
     return roles[source[0]] if layer_of(source) else source
 
 
-def _of_profiles(
+def _profile_features(
     now: dict[str, Column], day: Column, depths: dict[str, float]
 ) -> Iterator[Feature]:
-    warmth, water = ([n for n in now if layer_of(n) and n[0] == letter] for letter in "TW")
+    """Yield the interaction, vertical and depth-averaged features."""
+    temperatures = tuple(name for name in now if layer_of(name) and name[0] == "T")
+    moistures = tuple(name for name in now if layer_of(name) and name[0] == "W")
 
-    def nearest(name: str, others: list[str]) -> str:
+    def nearest(name: str, others: tuple[str, ...]) -> str:
         return min(others[1:] or others, key=lambda other: abs(depths[other] - depths[name]))
 
     pairs = []
-    if water:
-        pairs = [("T1", "W1"), *((t, nearest(t, water)) for t in warmth[1:])]
-        pairs += [(nearest(w, warmth), w) for w in water[1:]]
+    if moistures:
+        pairs = [("T1", "W1"), *((t, nearest(t, moistures)) for t in temperatures[1:])]
+        pairs += [(nearest(w, temperatures), w) for w in moistures[1:]]
     for t, w in dict.fromkeys(pairs):
         yield Feature(f"{t} x {w}", "interaction", (t, w), now[t] * now[w])
-    for t in warmth:
+    for t in temperatures:
         yield Feature(f"{t} x daytime", "interaction", (t,), now[t] * day)
         yield Feature(f"{t}^2", "interaction", (t,), now[t] ** 2)
-    for letter, names in (("T", warmth), ("W", water)):
+    for letter, names in (("T", temperatures), ("W", moistures)):
         if len(names) < 2:
             continue
         for upper, lower in dict.fromkeys([*pairwise(names), (names[0], names[-1])]):
@@ -153,7 +159,5 @@ def _of_profiles(
                 ratio = 100 * now[upper] / np.maximum(now[lower], 0.5)
                 yield Feature(f"{upper} / {lower}", "vertical", (upper, lower), ratio)
         profile = np.array([now[name] for name in names])
-        yield Feature(f"{letter} profile sd", "vertical", tuple(names), profile.std(axis=0))
-        yield Feature(
-            f"{letter} profile mean", "depth-averaged", tuple(names), profile.mean(axis=0)
-        )
+        yield Feature(f"{letter} profile sd", "vertical", names, profile.std(axis=0))
+        yield Feature(f"{letter} profile mean", "depth-averaged", names, profile.mean(axis=0))

@@ -33,20 +33,19 @@ _TOP = 10
 
 @checked
 def plot_benchmark(found: Benchmark, axes: Any = None) -> np.ndarray:
-    """Each case's R² under each protocol, by component. One below -1 is drawn at -1."""
+    """Plot each case's R² under each protocol, by component. An R² below -1 is drawn at -1."""
     scores = found.scores()["r2"].clip(-1).unstack("protocol", sort=False)
     varying = [n for n in scores.index.names[:-1] if len(scores.index.unique(n)) > 1] or ["learner"]
     parts = list(scores.groupby("component", sort=False))
-    grid = panels(
-        axes, 1, len(parts), (WIDTH, 0.3 * len(parts[0][1]) + 1.6), sharex=True, sharey=True
-    )
+    height = 0.3 * len(parts[0][1]) + 1.6
+    grid = panels(axes, 1, len(parts), (WIDTH, height), sharex=True, sharey=True)
     for ax, (component, rows) in zip(grid.flat, parts, strict=True):
-        places = -np.arange(len(rows))
-        ax.hlines(places, rows.min(axis=1), rows.max(axis=1), color=GREY, lw=1)
+        positions = -np.arange(len(rows))
+        ax.hlines(positions, rows.min(axis=1), rows.max(axis=1), color=GREY, lw=1)
         for (protocol, values), colour, marker in zip(rows.items(), SERIES, "osD", strict=False):
-            ax.plot(values, places, marker, color=colour, label=protocol, ms=5)
+            ax.plot(values, positions, marker, color=colour, label=protocol, ms=5)
         names = rows.index.to_frame()[varying].agg(" ".join, axis=1)
-        ax.set_yticks(places, names, parse_math=False)
+        ax.set_yticks(positions, names, parse_math=False)
         ax.axvline(0, color="black", lw=0.5)
         ax.set(xlabel="R$^2$ of the rows left out", title=component)
     headline(grid, found.title)
@@ -56,11 +55,10 @@ def plot_benchmark(found: Benchmark, axes: Any = None) -> np.ndarray:
 
 @checked
 def plot_importance(found: Explanation, axes: Any = None) -> np.ndarray:
-    """The mean absolute SHAP value of the ten leading features, and of each driver."""
+    """Plot the mean absolute SHAP value of the ten leading features, and of each driver."""
     grid = panels(axes, 1, 2, (WIDTH, 3.2))
-    for ax, sizes in zip(
-        grid.flat, (found.importance().head(_TOP), found.by_driver()), strict=True
-    ):
+    importances = found.importance().head(_TOP), found.by_driver()
+    for ax, sizes in zip(grid.flat, importances, strict=True):
         _bars(ax, sizes, SKY)
         ax.set_xlabel(f"Mean absolute {_SHAP}")
     headline(grid, found.title, found.converged)
@@ -71,28 +69,26 @@ def plot_importance(found: Explanation, axes: Any = None) -> np.ndarray:
 def plot_dependence(
     found: Explanation, axes: Any = None, features: Sequence[str] | None = None
 ) -> np.ndarray:
-    """SHAP values against some features, by default the three leading, coloured by a partner."""
+    """Plot SHAP values against features, by default the three leading, coloured by a partner."""
     names = list(features or found.importance().index[:3])
     grid = wrapped_panels(axes, len(names), 2.6)
     for ax, name in zip(grid.flat, names, strict=False):
         table = found.dependence(name)
         partner = table.columns[2:]
-        dots = ax.scatter(
-            table[name], table["shap"], 4, table[partner[0]] if len(partner) else BLUE
-        )
+        colours = table[partner[0]] if len(partner) else BLUE
+        dots = ax.scatter(table[name], table["shap"], 4, colours)
         for label in partner:
             ax.figure.colorbar(dots, ax=ax, location="top").set_label(label, parse_math=False)
         ax.set_xlabel(name, parse_math=False)
     grid[0, 0].set_ylabel(_SHAP)
-    grid[0, 0].figure.suptitle(
-        **{"t": (style := title(found.title, found.converged)).pop("label")}, **style
-    )
+    style = title(found.title, found.converged)
+    grid[0, 0].figure.suptitle(style.pop("label"), **style)
     return grid
 
 
 @checked
 def plot_local(found: Explanation, axes: Any = None) -> np.ndarray:
-    """What makes a low, the median and a high prediction."""
+    """Plot the leading SHAP values behind a low, the median and a high prediction."""
     grid = panels(axes, 1, 3, (WIDTH, 3.2), sharex=True)
     for ax, (name, values) in zip(grid.flat, found.local().items(), strict=True):
         leading = values[values.abs().nlargest(_TOP).index]
@@ -104,11 +100,13 @@ def plot_local(found: Explanation, axes: Any = None) -> np.ndarray:
 
 @checked
 def plot_partial(found: Explanation, ax: Any = None, features: Sequence[str] | None = None) -> Axes:
-    """The partial dependence on two features, by default the leading. Dots show where data lie."""
-    if len(pair := features or found.importance().index[:2]) != 2:
+    """Plot the partial dependence on two features, by default the leading, with data as dots."""
+    pair = features or found.importance().index[:2]
+    if len(pair) != 2:
         raise InputError("Partial dependence takes two features; choose a learner that reads two.")
     first, second = pair
-    table, ax = found.partial(first, second), panels(ax, 1, 1, (6.5, 4.2))[0, 0]
+    table = found.partial(first, second)
+    ax = panels(ax, 1, 1, (6.5, 4.2))[0, 0]
     filled = ax.contourf(table.index, table.columns, table.T, 12)
     ax.autoscale(False)
     ax.plot(found.features[first], found.features[second], ".", color="white", ms=2, mew=0)
@@ -121,7 +119,7 @@ def plot_partial(found: Explanation, ax: Any = None, features: Sequence[str] | N
 
 @checked
 def plot_leaderboard(board: Leaderboard, axes: Any = None) -> np.ndarray:
-    """Each entry's held-out RMSE, CRPS and coverage."""
+    """Plot each entry's held-out RMSE, CRPS and coverage."""
     table = board.table.dropna(subset="rmse")
     grid = panels(axes, 1, 3, (WIDTH, 0.22 * len(table) + 1.6), sharey=True)
     labels = {"rmse": "RMSE", "crps": "CRPS", "coverage": "Share inside the 95 % band"}
@@ -138,7 +136,7 @@ def plot_leaderboard(board: Leaderboard, axes: Any = None) -> np.ndarray:
 
 @checked
 def plot_forecasts(board: Leaderboard, axes: Any = None) -> np.ndarray:
-    """The held-out period under the best learner, the best process model and the best hybrid."""
+    """Plot the held-out forecasts of the best learner, process model and hybrid."""
     best = board.table.dropna(subset="rmse").drop_duplicates("kind")
     grid = panels(axes, len(best), 1, (WIDTH, 2 * len(best) + 1), sharex=True, sharey=True)
     for ax, (name, kind) in zip(grid.flat, best["kind"].items(), strict=True):

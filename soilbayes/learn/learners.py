@@ -24,7 +24,7 @@ class Learner(NamedTuple):
 
     Attributes:
         name: What tables call it.
-        build: Gives a new one.
+        build: Returns a new, unfitted regressor.
         grid: The values to try for some of its parameters.
         probes: A pattern for the only features that it reads, unselected and unscaled.
     """
@@ -35,24 +35,23 @@ class Learner(NamedTuple):
     probes: str = ""
 
     def seeded(self, seed: int) -> Any:
-        """A new one with that seed, if it takes any."""
+        """Return a new regressor, with `seed` as its ``random_state`` if it has one."""
         model = self.build()
-        return (
-            model.set_params(random_state=seed) if "random_state" in model.get_params() else model
-        )
+        if "random_state" in model.get_params():
+            return model.set_params(random_state=seed)
+        return model
 
     def pipeline(self, parameters: Mapping[str, Any], select: bool, seed: int) -> Pipeline:
-        """Every step that learns from data, so that a fold can be kept from all of them."""
+        """Return filling, selection, scaling and model as one pipeline, to be refitted by fold."""
         model = self.seeded(seed).set_params(**parameters)
         steps = [("fill", SimpleImputer(strategy="median", keep_empty_features=True))]
         if self.probes:
-            only = ("passthrough", make_column_selector(self.probes))
-            steps.append(("select", make_column_transformer(only, verbose_feature_names_out=False)))
+            probes = ("passthrough", make_column_selector(self.probes))
+            selector = make_column_transformer(probes, verbose_feature_names_out=False)
+            steps.append(("select", selector))
         else:
-            steps += [
-                ("select", Selector() if select else "passthrough"),
-                ("scale", StandardScaler()),
-            ]
+            steps.append(("select", Selector() if select else "passthrough"))
+            steps.append(("scale", StandardScaler()))
         prepare = Pipeline(steps).set_output(transform="pandas")
         return Pipeline([("prepare", prepare), ("model", model)])
 
@@ -60,15 +59,12 @@ class Learner(NamedTuple):
 # Each takes one thread, and folds run side by side. Where a core is busy, OpenMP's threads wait for
 # each other, and LightGBM becomes a hundred times slower.
 def _forest() -> Any:
-    shares = {"max_samples": 0.3, "max_features": 0.5}
-    return RandomForestRegressor(100, min_samples_leaf=3, **shares)
+    return RandomForestRegressor(100, min_samples_leaf=3, max_samples=0.3, max_features=0.5)
 
 
 def _xgboost() -> Any:
-    shares = {"subsample": 0.8, "colsample_bytree": 0.8, "n_jobs": 1}
-    return library("xgboost").XGBRegressor(
-        n_estimators=200, learning_rate=0.05, max_depth=6, **shares
-    )
+    how = {"subsample": 0.8, "colsample_bytree": 0.8, "n_jobs": 1}
+    return library("xgboost").XGBRegressor(n_estimators=200, learning_rate=0.05, max_depth=6, **how)
 
 
 def _lightgbm() -> Any:
@@ -95,17 +91,17 @@ _ALL = (
     Learner("catboost", _catboost, {"depth": [3, 6], "learning_rate": [0.03, 0.15]}),
 )
 #: The two benchmarks and the seven learners of the forest study.
-LEARNERS = tuple(one.name for one in _ALL)
+LEARNERS = tuple(entry.name for entry in _ALL)
 TREES = LEARNERS[-4:]
 
 
 def learner(name: Any) -> Learner:
-    """By name; or any scikit-learn regressor, as it is."""
+    """Return the `Learner` of a name, or wrap a scikit-learn regressor as one."""
     if isinstance(name, Learner):
         return name
     if hasattr(name, "fit") and not isinstance(name, type):
         return Learner(" ".join(repr(name).split()).removesuffix("()"), lambda: clone(name))
-    known = {one.name.lower(): one for one in (*_ALL, *starmap(Learner, BUILDERS.items()))}
+    known = {entry.name.lower(): entry for entry in (*_ALL, *starmap(Learner, BUILDERS.items()))}
     if str(name).strip().lower() not in known:
-        raise unknown("learner", name, [one.name for one in known.values()])
+        raise unknown("learner", name, [entry.name for entry in known.values()])
     return known[str(name).strip().lower()]

@@ -16,11 +16,11 @@ SCHEMES = ("I", "II")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Samples:
-    """A row for each observation.
+    """The features and the observed efflux, with a row for each observation.
 
     Attributes:
-        title: Whose they are.
-        features: The candidates. A site lacks those of another's deeper probes.
+        title: The names of the sites.
+        features: The candidate features. They are NaN for a site that lacks the probe.
         rows: ``time`` on the site's own clock, ``observed``, ``site`` and ``component``.
         about: Each feature's ``group``, and the ``sources`` that it is made of.
         probes: The column behind each probe, such as ``T2``.
@@ -36,26 +36,25 @@ class Samples:
         return len(self.rows)
 
     def take(self, which: Any) -> "Samples":
-        """Some rows, by a mask."""
+        """Return the samples at the rows that a boolean mask selects."""
         return replace(self, features=self.features[which], rows=self.rows[which])
 
     def scheme(self, name: str) -> "Samples":
-        """With every feature (``I``), or without the temporal ones (``II``)."""
+        """Return the samples with every feature (``I``), or without the temporal ones (``II``)."""
         if name not in SCHEMES:
             raise unknown("scheme", name, SCHEMES)
         return self._keep((self.about["group"] != "temporal") | (name == "I"))
 
     def without_layer(self, layer: int) -> "Samples":
-        """Without all that is made, wholly or in part, of the probes at one depth."""
-        return self._keep(self.about["sources"].map(lambda own: layer not in map(layer_of, own)))
+        """Return the samples without any feature that uses a probe of one layer (1 is the top)."""
+        return self._keep(self.about["sources"].map(lambda row: layer not in map(layer_of, row)))
 
     def _keep(self, kept: pd.Series) -> "Samples":
         return replace(self, features=self.features.loc[:, kept], about=self.about[kept])
 
     def __repr__(self) -> str:
-        counts = ", ".join(
-            f"{n} {group}" for group, n in self.about["group"].value_counts().items()
-        )
+        groups = self.about["group"].value_counts()
+        counts = ", ".join(f"{count} {group}" for group, count in groups.items())
         probes = ", ".join(f"{name} is {heading}" for name, heading in self.probes.items())
         return f"{self.title}: {len(self):,} rows\nFeatures: {counts}\n{probes}"
 
@@ -64,7 +63,7 @@ Data: TypeAlias = Site | Sequence[Site] | Mapping[str, Site | Sequence[Site]] | 
 
 
 def samples(data: Data) -> Samples:
-    """The features at each observation.
+    """Build the candidate features at each observation of one site or several.
 
     Args:
         data: A site; the components of one, as a list; or either for each of several, by name.
@@ -74,8 +73,8 @@ def samples(data: Data) -> Samples:
     groups = data if isinstance(data, Mapping) else {"": data}
     sites: list[tuple[str, Any]] = [
         (str(label), site)
-        for label, own in groups.items()
-        for site in (own if isinstance(own, list | tuple) else [own])
+        for label, group in groups.items()
+        for site in (group if isinstance(group, list | tuple) else [group])
     ]
     if not sites or not all(isinstance(s, Site) and len(s.observations) for _, s in sites):
         raise InputError("Give a site with an efflux, from sb.read; or a list or a dict of them.")
@@ -84,19 +83,18 @@ def samples(data: Data) -> Samples:
             "A list holds the components of one site, and this one has the same twice; give "
             "several sites or collars as a dict, each under its own name."
         )
-    tables, rows, about, probes = [], [], dict[str, Any](), dict[str, str]()
+    tables, rows = [], []
+    about: dict[str, tuple[str, tuple[str, ...]]] = {}
+    probes: dict[str, str] = {}
     for label, site in sites:
-        own = traces(site)
-        columns = list(features(site, own))
-        tables.append(pd.DataFrame({one.name: one.values for one in columns}))
-        about |= {one.name: one[1:3] for one in columns}
-        probes |= {name: trace.heading for name, trace in own.items() if layer_of(name)}
-        seen = site.observations
-        rows.append(
-            pd.DataFrame(
-                {"time": seen["time"].dt.tz_localize(None), "observed": seen["efflux"]}
-            ).assign(site=label or sites[0][1].name, component=site.component)
-        )
+        readings = traces(site)
+        columns = list(features(site, readings))
+        tables.append(pd.DataFrame({column.name: column.values for column in columns}))
+        about |= {column.name: (column.group, column.sources) for column in columns}
+        probes |= {name: trace.heading for name, trace in readings.items() if layer_of(name)}
+        flux = site.observations
+        part = pd.DataFrame({"time": flux["time"].dt.tz_localize(None), "observed": flux["efflux"]})
+        rows.append(part.assign(site=label or sites[0][1].name, component=site.component))
     names = dict.fromkeys(label or sites[0][1].name for label, _ in sites)
     return Samples(
         ", ".join(names) + " (simulated data)" * any(site.simulated for _, site in sites),

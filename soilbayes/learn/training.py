@@ -1,4 +1,4 @@
-"""Tune and train one learner, and give it a predictive law from its blocked residuals."""
+"""Tune and train one learner, and give it a predictive distribution from blocked residuals."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -30,11 +30,11 @@ class Trained:
     """A learner that has been fitted.
 
     Attributes:
-        name: Which.
+        name: The learner's name.
         data: What it was trained on.
         pipeline: The scikit-learn pipeline: filling, selection, scaling and the model.
         parameters: The winner of the grid search.
-        unseen: Its prediction of each training row from the other four folds, if it has been asked.
+        unseen: The out-of-fold prediction of each training row; None without cross-validation.
     """
 
     name: str
@@ -45,37 +45,38 @@ class Trained:
 
     @property
     def features(self) -> list[str]:
-        """Those that the model reads."""
+        """The names of the features that the model reads, after selection."""
         return list(self.pipeline["prepare"].get_feature_names_out())
 
     def mean(self, data: Data) -> Float[np.ndarray, " row"]:
-        """Its prediction at each observation."""
+        """Return the point prediction of the efflux at each observation of `data`."""
         table = samples(data).features
         for name in (name for name in self.features if name not in table):
             raise InputError(f"The learner reads {name}; give a site with the same probes.")
-        return np.asarray(
-            self.pipeline.predict(table.reindex(columns=self.data.features.columns)), float
-        )
+        table = table.reindex(columns=self.data.features.columns)
+        return np.asarray(self.pipeline.predict(table), float)
 
     def predict(self, data: Data, level: float = 0.95) -> pd.DataFrame:
-        """At each observation: the mean, the band, and the other columns of `Fit.pointwise`.
+        """Predict each observation's mean and band, with the other columns of `Fit.pointwise`.
 
-        Errors have the size ``a + b |mean|`` and the law that they had in the blocks left out.
+        Errors have the scale ``a + b |mean|``, and the empirical distribution of the scaled
+        out-of-fold residuals.
         """
         if not 0.01 <= level <= 0.99:
             raise InputError(f"level is {level!r}; give a probability from 0.01 to 0.99.")
-        data, misses = samples(data), self.data.rows["observed"].to_numpy() - self.unseen
+        data = samples(data)
+        residuals = self.data.rows["observed"].to_numpy() - self.unseen
         assert self.unseen is not None
-        floor, slope = nnls(np.column_stack([misses**0, np.abs(self.unseen)]), np.abs(misses))[0]
-        floor = max(floor, 0.1 * np.abs(misses).mean(), 1e-12)
-        shares = np.arange(1, _MEMBERS + 1) / (_MEMBERS + 1)
-        law = np.quantile(misses / (floor + slope * np.abs(self.unseen)), shares, method="weibull")
+        sizes = np.abs(self.unseen)
+        floor, slope = nnls(np.column_stack([np.ones_like(sizes), sizes]), np.abs(residuals))[0]
+        floor = max(floor, 0.1 * np.abs(residuals).mean(), 1e-12)
+        levels = np.arange(1, _MEMBERS + 1) / (_MEMBERS + 1)
+        quantiles = np.quantile(residuals / (floor + slope * sizes), levels, method="weibull")
         mean = self.mean(data)
-        members = mean + np.outer(law, floor + slope * np.abs(mean))
-        table = pointwise(members, data.rows["observed"].to_numpy(), level).set_axis(
-            data.rows.index
-        )
-        return data.rows.join(table.assign(mean=mean, log_density=table["log_kernel"]))
+        members = mean + np.outer(quantiles, floor + slope * np.abs(mean))
+        table = pointwise(members, data.rows["observed"].to_numpy(), level)
+        table = table.assign(mean=mean, log_density=table["log_kernel"])
+        return data.rows.join(table.set_axis(data.rows.index))
 
     def __repr__(self) -> str:
         chosen = "".join(f", {name}={value}" for name, value in self.parameters.items())
@@ -104,12 +105,11 @@ def train(
         cores: How many cores to use. By default, all.
     """
     check_seed_and_cores(seed, cores)
-    one = learner(name)
-    grid = list(ParameterGrid(dict(one.grid) if tune else {}))
+    candidate = learner(name)
+    grid = list(ParameterGrid(dict(candidate.grid) if tune else {}))
     with threadpool_limits(1, "blas"):  # The folds run side by side, and have a core each.
-        return fitted(
-            samples(data).scheme(scheme), one, grid, select=select, seed=seed, cores=cores
-        )
+        data = samples(data).scheme(scheme)
+        return fitted(data, candidate, grid, select=select, seed=seed, cores=cores)
 
 
 def check_seed_and_cores(seed: int, cores: int | None = None) -> None:
@@ -121,7 +121,7 @@ def check_seed_and_cores(seed: int, cores: int | None = None) -> None:
 
 def fitted(
     data: Samples,
-    one: Learner,
+    candidate: Learner,
     grid: list[dict[str, Any]],
     *,
     blocked: bool = True,
@@ -129,21 +129,19 @@ def fitted(
     seed: int = 0,
     cores: int | None = None,
 ) -> Trained:
-    """The best of the `grid` by cross-validation. An empty one skips that."""
+    """Fit a learner with the best of the `grid` by cross-validation, or untuned if it is empty."""
     if len(data) < MIN_OBSERVATIONS:
         raise InputError(
             f"Only {len(data)} rows are left to train on; give {MIN_OBSERVATIONS} or more."
         )
-    X, y, folds = (
-        data.features,
-        data.rows["observed"].to_numpy(),
-        inner_folds(data.rows, blocked, seed),
-    )
+    X, y = data.features, data.rows["observed"].to_numpy()
+    folds = inner_folds(data.rows, blocked, seed)
     threads = min(cores or available_cores(), len(folds))
     with parallel_config("threading", n_jobs=threads):
         tries = [
-            (own, cross_val_predict(one.pipeline(own, select, seed), X, y, cv=folds))
-            for own in grid
+            (setting, cross_val_predict(candidate.pipeline(setting, select, seed), X, y, cv=folds))
+            for setting in grid
         ]
     best, unseen = min(tries, key=lambda t: ((t[1] - y) ** 2).mean()) if tries else ({}, None)
-    return Trained(one.name, data, one.pipeline(best, select, seed).fit(X, y), best, unseen)
+    pipeline = candidate.pipeline(best, select, seed).fit(X, y)
+    return Trained(candidate.name, data, pipeline, best, unseen)

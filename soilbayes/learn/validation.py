@@ -25,10 +25,10 @@ _SUMS = ["n", "observed", "squared", "squared_error", "absolute_error"]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Benchmark:
-    """The outcome of `benchmark`.
+    """The cross-validated predictions and scores of learners, from `benchmark`.
 
     Attributes:
-        title: The data's.
+        title: The names of the sites.
         predictions: Each left-out row's ``predicted`` value, in every case and repeat.
         sums: What the scores are made of, for the left-out and for the training rows.
     """
@@ -38,7 +38,7 @@ class Benchmark:
     sums: pd.DataFrame
 
     def scores(self, by: str | Sequence[str] = "component") -> pd.DataFrame:
-        """R², RMSE and MAE, pooled over the folds and averaged over any repeats.
+        """Return R², RMSE and MAE, pooled over the folds and averaged over any repeats.
 
         ``r2`` is ``1 - sum (observed - predicted)^2 / sum (observed - mean)^2``, and ``gap`` is
         ``train_r2 - r2``. Rows are the cases, for each ``component``, ``site``, both or neither.
@@ -47,9 +47,8 @@ class Benchmark:
         for key in set(keys) - {*CASE, "site", "component"}:
             raise unknown("column to score by", key, ["site", "component"])
         totals = self.sums.groupby(["tested", *keys, "repeat"], sort=False)[_SUMS].sum()
-        r2 = 1 - totals["squared_error"] / (
-            totals["squared"] - totals["observed"] ** 2 / totals["n"]
-        )
+        total_squares = totals["squared"] - totals["observed"] ** 2 / totals["n"]
+        r2 = 1 - totals["squared_error"] / total_squares
         test = totals.loc[True]
         table = pd.DataFrame({
             "r2": r2.loc[True],
@@ -95,82 +94,77 @@ def benchmark(
         progress: Whether to show progress.
     """
     check_seed_and_cores(seed, cores)
-    data, chosen = samples(data), [learner(name) for name in listed(learners)]
-    check_distinct("learner", [one.name for one in chosen])
+    data = samples(data)
+    chosen = [learner(name) for name in listed(learners)]
+    check_distinct("learner", [candidate.name for candidate in chosen])
     for name in set(listed(groupings)) - GROUPINGS.keys():
         raise unknown("grouping", name, GROUPINGS)
     folds = {name: list(outer_folds(data.rows, name, seed)) for name in listed(protocols)}
     narrowed = {name: data.scheme(name) for name in listed(schemes)}
-    if not (cases := list(product(chosen, narrowed, listed(groupings), folds))):
+    cases = list(product(chosen, narrowed, listed(groupings), folds))
+    if not cases:
         raise InputError("There is nothing to validate; give a learner, a scheme and a protocol.")
+    how: dict[str, Any] = {"tune": tune, "select": select, "seed": seed, "cores": cores}
     predictions, sums = [], []
-    with closing(Progress(progress)) as shown, threadpool_limits(1, "blas"):
-        shown.stage("Validating", sum(len(folds[case[-1]]) for case in cases))
-        for one, scheme, grouping, protocol in cases:
-            shown.say(f"{one.name}, {protocol}")
-            case = dict(zip(CASE, (one.name, scheme, grouping, protocol), strict=True))
-            for repeat, out in folds[protocol]:
-                how = {
-                    "tune": tune,
-                    "select": select,
-                    "blocked": protocol != "random",
-                    "seed": seed,
-                    "cores": cores,
-                }
-                rows = pd.concat(_fold(narrowed[scheme], one, grouping, out, **how))
+    with closing(Progress(progress)) as bar, threadpool_limits(1, "blas"):
+        bar.stage("Validating", sum(len(folds[case[-1]]) for case in cases))
+        for candidate, scheme, grouping, protocol in cases:
+            bar.say(f"{candidate.name}, {protocol}")
+            case = dict(zip(CASE, (candidate.name, scheme, grouping, protocol), strict=True))
+            how["blocked"] = protocol != "random"
+            for repeat, left_out in folds[protocol]:
+                rows = pd.concat(_fold(narrowed[scheme], candidate, grouping, left_out, **how))
                 predictions.append(rows[rows["tested"]].assign(**case, repeat=repeat))
                 sums.append(_sums(rows).assign(**case, repeat=repeat))
-                shown.advance()
+                bar.advance()
     return Benchmark(data.title, pd.concat(predictions).drop(columns="tested"), pd.concat(sums))
 
 
 def ablation(data: Data, name: Any = "catboost", **options: Any) -> pd.DataFrame:
-    """The scores without each layer of probes, and their change from those with all.
+    """Return a learner's scores without each layer of probes, and their change from using all.
 
     `options` are those of `benchmark`. By default, the learner is not tuned.
     """
     data = samples(data)
-    if len(layers := sorted({*map(layer_of, data.probes)})) < 2:
+    layers = sorted({*map(layer_of, data.probes)})
+    if len(layers) < 2:
         raise InputError("The site has probes at one depth only, so there is none to leave out.")
     options.setdefault("tune", False)
     cases = {"nothing": data}
     for layer in layers:
-        gone = [
-            f"{name} ({heading})"
-            for name, heading in data.probes.items()
-            if layer_of(name) == layer
-        ]
-        cases[", ".join(gone)] = data.without_layer(layer)
-    scores = {k: benchmark(own, name, **options).scores() for k, own in cases.items()}
-    tables = {k: own[["r2", "rmse", "mae"]] for k, own in scores.items()}
-    tables = {
-        k: own.join((own - tables["nothing"]).add_suffix("_change")) for k, own in tables.items()
-    }
+        gone = [probe for probe in data.probes if layer_of(probe) == layer]
+        label = ", ".join(f"{probe} ({data.probes[probe]})" for probe in gone)
+        cases[label] = data.without_layer(layer)
+    columns = ["r2", "rmse", "mae"]
+    scores = {k: benchmark(rest, name, **options).scores()[columns] for k, rest in cases.items()}
+    tables = {k: s.join((s - scores["nothing"]).add_suffix("_change")) for k, s in scores.items()}
     return pd.concat(tables, names=["without"])
 
 
 def listed(given: Any) -> list[Any]:
-    """One thing, several, or their names with commas between."""
+    """Return a list from one item, a list or tuple, or a string of comma-separated names."""
     if isinstance(given, str):
         return [name.strip() for name in given.split(",") if name.strip()]
     return list(given) if type(given) in (list, tuple) else [given]
 
 
 def _fold(
-    data: Samples, one: Learner, grouping: str, out: Mask, *, tune: bool, **how: Any
+    data: Samples, candidate: Learner, grouping: str, left_out: Mask, *, tune: bool, **how: Any
 ) -> Iterator[pd.DataFrame]:
-    """The rows of each group that has some left out, with the predictions of its own model."""
-    grid = list(ParameterGrid(dict(one.grid))) if tune and one.grid else []
+    """Train a model for each group with rows left out, and yield its rows with predictions."""
+    grid = list(ParameterGrid(dict(candidate.grid))) if tune and candidate.grid else []
     group = data.rows.groupby(GROUPINGS[grouping] or np.zeros(len(data))).ngroup().to_numpy()
-    for number in np.unique(group[out]):
-        own = data.take(inside := group == number)
-        trained = fitted(own.take(~out[inside]), one, grid, **how)
-        yield own.rows.assign(predicted=trained.mean(own), tested=out[inside])
+    for number in np.unique(group[left_out]):
+        inside = group == number
+        subset = data.take(inside)
+        trained = fitted(subset.take(~left_out[inside]), candidate, grid, **how)
+        yield subset.rows.assign(predicted=trained.mean(subset), tested=left_out[inside])
 
 
 def _sums(rows: pd.DataFrame) -> pd.DataFrame:
-    miss = rows["predicted"] - rows["observed"]
+    """Sum the terms of the scores, by site and component, for left-out and training rows."""
+    error = rows["predicted"] - rows["observed"]
     terms = rows.assign(
-        n=1, squared=rows["observed"] ** 2, squared_error=miss**2, absolute_error=miss.abs()
+        n=1, squared=rows["observed"] ** 2, squared_error=error**2, absolute_error=error.abs()
     )
     return terms.groupby(["tested", "site", "component"], sort=False)[_SUMS].sum().reset_index()

@@ -22,7 +22,7 @@ from soilbayes.information.responses.response import Response
 from soilbayes.information.responses.walk import Problem, Walks
 from soilbayes.progress import Progress
 
-_FIRST_SWEEPS, _KEPT, _LONGEST, _WORST_MISS = 400, 300, 2000, 6
+_FIRST_SWEEPS, _KEPT, _LONGEST, _LARGEST_RESIDUAL = 400, 300, 2000, 6
 
 
 @checked
@@ -41,27 +41,28 @@ def calibrate_response(
     seed: int = 0,
     progress: bool = True,
 ) -> Response:
-    """Sample R under the directed random walk of Enting (2008, sect. 4.1).
+    """Sample the atmosphere's response R under the directed random walk of Enting (2008).
 
-    R starts at 1. Each year it falls by ``1 / levels`` with probability ``levels / horizon``.
-    Walks that would pass below the `floor` are ruled out.
+    R starts at 1. Each year it falls by ``1 / levels`` with probability ``levels / horizon``
+    (sect. 4.1). Walks that would pass below the `floor` are ruled out.
 
     Args:
         emissions: GtC by year, from before they mattered: a Series, or a table of their kinds.
         observed: The air's annual mean CO2 in ppm by year: a Series or a dict.
-        sd: Of their independent errors, the model's included: one number, or one for each.
-        levels: The paper's m.
-        floor: Its R_min.
+        sd: The sd in ppm of the independent errors, the model's included: one, or one for each.
+        levels: The number of equal steps from 1 to 0 (the paper's m).
+        floor: The least value of R (the paper's R_min).
         horizon: The years over which R may fall.
         baseline: The CO2 before the emissions, in ppm.
-        baseline_sd: Its prior sd.
+        baseline_sd: The baseline's prior sd, in ppm.
         emissions_sd: By column, the prior sd of a factor on all of it, such as 0.05.
         max_sweeps: The budget of each of the 16 chains, which run until they converge.
         seed: The random seed.
         progress: Whether to show progress.
     """
     check_whole_number("seed", seed, 0)
-    table, (values, errors) = as_sources(emissions, 1), as_readings(observed, sd)
+    table = as_sources(emissions, 1)
+    values, errors = as_readings(observed, sd)
     spreads = dict(emissions_sd or {})
     for name in spreads.keys() - set(table):
         raise unknown("column of emissions", name, table)
@@ -90,13 +91,13 @@ def calibrate_response(
         probability=levels / horizon,
         slots=int(levels * (1 - floor) + 1e-9),
     )
-    with closing(Progress(progress)) as shown, threadpool_limits(1, "blas"):
-        times, factors, diagnostics = _sample(problem, max_sweeps, seed, shown)
+    with closing(Progress(progress)) as bar, threadpool_limits(1, "blas"):
+        times, factors, diagnostics = _sample(problem, max_sweeps, seed, bar)
     factors = np.concatenate(factors).T
     return Response(
-        1 - _fallen(np.concatenate(times), horizon) / levels,
+        1 - _steps_taken(np.concatenate(times), horizon) / levels,
         baseline=factors[0],
-        scales={name: own for name, own in zip(table, factors[1:], strict=True) if name in spreads},
+        scales={name: factors[n] for n, name in enumerate(table, 1) if name in spreads},
         title="The atmosphere's response",
         converged=diagnostics.converged,
         diagnostics=diagnostics,
@@ -104,45 +105,49 @@ def calibrate_response(
 
 
 def _sample(
-    problem: Problem, max_sweeps: int, seed: int, shown: Progress
+    problem: Problem, max_sweeps: int, seed: int, bar: Progress
 ) -> tuple[Int[np.ndarray, "chain draw slot"], Float[np.ndarray, "chain draw factor"], Diagnostics]:
-    """Run twice as long each time, and keep the latest run, thinned."""
-    walks, horizon = Walks.from_prior(problem, np.random.default_rng(seed)), problem.drops.shape[1]
+    """Double the run until it converges or the budget ends, and return the last run, thinned."""
+    walks = Walks.from_prior(problem, np.random.default_rng(seed))
+    horizon = problem.drops.shape[1]
     sweeps = max(min(_FIRST_SWEEPS, max_sweeps * 2 // 3), 8)
-    for _ in range(done := sweeps // 2):
+    done = sweeps // 2
+    for _ in range(done):
         walks.sweep()
-    if (
-        done >= _FIRST_SWEEPS // 2
-        and (worst := np.abs(walks.misses().mean(axis=0)).max()) > _WORST_MISS
-    ):
+    worst = np.abs(walks.residuals().mean(axis=0)).max()
+    if done >= _FIRST_SWEEPS // 2 and worst > _LARGEST_RESIDUAL:
         raise InputError(
             f"The walks miss an observation by {worst:.0f} sds; give the emissions from before "
             "they mattered, the right baseline, and an sd that allows for the model's own error."
         )
     while True:
-        shown.stage("Sampling the response", sweeps)
+        bar.stage("Sampling the response", sweeps)
         kept = []
         for count in range(sweeps):
             walks.sweep()
-            shown.advance()
+            bar.advance()
             if count % -(-sweeps // _KEPT) == 0:
                 kept.append((walks.times.copy(), walks.factors))
         times, factors = (np.stack(part, axis=1) for part in zip(*kept, strict=True))
-        diagnostics = diagnose(_watched(times, factors[..., problem.factor_sds > 0], horizon))
-        done, sweeps = done + sweeps, 2 * sweeps
+        diagnostics = diagnose(_monitored(times, factors[..., problem.factor_sds > 0], horizon))
+        done += sweeps
+        sweeps *= 2
         if diagnostics.converged or done + sweeps > max_sweeps:
             return times, factors, diagnostics
 
 
-def _watched(times: np.ndarray, factors: np.ndarray, horizon: int) -> np.ndarray:
-    """The factors, and the area under R up to several lags."""
+def _monitored(times: np.ndarray, factors: np.ndarray, horizon: int) -> np.ndarray:
+    """Return what is checked for convergence: the area over R up to some lags, and the factors."""
     lags = np.unique(np.geomspace(horizon / 15, horizon, 6).round())
     areas = (lags - times[..., None]).clip(0).sum(axis=2)
     varying = np.ptp(areas, axis=(0, 1)) > 0
     return np.dstack([areas[..., varying | (lags == horizon)], factors])
 
 
-def _fallen(times: Int[np.ndarray, "member slot"], horizon: int) -> Int[np.ndarray, "member lag"]:
+def _steps_taken(
+    times: Int[np.ndarray, "member slot"], horizon: int
+) -> Int[np.ndarray, "member lag"]:
+    """Count the steps that each walk has taken before each lag."""
     steps = np.zeros((len(times), horizon + 2), int)
     np.put_along_axis(steps, times + 1, 1, axis=1)
     return steps[:, :-1].cumsum(axis=1)

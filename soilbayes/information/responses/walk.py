@@ -18,15 +18,15 @@ _SHIFT = 3
 class Problem(NamedTuple):
     """Observations that are linear in the steps, and in some positive factors with normal priors.
 
-    The miss of each, in units of its error, is ``observed - factors @ (whole - sum of drops)``.
+    Each residual, in units of its error, is ``observed - factors @ (whole - sum of drops)``.
 
     Attributes:
-        observed: The data.
+        observed: The observations, each divided by its sd.
         whole: What each factor adds to them if the walk never steps.
         drops: What a step at each time takes from that.
         factor_means: The factors' prior means.
         factor_sds: Their prior sds, which may be zero.
-        probability: Of a step at any one time.
+        probability: The prior probability of a step at any one time.
         slots: The most steps that a walk may take.
     """
 
@@ -41,7 +41,7 @@ class Problem(NamedTuple):
 
 @dataclass
 class Walks:
-    """Some chains' `times` of each slot, where the last time is idleness, and their `factors`."""
+    """The chains' state: each slot's step time (the last time means idle), and the factors."""
 
     problem: Problem
     rng: np.random.Generator
@@ -50,7 +50,7 @@ class Walks:
 
     @classmethod
     def from_prior(cls, problem: Problem, rng: np.random.Generator) -> "Walks":
-        """Chains that start apart."""
+        """Start each chain at an independent draw from near the prior."""
         idle = problem.drops.shape[1]
         times = np.argsort(rng.random((CHAINS, idle)), axis=1)[:, : problem.slots]
         taken = np.arange(problem.slots) < rng.binomial(idle, problem.probability, (CHAINS, 1))
@@ -62,46 +62,49 @@ class Walks:
         """Redraw every slot, then shift steps in pairs, then redraw the factors."""
         problem, chains = self.problem, np.arange(CHAINS)
         drops = np.tensordot(self.factors, problem.drops, 1)
-        idle, squares = drops.shape[1] - 1, np.einsum("cto,cto->ct", drops, drops)
-        misses = self.misses()
+        idle = drops.shape[1] - 1
+        squares = np.einsum("cto,cto->ct", drops, drops)
+        residuals = self.residuals()
         free = np.ones(squares.shape, bool)
         free[chains[:, None], self.times] = False
-        odds = np.log(problem.probability / (1 - problem.probability)) - squares / 2
-        for slot, chance in enumerate(self.rng.random((problem.slots, CHAINS))):
-            misses -= drops[chains, self.times[:, slot]]
-            free[chains, self.times[:, slot]], self.times[:, slot] = True, idle
-            logs = np.where(free, odds - (drops @ misses[..., None])[..., 0], -np.inf)
+        log_odds = np.log(problem.probability / (1 - problem.probability)) - squares / 2
+        for slot, uniform in enumerate(self.rng.random((problem.slots, CHAINS))):
+            residuals -= drops[chains, self.times[:, slot]]
+            free[chains, self.times[:, slot]] = True
+            self.times[:, slot] = idle
+            log_p = np.where(free, log_odds - (drops @ residuals[..., None])[..., 0], -np.inf)
             # The same walk can fill its slots in more ways, the more of them it uses.
-            logs[:, idle] = np.log((self.times == idle).sum(axis=1))
-            mass = np.exp((logs - logs.max(axis=1, keepdims=True)).clip(-50)) * (logs > -np.inf)
+            log_p[:, idle] = np.log((self.times == idle).sum(axis=1))
+            mass = np.exp((log_p - log_p.max(axis=1, keepdims=True)).clip(-50)) * (log_p > -np.inf)
             mass = mass.cumsum(axis=1)
-            self.times[:, slot] = (mass <= (chance * mass[:, -1])[:, None]).sum(axis=1)
-            misses += drops[chains, self.times[:, slot]]
+            self.times[:, slot] = (mass <= (uniform * mass[:, -1])[:, None]).sum(axis=1)
+            residuals += drops[chains, self.times[:, slot]]
             free[chains, self.times[:, slot]] = False
         if problem.slots > 1:
-            self._shift_pairs(drops, misses, free)
+            self._shift_pairs(drops, residuals, free)
         if problem.factor_sds.any():
             self._redraw_factors()
 
-    def _shift_pairs(self, drops: np.ndarray, misses: np.ndarray, free: np.ndarray) -> None:
-        """Where the data are sharp, one step can only come earlier if another comes later."""
-        chains, idle = np.arange(CHAINS)[:, None], drops.shape[1] - 1
-        slots, rng = self.problem.slots, self.rng
-        pairs = np.argsort(rng.random((slots // 2, CHAINS, slots)), axis=-1)[..., :2]
-        shifts = rng.integers(1, _SHIFT + 1, pairs.shape) * [1, -1]
-        for pair, shift, toll in zip(
-            pairs, shifts, rng.exponential(size=pairs.shape[:2]), strict=True
-        ):
+    def _shift_pairs(self, drops: np.ndarray, residuals: np.ndarray, free: np.ndarray) -> None:
+        """Move one step earlier and another later by Metropolis, as sharp data allow only that."""
+        chains = np.arange(CHAINS)[:, None]
+        idle, slots = drops.shape[1] - 1, self.problem.slots
+        pairs = np.argsort(self.rng.random((slots // 2, CHAINS, slots)), axis=-1)[..., :2]
+        shifts = self.rng.integers(1, _SHIFT + 1, pairs.shape) * [1, -1]
+        thresholds = self.rng.exponential(size=pairs.shape[:2])
+        for pair, shift, threshold in zip(pairs, shifts, thresholds, strict=True):
             old = self.times[chains, pair]
             new = (old + shift).clip(0, idle)
             allowed = (new == old + shift) & (old < idle) & (new < idle) & free[chains, new]
-            moved = misses + (drops[chains, new] - drops[chains, old]).sum(axis=1)
-            likely = (moved**2 - misses**2).sum(axis=1) / 2 < toll
-            took = np.flatnonzero(allowed.all(axis=1) & (new[:, 0] != new[:, 1]) & likely)
-            misses[took], self.times[took[:, None], pair[took]] = moved[took], new[took]
-            free[took[:, None], old[took]], free[took[:, None], new[took]] = True, False
+            moved = residuals + (drops[chains, new] - drops[chains, old]).sum(axis=1)
+            likely = (moved**2 - residuals**2).sum(axis=1) / 2 < threshold
+            taken = np.flatnonzero(allowed.all(axis=1) & (new[:, 0] != new[:, 1]) & likely)
+            residuals[taken] = moved[taken]
+            self.times[taken[:, None], pair[taken]] = new[taken]
+            free[taken[:, None], old[taken]], free[taken[:, None], new[taken]] = True, False
 
     def _redraw_factors(self) -> None:
+        """Draw the factors from their normal conditional, keeping the old if any is negative."""
         problem, parts = self.problem, self._parts()
         slopes = parts * problem.factor_sds[:, None]
         precision = np.eye(len(problem.whole)) + slopes @ np.swapaxes(slopes, 1, 2)
@@ -111,9 +114,10 @@ class Walks:
         drawn = problem.factor_means + problem.factor_sds * scores
         self.factors = np.where((drawn > 0).all(axis=1, keepdims=True), drawn, self.factors)
 
-    def misses(self) -> Float[np.ndarray, "chain observation"]:
-        """In units of each observation's error."""
+    def residuals(self) -> Float[np.ndarray, "chain observation"]:
+        """Return each chain's residuals, in units of each observation's error."""
         return self.problem.observed - np.einsum("cf,cfo->co", self.factors, self._parts())
 
     def _parts(self) -> Float[np.ndarray, "chain factor observation"]:
+        """Return what each factor multiplies in the prediction, under each chain's steps."""
         return self.problem.whole - np.swapaxes(self.problem.drops[:, self.times].sum(axis=2), 0, 1)

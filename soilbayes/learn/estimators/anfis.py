@@ -24,7 +24,7 @@ _WORDS = {2: ("low", "high"), 3: ("low", "medium", "high")}
 
 
 class ANFISRegressor(ScaledRegressor):
-    """First-order Sugeno rules, by the hybrid learning of Jang (1993).
+    """An adaptive neuro-fuzzy inference system: first-order Sugeno rules (Jang 1993).
 
     Each epoch finds the rules' linear outputs by least squares, and then moves the memberships
     down the gradient. The epoch that is best in validation is kept. `rules` prints the result.
@@ -34,12 +34,12 @@ class ANFISRegressor(ScaledRegressor):
             ``fcm`` (fuzzy c-means) have one for each cluster of the data, with normal curves.
         membership: For a grid: ``gaussmf``, ``gauss2mf``, ``pimf``, ``dsigmf``, ``trapmf``,
             ``psigmf``, ``trimf`` or ``gbellmf``.
-        sets: For a grid, those of each input.
-        radius: Of a subtractive cluster, as a share of the data's range.
-        clusters: For fuzzy c-means.
-        epochs: How many.
+        sets: For a grid, the number of fuzzy sets of each input.
+        radius: The radius of a subtractive cluster, as a share of the data's range.
+        clusters: The number of clusters for fuzzy c-means.
+        epochs: The number of epochs of hybrid learning.
         ridge: Draws each rule's output towards the plain linear fit, where few rows support it.
-        validation_fraction: See `fit`.
+        validation_fraction: The share of rows, at the end, that chooses the epoch.
         random_state: The seed.
     """
 
@@ -61,28 +61,26 @@ class ANFISRegressor(ScaledRegressor):
         self.validation_fraction, self.random_state = validation_fraction, random_state
 
     def rules(self) -> str:
-        """Each rule in the data's own units, with the value at which each of its sets peaks."""
+        """Return the rules as text, in the data's units, with the peak of each fuzzy set."""
         check_is_fitted(self)
         names = getattr(self, "feature_names_in_", [f"x{n}" for n in range(self.n_features_in_)])
         grid = np.linspace(0, 1, 1001)[:, None] + np.zeros(len(names))
         degrees = np.asarray(_degrees(self._shape, self.premises_, grid))
         tops = degrees >= 0.999 * degrees.max(axis=0)
-        peaks = self.inputs_.inverse_transform(
-            (tops * grid[:, None]).sum(axis=0) / tops.sum(axis=0)
-        )
+        scaled_peaks = (tops * grid[:, None]).sum(axis=0) / tops.sum(axis=0)
+        peaks = self.inputs_.inverse_transform(scaled_peaks)
         words = _WORDS.get(self.sets, ()) if self.partition == "grid" else ()
         lines = []
         for number, (sets, line) in enumerate(zip(self.rules_, self.consequents_, strict=True), 1):
             conditions = [
-                f"{name} is {f'{words[own]}, ' if words else ''}near {peaks[own, axis]:.3g}"
-                for axis, (name, own) in enumerate(zip(names, sets, strict=True))
+                f"{name} is {f'{words[k]}, ' if words else ''}near {peaks[k, axis]:.3g}"
+                for axis, (name, k) in enumerate(zip(names, sets, strict=True))
             ]
             level = self.low_ + self.span_ * (line[0] + line[1:] @ self.inputs_.min_)
             slopes = zip(self.span_ * line[1:] * self.inputs_.scale_, names, strict=True)
             terms = "".join(f" {'-' if b < 0 else '+'} {abs(b):.3g} {name}" for b, name in slopes)
-            lines.append(
-                f"{number}. If {' and '.join(conditions)},\n   then y = {level:.3g}{terms}"
-            )
+            antecedent = " and ".join(conditions)
+            lines.append(f"{number}. If {antecedent},\n   then y = {level:.3g}{terms}")
         return "\n".join(lines)
 
     def _train(self, training: Rows, validation: Rows, rng: np.random.RandomState) -> None:
@@ -90,14 +88,18 @@ class ANFISRegressor(ScaledRegressor):
         if not (self.radius > 0 and self.ridge > 0):
             raise InputError("radius and ridge must be above zero; give such values.")
         premises, self.rules_ = self._first_rules(training, rng)
-        rows, size, before, best = (training.padded(), validation.padded()), 0.01, np.inf, np.inf
+        rows = training.padded(), validation.padded()
+        step_size = 0.01
+        last_loss = best_loss = np.inf
         for _ in range(self.epochs):
             results = _epoch(self._shape, premises, self.rules_, *rows, self.ridge)
-            lines, gradient, loss, unseen = jax.device_get(results)
-            if unseen < best:
-                best, self.premises_, self.consequents_ = unseen, premises, lines
-            size, before = min(size * (1.1 if loss < before else 0.5), 0.05), loss
-            premises = premises - size * gradient / (np.linalg.norm(gradient) + 1e-300)
+            consequents, gradient, loss, validation_loss = jax.device_get(results)
+            if validation_loss < best_loss:
+                best_loss = validation_loss
+                self.premises_, self.consequents_ = premises, consequents
+            step_size = min(step_size * (1.1 if loss < last_loss else 0.5), 0.05)
+            last_loss = loss
+            premises = premises - step_size * gradient / (np.linalg.norm(gradient) + 1e-300)
 
     def _predict(self, x: Inputs) -> Any:
         return _design(self._shape, self.premises_, self.rules_, x) @ self.consequents_.ravel()
@@ -107,17 +109,19 @@ class ANFISRegressor(ScaledRegressor):
         return self.membership if self.partition == "grid" else "gaussmf"
 
     def _first_rules(self, rows: Rows, rng: np.random.RandomState) -> tuple[Premises, Rules]:
+        """Return the initial membership parameters, and each rule's fuzzy set for each input."""
         if self.partition not in PARTITIONS:
             raise unknown("partition", self.partition, PARTITIONS)
         if self.membership not in MEMBERSHIPS:
             raise unknown("membership function", self.membership, MEMBERSHIPS)
-        inputs, points = rows.x.shape[1], np.column_stack([rows.x, rows.y])
+        inputs = rows.x.shape[1]
         if self.partition == "grid":
             _check_rules(self.sets**inputs, "fewer inputs or sets, or partition='fcm'")
             centres = np.linspace(0, 1, self.sets)[:, None] + np.zeros(inputs)
             first = MEMBERSHIPS[self.membership].around(centres, 0.5 / max(self.sets - 1, 0.5))
             rules = list(product(range(self.sets), repeat=inputs))
             return np.array(np.broadcast_arrays(*first)), np.array(rules)
+        points = np.column_stack([rows.x, rows.y])
         if self.partition == "fcm":
             _check_rules(self.clusters, "fewer clusters")
             centres, sds = c_means(points, self.clusters, rng)
@@ -141,38 +145,32 @@ def _degrees(shape: str, premises: Premises, x: Any) -> Float[Array, "row set in
 
 @partial(jax.jit, static_argnums=0)
 def _design(shape: str, premises: Premises, rules: Rules, x: Any) -> Float[Array, "row term"]:
-    """Each rule's share of the firing, times 1 and each input."""
+    """Return the design matrix: each rule's normalised firing strength, times 1 and each input."""
     logs = jnp.log(_degrees(shape, premises, x) + 1e-30)
     chosen = jax.nn.one_hot(rules, premises.shape[1], dtype=float)
     shares = jax.nn.softmax(jnp.einsum("nsi,ris->nr", logs, chosen))
-    return (shares[..., None] * jnp.pad(x, [(0, 0), (1, 0)], constant_values=1)[:, None]).reshape(
-        len(x), -1
-    )
+    terms = jnp.pad(x, [(0, 0), (1, 0)], constant_values=1)
+    return (shares[..., None] * terms[:, None]).reshape(len(x), -1)
 
 
 @partial(jax.jit, static_argnums=0)
 def _epoch(
-    shape: str, premises: Premises, rules: Rules, seen: Rows, unseen: Rows, ridge: float
+    shape: str, premises: Premises, rules: Rules, training: Rows, validation: Rows, ridge: float
 ) -> Any:
-    """These premises' best outputs, their gradient, and the losses in training and validation."""
+    """Return the best consequents, the premises' gradient, and training and validation losses."""
     design, backward = jax.vjp(
-        lambda p: seen.real[:, None] * _design(shape, p, rules, seen.x), premises
+        lambda p: training.mask[:, None] * _design(shape, p, rules, training.x), premises
     )
 
     def solve(columns: Array, target: Any, penalty: Any) -> Array:
-        return jnp.linalg.solve(
-            columns.T @ columns + penalty * jnp.eye(columns.shape[1]), columns.T @ target
-        )
+        gram = columns.T @ columns + penalty * jnp.eye(columns.shape[1])
+        return jnp.linalg.solve(gram, columns.T @ target)
 
-    plain = jnp.tile(
-        solve(design.reshape(len(design), len(rules), -1).sum(axis=1), seen.y, 1e-9), len(rules)
-    )
-    lines = plain + solve(design, seen.y - design @ plain, ridge)
-    misses = design @ lines - seen.y
-    others = unseen.real * (_design(shape, premises, rules, unseen.x) @ lines - unseen.y)
-    return (
-        lines.reshape(len(rules), -1),
-        *backward(jnp.outer(misses, lines)),
-        misses @ misses,
-        others @ others,
-    )
+    linear_design = design.reshape(len(design), len(rules), -1).sum(axis=1)
+    linear = jnp.tile(solve(linear_design, training.y, 1e-9), len(rules))
+    consequents = linear + solve(design, training.y - design @ linear, ridge)
+    residuals = design @ consequents - training.y
+    predicted = _design(shape, premises, rules, validation.x) @ consequents
+    errors = validation.mask * (predicted - validation.y)
+    (gradient,) = backward(jnp.outer(residuals, consequents))
+    return consequents.reshape(len(rules), -1), gradient, residuals @ residuals, errors @ errors

@@ -15,19 +15,19 @@ TRAINERS = ("lm", "br", "bfg", "cgb", "cgf", "cgp", "gdx", "oss", "rp", "scg")
 
 
 class ANNRegressor(ScaledRegressor):
-    """``v tanh(W x + b) + c``, trained on all rows at once.
+    """A neural network with one hidden layer, ``v tanh(W x + b) + c``, trained in full batches.
 
     Args:
         trainer: ``lm`` (Levenberg-Marquardt), ``br`` (Bayesian regularisation), ``bfg`` (BFGS);
             the conjugate gradients ``cgb`` (Powell-Beale), ``cgf`` (Fletcher-Reeves), ``cgp``
             (Polak-Ribière) and ``scg`` (scaled); ``gdx`` (adaptive descent with momentum), ``oss``
             (one-step secant) or ``rp`` (resilient backpropagation).
-        hidden: The units of the hidden layer.
-        epochs: The most steps.
+        hidden: The number of units of the hidden layer.
+        epochs: The largest number of steps.
         patience: Stop after so many steps without a gain in validation. By default 10 for ``lm``
             and ``br``, and 100 for the others, whose steps are smaller.
         starts: Random starts, of which the best in validation is kept.
-        validation_fraction: See `fit`.
+        validation_fraction: The share of rows, at the end, that stops the training.
         random_state: The seed.
     """
 
@@ -49,9 +49,9 @@ class ANNRegressor(ScaledRegressor):
     def _train(self, training: Rows, validation: Rows, rng: np.random.RandomState) -> None:
         if self.trainer not in TRAINERS:
             raise unknown("trainer", self.trainer, TRAINERS)
-        self._check_counts(
-            "hidden", "epochs", "starts", *["patience"] * (self.patience is not None)
-        )
+        self._check_counts("hidden", "epochs", "starts")
+        if self.patience is not None:
+            self._check_counts("patience")
         patience = self.patience or (10 if self.trainer in ("lm", "br") else 100)
         rows = training.padded(), validation.padded()
         runs = [
@@ -65,7 +65,7 @@ class ANNRegressor(ScaledRegressor):
         return _network(self.weights_, x, np)
 
     def _start(self, rng: np.random.RandomState) -> np.ndarray:
-        """Nguyen and Widrow's (1990): the units' active ranges tile the inputs'."""
+        """Draw weights whose units' active ranges tile the inputs (Nguyen and Widrow 1990)."""
         slopes = rng.normal(size=(self.n_features_in_, self.hidden))
         length = 0.7 * self.hidden ** (1 / self.n_features_in_)
         slopes *= length / np.linalg.norm(slopes, axis=0)
@@ -73,14 +73,16 @@ class ANNRegressor(ScaledRegressor):
         return np.concatenate([slopes.ravel(), length * biases, 0.1 * outputs, [0.5]])
 
 
-def _network(weights: Any, x: Any, arrays: Any = jnp) -> Any:
+def _network(weights: Any, x: Any, xp: Any = jnp) -> Any:
     layers = weights[:-1].reshape(x.shape[1] + 2, -1)
-    return arrays.tanh((2 * x - 1) @ layers[:-2] + layers[-2]) @ layers[-1] + weights[-1]
+    return xp.tanh((2 * x - 1) @ layers[:-2] + layers[-2]) @ layers[-1] + weights[-1]
 
 
 @partial(jax.jit, static_argnums=0)
-def _trained(name: str, training: Rows, validation: Rows, *how: Any) -> Descent:
+def _trained(
+    name: str, training: Rows, validation: Rows, start: Any, epochs: int, patience: int
+) -> Descent:
     def problem(rows: Rows) -> Problem:
-        return Problem(lambda w: rows.real * (_network(w, rows.x) - rows.y), rows.real.sum())
+        return Problem(lambda w: rows.mask * (_network(w, rows.x) - rows.y), rows.mask.sum())
 
-    return descend(name, problem(training), problem(validation), *how)
+    return descend(name, problem(training), problem(validation), start, epochs, patience)

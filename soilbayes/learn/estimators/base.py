@@ -18,20 +18,20 @@ Outputs = Float[np.ndarray, " row"]
 
 
 class Rows(NamedTuple):
-    """Inputs and targets, scaled so that the training rows run from 0 to 1, and which are real."""
+    """Inputs and targets, scaled so that training rows run from 0 to 1. `mask` is 0 for padding."""
 
     x: Inputs
     y: Outputs
-    real: Outputs
+    mask: Outputs
 
     def padded(self) -> "Rows":
-        """With some more rows that count for nothing, so that compiled code is reused."""
+        """Return the rows padded with masked ones to a round count, so compiled code is reused."""
         extra = -len(self.y) % max(2 ** (len(self.y).bit_length() - 3), 256)
         return Rows(*(np.pad(part, [(0, extra), (0, 0)][: part.ndim]) for part in self))
 
 
 class ScaledRegressor(RegressorMixin, BaseEstimator, abc.ABC):
-    """Inputs and target may have any units."""
+    """A regressor that scales inputs and target from 0 to 1, so they may have any units."""
 
     random_state: Any
     validation_fraction: float = 0.0
@@ -51,28 +51,25 @@ class ScaledRegressor(RegressorMixin, BaseEstimator, abc.ABC):
             X_val, y_val = validate_data(
                 self, X_val, y_val, reset=False, dtype=float, y_numeric=True
             )
-        elif count := int(self.validation_fraction * len(y)) * self._validates():
+        elif self._validates() and (count := int(self.validation_fraction * len(y))):
             X, y, X_val, y_val = X[:-count], y[:-count], X[-count:], y[-count:]
         else:
             X_val, y_val = X, y
         self.inputs_ = MinMaxScaler().set_output(transform="default").fit(X)
         self.low_, self.span_ = float(y.min()), float(np.ptp(y)) or 1.0
-        training, validation = (
-            Rows(
-                self.inputs_.transform(x),
-                (own.astype(float) - self.low_) / self.span_,
-                np.ones(len(own)),
-            )
-            for x, own in ((X, y), (X_val, y_val))
-        )
+        training, validation = self._scaled(X, y), self._scaled(X_val, y_val)
         self._train(training, validation, check_random_state(self.random_state))
         return self
 
     def predict(self, X: Any) -> Outputs:
-        """In the target's own unit."""
+        """Predict the target for each row of `X`, in the target's unit."""
         check_is_fitted(self)
         x = self.inputs_.transform(validate_data(self, X, dtype=float, reset=False))
         return self.low_ + self.span_ * np.asarray(self._predict(x))
+
+    def _scaled(self, x: Inputs, y: Outputs) -> Rows:
+        target = (y.astype(float) - self.low_) / self.span_
+        return Rows(self.inputs_.transform(x), target, np.ones(len(y)))
 
     def _validates(self) -> bool:
         return True

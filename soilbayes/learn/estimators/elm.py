@@ -19,14 +19,14 @@ _MOST_HIDDEN = 5000
 
 
 class ELMRegressor(ScaledRegressor):
-    """A random hidden layer, and output weights by least squares (Huang et al. 2006).
+    """An extreme learning machine: least squares on a random hidden layer (Huang et al. 2006).
 
     Args:
         activation: ``sigmoid``, ``sine`` or ``hardlim``.
         hidden: The number of units, or several, of which the best in validation is kept.
         ridge: A penalty on the output weights. Without it they grow huge, and so do the errors
             for inputs unlike those of the training.
-        validation_fraction: See `fit`. It is not used if `hidden` is one number.
+        validation_fraction: The share of rows, at the end, that chooses among several `hidden`.
         random_state: The seed.
     """
 
@@ -54,18 +54,16 @@ class ELMRegressor(ScaledRegressor):
                 f"hidden is {self.hidden!r}; give whole numbers from 1 to {_MOST_HIDDEN}."
             )
         self.layer_ = rng.uniform(-1, 1, (counts.max(), self.n_features_in_ + 1))
-        seen, unseen = self._units(training.x), self._units(validation.x)
+        units, validation_units = self._units(training.x), self._units(validation.x)
         ridge = Ridge(self.ridge, fit_intercept=False, solver="svd")
-        tries = [ridge.fit(seen[:, :count], training.y).coef_ for count in counts]
-        self.weights_ = min(
-            tries, key=lambda w: ((unseen[:, : len(w)] @ w - validation.y) ** 2).sum()
-        )
+        fits = [ridge.fit(units[:, :count], training.y).coef_ for count in counts]
+        losses = [((validation_units[:, : len(w)] @ w - validation.y) ** 2).sum() for w in fits]
+        self.weights_ = fits[np.argmin(losses)]
         self.layer_ = self.layer_[: len(self.weights_)]
 
     def _predict(self, x: Inputs) -> Any:
         return self._units(x) @ self.weights_
 
     def _units(self, x: Inputs) -> np.ndarray:
-        return ACTIVATIONS[self.activation](
-            (2 * x.clip(0, 1) - 1) @ self.layer_[:, 1:].T + self.layer_[:, 0]
-        )
+        net_input = (2 * x.clip(0, 1) - 1) @ self.layer_[:, 1:].T + self.layer_[:, 0]
+        return ACTIVATIONS[self.activation](net_input)

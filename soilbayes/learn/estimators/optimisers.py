@@ -13,7 +13,7 @@ from optax import GradientTransformationExtraArgs as Transformation
 
 
 def adaptive_momentum(rate: float = 0.01, momentum: float = 0.9) -> Transformation:
-    """Gradient descent with momentum and the adaptive rate of Vogl et al. (1988).
+    """Return gradient descent with momentum and the adaptive rate of Vogl et al. (1988).
 
     The rate grows by 5 % after a gain. A step that loses over 4 % is dropped, with its momentum,
     and the rate falls by 30 %.
@@ -22,11 +22,13 @@ def adaptive_momentum(rate: float = 0.01, momentum: float = 0.9) -> Transformati
     def update(
         gradient: Array, state: Any, params: Array, *, value: Array, value_fn: Any, **_: Any
     ) -> Any:
-        size, last = state
-        step = momentum * last - (1 - momentum) * size * gradient
-        then = value_fn(params + step)
-        step = jnp.where(kept := then <= 1.04 * value, step, 0.0)
-        return step, (size * jnp.where(kept, jnp.where(then < value, 1.05, 1.0), 0.7), step)
+        size, last_step = state
+        step = momentum * last_step - (1 - momentum) * size * gradient
+        new_value = value_fn(params + step)
+        accepted = new_value <= 1.04 * value
+        step = jnp.where(accepted, step, 0.0)
+        size = size * jnp.where(accepted, jnp.where(new_value < value, 1.05, 1.0), 0.7)
+        return step, (size, step)
 
     return Transformation(lambda params: (jnp.array(rate, float), 0 * params), update)
 
@@ -36,87 +38,84 @@ class _Beale(NamedTuple):
     direction: Array
     restart: Array  # The direction at the last restart,
     change: Array  # and the gradient's change along it.
-    since: Array
+    steps: Array
 
 
 def powell_beale() -> Transformation:
-    """Beale's three-term conjugate directions, restarted by the tests of Powell (1977)."""
+    """Return Beale's three-term conjugate directions, restarted by the tests of Powell (1977)."""
 
     def update(gradient: Array, state: _Beale, params: Any = None, **_: Any) -> Any:
-        change, square = gradient - state.gradient, gradient @ gradient
-        two = -gradient + (gradient @ change) / (state.direction @ change) * state.direction
-        three = two + (gradient @ state.change) / (state.restart @ state.change) * state.restart
+        change = gradient - state.gradient
+        square = gradient @ gradient
+        two_term = -gradient + (gradient @ change) / (state.direction @ change) * state.direction
+        gamma = (gradient @ state.change) / (state.restart @ state.change)
+        three_term = two_term + gamma * state.restart
         orthogonal = jnp.abs(gradient @ state.gradient) < 0.2 * square
-        downhill = jnp.abs(three @ gradient + square) < 0.2 * square
-        going = orthogonal & downhill & (state.since < len(gradient))
-        direction = jnp.where(going, three, jnp.where(two @ gradient < 0, two, -gradient))
-        restart, along = jnp.where(
-            going, jnp.stack(state[2:4]), jnp.stack([state.direction, change])
-        )
-        return direction, _Beale(
-            gradient, direction, restart, along, jnp.where(going, state.since + 1, 1)
-        )
+        downhill = jnp.abs(three_term @ gradient + square) < 0.2 * square
+        keep = orthogonal & downhill & (state.steps < len(gradient))
+        direction = jnp.select([keep, two_term @ gradient < 0], [three_term, two_term], -gradient)
+        restart = jnp.where(keep, state.restart, state.direction)
+        along = jnp.where(keep, state.change, change)
+        steps = jnp.where(keep, state.steps + 1, 1)
+        return direction, _Beale(gradient, direction, restart, along, steps)
 
     return Transformation(lambda params: _Beale._make([*[0 * params] * 4, jnp.array(0)]), update)
 
 
 def scaled_conjugate_gradient() -> Transformation:
-    """Møller's (1993), in which a damped curvature along the direction replaces the line search."""
+    """Return Møller's (1993) scaled conjugate gradient: damped curvature, and no line search."""
 
     def update(
         gradient: Array, state: Any, params: Array, *, value: Array, value_fn: Any, **_: Any
     ) -> Any:
         direction, damping, count = state
-        direction = jnp.where(
-            (count % len(gradient) == 0) | (direction @ gradient >= 0), -gradient, direction
-        )
+        restart = (count % len(gradient) == 0) | (direction @ gradient >= 0)
+        direction = jnp.where(restart, -gradient, direction)
         slope, square = -direction @ gradient, direction @ direction
         curvature = direction @ jax.jvp(jax.grad(value_fn), (params,), (direction,))[1]
         damping = jnp.where(curvature + damping * square > 0, damping, -2 * curvature / square)
         damped = curvature + damping * square
-        then, following = jax.value_and_grad(value_fn)(
-            params + (step := slope / damped * direction)
-        )
-        agreement = 2 * damped * (value - then) / slope**2
+        step = slope / damped * direction
+        new_value, new_gradient = jax.value_and_grad(value_fn)(params + step)
+        agreement = 2 * damped * (value - new_value) / slope**2
         raised = damping + damped * (1 - agreement) / square
-        damping = jnp.where(
-            agreement < 0.25, raised, jnp.where(agreement < 0.75, damping, damping / 4)
-        )
-        conjugate = (following @ (following - gradient)) / slope * direction - following
-        kept = agreement >= 0
-        return jnp.where(kept, step, 0.0), (
-            jnp.where(kept, conjugate, direction),
-            damping,
-            count + kept,
-        )
+        damping = jnp.select([agreement < 0.25, agreement < 0.75], [raised, damping], damping / 4)
+        conjugate = (new_gradient @ (new_gradient - gradient)) / slope * direction - new_gradient
+        accepted = agreement >= 0
+        direction = jnp.where(accepted, conjugate, direction)
+        return jnp.where(accepted, step, 0.0), (direction, damping, count + accepted)
 
     return Transformation(lambda params: (0 * params, jnp.array(1e-6, float), jnp.array(0)), update)
 
 
 def bayesian_regularisation(residuals: Any, count: Any) -> Transformation:
-    """Levenberg-Marquardt on ``|residuals|^2 + decay |weights|^2``, for `count` residuals.
+    """Return Levenberg-Marquardt on ``|residuals|^2 + decay |weights|^2``, for `count` rows.
 
     After each gain the decay is set from MacKay's (1992) effective number of parameters g, to
     ``g |residuals|^2 / ((count - g) |weights|^2)`` (Foresee and Hagan 1997).
     """
 
     def update(_: Array, state: Any, params: Array, **__: Any) -> Any:
-        (decay, damping), now = state, residuals(params)
+        decay, damping = state
+        old = residuals(params)
         jacobian = jax.jacfwd(residuals)(params)
-        sizes, axes = jnp.linalg.eigh(jacobian.T @ jacobian)
-        step = -axes @ (axes.T @ (jacobian.T @ now + decay * params) / (sizes + decay + damping))
-        then, moved = residuals(params + step), params + step
-        kept = then @ then + decay * moved @ moved < now @ now + decay * params @ params
-        effective = (sizes / (sizes + decay)).sum()
-        renewed = effective * (then @ then) / (jnp.maximum(count - effective, 1) * (moved @ moved))
-        damping = (damping * jnp.where(kept, 0.1, 10.0)).clip(1e-12, 1e12)
-        return jnp.where(kept, step, 0.0), (jnp.where(kept, renewed.clip(1e-12), decay), damping)
+        eigenvalues, axes = jnp.linalg.eigh(jacobian.T @ jacobian)
+        gradient = jacobian.T @ old + decay * params
+        step = -axes @ (axes.T @ gradient / (eigenvalues + decay + damping))
+        moved = params + step
+        new = residuals(moved)
+        accepted = new @ new + decay * moved @ moved < old @ old + decay * params @ params
+        effective = (eigenvalues / (eigenvalues + decay)).sum()
+        renewed = effective * (new @ new) / (jnp.maximum(count - effective, 1) * (moved @ moved))
+        damping = (damping * jnp.where(accepted, 0.1, 10.0)).clip(1e-12, 1e12)
+        decay = jnp.where(accepted, renewed.clip(1e-12), decay)
+        return jnp.where(accepted, step, 0.0), (decay, damping)
 
     return Transformation(lambda _: (jnp.array(1e-6, float), jnp.array(1.0, float)), update)
 
 
 def resilient() -> Transformation:
-    """Optax's RPROP, with this step's update; optax 0.2.9 returns that of the step before."""
+    """Return optax's RPROP with this step's update; optax 0.2.9 gives the previous step's."""
     rprop = optax.scale_by_rprop(0.01, min_step_size=1e-12)
 
     def update(gradient: Array, state: Any, params: Any = None, **_: Any) -> Any:

@@ -25,26 +25,26 @@ class Problem(NamedTuple):
     count: Any
 
     def loss(self, weights: Vector) -> Array:
-        """Their mean square."""
+        """Return the mean squared residual at these weights."""
         return (self.residuals(weights) ** 2).sum() / self.count
 
 
-def _of_optimistix(solver: Any) -> Callable[[Problem, Vector], Any]:
-    def begin(problem: Problem, start: Vector) -> Any:
-        of = (
-            problem.residuals
-            if isinstance(solver, optx.AbstractLeastSquaresSolver)
-            else problem.loss
-        )
-        fn, tags = (lambda weights, _: (of(weights), None)), frozenset[object]()
+def _from_optimistix(solver: Any) -> Callable[[Problem, Vector], Any]:
+    def init(problem: Problem, start: Vector) -> Any:
+        least_squares = isinstance(solver, optx.AbstractLeastSquaresSolver)
+
+        def fn(weights: Vector, _: None) -> tuple[Array, None]:
+            return problem.residuals(weights) if least_squares else problem.loss(weights), None
+
+        tags = frozenset[object]()
         state = solver.init(fn, start, None, {}, *jax.eval_shape(fn, start, None), tags)
         return state, lambda weights, now: solver.step(fn, weights, None, {}, now, tags)[:2]
 
-    return begin
+    return init
 
 
-def _of_optax(build: Callable[[Problem], Any]) -> Callable[[Problem, Vector], Any]:
-    def begin(problem: Problem, start: Vector) -> Any:
+def _from_optax(build: Callable[[Problem], Any]) -> Callable[[Problem, Vector], Any]:
+    def init(problem: Problem, start: Vector) -> Any:
         optimiser = build(problem)
 
         def step(weights: Vector, state: Any) -> Any:
@@ -56,13 +56,12 @@ def _of_optax(build: Callable[[Problem], Any]) -> Callable[[Problem, Vector], An
 
         return optimiser.init(start), step
 
-    return begin
+    return init
 
 
 def _conjugate(method: Any) -> Any:
-    return _of_optimistix(
-        optx.NonlinearCG(0, 0, method=method, search=optx.BacktrackingArmijo(0.5, 0.3, 64.0))
-    )
+    search: Any = optx.BacktrackingArmijo(0.5, 0.3, 64.0)
+    return _from_optimistix(optx.NonlinearCG(0, 0, method=method, search=search))
 
 
 def _wolfe(curvature: float) -> Any:
@@ -70,30 +69,34 @@ def _wolfe(curvature: float) -> Any:
 
 
 def trainers() -> dict[str, Callable[[Problem, Vector], Any]]:
-    """By name, in the paper's order. Each gives its first state, and its step."""
+    """Return the trainers by name. Each maps a problem and a start to a first state and a step."""
     normal = lineax.Normal(lineax.Cholesky())  # Several times faster than QR on so tall a Jacobian.
     return {
-        "lm": _of_optimistix(optx.LevenbergMarquardt(0, 0, linear_solver=normal)),
-        "br": _of_optax(lambda problem: optimisers.bayesian_regularisation(*problem)),
-        "bfg": _of_optimistix(optx.BFGS(0, 0)),
-        "cgb": _of_optax(lambda _: optax.chain(optimisers.powell_beale(), _wolfe(0.1))),
+        "lm": _from_optimistix(optx.LevenbergMarquardt(0, 0, linear_solver=normal)),
+        "br": _from_optax(lambda problem: optimisers.bayesian_regularisation(*problem)),
+        "bfg": _from_optimistix(optx.BFGS(0, 0)),
+        "cgb": _from_optax(lambda _: optax.chain(optimisers.powell_beale(), _wolfe(0.1))),
         "cgf": _conjugate(optx.fletcher_reeves),
         "cgp": _conjugate(optx.polak_ribiere),
-        "gdx": _of_optax(lambda _: optimisers.adaptive_momentum()),
+        "gdx": _from_optax(lambda _: optimisers.adaptive_momentum()),
         # Battiti's (1992) one-step secant is BFGS from the identity, with a memory of one step.
-        "oss": _of_optax(lambda _: optax.lbfgs(None, 1, False, _wolfe(0.5))),
-        "rp": _of_optax(lambda _: optimisers.resilient()),
-        "scg": _of_optax(lambda _: optimisers.scaled_conjugate_gradient()),
+        "oss": _from_optax(lambda _: optax.lbfgs(None, 1, False, _wolfe(0.5))),
+        "rp": _from_optax(lambda _: optimisers.resilient()),
+        "scg": _from_optax(lambda _: optimisers.scaled_conjugate_gradient()),
     }
 
 
 class Descent(NamedTuple):
-    """The best weights, their validation loss, and counts of epochs and of idle tries."""
+    """The progress of one training run.
+
+    It holds the best weights, their validation loss, and counts of accepted steps (`epochs`), of
+    those since the best (`since_best`), and of tries in a row that did not move (`idle`).
+    """
 
     weights: Vector
     loss: Array
     epochs: Array
-    since: Array
+    since_best: Array
     idle: Array
 
 
@@ -107,19 +110,21 @@ def descend(
     def advance(carry: Any) -> Any:
         weights, state, best = carry
         moved, state = step(weights, eqx.combine(state, fixed))
-        loss, went = validation.loss(moved), jnp.any(moved != weights)
-        better, finite = loss < best.loss, jnp.isfinite(loss)
+        loss = validation.loss(moved)
+        changed = jnp.any(moved != weights)
+        better = loss < best.loss
         best = Descent(
-            jnp.where(better, moved, best.weights),
-            jnp.where(better, loss, best.loss),
-            best.epochs + went,
-            jnp.where(better, 0, best.since + went),
-            jnp.where(finite, jnp.where(went, 0, best.idle + 1), _STUCK),
+            weights=jnp.where(better, moved, best.weights),
+            loss=jnp.where(better, loss, best.loss),
+            epochs=best.epochs + changed,
+            since_best=jnp.where(better, 0, best.since_best + changed),
+            idle=jnp.where(jnp.isfinite(loss), jnp.where(changed, 0, best.idle + 1), _STUCK),
         )
         return moved, eqx.filter(state, eqx.is_array), best
 
-    def going(carry: Any) -> Array:
-        return (carry[2].epochs < epochs) & (carry[2].since < patience) & (carry[2].idle < _STUCK)
+    def continues(carry: Any) -> Array:
+        *_, best = carry
+        return (best.epochs < epochs) & (best.since_best < patience) & (best.idle < _STUCK)
 
     first = Descent(start, validation.loss(start), *jnp.zeros(3, int))
-    return jax.lax.while_loop(going, advance, (start, state, first))[2]
+    return jax.lax.while_loop(continues, advance, (start, state, first))[2]

@@ -13,7 +13,7 @@ _FEWEST_DAYS = 100
 
 
 def fill_gpp(source: Any, model: Any = "ANN2", *, seed: int = 0, **reading: Any) -> pd.DataFrame:
-    """Each day's ``gpp``, and in ``gpp_filled`` whether a learner gave it.
+    """Fill a tower's daily GPP, and return ``gpp`` with the flag ``gpp_filled`` for each day.
 
     The table goes to `soilbayes.read` as ``drivers=``. Measured days keep their value, and the
     learner is trained on them all. A day that lacks some inputs gets a learner of the others.
@@ -22,21 +22,24 @@ def fill_gpp(source: Any, model: Any = "ANN2", *, seed: int = 0, **reading: Any)
         source: A FLUXNET file, or a table.
         model: A learner's name, or a regressor.
         seed: The random seed.
-        reading: For `read_tower`.
+        reading: Options for `read_tower`.
     """
     check_seed_and_cores(seed)
     days = read_tower(source, **reading)
-    gpp, inputs = days.reindex(columns=["GPP"])["GPP"], days[list(INPUTS)]
-    seen = inputs[gpp.notna()].dropna()
-    if len(seen) < _FEWEST_DAYS:
+    gpp = days.reindex(columns=["GPP"])["GPP"]
+    inputs = days[list(INPUTS)]
+    training = inputs[gpp.notna()].dropna()
+    if len(training) < _FEWEST_DAYS:
         raise InputError(
-            f"Only {len(seen)} days have GPP and all inputs; give {_FEWEST_DAYS} or more."
+            f"Only {len(training)} days have GPP and all inputs; give {_FEWEST_DAYS} or more."
         )
     # Every fifth week goes last, so that the rows which stop the training span all seasons.
-    seen = seen.sort_index(key=lambda time: (time - time[0]).days // 7 % 5 == 4, kind="stable")
-    gaps, filled = inputs[gpp.isna()].dropna(how="all"), gpp.copy()
-    for _, alike in gaps.groupby([gaps[name].isna() for name in INPUTS]):
-        alike = alike.dropna(axis=1)
-        trained = learner(model).seeded(seed).fit(seen[alike.columns], gpp[seen.index])
-        filled[alike.index] = trained.predict(alike).clip(0)
+    week = (training.index - training.index[0]).days // 7
+    training = training.iloc[(week % 5 == 4).argsort(kind="stable")]
+    gaps = inputs[gpp.isna()].dropna(how="all")
+    filled = gpp.copy()
+    for _, group in gaps.groupby([gaps[name].isna() for name in INPUTS]):
+        group = group.dropna(axis=1)
+        trained = learner(model).seeded(seed).fit(training[group.columns], gpp[training.index])
+        filled[group.index] = trained.predict(group).clip(0)
     return pd.DataFrame({"gpp": filled, "gpp_filled": days.index.isin(gaps.index).astype(int)})

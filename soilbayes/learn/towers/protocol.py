@@ -31,14 +31,14 @@ _YEARS, _FEWEST_DAYS = 6, 60
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TowerStudy:
-    """The outcome of `tower_study`.
+    """The models, predictions and scores of one tower's daily fluxes, from `tower_study`.
 
     Attributes:
         title: The tower and its years.
-        days: Its whole record.
-        scores: By flux, model and period.
+        days: The tower's whole daily record.
+        scores: The scores, by flux, model and period.
         predictions: By flux, each day's ``period``, ``observed`` value and every model's.
-        estimators: By flux and model.
+        estimators: The fitted regressors, by flux and model.
     """
 
     title: str
@@ -48,17 +48,16 @@ class TowerStudy:
     estimators: dict[tuple[str, str], Any]
 
     def ranking(self, period: str = "validation") -> pd.DataFrame:
-        """Each model's place for each flux, by the sum of its ranks in the paper's four scores."""
+        """Rank the models for each flux by their summed ranks in r², agreement, RMSE and MAE."""
         if period not in PERIODS:
             raise unknown("period", period, PERIODS)
         scores = self.scores.xs(period, level="period")
         by_flux = scores.groupby("flux", sort=False)
-        sums = sum(
+        rank_sums = sum(
             by_flux[name].rank(ascending=up, na_option="bottom") for name, up in _RANKED.items()
         )
-        order = (
-            scores.assign(sums=sums).sort_values(["sums", "rmse"]).groupby("flux").cumcount() + 1
-        )
+        ordered = scores.assign(sums=rank_sums).sort_values(["sums", "rmse"])
+        order = ordered.groupby("flux").cumcount() + 1
         return order.reindex(scores.index).unstack("flux", sort=False)
 
     @property
@@ -67,17 +66,19 @@ class TowerStudy:
         return self.ranking().idxmin().to_dict()
 
     def table(self) -> pd.DataFrame:
-        """The scores of each family's best model in the validation year, as in Tables 3 to 5."""
-        places = self.ranking()
-        family = places.index.str.rstrip("0123456789")
-        best = [
-            (flux, m) for flux in places for m in places[flux].groupby(family, sort=False).idxmin()
-        ]
+        """Return the scores of each family's best model in the validation year.
+
+        The layout is that of Tables 3 to 5 of Dou and Yang (2018).
+        """
+        ranks = self.ranking()
+        family = ranks.index.str.rstrip("0123456789")
+        winners = ranks.groupby(family, sort=False).idxmin()
+        best = [(flux, model) for flux in winners for model in winners[flux]]
         columns = pd.MultiIndex.from_product([PERIODS, _RANKED])
         return self.scores.unstack("period").swaplevel(axis=1).loc[best, columns]
 
     def fill_gpp(self) -> pd.DataFrame:
-        """The whole record's GPP, with its gaps filled by the chosen model. See `fill_gpp`."""
+        """Return the whole record's GPP, with gaps filled by the chosen model. See `fill_gpp`."""
         if "GPP" not in self.predictions:
             raise InputError("This study has no GPP; run it with that flux.")
         return fill_gpp(self.days, self.estimators["GPP", self.chosen["GPP"]])
@@ -113,22 +114,24 @@ def tower_study(
         models: The paper's names, such as ``"ANN1"``; other learners' names; or regressors.
         years: The first and the last. The last tests, the one before validates, and the others
             train. By default, the six in a row with the most complete days.
-        fluxes: Of ``GPP``, ``RECO`` and ``NEE``. By default, all that the tower has.
+        fluxes: Any of ``GPP``, ``RECO`` and ``NEE``. By default, all that the tower has.
         seed: The random seed.
         cores: How many cores to use. By default, all.
         progress: Whether to show progress.
-        reading: For `read_tower`.
+        reading: Options for `read_tower`.
     """
     check_seed_and_cores(seed, cores)
-    chosen, days = [learner(name) for name in listed(models)], read_tower(source, **reading)
-    check_distinct("model", [one.name for one in chosen])
-    if not chosen or any(one.probes for one in chosen):
+    chosen = [learner(name) for name in listed(models)]
+    days = read_tower(source, **reading)
+    names = [candidate.name for candidate in chosen]
+    check_distinct("model", names)
+    if not chosen or any(candidate.probes for candidate in chosen):
         raise InputError("Give one or more models, other than the soil benchmarks q10 and gam.")
     present = [name for name in FLUXES if name in days]
     fluxes = list(dict.fromkeys(name.upper() for name in listed(fluxes or present)))
     for name in set(fluxes or [""]) - set(present):
         raise unknown("flux", name, present)
-    span = np.ravel(_fullest(days[[*INPUTS, *fluxes]]) if years is None else years)
+    span = np.ravel(_most_complete_years(days[[*INPUTS, *fluxes]]) if years is None else years)
     if span.dtype.kind != "i" or np.ptp(span) < 2:
         raise InputError(
             f"years is {years!r}; give the first and last of three or more, as (2004, 2009)."
@@ -136,40 +139,34 @@ def tower_study(
     first, last = span.min(), span.max()
     tables = {flux: _by_period(days, flux, first, last) for flux in fluxes}
 
-    def run(one: Learner, stop: Any) -> dict[tuple[str, str], Any]:
+    def run(candidate: Learner, stop: Any) -> dict[tuple[str, str], Any]:
         found = {}
         for flux in (flux for flux in tables if not stop.is_set()):
-            found[flux, one.name] = _fitted(one, tables[flux], seed)
-            shown.advance()
+            found[flux, candidate.name] = _fitted(candidate, tables[flux], seed)
+            bar.advance()
         return found
 
-    with closing(Progress(progress)) as shown, threadpool_limits(1):
-        shown.stage("Training", len(chosen) * len(tables))
+    with closing(Progress(progress)) as bar, threadpool_limits(1):
+        bar.stage("Training", len(chosen) * len(tables))
         found = in_parallel(run, chosen, cores or available_cores())
-    estimators = {key: model for each in found for key, model in each.items()}
+    estimators = {key: model for part in found for key, model in part.items()}
     predictions, scores = {}, {}
     for flux, rows in tables.items():
-        own = {one.name: estimators[flux, one.name].predict(rows[list(INPUTS)]) for one in chosen}
-        predictions[flux] = rows[["period", "observed"]].assign(**own)
-        for name in own:
+        by_model = {name: estimators[flux, name].predict(rows[list(INPUTS)]) for name in names}
+        predictions[flux] = rows[["period", "observed"]].assign(**by_model)
+        for name in names:
             for period, part in predictions[flux].groupby("period", sort=False):
                 scores[flux, name, period] = point_scores(part["observed"], part[name])
     index = pd.MultiIndex.from_tuples(scores, names=["flux", "model", "period"])
-    name = (
-        Path(source).name.removeprefix("FLX_").split("_FLUXNET")[0]
-        if isinstance(source, str | Path)
-        else "Tower"
-    )
-    return TowerStudy(
-        f"{name}, {max(first, days.index.year[0])}-{last}",
-        days,
-        pd.DataFrame(scores.values(), index),
-        predictions,
-        estimators,
-    )
+    tower = "Tower"
+    if isinstance(source, str | Path):
+        tower = Path(source).name.removeprefix("FLX_").split("_FLUXNET")[0]
+    title = f"{tower}, {max(first, days.index.year[0])}-{last}"
+    return TowerStudy(title, days, pd.DataFrame(scores.values(), index), predictions, estimators)
 
 
-def _fullest(days: pd.DataFrame) -> tuple[int, int]:
+def _most_complete_years(days: pd.DataFrame) -> tuple[int, int]:
+    """Return the first and last of the six years in a row with the most complete days."""
     complete = days.notna().all(axis=1).groupby(days.index.year).sum()
     if len(complete) < _YEARS:
         raise InputError(
@@ -181,11 +178,9 @@ def _fullest(days: pd.DataFrame) -> tuple[int, int]:
 
 
 def _by_period(days: pd.DataFrame, flux: str, first: int, last: int) -> pd.DataFrame:
-    rows = (
-        days.loc[(days.index.year >= first) & (days.index.year <= last), [*INPUTS, flux]]
-        .dropna()
-        .rename(columns={flux: "observed"})
-    )
+    """Return a flux's complete days, each labelled as training, validation or test."""
+    within = (days.index.year >= first) & (days.index.year <= last)
+    rows = days.loc[within, [*INPUTS, flux]].dropna().rename(columns={flux: "observed"})
     rows["period"] = [PERIODS[max(year - last + 2, 0)] for year in rows.index.year]
     for period in PERIODS:
         if (count := (rows["period"] == period).sum()) < _FEWEST_DAYS:
@@ -196,12 +191,11 @@ def _by_period(days: pd.DataFrame, flux: str, first: int, last: int) -> pd.DataF
     return rows
 
 
-def _fitted(one: Learner, rows: pd.DataFrame, seed: int) -> Any:
-    model = one.seeded(seed)
-    seen, unseen = (rows[rows["period"] == period] for period in PERIODS[:2])
-    stopping = {"X_val": unseen[list(INPUTS)], "y_val": unseen["observed"]}
-    return model.fit(
-        seen[list(INPUTS)],
-        seen["observed"],
-        **stopping if has_fit_parameter(model, "X_val") else {},
-    )
+def _fitted(candidate: Learner, rows: pd.DataFrame, seed: int) -> Any:
+    """Fit a learner to the training years, stopping on the validation year if it can."""
+    model = candidate.seeded(seed)
+    training, validation = (rows[rows["period"] == period] for period in PERIODS[:2])
+    stopping = {}
+    if has_fit_parameter(model, "X_val"):
+        stopping = {"X_val": validation[list(INPUTS)], "y_val": validation["observed"]}
+    return model.fit(training[list(INPUTS)], training["observed"], **stopping)
