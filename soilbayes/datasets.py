@@ -19,8 +19,10 @@ def cosore(name: str, **options: Any) -> Site:
         name: One of `cosore_names`, or its ending, such as ``"SCOTT_SRM"``.
         options: For `soilbayes.read`, such as ``port``, ``start`` and ``end``.
     """
-    kept = [own for own in _folder().glob("chambers/*") if f"_{own.name}".endswith(f"_{name}")]
-    site = read(kept[0] if len(kept) == 1 else f"cosore:{name}", **options)
+    local = [
+        entry for entry in _folder().glob("chambers/*") if f"_{entry.name}".endswith(f"_{name}")
+    ]
+    site = read(local[0] if len(local) == 1 else f"cosore:{name}", **options)
     print(*(note for note in site.notes if note.startswith("COSORE")), file=sys.stderr)
     return site
 

@@ -67,8 +67,8 @@ def legend_below(axes: np.ndarray, columns: int = 5, markerscale: float = 3) -> 
         handles.update(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
     figure = axes.flat[0].figure
     if fills_its_figure(axes):
-        place = "outside lower center" if figure.get_constrained_layout() else "lower center"
-        owner, options = figure, {"loc": place, "ncols": columns}
+        loc = "outside lower center" if figure.get_constrained_layout() else "lower center"
+        owner, options = figure, {"loc": loc, "ncols": columns}
     else:
         owner, options = [ax for ax in axes.flat if ax.get_visible()][-1], {"fontsize": "small"}
     legend = owner.legend(

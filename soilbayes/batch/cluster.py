@@ -49,11 +49,11 @@ def slurm(
     if not (isinstance(minutes, int) and isinstance(cores, int)):
         raise InputError("SLURM takes whole minutes and whole cores; round them.")
     folder = as_path(logs)
-    usual = {"job_name": "soilbayes", "time": minutes, "cpus_per_task": cores}
-    usual |= {"mem": f"{round(1024 * gigabytes)}M"}
+    defaults = {"job_name": "soilbayes", "time": minutes, "cpus_per_task": cores}
+    defaults |= {"mem": f"{round(1024 * gigabytes)}M"}
     try:
         executor = submitit.SlurmExecutor(folder, max_num_timeout=_MOST_TIMEOUTS)
-        executor.update_parameters(**usual | sbatch)
+        executor.update_parameters(**defaults | sbatch)
     except RuntimeError as error:
         raise InputError("There is no srun here; start the study on a login node.") from error
     except ValueError as error:

@@ -108,18 +108,18 @@ class Study:
         """A row per cell: diagnostics, cost, the error model to try next, failures and cautions."""
         rows = []
         for cell in self.cells:
-            about: dict[str, Any] = {"cautions": ""}
+            details: dict[str, Any] = {"cautions": ""}
             if fit := self.fits.get(cell):
                 with labelled_elsewhere():
                     next_errors = fit.residuals().next_errors if fit.converged else None
-                about = {
+                details = {
                     "max_rhat": fit.verdict.diagnostics.max_rhat,
                     "min_ess_bulk": fit.verdict.diagnostics.min_ess_bulk,
                     "seconds": fit.settings.seconds,
                     "next_errors": next_errors or "",
                     "cautions": _cautions(fit),
                 }
-            rows.append({**self._label(cell), **about, "reason": self._reason(cell)})
+            rows.append({**self._label(cell), **details, "reason": self._reason(cell)})
         columns = [*Cell._fields, "status", "max_rhat", "min_ess_bulk", "seconds", "next_errors"]
         return pd.DataFrame(rows, columns=[*columns, "cautions", "reason"])
 
@@ -136,16 +136,16 @@ class Study:
                 kernels.append(None)
                 continue
             for ensemble in ("parameter", "total"):
-                for period, own in self.pointwise(cell, ensemble).groupby("period"):
-                    about = {"ensemble": ensemble, "period": period}
-                    rows.append({**self._label(cell), **about, **score(own)})
-                    kernels.append(own["log_kernel"].to_numpy())
+                for period, points in self.pointwise(cell, ensemble).groupby("period"):
+                    keys = {"ensemble": ensemble, "period": period}
+                    rows.append({**self._label(cell), **keys, **score(points)})
+                    kernels.append(points["log_kernel"].to_numpy())
         table = pd.DataFrame(rows).assign(relative_score=np.nan)
         if self.fits:
-            sound = table[table["status"] == CONVERGED]
-            for rivals in sound.groupby(["site", "ensemble", "period"]).groups.values():
-                shares = relative_model_score(np.array([kernels[row] for row in rivals]))
-                table.loc[rivals, "relative_score"] = shares
+            converged = table[table["status"] == CONVERGED]
+            for group in converged.groupby(["site", "ensemble", "period"]).groups.values():
+                shares = relative_model_score(np.array([kernels[row] for row in group]))
+                table.loc[group, "relative_score"] = shares
             if self.positive:
                 table["positive_only"] = table["ensemble"] == "total"
         return table
@@ -170,15 +170,15 @@ class Study:
         return self._pointwise[key]
 
     def __repr__(self) -> str:
-        table = self._shown().to_string(float_format="{:.3f}".format)
+        table = self._overview().to_string(float_format="{:.3f}".format)
         return "\n".join([self.headline, table, *self._reasons()])
 
     def _repr_html_(self) -> str:
         reasons = "".join(f"<p>{escape(reason)}</p>" for reason in self._reasons())
-        table = self._shown().to_html(float_format="{:.3f}".format)
+        table = self._overview().to_html(float_format="{:.3f}".format)
         return f"<p><b>{self.headline}</b></p>{table}{reasons}"
 
-    def _shown(self) -> pd.DataFrame:
+    def _overview(self) -> pd.DataFrame:
         """The total ensemble's scores in the last period."""
         table = self.table().set_index(list(Cell._fields))
         if not self.fits:
@@ -230,8 +230,8 @@ def load_study(
         positive: As for `soilbayes.study`.
     """
     saved = Folder(folder)
-    own = {soil.name: soil for soil in ([models] if isinstance(models, Model) else models)}
-    return gather(saved, {cell: own.get(cell.model) for cell in saved.requests()}, positive)
+    by_name = {soil.name: soil for soil in ([models] if isinstance(models, Model) else models)}
+    return gather(saved, {cell: by_name.get(cell.model) for cell in saved.requests()}, positive)
 
 
 def with_saved_cells(study: Study) -> Study:

@@ -144,8 +144,8 @@ class AutoregressiveSeries(Distribution):
         ones = jnp.ones(self.event_shape)
         if not self.scale_first:
             return ones, self.scale
-        explained = jnp.prod(1 - self.partial_correlations**2, axis=-1, keepdims=True)
-        return self.scale, jnp.sqrt(explained) * ones
+        unexplained = jnp.prod(1 - self.partial_correlations**2, axis=-1, keepdims=True)
+        return self.scale, jnp.sqrt(unexplained) * ones
 
     @jax.jit
     def _standardise(self, value: Float[ArrayLike, "... time"]) -> tuple[Array, Array]:
@@ -166,4 +166,4 @@ class AutoregressiveSeries(Distribution):
 @jax.jit
 def ar_coefficients(correlations: Float[ArrayLike, "*batch order"]) -> Float[Array, "*batch order"]:
     """The coefficients of the AR process with these partial autocorrelations."""
-    return jnp.vectorize(lambda one: kalman.levinson(one)[0], signature="(p)->(p)")(correlations)
+    return jnp.vectorize(lambda row: kalman.levinson(row)[0], signature="(p)->(p)")(correlations)

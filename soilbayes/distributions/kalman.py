@@ -51,16 +51,16 @@ def one_step_ahead(
 
     def advance(belief: Belief, inputs: Any) -> tuple[Belief, tuple[Array, Array]]:
         jump, noise, state, restart, value = inputs
-        centre = jump @ jnp.where(restart, state, belief[0])
-        spread = jump @ jnp.where(restart, 0.0, belief[1]) @ jump.T + noise
-        return _observe((centre, spread), value), (centre[0], jnp.sqrt(spread[0, 0]))
+        predicted = jump @ jnp.where(restart, state, belief[0])
+        covariance = jump @ jnp.where(restart, 0.0, belief[1]) @ jump.T + noise
+        return _observe((predicted, covariance), value), (predicted[0], jnp.sqrt(covariance[0, 0]))
 
     if order == 1:  # Each value is the whole state, so nothing is sequential.
-        centres, sds = jumps[:, 0, 0] * known[:, 0], jnp.sqrt(noises[:, 0, 0])
+        means, sds = jumps[:, 0, 0] * known[:, 0], jnp.sqrt(noises[:, 0, 0])
     else:
         inputs = jumps, noises, known, from_known, values[irregular]
-        _, (centres, sds) = jax.lax.scan(advance, (known[0], stationary), inputs)
-    return jnp.asarray(mean).at[irregular].set(centres), scale[steps].at[irregular].set(sds)
+        _, (means, sds) = jax.lax.scan(advance, (known[0], stationary), inputs)
+    return jnp.asarray(mean).at[irregular].set(means), scale[steps].at[irregular].set(sds)
 
 
 def simulate(
@@ -71,11 +71,11 @@ def simulate(
     transition, order = _companion(coefficients), len(partial)
     belief = jnp.zeros(order), scale[0] ** 2 * stationary
     first = []
-    for shock, size in zip(shocks[:order], scale[:order], strict=True):
-        centre = transition @ belief[0]
-        spread = (transition @ belief[1] @ transition.T).at[0, 0].add(size**2)
-        first.append(centre[0] + jnp.sqrt(spread[0, 0]) * shock)
-        belief = _observe((centre, spread), first[-1])
+    for shock, sd in zip(shocks[:order], scale[:order], strict=True):
+        mean = transition @ belief[0]
+        covariance = (transition @ belief[1] @ transition.T).at[0, 0].add(sd**2)
+        first.append(mean[0] + jnp.sqrt(covariance[0, 0]) * shock)
+        belief = _observe((mean, covariance), first[-1])
 
     def advance(state: Array, innovation: Array) -> tuple[Array, Array]:
         value = (coefficients * state).sum() + innovation
@@ -92,11 +92,11 @@ def variances(
     coefficients, stationary = levinson(partial)
     transition = _companion(coefficients)
 
-    def advance(spread: Array, size: Array) -> tuple[Array, Array]:
+    def advance(covariance: Array, sd: Array) -> tuple[Array, Array]:
         # Products by broadcasting fuse into one kernel, where tiny matrix products would not.
-        left = (transition[..., None] * spread).sum(axis=1)
-        spread = (left[:, None] * transition).sum(axis=2).at[0, 0].add(size**2)
-        return spread, spread[0, 0]
+        left = (transition[..., None] * covariance).sum(axis=1)
+        covariance = (left[:, None] * transition).sum(axis=2).at[0, 0].add(sd**2)
+        return covariance, covariance[0, 0]
 
     return jax.lax.scan(advance, scale[0] ** 2 * stationary, scale)[1]
 
@@ -106,9 +106,9 @@ def _companion(coefficients: Float[Array, " order"]) -> Float[Array, "order orde
 
 
 def _observe(belief: Belief, value: Array) -> Belief:
-    centre, spread = belief
-    gain = spread[0] / spread[0, 0]
-    return centre + gain * (value - centre[0]), spread - jnp.outer(gain, spread[0])
+    mean, covariance = belief
+    gain = covariance[0] / covariance[0, 0]
+    return mean + gain * (value - mean[0]), covariance - jnp.outer(gain, covariance[0])
 
 
 def _across_gaps(

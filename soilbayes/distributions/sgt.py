@@ -76,10 +76,13 @@ class SkewedGeneralisedT(Distribution):
     @partial(jax.jit, static_argnames="sample_shape")
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:
         """Draw a side of the mode, then a distance from it."""
-        size, (near, far, side) = sample_shape + self.batch_shape, jax.random.split(key, 3)
-        power = jax.random.gamma(near, 1 / self.peak, size)
-        power /= jax.random.gamma(far, self.df / self.peak, size)
-        return self._from_power(power, jax.random.uniform(side, size) > (1 - self.skew) / 2)
+        size, (near_key, far_key, side_key) = (
+            sample_shape + self.batch_shape,
+            jax.random.split(key, 3),
+        )
+        power = jax.random.gamma(near_key, 1 / self.peak, size)
+        power /= jax.random.gamma(far_key, self.df / self.peak, size)
+        return self._from_power(power, jax.random.uniform(side_key, size) > (1 - self.skew) / 2)
 
     def cdf(self, value: ArrayLike) -> Array:
         """The cumulative distribution function."""

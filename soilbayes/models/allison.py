@@ -23,15 +23,15 @@ def awb(moisture: str = "none") -> PoolModel:
     response = climate("none", moisture)
     [growth, respiration] = (f.rate for f in base.fluxes if f.source == "doc")
 
-    def changed(flux: Flux) -> Flux:
+    def modified(flux: Flux) -> Flux:
         def rate(c: Any, d: Any, p: Any) -> ArrayLike:
-            wetness = response.factor(d.temperature, d, p)
+            factor = response.factor(d.temperature, d, p)
             if flux.source == "soc":
-                return wetness * flux.rate(c, d, p)
+                return factor * flux.rate(c, d, p)
             # The original line turns negative above 39 °C, which a desert's topsoil reaches.
             cue = jnp.clip(p.cue + p.cue_slope * (d.temperature - 20), 0.01, 0.99)
             uptake = growth(c, d, p) + respiration(c, d, p)
-            return wetness * uptake * (1 - cue if flux.destination == CO2 else cue)
+            return factor * uptake * (1 - cue if flux.destination == CO2 else cue)
 
         return replace(flux, rate=rate) if flux.source in ("soc", "doc") else flux
 
@@ -39,7 +39,7 @@ def awb(moisture: str = "none") -> PoolModel:
     slope = Parameter("cue_slope", -0.016, "K-1", meaning, source, Normal(-0.008, 0.008), False)
     return replace(
         base,
-        fluxes=tuple(map(changed, base.fluxes)),
+        fluxes=tuple(map(modified, base.fluxes)),
         parameters=(*base.parameters, slope, *response.parameters),
         presets={},
     )

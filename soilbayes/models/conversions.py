@@ -61,19 +61,19 @@ def check_conversions(
     expanded = jax.tree.unflatten(jax.tree.structure(shapes), outputs)
     units = {parameter.name: parameter.unit for parameter in parameters}
     for name, rate in expanded.rates.items():
-        if found := _unconverted(rate, units, time_unit):
-            cause, remedy = found
+        if mismatch := _unconverted(rate, units, time_unit):
+            cause, remedy = mismatch
             raise InputError(
                 f"{cause} {name}, which is per {time_unit}; {remedy}, or state the unit of all the "
                 "model's rates, as in time_unit='d' or 'yr'."
             )
     # The states' unit is unknown, so only a familiar conversion can be seen to be the wrong one.
     familiar = frozenset(term for term in expanded.efflux if any(map(_is_usual, term.numbers)))
-    if found := _unconverted(familiar, units, "s"):
+    if mismatch := _unconverted(familiar, units, "s"):
         raise InputError(
-            f"{found[0]} the efflux, which is in µmol CO2 m-2 s-1; convert it there. 1 g C m-2 is "
-            f"{1 / GRAMS_PER_HOUR:.4g} of those if per hour, and {1 / 24 / GRAMS_PER_HOUR:.4g} if "
-            "per day."
+            f"{mismatch[0]} the efflux, which is in µmol CO2 m-2 s-1; convert it there. 1 g C m-2 "
+            f"is {1 / GRAMS_PER_HOUR:.4g} of those if per hour, and {1 / 24 / GRAMS_PER_HOUR:.4g} "
+            "if per day."
         )
 
 
@@ -92,7 +92,7 @@ def _unconverted(rate: Polynomial, units: Mapping[str, str], per: str) -> tuple[
         dimensions = [(time_dimension(units[name]), exponent) for name, exponent in term.powers]
         if sum(dimension.power * exponent for dimension, exponent in dimensions) != -1:
             continue  # Something whose unit is not stated holds time as well.
-        due = HOURS[per] * math.prod(one.to_hours**exponent for one, exponent in dimensions)
+        due = HOURS[per] * math.prod(dim.to_hours**exponent for dim, exponent in dimensions)
         if _close(due, 1.0):
             # A conversion to hours may be left over from before the model stated its unit.
             if per in ("h", "s") or not _close(math.prod(term.numbers), 1 / HOURS[per]):

@@ -63,12 +63,12 @@ class Equilibrium:
 
     def densities(self, years: Float[ArrayLike, " age"]) -> pd.DataFrame:
         """The densities, per year, of the ``age`` and of the ``transit_time``."""
-        left = jax.lax.map(
-            lambda t: _flow(self.matrix * t) @ self.inputs, jnp.asarray(years, float)
+        remaining = jax.lax.map(
+            lambda t: _propagator(self.matrix * t) @ self.inputs, jnp.asarray(years, float)
         )
         table = {
-            "age": left.sum(axis=1) / self.stocks.sum(),
-            "transit_time": left @ -self.matrix.sum(axis=0) / self.inputs.sum(),
+            "age": remaining.sum(axis=1) / self.stocks.sum(),
+            "transit_time": remaining @ -self.matrix.sum(axis=0) / self.inputs.sum(),
         }
         return pd.DataFrame(table, pd.Index(np.asarray(years), name="years"))
 
@@ -94,15 +94,15 @@ class Equilibrium:
         edges = first + _STEP * np.arange(np.ceil((years.max() - first) / _STEP) + 2)
         air = 1 + np.interp(edges, curve.index, curve) / 1000
         decaying = self.matrix - _DECAY * jnp.eye(len(self.names))
-        kept, settled = _flow(decaying * _STEP), -jnp.linalg.solve(decaying, self.inputs)
+        transition, steady = _propagator(decaying * _STEP), -jnp.linalg.solve(decaying, self.inputs)
         # Exact for air that changes linearly: the stock trails its equilibrium by `lag` x slope.
-        lag = jnp.linalg.solve(decaying, settled)
+        lag = jnp.linalg.solve(decaying, steady)
 
         def advance(excess: Array, slope: Array) -> tuple[Array, Array]:
-            return kept @ (excess - lag * slope) + lag * slope, excess
+            return transition @ (excess - lag * slope) + lag * slope, excess
 
-        _, excess = jax.lax.scan(advance, 0 * settled, np.diff(air, append=air[-1]) / _STEP)
-        carbon14 = excess + air[:, None] * settled
+        _, excess = jax.lax.scan(advance, 0 * steady, np.diff(air, append=air[-1]) / _STEP)
+        carbon14 = excess + air[:, None] * steady
         respired = -self.matrix.sum(axis=0)
         ratios = {
             **dict(zip(self.names, (carbon14 / self.stocks).T, strict=True)),
@@ -116,9 +116,9 @@ class Equilibrium:
 
     def table(self) -> pd.DataFrame:
         """Each pool's carbon, and its turnover time and mean age in years."""
-        rows = {"turnover": -1 / jnp.diag(self.matrix), "age": self.pool_ages}
+        columns = {"turnover": -1 / jnp.diag(self.matrix), "age": self.pool_ages}
         carbon = pd.Series({name: float(stock) for name, stock in self.pools.items()})
-        return carbon.to_frame(self.unit).join(pd.DataFrame(rows, list(self.names)))
+        return carbon.to_frame(self.unit).join(pd.DataFrame(columns, list(self.names)))
 
     def __repr__(self) -> str:
         return (
@@ -127,5 +127,5 @@ class Equilibrium:
         )
 
 
-def _flow(matrix: Float[Array, "pool pool"]) -> Float[Array, "pool pool"]:
+def _propagator(matrix: Float[Array, "pool pool"]) -> Float[Array, "pool pool"]:
     return expm(matrix, max_squarings=40)  # DOC turns over in minutes, and humus in centuries.

@@ -18,7 +18,7 @@ from soilbayes.models.parameter import Parameter, within_factor
 from soilbayes.models.pools import PoolModel
 
 _FRACTION = (0.0, 1.0)
-_MOST_POOLS = 8
+_MAX_POOLS = 8
 
 
 class _Route(NamedTuple):
@@ -33,23 +33,23 @@ def linear_model(
     form: str, pools: int = 2, temperature: str = "lloyd-taylor", moisture: str = "sigmoid"
 ) -> PoolModel:
     """Pools in ``series``, in ``parallel``, or in series with ``feedback`` (Sierra et al. 2012)."""
-    if not isinstance(pools, int) or not 1 <= pools <= _MOST_POOLS:
-        raise InputError(f"pools is {pools!r}; give a whole number from 1 to {_MOST_POOLS}.")
+    if not isinstance(pools, int) or not 1 <= pools <= _MAX_POOLS:
+        raise InputError(f"pools is {pools!r}; give a whole number from 1 to {_MAX_POOLS}.")
     numbers = range(1, pools + 1)
 
     def routes(p: Any) -> dict[str, _Route]:
-        found, left = {}, p.input
+        by_pool, remaining = {}, p.input
         for n in numbers:
             shares, supply = {}, p.input if n == 1 else None
             onward = p[f"share{n}"] if n < pools else 0.0
             if form == "parallel":
-                supply, left = left * (1 - onward), left * onward
+                supply, remaining = remaining * (1 - onward), remaining * onward
             elif n < pools:
                 shares[f"pool{n + 1}"] = onward
             if form == "feedback" and n > 1:
                 shares[f"pool{n - 1}"] = (1 - onward) * p[f"feedback{n}"]
-            found[f"pool{n}"] = _Route(supply, 1 / p[f"turnover{n}"], shares)
-        return found
+            by_pool[f"pool{n}"] = _Route(supply, 1 / p[f"turnover{n}"], shares)
+        return by_pool
 
     def share(name: str, meaning: str) -> Parameter:
         return Parameter(name, 0.3, "-", meaning, prior=Beta(2.0, 4.0), bounds=_FRACTION)
@@ -130,7 +130,10 @@ def century(temperature: str = "century", moisture: str = "century") -> PoolMode
     """The seven carbon pools of Century (Parton et al. 1987), in continuous time."""
 
     def routes(p: Any) -> dict[str, _Route]:
-        speed, tough = p.speed * HOURS_PER_YEAR / 168, jnp.exp(-3 * p.lignin)  # Rates are weekly.
+        speed, lignin_factor = (
+            p.speed * HOURS_PER_YEAR / 168,
+            jnp.exp(-3 * p.lignin),
+        )  # Rates are weekly.
         metabolic = 0.85 - 0.018 * p.lignin_nitrogen
         litter = {}
         for place, supply, structural_rate, kept, metabolic_rate in (
@@ -139,7 +142,7 @@ def century(temperature: str = "century", moisture: str = "century") -> PoolMode
         ):
             onward = {"active": kept * (1 - p.lignin), "slow": 0.7 * p.lignin}
             litter[f"{place}_structural"] = _Route(
-                supply * (1 - metabolic), structural_rate * tough * speed, onward
+                supply * (1 - metabolic), structural_rate * lignin_factor * speed, onward
             )
             litter[f"{place}_metabolic"] = _Route(
                 supply * metabolic, metabolic_rate * speed, {"active": 0.45}
@@ -169,8 +172,13 @@ def century(temperature: str = "century", moisture: str = "century") -> PoolMode
                   estimated=False, bounds=(0.0, 47.0)),
     )
     # fmt: on
-    kinds = [f"{a}_{b}" for a in ("surface", "soil") for b in ("structural", "metabolic")]
-    stocks = {**dict.fromkeys(kinds, 50.0), "active": 300.0, "slow": 3000.0, "passive": 3000.0}
+    litter_pools = [f"{a}_{b}" for a in ("surface", "soil") for b in ("structural", "metabolic")]
+    stocks = {
+        **dict.fromkeys(litter_pools, 50.0),
+        "active": 300.0,
+        "slow": 3000.0,
+        "passive": 3000.0,
+    }
     response = climate(temperature, moisture)
     return _build("Century", "seven pools", routes, stocks, parameters, response, "g C m-2")
 
@@ -197,20 +205,20 @@ def _build(
 
         return Flux(pool, to, rate, "decay")
 
-    shape = routes(Named("parameter", {p.name: p.default for p in parameters}))
-    fluxes = [supply(pool) for pool, route in shape.items() if route.supply is not None]
-    fluxes += [decay(a, b) for a, route in shape.items() for b in (*route.shares, CO2) if a != b]
+    layout = routes(Named("parameter", {p.name: p.default for p in parameters}))
+    fluxes = [supply(pool) for pool, route in layout.items() if route.supply is not None]
+    fluxes += [decay(a, b) for a, route in layout.items() for b in (*route.shares, CO2) if a != b]
     initial = [
-        Parameter(f"initial_{pool}", stock, unit, f"{pool} at the start", estimated=pool in shape)
+        Parameter(f"initial_{pool}", stock, unit, f"{pool} at the start", estimated=pool in layout)
         for pool, stock in stocks.items()
     ]
-    every = {p.name: p for p in (*parameters, *response.parameters, *initial)}
+    by_name = {p.name: p for p in (*parameters, *response.parameters, *initial)}
     return PoolModel(
         name=name,
         description=f"{description}, with {response.description}",
         pools=[Pool(pool) for pool in stocks],
         fluxes=fluxes,
-        parameters=tuple(every.values()),
+        parameters=tuple(by_name.values()),
         unit=unit,
         start="steady",
     )

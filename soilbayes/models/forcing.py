@@ -25,7 +25,7 @@ MOISTURES = ("moisture", "settled_moisture", "previous_moisture")
 
 #: Half the daily swing that heat gives a probe in dry soil, in m3 m-3.
 WOBBLE = 0.008
-_LYING = "rain of the last day"
+_RECENT_RAIN = "rain of the last day"
 _THAWED = 0.5  # °C, as a day's mean.
 _WETTEST = 0.45  # For a model without a porosity.
 
@@ -68,42 +68,44 @@ def rain_parameter() -> Parameter:
 def probe_readings(drivers: pd.DataFrame, baseline: pd.DataFrame, probe: Probe) -> Readings:
     """The drivers that depend on no parameter. None looks over a day ahead."""
     step = (drivers.index[1] - drivers.index[0]) / HOUR
-    read = {str(name): drivers[name].to_numpy(float) for name in drivers if name not in MARKS}
-    temperature = read["temperature"]
-    if "gpp" in read:
-        usual = baseline["gpp"][seen_steps(baseline)].clip(0).mean()
-        read["relative_gpp"] = read["gpp"].clip(0) / max(usual, 1e-9)
-        read["daily_gpp"] = trailing_mean(read["relative_gpp"], 24, step)
-    if "moisture" in read or probe.rain:
-        read |= _moisture_readings(read, probe, step)
+    readings = {str(name): drivers[name].to_numpy(float) for name in drivers if name not in MARKS}
+    temperature = readings["temperature"]
+    if "gpp" in readings:
+        mean_gpp = baseline["gpp"][seen_steps(baseline)].clip(0).mean()
+        readings["relative_gpp"] = readings["gpp"].clip(0) / max(mean_gpp, 1e-9)
+        readings["daily_gpp"] = trailing_mean(readings["relative_gpp"], 24, step)
+    if "moisture" in readings or probe.rain:
+        readings |= _moisture_readings(readings, probe, step)
     return {
-        **read,
+        **readings,
         "daily_temperature": trailing_mean(temperature, 24, step),
         "warming": temperature - trailing_mean(temperature, 3, step),
         "step": np.full(len(temperature), step),
     }
 
 
-def _moisture_readings(read: Readings, probe: Probe, step: float) -> Readings:
+def _moisture_readings(readings: Readings, probe: Probe, step: float) -> Readings:
     """The moisture with the probe's faults mended, and any rain that will add to it."""
-    if "moisture" not in read:
-        raise unknown_driver("driver", "moisture", read)
-    moisture = read["moisture"]
-    lying: Readings = {}
+    if "moisture" not in readings:
+        raise unknown_driver("driver", "moisture", readings)
+    moisture = readings["moisture"]
+    rain: Readings = {}
     if probe.frost:
-        felt = read.get("probe_temperature", read["temperature"])  # A warming scenario parts them.
-        thawed = (felt > 0) & (trailing_mean(felt, 24, step) > _THAWED)
-        last_thawed = np.maximum.accumulate(np.where(thawed, np.arange(len(felt)), 0))
+        at_probe = readings.get(
+            "probe_temperature", readings["temperature"]
+        )  # A warming scenario parts them.
+        thawed = (at_probe > 0) & (trailing_mean(at_probe, 24, step) > _THAWED)
+        last_thawed = np.maximum.accumulate(np.where(thawed, np.arange(len(at_probe)), 0))
         moisture = np.maximum(moisture, moisture[last_thawed])
     if probe.rain:
-        if "rain" not in read:
+        if "rain" not in readings:
             raise InputError(
                 "This model reads the rain, and the site has none; give it with --drivers "
                 "(drivers=), and name its column with --extra rain=NAME (extra=)."
             )
-        lying[_LYING] = lfilter([step], [1, -np.exp(-step / 24)], read["rain"])
+        rain[_RECENT_RAIN] = lfilter([step], [1, -np.exp(-step / 24)], readings["rain"])
     settled = _settled(moisture, probe.wobble) if probe.wobble else moisture
-    return {**lying, "moisture": moisture, "settled_moisture": settled}
+    return {**rain, "moisture": moisture, "settled_moisture": settled}
 
 
 def forcing(readings: Readings, values: Any) -> Forcing:
@@ -111,8 +113,8 @@ def forcing(readings: Readings, values: Any) -> Forcing:
     drivers: Any = dict(readings)
     if "moisture" not in drivers:
         return dict(drivers)
-    if _LYING in drivers:
-        share = -jnp.expm1(-values["rain_wetting"] * drivers.pop(_LYING))
+    if _RECENT_RAIN in drivers:
+        share = -jnp.expm1(-values["rain_wetting"] * drivers.pop(_RECENT_RAIN))
         wettest = values.get("porosity", _WETTEST)
         for name in ("moisture", "settled_moisture"):
             drivers[name] = drivers[name] + share * jnp.maximum(wettest - drivers[name], 0)
@@ -122,8 +124,8 @@ def forcing(readings: Readings, values: Any) -> Forcing:
 
 def trailing_mean(values: np.ndarray, hours: float, step: float) -> np.ndarray:
     """An exponential mean over about so many `hours`, which starts from the mean of the first."""
-    kept, first = np.exp(-step / hours), values[: max(round(hours / step), 1)].mean()
-    return first + lfilter([1 - kept], [1, -kept], values - first)
+    decay, first = np.exp(-step / hours), values[: max(round(hours / step), 1)].mean()
+    return first + lfilter([1 - decay], [1, -decay], values - first)
 
 
 def _settled(moisture: np.ndarray, wobble: float) -> np.ndarray:

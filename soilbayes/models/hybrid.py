@@ -34,14 +34,14 @@ def with_network(
             "Only a PoolModel has fluxes to correct; choose one, such as sb.model('6C')."
         )
     fluxes = list(model.fluxes)
-    ways = [f"{flux.source} -> {flux.destination}" for flux in fluxes]
+    labels = [f"{flux.source} -> {flux.destination}" for flux in fluxes]
     for name, chosen in factors.items():
-        for way in [chosen] if isinstance(chosen, str) else chosen:
-            if (tidy := " -> ".join(map(str.strip, str(way).split("->")))) not in ways:
-                raise unknown("flux", way, dict.fromkeys(ways))
+        for label in [chosen] if isinstance(chosen, str) else chosen:
+            if (wanted := " -> ".join(map(str.strip, str(label).split("->")))) not in labels:
+                raise unknown("flux", label, dict.fromkeys(labels))
             fluxes = [
-                _times(f, _reader(name), name) if w == tidy else f
-                for f, w in zip(fluxes, ways, strict=True)
+                _scaled(f, _reader(name), name) if w == wanted else f
+                for f, w in zip(fluxes, labels, strict=True)
             ]
     networks = (*model.networks, Neural(tuple(factors), inputs, hidden))
     return replace(model, name=f"{model.name} hybrid", fluxes=tuple(fluxes), networks=networks)
@@ -74,7 +74,7 @@ def _with_pulse_q10(soil: PoolModel) -> PoolModel:
     That holds where a network has seen nothing and stays level, such as for rain in the cold.
     """
     fluxes = [
-        _times(flux, lambda d, p: q10(d.daily_temperature, p.pulse_q10), "warmth")
+        _scaled(flux, lambda d, p: q10(d.daily_temperature, p.pulse_q10), "warmth")
         if "labile" in (flux.source, flux.destination)
         else flux
         for flux in soil.fluxes
@@ -84,7 +84,7 @@ def _with_pulse_q10(soil: PoolModel) -> PoolModel:
     return replace(soil, fluxes=fluxes, parameters=(*soil.parameters, pulse_q10))
 
 
-def _times(flux: Flux, factor: Callable[[Any, Any], Any], name: str) -> Flux:
+def _scaled(flux: Flux, factor: Callable[[Any, Any], Any], name: str) -> Flux:
     def rate(c: Any, d: Any, p: Any) -> Any:
         return flux.rate(c, d, p) * factor(d, p)
 

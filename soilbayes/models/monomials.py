@@ -117,7 +117,7 @@ def _power(base: Polynomial, exponent: float) -> Polynomial:
     def raised(term: Monomial) -> Monomial:
         if not term.powers and abs(exponent) != 1:  # A response, such as (moisture / 0.2) ** 2.
             return Monomial()
-        powers = tuple((name, own * exponent) for name, own in term.powers)
+        powers = tuple((name, power * exponent) for name, power in term.powers)
         with np.errstate(over="ignore", divide="ignore"):
             return Monomial(powers, tuple(np.power(term.numbers, float(exponent)).tolist()))
 

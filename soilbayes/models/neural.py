@@ -111,7 +111,8 @@ class Neural:
             logs = jax.vmap(lambda member: member(inputs))(self.weights)
             mean, contrasts = logs.mean(axis=0), jnp.tensordot(helmert(len(logs)), logs, 1)
         mixed = sum(
-            values[p.name] * one for p, one in zip(self.parameters, contrasts, strict=False)
+            values[p.name] * contrast
+            for p, contrast in zip(self.parameters, contrasts, strict=False)
         )
         return dict(zip(self.outputs, jnp.exp(mean + mixed), strict=True))
 
@@ -122,14 +123,14 @@ class Neural:
 
     def restored(self, arrays: Mapping[str, np.ndarray]) -> "Neural":
         """With the weights that `arrays` gave."""
-        like = jax.eval_shape(self.fresh, np.zeros((len(self.inputs), 2)), jax.random.key(0))
+        template = jax.eval_shape(self.fresh, np.zeros((len(self.inputs), 2)), jax.random.key(0))
 
         def stored(path: Any, leaf: Any) -> np.ndarray:
-            found = arrays.get(self.outputs[0] + jax.tree_util.keystr(path))
-            if found is None or found.shape[1:] != leaf.shape:
+            array = arrays.get(self.outputs[0] + jax.tree_util.keystr(path))
+            if array is None or array.shape[1:] != leaf.shape:
                 raise InputError(
                     f"The fit has no weights for {self}; pass the model it was made with."
                 )
-            return found
+            return array
 
-        return replace(self, weights=jax.tree.map_with_path(stored, like))
+        return replace(self, weights=jax.tree.map_with_path(stored, template))

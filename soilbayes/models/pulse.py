@@ -29,19 +29,19 @@ def pulse_model(
     """Build it, with any two responses. With `no_moisture` it has no rewetting pulses."""
     response = climate(temperature, moisture)
 
-    def felt(d: Any, p: Any) -> Array:
+    def weather(d: Any, p: Any) -> Array:
         # Most CO2 comes from above the probe, where the day's heat arrives earlier.
         return response.factor(d.temperature + p.lead * d.warming, d, p)
 
     def decay(d: Any, p: Any) -> Array:
-        return GRAMS_PER_HOUR * p.soil_efflux * felt(d, p)
+        return GRAMS_PER_HOUR * p.soil_efflux * weather(d, p)
 
     def wetting(c: Any, d: Any, p: Any) -> Array:
         now, before = (jnp.maximum(w, DRIEST) for w in (d.settled_moisture, d.previous_moisture))
         return shrinkage(now, before, d.step)
 
     roots, root_fluxes, root_time = root_parts(
-        lambda p: GRAMS_PER_HOUR * p.soil_efflux * p.root_ratio, felt
+        lambda p: GRAMS_PER_HOUR * p.soil_efflux * p.root_ratio, weather
     )
     pools = (
         Pool("soc", "soil organic carbon"),

@@ -25,7 +25,7 @@ def root_parts(
     def supply(d: Any, p: Any) -> Any:
         return strength(p) * (d.relative_gpp if "gpp" in d else weather(d, p))
 
-    def at_first(d: Any, p: Any) -> Any:
+    def initial_size(d: Any, p: Any) -> Any:
         day = {"temperature": d.daily_temperature, "warming": 0.0}
         if "moisture" in d:
             day["moisture"] = d.moisture
@@ -39,7 +39,7 @@ def root_parts(
     meaning = "how long roots respire what they were fed"
     lifetime = Parameter("root_time", 20.0, "d", meaning, prior=within_factor(20.0, 3.2))
     return (
-        Pool("roots", "recent photosynthate, in roots and around them", at_first),
+        Pool("roots", "recent photosynthate, in roots and around them", initial_size),
         fluxes,
         lifetime,
     )

@@ -41,29 +41,29 @@ def signature(
         fixed: The other parameters.
     """
     values = {
-        name: _some_of(draws[name] if name in draws else fixed[name]) for name in model.defaults
+        name: _thinned(draws[name] if name in draws else fixed[name]) for name in model.defaults
     }
-    hours = _sizes("time", 1e-1, 1e6)
-    states = [_sizes(f"state {name}", 1e-6, 1e6) for name in model.state_names]
+    hours = _log_uniform("time", 1e-1, 1e6)
+    states = [_log_uniform(f"state {name}", 1e-6, 1e6) for name in model.state_names]
     with CPU.active(), np.errstate(all="ignore"):
         drivers: Forcing = {name: _driver(name) for name in model.forcing(site, model.defaults)}
 
         def evaluate(draw: Mapping[str, Array]) -> Equations[Array]:
             return model.equations(hours, states, drivers, draw)
 
-        found: Signature = dict(model.choices)
+        parts: Signature = dict(model.choices)
         for parameter in model.parameters:
             if not parameter.estimated:
-                found[f"the value of {parameter.name}"] = f"{parameter.default:.6g}"
+                parts[f"the value of {parameter.name}"] = f"{parameter.default:.6g}"
         try:
             rates, efflux, starts = jax.jit(jax.vmap(evaluate))(values)
         except Exception:
             # A user's code may take only its own record, as when it holds a series of that
             # length. That must not cost the fit, and such code gives no scenario either.
-            return found
-    found |= {name: _summary(rate) for name, rate in rates.items()}
-    found |= {f"the initial size of {name}": _summary(size) for name, size in starts.items()}
-    return found | {"the efflux": _summary(efflux)}
+            return parts
+    parts |= {name: _summary(rate) for name, rate in rates.items()}
+    parts |= {f"the initial size of {name}": _summary(size) for name, size in starts.items()}
+    return parts | {"the efflux": _summary(efflux)}
 
 
 def differing_parts(earlier: Signature, now: Signature) -> list[str]:
@@ -77,7 +77,7 @@ def differing_parts(earlier: Signature, now: Signature) -> list[str]:
     return [name for name in earlier | now if not same(earlier.get(name), now.get(name))]
 
 
-def _some_of(draws: Any) -> Float[np.ndarray, " draw"]:
+def _thinned(draws: Any) -> Float[np.ndarray, " draw"]:
     flat = np.ravel(draws).astype(float)
     return flat[np.linspace(0, len(flat) - 1, _DRAWS).astype(int)]
 
@@ -87,8 +87,8 @@ def _uniform(name: str, size: int = _POINTS) -> Float[np.ndarray, " point"]:
     return np.random.RandomState(zlib.crc32(name.encode())).random_sample(size)
 
 
-def _sizes(name: str, least: float, most: float) -> Float[np.ndarray, " point"]:
-    return least * (most / least) ** _uniform(name)
+def _log_uniform(name: str, low: float, high: float) -> Float[np.ndarray, " point"]:
+    return low * (high / low) ** _uniform(name)
 
 
 def _driver(name: str) -> Float[np.ndarray, " point"]:
@@ -98,10 +98,10 @@ def _driver(name: str) -> Float[np.ndarray, " point"]:
     if name in MOISTURES:
         return _uniform(name) ** 2  # Responses bend most in dry soil.
     if name == "step":
-        return _sizes(name, 0.1, 24.0)
+        return _log_uniform(name, 0.1, 24.0)
     # Any other may be zero, as rain mostly is, or negative.
     signs = np.array([-1.0, 0.0, 1.0, 1.0, 1.0])[(5 * _uniform(f"sign of {name}")).astype(int)]
-    return signs * _sizes(name, 1e-3, 1e5)
+    return signs * _log_uniform(name, 1e-3, 1e5)
 
 
 def _summary(values: Array) -> float:

@@ -58,7 +58,7 @@ def time_dimension(unit: str) -> TimeDimension:
     power, to_hours = 0, 1.0
     signs = [1]  # For each open bracket, -1 if it lies in a denominator.
     sign = 1
-    for symbol, word, bracketed, exponent in _TOKEN.findall(text):
+    for symbol, word, bracketed, bare in _TOKEN.findall(text):
         if symbol == "/" or word.lower() == "per":
             sign = -signs[-1]
         elif symbol == "(":
@@ -66,10 +66,12 @@ def time_dimension(unit: str) -> TimeDimension:
         elif symbol == ")" and len(signs) > 1:
             sign = signs.pop()
         elif name := time_unit_named(word):
-            own = int(bracketed or exponent or 1)
-            own = own if own < 0 else sign * own  # "per d-1" means no more than "d-1".
-            if word == "a" and own > 0:  # The article, and not the year.
+            exponent = int(bracketed or bare or 1)
+            exponent = (
+                exponent if exponent < 0 else sign * exponent
+            )  # "per d-1" means no more than "d-1".
+            if word == "a" and exponent > 0:  # The article, and not the year.
                 continue
-            power += own
-            to_hours *= HOURS[name] ** own
+            power += exponent
+            to_hours *= HOURS[name] ** exponent
     return TimeDimension(power, to_hours)

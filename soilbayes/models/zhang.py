@@ -56,12 +56,12 @@ def zhang_model(
         return _catalysis(c, d, p, moisture(d, p) * getattr(c, wet_enzyme))
 
     def uptake(c: Any, d: Any, p: Any) -> Array:
-        speed = p.uptake_rate * responses.arrhenius(d.temperature, p.uptake_energy)
+        v_max = p.uptake_rate * responses.arrhenius(d.temperature, p.uptake_energy)
         access = moisture(d, p)
         if oxygen == "varying":
             access *= responses.oxygen(d.moisture, p.porosity, p.oxygen_km)
-        half = p.uptake_km * responses.linear(d.temperature, p.uptake_km_slope)
-        return speed * access * c.biomass / (half + getattr(c, wet_doc))
+        k_m = p.uptake_km * responses.linear(d.temperature, p.uptake_km_slope)
+        return v_max * access * c.biomass / (k_m + getattr(c, wet_doc))
 
     fluxes = [
         Flux(INPUT, "soc", lambda c, d, p: p.soc_input, "litter"),
@@ -124,9 +124,9 @@ def _dry(d: Any, p: Any) -> Array:
 
 def _catalysis(c: Any, d: Any, p: Any, enzymes: Array) -> Array:
     """Michaelis-Menten decay per unit of SOC, ``V E / (K + S)``: Eq. 14 of Elshall et al."""
-    speed = p.decay_rate * responses.arrhenius(d.temperature, p.decay_energy)
-    half = p.decay_km * responses.linear(d.temperature, p.decay_km_slope)
-    return speed * enzymes / (half + c.soc)
+    v_max = p.decay_rate * responses.arrhenius(d.temperature, p.decay_energy)
+    k_m = p.decay_km * responses.linear(d.temperature, p.decay_km_slope)
+    return v_max * enzymes / (k_m + c.soc)
 
 
 def _dry_decomposition(c: Any, d: Any, p: Any) -> Array:

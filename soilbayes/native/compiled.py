@@ -40,16 +40,18 @@ def native_scan(
         raise NotCompilable(_operation_on_arrays(step, initial, series, constants))
     layout = Layout(len(initial), len(series), len(constants))
     n_steps = len(series[0])
-    given = [jnp.result_type(value) for value in (*series, *constants)]
+    dtypes = [jnp.result_type(value) for value in (*series, *constants)]
 
     def typed_step(state: Scalars, now: Scalars, fixed: Scalars) -> tuple[Scalars, Scalar]:
         # Buffers hold doubles, whereas a rate may have been handed a truth value.
-        typed = [value.astype(kind) for value, kind in zip((*now, *fixed), given, strict=True)]
+        typed = [value.astype(dtype) for value, dtype in zip((*now, *fixed), dtypes, strict=True)]
         return step(state, typed[: len(now)], typed[len(now) :])
 
     program = trace(typed_step, *layout)
     # A custom derivative may leave the table. Find that out while another path can still be taken.
-    trace(_pullback(typed_step, [kind == jnp.float64 for kind in given]), *layout, layout.state + 1)
+    trace(
+        _pullback(typed_step, [dtype == jnp.float64 for dtype in dtypes]), *layout, layout.state + 1
+    )
 
     def loop(every_state: bool, initial: Array, series: Any, constants: Any) -> Scanned:
         build = partial(forward_loop, program, layout, every_state)
@@ -76,8 +78,8 @@ def native_scan(
         return scanned, (jnp.zeros((0, *map(int, perturbed))), scanned[0], arguments)
 
     def backward(saved: Any, cotangents: Any) -> Any:
-        choice, states, arguments = saved
-        perturbed = tuple(map(bool, choice.shape[1:]))
+        marker, states, arguments = saved
+        perturbed = tuple(map(bool, marker.shape[1:]))
         d_states, d_last, d_outputs = cotangents
         if not isinstance(d_last, SymbolicZero):
             d_states = _dense(d_states).at[-1].add(d_last)
@@ -94,8 +96,8 @@ def native_scan(
             _dense(d_outputs),
             *([d_states] if through_states else []),
         )
-        found = iter([*d_series, *d_constants])
-        d_arguments = [next(found) if flag else None for flag in perturbed]
+        gradients = iter([*d_series, *d_constants])
+        d_arguments = [next(gradients) if flag else None for flag in perturbed]
         if through_states:
             d_initial += d_states[0]
         return d_initial, d_arguments[: layout.series], d_arguments[layout.series :]
@@ -125,8 +127,8 @@ def _pullback(step: Step, perturbed: Sequence[bool]) -> Callable[..., Any]:
 
     def pullback(state: Scalars, now: Scalars, fixed: Scalars, cotangents: Scalars) -> Any:
         def of_perturbed(state: Scalars, varied: Scalars) -> list[Scalar]:
-            found, known = iter(varied), zip((*now, *fixed), perturbed, strict=True)
-            merged = [next(found) if flag else value for value, flag in known]
+            replacements, flagged = iter(varied), zip((*now, *fixed), perturbed, strict=True)
+            merged = [next(replacements) if flag else value for value, flag in flagged]
             following, output = step(state, merged[: len(now)], merged[len(now) :])
             return [*following, output]
 

@@ -36,8 +36,8 @@ class View(NamedTuple):
         builder = self.builder
         for value, addresses in zip(values, self._addresses(row, len(values)), strict=True):
             for lane, address in enumerate(addresses):
-                own = value if self.kind == DOUBLE else builder.extract_element(value, INDEX(lane))
-                builder.store(own, address)
+                item = value if self.kind == DOUBLE else builder.extract_element(value, INDEX(lane))
+                builder.store(item, address)
 
     def _addresses(self, row: ir.Value, width: int) -> list[list[ir.Value]]:
         builder = self.builder

@@ -69,25 +69,25 @@ def write_study(
     check_folder(folder, STUDY_FILES, overwrite)
 
     contents: Contents = {}
-    with closing(Progress(progress)) as shown:
-        shown.stage("Scoring", len(study.fits))
+    with closing(Progress(progress)) as bar:
+        bar.stage("Scoring", len(study.fits))
         for cell in study.fits:
             study.pointwise(cell, "total")
-            shown.advance()
+            bar.advance()
         tables = {"cells": study.summary(), "scores": study.table()}
         for name, table in {**tables, "parameters": study.parameters()}.items():
             contents[f"tables/{name}.csv"] = as_csv(table)
             contents[f"tables/{name}.tex"] = as_latex(table)
 
         entries = {site: list(_figures(study.at(site))) for site in study.sites}
-        shown.stage("Drawing", sum(map(len, entries.values())))
+        bar.stage("Drawing", sum(map(len, entries.values())))
         figures: dict[str, list[tuple[str, str]]] = {site: [] for site in entries}
-        for site, own_entries in entries.items():
-            for name, caption, draw in own_entries:
+        for site, site_entries in entries.items():
+            for name, caption, draw in site_entries:
                 figure = draw()
                 contents[f"figures/{file_name(site)}/{name}.pdf"] = as_image(figure, "pdf")
                 figures[site].append((caption, embedded(figure, dpi=120)))
-                shown.advance()
+                bar.advance()
 
     contents["report.html"] = render("study.html", study=study, figures=figures, **tables)
     return write_outputs(folder, contents, overwrite) / "report.html"

@@ -64,10 +64,10 @@ def _folder() -> Path:
 
 
 def _limit() -> int:
-    given = os.environ.get("SOILBAYES_CACHE_MB") or str(_MEGABYTES)
-    if not given.isdecimal():
-        raise InputError(f"SOILBAYES_CACHE_MB is {given!r}; give whole megabytes, or 0 for none.")
-    return int(given) * 10**6
+    size = os.environ.get("SOILBAYES_CACHE_MB") or str(_MEGABYTES)
+    if not size.isdecimal():
+        raise InputError(f"SOILBAYES_CACHE_MB is {size!r}; give whole megabytes, or 0 for none.")
+    return int(size) * 10**6
 
 
 def _seal(key: str, code: bytes) -> bytes:

@@ -146,10 +146,10 @@ def linear_transport(
 
 def blank_transport(dim: int) -> Transport:
     """Arrays of a map's shapes, to compile for."""
-    each, table, paired = np.zeros(dim), np.zeros((dim, _FEATURES)), min(dim, _PAIRED)
-    basis = Basis(each, each, each.astype(bool), each, table, table)
+    vector, table, paired = np.zeros(dim), np.zeros((dim, _FEATURES)), min(dim, _PAIRED)
+    basis = Basis(vector, vector, vector.astype(bool), vector, table, table)
     weights = np.zeros((dim, *table.shape)), np.zeros((dim, paired, paired))
-    return Transport(np.arange(dim), basis, *weights, each, each, each)
+    return Transport(np.arange(dim), basis, *weights, vector, vector, vector)
 
 
 def _basis(points: Points, bounds: Float[np.ndarray, "2 dim"], curved: bool) -> Basis:
@@ -178,20 +178,23 @@ def _regress(
     shrunk: Float[np.ndarray, "draw shrunk"],
 ) -> tuple[Float[np.ndarray, " plain"], Float[np.ndarray, " shrunk"]]:
     """Least squares, with a ridge penalty on `shrunk` set by generalised cross-validation."""
-    solve = np.linalg.pinv(plain)
-    rest, left = shrunk - plain @ (solve @ shrunk), response - plain @ (solve @ response)
-    values, vectors = np.linalg.eigh(rest.T @ rest)
-    values, projected = values.clip(0), vectors.T @ (rest.T @ left)
+    pseudoinverse = np.linalg.pinv(plain)
+    design, residual = (
+        shrunk - plain @ (pseudoinverse @ shrunk),
+        response - plain @ (pseudoinverse @ response),
+    )
+    eigenvalues, vectors = np.linalg.eigh(design.T @ design)
+    eigenvalues, projected = eigenvalues.clip(0), vectors.T @ (design.T @ residual)
     penalties = np.logspace(-6, 8, 29)[:, None]
-    squares = left @ left - (
-        projected**2 * (values + 2 * penalties) / (values + penalties) ** 2
+    squares = residual @ residual - (
+        projected**2 * (eigenvalues + 2 * penalties) / (eigenvalues + penalties) ** 2
     ).sum(1)
     # Draws are correlated, so each degree of freedom is charged twice.
-    spare = len(left) - 2 * ((values / (values + penalties)).sum(1) + plain.shape[1])
-    score = np.where(spare > 0.1 * len(left), squares / np.maximum(spare, 1) ** 2, np.inf)
-    penalty = penalties[score.argmin() if np.isfinite(score).any() else -1]
-    weights = vectors @ (projected / (values + penalty))
-    return solve @ (response - shrunk @ weights), weights
+    dof = len(residual) - 2 * ((eigenvalues / (eigenvalues + penalties)).sum(1) + plain.shape[1])
+    gcv = np.where(dof > 0.1 * len(residual), squares / np.maximum(dof, 1) ** 2, np.inf)
+    penalty = penalties[gcv.argmin() if np.isfinite(gcv).any() else -1]
+    weights = vectors @ (projected / (eigenvalues + penalty))
+    return pseudoinverse @ (response - shrunk @ weights), weights
 
 
 def _residual_shape(residual: Float[np.ndarray, " draw"]) -> tuple[float, float, float]:

@@ -21,7 +21,7 @@ from soilbayes.solve.ode import Forced
 Pools = Float[Array, " pool"]
 
 _EMPTY = 1e-30
-_LONGEST_STEP, _MOST_STEPS = 2.0, 100
+_LONGEST_STEP, _MAX_STEPS = 2.0, 100
 
 
 def mean_system(
@@ -36,8 +36,8 @@ def mean_system(
     )
 
     def system(pools: Pools) -> tuple[Array, Array]:
-        each = jax.vmap(lambda *now: tuple(rates(list(pools), now, constants)))(*series)
-        means = jnp.stack([rate.mean() for rate in each])
+        stepwise = jax.vmap(lambda *now: tuple(rates(list(pools), now, constants)))(*series)
+        means = jnp.stack([rate.mean() for rate in stepwise])
         return ((enters - leaves) * means) @ leaves.T, enters @ (means * (1 - leaves.sum(axis=0)))
 
     return system
@@ -82,18 +82,18 @@ def _root(
     function = eqx.filter_closure_convert(
         lambda logs: jnp.where(active, residual(logs), start - logs), start
     )
-    arrays, rest = eqx.partition(function, eqx.is_array)
-    frozen = eqx.combine(jax.lax.stop_gradient(arrays), rest)
+    arrays, static = eqx.partition(function, eqx.is_array)
+    frozen = eqx.combine(jax.lax.stop_gradient(arrays), static)
 
     def newton(logs: Pools, function: Callable[[Pools], Pools]) -> Pools:
-        slope, value = jax.jacrev(lambda x: (function(x),) * 2, has_aux=True)(logs)
-        change = jnp.linalg.solve(slope, value)
+        jacobian, value = jax.jacrev(lambda x: (function(x),) * 2, has_aux=True)(logs)
+        change = jnp.linalg.solve(jacobian, value)
         return logs - change / jnp.maximum(jnp.abs(change).max() / _LONGEST_STEP, 1)
 
     solver: Any = optx.FixedPointIteration(rtol=0.0, atol=1e-7)
-    found: Any = optx.fixed_point(newton, solver, start, frozen, max_steps=_MOST_STEPS, throw=False)
-    root = jax.lax.stop_gradient(found.value)
+    search: Any = optx.fixed_point(newton, solver, start, frozen, max_steps=_MAX_STEPS, throw=False)
+    root = jax.lax.stop_gradient(search.value)
     # One more step polishes the root and carries its gradient.
     root -= jnp.linalg.solve(jax.jacrev(frozen)(root), function(root))
-    exists = (found.result == optx.RESULTS.successful) & (root.max() < -np.log(_EMPTY) / 2)
+    exists = (search.result == optx.RESULTS.successful) & (root.max() < -np.log(_EMPTY) / 2)
     return jnp.where(active, jnp.where(exists, jnp.exp(root), jnp.nan), inert)

@@ -39,17 +39,17 @@ def hoist(rates: Rates, n_pools: int, drivers: Mapping[str, Series]) -> Hoisted:
     if jaxpr.effects:
         raise InputError("A rate law has a side effect, such as jax.debug.print; remove it.")
     equations, results = _without_repeats(jaxpr)
-    on_pools, on_drivers = _reach(equations, pool_vars), _reach(equations, driver_vars)
+    on_pools, on_drivers = _dependents(equations, pool_vars), _dependents(equations, driver_vars)
 
     inside: list[JaxprEqn] = []
     outside: list[JaxprEqn] = []
     needed_outside: set[Var] = set()
     for equation in reversed(equations):
-        made: Any = equation.outvars[0]
+        output: Any = equation.outvars[0]
         # One that joins two series would have the loop read both, and return both cotangents.
         varying = [var for var in _variables(equation.invars) if var in on_drivers]
-        cheap = equation.primitive.name in _CHEAP and len(varying) == 1 and not made.aval.shape
-        if made in on_pools or (cheap and made not in needed_outside):
+        cheap = equation.primitive.name in _CHEAP and len(varying) == 1 and not output.aval.shape
+        if output in on_pools or (cheap and output not in needed_outside):
             inside.insert(0, equation)
         else:
             outside.insert(0, equation)
@@ -61,8 +61,8 @@ def hoist(rates: Rates, n_pools: int, drivers: Mapping[str, Series]) -> Hoisted:
     series = series or driver_vars[:1]  # The loop takes its length from them.
     constants = [var for var in read if var not in local and var not in on_drivers]
 
-    outer = _function([*jaxpr.constvars, *driver_vars], outside, series + constants, jaxpr)
-    inner = _function([*pool_vars, *series, *constants], inside, results, jaxpr)
+    outer = _as_function([*jaxpr.constvars, *driver_vars], outside, series + constants, jaxpr)
+    inner = _as_function([*pool_vars, *series, *constants], inside, results, jaxpr)
     values = jax.vmap(
         lambda *now: tuple(outer(*traced.consts, *now)),
         out_axes=(0,) * len(series) + (None,) * len(constants),
@@ -77,10 +77,10 @@ def hoist(rates: Rates, n_pools: int, drivers: Mapping[str, Series]) -> Hoisted:
 def _without_repeats(jaxpr: Jaxpr) -> tuple[list[JaxprEqn], list[Any]]:
     """Drop equations that repeat an earlier one, as when two fluxes share a rate law."""
     seen: dict[object, JaxprEqn] = {}
-    same: dict[Var, Var] = {}
+    aliases: dict[Var, Var] = {}
 
     def original(atom: Any) -> Any:
-        return atom if isinstance(atom, Literal) else same.get(atom, atom)
+        return atom if isinstance(atom, Literal) else aliases.get(atom, atom)
 
     for traced in jaxpr.eqns:
         equation = traced.replace(invars=[original(atom) for atom in traced.invars])
@@ -90,11 +90,11 @@ def _without_repeats(jaxpr: Jaxpr) -> tuple[list[JaxprEqn], list[Any]]:
         ]
         outputs = [type(var) for var in equation.outvars]  # A dropped output cannot be reused.
         key = (equation.primitive, *operands, *outputs, *equation.params.items())
-        same.update(zip(equation.outvars, seen.setdefault(key, equation).outvars, strict=True))
+        aliases.update(zip(equation.outvars, seen.setdefault(key, equation).outvars, strict=True))
     return list(seen.values()), [original(atom) for atom in jaxpr.outvars]
 
 
-def _reach(equations: Sequence[JaxprEqn], sources: Sequence[Var]) -> set[Var]:
+def _dependents(equations: Sequence[JaxprEqn], sources: Sequence[Var]) -> set[Var]:
     reached = set(sources)
     for equation in equations:
         if reached.intersection(_variables(equation.invars)):
@@ -106,7 +106,7 @@ def _variables(atoms: Sequence[Any]) -> list[Var]:
     return list(dict.fromkeys(atom for atom in atoms if not isinstance(atom, Literal)))
 
 
-def _function(
+def _as_function(
     inputs: list[Var], equations: list[JaxprEqn], outputs: list[Any], origin: Jaxpr
 ) -> Callable[..., list[Array]]:
     info = origin.debug_info.with_unknown_names()

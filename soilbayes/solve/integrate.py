@@ -60,8 +60,8 @@ def uncompilable_operation(rates: Rates, n_pools: int, drivers: Mapping[str, Ser
         in_loop, series, constants = hoist(rates, n_pools, drivers)
 
         def step(pools: Sequence[Scalar], now: Sequence[Array], fixed: Sequence[Array]) -> Any:
-            *read, size = fixed
-            return pools, size * sum(in_loop(pools, now, read))
+            *coefficients, dt = fixed
+            return pools, dt * sum(in_loop(pools, now, coefficients))
 
         native_scan(step, jnp.zeros(n_pools), series, [*constants, jnp.ones(())])
 
@@ -112,8 +112,8 @@ def _at_once(
     series = [jnp.repeat(values, substeps, axis=0) for values in series]
 
     def step(pools: Sequence[Scalar], now: Sequence[Array], fixed: Sequence[Array]) -> Any:
-        *read, size = fixed
-        return patankar_step(problem.network.edges, lambda y: rates(y, now, read), pools, size)
+        *coeffs, dt = fixed
+        return patankar_step(problem.network.edges, lambda y: rates(y, now, coeffs), pools, dt)
 
     constants = [*constants, jnp.asarray(problem.step / substeps, float)]
     (states, last, respired), path = scan(step, initial, series, constants, compiled)

@@ -74,9 +74,9 @@ class MPRK22(diffrax.AbstractSolver):
         _check_problem(terms, args)
         edges, rates = args.network
         # To solve backwards in time, diffrax negates the times and the term's control.
-        size = terms.contr(t0, t1)
-        drivers = args.drivers_at(jnp.sign(size) * 0.5 * (t0 + t1))
-        pools, respired = patankar_step(edges, lambda y: rates(y, drivers), list(y0[:-1]), size)
+        dt = terms.contr(t0, t1)
+        drivers = args.drivers_at(jnp.sign(dt) * 0.5 * (t0 + t1))
+        pools, respired = patankar_step(edges, lambda y: rates(y, drivers), list(y0[:-1]), dt)
         y1 = jnp.stack([*pools, y0[-1] + respired])
         return y1, None, {"y0": y0, "y1": y1}, None, diffrax.RESULTS.successful
 
@@ -124,28 +124,28 @@ def diffrax_states(
     An adaptive solver gets PID control that knows where the drivers jump. Any other takes
     `substeps` equal steps within each driver step. `options` go to ``diffrax.diffeqsolve``.
     """
-    edges = problem.step * jnp.arange(problem.n_steps + 1)
+    times = problem.step * jnp.arange(problem.n_steps + 1)
     controller: diffrax.AbstractStepSizeController
     if isinstance(solver, diffrax.AbstractAdaptiveSolver):
         controller = diffrax.ClipStepSizeController(
-            diffrax.PIDController(rtol=1e-7, atol=1e-10), jump_ts=edges[1:-1]
+            diffrax.PIDController(rtol=1e-7, atol=1e-10), jump_ts=times[1:-1]
         )
         max_steps = 4096 + 256 * problem.n_steps
     else:
         # A stage at a step's end would read the next step's drivers, unless it stops just short.
-        within = edges[:-1, None] + problem.step * jnp.arange(substeps) / substeps
-        short = edges[1:, None] - 1e-9 * problem.step
-        controller = diffrax.StepTo(jnp.append(jnp.hstack([within, short]).ravel(), edges[-1]))
+        within = times[:-1, None] + problem.step * jnp.arange(substeps) / substeps
+        short = times[1:, None] - 1e-9 * problem.step
+        controller = diffrax.StepTo(jnp.append(jnp.hstack([within, short]).ravel(), times[-1]))
         max_steps = (substeps + 1) * problem.n_steps
     solution = diffrax.diffeqsolve(
         diffrax.ODETerm(vector_field),
         solver,
-        edges[0],
-        edges[-1],
+        times[0],
+        times[-1],
         None,
         jnp.append(initial, 0.0),
         problem,
-        saveat=diffrax.SaveAt(ts=edges),
+        saveat=diffrax.SaveAt(ts=times),
         **{"stepsize_controller": controller, "max_steps": max_steps, "throw": False, **options},
     )
     return jnp.asarray(solution.ys)

@@ -24,19 +24,19 @@ def patankar_step(
     step: Scalar,
 ) -> tuple[list[Scalar], Scalar]:
     """Advance the pools by one step, and return them with the carbon respired."""
-    first = rates(pools)
-    predicted = _implicit_update(edges, first, pools, step)
+    initial_rates = rates(pools)
+    predicted = _implicit_update(edges, initial_rates, pools, step)
 
     weights = [old * _inverse(new + _EMPTY) for old, new in zip(pools, predicted, strict=True)]
-    both = [
+    summed = [
         (early if source is None else early * weights[source]) + late
-        for (source, _), early, late in zip(edges, first, rates(predicted), strict=True)
+        for (source, _), early, late in zip(edges, initial_rates, rates(predicted), strict=True)
     ]
-    corrected = _implicit_update(edges, both, pools, step / 2)
+    corrected = _implicit_update(edges, summed, pools, step / 2)
 
     respiration = [
         rate * corrected[source]
-        for (source, destination), rate in zip(edges, both, strict=True)
+        for (source, destination), rate in zip(edges, summed, strict=True)
         if source is not None and destination is None
     ]
     return corrected, step / 2 * reduce(add, respiration) if respiration else 0 * step
@@ -72,10 +72,10 @@ def _implicit_update(
         inflows = {s: passed.pop((s, d)) for s, d in list(passed) if d == pool}
         outflows = {d: passed.pop((s, d)) for s, d in list(passed) if s == pool}
         inverse = _inverse(reduce(add, outflows.values(), kept[pool]))
-        own = supply[pool] * inverse
+        direct = supply[pool] * inverse
         through = {source: rate * inverse for source, rate in inflows.items()}
         for destination, onward in outflows.items():
-            supply[destination] += onward * own
+            supply[destination] += onward * direct
         for source, share in through.items():
             kept[source] += share * kept[pool]
             depth[source] = max(depth[source], depth[pool] + 1)
@@ -83,12 +83,12 @@ def _implicit_update(
                 if destination != source:
                     pair, rerouted = (source, destination), share * onward
                     passed[pair] = passed[pair] + rerouted if pair in passed else rerouted
-        eliminated.append((pool, own, through))
+        eliminated.append((pool, direct, through))
         del depth[pool]
 
     new: dict[int, Scalar] = {}
-    for pool, own, through in reversed(eliminated):
-        new[pool] = reduce(add, (share * new[source] for source, share in through.items()), own)
+    for pool, direct, through in reversed(eliminated):
+        new[pool] = reduce(add, (share * new[source] for source, share in through.items()), direct)
     return [new[pool] for pool in range(len(pools))]
 
 

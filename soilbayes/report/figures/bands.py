@@ -39,10 +39,10 @@ def plot_record(fit: Fit, axes: Any = None) -> np.ndarray:
     driver = fit.site.drivers[name].mask(fit.site.drivers["filled"])
     above.plot(driver.index, driver, color=BLUE, lw=0.8)
     above.set_ylabel(DRIVER_LABELS[name])
-    _observations(below, fit, rows)
+    _draw_observations(below, fit, rows)
     below.set_ylabel(EFFLUX_LABEL)
     for ax in grid.flat:
-        _period(ax, fit, rows)
+        _draw_time_axis(ax, fit, rows)
     headline(grid, fit.site.name + " (simulated data)" * fit.site.simulated)
     legend_below(grid)
     return grid
@@ -56,11 +56,11 @@ def plot_bands(fit: Fit, ax: Any = None, start: str | None = None, end: str | No
     if rows.empty:
         raise InputError(f"No observation lies between {start} and {end}; widen the period.")
     rows = broken_at_gaps(rows)
-    _band(ax, rows["lower"], rows["upper"], "total")
-    _observations(ax, fit, rows)
-    _band(ax, rows["parameter_lower"], rows["parameter_upper"], "parameter")
+    _draw_band(ax, rows["lower"], rows["upper"], "total")
+    _draw_observations(ax, fit, rows)
+    _draw_band(ax, rows["parameter_lower"], rows["parameter_upper"], "parameter")
     ax.plot(rows.index, rows["mean"], color=BLUE, lw=0.6, label="mean")
-    _period(ax, fit, rows)
+    _draw_time_axis(ax, fit, rows)
     ax.set_ylabel(EFFLUX_LABEL)
     ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=5, frameon=False, markerscale=4)
     ax.set_title(**title(fit.title, fit.converged))
@@ -88,7 +88,7 @@ def plot_band_grid(
     """
     models, errors = models or study.models, errors or first_and_last(study.errors)
     models, errors = ([names] if isinstance(names, str) else names for names in (models, errors))
-    cells = [study.cell(model, law) for model in models for law in errors]
+    cells = [study.cell(model, error_model) for model in models for error_model in errors]
     columns = len(errors) if len(models) > 1 else 2 - len(errors) % 2
     n_rows = len(cells) // columns
     grid = panels(axes, n_rows, columns, (WIDTH, 2.1 * n_rows + 1), sharex=True, sharey=True)
@@ -101,10 +101,10 @@ def plot_band_grid(
         period = table["period"].iloc[-1]
         scores = score(table[table["period"] == period])
         rows = broken_at_gaps(table.set_index("time"))
-        _observations(ax, fit, rows)
-        _band(ax, rows["lower"], rows["upper"], ensemble)
+        _draw_observations(ax, fit, rows)
+        _draw_band(ax, rows["lower"], rows["upper"], ensemble)
         ax.plot(rows.index, rows["mean"], color=BLUE, lw=0.5, label="mean")
-        _period(ax, fit, rows, most_ticks=max(16 // columns, 4))
+        _draw_time_axis(ax, fit, rows, most_ticks=max(16 // columns, 4))
         ax.set_title(**title(name, fit.converged))
         text = "{} NSME {nsme:.2f}\ncoverage {coverage:.0%}\nsharpness {sharpness:.2f}"
         ax.annotate(
@@ -127,12 +127,12 @@ def first_and_last(names: Sequence[str]) -> list[str]:
 _CORNER = {"ha": "right", "va": "top", "fontsize": "small"}
 
 
-def _observations(ax: Axes, fit: Fit, rows: pd.DataFrame) -> None:
+def _draw_observations(ax: Axes, fit: Fit, rows: pd.DataFrame) -> None:
     label = "simulated data" if fit.site.simulated else "observed"
     ax.plot(rows.index, rows["observed"], "k.", ms=1.6, mew=0, label=label)
 
 
-def _band(ax: Axes, lower: pd.Series, upper: pd.Series, ensemble: str) -> None:
+def _draw_band(ax: Axes, lower: pd.Series, upper: pd.Series, ensemble: str) -> None:
     colour, alpha, order = (BLUE, 0.6, 2) if ensemble == "parameter" else (SKY, 0.45, 1)
     label = f"95 % {ensemble} band"
     ax.fill_between(
@@ -140,7 +140,7 @@ def _band(ax: Axes, lower: pd.Series, upper: pd.Series, ensemble: str) -> None:
     )
 
 
-def _period(ax: Axes, fit: Fit, rows: pd.DataFrame, most_ticks: int = 12) -> None:
+def _draw_time_axis(ax: Axes, fit: Fit, rows: pd.DataFrame, most_ticks: int = 12) -> None:
     split, (first, last) = pd.Timestamp(fit.settings.split), rows.index[[0, -1]]
     if last > split:
         ax.axvspan(

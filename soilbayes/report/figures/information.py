@@ -31,19 +31,21 @@ def plot_taught(content: Content, axes: Any = None) -> np.ndarray:
     """Each parameter's gain, and how far each component stands above the noise."""
     table = content.gains.drop(JOINT).sort_values("kl")
     grid = panels(axes, 1, 2, (WIDTH, max(0.22 * len(table) + 1.1, 3)))
-    each, together = grid[0]
-    each.barh(range(len(table)), table["kl"], xerr=table["kl_error"], color=SKY, height=0.7)
-    each.set_yticks(range(len(table)), table.index, parse_math=False)
-    each.set_xlabel("Gain from prior to posterior (nats)")
+    gains, components = grid[0]
+    gains.barh(range(len(table)), table["kl"], xerr=table["kl_error"], color=SKY, height=0.7)
+    gains.set_yticks(range(len(table)), table.index, parse_math=False)
+    gains.set_xlabel("Gain from prior to posterior (nats)")
     numbers, sizes = np.arange(len(content.narrowings)) + 1, np.log10(content.narrowings)
-    together.bar(numbers, sizes, color=np.where(content.narrowings > RESOLVED, BLUE, GREY))
-    together.axhline(np.log10(RESOLVED), color=VERMILION, lw=1, label="signal equals noise")
+    components.bar(numbers, sizes, color=np.where(content.narrowings > RESOLVED, BLUE, GREY))
+    components.axhline(np.log10(RESOLVED), color=VERMILION, lw=1, label="signal equals noise")
     ticks = [
-        t for t in (1, 3, 10, 30, 100, 300, 1000, 10_000) if np.log10(t) < together.get_ylim()[1]
+        t for t in (1, 3, 10, 30, 100, 300, 1000, 10_000) if np.log10(t) < components.get_ylim()[1]
     ]
-    together.set_yticks(np.log10(ticks), map(str, ticks))
-    together.set(xticks=numbers, xlabel="Component of the soil parameters", ylabel="Times narrower")
-    together.legend(frameon=False)
+    components.set_yticks(np.log10(ticks), map(str, ticks))
+    components.set(
+        xticks=numbers, xlabel="Component of the soil parameters", ylabel="Times narrower"
+    )
+    components.legend(frameon=False)
     headline(grid, content.title, content.converged)
     return grid
 
@@ -74,11 +76,11 @@ def plot_design(design: Design, axes: Any = None) -> np.ndarray:
     """Each campaign's expected gain, and how far it would narrow the target."""
     table = design.table.drop(RECORD)[::-1]
     grid = panels(axes, 1, 2, (WIDTH, 0.3 * len(table) + 1.4), sharey=True)
-    (gained, narrowed), places = grid[0], range(len(table))
-    gained.barh(places, table["gain"], xerr=table["gain_sd"], color=SKY, height=0.7)
-    gained.set_yticks(places, table.index, parse_math=False)
+    (gained, narrowed), positions = grid[0], range(len(table))
+    gained.barh(positions, table["gain"], xerr=table["gain_sd"], color=SKY, height=0.7)
+    gained.set_yticks(positions, table.index, parse_math=False)
     gained.set_xlabel("Expected gain (nats), with its sd between draws")
-    narrowed.barh(places, table["narrowing"], color=BLUE, height=0.7)
+    narrowed.barh(positions, table["narrowing"], color=BLUE, height=0.7)
     narrowed.set_xlabel("Narrowing of the target (%)")
     headline(grid, design.title, design.converged)
     return grid
@@ -90,12 +92,14 @@ def plot_filters(filters: Sequence[Filter], axes: Any = None) -> np.ndarray:
     if not len(filters):
         raise InputError("There is no filter to draw; give a list of one or more.")
     grid = panels(axes, 3, len(filters), (WIDTH, 5.5), sharex=True, sharey="row")
-    for (spectra, response, error), one in zip(grid.T, filters, strict=True):
-        spectra.semilogy(one.table["signal"], color=BLUE, label="signal")
-        spectra.semilogy(one.table["noise"], ":", color=VERMILION, label="noise")
-        spectra.set_title(**title(f"Spacing {one.spacing:g}: mean-square error {one.mse:.3g}"))
-        response.plot(one.table["response"], color="black")
-        error.fill_between(one.table.index, one.table["error"], color=SKY)
+    for (spectra, response, error), filter_ in zip(grid.T, filters, strict=True):
+        spectra.semilogy(filter_.table["signal"], color=BLUE, label="signal")
+        spectra.semilogy(filter_.table["noise"], ":", color=VERMILION, label="noise")
+        spectra.set_title(
+            **title(f"Spacing {filter_.spacing:g}: mean-square error {filter_.mse:.3g}")
+        )
+        response.plot(filter_.table["response"], color="black")
+        error.fill_between(filter_.table.index, filter_.table["error"], color=SKY)
         error.set_xlabel("Angular frequency")
     for ax, label in zip(grid[:, 0], ["Spectrum", "Response", "Error"], strict=True):
         ax.set_ylabel(label)

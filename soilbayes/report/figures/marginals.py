@@ -43,7 +43,7 @@ def plot_priors(fit: Fit, axes: Any = None, truth: Mapping[str, float] | None = 
         )
         if truth and name in truth:
             ax.axvline(truth[name], color=VERMILION, ls="--", label="true value")
-        _axis(ax, fit, name)
+        _format_axis(ax, fit, name)
     headline(grid, fit.title, fit.converged)
     legend_below(grid)
     return grid
@@ -55,14 +55,14 @@ def plot_marginals(comparison: Comparison, axes: Any = None) -> np.ndarray:
     names, fits = comparison.table.index, comparison.fits
     grid = wrapped_panels(axes, len(names), 1.55)
     for ax, name in zip(grid.flat, names, strict=False):
-        both = np.concatenate([fit.posterior[name].to_numpy().ravel() for fit in fits.values()])
-        edges = _edges(both, _is_logarithmic(comparison.first, name), 20)
+        pooled = np.concatenate([fit.posterior[name].to_numpy().ravel() for fit in fits.values()])
+        edges = _bin_edges(pooled, _is_logarithmic(comparison.first, name), 20)
         for index, (label, fit) in enumerate(fits.items()):
             draws = fit.posterior[name].to_numpy()
             shares = np.histogram(draws, edges)[0] / draws.size
             label += " (NOT CONVERGED)" * (not fit.converged)
             ax.stairs(shares, edges, lw=1.3, label=label, **line_style(index))
-        _axis(ax, comparison.first, name)
+        _format_axis(ax, comparison.first, name)
     headline(grid, " and ".join(dict.fromkeys(fit.title for fit in fits.values())))
     legend_below(grid)
     return grid
@@ -74,7 +74,7 @@ def plot_parameter(study: Study, axes: Any = None, *, name: str = "cue") -> np.n
 
     There is an axis for each error model. For ``cue`` the physical range of 0 to 0.6 is shaded.
     """
-    estimated = {own: fit for fit in study.fits.values() for own in fit.settings.priors}
+    estimated = {key: fit for fit in study.fits.values() for key in fit.settings.priors}
     if name not in estimated:
         raise unknown("estimated parameter", name, estimated)
     grid = wrapped_panels(axes, len(study.errors), 1.9, sharex=True)
@@ -90,7 +90,7 @@ def plot_parameter(study: Study, axes: Any = None, *, name: str = "cue") -> np.n
             ax.axvspan(*PHYSICAL_CUE, color="#FBF8D0", lw=0, zorder=0, label="physical range")
             ax.set_xlim(0, 1)
     for ax in grid.flat:
-        _axis(ax, estimated[name], name)
+        _format_axis(ax, estimated[name], name)
     headline(grid, site_label(study))
     legend_below(grid)
     return grid
@@ -100,12 +100,12 @@ def _histogram(
     ax: Axes, fit: Fit, name: str, group: str = "posterior", bins: int = 30, **style: Any
 ) -> None:
     draws = getattr(fit, group)[name].to_numpy().ravel()
-    edges = _edges(draws, _is_logarithmic(fit, name), bins)
+    edges = _bin_edges(draws, _is_logarithmic(fit, name), bins)
     counts, _ = np.histogram(draws, edges)
     ax.stairs(counts / counts.max(), edges, **style)
 
 
-def _edges(draws: np.ndarray, logarithmic: bool, bins: int) -> np.ndarray:
+def _bin_edges(draws: np.ndarray, logarithmic: bool, bins: int) -> np.ndarray:
     low, high = np.quantile(draws, [0.001, 0.999])
     return (np.geomspace if logarithmic else np.linspace)(low, high + 1e-9 * abs(high), bins + 1)
 
@@ -114,7 +114,7 @@ def _is_logarithmic(fit: Fit, name: str) -> bool:
     return fit.settings.priors[name]["prior"].startswith(("LogNormal", "LogUniform"))
 
 
-def _axis(ax: Axes, fit: Fit, name: str) -> None:
+def _format_axis(ax: Axes, fit: Fit, name: str) -> None:
     locator: Any = MaxNLocator(3, steps=[1, 2, 5, 10])
     if _is_logarithmic(fit, name):
         ax.set_xscale("log")

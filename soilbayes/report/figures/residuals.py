@@ -35,20 +35,20 @@ def plot_residuals(fit: Fit, axes: Any = None) -> np.ndarray:
     spread.axhline(0, color=GREY, lw=0.8)
     spread.set(xlabel="Simulated (µmol CO$_2$ m$^{-2}$ s$^{-1}$)", ylabel=_RESIDUAL)
 
-    found = residuals.autocorrelation.dropna()
-    chance = 1.96 / np.sqrt(found["pairs"])
+    acf = residuals.autocorrelation.dropna()
+    chance = 1.96 / np.sqrt(acf["pairs"])
     lags.fill_between(
-        found.index, -chance, chance, color=GREY, alpha=0.35, lw=0, label="95 % by chance"
+        acf.index, -chance, chance, color=GREY, alpha=0.35, lw=0, label="95 % by chance"
     )
-    lags.plot(found.index, found["correlation"], ".-", color=BLUE, ms=3, lw=0.8)
+    lags.plot(acf.index, acf["correlation"], ".-", color=BLUE, ms=3, lw=0.8)
     lags.set(xlabel="Lag (h)", ylabel="Autocorrelation", xlim=(0, None), ylim=(None, 1))
 
     low, high = np.quantile(values, [0.002, 0.998])
     counts, edges = np.histogram(values, int(np.clip(len(values) ** 0.5, 10, 60)), (low, high))
     heights = counts / len(values) / np.diff(edges)
     density.stairs(heights, edges, fill=True, color=SKY, label="found")
-    between = np.linspace(low, high, 300)
-    density.plot(between, residuals.assumed_density(between), color=VERMILION, label="assumed")
+    abscissae = np.linspace(low, high, 300)
+    density.plot(abscissae, residuals.assumed_density(abscissae), color=VERMILION, label="assumed")
     density.set(xlabel=_RESIDUAL, ylabel="Density")
 
     _quantiles(quantiles, residuals, color=BLUE)

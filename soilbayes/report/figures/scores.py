@@ -56,15 +56,15 @@ def plot_scores(study: Study, axes: Any = None, *, ensemble: str = "total") -> n
         name, period = list(_SCORES)[row], periods[column]
         values = table[table["period"] == period].set_index(["model", "errors"])[name]
         for index, model in enumerate(study.models):
-            places = np.arange(len(study.errors)) - 0.4 + width * (index + 0.5)
-            sound = np.array(
-                [study.status(study.cell(model, law)) == CONVERGED for law in study.errors]
+            positions = np.arange(len(study.errors)) - 0.4 + width * (index + 0.5)
+            converged = np.array(
+                [study.status(study.cell(model, errors)) == CONVERGED for errors in study.errors]
             )
-            heights = values.reindex([(model, law) for law in study.errors]).where(sound)
-            ax.bar(places, heights, width, color=line_style(index)["color"], label=model)
-            if not sound.all():
+            heights = values.reindex([(model, errors) for errors in study.errors]).where(converged)
+            ax.bar(positions, heights, width, color=line_style(index)["color"], label=model)
+            if not converged.all():
                 marks = {"color": VERMILION, "ms": 4, "clip_on": False, "label": "no converged fit"}
-                ax.plot(places[~sound], 0 * places[~sound], "x", **marks)
+                ax.plot(positions[~converged], 0 * positions[~converged], "x", **marks)
         ax.axhline(0, color="black", lw=0.6)
         if name == "coverage":
             ax.axhline(0.95, color=GREY, ls="--", lw=0.8, label="95 %")

@@ -122,9 +122,9 @@ def step(
     """
     if options.tries < 1:
         raise InputError(f"tries is {options.tries}; give a whole number from 1 up.")
-    here, archive = state.positions, state.archive
-    chains, rows = jnp.arange(len(here)), jnp.minimum(state.archived, len(archive))
-    keys = jax.random.split(key, (5, len(here)))
+    current, archive = state.positions, state.archive
+    chains, rows = jnp.arange(len(current)), jnp.minimum(state.archived, len(archive))
+    keys = jax.random.split(key, (5, len(current)))
     move = jax.vmap(lambda k: choose_move(k, state.crossover_weights, rows, options))(keys[0])
 
     def around(keys: Array, origins: Array, count: int) -> Array:
@@ -135,24 +135,26 @@ def step(
     def log_weights(points: Array, densities: Array) -> Array:
         return densities + jax.vmap(log_volume, (0, 0, None))(points, move, archive)
 
-    candidates = around(keys[1], here, options.tries)
+    candidates = around(keys[1], current, options.tries)
     densities = _evaluate(log_density, candidates)
     forward = log_weights(candidates, densities)
     picks, thresholds = jax.vmap(lambda k: jax.random.uniform(k, (2,)))(keys[2]).T
     pick = (picks[:, None] > jnp.cumsum(jax.nn.softmax(forward), axis=1)[:, :-1]).sum(axis=1)
-    there = candidates[chains, pick]
+    chosen = candidates[chains, pick]
 
-    backward = log_weights(here[:, None], state.log_densities[:, None])
+    backward = log_weights(current[:, None], state.log_densities[:, None])
     if options.tries > 1:
-        references = around(keys[3], there, options.tries - 1)
+        references = around(keys[3], chosen, options.tries - 1)
         others = log_weights(references, _evaluate(log_density, references))
         backward = jnp.hstack([backward, others])
     # With no possible candidate this compares with minus infinity or NaN: a rejection.
     accepted = jnp.log(thresholds) < logsumexp(forward, axis=1) - logsumexp(backward, axis=1)
-    positions = jnp.where(accepted[:, None], there, here)
+    positions = jnp.where(accepted[:, None], chosen, current)
 
     counted = adapt & ~move.snooker & ~move.unit
-    jumps = (((positions - here) / jnp.where(state.spread > 0, state.spread, 1.0)) ** 2).sum(axis=1)
+    jumps = (((positions - current) / jnp.where(state.spread > 0, state.spread, 1.0)) ** 2).sum(
+        axis=1
+    )
     state = state._replace(
         positions=positions,
         log_densities=jnp.where(accepted, densities[chains, pick], state.log_densities),
@@ -162,7 +164,7 @@ def step(
     )
     if options.archive_every:
         due = state.generation % options.archive_every == 0
-        state = jax.lax.cond(due, _remember, lambda _, same: same, keys[4, 0], state)
+        state = jax.lax.cond(due, _add_to_archive, lambda _, same: same, keys[4, 0], state)
     return state, Info(accepted, candidates, densities == -jnp.inf)
 
 
@@ -173,7 +175,7 @@ def _evaluate(
     return jnp.where(jnp.isfinite(values), values, -jnp.inf)
 
 
-def _remember(key: PRNGKeyArray, state: State) -> State:
+def _add_to_archive(key: PRNGKeyArray, state: State) -> State:
     """Add the chains' states. A full archive takes them ever more rarely, so adaptation fades."""
     capacity, n_chains = len(state.archive), len(state.positions)
     numbers = state.archived + jnp.arange(n_chains)

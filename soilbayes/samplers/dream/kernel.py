@@ -89,13 +89,13 @@ class MTDREAM(MCMCKernel):
         self, state: KernelState, model_args: tuple[Any, ...], model_kwargs: dict[str, Any]
     ) -> KernelState:
         """Take one generation."""
-        key, following = jax.random.split(state.rng_key)
+        key, next_key = jax.random.split(state.rng_key)
         log_density = self._log_density(model_args, model_kwargs)
         warming_up = state.inner.generation < state.num_warmup
         inner, info = step(key, state.inner, log_density, self.options, warming_up)
         z = jax.vmap(self._unravel)(inner.positions)
         return KernelState(
-            z, -inner.log_densities, info.accepted, inner, state.num_warmup, following
+            z, -inner.log_densities, info.accepted, inner, state.num_warmup, next_key
         )
 
     def postprocess_fn(

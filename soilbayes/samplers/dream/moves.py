@@ -50,7 +50,7 @@ def choose_move(
         snooker < options.snooker,
         unit < options.unit_jumps,
         (crossover > jnp.cumsum(weights)[:-1]).sum(),
-        _below(anchor, rows),
+        _index_below(anchor, rows),
     )
 
 
@@ -70,14 +70,14 @@ def propose(
     chosen, stretch, noise = jnp.split(uniform[:, 3:], 3, axis=1)
 
     # Two rows that differ from each other and from the anchor, in either order alike.
-    one, other = _below(first, rows - 1), _below(second, rows - 2)
-    other += other >= one
-    difference = archive[one + (one >= move.anchor)] - archive[other + (other >= move.anchor)]
+    row_a, row_b = _index_below(first, rows - 1), _index_below(second, rows - 2)
+    row_b += row_b >= row_a
+    difference = archive[row_a + (row_a >= move.anchor)] - archive[row_b + (row_b >= move.anchor)]
 
     crossover = jnp.where(move.unit, 1.0, jnp.array(CROSSOVERS)[move.crossover])
     updated = (chosen < crossover) | (chosen == chosen.min(axis=1, keepdims=True))
-    usual = 2.38 / jnp.sqrt(2 * updated.sum(axis=1, keepdims=True))
-    gamma = jnp.where(move.unit, 1.0, options.stride * usual)
+    optimal = 2.38 / jnp.sqrt(2 * updated.sum(axis=1, keepdims=True))
+    gamma = jnp.where(move.unit, 1.0, options.stride * optimal)
     jump = (1 + options.jitter * (2 * stretch - 1)) * gamma * difference
     parallel = jnp.where(updated, jump + options.noise * (2 * noise - 1), 0.0)
 
@@ -98,5 +98,5 @@ def log_volume(
     return jnp.where(move.snooker, jax.scipy.special.xlogy(points.shape[-1] - 1, distance), 0.0)
 
 
-def _below(uniform: Array, limit: Array) -> Array:
+def _index_below(uniform: Array, limit: Array) -> Array:
     return jnp.minimum((uniform * limit).astype(int), limit - 1)
