@@ -19,9 +19,8 @@ def cosore(name: str, **options: Any) -> Site:
         name: One of `cosore_names`, or its ending, such as ``"SCOTT_SRM"``.
         options: For `soilbayes.read`, such as ``port``, ``start`` and ``end``.
     """
-    local = [
-        entry for entry in _folder().glob("chambers/*") if f"_{entry.name}".endswith(f"_{name}")
-    ]
+    chambers = _folder().glob("chambers/*")
+    local = [entry for entry in chambers if f"_{entry.name}".endswith(f"_{name}")]
     site = read(local[0] if len(local) == 1 else f"cosore:{name}", **options)
     print(*(note for note in site.notes if note.startswith("COSORE")), file=sys.stderr)
     return site
@@ -32,8 +31,8 @@ def path(pattern: str) -> Path:
 
     The folder is ``SOILBAYES_DATA``, or else ``data`` in the working directory.
     """
-    for found in sorted(_folder().glob(pattern)):
-        return found
+    if matches := sorted(_folder().glob(pattern)):
+        return matches[0]
     raise InputError(
         f"There is no {_folder() / pattern}; save the file there, or point SOILBAYES_DATA at the "
         "folder that holds it."

@@ -60,7 +60,7 @@ def fills_its_figure(axes: np.ndarray) -> bool:
     return set(axes.flat[0].figure.axes) <= set(axes.flat)
 
 
-def legend_below(axes: np.ndarray, columns: int = 5, markerscale: float = 3) -> None:
+def legend_below(axes: np.ndarray, markerscale: float = 3) -> None:
     """One legend for every label in the axes: under the figure, or in the last if it is shared."""
     handles: dict[str, Any] = {}
     for ax in axes.flat:
@@ -68,7 +68,7 @@ def legend_below(axes: np.ndarray, columns: int = 5, markerscale: float = 3) -> 
     figure = axes.flat[0].figure
     if fills_its_figure(axes):
         loc = "outside lower center" if figure.get_constrained_layout() else "lower center"
-        owner, options = figure, {"loc": loc, "ncols": columns}
+        owner, options = figure, {"loc": loc, "ncols": 5}
     else:
         owner, options = [ax for ax in axes.flat if ax.get_visible()][-1], {"fontsize": "small"}
     legend = owner.legend(

@@ -71,10 +71,8 @@ def _remedy(path: Path, error: OSError) -> str:
 def check_writable(folder: Path) -> None:
     """Refuse a folder that cannot be written or made. Leave nothing behind."""
     with writing(folder):
-        nearest = next(
-            (path for path in (folder, *folder.absolute().parents) if path.exists()),
-            folder,  # On Windows even the drive may be absent.
-        )
+        existing = (path for path in (folder, *folder.absolute().parents) if path.exists())
+        nearest = next(existing, folder)  # On Windows even the drive may be absent.
         # Not tempfile, which on Windows answers a refusal by trying two billion other names.
         probe = _hidden_beside(nearest / "probe", "partial")
         probe.touch()

@@ -42,15 +42,14 @@ def slurm(
         raise MissingExtra(
             'SLURM needs submitit; in the checkout of soilbayes, run pip install ".[cluster]".'
         ) from error
-    if not all(
-        isinstance(n, int | float) and 0 < n < math.inf for n in (minutes, cores, gigabytes)
-    ):
+    resources = (minutes, cores, gigabytes)
+    if not all(isinstance(n, int | float) and 0 < n < math.inf for n in resources):
         raise InputError("minutes, cores and gigabytes must be numbers above zero.")
     if not (isinstance(minutes, int) and isinstance(cores, int)):
         raise InputError("SLURM takes whole minutes and whole cores; round them.")
     folder = as_path(logs)
-    defaults = {"job_name": "soilbayes", "time": minutes, "cpus_per_task": cores}
-    defaults |= {"mem": f"{round(1024 * gigabytes)}M"}
+    memory = f"{round(1024 * gigabytes)}M"
+    defaults = {"job_name": "soilbayes", "time": minutes, "cpus_per_task": cores, "mem": memory}
     try:
         executor = submitit.SlurmExecutor(folder, max_num_timeout=_MOST_TIMEOUTS)
         executor.update_parameters(**defaults | sbatch)
@@ -111,9 +110,8 @@ class _Queued:
     def result(self) -> Any:
         if self.job.paths.result_pickle.exists():
             return self.job.result()
-        return (
-            f"Its SLURM job ended early, perhaps for lack of memory; see {self.job.paths.stderr}."
-        )
+        log = self.job.paths.stderr
+        return f"Its SLURM job ended early, perhaps for lack of memory; see {log}."
 
     def cancel(self) -> None:
         self.job.cancel(check=False)

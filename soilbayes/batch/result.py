@@ -164,7 +164,8 @@ class Study:
 
     def pointwise(self, cell: Cell, ensemble: str) -> pd.DataFrame:
         """`Fit.pointwise` of a cell, under this study's choice of `positive`."""
-        if (key := (cell, ensemble, self.positive)) not in self._pointwise:
+        key = (cell, ensemble, self.positive)
+        if key not in self._pointwise:
             with labelled_elsewhere():
                 self._pointwise[key] = self.fits[cell].pointwise(ensemble, positive=self.positive)
         return self._pointwise[key]

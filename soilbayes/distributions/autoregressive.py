@@ -153,9 +153,8 @@ class AutoregressiveSeries(Distribution):
         outer, inner = self._scales()
         outer = outer[..., steps]
         errors = (jnp.asarray(value)[..., steps] - self.loc[..., steps]) / outer
-        mean, sd = jnp.vectorize(
-            partial(kalman.one_step_ahead, steps), signature="(n),(t),(p)->(n),(n)"
-        )(errors, inner, self.partial_correlations)
+        run = jnp.vectorize(partial(kalman.one_step_ahead, steps), signature="(n),(t),(p)->(n),(n)")
+        mean, sd = run(errors, inner, self.partial_correlations)
         return (errors - mean) / sd, outer * sd
 
     def _terms(self, value: Float[ArrayLike, "... time"]) -> Float[Array, "... observed"]:

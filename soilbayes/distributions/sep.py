@@ -73,7 +73,8 @@ class SkewExponentialPower(Distribution):
     @partial(jax.jit, static_argnames="sample_shape")
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:
         """Draw a side of the mode, then a distance from it."""
-        shape, size = self._shape(), sample_shape + self.batch_shape
+        shape = self._shape()
+        size = sample_shape + self.batch_shape
         gamma_key, uniform_key, side_key = jax.random.split(key, 3)
         # Gamma(h)^h equals Gamma(1 + h)^h times a uniform, which does not underflow at small h.
         distance = jax.random.gamma(gamma_key, 1 + shape.half, size) ** shape.half
@@ -111,9 +112,8 @@ class SkewExponentialPower(Distribution):
     def mode(self) -> Array:
         """Where the two sides meet."""
         shape = self._shape()
-        return jnp.broadcast_to(
-            self.loc - self.scale * shape.shift / shape.spread, self.batch_shape
-        )
+        mode = self.loc - self.scale * shape.shift / shape.spread
+        return jnp.broadcast_to(mode, self.batch_shape)
 
     @property
     def skewness(self) -> Array:

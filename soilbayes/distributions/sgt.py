@@ -76,10 +76,8 @@ class SkewedGeneralisedT(Distribution):
     @partial(jax.jit, static_argnames="sample_shape")
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:
         """Draw a side of the mode, then a distance from it."""
-        size, (near_key, far_key, side_key) = (
-            sample_shape + self.batch_shape,
-            jax.random.split(key, 3),
-        )
+        size = sample_shape + self.batch_shape
+        near_key, far_key, side_key = jax.random.split(key, 3)
         power = jax.random.gamma(near_key, 1 / self.peak, size)
         power /= jax.random.gamma(far_key, self.df / self.peak, size)
         return self._from_power(power, jax.random.uniform(side_key, size) > (1 - self.skew) / 2)
@@ -98,7 +96,8 @@ class SkewedGeneralisedT(Distribution):
 
         def halve(_: int, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
             low, high = bracket
-            beyond = self._tail(jnp.exp(middle := (low + high) / 2)) > tail
+            middle = (low + high) / 2
+            beyond = self._tail(jnp.exp(middle)) > tail
             return jnp.where(beyond, middle, low), jnp.where(beyond, high, middle)
 
         limit = jnp.full(jnp.broadcast_shapes(tail.shape, self.batch_shape), 100.0)

@@ -63,9 +63,8 @@ class Equilibrium:
 
     def densities(self, years: Float[ArrayLike, " age"]) -> pd.DataFrame:
         """The densities, per year, of the ``age`` and of the ``transit_time``."""
-        remaining = jax.lax.map(
-            lambda t: _propagator(self.matrix * t) @ self.inputs, jnp.asarray(years, float)
-        )
+        ages = jnp.asarray(years, float)
+        remaining = jax.lax.map(lambda age: _propagator(self.matrix * age) @ self.inputs, ages)
         table = {
             "age": remaining.sum(axis=1) / self.stocks.sum(),
             "transit_time": remaining @ -self.matrix.sum(axis=0) / self.inputs.sum(),
@@ -94,7 +93,8 @@ class Equilibrium:
         edges = first + _STEP * np.arange(np.ceil((years.max() - first) / _STEP) + 2)
         air = 1 + np.interp(edges, curve.index, curve) / 1000
         decaying = self.matrix - _DECAY * jnp.eye(len(self.names))
-        transition, steady = _propagator(decaying * _STEP), -jnp.linalg.solve(decaying, self.inputs)
+        transition = _propagator(decaying * _STEP)
+        steady = -jnp.linalg.solve(decaying, self.inputs)
         # Exact for air that changes linearly: the stock trails its equilibrium by `lag` x slope.
         lag = jnp.linalg.solve(decaying, steady)
 
@@ -110,9 +110,7 @@ class Equilibrium:
             "bulk": carbon14.sum(axis=1) / sum(self.pools.values()),
             "CO2": carbon14 @ respired / (self.stocks @ respired),
         }
-        return {
-            name: 1000 * (jnp.interp(years, edges, ratio) - 1) for name, ratio in ratios.items()
-        }
+        return {name: 1000 * (jnp.interp(years, edges, f) - 1) for name, f in ratios.items()}
 
     def table(self) -> pd.DataFrame:
         """Each pool's carbon, and its turnover time and mean age in years."""

@@ -40,7 +40,8 @@ def linear_model(
     def routes(p: Any) -> dict[str, _Route]:
         by_pool, remaining = {}, p.input
         for n in numbers:
-            shares, supply = {}, p.input if n == 1 else None
+            shares = {}
+            supply = p.input if n == 1 else None
             onward = p[f"share{n}"] if n < pools else 0.0
             if form == "parallel":
                 supply, remaining = remaining * (1 - onward), remaining * onward
@@ -59,9 +60,10 @@ def linear_model(
     for n in numbers:
         years = 0.5 * 400 ** ((n - 1) / max(pools - 1, 2))
         parameters.append(Parameter(f"turnover{n}", years, "yr", f"turnover time of pool {n}"))
-        parameters += [share(f"share{n}", f"share of the {whose} pool {n}")] * (n < pools)
-        returned = share(f"feedback{n}", f"share of the rest that pool {n} returns")
-        parameters += [returned] * (form == "feedback" and n > 1)
+        if n < pools:
+            parameters.append(share(f"share{n}", f"share of the {whose} pool {n}"))
+        if form == "feedback" and n > 1:
+            parameters.append(share(f"feedback{n}", f"share of the rest that pool {n} returns"))
     stocks = {f"pool{n}": 300.0 * 5 ** (n - 1) for n in numbers}
     response = climate(temperature, moisture)
     return _build(form, f"{pools} pools", routes, stocks, parameters, response, "g C m-2")
@@ -87,7 +89,8 @@ def icbm(temperature: str = "lloyd-taylor", moisture: str = "sigmoid") -> PoolMo
                   source, Beta(2.0, 12.0), estimated=False, bounds=_FRACTION),
     )
     # fmt: on
-    stocks, response = {"young": 0.3, "old": 3.96}, climate(temperature, moisture)
+    stocks = {"young": 0.3, "old": 3.96}
+    response = climate(temperature, moisture)
     return _build("ICBM", "young and old carbon", routes, stocks, parameters, response, "kg C m-2")
 
 
@@ -97,7 +100,8 @@ def rothc(temperature: str = "rothc", moisture: str = "rothc") -> PoolModel:
 
     def routes(p: Any) -> dict[str, _Route]:
         kept = 1 / (1 + 1.67 * (1.85 + 1.6 * jnp.exp(-0.0786 * p.clay)))
-        shares, speed = {"bio": 0.46 * kept, "hum": 0.54 * kept}, p.speed * (1 - 0.4 * p.vegetated)
+        shares = {"bio": 0.46 * kept, "hum": 0.54 * kept}
+        speed = p.speed * (1 - 0.4 * p.vegetated)
         resistant = p.input / (1 + p.dpm_rpm)
         return {
             "dpm": _Route(p.input - resistant + 0.49 * p.manure, 10 * speed, shares),
@@ -130,10 +134,8 @@ def century(temperature: str = "century", moisture: str = "century") -> PoolMode
     """The seven carbon pools of Century (Parton et al. 1987), in continuous time."""
 
     def routes(p: Any) -> dict[str, _Route]:
-        speed, lignin_factor = (
-            p.speed * HOURS_PER_YEAR / 168,
-            jnp.exp(-3 * p.lignin),
-        )  # Rates are weekly.
+        speed = p.speed * HOURS_PER_YEAR / 168  # Rates are weekly.
+        lignin_factor = jnp.exp(-3 * p.lignin)
         metabolic = 0.85 - 0.018 * p.lignin_nitrogen
         litter = {}
         for place, supply, structural_rate, kept, metabolic_rate in (
@@ -141,12 +143,10 @@ def century(temperature: str = "century", moisture: str = "century") -> PoolMode
             ("soil", p.input * (1 - p.surface_share), 0.094, 0.45, 0.35),
         ):
             onward = {"active": kept * (1 - p.lignin), "slow": 0.7 * p.lignin}
-            litter[f"{place}_structural"] = _Route(
-                supply * (1 - metabolic), structural_rate * lignin_factor * speed, onward
-            )
-            litter[f"{place}_metabolic"] = _Route(
-                supply * metabolic, metabolic_rate * speed, {"active": 0.45}
-            )
+            rate = structural_rate * lignin_factor * speed
+            litter[f"{place}_structural"] = _Route(supply * (1 - metabolic), rate, onward)
+            rate = metabolic_rate * speed
+            litter[f"{place}_metabolic"] = _Route(supply * metabolic, rate, {"active": 0.45})
         stabilised = {"slow": 0.996 - (0.85 - 0.68 * p.texture), "passive": 0.004}
         return {
             **litter,

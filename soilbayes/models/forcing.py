@@ -76,12 +76,10 @@ def probe_readings(drivers: pd.DataFrame, baseline: pd.DataFrame, probe: Probe) 
         readings["daily_gpp"] = trailing_mean(readings["relative_gpp"], 24, step)
     if "moisture" in readings or probe.rain:
         readings |= _moisture_readings(readings, probe, step)
-    return {
-        **readings,
-        "daily_temperature": trailing_mean(temperature, 24, step),
-        "warming": temperature - trailing_mean(temperature, 3, step),
-        "step": np.full(len(temperature), step),
-    }
+    readings["daily_temperature"] = trailing_mean(temperature, 24, step)
+    readings["warming"] = temperature - trailing_mean(temperature, 3, step)
+    readings["step"] = np.full(len(temperature), step)
+    return readings
 
 
 def _moisture_readings(readings: Readings, probe: Probe, step: float) -> Readings:
@@ -91,9 +89,8 @@ def _moisture_readings(readings: Readings, probe: Probe, step: float) -> Reading
     moisture = readings["moisture"]
     rain: Readings = {}
     if probe.frost:
-        at_probe = readings.get(
-            "probe_temperature", readings["temperature"]
-        )  # A warming scenario parts them.
+        # The two temperatures differ in a warming scenario.
+        at_probe = readings.get("probe_temperature", readings["temperature"])
         thawed = (at_probe > 0) & (trailing_mean(at_probe, 24, step) > _THAWED)
         last_thawed = np.maximum.accumulate(np.where(thawed, np.arange(len(at_probe)), 0))
         moisture = np.maximum(moisture, moisture[last_thawed])
@@ -124,7 +121,8 @@ def forcing(readings: Readings, values: Any) -> Forcing:
 
 def trailing_mean(values: np.ndarray, hours: float, step: float) -> np.ndarray:
     """An exponential mean over about so many `hours`, which starts from the mean of the first."""
-    decay, first = np.exp(-step / hours), values[: max(round(hours / step), 1)].mean()
+    decay = np.exp(-step / hours)
+    first = values[: max(round(hours / step), 1)].mean()
     return first + lfilter([1 - decay], [1, -decay], values - first)
 
 

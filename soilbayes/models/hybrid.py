@@ -37,12 +37,12 @@ def with_network(
     labels = [f"{flux.source} -> {flux.destination}" for flux in fluxes]
     for name, chosen in factors.items():
         for label in [chosen] if isinstance(chosen, str) else chosen:
-            if (wanted := " -> ".join(map(str.strip, str(label).split("->")))) not in labels:
+            wanted = " -> ".join(map(str.strip, str(label).split("->")))
+            if wanted not in labels:
                 raise unknown("flux", label, dict.fromkeys(labels))
-            fluxes = [
-                _scaled(f, _reader(name), name) if w == wanted else f
-                for f, w in zip(fluxes, labels, strict=True)
-            ]
+            for index, flux in enumerate(fluxes):
+                if labels[index] == wanted:
+                    fluxes[index] = _scaled(flux, _reader(name), name)
     networks = (*model.networks, Neural(tuple(factors), inputs, hidden))
     return replace(model, name=f"{model.name} hybrid", fluxes=tuple(fluxes), networks=networks)
 
@@ -55,14 +55,11 @@ def hybrid_model(
     With `no_moisture` it has no pulses, and its network reads only the temperature.
     """
     soil = pulse_model(temperature, moisture, no_moisture=no_moisture)
-    factors: dict[str, Any] = {
-        "activity": ["input -> soc", "soc -> CO2"],
-        "growth": "input -> roots",
-    }
+    factors = {"activity": ["input -> soc", "soc -> CO2"], "growth": ["input -> roots"]}
     if no_moisture:
         soil = with_network(soil, factors, ("temperature", "daily_temperature"))
     else:
-        factors["release"] = "protected -> labile"
+        factors["release"] = ["protected -> labile"]
         inputs = ("temperature", "moisture", "daily_temperature")
         soil = with_network(_with_pulse_q10(soil), factors, inputs)
     return replace(soil, name="hybrid", description="pulse, with rates that a network corrects")

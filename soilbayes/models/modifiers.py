@@ -80,18 +80,17 @@ class Climate(NamedTuple):
 
 def climate(temperature: str = "q10", moisture: str = "power") -> Climate:
     """Two responses by name. docs/models.md gives their equations."""
-    chosen: list[Any] = []
-    for kind, table, name in (
-        ("temperature", TEMPERATURE, temperature),
-        ("moisture", MOISTURE, moisture),
-    ):
-        if str(name).lower() not in table:
-            raise unknown(f"{kind} response", name, table)
-        chosen.append(table[str(name).lower()])
-    (warmth, first), (wetness, second) = chosen
+    warmth, first = _look_up("temperature", TEMPERATURE, temperature)
+    wetness, second = _look_up("moisture", MOISTURE, moisture)
     known = {parameter.name: parameter for parameter in _parameters()}
     parameters = tuple(known[name] for name in f"{first} {second}".split())
     return Climate(warmth, wetness, parameters, f"{temperature} temperature, {moisture} moisture")
+
+
+def _look_up(kind: str, table: dict[str, tuple[Any, str]], name: str) -> tuple[Any, str]:
+    if str(name).lower() not in table:
+        raise unknown(f"{kind} response", name, table)
+    return table[str(name).lower()]
 
 
 def _sensitivity_at(temperatures: np.ndarray) -> LogNormal:
@@ -101,7 +100,8 @@ def _sensitivity_at(temperatures: np.ndarray) -> LogNormal:
     prior would allow none below 2.9, and a short or noisy record could not overrule that.
     """
     warm = max(float(np.quantile(temperatures, 0.9)), -20.0)
-    low, high = np.log(_LOW_Q10) * (warm + 46.02) ** 2 / 10, _E0 * _E0_FACTOR
+    low = np.log(_LOW_Q10) * (warm + 46.02) ** 2 / 10
+    high = _E0 * _E0_FACTOR
     if low >= _E0 / _E0_FACTOR:
         return within_factor(_E0, _E0_FACTOR)
     return within_factor(round(np.sqrt(low * high)), round(np.sqrt(high / low), 2))

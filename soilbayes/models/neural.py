@@ -80,7 +80,8 @@ class Neural:
     @property
     def parameters(self) -> tuple[Parameter, ...]:
         """Those that mix the members."""
-        meaning, prior = "how far the network follows one contrast of its members", Normal(0.0, 1.0)
+        meaning = "how far the network follows one contrast of its members"
+        prior = Normal(0.0, 1.0)
         return tuple(
             Parameter(f"{self.outputs[0]}_mix{n}", 0.0, "-", meaning, "the jackknife", prior)
             for n in range(1, MEMBERS)
@@ -88,8 +89,8 @@ class Neural:
 
     def read(self, drivers: Forcing) -> Float[Array, "input step"]:
         """Its inputs."""
-        for name in (name for name in self.inputs if name not in drivers):
-            raise unknown_driver("driver for a network called", name, drivers)
+        if missing := [name for name in self.inputs if name not in drivers]:
+            raise unknown_driver("driver for a network called", missing[0], drivers)
         return jnp.stack([jnp.asarray(drivers[name]) for name in self.inputs])
 
     def fresh(self, inputs: Float[Array, "input step"], key: PRNGKeyArray) -> Weights:
@@ -102,7 +103,7 @@ class Neural:
 
     def factors(self, drivers: Forcing, values: Mapping[str, Any]) -> Forcing:
         """Each output at every step."""
-        for name in (name for name in self.outputs if name in drivers):
+        if name := next((name for name in self.outputs if name in drivers), None):
             raise InputError(f"{name} is a driver already; give the network's output another name.")
         with jax.ensure_compile_time_eval():  # Trained weights are constants of a fit.
             inputs = self.read(drivers)
@@ -110,10 +111,8 @@ class Neural:
                 return dict.fromkeys(self.outputs, np.ones(inputs.shape[1]))
             logs = jax.vmap(lambda member: member(inputs))(self.weights)
             mean, contrasts = logs.mean(axis=0), jnp.tensordot(helmert(len(logs)), logs, 1)
-        mixed = sum(
-            values[p.name] * contrast
-            for p, contrast in zip(self.parameters, contrasts, strict=False)
-        )
+        pairs = zip(self.parameters, contrasts, strict=False)
+        mixed = sum(values[parameter.name] * contrast for parameter, contrast in pairs)
         return dict(zip(self.outputs, jnp.exp(mean + mixed), strict=True))
 
     def arrays(self) -> dict[str, np.ndarray]:

@@ -89,8 +89,7 @@ def describe_prior(prior: Prior) -> str:
         return f"Beta({float(prior.concentration1):g}, {float(prior.concentration0):g})"
     values = {name: getattr(prior, name, None) for name in prior.arg_constraints}
     parts = [f"{name} {float(value):.3g}" for name, value in values.items() if value is not None]
-    if isinstance(base := getattr(prior, "base_dist", None), dist.Distribution) and (
-        "Truncated" in type(prior).__name__ or not parts
-    ):
+    base = getattr(prior, "base_dist", None)
+    if isinstance(base, dist.Distribution) and ("Truncated" in type(prior).__name__ or not parts):
         parts.insert(0, describe_prior(base))
     return f"{type(prior).__name__}({', '.join(parts)})"

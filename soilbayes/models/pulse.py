@@ -36,6 +36,9 @@ def pulse_model(
     def decay(d: Any, p: Any) -> Array:
         return GRAMS_PER_HOUR * p.soil_efflux * weather(d, p)
 
+    def build_up(c: Any, d: Any, p: Any) -> Array:
+        return p.pulse_store / p.initial_soc / (24 * p.refill_time)
+
     def wetting(c: Any, d: Any, p: Any) -> Array:
         now, before = (jnp.maximum(w, DRIEST) for w in (d.settled_moisture, d.previous_moisture))
         return shrinkage(now, before, d.step)
@@ -52,12 +55,7 @@ def pulse_model(
     fluxes = (
         Flux(INPUT, "soc", lambda c, d, p: decay(d, p), "litter, which keeps pace with decay"),
         Flux("soc", CO2, lambda c, d, p: decay(d, p) / p.initial_soc, "decay"),
-        Flux(
-            "soc",
-            "protected",
-            lambda c, d, p: p.pulse_store / p.initial_soc / (24 * p.refill_time),
-            "build-up",
-        ),
+        Flux("soc", "protected", build_up, "build-up"),
         Flux("protected", "soc", lambda c, d, p: 1 / (24 * p.refill_time), "return"),
         Flux("protected", "labile", wetting, "rewetting"),
         Flux("labile", CO2, lambda c, d, p: 1 / p.pulse_time, "the pulse"),

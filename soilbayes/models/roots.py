@@ -38,11 +38,8 @@ def root_parts(
     ]
     meaning = "how long roots respire what they were fed"
     lifetime = Parameter("root_time", 20.0, "d", meaning, prior=within_factor(20.0, 3.2))
-    return (
-        Pool("roots", "recent photosynthate, in roots and around them", initial_size),
-        fluxes,
-        lifetime,
-    )
+    pool = Pool("roots", "recent photosynthate, in roots and around them", initial_size)
+    return pool, fluxes, lifetime
 
 
 def with_roots(model: PoolModel, no_moisture: bool = False) -> PoolModel:

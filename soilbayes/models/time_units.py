@@ -67,9 +67,8 @@ def time_dimension(unit: str) -> TimeDimension:
             sign = signs.pop()
         elif name := time_unit_named(word):
             exponent = int(bracketed or bare or 1)
-            exponent = (
-                exponent if exponent < 0 else sign * exponent
-            )  # "per d-1" means no more than "d-1".
+            if exponent > 0:  # "per d-1" means no more than "d-1".
+                exponent *= sign
             if word == "a" and exponent > 0:  # The article, and not the year.
                 continue
             power += exponent

@@ -39,10 +39,11 @@ def zhang_model(
         new_doc: With 5 pools, which new DOC is shared between wet and dry pores: all of it
             (``split``, the default), only input and dead microbes (``necromass``), or none.
     """
-    if oxygen not in (choices := ("varying", "constant")):
-        raise unknown("oxygen option", oxygen, choices)
+    if oxygen not in ("varying", "constant"):
+        raise unknown("oxygen option", oxygen, ("varying", "constant"))
     sharing = ("split", "necromass", "wet") if n_pools == 5 else ("necromass",)
-    if (new_doc := new_doc or sharing[0]) not in sharing:  # type: ignore[assignment]
+    new_doc = new_doc or sharing[0]  # type: ignore[assignment]
+    if new_doc not in sharing:
         raise unknown(f"new_doc option of {name} called", new_doc, sharing)
 
     doc = {"doc": _whole} if n_pools == 4 else {"doc_wet": _wet, "doc_dry": _dry}
@@ -63,6 +64,9 @@ def zhang_model(
         k_m = p.uptake_km * responses.linear(d.temperature, p.uptake_km_slope)
         return v_max * access * c.biomass / (k_m + getattr(c, wet_doc))
 
+    def death_to_doc(c: Any, d: Any, p: Any) -> Array:
+        return (1 - p.necromass_to_soc) * p.microbe_turnover
+
     fluxes = [
         Flux(INPUT, "soc", lambda c, d, p: p.soc_input, "litter"),
         *_shared(INPUT, litter, lambda c, d, p: p.doc_input, "leachate and exudates"),
@@ -70,12 +74,7 @@ def zhang_model(
         Flux(wet_doc, "biomass", lambda c, d, p: p.cue * uptake(c, d, p), "growth"),
         Flux(wet_doc, CO2, lambda c, d, p: (1 - p.cue) * uptake(c, d, p), "respiration"),
         Flux("biomass", "soc", lambda c, d, p: p.necromass_to_soc * p.microbe_turnover, "death"),
-        *_shared(
-            "biomass",
-            litter,
-            lambda c, d, p: (1 - p.necromass_to_soc) * p.microbe_turnover,
-            "death",
-        ),
+        *_shared("biomass", litter, death_to_doc, "death"),
         Flux("biomass", wet_enzyme, lambda c, d, p: p.enzyme_production, "enzyme production"),
         *_shared(wet_enzyme, products, lambda c, d, p: p.enzyme_turnover, "enzyme decay"),
     ]

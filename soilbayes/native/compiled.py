@@ -49,9 +49,8 @@ def native_scan(
 
     program = trace(typed_step, *layout)
     # A custom derivative may leave the table. Find that out while another path can still be taken.
-    trace(
-        _pullback(typed_step, [dtype == jnp.float64 for dtype in dtypes]), *layout, layout.state + 1
-    )
+    differentiable = [dtype == jnp.float64 for dtype in dtypes]
+    trace(_pullback(typed_step, differentiable), *layout, layout.state + 1)
 
     def loop(every_state: bool, initial: Array, series: Any, constants: Any) -> Scanned:
         build = partial(forward_loop, program, layout, every_state)
@@ -127,7 +126,8 @@ def _pullback(step: Step, perturbed: Sequence[bool]) -> Callable[..., Any]:
 
     def pullback(state: Scalars, now: Scalars, fixed: Scalars, cotangents: Scalars) -> Any:
         def of_perturbed(state: Scalars, varied: Scalars) -> list[Scalar]:
-            replacements, flagged = iter(varied), zip((*now, *fixed), perturbed, strict=True)
+            replacements = iter(varied)
+            flagged = zip((*now, *fixed), perturbed, strict=True)
             merged = [next(replacements) if flag else value for value, flag in flagged]
             following, output = step(state, merged[: len(now)], merged[len(now) :])
             return [*following, output]

@@ -81,11 +81,13 @@ def register(write_body: Callable[[Frame], None]) -> str:
     write_body(Frame(builder, function.args[0]))
     builder.ret(ir.Constant(_POINTER, None))
 
-    key = key_of(source := str(module))
+    source = str(module)
+    key = key_of(source)
     name = f"soilbayes_loop_{key}"
     if name not in _engines:
         if not (code := recall(key)):
-            remember(key, code := _machine_code(source))
+            code = _machine_code(source)
+            remember(key, code)
         _bind_maths()
         engine = _engines[name] = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
@@ -128,9 +130,8 @@ def _answer_metadata_query(builder: ir.IRBuilder, frame: ir.Value) -> None:
         with builder.if_then(builder.icmp_unsigned("==", kind, _INT(_METADATA_QUERY))):
             metadata = _follow(builder, extension, _EXTENSION_METADATA)
             version = ir.Constant(ir.ArrayType(_INT, 2), _api_version())
-            builder.store(
-                INDEX(_VERSION_STRUCT_SIZE), _word(builder, metadata, _METADATA_VERSION_SIZE)
-            )
+            size_field = _word(builder, metadata, _METADATA_VERSION_SIZE)
+            builder.store(INDEX(_VERSION_STRUCT_SIZE), size_field)
             builder.store(version, _word(builder, metadata, _METADATA_VERSION))
             builder.store(_INT(0), _word(builder, metadata, _METADATA_TRAITS))
             builder.ret(ir.Constant(_POINTER, None))

@@ -106,9 +106,8 @@ def loop(
     carried = list(phis)
     yield index, carried
     following = builder.add(index, INDEX(1))
-    for phi, first, later in zip(
-        (index, *phis), (INDEX(0), *initial), (following, *carried), strict=True
-    ):
+    incoming = [(index, INDEX(0), following), *zip(phis, initial, carried, strict=True)]
+    for phi, first, later in incoming:
         phi.add_incoming(first, before)
         phi.add_incoming(later, builder.block)
     builder.cbranch(builder.icmp_signed("<", following, count), body, after)

@@ -134,7 +134,7 @@ def emit(
     builder: ir.IRBuilder,
     operations: Iterable[tuple[int, Operation]],
     values: dict[int, ir.Value],
-    kind: ir.Type = DOUBLE,
+    kind: ir.Type,
     regroup: bool = False,
 ) -> None:
     """Write the operations on doubles, or on vectors of them, and add their results to `values`.

@@ -48,12 +48,8 @@ def write_outputs(
     another result's, and is deleted.
     """
     folder = check_folder(folder, contents, overwrite)
-    write_files(
-        {
-            folder / name: content.encode() if isinstance(content, str) else content
-            for name, content in contents.items()
-        }
-    )
+    encoded = {name: c.encode() if isinstance(c, str) else c for name, c in contents.items()}
+    write_files({folder / name: content for name, content in encoded.items()})
     return folder
 
 

@@ -25,15 +25,9 @@ from soilbayes.report.folders import Contents, check_folder, write_outputs
 from soilbayes.report.pages import render
 from soilbayes.report.tables import as_csv, as_latex
 
+_TABLES = ("cells", "scores", "parameters")
 #: What a study's report always consists of. Its figures depend on its cells.
-STUDY_FILES = (
-    "report.html",
-    *(
-        f"tables/{name}.{end}"
-        for name in ("cells", "scores", "parameters")
-        for end in ("csv", "tex")
-    ),
-)
+STUDY_FILES = ("report.html", *(f"tables/{n}.{end}" for n in _TABLES for end in ("csv", "tex")))
 
 
 class _Entry(NamedTuple):
@@ -61,7 +55,8 @@ def write_study(
         overwrite: Whether a report in another folder may be replaced. A file of your own never is.
         progress: Whether to show progress.
     """
-    if (folder := folder or study.folder) is None:
+    folder = folder or study.folder
+    if folder is None:
         raise InputError("This study has no folder of its own; give one.")
     if as_path(folder).absolute() == study.folder:
         study = with_saved_cells(study)

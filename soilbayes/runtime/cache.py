@@ -55,7 +55,8 @@ def remember(key: str, code: bytes) -> None:
         entries = {path: path.stat() for path in _folder().glob("*" + "[0-9a-f]" * 64 + "*")}
         room = _limit()
         for path in sorted(entries, key=lambda path: -entries[path].st_mtime):
-            if (room := room - entries[path].st_size) < 0:
+            room -= entries[path].st_size
+            if room < 0:
                 path.unlink()
 
 

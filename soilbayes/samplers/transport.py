@@ -73,11 +73,8 @@ class Transport(NamedTuple):
         residuals = self.shift + self.scale * bent
         rows = jnp.arange(len(normal)), self.basis, self.linear, self.quadratic, residuals
         _, standard = jax.lax.scan(fill, jnp.zeros_like(self.basis.sd), rows)
-        point = (
-            jnp.zeros_like(normal)
-            .at[self.order]
-            .set(self.basis.centre + self.basis.spread * standard)
-        )
+        ordered = self.basis.centre + self.basis.spread * standard
+        point = jnp.zeros_like(normal).at[self.order].set(ordered)
         return point, self.log_jacobian(normal, jnp)
 
     def log_jacobian(self, normal: Any, xp: ModuleType = np) -> Any:
@@ -139,14 +136,14 @@ def linear_transport(
     """The map that whitens a normal distribution, given a square root of its covariance."""
     normal = rng.standard_normal((50 * len(root), len(root)))
     unbounded = np.tile([[-np.inf], [np.inf]], len(root))
-    return learn_transport(
-        centre + normal @ root.T, normal @ np.linalg.inv(root), unbounded, curved=False
-    )
+    points = centre + normal @ root.T
+    return learn_transport(points, normal @ np.linalg.inv(root), unbounded, curved=False)
 
 
 def blank_transport(dim: int) -> Transport:
     """Arrays of a map's shapes, to compile for."""
-    vector, table, paired = np.zeros(dim), np.zeros((dim, _FEATURES)), min(dim, _PAIRED)
+    vector, table = np.zeros(dim), np.zeros((dim, _FEATURES))
+    paired = min(dim, _PAIRED)
     basis = Basis(vector, vector, vector.astype(bool), vector, table, table)
     weights = np.zeros((dim, *table.shape)), np.zeros((dim, paired, paired))
     return Transport(np.arange(dim), basis, *weights, vector, vector, vector)
@@ -179,16 +176,14 @@ def _regress(
 ) -> tuple[Float[np.ndarray, " plain"], Float[np.ndarray, " shrunk"]]:
     """Least squares, with a ridge penalty on `shrunk` set by generalised cross-validation."""
     pseudoinverse = np.linalg.pinv(plain)
-    design, residual = (
-        shrunk - plain @ (pseudoinverse @ shrunk),
-        response - plain @ (pseudoinverse @ response),
-    )
+    design = shrunk - plain @ (pseudoinverse @ shrunk)
+    residual = response - plain @ (pseudoinverse @ response)
     eigenvalues, vectors = np.linalg.eigh(design.T @ design)
-    eigenvalues, projected = eigenvalues.clip(0), vectors.T @ (design.T @ residual)
+    eigenvalues = eigenvalues.clip(0)
+    projected = vectors.T @ (design.T @ residual)
     penalties = np.logspace(-6, 8, 29)[:, None]
-    squares = residual @ residual - (
-        projected**2 * (eigenvalues + 2 * penalties) / (eigenvalues + penalties) ** 2
-    ).sum(1)
+    explained = projected**2 * (eigenvalues + 2 * penalties) / (eigenvalues + penalties) ** 2
+    squares = residual @ residual - explained.sum(1)
     # Draws are correlated, so each degree of freedom is charged twice.
     dof = len(residual) - 2 * ((eigenvalues / (eigenvalues + penalties)).sum(1) + plain.shape[1])
     gcv = np.where(dof > 0.1 * len(residual), squares / np.maximum(dof, 1) ** 2, np.inf)

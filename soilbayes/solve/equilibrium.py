@@ -21,7 +21,8 @@ from soilbayes.solve.ode import Forced
 Pools = Float[Array, " pool"]
 
 _EMPTY = 1e-30
-_LONGEST_STEP, _MAX_STEPS = 2.0, 100
+_LONGEST_STEP = 2.0  # Of Newton's method, in the logarithm of a pool.
+_MAX_STEPS = 100
 
 
 def mean_system(
@@ -48,12 +49,13 @@ def steady_state(problem: Forced, guess: Pools) -> Pools:
     system = mean_system(problem, len(guess))
 
     def imbalance(logs: Pools) -> Pools:
-        matrix, inputs = system(pools := jnp.exp(logs))
+        pools = jnp.exp(logs)
+        matrix, inputs = system(pools)
         outflow = -jnp.diag(matrix)
         inflow = (matrix + jnp.diag(outflow)) @ pools + inputs
         return jnp.log(inflow + _EMPTY) - jnp.log(outflow + _EMPTY) - logs
 
-    return _root(imbalance, problem, guess)
+    return _root(imbalance, problem, guess, inert=guess)
 
 
 def periodic_state(problem: Forced, guess: Pools, substeps: int, compiled: bool) -> Pools:
@@ -63,7 +65,7 @@ def periodic_state(problem: Forced, guess: Pools, substeps: int, compiled: bool)
         end = integrate(problem, jnp.exp(logs), substeps=substeps, compiled=compiled).pools[-1]
         return jnp.log(end + _EMPTY) - logs
 
-    return _root(drift, problem, jax.lax.stop_gradient(steady_state(problem, guess)), guess)
+    return _root(drift, problem, jax.lax.stop_gradient(steady_state(problem, guess)), inert=guess)
 
 
 def active_pools(problem: Forced, n_pools: int) -> np.ndarray:
@@ -72,11 +74,8 @@ def active_pools(problem: Forced, n_pools: int) -> np.ndarray:
     return np.array([pool in touched for pool in range(n_pools)])
 
 
-def _root(
-    residual: Callable[[Pools], Pools], problem: Forced, guess: Pools, inert: Pools | None = None
-) -> Pools:
+def _root(residual: Callable[[Pools], Pools], problem: Forced, guess: Pools, inert: Pools) -> Pools:
     """Damped Newton steps. Reverse mode gives their Jacobian, as the compiled loop needs."""
-    inert = guess if inert is None else inert
     active = active_pools(problem, len(guess))
     start = jnp.log(jax.lax.stop_gradient(jnp.where(guess == 0, 1.0, guess)))
     function = eqx.filter_closure_convert(

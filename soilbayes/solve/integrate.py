@@ -90,11 +90,9 @@ def _in_blocks(
 
     @partial(jax.checkpoint, prevent_cse=False, policy=_is_compiled_loop)
     def advance(start: Array, drivers: Mapping[str, Series]) -> tuple[Array, tuple[Array, Array]]:
-        (pools, respired, path), last = _at_once(
-            problem._replace(drivers=drivers), start, substeps, compiled
-        )
-        paths.append(path)
-        return last, (pools, respired)
+        block, last = _at_once(problem._replace(drivers=drivers), start, substeps, compiled)
+        paths.append(block.path)
+        return last, (block.pools, block.respired)
 
     _, (pools, respired) = jax.lax.scan(advance, jnp.asarray(initial), blocks)
     return Solution(pools.reshape(-1, len(initial))[:n_steps], respired.ravel()[:n_steps], paths[0])

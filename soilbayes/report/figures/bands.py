@@ -107,9 +107,7 @@ def plot_band_grid(
         _draw_time_axis(ax, fit, rows, most_ticks=max(16 // columns, 4))
         ax.set_title(**title(name, fit.converged))
         text = "{} NSME {nsme:.2f}\ncoverage {coverage:.0%}\nsharpness {sharpness:.2f}"
-        ax.annotate(
-            text.format(period, **scores), (0.99, 0.97), xycoords="axes fraction", **_CORNER
-        )
+        ax.annotate(text.format(period, **scores), (0.99, 0.97), **_CORNER)
         # A runaway forecast would flatten every panel, so the data set the scale.
         low, high = min(rows["observed"].min(), 0), rows["observed"].max()
         ax.set_ylim(low - 0.15 * (high - low), high + 0.1 * (high - low))
@@ -124,7 +122,7 @@ def first_and_last(names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([names[0], names[-1]]))
 
 
-_CORNER = {"ha": "right", "va": "top", "fontsize": "small"}
+_CORNER = {"xycoords": "axes fraction", "ha": "right", "va": "top", "fontsize": "small"}
 
 
 def _draw_observations(ax: Axes, fit: Fit, rows: pd.DataFrame) -> None:
@@ -134,17 +132,15 @@ def _draw_observations(ax: Axes, fit: Fit, rows: pd.DataFrame) -> None:
 
 def _draw_band(ax: Axes, lower: pd.Series, upper: pd.Series, ensemble: str) -> None:
     colour, alpha, order = (BLUE, 0.6, 2) if ensemble == "parameter" else (SKY, 0.45, 1)
-    label = f"95 % {ensemble} band"
-    ax.fill_between(
-        lower.index, lower, upper, color=colour, alpha=alpha, lw=0, zorder=order, label=label
-    )
+    style: dict[str, Any] = {"color": colour, "alpha": alpha, "lw": 0, "zorder": order}
+    ax.fill_between(lower.index, lower, upper, label=f"95 % {ensemble} band", **style)
 
 
 def _draw_time_axis(ax: Axes, fit: Fit, rows: pd.DataFrame, most_ticks: int = 12) -> None:
-    split, (first, last) = pd.Timestamp(fit.settings.split), rows.index[[0, -1]]
+    split = pd.Timestamp(fit.settings.split)
+    first, last = rows.index[[0, -1]]
     if last > split:
-        ax.axvspan(
-            max(split, first), last, color=GREY, alpha=0.15, lw=0, zorder=0, label="held out"
-        )
+        start = max(split, first)
+        ax.axvspan(start, last, color=GREY, alpha=0.15, lw=0, zorder=0, label="held out")
     date_axis(ax, rows.index.tz, most_ticks)
     ax.set_xlim(first, last)

@@ -38,13 +38,11 @@ def plot_taught(content: Content, axes: Any = None) -> np.ndarray:
     numbers, sizes = np.arange(len(content.narrowings)) + 1, np.log10(content.narrowings)
     components.bar(numbers, sizes, color=np.where(content.narrowings > RESOLVED, BLUE, GREY))
     components.axhline(np.log10(RESOLVED), color=VERMILION, lw=1, label="signal equals noise")
-    ticks = [
-        t for t in (1, 3, 10, 30, 100, 300, 1000, 10_000) if np.log10(t) < components.get_ylim()[1]
-    ]
+    top = components.get_ylim()[1]
+    ticks = [t for t in (1, 3, 10, 30, 100, 300, 1000, 10_000) if np.log10(t) < top]
     components.set_yticks(np.log10(ticks), map(str, ticks))
-    components.set(
-        xticks=numbers, xlabel="Component of the soil parameters", ylabel="Times narrower"
-    )
+    components.set_xticks(numbers)
+    components.set(xlabel="Component of the soil parameters", ylabel="Times narrower")
     components.legend(frameon=False)
     headline(grid, content.title, content.converged)
     return grid
@@ -76,7 +74,8 @@ def plot_design(design: Design, axes: Any = None) -> np.ndarray:
     """Each campaign's expected gain, and how far it would narrow the target."""
     table = design.table.drop(RECORD)[::-1]
     grid = panels(axes, 1, 2, (WIDTH, 0.3 * len(table) + 1.4), sharey=True)
-    (gained, narrowed), positions = grid[0], range(len(table))
+    gained, narrowed = grid[0]
+    positions = range(len(table))
     gained.barh(positions, table["gain"], xerr=table["gain_sd"], color=SKY, height=0.7)
     gained.set_yticks(positions, table.index, parse_math=False)
     gained.set_xlabel("Expected gain (nats), with its sd between draws")
@@ -95,9 +94,8 @@ def plot_filters(filters: Sequence[Filter], axes: Any = None) -> np.ndarray:
     for (spectra, response, error), filter_ in zip(grid.T, filters, strict=True):
         spectra.semilogy(filter_.table["signal"], color=BLUE, label="signal")
         spectra.semilogy(filter_.table["noise"], ":", color=VERMILION, label="noise")
-        spectra.set_title(
-            **title(f"Spacing {filter_.spacing:g}: mean-square error {filter_.mse:.3g}")
-        )
+        caption = f"Spacing {filter_.spacing:g}: mean-square error {filter_.mse:.3g}"
+        spectra.set_title(**title(caption))
         response.plot(filter_.table["response"], color="black")
         error.fill_between(filter_.table.index, filter_.table["error"], color=SKY)
         error.set_xlabel("Angular frequency")
@@ -112,7 +110,8 @@ def plot_filters(filters: Sequence[Filter], axes: Any = None) -> np.ndarray:
 def plot_response(response: Response, ax: Any = None, draws: int = 10) -> Axes:
     """The share of a pulse that remains: its mean, its 95 % band and some draws."""
     grid = panels(ax, 1, 1, (WIDTH * 0.7, 3.6))
-    ax, lags, members = grid[0, 0], response.lags, response.members
+    ax = grid[0, 0]
+    lags, members = response.lags, response.members
     ax.fill_between(lags, *np.quantile(members, [0.025, 0.975], 0), color=SKY, lw=0, label="95 %")
     for row in np.linspace(0, len(members) - 1, draws).astype(int):
         ax.plot(lags, members[row], color="black", lw=0.5, alpha=0.6, label="draws")

@@ -38,9 +38,8 @@ def plot_priors(fit: Fit, axes: Any = None, truth: Mapping[str, float] | None = 
     for ax, name in zip(grid.flat, fit.settings.priors, strict=False):
         _histogram(ax, fit, name, "prior", fill=True, color=GREY, alpha=0.4, label="prior")
         # The outline keeps a posterior visible that is narrower than a pixel.
-        _histogram(
-            ax, fit, name, fill=True, fc=BLUE, ec=BLUE, lw=0.8, alpha=0.85, label="posterior"
-        )
+        outlined: dict[str, Any] = {"fill": True, "fc": BLUE, "ec": BLUE, "lw": 0.8}
+        _histogram(ax, fit, name, alpha=0.85, label="posterior", **outlined)
         if truth and name in truth:
             ax.axvline(truth[name], color=VERMILION, ls="--", label="true value")
         _format_axis(ax, fit, name)

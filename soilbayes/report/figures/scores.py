@@ -44,8 +44,8 @@ def plot_scores(study: Study, axes: Any = None, *, ensemble: str = "total") -> n
         axes: Four rows, and a column for each period.
         ensemble: ``"total"`` or ``"parameter"``.
     """
-    if ensemble not in (choices := ("total", "parameter")):
-        raise unknown("ensemble", ensemble, choices)
+    if ensemble not in ("total", "parameter"):
+        raise unknown("ensemble", ensemble, ("total", "parameter"))
     if not study.fits:
         raise InputError("No cell has a fit; see the reasons in study.summary().")
     table = study.table().query("ensemble == @ensemble")
@@ -57,9 +57,8 @@ def plot_scores(study: Study, axes: Any = None, *, ensemble: str = "total") -> n
         values = table[table["period"] == period].set_index(["model", "errors"])[name]
         for index, model in enumerate(study.models):
             positions = np.arange(len(study.errors)) - 0.4 + width * (index + 0.5)
-            converged = np.array(
-                [study.status(study.cell(model, errors)) == CONVERGED for errors in study.errors]
-            )
+            cells = [study.cell(model, errors) for errors in study.errors]
+            converged = np.array([study.status(cell) == CONVERGED for cell in cells])
             heights = values.reindex([(model, errors) for errors in study.errors]).where(converged)
             ax.bar(positions, heights, width, color=line_style(index)["color"], label=model)
             if not converged.all():

@@ -90,10 +90,17 @@ def assemble(
     capacity: int,
 ) -> State:
     """A first state, where the log densities are known already."""
-    rows, ones = len(archive), np.ones(len(CROSSOVERS))
-    padded = archive[np.arange(capacity) % rows]
-    fields = positions, log_densities, padded, np.int64(rows), np.std(archive, 0), ones, ones
-    return State(*jax.device_put((*fields, np.int64(0))))
+    fields = {
+        "positions": positions,
+        "log_densities": log_densities,
+        "archive": archive[np.arange(capacity) % len(archive)],
+        "archived": np.int64(len(archive)),
+        "spread": np.std(archive, 0),
+        "jumps": np.ones(len(CROSSOVERS)),
+        "uses": np.ones(len(CROSSOVERS)),
+        "generation": np.int64(0),
+    }
+    return State(**jax.device_put(fields))
 
 
 def step(
@@ -123,14 +130,14 @@ def step(
     if options.tries < 1:
         raise InputError(f"tries is {options.tries}; give a whole number from 1 up.")
     current, archive = state.positions, state.archive
-    chains, rows = jnp.arange(len(current)), jnp.minimum(state.archived, len(archive))
+    chains = jnp.arange(len(current))
+    rows = jnp.minimum(state.archived, len(archive))
     keys = jax.random.split(key, (5, len(current)))
     move = jax.vmap(lambda k: choose_move(k, state.crossover_weights, rows, options))(keys[0])
 
     def around(keys: Array, origins: Array, count: int) -> Array:
-        return jax.vmap(lambda k, origin, m: propose(k, origin, count, m, archive, rows, options))(
-            keys, origins, move
-        )
+        draw = jax.vmap(lambda k, origin, m: propose(k, origin, count, m, archive, rows, options))
+        return draw(keys, origins, move)
 
     def log_weights(points: Array, densities: Array) -> Array:
         return densities + jax.vmap(log_volume, (0, 0, None))(points, move, archive)
@@ -152,9 +159,8 @@ def step(
     positions = jnp.where(accepted[:, None], chosen, current)
 
     counted = adapt & ~move.snooker & ~move.unit
-    jumps = (((positions - current) / jnp.where(state.spread > 0, state.spread, 1.0)) ** 2).sum(
-        axis=1
-    )
+    spread = jnp.where(state.spread > 0, state.spread, 1.0)
+    jumps = (((positions - current) / spread) ** 2).sum(axis=1)
     state = state._replace(
         positions=positions,
         log_densities=jnp.where(accepted, densities[chains, pick], state.log_densities),

@@ -81,9 +81,8 @@ class MTDREAM(MCMCKernel):
         log_density = self._log_density(model_args, model_kwargs)
         inner = init(log_density, flatten(starts), flatten(archive), self.capacity)
         unmoved = jnp.zeros(len(rng_key), bool)
-        return KernelState(
-            starts, -inner.log_densities, unmoved, inner, jnp.asarray(num_warmup), chain_key
-        )
+        energy = -inner.log_densities
+        return KernelState(starts, energy, unmoved, inner, jnp.asarray(num_warmup), chain_key)
 
     def sample(
         self, state: KernelState, model_args: tuple[Any, ...], model_kwargs: dict[str, Any]
@@ -94,9 +93,8 @@ class MTDREAM(MCMCKernel):
         warming_up = state.inner.generation < state.num_warmup
         inner, info = step(key, state.inner, log_density, self.options, warming_up)
         z = jax.vmap(self._unravel)(inner.positions)
-        return KernelState(
-            z, -inner.log_densities, info.accepted, inner, state.num_warmup, next_key
-        )
+        energy = -inner.log_densities
+        return KernelState(z, energy, info.accepted, inner, state.num_warmup, next_key)
 
     def postprocess_fn(
         self, model_args: tuple[Any, ...], model_kwargs: dict[str, Any]
