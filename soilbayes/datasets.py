@@ -13,11 +13,11 @@ __all__ = ["cosore", "cosore_names", "path"]
 
 
 def cosore(name: str, **options: Any) -> Site:
-    """A dataset of COSORE, from the data folder or else downloaded. It prints how to cite it.
+    """Read a COSORE dataset from the data folder, or else download it. Print how to cite it.
 
     Args:
         name: One of `cosore_names`, or its ending, such as ``"SCOTT_SRM"``.
-        options: For `soilbayes.read`, such as ``port``, ``start`` and ``end``.
+        options: Keywords of `soilbayes.read`, such as ``port``, ``start`` and ``end``.
     """
     chambers = _folder().glob("chambers/*")
     local = [entry for entry in chambers if f"_{entry.name}".endswith(f"_{name}")]
@@ -27,7 +27,7 @@ def cosore(name: str, **options: Any) -> Site:
 
 
 def path(pattern: str) -> Path:
-    """The first file in the data folder that matches a pattern such as ``towers/*AT-Neu*``.
+    """Return the first file in the data folder that matches a pattern like ``towers/*AT-Neu*``.
 
     The folder is ``SOILBAYES_DATA``, or else ``data`` in the working directory.
     """

@@ -1,4 +1,4 @@
-"""What all figures share."""
+"""The colours, axes, legends and image formats that all figures share."""
 
 import base64
 import io
@@ -23,7 +23,7 @@ EFFLUX_LABEL = "Efflux (µmol CO$_2$ m$^{-2}$ s$^{-1}$)"
 
 
 def new_figure(size: tuple[float, float] | None) -> Figure:
-    """A figure that a notebook or ``pyplot.show`` will display."""
+    """Create a figure that a notebook or ``pyplot.show`` will display."""
     from matplotlib import pyplot  # Only here: it is slow, and it picks a window system.
 
     return pyplot.figure(figsize=size, layout="constrained")
@@ -32,7 +32,7 @@ def new_figure(size: tuple[float, float] | None) -> Figure:
 def panels(
     axes: Any, rows: int, columns: int, size: tuple[float, float], **sharing: Any
 ) -> np.ndarray:
-    """A grid of axes: those given, or new ones in the given figure, or else in a new figure."""
+    """Return a grid of axes: those given, or new ones in the given figure or in a new one."""
     if axes is None or isinstance(axes, Figure):
         figure = axes or new_figure(size)
         figure.set_size_inches(size)
@@ -51,17 +51,17 @@ def panels(
 
 
 def line_style(index: int) -> dict[str, str]:
-    """The colour and dashes of one of several series."""
+    """Return the colour and dashes of the series at `index`."""
     return {"color": SERIES[index % len(SERIES)], "linestyle": DASHES[index % len(DASHES)]}
 
 
 def fills_its_figure(axes: np.ndarray) -> bool:
-    """Whether the figure holds no other axes."""
+    """Return whether these are the only axes in their figure."""
     return set(axes.flat[0].figure.axes) <= set(axes.flat)
 
 
 def legend_below(axes: np.ndarray, markerscale: float = 3) -> None:
-    """One legend for every label in the axes: under the figure, or in the last if it is shared."""
+    """Draw one legend for all the axes: below the figure, or in the last if it holds others."""
     handles: dict[str, Any] = {}
     for ax in axes.flat:
         handles.update(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
@@ -79,7 +79,7 @@ def legend_below(axes: np.ndarray, markerscale: float = 3) -> None:
 
 
 def drawn(plot: Callable[..., Any], subject: Any, **options: Any) -> Figure:
-    """A plot on a figure of its own, which no notebook or window shows."""
+    """Draw a plot on a new figure that no notebook or window shows, and return the figure."""
     figure = Figure(layout="constrained")
     plot(subject, figure, **options)
     return figure
@@ -100,7 +100,7 @@ def broken_at_gaps(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def embedded(figure: Figure, dpi: int = 150) -> str:
-    """The figure as the ``src`` of an HTML image."""
+    """Return the figure as a PNG data URI, for the ``src`` of an HTML image."""
     return "data:image/png;base64," + base64.b64encode(as_image(figure, "png", dpi)).decode()
 
 

@@ -23,7 +23,7 @@ _PAUSES = (0.01, 0.03, 0.1, 0.3)
 
 
 def cache_folder() -> Path:
-    """Where downloads and compiled code are kept."""
+    """Return the folder for downloads and compiled code: ``SOILBAYES_CACHE``, or the user's."""
     return Path(os.environ.get("SOILBAYES_CACHE") or platformdirs.user_cache_dir("soilbayes"))
 
 
@@ -173,7 +173,7 @@ def _hidden_beside(path: Path, ending: str) -> Path:
 
 @contextmanager
 def exclusively(path: Path) -> Iterator[None]:
-    """Be the only writer of `path`, and clear away what a killed one left half written.
+    """Lock `path` against other writers, and clear away what a killed one left half written.
 
     The system drops the lock when a process ends, however that comes about.
     """

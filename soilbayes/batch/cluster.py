@@ -24,15 +24,15 @@ def slurm(
     gigabytes: float = 4,
     **sbatch: Any,
 ) -> Any:
-    """An executor for `soilbayes.study` that gives each cell a task of one job array.
+    """Return an executor for `soilbayes.study` that runs each cell as a task of a SLURM array.
 
     A task that is pre-empted or runs out of time is requeued, and goes on from its checkpoint.
 
     Args:
         logs: A folder that the nodes can see, for submitit's scripts and logs.
         minutes: The time limit of each task.
-        cores: For each task.
-        gigabytes: Of memory, for each task.
+        cores: The CPU cores of each task.
+        gigabytes: The memory of each task.
         sbatch: Further options of ``submitit.SlurmExecutor``, such as ``partition``, ``account``,
             ``gpus_per_node`` or ``array_parallelism``.
     """
@@ -61,12 +61,12 @@ def slurm(
 
 
 def is_submitit(executor: Any) -> bool:
-    """Whether it is one of submitit's executors, which are not quite those of the standard."""
+    """Return whether an executor is submitit's, and so unlike those of concurrent.futures."""
     return any(kind.__module__.startswith("submitit.") for kind in type(executor).__mro__)
 
 
 def submit_array(executor: Any, tasks: Sequence[Task]) -> list[Any]:
-    """A job for each task, all in one array."""
+    """Submit the tasks as one job array, and return a future for each."""
     from submitit import SlurmJob
     from submitit.core.utils import FailedJobError, FailedSubmissionError
 
@@ -80,14 +80,14 @@ def submit_array(executor: Any, tasks: Sequence[Task]) -> list[Any]:
 
 
 class _Queue:
-    """An array's tasks, by squeue. submitit asks sacct, which not every cluster has."""
+    """A job array's tasks, polled by squeue. submitit asks sacct, which some clusters lack."""
 
     def __init__(self, array: str) -> None:
         self._array, self._asked = array, time.monotonic()
         self._answers: list[set[str]] = []
 
     def has_left(self, job_id: str) -> bool:
-        """Whether it was missing twice running, which gives its files time to show up here."""
+        """Whether a job was missing from two polls in a row, so its files had time to show up."""
         if time.monotonic() > self._asked + _ASK_SECONDS:
             command = ["squeue", "--noheader", "--array", "--format=%i", f"--jobs={self._array}"]
             reply = subprocess.run(command, capture_output=True, text=True)
@@ -127,7 +127,7 @@ class _Requeued:
         return self.task.run_here()
 
     def checkpoint(self) -> Any:
-        """What submitit queues again: the same task, since its state is in its checkpoint."""
+        """Return the same task for submitit to requeue, since its state is in its checkpoint."""
         from submitit.helpers import DelayedSubmission
 
         return DelayedSubmission(self)

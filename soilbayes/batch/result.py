@@ -72,13 +72,13 @@ class Study:
         return f"{statuses.count(CONVERGED)} of {len(statuses)} cells converged{''.join(rest)}."
 
     def status(self, cell: Cell) -> str:
-        """``converged``, ``NOT CONVERGED``, ``FAILED`` or ``NOT RUN``."""
+        """Return a cell's status: ``converged``, ``NOT CONVERGED``, ``FAILED`` or ``NOT RUN``."""
         if cell not in self.fits:
             return FAILED if cell in self.failures else NOT_RUN
         return CONVERGED if self.fits[cell].converged else UNCONVERGED
 
     def at(self, site: str) -> "Study":
-        """The part that concerns one site."""
+        """Return the study restricted to one site."""
         if site not in self.sites:
             raise unknown("site", site, self.sites)
         cells = tuple(cell for cell in self.cells if cell.site == site)
@@ -87,7 +87,7 @@ class Study:
         return replace(self, cells=cells, fits=fits, failures=failures)
 
     def cell(self, model: str, errors: str) -> Cell:
-        """A cell of a study that has one site."""
+        """Return the cell of a soil model and an error model, in a study of one site."""
         if len(self.sites) > 1:
             raise InputError(f"The study has several sites; use study.at({self.sites[0]!r}) first.")
         if model not in self.models:
@@ -105,7 +105,7 @@ class Study:
         return self.fits[cell]
 
     def summary(self) -> pd.DataFrame:
-        """A row per cell: diagnostics, cost, the error model to try next, failures and cautions."""
+        """Tabulate each cell's diagnostics, cost, next error model, failures and cautions."""
         rows = []
         for cell in self.cells:
             details: dict[str, Any] = {"cautions": ""}
@@ -124,7 +124,7 @@ class Study:
         return pd.DataFrame(rows, columns=[*columns, "cautions", "reason"])
 
     def table(self) -> pd.DataFrame:
-        """The scores, tidy: a row per cell, free-running ensemble and period.
+        """Tabulate the scores, with a row per cell, free-running ensemble and period.
 
         ``relative_score`` shares 100 among a site's converged cells (Elshall et al. 2019, Eq. 23).
         """
@@ -151,7 +151,7 @@ class Study:
         return table
 
     def parameters(self) -> pd.DataFrame:
-        """The estimates, tidy: a row per cell and parameter, with its prior."""
+        """Tabulate the estimates and their priors, with a row per cell and parameter."""
         with labelled_elsewhere():
             rows = [
                 {**self._label(cell), "parameter": name, **row}
@@ -163,7 +163,7 @@ class Study:
         return pd.DataFrame(rows)
 
     def pointwise(self, cell: Cell, ensemble: str) -> pd.DataFrame:
-        """`Fit.pointwise` of a cell, under this study's choice of `positive`."""
+        """Return a cell's scores per observation (`Fit.pointwise`), honouring `positive`."""
         key = (cell, ensemble, self.positive)
         if key not in self._pointwise:
             with labelled_elsewhere():
@@ -180,7 +180,7 @@ class Study:
         return f"<p><b>{self.headline}</b></p>{table}{reasons}"
 
     def _overview(self) -> pd.DataFrame:
-        """The total ensemble's scores in the last period."""
+        """Return the table that a study prints: the total ensemble's last period's scores."""
         table = self.table().set_index(list(Cell._fields))
         if not self.fits:
             return table[["status"]]
@@ -190,7 +190,7 @@ class Study:
         return table.loc[~table.index.duplicated(keep="last"), columns]
 
     def _reasons(self) -> list[str]:
-        """What failed, and how many cells carry each kind of caution."""
+        """List what failed, and how many cells carry each kind of caution."""
         lines = [
             f"{cell.model} with {cell.errors} on {cell.site}: {reason}"
             for cell in self.cells
@@ -228,7 +228,7 @@ def load_study(
     Args:
         folder: The ``out`` of `soilbayes.study`.
         models: Your own soil models, if you want to solve them again.
-        positive: As for `soilbayes.study`.
+        positive: Whether total ensembles keep only their members above zero.
     """
     saved = Folder(folder)
     by_name = {soil.name: soil for soil in ([models] if isinstance(models, Model) else models)}
@@ -236,7 +236,7 @@ def load_study(
 
 
 def with_saved_cells(study: Study) -> Study:
-    """The study, and any other cells that were fitted in its folder."""
+    """Return the study, extended by any other cells that were fitted in its folder."""
     assert study.folder is not None
     folder = Folder(study.folder)
     cells = [c for c in folder.requests() if c in study.cells or folder.fit_file(c).exists()]
@@ -248,7 +248,7 @@ def with_saved_cells(study: Study) -> Study:
 
 
 def gather(folder: Folder, soils: Mapping[Cell, Model | None], positive: bool) -> Study:
-    """The study of these cells, as far as the folder holds them."""
+    """Load a study from the saved fits and failures of the cells in `soils`."""
     fits, failures = {}, {}
     for cell, soil in soils.items():
         if folder.fit_file(cell).exists():

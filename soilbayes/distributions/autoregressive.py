@@ -28,9 +28,9 @@ class AutoregressiveSeries(Distribution):
               \mathrm{Var}\, n_t = 1 .
 
     The innovations :math:`a_t` have mean 0 and variance 1. The process starts in the stationary
-    state of its first scale. At the start and after a gap, a value's law is the innovation law
-    moved to the exact conditional mean and variance. That is exact for normal innovations; for
-    others, which have no closed form there, it matches those two moments.
+    state of its first scale. At the start and after a gap, a value has the innovations'
+    distribution, moved to the exact conditional mean and variance. That is exact for normal
+    innovations; for others, which have no closed form there, it matches those two moments.
 
     Args:
         loc: The mean at each step. Time is the last axis.
@@ -39,9 +39,9 @@ class AutoregressiveSeries(Distribution):
             (-1, 1) give a stationary process. For p = 1 this is :math:`\phi_1`.
         xi: The skew of SEP innovations. Without `xi` and `beta` the innovations are normal.
         beta: The kurtosis of SEP innovations.
-        innovation: Any other law with mean 0 and variance 1, in place of those.
+        innovation: Any other distribution with mean 0 and variance 1, in place of those.
         observed: Which steps have a value; a concrete array. The others never reach the density.
-        scale_first: Which of the two forms above.
+        scale_first: Whether `scale` is that of the error, and not of the innovation.
     """
 
     arg_constraints: ClassVar = {
@@ -90,22 +90,22 @@ class AutoregressiveSeries(Distribution):
 
     @property
     def observed(self) -> Bool[np.ndarray, " time"]:
-        """Which steps have a value."""
+        """A mask of the steps that have a value."""
         return np.frombuffer(self._observed, bool)
 
     @property
     def coefficients(self) -> Float[Array, "*batch order"]:
-        r"""The coefficients :math:`\phi_i`."""
+        r"""The autoregressive coefficients :math:`\phi_i`, from the partial autocorrelations."""
         return ar_coefficients(self.partial_correlations)
 
     @property
     def mean(self) -> Float[Array, "*batch time"]:
-        """`loc`."""
+        """The mean at each step, which is `loc`."""
         return jnp.broadcast_to(self.loc, self.shape())
 
     @property
     def variance(self) -> Float[Array, "*batch time"]:
-        """The variance at each step, given no other."""
+        """The marginal variance at each step."""
         if self.scale_first:
             return jnp.broadcast_to(self.scale**2, self.shape())
         run = jnp.vectorize(kalman.variances, signature="(t),(p)->(t)")
@@ -121,7 +121,7 @@ class AutoregressiveSeries(Distribution):
         return jnp.zeros(terms.shape[:-1] + self.event_shape).at[..., self.observed].set(terms)
 
     def innovations(self, value: Float[ArrayLike, "... time"]) -> Float[Array, "... observed"]:
-        """The :math:`a_t` of the observed steps, which are uncorrelated if the model is right."""
+        """The standardised innovations of the observed steps, uncorrelated if the model holds."""
         return self._standardise(value)[0]
 
     def one_step_ahead(
@@ -133,14 +133,14 @@ class AutoregressiveSeries(Distribution):
 
     @partial(jax.jit, static_argnames="sample_shape")
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:
-        """Run the process forwards over every step, the missing ones included."""
+        """Draw series by running the process over every step, the missing ones included."""
         shocks = self.innovation.expand(self.shape()).sample(key, sample_shape)
         outer, inner = self._scales()
         run = jnp.vectorize(kalman.simulate, signature="(t),(t),(p)->(t)")
         return self.loc + outer * run(shocks, inner, self.partial_correlations)
 
     def _scales(self) -> tuple[Array, Array]:
-        """What the errors are divided by before the AR filter, and its innovations' scale."""
+        """Return the errors' divisor before the AR filter, and the scale of its innovations."""
         ones = jnp.ones(self.event_shape)
         if not self.scale_first:
             return ones, self.scale
@@ -164,5 +164,5 @@ class AutoregressiveSeries(Distribution):
 
 @jax.jit
 def ar_coefficients(correlations: Float[ArrayLike, "*batch order"]) -> Float[Array, "*batch order"]:
-    """The coefficients of the AR process with these partial autocorrelations."""
+    """Convert partial autocorrelations to AR coefficients, by the Levinson-Durbin recursion."""
     return jnp.vectorize(lambda row: kalman.levinson(row)[0], signature="(p)->(p)")(correlations)

@@ -17,7 +17,10 @@ Belief: TypeAlias = tuple[Float[Array, " order"], Float[Array, "order order"]]
 
 
 def levinson(partial: Float[Array, " order"]) -> Belief:
-    """The coefficients, and the state's stationary covariance for unit innovations."""
+    """Convert partial autocorrelations to AR coefficients, by the Levinson-Durbin recursion.
+
+    Also return the state's stationary covariance for innovations of unit variance.
+    """
     coefficients, correlations, unexplained = jnp.zeros(0), jnp.ones(1), jnp.ones(())
     for value in partial:
         following = coefficients @ correlations[:0:-1] + value * unexplained
@@ -33,7 +36,7 @@ def one_step_ahead(
     scale: Float[Array, " time"],
     partial: Float[Array, " order"],
 ) -> tuple[Float[Array, " observed"], Float[Array, " observed"]]:
-    """The mean and standard deviation of each value, given the values before it."""
+    """Return the mean and standard deviation of each value, given the values before it."""
     order, n_values = len(partial), len(steps)
     coefficients, stationary = levinson(partial)
     padded = jnp.concatenate([jnp.zeros(order), values])
@@ -66,7 +69,7 @@ def one_step_ahead(
 def simulate(
     shocks: Float[Array, " time"], scale: Float[Array, " time"], partial: Float[Array, " order"]
 ) -> Float[Array, " time"]:
-    """The series whose standardised innovations are the `shocks`."""
+    """Return the AR series whose standardised innovations are the `shocks`."""
     coefficients, stationary = levinson(partial)
     transition, order = _companion(coefficients), len(partial)
     belief = jnp.zeros(order), scale[0] ** 2 * stationary
@@ -88,7 +91,7 @@ def simulate(
 def variances(
     scale: Float[Array, " time"], partial: Float[Array, " order"]
 ) -> Float[Array, " time"]:
-    """The variance of each value, given none of the others."""
+    """Return the marginal variance of the AR process at each step."""
     coefficients, stationary = levinson(partial)
     transition = _companion(coefficients)
 
@@ -117,7 +120,7 @@ def _across_gaps(
     starts: Int[np.ndarray, " gap"],
     ends: Int[np.ndarray, " gap"],
 ) -> tuple[Float[Array, "gap order order"], Float[Array, "gap order order"]]:
-    """From each start to its end: the state's transition, and the covariance it gains."""
+    """Return the state's transition matrix, and the covariance it gains, across each gap."""
     lengths = ends - starts
     powers, doubled = jnp.eye(len(transition))[None], transition
     while len(powers) <= lengths.max():

@@ -72,7 +72,7 @@ class SkewExponentialPower(Distribution):
 
     @partial(jax.jit, static_argnames="sample_shape")
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:
-        """Draw a side of the mode, then a distance from it."""
+        """Draw samples, each by choosing a side of the mode and then a distance from it."""
         shape = self._shape()
         size = sample_shape + self.batch_shape
         gamma_key, uniform_key, side_key = jax.random.split(key, 3)
@@ -100,31 +100,31 @@ class SkewExponentialPower(Distribution):
 
     @property
     def mean(self) -> Array:
-        """`loc`."""
+        """The mean, which is `loc`."""
         return jnp.broadcast_to(self.loc, self.batch_shape)
 
     @property
     def variance(self) -> Array:
-        """The square of `scale`."""
+        """The variance, which is the square of `scale`."""
         return jnp.broadcast_to(self.scale**2, self.batch_shape)
 
     @property
     def mode(self) -> Array:
-        """Where the two sides meet."""
+        """The mode, where the density's two sides meet."""
         shape = self._shape()
         mode = self.loc - self.scale * shape.shift / shape.spread
         return jnp.broadcast_to(mode, self.batch_shape)
 
     @property
     def skewness(self) -> Array:
-        """The third standardised moment."""
+        """The skewness: the third standardised moment."""
         shape = self._shape()
         m1, m2, m3 = (self._raw_moment(order, shape) for order in (1, 2, 3))
         return jnp.broadcast_to((m3 - 3 * m1 * m2 + 2 * m1**3) / shape.spread**3, self.batch_shape)
 
     @property
     def kurtosis(self) -> Array:
-        """The fourth standardised moment, less the normal distribution's 3."""
+        """The excess kurtosis: the fourth standardised moment, less 3."""
         shape = self._shape()
         m1, m2, m3, m4 = (self._raw_moment(order, shape) for order in (1, 2, 3, 4))
         central = m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4

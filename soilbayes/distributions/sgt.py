@@ -75,7 +75,7 @@ class SkewedGeneralisedT(Distribution):
 
     @partial(jax.jit, static_argnames="sample_shape")
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:
-        """Draw a side of the mode, then a distance from it."""
+        """Draw samples, each by choosing a side of the mode and then a distance from it."""
         size = sample_shape + self.batch_shape
         near_key, far_key, side_key = jax.random.split(key, 3)
         power = jax.random.gamma(near_key, 1 / self.peak, size)
@@ -107,12 +107,12 @@ class SkewedGeneralisedT(Distribution):
 
     @property
     def mean(self) -> Array:
-        """`loc`."""
+        """The mean, which is `loc`."""
         return jnp.broadcast_to(self.loc, self.batch_shape)
 
     @property
     def variance(self) -> Array:
-        """The square of `scale`."""
+        """The variance, which is the square of `scale`."""
         return jnp.broadcast_to(self.scale**2, self.batch_shape)
 
     @jax.jit

@@ -15,7 +15,10 @@ from soilbayes.models.zhang import zhang_model
 
 
 def awb(moisture: str = "none") -> PoolModel:
-    """4C without its oxygen term, and with a CUE that falls with temperature.
+    """Build the microbial-enzyme model of Allison, Wallenstein and Bradford (2010).
+
+    It is 4C without the oxygen term, and with ``CUE = cue + cue_slope (T - 20)``, T in °C, kept
+    from 0.01 to 0.99.
 
     A `moisture` response scales decomposition and uptake; the original has none.
     """

@@ -38,10 +38,10 @@ def check_conversions(
 
     Args:
         evaluate: The model's `equations`.
-        parameters: Its parameters.
+        parameters: The model's parameters.
         drivers: For each driver's name, whether its unit is known to hold no time.
-        n_states: How many pools or states it has.
-        time_unit: That of its rates.
+        n_states: How many pools or states the model has.
+        time_unit: The unit of time of the model's rates.
     """
     inputs = (
         UNKNOWN,
@@ -78,7 +78,7 @@ def check_conversions(
 
 
 def _meaning(parameter: Parameter) -> Polynomial:
-    """What a parameter stands for: itself if its unit holds time, and else perhaps a conversion."""
+    """Return a parameter's polynomial: its name if its unit holds time, else any conversion."""
     if time_dimension(parameter.unit) != (0, 1.0):
         return monomials.named(parameter.name)
     if not parameter.estimated and _is_usual(parameter.default):

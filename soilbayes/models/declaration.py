@@ -1,4 +1,4 @@
-"""The words in which a model is written."""
+"""The building blocks of a model, pools and fluxes, and checks on a user's functions."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
@@ -40,7 +40,7 @@ class Pool:
             check_function(self.initial, f"the initial size of {self.name}", "d, p")
 
     def start(self, drivers: Any, parameters: Any) -> ArrayLike:
-        """The value of `initial`."""
+        """Return the pool's initial size, given the first drivers and the parameters."""
         initial = f"initial_{self.name}" if self.initial is None else self.initial
         if isinstance(initial, str):
             return parameters[initial]

@@ -11,7 +11,7 @@ from soilbayes.models.declaration import CO2, INPUT, Flux
 
 
 def draw_pools(names: Sequence[str], fluxes: Sequence[Flux], title: str, ax: Any = None) -> Axes:
-    """Pools on a ring, transfers inside it, and inputs and CO2 outside."""
+    """Draw the pools on a ring, with the transfers inside it, and inputs and CO2 outside."""
     grid = panels(ax, 1, 1, (6.0, 5.0 if len(names) > 2 else 2.4))
     ax = grid[0, 0]
     angles = dict(zip(names, np.pi - 2 * np.pi * np.arange(len(names)) / len(names), strict=True))

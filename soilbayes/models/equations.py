@@ -17,9 +17,9 @@ class Equations(NamedTuple, Generic[_Entry]):
     """An entry for each function of a model, such as its values.
 
     Attributes:
-        rates: For each flux or vector field, by what messages call it.
-        efflux: For the efflux. In a pool model that is the factor from respired carbon to efflux.
-        starts: For each pool's or state's initial size, by its name.
+        rates: The entry of each flux or vector field, by what messages call it.
+        efflux: The entry of the efflux; in a pool model, of the factor from respired carbon to it.
+        starts: The entry of each pool's or state's initial size, by its name.
     """
 
     rates: dict[str, _Entry]

@@ -27,9 +27,9 @@ class Equilibrium:
 
     Attributes:
         names: The pools that turn over.
-        stocks: Their carbon, x, in `unit`.
-        matrix: A, per year.
-        inputs: u, in `unit` per year.
+        stocks: The carbon in those pools, x, in `unit`.
+        matrix: The compartmental matrix A, per year.
+        inputs: The input to each pool, u, in `unit` per year.
         inert: The carbon in each inert pool.
         unit: The model's unit of carbon.
     """
@@ -43,7 +43,7 @@ class Equilibrium:
 
     @property
     def pools(self) -> dict[str, Array]:
-        """The carbon in every pool."""
+        """The carbon in every pool, inert ones included, by name and in `unit`."""
         return {**dict(zip(self.names, self.stocks, strict=True)), **self.inert}
 
     @property
@@ -58,11 +58,15 @@ class Equilibrium:
 
     @property
     def age(self) -> Array:
-        """The mean age of all the carbon, in years."""
+        """The mean age of the carbon in the pools that turn over, in years."""
         return self.pool_ages @ self.stocks / self.stocks.sum()
 
     def densities(self, years: Float[ArrayLike, " age"]) -> pd.DataFrame:
-        """The densities, per year, of the ``age`` and of the ``transit_time``."""
+        """Tabulate the probability densities, per year, of ``age`` and ``transit_time``.
+
+        With ``r = exp(A t) u`` at each t in `years`, they are ``sum r / sum x`` and ``-sum(A r) /
+        sum u`` (Metzler and Sierra 2018).
+        """
         ages = jnp.asarray(years, float)
         remaining = jax.lax.map(lambda age: _propagator(self.matrix * age) @ self.inputs, ages)
         table = {
@@ -72,18 +76,22 @@ class Equilibrium:
         return pd.DataFrame(table, pd.Index(np.asarray(years), name="years"))
 
     def radiocarbon(self, atmosphere: Any) -> pd.DataFrame:
-        """Δ14C in per mil by year: of each pool, of the ``bulk`` soil and of the ``CO2`` respired.
+        """Tabulate Δ14C in per mil by year, for each pool, the ``bulk`` soil and the ``CO2``.
 
         Args:
-            atmosphere: Its Δ14C by calendar year, as a Series, a table or a file. The soil starts
-                in equilibrium with the first value, so it must begin by 1955.
+            atmosphere: The air's Δ14C by calendar year, as a Series, a table or a file. The soil
+                starts in equilibrium with the first value, so it must begin by 1955.
         """
         curve = read_atmosphere(atmosphere)
         years = curve.index.to_numpy()
         return pd.DataFrame(self.delta14c(curve, years), curve.index)
 
     def delta14c(self, curve: pd.Series, years: Float[np.ndarray, " year"]) -> dict[str, Array]:
-        """`radiocarbon` in some `years`, differentiably: ``dz/dt = (A - λ) z + u F_air(t)``."""
+        """Compute Δ14C in per mil in some `years`, differentiably, by `radiocarbon`'s columns.
+
+        The radiocarbon z follows ``dz/dt = (A - λ) z + u F(t)``, where λ is 1/8267 per year and ``F
+        = 1 + Δ14C / 1000`` comes from the atmosphere's `curve`.
+        """
         first, last = curve.index[[0, -1]]
         if not first <= years.min() <= years.max() <= last:
             raise InputError(
@@ -113,7 +121,7 @@ class Equilibrium:
         return {name: 1000 * (jnp.interp(years, edges, f) - 1) for name, f in ratios.items()}
 
     def table(self) -> pd.DataFrame:
-        """Each pool's carbon, and its turnover time and mean age in years."""
+        """Tabulate each pool's carbon, and its turnover time and mean age in years."""
         columns = {"turnover": -1 / jnp.diag(self.matrix), "age": self.pool_ages}
         carbon = pd.Series({name: float(stock) for name, stock in self.pools.items()})
         return carbon.to_frame(self.unit).join(pd.DataFrame(columns, list(self.names)))

@@ -32,7 +32,10 @@ class _Route(NamedTuple):
 def linear_model(
     form: str, pools: int = 2, temperature: str = "lloyd-taylor", moisture: str = "sigmoid"
 ) -> PoolModel:
-    """Pools in ``series``, in ``parallel``, or in series with ``feedback`` (Sierra et al. 2012)."""
+    """Build a linear model of first-order pools (Sierra et al. 2012).
+
+    Its `form` is ``series``, ``parallel``, or ``feedback``: a series with flows back.
+    """
     if not isinstance(pools, int) or not 1 <= pools <= _MAX_POOLS:
         raise InputError(f"pools is {pools!r}; give a whole number from 1 to {_MAX_POOLS}.")
     numbers = range(1, pools + 1)
@@ -70,7 +73,7 @@ def linear_model(
 
 
 def icbm(temperature: str = "lloyd-taylor", moisture: str = "sigmoid") -> PoolModel:
-    """The Introductory Carbon Balance Model of Andrén and Kätterer (1997)."""
+    """Build ICBM, the Introductory Carbon Balance Model of Andrén and Kätterer (1997)."""
     source = "Andrén and Kätterer 1997"
 
     def routes(p: Any) -> dict[str, _Route]:
@@ -95,7 +98,7 @@ def icbm(temperature: str = "lloyd-taylor", moisture: str = "sigmoid") -> PoolMo
 
 
 def rothc(temperature: str = "rothc", moisture: str = "rothc") -> PoolModel:
-    """RothC 26.3 (Coleman and Jenkinson 1996), in continuous time."""
+    """Build RothC 26.3 (Coleman and Jenkinson 1996), in continuous time."""
     source = "Coleman and Jenkinson 1996"
 
     def routes(p: Any) -> dict[str, _Route]:
@@ -131,7 +134,7 @@ def rothc(temperature: str = "rothc", moisture: str = "rothc") -> PoolModel:
 
 
 def century(temperature: str = "century", moisture: str = "century") -> PoolModel:
-    """The seven carbon pools of Century (Parton et al. 1987), in continuous time."""
+    """Build the seven carbon pools of Century (Parton et al. 1987), in continuous time."""
 
     def routes(p: Any) -> dict[str, _Route]:
         speed = p.speed * HOURS_PER_YEAR / 168  # Rates are weekly.
@@ -192,7 +195,7 @@ def _build(
     response: Climate,
     unit: str,
 ) -> PoolModel:
-    """The fluxes of some `routes`, whose rates are per year. What no pool gets is respired."""
+    """Build a first-order model from `routes` with yearly rates. What no pool gets is respired."""
 
     def supply(pool: str) -> Flux:
         return Flux(INPUT, pool, lambda c, d, p: routes(p)[pool].supply / HOURS_PER_YEAR, "input")  # type: ignore[operator]

@@ -46,7 +46,7 @@ def unknown_driver(kind: str, name: str, drivers: Iterable[str]) -> InputError:
 
 @dataclass(frozen=True)
 class Probe:
-    """How the moisture readings are taken.
+    """The corrections that a model applies to the moisture probe's readings.
 
     Attributes:
         frost: A probe cannot see ice, so in frozen soil the moisture holds at its last value.
@@ -60,13 +60,13 @@ class Probe:
 
 
 def rain_parameter() -> Parameter:
-    """What a `Probe` with rain adds to a model."""
+    """Build ``rain_wetting``, the parameter that a `Probe` with rain adds to a model."""
     meaning = "share of the free pores that 1 mm of rain fills"
     return Parameter("rain_wetting", 0.01, "mm-1", meaning, "our default", within_factor(0.01, 10))
 
 
 def probe_readings(drivers: pd.DataFrame, baseline: pd.DataFrame, probe: Probe) -> Readings:
-    """The drivers that depend on no parameter. None looks over a day ahead."""
+    """Derive the drivers that depend on no parameter. None looks over a day ahead."""
     step = (drivers.index[1] - drivers.index[0]) / HOUR
     readings = {str(name): drivers[name].to_numpy(float) for name in drivers if name not in MARKS}
     temperature = readings["temperature"]
@@ -83,7 +83,7 @@ def probe_readings(drivers: pd.DataFrame, baseline: pd.DataFrame, probe: Probe) 
 
 
 def _moisture_readings(readings: Readings, probe: Probe, step: float) -> Readings:
-    """The moisture with the probe's faults mended, and any rain that will add to it."""
+    """Correct the moisture for the probe's faults, and add the recent rain if it is read."""
     if "moisture" not in readings:
         raise unknown_driver("driver", "moisture", readings)
     moisture = readings["moisture"]
@@ -106,7 +106,7 @@ def _moisture_readings(readings: Readings, probe: Probe, step: float) -> Reading
 
 
 def forcing(readings: Readings, values: Any) -> Forcing:
-    """Every driver by name, with the soil wetted by any rain; docs/own-model.md lists them."""
+    """Return every driver by name, with the soil wetted by any rain (see docs/own-model.md)."""
     drivers: Any = dict(readings)
     if "moisture" not in drivers:
         return dict(drivers)
@@ -120,14 +120,17 @@ def forcing(readings: Readings, values: Any) -> Forcing:
 
 
 def trailing_mean(values: np.ndarray, hours: float, step: float) -> np.ndarray:
-    """An exponential mean over about so many `hours`, which starts from the mean of the first."""
+    """Return an exponential moving average with a time constant of `hours`.
+
+    The values are `step` hours apart. The average starts from their mean over the first `hours`.
+    """
     decay = np.exp(-step / hours)
     first = values[: max(round(hours / step), 1)].mean()
     return first + lfilter([1 - decay], [1, -decay], values - first)
 
 
 def _settled(moisture: np.ndarray, wobble: float) -> np.ndarray:
-    """Backlash: a value that stays put until the reading has moved `wobble` away from it.
+    """Apply backlash: the result stays put until the reading has moved `wobble` away from it.
 
     Each step clips the value to a range, and two such clips are again one. So the ranges are
     joined over spans that double, in place of a loop over the steps.

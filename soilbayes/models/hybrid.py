@@ -1,4 +1,4 @@
-"""Pool models in which a network corrects some of the rates."""
+"""Pool models in which a neural network corrects some of the rates."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ def with_network(
     inputs: Sequence[str] = Neural.inputs,
     hidden: int = Neural.hidden,
 ) -> PoolModel:
-    """The model with some of its rates multiplied by the outputs of a network of the drivers.
+    """Return the model with some rates multiplied by a neural network of the drivers.
 
     A flux still takes from its source what it gives its destination, so carbon is conserved.
 
@@ -27,7 +27,7 @@ def with_network(
         model: Any model of pools.
         factors: For each output's name, the fluxes that it multiplies, such as ``"soc -> CO2"``.
         inputs: The drivers that the network reads.
-        hidden: The units of its hidden layer.
+        hidden: The number of units in the network's hidden layer.
     """
     if not isinstance(model, PoolModel):
         raise InputError(
@@ -50,7 +50,7 @@ def with_network(
 def hybrid_model(
     temperature: str = "peaked", moisture: str = "sigmoid", *, no_moisture: bool = False
 ) -> PoolModel:
-    """The ready-made hybrid: `pulse`, with its decay, its roots and its pulses corrected.
+    """Build ``hybrid``: the pulse model, whose decay, roots and pulses a network corrects.
 
     With `no_moisture` it has no pulses, and its network reads only the temperature.
     """
@@ -68,7 +68,7 @@ def hybrid_model(
 def _with_pulse_q10(soil: PoolModel) -> PoolModel:
     """Give the pulse a textbook response to temperature.
 
-    That holds where a network has seen nothing and stays level, such as for rain in the cold.
+    The response holds where a network has seen nothing and stays level, as for rain in the cold.
     """
     fluxes = [
         _scaled(flux, lambda d, p: q10(d.daily_temperature, p.pulse_q10), "warmth")

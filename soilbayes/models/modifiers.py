@@ -73,13 +73,13 @@ class Climate(NamedTuple):
     description: str
 
     def factor(self, temperature: ArrayLike, d: Any, p: Any) -> Any:
-        """Their product, at a `temperature` and at the moisture among the drivers `d`."""
+        """Return the product of both responses, at a `temperature` and the drivers' moisture."""
         warmth = self.warmth(temperature, p)
         return warmth if self.wetness is None else warmth * self.wetness(d.moisture, p)
 
 
 def climate(temperature: str = "q10", moisture: str = "power") -> Climate:
-    """Two responses by name. docs/models.md gives their equations."""
+    """Look up a temperature and a moisture response. docs/models.md gives their equations."""
     warmth, first = _look_up("temperature", TEMPERATURE, temperature)
     wetness, second = _look_up("moisture", MOISTURE, moisture)
     known = {parameter.name: parameter for parameter in _parameters()}
@@ -94,7 +94,7 @@ def _look_up(kind: str, table: dict[str, tuple[Any, str]], name: str) -> tuple[A
 
 
 def _sensitivity_at(temperatures: np.ndarray) -> LogNormal:
-    """The prior of E0, widened downwards for a cold record.
+    """Return the prior of Lloyd and Taylor's E0, widened downwards for a cold record.
 
     Lloyd and Taylor's curve has the local Q10 ``exp(10 E0 / (T + 46.02)^2)``. At -5 °C the usual
     prior would allow none below 2.9, and a short or noisy record could not overrule that.

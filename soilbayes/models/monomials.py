@@ -68,7 +68,7 @@ def expand(traced: ClosedJaxpr, inputs: Sequence[Polynomial]) -> list[Polynomial
 
 
 def _captured(value: Any) -> Polynomial:
-    """An array that the function closes over. A longer one is a table, and not a factor each."""
+    """Expand an array that the function closes over. One of several values is `UNKNOWN`."""
     try:
         return constant(value) if len(np.unique(value)) == 1 else UNKNOWN
     except TypeError:  # It belongs to an outer trace.

@@ -26,10 +26,10 @@ class Weights(eqx.Module):
     """One hidden layer, on inputs that are held within the range it was trained on.
 
     Attributes:
-        hidden: From the inputs, each scaled from its range onto -2 to 2.
-        output: To the logarithm of each output.
-        low: The least of each input.
-        high: The greatest.
+        hidden: The layer that takes the inputs, each scaled from its range onto -2 to 2.
+        output: The layer that gives the logarithm of each output.
+        low: The minimum of each input in training.
+        high: The maximum of each input in training.
     """
 
     hidden: eqx.nn.Linear
@@ -38,7 +38,7 @@ class Weights(eqx.Module):
     high: Float[Array, " input"]
 
     def __call__(self, inputs: Float[Array, "input step"]) -> Float[Array, "output step"]:
-        """The logarithm of each output."""
+        """Return the logarithm of each output at every step."""
         low, high = jax.lax.stop_gradient((self.low[:, None], self.high[:, None]))
         scaled = 4 * ((inputs - low) / (high - low)).clip(0, 1) - 2
         sums = self.hidden.weight @ scaled + self.hidden.bias[:, None]  # type: ignore[index]
@@ -48,7 +48,7 @@ class Weights(eqx.Module):
 
 @dataclass(frozen=True, eq=False)
 class Neural:
-    """A network that gives positive factors, which are 1 until a fit has trained it.
+    """A neural network that gives positive factors, which are 1 until a fit has trained it.
 
     A fit trains four members, and samples how they mix. The logarithm of a factor is their mean
     plus their three contrasts, each times a parameter with a standard normal prior. That prior has
@@ -57,8 +57,8 @@ class Neural:
     Attributes:
         outputs: What rate laws call the factors, as in ``d.wetness``.
         inputs: The drivers that they depend on.
-        hidden: The units of the one hidden layer.
-        weights: Every member's, stacked, once trained.
+        hidden: The number of units in the one hidden layer.
+        weights: The members' stacked weights, or None before training.
     """
 
     outputs: Sequence[str]
@@ -79,7 +79,7 @@ class Neural:
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
-        """Those that mix the members."""
+        """The parameters that mix the trained members, one for each contrast."""
         meaning = "how far the network follows one contrast of its members"
         prior = Normal(0.0, 1.0)
         return tuple(
@@ -88,13 +88,13 @@ class Neural:
         )
 
     def read(self, drivers: Forcing) -> Float[Array, "input step"]:
-        """Its inputs."""
+        """Stack the drivers that are the network's inputs."""
         if missing := [name for name in self.inputs if name not in drivers]:
             raise unknown_driver("driver for a network called", missing[0], drivers)
         return jnp.stack([jnp.asarray(drivers[name]) for name in self.inputs])
 
     def fresh(self, inputs: Float[Array, "input step"], key: PRNGKeyArray) -> Weights:
-        """One member's weights before training, with which every factor is 1."""
+        """Draw one member's weights before training, with which every factor is 1."""
         hidden = eqx.nn.Linear(len(self.inputs), self.hidden, key=key)
         output = eqx.nn.Linear(self.hidden, len(self.outputs), use_bias=False, key=key)
         low, high = inputs.min(axis=1), inputs.max(axis=1)
@@ -102,7 +102,7 @@ class Neural:
         return Weights(wide, jax.tree.map(jnp.zeros_like, output), low, high + 1e-9)
 
     def factors(self, drivers: Forcing, values: Mapping[str, Any]) -> Forcing:
-        """Each output at every step."""
+        """Return each output's factor at every step, with the members mixed by `values`."""
         if name := next((name for name in self.outputs if name in drivers), None):
             raise InputError(f"{name} is a driver already; give the network's output another name.")
         with jax.ensure_compile_time_eval():  # Trained weights are constants of a fit.
@@ -116,12 +116,12 @@ class Neural:
         return dict(zip(self.outputs, jnp.exp(mean + mixed), strict=True))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """The trained weights, as a file holds them."""
+        """Return the trained weights as named arrays, for a file."""
         leaves = jax.tree.leaves_with_path(self.weights)
         return {self.outputs[0] + jax.tree_util.keystr(path): np.asarray(x) for path, x in leaves}
 
     def restored(self, arrays: Mapping[str, np.ndarray]) -> "Neural":
-        """With the weights that `arrays` gave."""
+        """Return a copy of the network with trained weights, as `Neural.arrays` names them."""
         template = jax.eval_shape(self.fresh, np.zeros((len(self.inputs), 2)), jax.random.key(0))
 
         def stored(path: Any, leaf: Any) -> np.ndarray:

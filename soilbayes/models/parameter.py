@@ -16,12 +16,12 @@ Prior: TypeAlias = dist.Distribution | float
 
 @dataclass(frozen=True, eq=False, init=False)
 class Parameter:
-    """One number of a model.
+    """A parameter of a model, with its default value, unit, source and prior.
 
     Attributes:
         name: What rate laws, priors and results call it.
         default: Its value unless it is estimated or set.
-        unit: Its unit.
+        unit: The unit of its values, or ``-`` for none.
         meaning: What it is, in a few words.
         source: Where the default comes from.
         prior: Its prior, whenever it is estimated. By default, within a factor of 10 of `default`.
@@ -68,19 +68,19 @@ class Parameter:
         vars(self).update(prior_at=prior_at)
 
     def check(self, value: float) -> None:
-        """Refuse a value outside the bounds."""
+        """Refuse a value that is not finite or lies outside the parameter's bounds."""
         low, high = self.bounds
         if not (np.isfinite(value) and low <= value <= high):
             raise InputError(f"{self.name} cannot be {value:g}; give it from {low:g} to {high:g}.")
 
 
 def within_factor(median: float, factor: float) -> dist.LogNormal:
-    """A log-normal prior with 95 % of its mass within `factor` of the `median`."""
+    """Return a log-normal prior with 95 % of its mass within `factor` of the `median`."""
     return dist.LogNormal(float(np.log(median)), float(np.log(factor) / 1.96))
 
 
 def describe_prior(prior: Prior) -> str:
-    """A prior, or a fixed value, in a line."""
+    """Describe a prior, or a fixed value, in a line."""
     if not isinstance(prior, dist.Distribution):
         return f"fixed at {prior:.4g}"
     if isinstance(prior, dist.LogNormal):

@@ -26,7 +26,10 @@ _PULSE_PARAMETERS = {"pulse_store", "pulse_time", "refill_time"}
 def pulse_model(
     temperature: str = "peaked", moisture: str = "sigmoid", *, no_moisture: bool = False
 ) -> PoolModel:
-    """Build it, with any two responses. With `no_moisture` it has no rewetting pulses."""
+    """Build ``pulse``, the default model: steady soil carbon, roots and rewetting pulses.
+
+    `temperature` and `moisture` name its responses. With `no_moisture` it has no pulses.
+    """
     response = climate(temperature, moisture)
 
     def weather(d: Any, p: Any) -> Array:

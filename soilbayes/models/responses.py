@@ -1,4 +1,4 @@
-"""How rates respond to temperature and moisture."""
+"""How rates respond to temperature, in °C, and to moisture, in m3 m-3."""
 
 import jax
 import jax.numpy as jnp
@@ -16,33 +16,41 @@ _MARGIN = 1e-4
 
 
 def arrhenius(temperature: ArrayLike, energy: ArrayLike) -> Array:
-    """``exp(-Ea/R (1/T - 1/T20))``: a rate relative to that at 20 °C. Ea is in kJ mol-1."""
+    """Arrhenius' rate relative to 20 °C: ``exp(-Ea/R (1/T - 1/T20))``, with T in kelvin.
+
+    `temperature` is in °C, and the activation `energy` Ea in kJ mol-1.
+    """
     inverse = 1 / (temperature + _KELVIN) - 1 / (REFERENCE_TEMPERATURE + _KELVIN)
     return jnp.exp(energy / -GAS_CONSTANT * inverse)
 
 
 def linear(temperature: ArrayLike, slope: ArrayLike) -> Array:
-    """``1 + slope (T - 20)``, as for the half-saturations of Allison et al. (2010).
+    """A linear temperature response, ``1 + slope (T - 20)``, with T in °C and `slope` in K-1.
 
-    Their line for uptake reaches zero at -10 °C, so this one stops falling at 0.05.
+    Allison et al. (2010) use it for half-saturations. Their line for uptake reaches zero at
+    -10 °C, so this one stops falling at 0.05.
     """
     return jnp.maximum(1 + slope * (temperature - REFERENCE_TEMPERATURE), 0.05)
 
 
 def q10(temperature: ArrayLike, factor: ArrayLike) -> Array:
-    """``factor ** ((T - 20) / 10)``."""
+    """The Q10 response, ``factor ** ((T - 20) / 10)``, with T in °C."""
     return jnp.exp(jnp.log(factor) * (temperature - REFERENCE_TEMPERATURE) / 10)
 
 
 def saturation(moisture: ArrayLike, porosity: ArrayLike) -> Array:
-    """The water-filled share of the pores, kept just inside 0 and 1 so that both zones exist."""
+    """The water-filled share of the pores, ``moisture / porosity``, both in m3 m-3.
+
+    It is kept just inside 0 and 1, so that wet and dry pores both exist.
+    """
     return jnp.clip(moisture / porosity, _MARGIN, 1 - _MARGIN)
 
 
 def oxygen(moisture: ArrayLike, porosity: ArrayLike, half_saturation: ArrayLike) -> Array:
-    """``O2 / (K + O2)`` with ``O2 = 1.67 x 0.209 (porosity - moisture)^(4/3)``, in m3 m-3.
+    """The oxygen limitation ``O2 / (K + O2)`` of the DAMM model (Davidson et al. 2012).
 
-    From the DAMM model of Davidson et al. (2012).
+    Here ``O2 = 1.67 x 0.209 (porosity - moisture)^(4/3)``, and K is `half_saturation`. All are
+    in m3 m-3.
     """
     air = porosity * (1 - saturation(moisture, porosity))
     concentration = 1.67 * 0.209 * jnp.exp(4 / 3 * jnp.log(air))  # Far cheaper than XLA's power.
@@ -58,43 +66,50 @@ def shrinkage(before: ArrayLike, after: ArrayLike, step: ArrayLike) -> Array:
 
 
 def lloyd_taylor(temperature: ArrayLike, sensitivity: ArrayLike = 308.56) -> Array:
-    """``exp(E0 (1/56.02 - 1/(T + 46.02)))``, which is 1 at 10 °C (Lloyd and Taylor 1994).
+    """The response of Lloyd and Taylor (1994), ``exp(E0 (1/56.02 - 1/(T + 46.02)))``.
 
-    It is held from -41 °C down, above the formula's pole.
+    T is in °C, and E0 is the `sensitivity`, in K. The response is 1 at 10 °C, and is held level
+    from -41 °C down, above the formula's pole.
     """
     return jnp.exp(sensitivity * (1 / 56.02 - 1 / jnp.maximum(temperature + 46.02, 5.0)))
 
 
 def heat(temperature: ArrayLike, stress: ArrayLike) -> Array:
-    """``exp(-stress (T - 15)^2)`` above 15 °C, and 1 below. `stress` is in K-2."""
+    """Heat stress: ``exp(-stress (T - 15)^2)`` above 15 °C, and 1 below. `stress` is in K-2."""
     return jnp.exp(-(jnp.maximum(temperature - 15, 0.0) ** 2) * stress)
 
 
 def rothc_temperature(temperature: ArrayLike) -> Array:
-    """``47.91 / (1 + exp(106.06 / (T + 18.27)))``, and 0 below -5 °C, as in RothC 26.3."""
+    """RothC 26.3's response, ``47.91 / (1 + exp(106.06 / (T + 18.27)))``, or 0 below -5 °C."""
     factor = 47.91 / (1 + jnp.exp(106.06 / (jnp.maximum(temperature, -5.0) + 18.27)))
     return jnp.where(jnp.less(temperature, -5), 0.0, factor)
 
 
 def century_temperature(temperature: ArrayLike) -> Array:
-    """``u^0.2 exp(0.2 / 2.63 (1 - u^2.63))`` with ``u = (45 - T) / 10``, and 0 from 45 °C up."""
+    """Century's temperature response, ``u^0.2 exp(0.2 / 2.63 (1 - u^2.63))``.
+
+    Here ``u = (45 - T) / 10``, with T in °C. It is 1 at 35 °C, and 0 from 45 °C up.
+    """
     room = jnp.maximum((45 - temperature) / 10, 1e-9)
     factor = room**0.2 * jnp.exp(0.2 / 2.63 * (1 - room**2.63))
     return jnp.where(jnp.less(temperature, 45), factor, 0.0)
 
 
 def power(moisture: ArrayLike, exponent: ArrayLike) -> Array:
-    """``(moisture / 0.2)^exponent``."""
+    """A power-law moisture response, ``(moisture / 0.2)^exponent``, with moisture in m3 m-3."""
     return jnp.exp(exponent * _log_moisture(moisture, 0.2))
 
 
 def hill(moisture: ArrayLike, half: ArrayLike, steepness: ArrayLike) -> Array:
-    """``1 / (1 + (half / moisture)^steepness)``, which rises from 0 to 1."""
+    """Hill's moisture response, ``1 / (1 + (half / moisture)^steepness)``.
+
+    It rises from 0 to 1, and is 0.5 where the moisture is `half`. Both are in m3 m-3.
+    """
     return jax.nn.sigmoid(steepness * (_log_moisture(moisture, 1.0) - jnp.log(half)))
 
 
 def rothc_moisture(deficit: ArrayLike, vegetated: ArrayLike) -> Array:
-    """RothC's factor, from the water deficit as a share of its maximum under plants.
+    """RothC's moisture response, from the water deficit as a share of its maximum under plants.
 
     It is 1 up to 0.444, and falls in a line to 0.2 at 1. Bare soil dries only to 0.556.
     """
@@ -103,7 +118,10 @@ def rothc_moisture(deficit: ArrayLike, vegetated: ArrayLike) -> Array:
 
 
 def century_moisture(supply: ArrayLike) -> Array:
-    """``1 / (1 + 30 exp(-8.5 supply))``; in Century, `supply` is rain over potential ET."""
+    """Century's moisture response, ``1 / (1 + 30 exp(-8.5 supply))``.
+
+    In Century, `supply` is rain over potential evapotranspiration.
+    """
     return 1 / (1 + 30 * jnp.exp(-8.5 * supply))
 
 

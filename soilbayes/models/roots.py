@@ -16,7 +16,7 @@ from soilbayes.models.pools import PoolModel
 def root_parts(
     strength: Callable[[Any], ArrayLike], weather: Callable[[Any, Any], ArrayLike]
 ) -> tuple[Pool, list[Flux], Parameter]:
-    """A pool that plants feed and that respires within weeks, with its fluxes and its lifetime.
+    """Build a root pool that respires within weeks, its fluxes and its lifetime parameter.
 
     The supply is `strength`, in the model's unit per hour, times the GPP over its mean. Without
     GPP it follows the `weather`, a function of the drivers and the parameters.
@@ -43,7 +43,7 @@ def root_parts(
 
 
 def with_roots(model: PoolModel, no_moisture: bool = False) -> PoolModel:
-    """The model with root respiration added to its efflux.
+    """Return the model with root respiration added to its efflux.
 
     Without GPP the roots follow the warmth, and any moisture unless `no_moisture` is set.
     """

@@ -1,4 +1,4 @@
-"""Know a user's model again by what its functions return, far beyond any record's range.
+"""Recognise a user's model by what its functions return, far beyond any record's range.
 
 Its code cannot serve: source text changes with a comment, and a trace with the version of JAX.
 Saved fits hold these summaries, so the points and the formula below are part of the file format.
@@ -83,7 +83,7 @@ def _thinned(draws: Any) -> Float[np.ndarray, " draw"]:
 
 
 def _uniform(name: str, size: int = _POINTS) -> Float[np.ndarray, " point"]:
-    """Draw a name's own numbers from 0 to 1. NumPy keeps only this older stream unchanged."""
+    """Draw uniform numbers seeded by a name. NumPy keeps only this older stream unchanged."""
     return np.random.RandomState(zlib.crc32(name.encode())).random_sample(size)
 
 

@@ -28,11 +28,11 @@ def zhang_model(
     oxygen: Literal["varying", "constant"] = "varying",
     new_doc: Literal["split", "necromass", "wet"] | None = None,
 ) -> PoolModel:
-    """Build one of the five models.
+    """Build one of the five microbial-enzyme models of Zhang et al. (2014).
 
     Args:
-        name: Its name.
-        description: What it is, in a line.
+        name: The model's name.
+        description: What the model is, in a line.
         n_pools: 5 splits DOC into a wet and a dry pool, and 6 splits the enzymes too.
         moisture_factors: Whether decomposition and uptake scale with saturation.
         oxygen: Whether oxygen follows the moisture or never limits uptake.
@@ -133,7 +133,7 @@ def _dry_decomposition(c: Any, d: Any, p: Any) -> Array:
 
 
 def _shared(source: str, shares: Mapping[str, Share], rate: RateLaw, process: str) -> list[Flux]:
-    """One process whose product is shared among pools."""
+    """Build the fluxes of one process whose product is shared among pools."""
 
     def part(share: Share) -> RateLaw:
         return lambda c, d, p: share(d, p) * rate(c, d, p)
@@ -142,7 +142,7 @@ def _shared(source: str, shares: Mapping[str, Share], rate: RateLaw, process: st
 
 
 def _exchange(wet: str, dry: str) -> list[Flux]:
-    """Pores that wet or dry take their contents with them."""
+    """Build the fluxes by which pores that wet or dry take their contents with them."""
 
     def before(d: Any, p: Any) -> Array:
         return responses.saturation(d.previous_moisture, p.porosity)
@@ -160,7 +160,7 @@ def _exchange(wet: str, dry: str) -> list[Flux]:
 
 
 def _pools(shares: Mapping[str, Share], meaning: str, stock: str) -> list[Pool]:
-    """The pools that hold one stock, which starts spread evenly over the pore space."""
+    """Build the pools that hold one stock, which starts spread evenly over the pore space."""
 
     def pool(name: str, share: Share) -> Pool:
         zone = f" in {name[-3:]} pores" if len(shares) > 1 else ""

@@ -25,7 +25,7 @@ _AT_20 = 1e8 * math.exp(-47 / (0.008314 * 293))
 
 
 def zhang_parameters(dry_enzymes: bool, oxygen: bool, porosity: bool) -> tuple[Parameter, ...]:
-    """The parameters that all five models share, and those of the features named."""
+    """Return the parameters that all five Zhang models share, and those of the features named."""
     # fmt: off
     parameters = [
         Parameter("cue", 0.31, "-", "carbon use efficiency",
@@ -88,7 +88,10 @@ def zhang_parameters(dry_enzymes: bool, oxygen: bool, porosity: bool) -> tuple[P
 
 
 def elshall_preset(parameters: Sequence[Parameter]) -> dict[str, Prior]:
-    """The uniform priors of Elshall et al. (2019, section 2.4), and Allison's values elsewhere."""
+    """Return the uniform priors of Elshall et al. (2019, section 2.4), and Allison's values.
+
+    A parameter that has no such prior is fixed, unless it describes the site or the oxygen term.
+    """
 
     def per_second(low: float, high: float) -> Uniform:
         return Uniform(3600 * low, 3600 * high)

@@ -31,7 +31,7 @@ Scanned: TypeAlias = tuple[Float[Array, "step+1 state"], Float[Array, " state"],
 def native_scan(
     step: Step, initial: Float[Array, " state"], series: list[Series], constants: list[Scalar]
 ) -> Scanned:
-    """Run `step` over the series.
+    """Run `step` over the series in a compiled loop, or raise `NotCompilable`.
 
     Works under ``jit`` and reverse-mode differentiation, on the CPU. Under ``vmap`` the members
     of the batch run side by side in SIMD lanes.
@@ -122,7 +122,7 @@ def _dense(cotangent: Any) -> Array:
 
 
 def _pullback(step: Step, perturbed: Sequence[bool]) -> Callable[..., Any]:
-    """JAX's own reverse step, for the state and the perturbed series and constants."""
+    """Build a step's vector-Jacobian product, for the state and the `perturbed` inputs."""
 
     def pullback(state: Scalars, now: Scalars, fixed: Scalars, cotangents: Scalars) -> Any:
         def of_perturbed(state: Scalars, varied: Scalars) -> list[Scalar]:
@@ -141,7 +141,7 @@ def _pullback(step: Step, perturbed: Sequence[bool]) -> Callable[..., Any]:
 def _call(
     build: Callable[[Batched], str], shapes: Sequence[tuple[int, ...]], *arguments: Array
 ) -> list[Array]:
-    """Call a loop. Its form for batches is compiled only if ``vmap`` asks for it."""
+    """Call a compiled loop. Its batched form is compiled only if ``vmap`` asks for it."""
 
     def call(batched: Batched, shapes: Sequence[tuple[int, ...]], *arguments: Array) -> list[Array]:
         results = [jax.ShapeDtypeStruct(shape, jnp.float64) for shape in shapes]

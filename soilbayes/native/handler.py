@@ -38,34 +38,34 @@ _engines: dict[str, llvm.ExecutionEngine] = {}  # XLA keeps handlers, so their c
 
 
 class Buffer(NamedTuple):
-    """An array that XLA hands over, for the code being written."""
+    """An XLA buffer, as the generated LLVM code sees it."""
 
     builder: ir.IRBuilder
     address: ir.Value
 
     @property
     def data(self) -> ir.Value:
-        """A pointer to its values."""
+        """A pointer to the buffer's values."""
         return _follow(self.builder, self.address, _BUFFER_DATA)
 
     def size(self, axis: int) -> ir.Value:
-        """The length of an axis."""
+        """Emit a load of the buffer's length along an axis."""
         sizes = _follow(self.builder, self.address, _BUFFER_DIMENSIONS)
         return self.builder.load(_word(self.builder, sizes, axis), typ=INDEX)
 
 
 class Frame(NamedTuple):
-    """The buffers of one call."""
+    """XLA's call frame: the argument and result buffers of one call."""
 
     builder: ir.IRBuilder
     address: ir.Value
 
     def argument(self, index: int) -> Buffer:
-        """An argument, by position."""
+        """Return the buffer of the argument at `index`."""
         return Buffer(self.builder, _follow(self.builder, self.address, _FRAME_ARGUMENTS, index))
 
     def result(self, index: int) -> Buffer:
-        """A result, by position."""
+        """Return the buffer of the result at `index`."""
         return Buffer(self.builder, _follow(self.builder, self.address, _FRAME_RESULTS, index))
 
 
@@ -98,7 +98,7 @@ def register(write_body: Callable[[Frame], None]) -> str:
 
 
 def _bind_maths() -> None:
-    """On Windows several libraries export these names, and LLVM would take whichever it finds."""
+    """Bind the maths functions to Python's C runtime on Windows, where several export them."""
     if sys.platform == "win32":
         runtime = ctypes.CDLL("ucrtbase")  # The one that Python uses.
         for name in _MATHS:
@@ -123,7 +123,7 @@ def _machine_code(source: str) -> bytes:
 
 
 def _answer_metadata_query(builder: ir.IRBuilder, frame: ir.Value) -> None:
-    """XLA first calls a handler without buffers, to ask which API version it was built for."""
+    """Emit the reply to XLA's first call, which asks for the handler's API version."""
     extension = _follow(builder, frame, _FRAME_EXTENSION)
     with builder.if_then(builder.icmp_unsigned("!=", builder.ptrtoint(extension, INDEX), INDEX(0))):
         kind = builder.load(_word(builder, extension, _EXTENSION_TYPE), typ=_INT)

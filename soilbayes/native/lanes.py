@@ -15,14 +15,14 @@ Batched: TypeAlias = tuple[bool, ...]
 
 
 class View(NamedTuple):
-    """A buffer of doubles, through where each lane's part starts. Lanes may share one part."""
+    """A buffer of doubles, held as the address of each lane's part. Lanes may share one part."""
 
     builder: ir.IRBuilder
     starts: Sequence[ir.Value]
     kind: ir.Type
 
     def load(self, row: ir.Value, width: int = 1) -> list[ir.Value]:
-        """One row, as a value per column."""
+        """Emit the loads of one row, and return a value per column."""
         columns = [
             [self.builder.load(address, typ=DOUBLE) for address in addresses]
             for addresses in self._addresses(row, width)
@@ -32,7 +32,7 @@ class View(NamedTuple):
         return [vector(self.builder, values * (LANES // len(values))) for values in columns]
 
     def store(self, row: ir.Value, values: Sequence[ir.Value]) -> None:
-        """Write one row."""
+        """Emit the stores of one row, given a value per column."""
         builder = self.builder
         for value, addresses in zip(values, self._addresses(row, len(values)), strict=True):
             for lane, address in enumerate(addresses):
@@ -54,19 +54,19 @@ class Pass(NamedTuple):
 
     @property
     def kind(self) -> ir.Type:
-        """The type of a value: a double, or a vector of them."""
+        """The LLVM type of a value in this pass: a double, or a vector of doubles."""
         return ir.VectorType(DOUBLE, LANES) if self.batched else DOUBLE
 
     def argument(self, index: int) -> View:
-        """An argument's data."""
+        """Return this pass's view of the argument at `index`."""
         return self._view(self.frame.argument(index), self._is_batched(index))
 
     def result(self, index: int) -> View:
-        """A result's data."""
+        """Return this pass's view of the result at `index`."""
         return self._view(self.frame.result(index), bool(self.batched))
 
     def length(self, index: int) -> ir.Value:
-        """How many values an argument holds for each set."""
+        """Return how many values the argument at `index` holds for each parameter set."""
         return self.frame.argument(index).size(int(self._is_batched(index)))
 
     def _is_batched(self, index: int) -> bool:
@@ -82,7 +82,7 @@ class Pass(NamedTuple):
 
 @contextmanager
 def passes(frame: Frame, batched: Batched) -> Iterator[Pass]:
-    """Repeat the body for each `LANES` parameter sets. Spare lanes redo the last set."""
+    """Emit a loop over the parameter sets, `LANES` at a time. Spare lanes redo the last set."""
     if not batched:
         yield Pass(frame, batched, ())
         return
@@ -98,7 +98,7 @@ def passes(frame: Frame, batched: Batched) -> Iterator[Pass]:
 def loop(
     builder: ir.IRBuilder, count: ir.Value, initial: Sequence[ir.Value]
 ) -> Iterator[tuple[ir.Value, list[ir.Value]]]:
-    """Repeat the body `count` >= 1 times. It gets the index, and a list of values to update."""
+    """Emit a loop of `count` >= 1 rounds. Yield its index, and the carried values to update."""
     before, body, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
     builder.branch(body)
     builder.position_at_end(body)
@@ -115,12 +115,12 @@ def loop(
 
 
 def offset(builder: ir.IRBuilder, start: ir.Value, index: ir.Value) -> ir.Value:
-    """The address `index` doubles after `start`."""
+    """Return the address `index` doubles after `start`."""
     return builder.gep(start, [index], source_etype=DOUBLE)
 
 
 def vector(builder: ir.IRBuilder, values: Sequence[ir.Value]) -> ir.Value:
-    """Doubles as one vector."""
+    """Pack doubles into one LLVM vector."""
     packed = ir.Constant(ir.VectorType(DOUBLE, len(values)), ir.Undefined)
     for lane, value in enumerate(values):
         packed = builder.insert_element(packed, value, INDEX(lane))
@@ -128,5 +128,5 @@ def vector(builder: ir.IRBuilder, values: Sequence[ir.Value]) -> ir.Value:
 
 
 def extreme(builder: ir.IRBuilder, comparison: str, a: ir.Value, b: ir.Value) -> ir.Value:
-    """The smaller (``"<"``) or the larger (``">"``) of two indices."""
+    """Return the smaller (``"<"``) or the larger (``">"``) of two indices."""
     return builder.select(builder.icmp_signed(comparison, a, b), a, b)

@@ -106,7 +106,7 @@ def reverse_loop(
 
 
 def _split(pullback: Program, n_primal: int) -> tuple[_Operations, _Operations, list[int]]:
-    """What only repeats the forward step, what needs a cotangent, and the values between them."""
+    """Split a pullback into its forward part, its linear part, and the values they share."""
     reached = set(range(n_primal, pullback.n_inputs))
     for number, operation in pullback.numbered():
         if reached.intersection(operation.operands):
@@ -125,7 +125,7 @@ def _several_steps_at_once(
     now: ir.Value,
     done: ir.Value,
 ) -> dict[int, ir.Value]:
-    """The `wanted` values of the forward step `now`.
+    """Recompute the `wanted` values of the forward step `now`, several steps at a time.
 
     The states are stored, so a single parameter set can fill the lanes with the next few steps.
     """

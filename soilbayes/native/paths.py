@@ -18,10 +18,10 @@ def scan(
     constants: list[Array],
     compiled: bool = True,
 ) -> tuple[Scanned, str]:
-    """The result, and the path that ran.
+    """Run `step` over the series, and return the result with the name of the path that ran.
 
-    That is ``"compiled"`` where it can be. It is ``"portable"``, the same step under ``lax.scan``,
-    on a GPU, for a step outside the table of primitives, or if not `compiled`.
+    The path is ``"compiled"`` where it can be. It is ``"portable"``, the same step under
+    ``lax.scan``, on a GPU, for a step outside the table of primitives, or if not `compiled`.
     """
     if compiled and current_device().platform == "cpu":
         with suppress(NotCompilable):

@@ -29,7 +29,7 @@ _COPIES = {"broadcast_in_dim", "convert_element_type", "copy", "stop_gradient"}
 
 
 class NotCompilable(Exception):
-    """The function uses something outside the table of scalar primitives, which this names."""
+    """A function uses something that the compiled loop lacks. The message names it."""
 
 
 def operation_name(equation: Any) -> str:
@@ -59,12 +59,12 @@ class Program(NamedTuple):
     outputs: tuple[int, ...]
 
     def numbered(self) -> Iterable[tuple[int, Operation]]:
-        """Each operation, after the number of its value."""
+        """Pair each operation with the number of its value."""
         return enumerate(self.operations, self.n_inputs)
 
 
 def trace(function: Callable[..., Any], *sizes: int) -> Program:
-    """Trace a function of lists of scalars, of the given lengths."""
+    """Trace a function into a `Program`. It takes lists of scalars, of the given `sizes`."""
     traced = jax.make_jaxpr(function)(*([jnp.zeros(())] * size for size in sizes))
     n_inputs = sum(sizes)
     numbers: dict[Operation, int] = {}

@@ -44,7 +44,7 @@ def write_study(
     overwrite: bool = False,
     progress: bool = True,
 ) -> Path:
-    """Write ``report.html``, the tables as CSV and LaTeX, and the figures as PDF.
+    """Write a study's ``report.html``, its tables as CSV and LaTeX, and its figures as PDF.
 
     Returns the report's path.
 
@@ -89,7 +89,7 @@ def write_study(
 
 
 def _figures(study: Study) -> Iterator[_Entry]:
-    """The figures of one site, numbered as in Elshall et al. (2019)."""
+    """Yield the figures of one site, numbered as in Elshall et al. (2019)."""
     if not study.fits:
         return
     last = study.models[-1]

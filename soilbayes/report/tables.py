@@ -27,14 +27,14 @@ def export(table: pd.DataFrame | pd.Series | dict, path: str | os.PathLike[str])
 
 
 def as_csv(table: pd.DataFrame | pd.Series) -> bytes:
-    """Return the CSV file that `export` writes."""
+    """Return a table as the bytes of a CSV file, with spreadsheet formulas made harmless."""
     safe = _with_index(table).map(_as_text).rename(columns=_as_text)
     # Without the byte-order mark, Excel takes UTF-8 for the local code page.
     return safe.to_csv(index=False, lineterminator="\n").encode("utf-8-sig")
 
 
 def as_latex(table: pd.DataFrame | pd.Series) -> bytes:
-    """Return the LaTeX file that `export` writes."""
+    """Return a table as the bytes of a LaTeX ``tabular`` that uses booktabs."""
     table = _with_index(table)
     numbers = dict.fromkeys(table.select_dtypes("floating"), "{:.4g}")
     styled = table.style.hide().format(numbers, na_rep="", escape="latex")
@@ -42,7 +42,7 @@ def as_latex(table: pd.DataFrame | pd.Series) -> bytes:
 
 
 def _with_index(table: pd.DataFrame | pd.Series) -> pd.DataFrame:
-    """The table with its index as columns, unless that only numbers the rows."""
+    """Return the table with its index as columns, unless that only numbers the rows."""
     table = pd.DataFrame(table)
     if pd.api.types.is_integer_dtype(table.index) and not table.index.name:
         return table

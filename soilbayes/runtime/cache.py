@@ -24,12 +24,12 @@ _SEAL = hashlib.sha256().digest_size
 
 
 def key_of(*parts: str) -> str:
-    """A name for what these parts compile to, with these libraries on this processor."""
+    """Return the cache key of the code that `parts` compile to, with these libraries and CPU."""
     return hashlib.sha256("\0".join([_environment(), *parts]).encode()).hexdigest()
 
 
 def recall(key: str) -> bytes | None:
-    """The code stored under `key`, if it can be trusted."""
+    """Return the code stored under `key`, or None if it is missing or cannot be trusted."""
     path = _folder() / key
     if not _limit():
         return None
@@ -72,7 +72,7 @@ def _limit() -> int:
 
 
 def _seal(key: str, code: bytes) -> bytes:
-    """A checksum. Where a file does not show its owner, it is signed with the user's secret."""
+    """Return an entry's checksum, signed with the user's secret where files show no owner."""
     return hmac.digest(b"" if _has_owners() else _secret(), key.encode() + code, "sha256")
 
 
@@ -86,7 +86,7 @@ def _is_private(status: os.stat_result) -> bool:
 
 
 def _secret() -> bytes:
-    """Random bytes in the user's profile, which Windows closes to other users."""
+    """Return the user's signing key, kept in their profile, which Windows closes to others."""
     path = Path(platformdirs.user_data_dir("soilbayes"), "kernel-secret")
     if not path.exists():
         write_files({path: secrets.token_bytes()})

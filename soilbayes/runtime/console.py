@@ -1,4 +1,4 @@
-"""Prepare the standard streams of a process of ours for the ways of Windows."""
+"""Work around Windows' handling of the standard streams, in processes that soilbayes owns."""
 
 import codecs
 import io

@@ -1,4 +1,4 @@
-"""The CPU, a GPU, and the GPU's code on the CPU."""
+"""The devices that a fit can run on: the CPU, a GPU, or the GPU's batched code on the CPU."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ _GPU_STEPS = 20_000_000
 
 
 class Device(NamedTuple):
-    """Where to run, by one of the `DEVICES` other than ``auto``."""
+    """A device to run on, named by one of the `DEVICES` other than ``auto``."""
 
     name: str = "cpu"
 
@@ -35,7 +35,7 @@ class Device(NamedTuple):
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        """Make it JAX's default, on this thread."""
+        """Make this device JAX's default on the current thread, and explain a lack of memory."""
         try:
             with jax.default_device(jax.devices("gpu" if self.name == "gpu" else "cpu")[0]):
                 yield
@@ -51,13 +51,13 @@ CPU = Device()
 
 
 def check_name(name: str) -> None:
-    """Refuse a name that is no device's. This starts no backend."""
+    """Refuse a name that is not among the `DEVICES`, without starting a JAX backend."""
     if name not in DEVICES:
         raise unknown("device", name, DEVICES)
 
 
 def named_device(name: str) -> Device:
-    """The device asked for, which must be there. For ``auto``, the CPU."""
+    """Return the device of that name, or the CPU for ``auto``. Refuse a GPU that is absent."""
     check_name(name)
     if name == "gpu" and not has_gpu():
         raise InputError(
@@ -68,7 +68,7 @@ def named_device(name: str) -> Device:
 
 
 def has_gpu() -> bool:
-    """Whether JAX can use one."""
+    """Return whether JAX finds a GPU."""
     try:
         return bool(jax.devices("gpu"))
     except RuntimeError:
@@ -76,6 +76,6 @@ def has_gpu() -> bool:
 
 
 def current_device() -> Any:
-    """The JAX device on which this thread's next computation will run."""
+    """Return the JAX device on which this thread's next computation will run."""
     chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
     return chosen if isinstance(chosen, jax.Device) else jax.devices(chosen)[0]

@@ -28,7 +28,7 @@ class Interruption:
         self._report_unraisable = sys.unraisablehook
 
     def __call__(self, number: int, _: FrameType | None) -> None:
-        """Handle the signal of that number."""
+        """Schedule the signal's repeat, and raise `KeyboardInterrupt` unless one is in hand."""
         self.received = True
         sys.unraisablehook = self._report_unless_interrupt
         repeat = Timer(_REPEAT_SECONDS, _thread.interrupt_main, [number])

@@ -19,12 +19,12 @@ _POLL_SECONDS = 0.1
 
 
 def available_cores() -> int:
-    """The cores that this process may use."""
+    """Return how many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def batches(count: int, size: int) -> Int[np.ndarray, "batch member"]:
-    """The numbers below `count` in rows of one size. The last number fills up the last row."""
+    """Split the indices below `count` into rows of `size`, padded with the last index."""
     return np.minimum(np.arange(count + -count % size), count - 1).reshape(-1, size)
 
 

@@ -40,7 +40,7 @@ class Basis(NamedTuple):
     sd: Float[np.ndarray, "dim feature"]
 
     def __call__(self, standard: Any, xp: ModuleType = np) -> Any:
-        """The features of each standardised coordinate, on a new last axis."""
+        """Return the features of each standardised coordinate, on a new last axis."""
         share = _logistic(self.centre + self.spread * standard, xp)
         moved = share - _logistic(self.centre, xp)
         within = [moved, xp.log(self.offset + share), moved**2, moved**3]
@@ -51,7 +51,7 @@ class Basis(NamedTuple):
 
 
 class Transport(NamedTuple):
-    """Maps nearly standard normal coordinates to the target's own."""
+    """A triangular map from nearly standard normal coordinates to those of the target."""
 
     order: Int[np.ndarray, " dim"]
     basis: Basis
@@ -62,7 +62,7 @@ class Transport(NamedTuple):
     skew: Point
 
     def forward(self, normal: Float[Array, " dim"]) -> tuple[Float[Array, " dim"], Array]:
-        """The target's coordinates, and the log Jacobian up to a constant."""
+        """Map normal coordinates to the target's, with the log Jacobian up to a constant."""
         bent = _bend(normal, self.skew, jnp)
 
         def fill(features: Array, row: Any) -> tuple[Array, Array]:
@@ -78,12 +78,12 @@ class Transport(NamedTuple):
         return point, self.log_jacobian(normal, jnp)
 
     def log_jacobian(self, normal: Any, xp: ModuleType = np) -> Any:
-        """Of `forward`, up to a constant."""
+        """Return the log Jacobian determinant of `forward` at `normal`, up to a constant."""
         bent = _bend(normal, self.skew, xp)
         return 0.5 * (xp.log1p(bent**2) - xp.log1p(normal**2)).sum(axis=-1)
 
     def inverse(self, points: Float[np.ndarray, "*draw dim"]) -> Float[np.ndarray, "*draw dim"]:
-        """The normal coordinates of points."""
+        """Map points in the target's coordinates to normal coordinates."""
         standard = (points[..., self.order] - self.basis.centre) / self.basis.spread
         features = self.basis(standard)
         trends = [_trend(features, *row) for row in zip(self.linear, self.quadratic, strict=True)]
@@ -93,7 +93,7 @@ class Transport(NamedTuple):
 def learn_transport(
     points: Points, gradients: Points, bounds: Float[np.ndarray, "2 dim"], curved: bool = True
 ) -> Transport:
-    """Fit the map to draws and to the potential's gradients at them.
+    """Fit a transport map to draws and to the potential's gradients at them.
 
     Given the earlier coordinates, the gradient along the last has mean zero, and says how far a
     draw lies off the ridge. As one more regressor it takes most of the noise out of the fit.
@@ -133,7 +133,7 @@ def learn_transport(
 def linear_transport(
     centre: Point, root: Float[np.ndarray, "dim dim"], rng: np.random.Generator
 ) -> Transport:
-    """The map that whitens a normal distribution, given a square root of its covariance."""
+    """Fit the map that whitens a normal distribution, given a square root of its covariance."""
     normal = rng.standard_normal((50 * len(root), len(root)))
     unbounded = np.tile([[-np.inf], [np.inf]], len(root))
     points = centre + normal @ root.T
@@ -141,7 +141,7 @@ def linear_transport(
 
 
 def blank_transport(dim: int) -> Transport:
-    """Arrays of a map's shapes, to compile for."""
+    """Return a placeholder map of `dim` dimensions, whose arrays' shapes serve to compile for."""
     vector, table = np.zeros(dim), np.zeros((dim, _FEATURES))
     paired = min(dim, _PAIRED)
     basis = Basis(vector, vector, vector.astype(bool), vector, table, table)
@@ -193,7 +193,7 @@ def _regress(
 
 
 def _residual_shape(residual: Float[np.ndarray, " draw"]) -> tuple[float, float, float]:
-    """The shift, scale and skew of a sinh-arcsinh distribution (Jones and Pewsey 2009)."""
+    """Fit the shift, scale and skew of a sinh-arcsinh distribution (Jones and Pewsey 2009)."""
     mean, sd = residual.mean(), residual.std()
 
     def cost(shape: Float[np.ndarray, " 3"]) -> float:
@@ -208,5 +208,5 @@ def _residual_shape(residual: Float[np.ndarray, " draw"]) -> tuple[float, float,
 
 
 def _bend(value: Any, skew: Any, xp: ModuleType = np) -> Any:
-    """``sinh(arcsinh(value) + skew)``."""
+    """Apply the sinh-arcsinh transform, ``sinh(arcsinh(value) + skew)``."""
     return value * xp.cosh(skew) + xp.sqrt(1 + value**2) * xp.sinh(skew)

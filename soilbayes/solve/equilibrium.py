@@ -28,7 +28,7 @@ _MAX_STEPS = 100
 def mean_system(
     problem: Forced, n_pools: int
 ) -> Callable[[Pools], tuple[Float[Array, "pool pool"], Pools]]:
-    """From pools to ``A`` and ``u`` of ``dx/dt = A x + u``, at the rates' means over time."""
+    """Build the map from pools to ``A`` and ``u`` of ``dx/dt = A x + u``, at time-mean rates."""
     rates, series, constants = hoist(problem.network.rates, n_pools, problem.drivers)
     edges = problem.network.edges
     leaves, enters = (
@@ -45,7 +45,7 @@ def mean_system(
 
 
 def steady_state(problem: Forced, guess: Pools) -> Pools:
-    """The pools whose mean inflows and outflows balance."""
+    """Solve ``A x + u = 0`` for the pools whose mean inflows and outflows balance."""
     system = mean_system(problem, len(guess))
 
     def imbalance(logs: Pools) -> Pools:
@@ -59,7 +59,7 @@ def steady_state(problem: Forced, guess: Pools) -> Pools:
 
 
 def periodic_state(problem: Forced, guess: Pools, substeps: int, compiled: bool) -> Pools:
-    """The pools to which the drivers, repeated without end, return at the start of each round."""
+    """Solve for the pools that one pass through the drivers brings back to where they began."""
 
     def drift(logs: Pools) -> Pools:
         end = integrate(problem, jnp.exp(logs), substeps=substeps, compiled=compiled).pools[-1]
@@ -69,13 +69,17 @@ def periodic_state(problem: Forced, guess: Pools, substeps: int, compiled: bool)
 
 
 def active_pools(problem: Forced, n_pools: int) -> np.ndarray:
-    """Which pools some flux touches. The others are inert."""
+    """Return a mask of the pools that some flux touches. The others are inert."""
     touched = {pool for edge in problem.network.edges for pool in edge}
     return np.array([pool in touched for pool in range(n_pools)])
 
 
 def _root(residual: Callable[[Pools], Pools], problem: Forced, guess: Pools, inert: Pools) -> Pools:
-    """Damped Newton steps. Reverse mode gives their Jacobian, as the compiled loop needs."""
+    """Find the pools that zero a `residual` of their logarithms, by damped Newton steps.
+
+    Inert pools take their values from `inert`. The Jacobian comes from reverse mode, as the
+    compiled loop needs.
+    """
     active = active_pools(problem, len(guess))
     start = jnp.log(jax.lax.stop_gradient(jnp.where(guess == 0, 1.0, guess)))
     function = eqx.filter_closure_convert(

@@ -21,7 +21,7 @@ _CHEAP = {"add", "sub", "mul", "div", "neg", "max", "min"}
 
 
 class Hoisted(NamedTuple):
-    """``rates(pools, series at one step, constants)``, and the values to call it with."""
+    """The in-loop function ``rates(pools, series at one step, constants)``, and its inputs."""
 
     rates: Callable[[Sequence[Scalar], Sequence[Array], Sequence[Array]], Sequence[Scalar]]
     series: list[Array]

@@ -1,4 +1,4 @@
-"""Run a network over its drivers, by the fastest path that applies."""
+"""Integrate a system of pools over its drivers, by the fastest path that applies."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -105,7 +105,7 @@ def _is_compiled_loop(primitive: Any, *_: Any, **__: Any) -> bool:
 def _at_once(
     problem: Forced, initial: Float[Array, " pool"], substeps: int, compiled: bool
 ) -> tuple[Solution, Float[Array, " pool"]]:
-    """The solution, and its last pools apart, so that reading those need not store the rest."""
+    """Solve in one scan. Return the last pools apart too, so that the rest can go unstored."""
     rates, series, constants = hoist(problem.network.rates, len(initial), problem.drivers)
     series = [jnp.repeat(values, substeps, axis=0) for values in series]
 

@@ -17,7 +17,7 @@ Rates: TypeAlias = Callable[[Sequence[Scalar], Mapping[str, Scalar]], Sequence[S
 
 
 class Network(NamedTuple):
-    """Which pools exchange carbon, and how fast."""
+    """A compartmental system: the `edges` along which carbon flows, and their `rates`."""
 
     edges: tuple[Edge, ...]
     rates: Rates
@@ -25,7 +25,7 @@ class Network(NamedTuple):
     def tendency(
         self, state: Float[Array, " pool+1"], drivers: Mapping[str, Scalar]
     ) -> Float[Array, " pool+1"]:
-        """The time derivative of the pools and, last, of the carbon respired so far."""
+        """Return the time derivative of the pools and, last, of the carbon respired so far."""
         pools = list(state[:-1])
         change = [jnp.zeros(())] * len(state)
         for (source, destination), rate in zip(self.edges, self.rates(pools, drivers), strict=True):

@@ -1,4 +1,4 @@
-"""A network under stepwise drivers as a diffrax problem, and MPRK22 as a diffrax solver."""
+"""A system of pools under stepwise drivers as a diffrax problem, and the solver MPRK22."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
@@ -23,7 +23,7 @@ DIFFRAX_OPTIONS = (
 
 
 class Forced(NamedTuple):
-    """The ``args`` of the ODE: a network, and drivers that each hold for one `step`."""
+    """The ``args`` of the ODE: a system of pools, and drivers that each hold for one `step`."""
 
     network: Network
     drivers: Mapping[str, Series]
@@ -31,11 +31,11 @@ class Forced(NamedTuple):
 
     @property
     def n_steps(self) -> int:
-        """The length of the drivers."""
+        """The number of driver steps."""
         return len(next(iter(self.drivers.values())))
 
     def drivers_at(self, time: Any) -> dict[str, Scalar]:
-        """The drivers in force at `time`, counted from the start of the first step."""
+        """Return the drivers in force at `time`, counted from the start of the first step."""
         # Compared with the nearest jump time itself, since time / step may round across it.
         nearest = jnp.rint(time / self.step)
         index = jnp.clip(nearest.astype(int) - (time < self.step * nearest), 0, self.n_steps - 1)
@@ -45,7 +45,10 @@ class Forced(NamedTuple):
 def vector_field(
     time: Any, state: Float[Array, " pool+1"], args: Forced
 ) -> Float[Array, " pool+1"]:
-    """For ``diffrax.ODETerm``. The state is the pools and, last, the carbon respired so far."""
+    """Return the time derivative of a pool model's state, for ``diffrax.ODETerm``.
+
+    The state is the pools and, last, the carbon respired so far.
+    """
     return args.network.tendency(state, args.drivers_at(time))
 
 
@@ -61,16 +64,16 @@ class MPRK22(diffrax.AbstractSolver):
     interpolation_cls: ClassVar[Callable[..., Any]] = diffrax.LocalLinearInterpolation
 
     def order(self, terms: Any) -> int:
-        """Two."""
+        """Return the scheme's order of convergence, which is 2."""
         return 2
 
     def init(self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any) -> None:
-        """The scheme keeps no state."""
+        """Return no solver state, since the scheme keeps none."""
 
     def step(
         self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any, solver_state: Any, made_jump: Any
     ) -> Any:
-        """Advance from `t0` to `t1`."""
+        """Advance the pools and the respired carbon by one Patankar step, from `t0` to `t1`."""
         _check_problem(terms, args)
         edges, rates = args.network
         # To solve backwards in time, diffrax negates the times and the term's control.
@@ -81,7 +84,7 @@ class MPRK22(diffrax.AbstractSolver):
         return y1, None, {"y0": y0, "y1": y1}, None, diffrax.RESULTS.successful
 
     def func(self, terms: Any, t0: Any, y0: Any, args: Any) -> Any:
-        """The vector field."""
+        """Evaluate the vector field at the time `t0` and the state `y0`."""
         return terms.vf(t0, y0, args)
 
 
@@ -99,7 +102,7 @@ def _check_problem(terms: Any, args: Any) -> None:
 def check_options(
     solver: diffrax.AbstractSolver | None, substeps: int, options: Mapping[str, Any]
 ) -> None:
-    """Refuse what `diffrax_states` could not honour."""
+    """Refuse `substeps` under step-size control, or such control without an adaptive solver."""
     controller = options.get("stepsize_controller")
     adaptive = isinstance(solver, diffrax.AbstractAdaptiveSolver)
     if substeps > 1 and (adaptive or controller is not None):

@@ -28,7 +28,7 @@ from soilbayes.results.fit import Fit
 
 @checked
 def plot_record(fit: Fit, axes: Any = None) -> np.ndarray:
-    """The moisture and the efflux, and where the validation period begins (the paper's Fig. 2).
+    """Plot the moisture, the efflux and the held-out period (Elshall et al. 2019, Fig. 2).
 
     A record without moisture shows its temperature instead.
     """
@@ -50,7 +50,7 @@ def plot_record(fit: Fit, axes: Any = None) -> np.ndarray:
 
 @checked
 def plot_bands(fit: Fit, ax: Any = None, start: str | None = None, end: str | None = None) -> Axes:
-    """The observations under the mean prediction and its 95 % bands, from `start` to `end`."""
+    """Plot the observations, the mean prediction and its 95 % bands, from `start` to `end`."""
     [[ax]] = panels(ax, 1, 1, (WIDTH, 4))
     rows = fit.prediction.set_index("time").loc[start:end]
     if rows.empty:
@@ -76,7 +76,9 @@ def plot_band_grid(
     errors: Sequence[str] | None = None,
     ensemble: str = "total",
 ) -> np.ndarray:
-    """The 95 % band of several cells, with their last period's scores (the paper's Figs. 6, 8, 10).
+    """Plot the 95 % band of several cells, with the scores of their last period.
+
+    These are Figs. 6, 8 and 10 of Elshall et al. (2019).
 
     Args:
         study: A study of one site.
@@ -118,7 +120,7 @@ def plot_band_grid(
 
 
 def first_and_last(names: Sequence[str]) -> list[str]:
-    """The two ends of a list, which the paper's figures contrast."""
+    """Return the first and the last name, or just the one if they are the same."""
     return list(dict.fromkeys([names[0], names[-1]]))
 
 

@@ -28,7 +28,7 @@ from soilbayes.report.figures.labels import WIDTH, headline, title
 
 @checked
 def plot_taught(content: Content, axes: Any = None) -> np.ndarray:
-    """Each parameter's gain, and how far each component stands above the noise."""
+    """Plot each parameter's information gain, and how far each component exceeds the noise."""
     table = content.gains.drop(JOINT).sort_values("kl")
     grid = panels(axes, 1, 2, (WIDTH, max(0.22 * len(table) + 1.1, 3)))
     gains, components = grid[0]
@@ -52,7 +52,7 @@ def plot_taught(content: Content, axes: Any = None) -> np.ndarray:
 def plot_sensitivities(
     found: Sensitivities, axes: Any = None, parameters: Sequence[str] | None = None
 ) -> np.ndarray:
-    """The efflux and, for each parameter, its change for one prior sd, in units of the errors."""
+    """Plot the efflux and its change for one prior sd of each parameter, in units of the errors."""
     fit, slopes = found.fit, found.through_time(in_errors=True)
     slopes = slopes[list(parameters or slopes)]
     grid = panels(axes, slopes.shape[1] + 1, 1, (WIDTH, 0.7 * slopes.shape[1] + 2), sharex=True)
@@ -71,7 +71,7 @@ def plot_sensitivities(
 
 @checked
 def plot_design(design: Design, axes: Any = None) -> np.ndarray:
-    """Each campaign's expected gain, and how far it would narrow the target."""
+    """Plot each campaign's expected information gain, and how far it would narrow the target."""
     table = design.table.drop(RECORD)[::-1]
     grid = panels(axes, 1, 2, (WIDTH, 0.3 * len(table) + 1.4), sharey=True)
     gained, narrowed = grid[0]
@@ -87,7 +87,7 @@ def plot_design(design: Design, axes: Any = None) -> np.ndarray:
 
 @checked
 def plot_filters(filters: Sequence[Filter], axes: Any = None) -> np.ndarray:
-    """A column for each filter: the spectra, its response, and the integrand of its error."""
+    """Plot a column for each filter: the spectra, its response, and its error's integrand."""
     if not len(filters):
         raise InputError("There is no filter to draw; give a list of one or more.")
     grid = panels(axes, 3, len(filters), (WIDTH, 5.5), sharex=True, sharey="row")
@@ -108,7 +108,7 @@ def plot_filters(filters: Sequence[Filter], axes: Any = None) -> np.ndarray:
 
 @checked
 def plot_response(response: Response, ax: Any = None, draws: int = 10) -> Axes:
-    """The share of a pulse that remains: its mean, its 95 % band and some draws."""
+    """Plot the share of a pulse that remains over time: its mean, 95 % band and some draws."""
     grid = panels(ax, 1, 1, (WIDTH * 0.7, 3.6))
     ax = grid[0, 0]
     lags, members = response.lags, response.members

@@ -27,7 +27,7 @@ PHYSICAL_CUE = (0.0, 0.6)
 
 @checked
 def plot_priors(fit: Fit, axes: Any = None, truth: Mapping[str, float] | None = None) -> np.ndarray:
-    """Each estimated parameter's prior and posterior, both scaled to the same height.
+    """Plot each estimated parameter's prior and posterior, both scaled to the same height.
 
     Args:
         fit: The fit.
@@ -50,7 +50,7 @@ def plot_priors(fit: Fit, axes: Any = None, truth: Mapping[str, float] | None = 
 
 @checked
 def plot_marginals(comparison: Comparison, axes: Any = None) -> np.ndarray:
-    """Two fits' posteriors over each other, with an axis for each parameter that they share."""
+    """Plot two fits' posteriors over each other, with an axis for each shared parameter."""
     names, fits = comparison.table.index, comparison.fits
     grid = wrapped_panels(axes, len(names), 1.55)
     for ax, name in zip(grid.flat, names, strict=False):
@@ -69,9 +69,10 @@ def plot_marginals(comparison: Comparison, axes: Any = None) -> np.ndarray:
 
 @checked
 def plot_parameter(study: Study, axes: Any = None, *, name: str = "cue") -> np.ndarray:
-    """One parameter's posterior in each converged cell, all at one height (the paper's Fig. 5).
+    """Plot one parameter's posterior in each converged cell (Elshall et al. 2019, Fig. 5).
 
-    There is an axis for each error model. For ``cue`` the physical range of 0 to 0.6 is shaded.
+    There is an axis for each error model, and all posteriors are scaled to one height. For ``cue``
+    the physical range of 0 to 0.6 is shaded.
     """
     estimated = {key: fit for fit in study.fits.values() for key in fit.settings.priors}
     if name not in estimated:

@@ -24,7 +24,10 @@ _RESIDUAL = "Standardised residual"
 
 @checked
 def plot_residuals(fit: Fit, axes: Any = None) -> np.ndarray:
-    """The residuals' spread, autocorrelation, density and quantiles (the paper's Fig. 3)."""
+    """Plot the standardised residuals' spread, autocorrelation, density and quantiles.
+
+    This is Fig. 3 of Elshall et al. (2019).
+    """
     grid = panels(axes, 1, 4, (WIDTH, 3.1))
     spread, lags, density, quantiles = grid.flat
     with labelled_elsewhere():
@@ -60,7 +63,10 @@ def plot_residuals(fit: Fit, axes: Any = None) -> np.ndarray:
 
 @checked
 def plot_quantiles(study: Study, axes: Any = None) -> np.ndarray:
-    """Q-Q plots of the converged cells, with an axis for each error model (the paper's Fig. 4)."""
+    """Draw Q-Q plots of the converged cells' residuals, with an axis for each error model.
+
+    This is Fig. 4 of Elshall et al. (2019).
+    """
     grid = wrapped_panels(axes, len(study.errors), 2.6)
     for ax, errors in zip(grid.flat, study.errors, strict=False):
         for fit, style in converged_models(study, errors, ax):

@@ -1,4 +1,4 @@
-"""How good the forecasts are."""
+"""Figures of the forecasts' calibration and scores."""
 
 from typing import Any
 
@@ -23,7 +23,11 @@ _SCORES = {
 
 @checked
 def plot_pit(fit: Fit, ax: Any = None) -> Axes:
-    """Where the observations fall in the total ensemble. A sound forecast gives a flat line."""
+    """Plot a histogram of the probability integral transform (PIT) in each period.
+
+    The PIT is the share of the total ensemble below an observation. A calibrated forecast gives a
+    flat line.
+    """
     [[ax]] = panels(ax, 1, 1, (WIDTH * 0.6, 3))
     for index, (period, rows) in enumerate(fit.prediction.groupby("period")):
         heights, edges = np.histogram(rows["pit"], 20, (0, 1), density=True)
@@ -37,7 +41,9 @@ def plot_pit(fit: Fit, ax: Any = None) -> Axes:
 
 @checked
 def plot_scores(study: Study, axes: Any = None, *, ensemble: str = "total") -> np.ndarray:
-    """The paper's four scores of each converged cell, in each period (its Figs. 7 and 9).
+    """Plot each converged cell's NSME, sharpness, coverage and relative score, by period.
+
+    These are Figs. 7 and 9 of Elshall et al. (2019).
 
     Args:
         study: A study of one site.

@@ -18,16 +18,16 @@ _DEFAULTS = Options()
 
 
 class State(NamedTuple):
-    """All that the next generation needs.
+    """The state of MT-DREAM(ZS): the chains, the archive and the crossover statistics.
 
     Attributes:
         positions: Where each chain is.
-        log_densities: The log density there.
+        log_densities: The log density at each position.
         archive: Past states. Once it is full, it stays a uniform sample of them all.
-        archived: How many states were ever offered to it.
-        spread: The standard deviation of each coordinate in it.
+        archived: How many states were ever offered to the archive.
+        spread: The standard deviation of each coordinate in the archive.
         jumps: For each crossover value, the sum of its squared jumps, in units of `spread`.
-        uses: How often each was used.
+        uses: How often each crossover value was used.
         generation: How many steps were taken.
     """
 
@@ -61,11 +61,11 @@ def init(
     archive: Float[ArrayLike, "row dim"],
     capacity: int = 10_000,
 ) -> State:
-    """Start chains at `positions`.
+    """Return the first state of MT-DREAM(ZS), with chains at `positions`.
 
     Args:
-        log_density: Of one point, up to a constant; a JAX function. Where it is minus infinity
-            or NaN a point is rejected, which is how bounds are kept.
+        log_density: A JAX function that gives the log density of one point, up to a constant.
+            Where it is minus infinity or NaN a point is rejected, which is how bounds are kept.
         positions: A start for each chain.
         archive: Points whose differences make the first jumps, such as 10 x dim prior draws.
         capacity: The most states that the archive keeps.
@@ -89,7 +89,7 @@ def assemble(
     archive: Float[Any, "row dim"],
     capacity: int,
 ) -> State:
-    """A first state, where the log densities are known already."""
+    """Build the sampler's first state from positions whose log densities are known already."""
     fields = {
         "positions": positions,
         "log_densities": log_densities,
@@ -121,9 +121,9 @@ def step(
     ter Braak and Vrugt 2008). Each of the two sets is evaluated in one ``vmap`` over all chains.
 
     Args:
-        key: Fresh randomness.
-        state: From `init` or the last step.
-        log_density: As given to `init`.
+        key: A fresh random key.
+        state: The state from `init` or the last step.
+        log_density: The function given to `init`.
         options: The settings; static under ``jit``.
         adapt: Whether the crossover probabilities learn, as they should in warm-up only.
     """
@@ -182,7 +182,7 @@ def _evaluate(
 
 
 def _add_to_archive(key: PRNGKeyArray, state: State) -> State:
-    """Add the chains' states. A full archive takes them ever more rarely, so adaptation fades."""
+    """Add the chains' states to the archive by reservoir sampling, so that adaptation fades."""
     capacity, n_chains = len(state.archive), len(state.positions)
     numbers = state.archived + jnp.arange(n_chains)
     lottery = (jax.random.uniform(key, (n_chains,)) * (numbers + 1)).astype(int)

@@ -17,7 +17,7 @@ from soilbayes.samplers.dream.moves import Options
 
 
 class KernelState(NamedTuple):
-    """numpyro may collect the first three fields, which have a first axis of chains."""
+    """The state of `MTDREAM`. numpyro may collect its first three fields, a row per chain."""
 
     z: Any
     potential_energy: Float[Array, " chain"]
@@ -28,7 +28,7 @@ class KernelState(NamedTuple):
 
 
 class MTDREAM(MCMCKernel):
-    """Sample a numpyro model without gradients.
+    """A numpyro kernel for MT-DREAM(ZS) (Laloy and Vrugt 2012), which needs no gradients.
 
     The archive starts as 10 prior draws per dimension. Constrained sites are sampled on
     unconstrained coordinates. Run it with ``chain_method="vectorized"`` and two chains or more:
@@ -87,7 +87,7 @@ class MTDREAM(MCMCKernel):
     def sample(
         self, state: KernelState, model_args: tuple[Any, ...], model_kwargs: dict[str, Any]
     ) -> KernelState:
-        """Take one generation."""
+        """Advance every chain by one generation, and adapt during warm-up."""
         key, next_key = jax.random.split(state.rng_key)
         log_density = self._log_density(model_args, model_kwargs)
         warming_up = state.inner.generation < state.num_warmup
@@ -99,7 +99,7 @@ class MTDREAM(MCMCKernel):
     def postprocess_fn(
         self, model_args: tuple[Any, ...], model_kwargs: dict[str, Any]
     ) -> Callable[[Any], Any]:
-        """Map draws back to the sites' own ranges."""
+        """Return the function that maps unconstrained draws to the supports of the sites."""
         return self._postprocess(*model_args, **model_kwargs)
 
     def _log_density(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> LogDensity:

@@ -1,4 +1,4 @@
-"""The two proposals. Both are built from differences of past states, and both are symmetric."""
+"""The parallel and snooker proposals: both symmetric, and built from past states' differences."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ CROSSOVERS = (1 / 3, 2 / 3, 1.0)
 
 
 class Options(NamedTuple):
-    """The sampler's settings. The defaults are those of Vrugt's DREAM Suite.
+    """The settings of MT-DREAM(ZS). The defaults are those of Vrugt's DREAM Suite.
 
     Attributes:
         tries: Candidates per chain and generation, k. A generation costs 2k - 1 evaluations.
@@ -19,7 +19,7 @@ class Options(NamedTuple):
         unit_jumps: The share of parallel moves that take a whole difference, to change mode.
         stride: The other parallel moves are this many times 2.38 / sqrt(2 d') differences long.
         jitter: Each coordinate of a parallel move is stretched by up to this share.
-        noise: Up to this much is added to it, or taken away.
+        noise: Up to this much is added to each such coordinate, or taken away.
         archive_every: Generations between additions to the archive. 0 freezes it.
     """
 
@@ -63,7 +63,7 @@ def propose(
     rows: Int[Array, ""],
     options: Options,
 ) -> Float[Array, "count dim"]:
-    """Draw `count` independent points around `origin`."""
+    """Draw `count` independent proposals around `origin`, by the parallel or the snooker move."""
     dim = len(origin)
     uniform = jax.random.uniform(key, (count, 3 + 3 * dim))
     first, second, length = uniform[:, :3].T
@@ -89,7 +89,7 @@ def propose(
 def log_volume(
     points: Float[Array, "count dim"], move: Move, archive: Float[Array, "row dim"]
 ) -> Float[Array, " count"]:
-    """What a move adds to each point's log density.
+    """Return the snooker move's volume term in each point's log weight; 0 in a parallel move.
 
     A snooker move stays on a line through its anchor z, along which the target has the density
     ``pi(p) |p - z|^(dim - 1)``. That weight must serve in the selection and the acceptance alike.
