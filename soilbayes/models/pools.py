@@ -36,7 +36,7 @@ from soilbayes.models.dynamic import DynamicModel, Failure
 from soilbayes.models.equations import Equations
 from soilbayes.models.equilibrium import HOURS_PER_YEAR, Equilibrium
 from soilbayes.models.forcing import Forcing
-from soilbayes.solve import Forced, Network, integrate
+from soilbayes.solve import OdeProblem, PoolSystem, integrate
 from soilbayes.solve.equilibrium import active_pools, mean_system, periodic_state, steady_state
 from soilbayes.solve.integrate import uncompilable_operation
 from soilbayes.solve.ode import check_options
@@ -175,7 +175,7 @@ class PoolModel(DynamicModel):
 
     def ode(
         self, site: Site, parameters: Mapping[str, ArrayLike] | None = None
-    ) -> tuple[Float[Array, " pool+1"], Forced]:
+    ) -> tuple[Float[Array, " pool+1"], OdeProblem]:
         """``y0`` and ``args`` for ``diffrax.diffeqsolve`` with `soilbayes.solve.vector_field`.
 
         Time is in hours from the start of the first step. The state is the pools and, last, the
@@ -197,7 +197,7 @@ class PoolModel(DynamicModel):
                 found.append(f"{flux} uses {operation}")
         return found
 
-    def _problem(self, drivers: Forcing, step: float, values: Mapping[str, Array]) -> Forced:
+    def _problem(self, drivers: Forcing, step: float, values: Mapping[str, Array]) -> OdeProblem:
         index = {pool.name: number for number, pool in enumerate(self.pools)}
 
         def rates(pools: Sequence[Array], now: Mapping[str, Array]) -> list[Array]:
@@ -206,7 +206,7 @@ class PoolModel(DynamicModel):
             return found if self.recipe else [jnp.where(r < 0, jnp.nan, r) for r in found]
 
         edges = tuple((index.get(flux.source), index.get(flux.destination)) for flux in self.fluxes)
-        return Forced(Network(edges, rates), jax.tree.map(jnp.asarray, dict(drivers)), step)
+        return OdeProblem(PoolSystem(edges, rates), jax.tree.map(jnp.asarray, dict(drivers)), step)
 
     def rates(
         self, pools: Sequence[Array], now: Mapping[str, Array], values: Mapping[str, Array]

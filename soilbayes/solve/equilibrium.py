@@ -16,7 +16,7 @@ from jaxtyping import Array, Float
 
 from soilbayes.solve.hoist import hoist
 from soilbayes.solve.integrate import integrate
-from soilbayes.solve.ode import Forced
+from soilbayes.solve.ode import OdeProblem
 
 Pools = Float[Array, " pool"]
 
@@ -26,7 +26,7 @@ _MAX_STEPS = 100
 
 
 def mean_system(
-    problem: Forced, n_pools: int
+    problem: OdeProblem, n_pools: int
 ) -> Callable[[Pools], tuple[Float[Array, "pool pool"], Pools]]:
     """Build the map from pools to ``A`` and ``u`` of ``dx/dt = A x + u``, at time-mean rates."""
     rates, series, constants = hoist(problem.network.rates, n_pools, problem.drivers)
@@ -44,7 +44,7 @@ def mean_system(
     return system
 
 
-def steady_state(problem: Forced, guess: Pools) -> Pools:
+def steady_state(problem: OdeProblem, guess: Pools) -> Pools:
     """Solve ``A x + u = 0`` for the pools whose mean inflows and outflows balance."""
     system = mean_system(problem, len(guess))
 
@@ -58,7 +58,7 @@ def steady_state(problem: Forced, guess: Pools) -> Pools:
     return _root(imbalance, problem, guess, inert=guess)
 
 
-def periodic_state(problem: Forced, guess: Pools, substeps: int, compiled: bool) -> Pools:
+def periodic_state(problem: OdeProblem, guess: Pools, substeps: int, compiled: bool) -> Pools:
     """Solve for the pools that one pass through the drivers brings back to where they began."""
 
     def drift(logs: Pools) -> Pools:
@@ -68,13 +68,15 @@ def periodic_state(problem: Forced, guess: Pools, substeps: int, compiled: bool)
     return _root(drift, problem, jax.lax.stop_gradient(steady_state(problem, guess)), inert=guess)
 
 
-def active_pools(problem: Forced, n_pools: int) -> np.ndarray:
+def active_pools(problem: OdeProblem, n_pools: int) -> np.ndarray:
     """Return a mask of the pools that some flux touches. The others are inert."""
     touched = {pool for edge in problem.network.edges for pool in edge}
     return np.array([pool in touched for pool in range(n_pools)])
 
 
-def _root(residual: Callable[[Pools], Pools], problem: Forced, guess: Pools, inert: Pools) -> Pools:
+def _root(
+    residual: Callable[[Pools], Pools], problem: OdeProblem, guess: Pools, inert: Pools
+) -> Pools:
     """Find the pools that zero a `residual` of their logarithms, by damped Newton steps.
 
     Inert pools take their values from `inert`. The Jacobian comes from reverse mode, as the

@@ -15,7 +15,7 @@ from soilbayes.native.compiled import native_scan
 from soilbayes.native.translate import NotCompilable
 from soilbayes.solve.hoist import hoist
 from soilbayes.solve.network import Rates, Scalar, Series
-from soilbayes.solve.ode import MPRK22, Forced, diffrax_states
+from soilbayes.solve.ode import MPRK22, OdeProblem, diffrax_states
 from soilbayes.solve.patankar import patankar_step
 
 #: Solver steps: above the first a record is solved in blocks of the second.
@@ -31,7 +31,7 @@ class Solution(NamedTuple):
 
 
 def integrate(
-    problem: Forced,
+    problem: OdeProblem,
     initial: Float[Array, " pool"],
     *,
     substeps: int = 1,
@@ -73,7 +73,7 @@ def uncompilable_operation(rates: Rates, n_pools: int, drivers: Mapping[str, Ser
 
 
 def _in_blocks(
-    problem: Forced, initial: Float[Array, " pool"], substeps: int, compiled: bool
+    problem: OdeProblem, initial: Float[Array, " pool"], substeps: int, compiled: bool
 ) -> Solution:
     """Solve a block at a time, and keep only the states for the gradient.
 
@@ -103,7 +103,7 @@ def _is_compiled_loop(primitive: Any, *_: Any, **__: Any) -> bool:
 
 
 def _at_once(
-    problem: Forced, initial: Float[Array, " pool"], substeps: int, compiled: bool
+    problem: OdeProblem, initial: Float[Array, " pool"], substeps: int, compiled: bool
 ) -> tuple[Solution, Float[Array, " pool"]]:
     """Solve in one scan. Return the last pools apart too, so that the rest can go unstored."""
     rates, series, constants = hoist(problem.network.rates, len(initial), problem.drivers)

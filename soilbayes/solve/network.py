@@ -16,7 +16,7 @@ Edge: TypeAlias = tuple[int | None, int | None]
 Rates: TypeAlias = Callable[[Sequence[Scalar], Mapping[str, Scalar]], Sequence[Scalar]]
 
 
-class Network(NamedTuple):
+class PoolSystem(NamedTuple):
     """A compartmental system: the `edges` along which carbon flows, and their `rates`."""
 
     edges: tuple[Edge, ...]

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from soilbayes.exceptions import InputError
-from soilbayes.solve.network import Network, Scalar, Series
+from soilbayes.solve.network import PoolSystem, Scalar, Series
 from soilbayes.solve.patankar import patankar_step
 
 #: The keywords of ``diffrax.diffeqsolve`` that `diffrax_states` leaves to its caller.
@@ -22,10 +22,10 @@ DIFFRAX_OPTIONS = (
 )
 
 
-class Forced(NamedTuple):
+class OdeProblem(NamedTuple):
     """The ``args`` of the ODE: a system of pools, and drivers that each hold for one `step`."""
 
-    network: Network
+    network: PoolSystem
     drivers: Mapping[str, Series]
     step: float
 
@@ -43,7 +43,7 @@ class Forced(NamedTuple):
 
 
 def vector_field(
-    time: Any, state: Float[Array, " pool+1"], args: Forced
+    time: Any, state: Float[Array, " pool+1"], args: OdeProblem
 ) -> Float[Array, " pool+1"]:
     """Return the time derivative of a pool model's state, for ``diffrax.ODETerm``.
 
@@ -56,8 +56,8 @@ class MPRK22(diffrax.AbstractSolver):
     """A positive, carbon-conserving solver of second order (Burchard et al. 2003).
 
     It takes fixed steps, and holds the drivers at their values in the middle of each. It needs
-    each flux apart, and reads them from ``args``, which is a `Forced`. So the only term that it
-    accepts is ``ODETerm(vector_field)``, which is the sum of those fluxes.
+    each flux apart, and reads them from ``args``, which is an `OdeProblem`. So the only term that
+    it accepts is ``ODETerm(vector_field)``, which is the sum of those fluxes.
     """
 
     term_structure: ClassVar = diffrax.ODETerm
@@ -92,7 +92,7 @@ def _check_problem(terms: Any, args: Any) -> None:
     """Refuse a problem whose vector field is not the one that MPRK22 would solve."""
     term = getattr(terms, "term", terms)  # diffeqsolve wraps it.
     is_ours = type(term) is diffrax.ODETerm and term.vector_field is vector_field
-    if not (is_ours and isinstance(args, Forced)):
+    if not (is_ours and isinstance(args, OdeProblem)):
         raise InputError(
             "MPRK22 solves only ODETerm(soilbayes.solve.vector_field), with the args from a "
             "PoolModel's ode(); for any other vector field choose a solver such as diffrax.Heun()."
@@ -116,7 +116,7 @@ def check_options(
 
 
 def diffrax_states(
-    problem: Forced,
+    problem: OdeProblem,
     initial: Float[Array, " pool"],
     solver: diffrax.AbstractSolver,
     substeps: int,

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.linalg import expm
 
 from soilbayes import InputError
-from soilbayes.solve import MPRK22, Forced, Network, integrate, vector_field
+from soilbayes.solve import MPRK22, OdeProblem, PoolSystem, integrate, vector_field
 from soilbayes.solve.patankar import _implicit_update
 
 EDGES = ((None, 0), (0, 1), (1, 0), (1, 2), (2, 0), (0, None), (2, None))
@@ -18,8 +18,8 @@ START = np.array([1.0, 0.2, 3.0])
 
 
 def linear(rates, n_steps, step, edges=EDGES):
-    network = Network(edges, lambda pools, drivers: [rate * drivers["x"] for rate in rates])
-    return Forced(network, {"x": jnp.ones(n_steps)}, step)
+    network = PoolSystem(edges, lambda pools, drivers: [rate * drivers["x"] for rate in rates])
+    return OdeProblem(network, {"x": jnp.ones(n_steps)}, step)
 
 
 def generator(edges, rates, n):
@@ -125,7 +125,7 @@ def test_mprk22_runs_backwards_when_asked_to():
     "solver", [diffrax.Euler(), diffrax.Ralston(), diffrax.Heun(), diffrax.Tsit5()]
 )
 def test_stock_solvers_never_read_the_next_steps_drivers(solver):
-    network = Network(((None, 0),), lambda pools, drivers: [drivers["x"]])
-    problem = Forced(network, {"x": jnp.array([1.0, 2.0, 3.0, 0.0])}, 0.1)
+    network = PoolSystem(((None, 0),), lambda pools, drivers: [drivers["x"]])
+    problem = OdeProblem(network, {"x": jnp.array([1.0, 2.0, 3.0, 0.0])}, 0.1)
     pools = integrate(problem, np.zeros(1), solver=solver).pools
     np.testing.assert_allclose(pools[:, 0], [0.1, 0.3, 0.6, 0.6], rtol=1e-7)
