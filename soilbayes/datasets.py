@@ -13,25 +13,26 @@ __all__ = ["cosore", "cosore_names", "path"]
 
 
 def cosore(name: str, **options: Any) -> Site:
-    """A dataset of COSORE, from the data folder or else downloaded. It prints how to cite it.
+    """Read a COSORE dataset from the data folder, or else download it. Print how to cite it.
 
     Args:
         name: One of `cosore_names`, or its ending, such as ``"SCOTT_SRM"``.
-        options: For `soilbayes.read`, such as ``port``, ``start`` and ``end``.
+        options: Keywords of `soilbayes.read`, such as ``port``, ``start`` and ``end``.
     """
-    kept = [own for own in _folder().glob("chambers/*") if f"_{own.name}".endswith(f"_{name}")]
-    site = read(kept[0] if len(kept) == 1 else f"cosore:{name}", **options)
+    chambers = _folder().glob("chambers/*")
+    local = [entry for entry in chambers if f"_{entry.name}".endswith(f"_{name}")]
+    site = read(local[0] if len(local) == 1 else f"cosore:{name}", **options)
     print(*(note for note in site.notes if note.startswith("COSORE")), file=sys.stderr)
     return site
 
 
 def path(pattern: str) -> Path:
-    """The first file in the data folder that matches a pattern such as ``towers/*AT-Neu*``.
+    """Return the first file in the data folder that matches a pattern like ``towers/*AT-Neu*``.
 
     The folder is ``SOILBAYES_DATA``, or else ``data`` in the working directory.
     """
-    for found in sorted(_folder().glob(pattern)):
-        return found
+    if matches := sorted(_folder().glob(pattern)):
+        return matches[0]
     raise InputError(
         f"There is no {_folder() / pattern}; save the file there, or point SOILBAYES_DATA at the "
         "folder that holds it."

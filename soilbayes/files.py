@@ -23,7 +23,7 @@ _PAUSES = (0.01, 0.03, 0.1, 0.3)
 
 
 def cache_folder() -> Path:
-    """Where downloads and compiled code are kept."""
+    """Return the folder for downloads and compiled code: ``SOILBAYES_CACHE``, or the user's."""
     return Path(os.environ.get("SOILBAYES_CACHE") or platformdirs.user_cache_dir("soilbayes"))
 
 
@@ -71,10 +71,8 @@ def _remedy(path: Path, error: OSError) -> str:
 def check_writable(folder: Path) -> None:
     """Refuse a folder that cannot be written or made. Leave nothing behind."""
     with writing(folder):
-        nearest = next(
-            (path for path in (folder, *folder.absolute().parents) if path.exists()),
-            folder,  # On Windows even the drive may be absent.
-        )
+        existing = (path for path in (folder, *folder.absolute().parents) if path.exists())
+        nearest = next(existing, folder)  # On Windows even the drive may be absent.
         # Not tempfile, which on Windows answers a refusal by trying two billion other names.
         probe = _hidden_beside(nearest / "probe", "partial")
         probe.touch()
@@ -175,7 +173,7 @@ def _hidden_beside(path: Path, ending: str) -> Path:
 
 @contextmanager
 def exclusively(path: Path) -> Iterator[None]:
-    """Be the only writer of `path`, and clear away what a killed one left half written.
+    """Lock `path` against other writers, and clear away what a killed one left half written.
 
     The system drops the lock when a process ends, however that comes about.
     """

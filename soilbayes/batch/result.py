@@ -72,13 +72,13 @@ class Study:
         return f"{statuses.count(CONVERGED)} of {len(statuses)} cells converged{''.join(rest)}."
 
     def status(self, cell: Cell) -> str:
-        """``converged``, ``NOT CONVERGED``, ``FAILED`` or ``NOT RUN``."""
+        """Return a cell's status: ``converged``, ``NOT CONVERGED``, ``FAILED`` or ``NOT RUN``."""
         if cell not in self.fits:
             return FAILED if cell in self.failures else NOT_RUN
         return CONVERGED if self.fits[cell].converged else UNCONVERGED
 
     def at(self, site: str) -> "Study":
-        """The part that concerns one site."""
+        """Return the study restricted to one site."""
         if site not in self.sites:
             raise unknown("site", site, self.sites)
         cells = tuple(cell for cell in self.cells if cell.site == site)
@@ -87,7 +87,7 @@ class Study:
         return replace(self, cells=cells, fits=fits, failures=failures)
 
     def cell(self, model: str, errors: str) -> Cell:
-        """A cell of a study that has one site."""
+        """Return the cell of a soil model and an error model, in a study of one site."""
         if len(self.sites) > 1:
             raise InputError(f"The study has several sites; use study.at({self.sites[0]!r}) first.")
         if model not in self.models:
@@ -105,26 +105,26 @@ class Study:
         return self.fits[cell]
 
     def summary(self) -> pd.DataFrame:
-        """A row per cell: diagnostics, cost, the error model to try next, failures and cautions."""
+        """Tabulate each cell's diagnostics, cost, next error model, failures and cautions."""
         rows = []
         for cell in self.cells:
-            about: dict[str, Any] = {"cautions": ""}
+            details: dict[str, Any] = {"cautions": ""}
             if fit := self.fits.get(cell):
                 with labelled_elsewhere():
                     next_errors = fit.residuals().next_errors if fit.converged else None
-                about = {
+                details = {
                     "max_rhat": fit.verdict.diagnostics.max_rhat,
                     "min_ess_bulk": fit.verdict.diagnostics.min_ess_bulk,
                     "seconds": fit.settings.seconds,
                     "next_errors": next_errors or "",
                     "cautions": _cautions(fit),
                 }
-            rows.append({**self._label(cell), **about, "reason": self._reason(cell)})
+            rows.append({**self._label(cell), **details, "reason": self._reason(cell)})
         columns = [*Cell._fields, "status", "max_rhat", "min_ess_bulk", "seconds", "next_errors"]
         return pd.DataFrame(rows, columns=[*columns, "cautions", "reason"])
 
     def table(self) -> pd.DataFrame:
-        """The scores, tidy: a row per cell, free-running ensemble and period.
+        """Tabulate the scores, with a row per cell, free-running ensemble and period.
 
         ``relative_score`` shares 100 among a site's converged cells (Elshall et al. 2019, Eq. 23).
         """
@@ -136,22 +136,22 @@ class Study:
                 kernels.append(None)
                 continue
             for ensemble in ("parameter", "total"):
-                for period, own in self.pointwise(cell, ensemble).groupby("period"):
-                    about = {"ensemble": ensemble, "period": period}
-                    rows.append({**self._label(cell), **about, **score(own)})
-                    kernels.append(own["log_kernel"].to_numpy())
+                for period, points in self.pointwise(cell, ensemble).groupby("period"):
+                    keys = {"ensemble": ensemble, "period": period}
+                    rows.append({**self._label(cell), **keys, **score(points)})
+                    kernels.append(points["log_kernel"].to_numpy())
         table = pd.DataFrame(rows).assign(relative_score=np.nan)
         if self.fits:
-            sound = table[table["status"] == CONVERGED]
-            for rivals in sound.groupby(["site", "ensemble", "period"]).groups.values():
-                shares = relative_model_score(np.array([kernels[row] for row in rivals]))
-                table.loc[rivals, "relative_score"] = shares
+            converged = table[table["status"] == CONVERGED]
+            for group in converged.groupby(["site", "ensemble", "period"]).groups.values():
+                shares = relative_model_score(np.array([kernels[row] for row in group]))
+                table.loc[group, "relative_score"] = shares
             if self.positive:
                 table["positive_only"] = table["ensemble"] == "total"
         return table
 
     def parameters(self) -> pd.DataFrame:
-        """The estimates, tidy: a row per cell and parameter, with its prior."""
+        """Tabulate the estimates and their priors, with a row per cell and parameter."""
         with labelled_elsewhere():
             rows = [
                 {**self._label(cell), "parameter": name, **row}
@@ -163,23 +163,24 @@ class Study:
         return pd.DataFrame(rows)
 
     def pointwise(self, cell: Cell, ensemble: str) -> pd.DataFrame:
-        """`Fit.pointwise` of a cell, under this study's choice of `positive`."""
-        if (key := (cell, ensemble, self.positive)) not in self._pointwise:
+        """Return a cell's scores per observation (`Fit.pointwise`), honouring `positive`."""
+        key = (cell, ensemble, self.positive)
+        if key not in self._pointwise:
             with labelled_elsewhere():
                 self._pointwise[key] = self.fits[cell].pointwise(ensemble, positive=self.positive)
         return self._pointwise[key]
 
     def __repr__(self) -> str:
-        table = self._shown().to_string(float_format="{:.3f}".format)
+        table = self._overview().to_string(float_format="{:.3f}".format)
         return "\n".join([self.headline, table, *self._reasons()])
 
     def _repr_html_(self) -> str:
         reasons = "".join(f"<p>{escape(reason)}</p>" for reason in self._reasons())
-        table = self._shown().to_html(float_format="{:.3f}".format)
+        table = self._overview().to_html(float_format="{:.3f}".format)
         return f"<p><b>{self.headline}</b></p>{table}{reasons}"
 
-    def _shown(self) -> pd.DataFrame:
-        """The total ensemble's scores in the last period."""
+    def _overview(self) -> pd.DataFrame:
+        """Return the table that a study prints: the total ensemble's last period's scores."""
         table = self.table().set_index(list(Cell._fields))
         if not self.fits:
             return table[["status"]]
@@ -189,7 +190,7 @@ class Study:
         return table.loc[~table.index.duplicated(keep="last"), columns]
 
     def _reasons(self) -> list[str]:
-        """What failed, and how many cells carry each kind of caution."""
+        """List what failed, and how many cells carry each kind of caution."""
         lines = [
             f"{cell.model} with {cell.errors} on {cell.site}: {reason}"
             for cell in self.cells
@@ -227,15 +228,15 @@ def load_study(
     Args:
         folder: The ``out`` of `soilbayes.study`.
         models: Your own soil models, if you want to solve them again.
-        positive: As for `soilbayes.study`.
+        positive: Whether total ensembles keep only their members above zero.
     """
     saved = Folder(folder)
-    own = {soil.name: soil for soil in ([models] if isinstance(models, Model) else models)}
-    return gather(saved, {cell: own.get(cell.model) for cell in saved.requests()}, positive)
+    by_name = {soil.name: soil for soil in ([models] if isinstance(models, Model) else models)}
+    return gather(saved, {cell: by_name.get(cell.model) for cell in saved.requests()}, positive)
 
 
 def with_saved_cells(study: Study) -> Study:
-    """The study, and any other cells that were fitted in its folder."""
+    """Return the study, extended by any other cells that were fitted in its folder."""
     assert study.folder is not None
     folder = Folder(study.folder)
     cells = [c for c in folder.requests() if c in study.cells or folder.fit_file(c).exists()]
@@ -247,7 +248,7 @@ def with_saved_cells(study: Study) -> Study:
 
 
 def gather(folder: Folder, soils: Mapping[Cell, Model | None], positive: bool) -> Study:
-    """The study of these cells, as far as the folder holds them."""
+    """Load a study from the saved fits and failures of the cells in `soils`."""
     fits, failures = {}, {}
     for cell, soil in soils.items():
         if folder.fit_file(cell).exists():

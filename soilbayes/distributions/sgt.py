@@ -75,11 +75,12 @@ class SkewedGeneralisedT(Distribution):
 
     @partial(jax.jit, static_argnames="sample_shape")
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:
-        """Draw a side of the mode, then a distance from it."""
-        size, (near, far, side) = sample_shape + self.batch_shape, jax.random.split(key, 3)
-        power = jax.random.gamma(near, 1 / self.peak, size)
-        power /= jax.random.gamma(far, self.df / self.peak, size)
-        return self._from_power(power, jax.random.uniform(side, size) > (1 - self.skew) / 2)
+        """Draw samples, each by choosing a side of the mode and then a distance from it."""
+        size = sample_shape + self.batch_shape
+        near_key, far_key, side_key = jax.random.split(key, 3)
+        power = jax.random.gamma(near_key, 1 / self.peak, size)
+        power /= jax.random.gamma(far_key, self.df / self.peak, size)
+        return self._from_power(power, jax.random.uniform(side_key, size) > (1 - self.skew) / 2)
 
     def cdf(self, value: ArrayLike) -> Array:
         """The cumulative distribution function."""
@@ -95,7 +96,8 @@ class SkewedGeneralisedT(Distribution):
 
         def halve(_: int, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
             low, high = bracket
-            beyond = self._tail(jnp.exp(middle := (low + high) / 2)) > tail
+            middle = (low + high) / 2
+            beyond = self._tail(jnp.exp(middle)) > tail
             return jnp.where(beyond, middle, low), jnp.where(beyond, high, middle)
 
         limit = jnp.full(jnp.broadcast_shapes(tail.shape, self.batch_shape), 100.0)
@@ -105,12 +107,12 @@ class SkewedGeneralisedT(Distribution):
 
     @property
     def mean(self) -> Array:
-        """`loc`."""
+        """The mean, which is `loc`."""
         return jnp.broadcast_to(self.loc, self.batch_shape)
 
     @property
     def variance(self) -> Array:
-        """The square of `scale`."""
+        """The variance, which is the square of `scale`."""
         return jnp.broadcast_to(self.scale**2, self.batch_shape)
 
     @jax.jit

@@ -18,7 +18,7 @@ from soilbayes.models.parameter import Parameter, within_factor
 from soilbayes.models.pools import PoolModel
 
 _FRACTION = (0.0, 1.0)
-_MOST_POOLS = 8
+_MAX_POOLS = 8
 
 
 class _Route(NamedTuple):
@@ -32,24 +32,28 @@ class _Route(NamedTuple):
 def linear_model(
     form: str, pools: int = 2, temperature: str = "lloyd-taylor", moisture: str = "sigmoid"
 ) -> PoolModel:
-    """Pools in ``series``, in ``parallel``, or in series with ``feedback`` (Sierra et al. 2012)."""
-    if not isinstance(pools, int) or not 1 <= pools <= _MOST_POOLS:
-        raise InputError(f"pools is {pools!r}; give a whole number from 1 to {_MOST_POOLS}.")
+    """Build a linear model of first-order pools (Sierra et al. 2012).
+
+    Its `form` is ``series``, ``parallel``, or ``feedback``: a series with flows back.
+    """
+    if not isinstance(pools, int) or not 1 <= pools <= _MAX_POOLS:
+        raise InputError(f"pools is {pools!r}; give a whole number from 1 to {_MAX_POOLS}.")
     numbers = range(1, pools + 1)
 
     def routes(p: Any) -> dict[str, _Route]:
-        found, left = {}, p.input
+        by_pool, remaining = {}, p.input
         for n in numbers:
-            shares, supply = {}, p.input if n == 1 else None
+            shares = {}
+            supply = p.input if n == 1 else None
             onward = p[f"share{n}"] if n < pools else 0.0
             if form == "parallel":
-                supply, left = left * (1 - onward), left * onward
+                supply, remaining = remaining * (1 - onward), remaining * onward
             elif n < pools:
                 shares[f"pool{n + 1}"] = onward
             if form == "feedback" and n > 1:
                 shares[f"pool{n - 1}"] = (1 - onward) * p[f"feedback{n}"]
-            found[f"pool{n}"] = _Route(supply, 1 / p[f"turnover{n}"], shares)
-        return found
+            by_pool[f"pool{n}"] = _Route(supply, 1 / p[f"turnover{n}"], shares)
+        return by_pool
 
     def share(name: str, meaning: str) -> Parameter:
         return Parameter(name, 0.3, "-", meaning, prior=Beta(2.0, 4.0), bounds=_FRACTION)
@@ -59,16 +63,17 @@ def linear_model(
     for n in numbers:
         years = 0.5 * 400 ** ((n - 1) / max(pools - 1, 2))
         parameters.append(Parameter(f"turnover{n}", years, "yr", f"turnover time of pool {n}"))
-        parameters += [share(f"share{n}", f"share of the {whose} pool {n}")] * (n < pools)
-        returned = share(f"feedback{n}", f"share of the rest that pool {n} returns")
-        parameters += [returned] * (form == "feedback" and n > 1)
+        if n < pools:
+            parameters.append(share(f"share{n}", f"share of the {whose} pool {n}"))
+        if form == "feedback" and n > 1:
+            parameters.append(share(f"feedback{n}", f"share of the rest that pool {n} returns"))
     stocks = {f"pool{n}": 300.0 * 5 ** (n - 1) for n in numbers}
     response = climate(temperature, moisture)
     return _build(form, f"{pools} pools", routes, stocks, parameters, response, "g C m-2")
 
 
 def icbm(temperature: str = "lloyd-taylor", moisture: str = "sigmoid") -> PoolModel:
-    """The Introductory Carbon Balance Model of Andrén and Kätterer (1997)."""
+    """Build ICBM, the Introductory Carbon Balance Model of Andrén and Kätterer (1997)."""
     source = "Andrén and Kätterer 1997"
 
     def routes(p: Any) -> dict[str, _Route]:
@@ -87,17 +92,19 @@ def icbm(temperature: str = "lloyd-taylor", moisture: str = "sigmoid") -> PoolMo
                   source, Beta(2.0, 12.0), estimated=False, bounds=_FRACTION),
     )
     # fmt: on
-    stocks, response = {"young": 0.3, "old": 3.96}, climate(temperature, moisture)
+    stocks = {"young": 0.3, "old": 3.96}
+    response = climate(temperature, moisture)
     return _build("ICBM", "young and old carbon", routes, stocks, parameters, response, "kg C m-2")
 
 
 def rothc(temperature: str = "rothc", moisture: str = "rothc") -> PoolModel:
-    """RothC 26.3 (Coleman and Jenkinson 1996), in continuous time."""
+    """Build RothC 26.3 (Coleman and Jenkinson 1996), in continuous time."""
     source = "Coleman and Jenkinson 1996"
 
     def routes(p: Any) -> dict[str, _Route]:
         kept = 1 / (1 + 1.67 * (1.85 + 1.6 * jnp.exp(-0.0786 * p.clay)))
-        shares, speed = {"bio": 0.46 * kept, "hum": 0.54 * kept}, p.speed * (1 - 0.4 * p.vegetated)
+        shares = {"bio": 0.46 * kept, "hum": 0.54 * kept}
+        speed = p.speed * (1 - 0.4 * p.vegetated)
         resistant = p.input / (1 + p.dpm_rpm)
         return {
             "dpm": _Route(p.input - resistant + 0.49 * p.manure, 10 * speed, shares),
@@ -127,10 +134,11 @@ def rothc(temperature: str = "rothc", moisture: str = "rothc") -> PoolModel:
 
 
 def century(temperature: str = "century", moisture: str = "century") -> PoolModel:
-    """The seven carbon pools of Century (Parton et al. 1987), in continuous time."""
+    """Build the seven carbon pools of Century (Parton et al. 1987), in continuous time."""
 
     def routes(p: Any) -> dict[str, _Route]:
-        speed, tough = p.speed * HOURS_PER_YEAR / 168, jnp.exp(-3 * p.lignin)  # Rates are weekly.
+        speed = p.speed * HOURS_PER_YEAR / 168  # Rates are weekly.
+        lignin_factor = jnp.exp(-3 * p.lignin)
         metabolic = 0.85 - 0.018 * p.lignin_nitrogen
         litter = {}
         for place, supply, structural_rate, kept, metabolic_rate in (
@@ -138,12 +146,10 @@ def century(temperature: str = "century", moisture: str = "century") -> PoolMode
             ("soil", p.input * (1 - p.surface_share), 0.094, 0.45, 0.35),
         ):
             onward = {"active": kept * (1 - p.lignin), "slow": 0.7 * p.lignin}
-            litter[f"{place}_structural"] = _Route(
-                supply * (1 - metabolic), structural_rate * tough * speed, onward
-            )
-            litter[f"{place}_metabolic"] = _Route(
-                supply * metabolic, metabolic_rate * speed, {"active": 0.45}
-            )
+            rate = structural_rate * lignin_factor * speed
+            litter[f"{place}_structural"] = _Route(supply * (1 - metabolic), rate, onward)
+            rate = metabolic_rate * speed
+            litter[f"{place}_metabolic"] = _Route(supply * metabolic, rate, {"active": 0.45})
         stabilised = {"slow": 0.996 - (0.85 - 0.68 * p.texture), "passive": 0.004}
         return {
             **litter,
@@ -169,8 +175,13 @@ def century(temperature: str = "century", moisture: str = "century") -> PoolMode
                   estimated=False, bounds=(0.0, 47.0)),
     )
     # fmt: on
-    kinds = [f"{a}_{b}" for a in ("surface", "soil") for b in ("structural", "metabolic")]
-    stocks = {**dict.fromkeys(kinds, 50.0), "active": 300.0, "slow": 3000.0, "passive": 3000.0}
+    litter_pools = [f"{a}_{b}" for a in ("surface", "soil") for b in ("structural", "metabolic")]
+    stocks = {
+        **dict.fromkeys(litter_pools, 50.0),
+        "active": 300.0,
+        "slow": 3000.0,
+        "passive": 3000.0,
+    }
     response = climate(temperature, moisture)
     return _build("Century", "seven pools", routes, stocks, parameters, response, "g C m-2")
 
@@ -184,7 +195,7 @@ def _build(
     response: Climate,
     unit: str,
 ) -> PoolModel:
-    """The fluxes of some `routes`, whose rates are per year. What no pool gets is respired."""
+    """Build a first-order model from `routes` with yearly rates. What no pool gets is respired."""
 
     def supply(pool: str) -> Flux:
         return Flux(INPUT, pool, lambda c, d, p: routes(p)[pool].supply / HOURS_PER_YEAR, "input")  # type: ignore[operator]
@@ -197,20 +208,20 @@ def _build(
 
         return Flux(pool, to, rate, "decay")
 
-    shape = routes(Named("parameter", {p.name: p.default for p in parameters}))
-    fluxes = [supply(pool) for pool, route in shape.items() if route.supply is not None]
-    fluxes += [decay(a, b) for a, route in shape.items() for b in (*route.shares, CO2) if a != b]
+    layout = routes(Named("parameter", {p.name: p.default for p in parameters}))
+    fluxes = [supply(pool) for pool, route in layout.items() if route.supply is not None]
+    fluxes += [decay(a, b) for a, route in layout.items() for b in (*route.shares, CO2) if a != b]
     initial = [
-        Parameter(f"initial_{pool}", stock, unit, f"{pool} at the start", estimated=pool in shape)
+        Parameter(f"initial_{pool}", stock, unit, f"{pool} at the start", estimated=pool in layout)
         for pool, stock in stocks.items()
     ]
-    every = {p.name: p for p in (*parameters, *response.parameters, *initial)}
+    by_name = {p.name: p for p in (*parameters, *response.parameters, *initial)}
     return PoolModel(
         name=name,
         description=f"{description}, with {response.description}",
         pools=[Pool(pool) for pool in stocks],
         fluxes=fluxes,
-        parameters=tuple(every.values()),
+        parameters=tuple(by_name.values()),
         unit=unit,
         start="steady",
     )

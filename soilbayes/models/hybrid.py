@@ -1,4 +1,4 @@
-"""Pool models in which a network corrects some of the rates."""
+"""Pool models in which a neural network corrects some of the rates."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ def with_network(
     inputs: Sequence[str] = Neural.inputs,
     hidden: int = Neural.hidden,
 ) -> PoolModel:
-    """The model with some of its rates multiplied by the outputs of a network of the drivers.
+    """Return the model with some rates multiplied by a neural network of the drivers.
 
     A flux still takes from its source what it gives its destination, so carbon is conserved.
 
@@ -27,22 +27,22 @@ def with_network(
         model: Any model of pools.
         factors: For each output's name, the fluxes that it multiplies, such as ``"soc -> CO2"``.
         inputs: The drivers that the network reads.
-        hidden: The units of its hidden layer.
+        hidden: The number of units in the network's hidden layer.
     """
     if not isinstance(model, PoolModel):
         raise InputError(
             "Only a PoolModel has fluxes to correct; choose one, such as sb.model('6C')."
         )
     fluxes = list(model.fluxes)
-    ways = [f"{flux.source} -> {flux.destination}" for flux in fluxes]
+    labels = [f"{flux.source} -> {flux.destination}" for flux in fluxes]
     for name, chosen in factors.items():
-        for way in [chosen] if isinstance(chosen, str) else chosen:
-            if (tidy := " -> ".join(map(str.strip, str(way).split("->")))) not in ways:
-                raise unknown("flux", way, dict.fromkeys(ways))
-            fluxes = [
-                _times(f, _reader(name), name) if w == tidy else f
-                for f, w in zip(fluxes, ways, strict=True)
-            ]
+        for label in [chosen] if isinstance(chosen, str) else chosen:
+            wanted = " -> ".join(map(str.strip, str(label).split("->")))
+            if wanted not in labels:
+                raise unknown("flux", label, dict.fromkeys(labels))
+            for index, flux in enumerate(fluxes):
+                if labels[index] == wanted:
+                    fluxes[index] = _scaled(flux, _reader(name), name)
     networks = (*model.networks, Neural(tuple(factors), inputs, hidden))
     return replace(model, name=f"{model.name} hybrid", fluxes=tuple(fluxes), networks=networks)
 
@@ -50,19 +50,16 @@ def with_network(
 def hybrid_model(
     temperature: str = "peaked", moisture: str = "sigmoid", *, no_moisture: bool = False
 ) -> PoolModel:
-    """The ready-made hybrid: `pulse`, with its decay, its roots and its pulses corrected.
+    """Build ``hybrid``: the pulse model, whose decay, roots and pulses a network corrects.
 
     With `no_moisture` it has no pulses, and its network reads only the temperature.
     """
     soil = pulse_model(temperature, moisture, no_moisture=no_moisture)
-    factors: dict[str, Any] = {
-        "activity": ["input -> soc", "soc -> CO2"],
-        "growth": "input -> roots",
-    }
+    factors = {"activity": ["input -> soc", "soc -> CO2"], "growth": ["input -> roots"]}
     if no_moisture:
         soil = with_network(soil, factors, ("temperature", "daily_temperature"))
     else:
-        factors["release"] = "protected -> labile"
+        factors["release"] = ["protected -> labile"]
         inputs = ("temperature", "moisture", "daily_temperature")
         soil = with_network(_with_pulse_q10(soil), factors, inputs)
     return replace(soil, name="hybrid", description="pulse, with rates that a network corrects")
@@ -71,10 +68,10 @@ def hybrid_model(
 def _with_pulse_q10(soil: PoolModel) -> PoolModel:
     """Give the pulse a textbook response to temperature.
 
-    That holds where a network has seen nothing and stays level, such as for rain in the cold.
+    The response holds where a network has seen nothing and stays level, as for rain in the cold.
     """
     fluxes = [
-        _times(flux, lambda d, p: q10(d.daily_temperature, p.pulse_q10), "warmth")
+        _scaled(flux, lambda d, p: q10(d.daily_temperature, p.pulse_q10), "warmth")
         if "labile" in (flux.source, flux.destination)
         else flux
         for flux in soil.fluxes
@@ -84,7 +81,7 @@ def _with_pulse_q10(soil: PoolModel) -> PoolModel:
     return replace(soil, fluxes=fluxes, parameters=(*soil.parameters, pulse_q10))
 
 
-def _times(flux: Flux, factor: Callable[[Any, Any], Any], name: str) -> Flux:
+def _scaled(flux: Flux, factor: Callable[[Any, Any], Any], name: str) -> Flux:
     def rate(c: Any, d: Any, p: Any) -> Any:
         return flux.rate(c, d, p) * factor(d, p)
 

@@ -73,35 +73,35 @@ class Climate(NamedTuple):
     description: str
 
     def factor(self, temperature: ArrayLike, d: Any, p: Any) -> Any:
-        """Their product, at a `temperature` and at the moisture among the drivers `d`."""
+        """Return the product of both responses, at a `temperature` and the drivers' moisture."""
         warmth = self.warmth(temperature, p)
         return warmth if self.wetness is None else warmth * self.wetness(d.moisture, p)
 
 
 def climate(temperature: str = "q10", moisture: str = "power") -> Climate:
-    """Two responses by name. docs/models.md gives their equations."""
-    chosen: list[Any] = []
-    for kind, table, name in (
-        ("temperature", TEMPERATURE, temperature),
-        ("moisture", MOISTURE, moisture),
-    ):
-        if str(name).lower() not in table:
-            raise unknown(f"{kind} response", name, table)
-        chosen.append(table[str(name).lower()])
-    (warmth, first), (wetness, second) = chosen
+    """Look up a temperature and a moisture response. docs/models.md gives their equations."""
+    warmth, first = _look_up("temperature", TEMPERATURE, temperature)
+    wetness, second = _look_up("moisture", MOISTURE, moisture)
     known = {parameter.name: parameter for parameter in _parameters()}
     parameters = tuple(known[name] for name in f"{first} {second}".split())
     return Climate(warmth, wetness, parameters, f"{temperature} temperature, {moisture} moisture")
 
 
+def _look_up(kind: str, table: dict[str, tuple[Any, str]], name: str) -> tuple[Any, str]:
+    if str(name).lower() not in table:
+        raise unknown(f"{kind} response", name, table)
+    return table[str(name).lower()]
+
+
 def _sensitivity_at(temperatures: np.ndarray) -> LogNormal:
-    """The prior of E0, widened downwards for a cold record.
+    """Return the prior of Lloyd and Taylor's E0, widened downwards for a cold record.
 
     Lloyd and Taylor's curve has the local Q10 ``exp(10 E0 / (T + 46.02)^2)``. At -5 °C the usual
     prior would allow none below 2.9, and a short or noisy record could not overrule that.
     """
     warm = max(float(np.quantile(temperatures, 0.9)), -20.0)
-    low, high = np.log(_LOW_Q10) * (warm + 46.02) ** 2 / 10, _E0 * _E0_FACTOR
+    low = np.log(_LOW_Q10) * (warm + 46.02) ** 2 / 10
+    high = _E0 * _E0_FACTOR
     if low >= _E0 / _E0_FACTOR:
         return within_factor(_E0, _E0_FACTOR)
     return within_factor(round(np.sqrt(low * high)), round(np.sqrt(high / low), 2))

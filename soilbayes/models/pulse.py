@@ -26,22 +26,28 @@ _PULSE_PARAMETERS = {"pulse_store", "pulse_time", "refill_time"}
 def pulse_model(
     temperature: str = "peaked", moisture: str = "sigmoid", *, no_moisture: bool = False
 ) -> PoolModel:
-    """Build it, with any two responses. With `no_moisture` it has no rewetting pulses."""
+    """Build ``pulse``, the default model: steady soil carbon, roots and rewetting pulses.
+
+    `temperature` and `moisture` name its responses. With `no_moisture` it has no pulses.
+    """
     response = climate(temperature, moisture)
 
-    def felt(d: Any, p: Any) -> Array:
+    def weather(d: Any, p: Any) -> Array:
         # Most CO2 comes from above the probe, where the day's heat arrives earlier.
         return response.factor(d.temperature + p.lead * d.warming, d, p)
 
     def decay(d: Any, p: Any) -> Array:
-        return GRAMS_PER_HOUR * p.soil_efflux * felt(d, p)
+        return GRAMS_PER_HOUR * p.soil_efflux * weather(d, p)
+
+    def build_up(c: Any, d: Any, p: Any) -> Array:
+        return p.pulse_store / p.initial_soc / (24 * p.refill_time)
 
     def wetting(c: Any, d: Any, p: Any) -> Array:
         now, before = (jnp.maximum(w, DRIEST) for w in (d.settled_moisture, d.previous_moisture))
         return shrinkage(now, before, d.step)
 
     roots, root_fluxes, root_time = root_parts(
-        lambda p: GRAMS_PER_HOUR * p.soil_efflux * p.root_ratio, felt
+        lambda p: GRAMS_PER_HOUR * p.soil_efflux * p.root_ratio, weather
     )
     pools = (
         Pool("soc", "soil organic carbon"),
@@ -52,12 +58,7 @@ def pulse_model(
     fluxes = (
         Flux(INPUT, "soc", lambda c, d, p: decay(d, p), "litter, which keeps pace with decay"),
         Flux("soc", CO2, lambda c, d, p: decay(d, p) / p.initial_soc, "decay"),
-        Flux(
-            "soc",
-            "protected",
-            lambda c, d, p: p.pulse_store / p.initial_soc / (24 * p.refill_time),
-            "build-up",
-        ),
+        Flux("soc", "protected", build_up, "build-up"),
         Flux("protected", "soc", lambda c, d, p: 1 / (24 * p.refill_time), "return"),
         Flux("protected", "labile", wetting, "rewetting"),
         Flux("labile", CO2, lambda c, d, p: 1 / p.pulse_time, "the pulse"),

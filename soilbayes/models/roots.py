@@ -16,7 +16,7 @@ from soilbayes.models.pools import PoolModel
 def root_parts(
     strength: Callable[[Any], ArrayLike], weather: Callable[[Any, Any], ArrayLike]
 ) -> tuple[Pool, list[Flux], Parameter]:
-    """A pool that plants feed and that respires within weeks, with its fluxes and its lifetime.
+    """Build a root pool that respires within weeks, its fluxes and its lifetime parameter.
 
     The supply is `strength`, in the model's unit per hour, times the GPP over its mean. Without
     GPP it follows the `weather`, a function of the drivers and the parameters.
@@ -25,7 +25,7 @@ def root_parts(
     def supply(d: Any, p: Any) -> Any:
         return strength(p) * (d.relative_gpp if "gpp" in d else weather(d, p))
 
-    def at_first(d: Any, p: Any) -> Any:
+    def initial_size(d: Any, p: Any) -> Any:
         day = {"temperature": d.daily_temperature, "warming": 0.0}
         if "moisture" in d:
             day["moisture"] = d.moisture
@@ -38,15 +38,12 @@ def root_parts(
     ]
     meaning = "how long roots respire what they were fed"
     lifetime = Parameter("root_time", 20.0, "d", meaning, prior=within_factor(20.0, 3.2))
-    return (
-        Pool("roots", "recent photosynthate, in roots and around them", at_first),
-        fluxes,
-        lifetime,
-    )
+    pool = Pool("roots", "recent photosynthate, in roots and around them", initial_size)
+    return pool, fluxes, lifetime
 
 
 def with_roots(model: PoolModel, no_moisture: bool = False) -> PoolModel:
-    """The model with root respiration added to its efflux.
+    """Return the model with root respiration added to its efflux.
 
     Without GPP the roots follow the warmth, and any moisture unless `no_moisture` is set.
     """

@@ -28,21 +28,22 @@ def zhang_model(
     oxygen: Literal["varying", "constant"] = "varying",
     new_doc: Literal["split", "necromass", "wet"] | None = None,
 ) -> PoolModel:
-    """Build one of the five models.
+    """Build one of the five microbial-enzyme models of Zhang et al. (2014).
 
     Args:
-        name: Its name.
-        description: What it is, in a line.
+        name: The model's name.
+        description: What the model is, in a line.
         n_pools: 5 splits DOC into a wet and a dry pool, and 6 splits the enzymes too.
         moisture_factors: Whether decomposition and uptake scale with saturation.
         oxygen: Whether oxygen follows the moisture or never limits uptake.
         new_doc: With 5 pools, which new DOC is shared between wet and dry pores: all of it
             (``split``, the default), only input and dead microbes (``necromass``), or none.
     """
-    if oxygen not in (choices := ("varying", "constant")):
-        raise unknown("oxygen option", oxygen, choices)
+    if oxygen not in ("varying", "constant"):
+        raise unknown("oxygen option", oxygen, ("varying", "constant"))
     sharing = ("split", "necromass", "wet") if n_pools == 5 else ("necromass",)
-    if (new_doc := new_doc or sharing[0]) not in sharing:  # type: ignore[assignment]
+    new_doc = new_doc or sharing[0]  # type: ignore[assignment]
+    if new_doc not in sharing:
         raise unknown(f"new_doc option of {name} called", new_doc, sharing)
 
     doc = {"doc": _whole} if n_pools == 4 else {"doc_wet": _wet, "doc_dry": _dry}
@@ -56,12 +57,15 @@ def zhang_model(
         return _catalysis(c, d, p, moisture(d, p) * getattr(c, wet_enzyme))
 
     def uptake(c: Any, d: Any, p: Any) -> Array:
-        speed = p.uptake_rate * responses.arrhenius(d.temperature, p.uptake_energy)
+        v_max = p.uptake_rate * responses.arrhenius(d.temperature, p.uptake_energy)
         access = moisture(d, p)
         if oxygen == "varying":
             access *= responses.oxygen(d.moisture, p.porosity, p.oxygen_km)
-        half = p.uptake_km * responses.linear(d.temperature, p.uptake_km_slope)
-        return speed * access * c.biomass / (half + getattr(c, wet_doc))
+        k_m = p.uptake_km * responses.linear(d.temperature, p.uptake_km_slope)
+        return v_max * access * c.biomass / (k_m + getattr(c, wet_doc))
+
+    def death_to_doc(c: Any, d: Any, p: Any) -> Array:
+        return (1 - p.necromass_to_soc) * p.microbe_turnover
 
     fluxes = [
         Flux(INPUT, "soc", lambda c, d, p: p.soc_input, "litter"),
@@ -70,12 +74,7 @@ def zhang_model(
         Flux(wet_doc, "biomass", lambda c, d, p: p.cue * uptake(c, d, p), "growth"),
         Flux(wet_doc, CO2, lambda c, d, p: (1 - p.cue) * uptake(c, d, p), "respiration"),
         Flux("biomass", "soc", lambda c, d, p: p.necromass_to_soc * p.microbe_turnover, "death"),
-        *_shared(
-            "biomass",
-            litter,
-            lambda c, d, p: (1 - p.necromass_to_soc) * p.microbe_turnover,
-            "death",
-        ),
+        *_shared("biomass", litter, death_to_doc, "death"),
         Flux("biomass", wet_enzyme, lambda c, d, p: p.enzyme_production, "enzyme production"),
         *_shared(wet_enzyme, products, lambda c, d, p: p.enzyme_turnover, "enzyme decay"),
     ]
@@ -124,9 +123,9 @@ def _dry(d: Any, p: Any) -> Array:
 
 def _catalysis(c: Any, d: Any, p: Any, enzymes: Array) -> Array:
     """Michaelis-Menten decay per unit of SOC, ``V E / (K + S)``: Eq. 14 of Elshall et al."""
-    speed = p.decay_rate * responses.arrhenius(d.temperature, p.decay_energy)
-    half = p.decay_km * responses.linear(d.temperature, p.decay_km_slope)
-    return speed * enzymes / (half + c.soc)
+    v_max = p.decay_rate * responses.arrhenius(d.temperature, p.decay_energy)
+    k_m = p.decay_km * responses.linear(d.temperature, p.decay_km_slope)
+    return v_max * enzymes / (k_m + c.soc)
 
 
 def _dry_decomposition(c: Any, d: Any, p: Any) -> Array:
@@ -134,7 +133,7 @@ def _dry_decomposition(c: Any, d: Any, p: Any) -> Array:
 
 
 def _shared(source: str, shares: Mapping[str, Share], rate: RateLaw, process: str) -> list[Flux]:
-    """One process whose product is shared among pools."""
+    """Build the fluxes of one process whose product is shared among pools."""
 
     def part(share: Share) -> RateLaw:
         return lambda c, d, p: share(d, p) * rate(c, d, p)
@@ -143,7 +142,7 @@ def _shared(source: str, shares: Mapping[str, Share], rate: RateLaw, process: st
 
 
 def _exchange(wet: str, dry: str) -> list[Flux]:
-    """Pores that wet or dry take their contents with them."""
+    """Build the fluxes by which pores that wet or dry take their contents with them."""
 
     def before(d: Any, p: Any) -> Array:
         return responses.saturation(d.previous_moisture, p.porosity)
@@ -161,7 +160,7 @@ def _exchange(wet: str, dry: str) -> list[Flux]:
 
 
 def _pools(shares: Mapping[str, Share], meaning: str, stock: str) -> list[Pool]:
-    """The pools that hold one stock, which starts spread evenly over the pore space."""
+    """Build the pools that hold one stock, which starts spread evenly over the pore space."""
 
     def pool(name: str, share: Share) -> Pool:
         zone = f" in {name[-3:]} pores" if len(shares) > 1 else ""

@@ -31,7 +31,7 @@ Scanned: TypeAlias = tuple[Float[Array, "step+1 state"], Float[Array, " state"],
 def native_scan(
     step: Step, initial: Float[Array, " state"], series: list[Series], constants: list[Scalar]
 ) -> Scanned:
-    """Run `step` over the series.
+    """Run `step` over the series in a compiled loop, or raise `NotCompilable`.
 
     Works under ``jit`` and reverse-mode differentiation, on the CPU. Under ``vmap`` the members
     of the batch run side by side in SIMD lanes.
@@ -40,16 +40,17 @@ def native_scan(
         raise NotCompilable(_operation_on_arrays(step, initial, series, constants))
     layout = Layout(len(initial), len(series), len(constants))
     n_steps = len(series[0])
-    given = [jnp.result_type(value) for value in (*series, *constants)]
+    dtypes = [jnp.result_type(value) for value in (*series, *constants)]
 
     def typed_step(state: Scalars, now: Scalars, fixed: Scalars) -> tuple[Scalars, Scalar]:
         # Buffers hold doubles, whereas a rate may have been handed a truth value.
-        typed = [value.astype(kind) for value, kind in zip((*now, *fixed), given, strict=True)]
+        typed = [value.astype(dtype) for value, dtype in zip((*now, *fixed), dtypes, strict=True)]
         return step(state, typed[: len(now)], typed[len(now) :])
 
     program = trace(typed_step, *layout)
     # A custom derivative may leave the table. Find that out while another path can still be taken.
-    trace(_pullback(typed_step, [kind == jnp.float64 for kind in given]), *layout, layout.state + 1)
+    differentiable = [dtype == jnp.float64 for dtype in dtypes]
+    trace(_pullback(typed_step, differentiable), *layout, layout.state + 1)
 
     def loop(every_state: bool, initial: Array, series: Any, constants: Any) -> Scanned:
         build = partial(forward_loop, program, layout, every_state)
@@ -76,8 +77,8 @@ def native_scan(
         return scanned, (jnp.zeros((0, *map(int, perturbed))), scanned[0], arguments)
 
     def backward(saved: Any, cotangents: Any) -> Any:
-        choice, states, arguments = saved
-        perturbed = tuple(map(bool, choice.shape[1:]))
+        marker, states, arguments = saved
+        perturbed = tuple(map(bool, marker.shape[1:]))
         d_states, d_last, d_outputs = cotangents
         if not isinstance(d_last, SymbolicZero):
             d_states = _dense(d_states).at[-1].add(d_last)
@@ -94,8 +95,8 @@ def native_scan(
             _dense(d_outputs),
             *([d_states] if through_states else []),
         )
-        found = iter([*d_series, *d_constants])
-        d_arguments = [next(found) if flag else None for flag in perturbed]
+        gradients = iter([*d_series, *d_constants])
+        d_arguments = [next(gradients) if flag else None for flag in perturbed]
         if through_states:
             d_initial += d_states[0]
         return d_initial, d_arguments[: layout.series], d_arguments[layout.series :]
@@ -121,12 +122,13 @@ def _dense(cotangent: Any) -> Array:
 
 
 def _pullback(step: Step, perturbed: Sequence[bool]) -> Callable[..., Any]:
-    """JAX's own reverse step, for the state and the perturbed series and constants."""
+    """Build a step's vector-Jacobian product, for the state and the `perturbed` inputs."""
 
     def pullback(state: Scalars, now: Scalars, fixed: Scalars, cotangents: Scalars) -> Any:
         def of_perturbed(state: Scalars, varied: Scalars) -> list[Scalar]:
-            found, known = iter(varied), zip((*now, *fixed), perturbed, strict=True)
-            merged = [next(found) if flag else value for value, flag in known]
+            replacements = iter(varied)
+            flagged = zip((*now, *fixed), perturbed, strict=True)
+            merged = [next(replacements) if flag else value for value, flag in flagged]
             following, output = step(state, merged[: len(now)], merged[len(now) :])
             return [*following, output]
 
@@ -139,7 +141,7 @@ def _pullback(step: Step, perturbed: Sequence[bool]) -> Callable[..., Any]:
 def _call(
     build: Callable[[Batched], str], shapes: Sequence[tuple[int, ...]], *arguments: Array
 ) -> list[Array]:
-    """Call a loop. Its form for batches is compiled only if ``vmap`` asks for it."""
+    """Call a compiled loop. Its batched form is compiled only if ``vmap`` asks for it."""
 
     def call(batched: Batched, shapes: Sequence[tuple[int, ...]], *arguments: Array) -> list[Array]:
         results = [jax.ShapeDtypeStruct(shape, jnp.float64) for shape in shapes]

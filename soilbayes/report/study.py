@@ -25,15 +25,9 @@ from soilbayes.report.folders import Contents, check_folder, write_outputs
 from soilbayes.report.pages import render
 from soilbayes.report.tables import as_csv, as_latex
 
+_TABLES = ("cells", "scores", "parameters")
 #: What a study's report always consists of. Its figures depend on its cells.
-STUDY_FILES = (
-    "report.html",
-    *(
-        f"tables/{name}.{end}"
-        for name in ("cells", "scores", "parameters")
-        for end in ("csv", "tex")
-    ),
-)
+STUDY_FILES = ("report.html", *(f"tables/{n}.{end}" for n in _TABLES for end in ("csv", "tex")))
 
 
 class _Entry(NamedTuple):
@@ -50,7 +44,7 @@ def write_study(
     overwrite: bool = False,
     progress: bool = True,
 ) -> Path:
-    """Write ``report.html``, the tables as CSV and LaTeX, and the figures as PDF.
+    """Write a study's ``report.html``, its tables as CSV and LaTeX, and its figures as PDF.
 
     Returns the report's path.
 
@@ -61,7 +55,8 @@ def write_study(
         overwrite: Whether a report in another folder may be replaced. A file of your own never is.
         progress: Whether to show progress.
     """
-    if (folder := folder or study.folder) is None:
+    folder = folder or study.folder
+    if folder is None:
         raise InputError("This study has no folder of its own; give one.")
     if as_path(folder).absolute() == study.folder:
         study = with_saved_cells(study)
@@ -69,32 +64,32 @@ def write_study(
     check_folder(folder, STUDY_FILES, overwrite)
 
     contents: Contents = {}
-    with closing(Progress(progress)) as shown:
-        shown.stage("Scoring", len(study.fits))
+    with closing(Progress(progress)) as bar:
+        bar.stage("Scoring", len(study.fits))
         for cell in study.fits:
             study.pointwise(cell, "total")
-            shown.advance()
+            bar.advance()
         tables = {"cells": study.summary(), "scores": study.table()}
         for name, table in {**tables, "parameters": study.parameters()}.items():
             contents[f"tables/{name}.csv"] = as_csv(table)
             contents[f"tables/{name}.tex"] = as_latex(table)
 
         entries = {site: list(_figures(study.at(site))) for site in study.sites}
-        shown.stage("Drawing", sum(map(len, entries.values())))
+        bar.stage("Drawing", sum(map(len, entries.values())))
         figures: dict[str, list[tuple[str, str]]] = {site: [] for site in entries}
-        for site, own_entries in entries.items():
-            for name, caption, draw in own_entries:
+        for site, site_entries in entries.items():
+            for name, caption, draw in site_entries:
                 figure = draw()
                 contents[f"figures/{file_name(site)}/{name}.pdf"] = as_image(figure, "pdf")
                 figures[site].append((caption, embedded(figure, dpi=120)))
-                shown.advance()
+                bar.advance()
 
     contents["report.html"] = render("study.html", study=study, figures=figures, **tables)
     return write_outputs(folder, contents, overwrite) / "report.html"
 
 
 def _figures(study: Study) -> Iterator[_Entry]:
-    """The figures of one site, numbered as in Elshall et al. (2019)."""
+    """Yield the figures of one site, numbered as in Elshall et al. (2019)."""
     if not study.fits:
         return
     last = study.models[-1]

@@ -24,12 +24,12 @@ _SEAL = hashlib.sha256().digest_size
 
 
 def key_of(*parts: str) -> str:
-    """A name for what these parts compile to, with these libraries on this processor."""
+    """Return the cache key of the code that `parts` compile to, with these libraries and CPU."""
     return hashlib.sha256("\0".join([_environment(), *parts]).encode()).hexdigest()
 
 
 def recall(key: str) -> bytes | None:
-    """The code stored under `key`, if it can be trusted."""
+    """Return the code stored under `key`, or None if it is missing or cannot be trusted."""
     path = _folder() / key
     if not _limit():
         return None
@@ -55,7 +55,8 @@ def remember(key: str, code: bytes) -> None:
         entries = {path: path.stat() for path in _folder().glob("*" + "[0-9a-f]" * 64 + "*")}
         room = _limit()
         for path in sorted(entries, key=lambda path: -entries[path].st_mtime):
-            if (room := room - entries[path].st_size) < 0:
+            room -= entries[path].st_size
+            if room < 0:
                 path.unlink()
 
 
@@ -64,14 +65,14 @@ def _folder() -> Path:
 
 
 def _limit() -> int:
-    given = os.environ.get("SOILBAYES_CACHE_MB") or str(_MEGABYTES)
-    if not given.isdecimal():
-        raise InputError(f"SOILBAYES_CACHE_MB is {given!r}; give whole megabytes, or 0 for none.")
-    return int(given) * 10**6
+    size = os.environ.get("SOILBAYES_CACHE_MB") or str(_MEGABYTES)
+    if not size.isdecimal():
+        raise InputError(f"SOILBAYES_CACHE_MB is {size!r}; give whole megabytes, or 0 for none.")
+    return int(size) * 10**6
 
 
 def _seal(key: str, code: bytes) -> bytes:
-    """A checksum. Where a file does not show its owner, it is signed with the user's secret."""
+    """Return an entry's checksum, signed with the user's secret where files show no owner."""
     return hmac.digest(b"" if _has_owners() else _secret(), key.encode() + code, "sha256")
 
 
@@ -85,7 +86,7 @@ def _is_private(status: os.stat_result) -> bool:
 
 
 def _secret() -> bytes:
-    """Random bytes in the user's profile, which Windows closes to other users."""
+    """Return the user's signing key, kept in their profile, which Windows closes to others."""
     path = Path(platformdirs.user_data_dir("soilbayes"), "kernel-secret")
     if not path.exists():
         write_files({path: secrets.token_bytes()})

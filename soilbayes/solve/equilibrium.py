@@ -16,18 +16,19 @@ from jaxtyping import Array, Float
 
 from soilbayes.solve.hoist import hoist
 from soilbayes.solve.integrate import integrate
-from soilbayes.solve.ode import Forced
+from soilbayes.solve.ode import OdeProblem
 
 Pools = Float[Array, " pool"]
 
 _EMPTY = 1e-30
-_LONGEST_STEP, _MOST_STEPS = 2.0, 100
+_LONGEST_STEP = 2.0  # Of Newton's method, in the logarithm of a pool.
+_MAX_STEPS = 100
 
 
 def mean_system(
-    problem: Forced, n_pools: int
+    problem: OdeProblem, n_pools: int
 ) -> Callable[[Pools], tuple[Float[Array, "pool pool"], Pools]]:
-    """From pools to ``A`` and ``u`` of ``dx/dt = A x + u``, at the rates' means over time."""
+    """Build the map from pools to ``A`` and ``u`` of ``dx/dt = A x + u``, at time-mean rates."""
     rates, series, constants = hoist(problem.network.rates, n_pools, problem.drivers)
     edges = problem.network.edges
     leaves, enters = (
@@ -36,64 +37,68 @@ def mean_system(
     )
 
     def system(pools: Pools) -> tuple[Array, Array]:
-        each = jax.vmap(lambda *now: tuple(rates(list(pools), now, constants)))(*series)
-        means = jnp.stack([rate.mean() for rate in each])
+        stepwise = jax.vmap(lambda *now: tuple(rates(list(pools), now, constants)))(*series)
+        means = jnp.stack([rate.mean() for rate in stepwise])
         return ((enters - leaves) * means) @ leaves.T, enters @ (means * (1 - leaves.sum(axis=0)))
 
     return system
 
 
-def steady_state(problem: Forced, guess: Pools) -> Pools:
-    """The pools whose mean inflows and outflows balance."""
+def steady_state(problem: OdeProblem, guess: Pools) -> Pools:
+    """Solve ``A x + u = 0`` for the pools whose mean inflows and outflows balance."""
     system = mean_system(problem, len(guess))
 
     def imbalance(logs: Pools) -> Pools:
-        matrix, inputs = system(pools := jnp.exp(logs))
+        pools = jnp.exp(logs)
+        matrix, inputs = system(pools)
         outflow = -jnp.diag(matrix)
         inflow = (matrix + jnp.diag(outflow)) @ pools + inputs
         return jnp.log(inflow + _EMPTY) - jnp.log(outflow + _EMPTY) - logs
 
-    return _root(imbalance, problem, guess)
+    return _root(imbalance, problem, guess, inert=guess)
 
 
-def periodic_state(problem: Forced, guess: Pools, substeps: int, compiled: bool) -> Pools:
-    """The pools to which the drivers, repeated without end, return at the start of each round."""
+def periodic_state(problem: OdeProblem, guess: Pools, substeps: int, compiled: bool) -> Pools:
+    """Solve for the pools that one pass through the drivers brings back to where they began."""
 
     def drift(logs: Pools) -> Pools:
         end = integrate(problem, jnp.exp(logs), substeps=substeps, compiled=compiled).pools[-1]
         return jnp.log(end + _EMPTY) - logs
 
-    return _root(drift, problem, jax.lax.stop_gradient(steady_state(problem, guess)), guess)
+    return _root(drift, problem, jax.lax.stop_gradient(steady_state(problem, guess)), inert=guess)
 
 
-def active_pools(problem: Forced, n_pools: int) -> np.ndarray:
-    """Which pools some flux touches. The others are inert."""
+def active_pools(problem: OdeProblem, n_pools: int) -> np.ndarray:
+    """Return a mask of the pools that some flux touches. The others are inert."""
     touched = {pool for edge in problem.network.edges for pool in edge}
     return np.array([pool in touched for pool in range(n_pools)])
 
 
 def _root(
-    residual: Callable[[Pools], Pools], problem: Forced, guess: Pools, inert: Pools | None = None
+    residual: Callable[[Pools], Pools], problem: OdeProblem, guess: Pools, inert: Pools
 ) -> Pools:
-    """Damped Newton steps. Reverse mode gives their Jacobian, as the compiled loop needs."""
-    inert = guess if inert is None else inert
+    """Find the pools that zero a `residual` of their logarithms, by damped Newton steps.
+
+    Inert pools take their values from `inert`. The Jacobian comes from reverse mode, as the
+    compiled loop needs.
+    """
     active = active_pools(problem, len(guess))
     start = jnp.log(jax.lax.stop_gradient(jnp.where(guess == 0, 1.0, guess)))
     function = eqx.filter_closure_convert(
         lambda logs: jnp.where(active, residual(logs), start - logs), start
     )
-    arrays, rest = eqx.partition(function, eqx.is_array)
-    frozen = eqx.combine(jax.lax.stop_gradient(arrays), rest)
+    arrays, static = eqx.partition(function, eqx.is_array)
+    frozen = eqx.combine(jax.lax.stop_gradient(arrays), static)
 
     def newton(logs: Pools, function: Callable[[Pools], Pools]) -> Pools:
-        slope, value = jax.jacrev(lambda x: (function(x),) * 2, has_aux=True)(logs)
-        change = jnp.linalg.solve(slope, value)
+        jacobian, value = jax.jacrev(lambda x: (function(x),) * 2, has_aux=True)(logs)
+        change = jnp.linalg.solve(jacobian, value)
         return logs - change / jnp.maximum(jnp.abs(change).max() / _LONGEST_STEP, 1)
 
     solver: Any = optx.FixedPointIteration(rtol=0.0, atol=1e-7)
-    found: Any = optx.fixed_point(newton, solver, start, frozen, max_steps=_MOST_STEPS, throw=False)
-    root = jax.lax.stop_gradient(found.value)
+    search: Any = optx.fixed_point(newton, solver, start, frozen, max_steps=_MAX_STEPS, throw=False)
+    root = jax.lax.stop_gradient(search.value)
     # One more step polishes the root and carries its gradient.
     root -= jnp.linalg.solve(jax.jacrev(frozen)(root), function(root))
-    exists = (found.result == optx.RESULTS.successful) & (root.max() < -np.log(_EMPTY) / 2)
+    exists = (search.result == optx.RESULTS.successful) & (root.max() < -np.log(_EMPTY) / 2)
     return jnp.where(active, jnp.where(exists, jnp.exp(root), jnp.nan), inert)

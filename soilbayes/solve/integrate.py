@@ -1,4 +1,4 @@
-"""Run a network over its drivers, by the fastest path that applies."""
+"""Integrate a system of pools over its drivers, by the fastest path that applies."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ from soilbayes.native.compiled import native_scan
 from soilbayes.native.translate import NotCompilable
 from soilbayes.solve.hoist import hoist
 from soilbayes.solve.network import Rates, Scalar, Series
-from soilbayes.solve.ode import MPRK22, Forced, diffrax_states
+from soilbayes.solve.ode import MPRK22, OdeProblem, diffrax_states
 from soilbayes.solve.patankar import patankar_step
 
 #: Solver steps: above the first a record is solved in blocks of the second.
@@ -31,7 +31,7 @@ class Solution(NamedTuple):
 
 
 def integrate(
-    problem: Forced,
+    problem: OdeProblem,
     initial: Float[Array, " pool"],
     *,
     substeps: int = 1,
@@ -60,8 +60,8 @@ def uncompilable_operation(rates: Rates, n_pools: int, drivers: Mapping[str, Ser
         in_loop, series, constants = hoist(rates, n_pools, drivers)
 
         def step(pools: Sequence[Scalar], now: Sequence[Array], fixed: Sequence[Array]) -> Any:
-            *read, size = fixed
-            return pools, size * sum(in_loop(pools, now, read))
+            *coefficients, dt = fixed
+            return pools, dt * sum(in_loop(pools, now, coefficients))
 
         native_scan(step, jnp.zeros(n_pools), series, [*constants, jnp.ones(())])
 
@@ -73,7 +73,7 @@ def uncompilable_operation(rates: Rates, n_pools: int, drivers: Mapping[str, Ser
 
 
 def _in_blocks(
-    problem: Forced, initial: Float[Array, " pool"], substeps: int, compiled: bool
+    problem: OdeProblem, initial: Float[Array, " pool"], substeps: int, compiled: bool
 ) -> Solution:
     """Solve a block at a time, and keep only the states for the gradient.
 
@@ -90,11 +90,9 @@ def _in_blocks(
 
     @partial(jax.checkpoint, prevent_cse=False, policy=_is_compiled_loop)
     def advance(start: Array, drivers: Mapping[str, Series]) -> tuple[Array, tuple[Array, Array]]:
-        (pools, respired, path), last = _at_once(
-            problem._replace(drivers=drivers), start, substeps, compiled
-        )
-        paths.append(path)
-        return last, (pools, respired)
+        block, last = _at_once(problem._replace(drivers=drivers), start, substeps, compiled)
+        paths.append(block.path)
+        return last, (block.pools, block.respired)
 
     _, (pools, respired) = jax.lax.scan(advance, jnp.asarray(initial), blocks)
     return Solution(pools.reshape(-1, len(initial))[:n_steps], respired.ravel()[:n_steps], paths[0])
@@ -105,15 +103,15 @@ def _is_compiled_loop(primitive: Any, *_: Any, **__: Any) -> bool:
 
 
 def _at_once(
-    problem: Forced, initial: Float[Array, " pool"], substeps: int, compiled: bool
+    problem: OdeProblem, initial: Float[Array, " pool"], substeps: int, compiled: bool
 ) -> tuple[Solution, Float[Array, " pool"]]:
-    """The solution, and its last pools apart, so that reading those need not store the rest."""
+    """Solve in one scan. Return the last pools apart too, so that the rest can go unstored."""
     rates, series, constants = hoist(problem.network.rates, len(initial), problem.drivers)
     series = [jnp.repeat(values, substeps, axis=0) for values in series]
 
     def step(pools: Sequence[Scalar], now: Sequence[Array], fixed: Sequence[Array]) -> Any:
-        *read, size = fixed
-        return patankar_step(problem.network.edges, lambda y: rates(y, now, read), pools, size)
+        *coeffs, dt = fixed
+        return patankar_step(problem.network.edges, lambda y: rates(y, now, coeffs), pools, dt)
 
     constants = [*constants, jnp.asarray(problem.step / substeps, float)]
     (states, last, respired), path = scan(step, initial, series, constants, compiled)

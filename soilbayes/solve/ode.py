@@ -1,4 +1,4 @@
-"""A network under stepwise drivers as a diffrax problem, and MPRK22 as a diffrax solver."""
+"""A system of pools under stepwise drivers as a diffrax problem, and the solver MPRK22."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from soilbayes.exceptions import InputError
-from soilbayes.solve.network import Network, Scalar, Series
+from soilbayes.solve.network import PoolSystem, Scalar, Series
 from soilbayes.solve.patankar import patankar_step
 
 #: The keywords of ``diffrax.diffeqsolve`` that `diffrax_states` leaves to its caller.
@@ -22,20 +22,20 @@ DIFFRAX_OPTIONS = (
 )
 
 
-class Forced(NamedTuple):
-    """The ``args`` of the ODE: a network, and drivers that each hold for one `step`."""
+class OdeProblem(NamedTuple):
+    """The ``args`` of the ODE: a system of pools, and drivers that each hold for one `step`."""
 
-    network: Network
+    network: PoolSystem
     drivers: Mapping[str, Series]
     step: float
 
     @property
     def n_steps(self) -> int:
-        """The length of the drivers."""
+        """The number of driver steps."""
         return len(next(iter(self.drivers.values())))
 
     def drivers_at(self, time: Any) -> dict[str, Scalar]:
-        """The drivers in force at `time`, counted from the start of the first step."""
+        """Return the drivers in force at `time`, counted from the start of the first step."""
         # Compared with the nearest jump time itself, since time / step may round across it.
         nearest = jnp.rint(time / self.step)
         index = jnp.clip(nearest.astype(int) - (time < self.step * nearest), 0, self.n_steps - 1)
@@ -43,9 +43,12 @@ class Forced(NamedTuple):
 
 
 def vector_field(
-    time: Any, state: Float[Array, " pool+1"], args: Forced
+    time: Any, state: Float[Array, " pool+1"], args: OdeProblem
 ) -> Float[Array, " pool+1"]:
-    """For ``diffrax.ODETerm``. The state is the pools and, last, the carbon respired so far."""
+    """Return the time derivative of a pool model's state, for ``diffrax.ODETerm``.
+
+    The state is the pools and, last, the carbon respired so far.
+    """
     return args.network.tendency(state, args.drivers_at(time))
 
 
@@ -53,35 +56,35 @@ class MPRK22(diffrax.AbstractSolver):
     """A positive, carbon-conserving solver of second order (Burchard et al. 2003).
 
     It takes fixed steps, and holds the drivers at their values in the middle of each. It needs
-    each flux apart, and reads them from ``args``, which is a `Forced`. So the only term that it
-    accepts is ``ODETerm(vector_field)``, which is the sum of those fluxes.
+    each flux apart, and reads them from ``args``, which is an `OdeProblem`. So the only term that
+    it accepts is ``ODETerm(vector_field)``, which is the sum of those fluxes.
     """
 
     term_structure: ClassVar = diffrax.ODETerm
     interpolation_cls: ClassVar[Callable[..., Any]] = diffrax.LocalLinearInterpolation
 
     def order(self, terms: Any) -> int:
-        """Two."""
+        """Return the scheme's order of convergence, which is 2."""
         return 2
 
     def init(self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any) -> None:
-        """The scheme keeps no state."""
+        """Return no solver state, since the scheme keeps none."""
 
     def step(
         self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any, solver_state: Any, made_jump: Any
     ) -> Any:
-        """Advance from `t0` to `t1`."""
+        """Advance the pools and the respired carbon by one Patankar step, from `t0` to `t1`."""
         _check_problem(terms, args)
         edges, rates = args.network
         # To solve backwards in time, diffrax negates the times and the term's control.
-        size = terms.contr(t0, t1)
-        drivers = args.drivers_at(jnp.sign(size) * 0.5 * (t0 + t1))
-        pools, respired = patankar_step(edges, lambda y: rates(y, drivers), list(y0[:-1]), size)
+        dt = terms.contr(t0, t1)
+        drivers = args.drivers_at(jnp.sign(dt) * 0.5 * (t0 + t1))
+        pools, respired = patankar_step(edges, lambda y: rates(y, drivers), list(y0[:-1]), dt)
         y1 = jnp.stack([*pools, y0[-1] + respired])
         return y1, None, {"y0": y0, "y1": y1}, None, diffrax.RESULTS.successful
 
     def func(self, terms: Any, t0: Any, y0: Any, args: Any) -> Any:
-        """The vector field."""
+        """Evaluate the vector field at the time `t0` and the state `y0`."""
         return terms.vf(t0, y0, args)
 
 
@@ -89,7 +92,7 @@ def _check_problem(terms: Any, args: Any) -> None:
     """Refuse a problem whose vector field is not the one that MPRK22 would solve."""
     term = getattr(terms, "term", terms)  # diffeqsolve wraps it.
     is_ours = type(term) is diffrax.ODETerm and term.vector_field is vector_field
-    if not (is_ours and isinstance(args, Forced)):
+    if not (is_ours and isinstance(args, OdeProblem)):
         raise InputError(
             "MPRK22 solves only ODETerm(soilbayes.solve.vector_field), with the args from a "
             "PoolModel's ode(); for any other vector field choose a solver such as diffrax.Heun()."
@@ -99,7 +102,7 @@ def _check_problem(terms: Any, args: Any) -> None:
 def check_options(
     solver: diffrax.AbstractSolver | None, substeps: int, options: Mapping[str, Any]
 ) -> None:
-    """Refuse what `diffrax_states` could not honour."""
+    """Refuse `substeps` under step-size control, or such control without an adaptive solver."""
     controller = options.get("stepsize_controller")
     adaptive = isinstance(solver, diffrax.AbstractAdaptiveSolver)
     if substeps > 1 and (adaptive or controller is not None):
@@ -113,7 +116,7 @@ def check_options(
 
 
 def diffrax_states(
-    problem: Forced,
+    problem: OdeProblem,
     initial: Float[Array, " pool"],
     solver: diffrax.AbstractSolver,
     substeps: int,
@@ -124,28 +127,28 @@ def diffrax_states(
     An adaptive solver gets PID control that knows where the drivers jump. Any other takes
     `substeps` equal steps within each driver step. `options` go to ``diffrax.diffeqsolve``.
     """
-    edges = problem.step * jnp.arange(problem.n_steps + 1)
+    times = problem.step * jnp.arange(problem.n_steps + 1)
     controller: diffrax.AbstractStepSizeController
     if isinstance(solver, diffrax.AbstractAdaptiveSolver):
         controller = diffrax.ClipStepSizeController(
-            diffrax.PIDController(rtol=1e-7, atol=1e-10), jump_ts=edges[1:-1]
+            diffrax.PIDController(rtol=1e-7, atol=1e-10), jump_ts=times[1:-1]
         )
         max_steps = 4096 + 256 * problem.n_steps
     else:
         # A stage at a step's end would read the next step's drivers, unless it stops just short.
-        within = edges[:-1, None] + problem.step * jnp.arange(substeps) / substeps
-        short = edges[1:, None] - 1e-9 * problem.step
-        controller = diffrax.StepTo(jnp.append(jnp.hstack([within, short]).ravel(), edges[-1]))
+        within = times[:-1, None] + problem.step * jnp.arange(substeps) / substeps
+        short = times[1:, None] - 1e-9 * problem.step
+        controller = diffrax.StepTo(jnp.append(jnp.hstack([within, short]).ravel(), times[-1]))
         max_steps = (substeps + 1) * problem.n_steps
     solution = diffrax.diffeqsolve(
         diffrax.ODETerm(vector_field),
         solver,
-        edges[0],
-        edges[-1],
+        times[0],
+        times[-1],
         None,
         jnp.append(initial, 0.0),
         problem,
-        saveat=diffrax.SaveAt(ts=edges),
+        saveat=diffrax.SaveAt(ts=times),
         **{"stepsize_controller": controller, "max_steps": max_steps, "throw": False, **options},
     )
     return jnp.asarray(solution.ys)

@@ -24,7 +24,10 @@ _RESIDUAL = "Standardised residual"
 
 @checked
 def plot_residuals(fit: Fit, axes: Any = None) -> np.ndarray:
-    """The residuals' spread, autocorrelation, density and quantiles (the paper's Fig. 3)."""
+    """Plot the standardised residuals' spread, autocorrelation, density and quantiles.
+
+    This is Fig. 3 of Elshall et al. (2019).
+    """
     grid = panels(axes, 1, 4, (WIDTH, 3.1))
     spread, lags, density, quantiles = grid.flat
     with labelled_elsewhere():
@@ -35,20 +38,20 @@ def plot_residuals(fit: Fit, axes: Any = None) -> np.ndarray:
     spread.axhline(0, color=GREY, lw=0.8)
     spread.set(xlabel="Simulated (µmol CO$_2$ m$^{-2}$ s$^{-1}$)", ylabel=_RESIDUAL)
 
-    found = residuals.autocorrelation.dropna()
-    chance = 1.96 / np.sqrt(found["pairs"])
+    acf = residuals.autocorrelation.dropna()
+    chance = 1.96 / np.sqrt(acf["pairs"])
     lags.fill_between(
-        found.index, -chance, chance, color=GREY, alpha=0.35, lw=0, label="95 % by chance"
+        acf.index, -chance, chance, color=GREY, alpha=0.35, lw=0, label="95 % by chance"
     )
-    lags.plot(found.index, found["correlation"], ".-", color=BLUE, ms=3, lw=0.8)
+    lags.plot(acf.index, acf["correlation"], ".-", color=BLUE, ms=3, lw=0.8)
     lags.set(xlabel="Lag (h)", ylabel="Autocorrelation", xlim=(0, None), ylim=(None, 1))
 
     low, high = np.quantile(values, [0.002, 0.998])
     counts, edges = np.histogram(values, int(np.clip(len(values) ** 0.5, 10, 60)), (low, high))
     heights = counts / len(values) / np.diff(edges)
     density.stairs(heights, edges, fill=True, color=SKY, label="found")
-    between = np.linspace(low, high, 300)
-    density.plot(between, residuals.assumed_density(between), color=VERMILION, label="assumed")
+    abscissae = np.linspace(low, high, 300)
+    density.plot(abscissae, residuals.assumed_density(abscissae), color=VERMILION, label="assumed")
     density.set(xlabel=_RESIDUAL, ylabel="Density")
 
     _quantiles(quantiles, residuals, color=BLUE)
@@ -60,7 +63,10 @@ def plot_residuals(fit: Fit, axes: Any = None) -> np.ndarray:
 
 @checked
 def plot_quantiles(study: Study, axes: Any = None) -> np.ndarray:
-    """Q-Q plots of the converged cells, with an axis for each error model (the paper's Fig. 4)."""
+    """Draw Q-Q plots of the converged cells' residuals, with an axis for each error model.
+
+    This is Fig. 4 of Elshall et al. (2019).
+    """
     grid = wrapped_panels(axes, len(study.errors), 2.6)
     for ax, errors in zip(grid.flat, study.errors, strict=False):
         for fit, style in converged_models(study, errors, ax):

@@ -1,4 +1,4 @@
-"""How good the forecasts are."""
+"""Figures of the forecasts' calibration and scores."""
 
 from typing import Any
 
@@ -23,7 +23,11 @@ _SCORES = {
 
 @checked
 def plot_pit(fit: Fit, ax: Any = None) -> Axes:
-    """Where the observations fall in the total ensemble. A sound forecast gives a flat line."""
+    """Plot a histogram of the probability integral transform (PIT) in each period.
+
+    The PIT is the share of the total ensemble below an observation. A calibrated forecast gives a
+    flat line.
+    """
     [[ax]] = panels(ax, 1, 1, (WIDTH * 0.6, 3))
     for index, (period, rows) in enumerate(fit.prediction.groupby("period")):
         heights, edges = np.histogram(rows["pit"], 20, (0, 1), density=True)
@@ -37,15 +41,17 @@ def plot_pit(fit: Fit, ax: Any = None) -> Axes:
 
 @checked
 def plot_scores(study: Study, axes: Any = None, *, ensemble: str = "total") -> np.ndarray:
-    """The paper's four scores of each converged cell, in each period (its Figs. 7 and 9).
+    """Plot each converged cell's NSME, sharpness, coverage and relative score, by period.
+
+    These are Figs. 7 and 9 of Elshall et al. (2019).
 
     Args:
         study: A study of one site.
         axes: Four rows, and a column for each period.
         ensemble: ``"total"`` or ``"parameter"``.
     """
-    if ensemble not in (choices := ("total", "parameter")):
-        raise unknown("ensemble", ensemble, choices)
+    if ensemble not in ("total", "parameter"):
+        raise unknown("ensemble", ensemble, ("total", "parameter"))
     if not study.fits:
         raise InputError("No cell has a fit; see the reasons in study.summary().")
     table = study.table().query("ensemble == @ensemble")
@@ -56,15 +62,14 @@ def plot_scores(study: Study, axes: Any = None, *, ensemble: str = "total") -> n
         name, period = list(_SCORES)[row], periods[column]
         values = table[table["period"] == period].set_index(["model", "errors"])[name]
         for index, model in enumerate(study.models):
-            places = np.arange(len(study.errors)) - 0.4 + width * (index + 0.5)
-            sound = np.array(
-                [study.status(study.cell(model, law)) == CONVERGED for law in study.errors]
-            )
-            heights = values.reindex([(model, law) for law in study.errors]).where(sound)
-            ax.bar(places, heights, width, color=line_style(index)["color"], label=model)
-            if not sound.all():
+            positions = np.arange(len(study.errors)) - 0.4 + width * (index + 0.5)
+            cells = [study.cell(model, errors) for errors in study.errors]
+            converged = np.array([study.status(cell) == CONVERGED for cell in cells])
+            heights = values.reindex([(model, errors) for errors in study.errors]).where(converged)
+            ax.bar(positions, heights, width, color=line_style(index)["color"], label=model)
+            if not converged.all():
                 marks = {"color": VERMILION, "ms": 4, "clip_on": False, "label": "no converged fit"}
-                ax.plot(places[~sound], 0 * places[~sound], "x", **marks)
+                ax.plot(positions[~converged], 0 * positions[~converged], "x", **marks)
         ax.axhline(0, color="black", lw=0.6)
         if name == "coverage":
             ax.axhline(0.95, color=GREY, ls="--", lw=0.8, label="95 %")

@@ -18,16 +18,16 @@ _DEFAULTS = Options()
 
 
 class State(NamedTuple):
-    """All that the next generation needs.
+    """The state of MT-DREAM(ZS): the chains, the archive and the crossover statistics.
 
     Attributes:
         positions: Where each chain is.
-        log_densities: The log density there.
+        log_densities: The log density at each position.
         archive: Past states. Once it is full, it stays a uniform sample of them all.
-        archived: How many states were ever offered to it.
-        spread: The standard deviation of each coordinate in it.
+        archived: How many states were ever offered to the archive.
+        spread: The standard deviation of each coordinate in the archive.
         jumps: For each crossover value, the sum of its squared jumps, in units of `spread`.
-        uses: How often each was used.
+        uses: How often each crossover value was used.
         generation: How many steps were taken.
     """
 
@@ -61,11 +61,11 @@ def init(
     archive: Float[ArrayLike, "row dim"],
     capacity: int = 10_000,
 ) -> State:
-    """Start chains at `positions`.
+    """Return the first state of MT-DREAM(ZS), with chains at `positions`.
 
     Args:
-        log_density: Of one point, up to a constant; a JAX function. Where it is minus infinity
-            or NaN a point is rejected, which is how bounds are kept.
+        log_density: A JAX function that gives the log density of one point, up to a constant.
+            Where it is minus infinity or NaN a point is rejected, which is how bounds are kept.
         positions: A start for each chain.
         archive: Points whose differences make the first jumps, such as 10 x dim prior draws.
         capacity: The most states that the archive keeps.
@@ -89,11 +89,18 @@ def assemble(
     archive: Float[Any, "row dim"],
     capacity: int,
 ) -> State:
-    """A first state, where the log densities are known already."""
-    rows, ones = len(archive), np.ones(len(CROSSOVERS))
-    padded = archive[np.arange(capacity) % rows]
-    fields = positions, log_densities, padded, np.int64(rows), np.std(archive, 0), ones, ones
-    return State(*jax.device_put((*fields, np.int64(0))))
+    """Build the sampler's first state from positions whose log densities are known already."""
+    fields = {
+        "positions": positions,
+        "log_densities": log_densities,
+        "archive": archive[np.arange(capacity) % len(archive)],
+        "archived": np.int64(len(archive)),
+        "spread": np.std(archive, 0),
+        "jumps": np.ones(len(CROSSOVERS)),
+        "uses": np.ones(len(CROSSOVERS)),
+        "generation": np.int64(0),
+    }
+    return State(**jax.device_put(fields))
 
 
 def step(
@@ -114,45 +121,46 @@ def step(
     ter Braak and Vrugt 2008). Each of the two sets is evaluated in one ``vmap`` over all chains.
 
     Args:
-        key: Fresh randomness.
-        state: From `init` or the last step.
-        log_density: As given to `init`.
+        key: A fresh random key.
+        state: The state from `init` or the last step.
+        log_density: The function given to `init`.
         options: The settings; static under ``jit``.
         adapt: Whether the crossover probabilities learn, as they should in warm-up only.
     """
     if options.tries < 1:
         raise InputError(f"tries is {options.tries}; give a whole number from 1 up.")
-    here, archive = state.positions, state.archive
-    chains, rows = jnp.arange(len(here)), jnp.minimum(state.archived, len(archive))
-    keys = jax.random.split(key, (5, len(here)))
+    current, archive = state.positions, state.archive
+    chains = jnp.arange(len(current))
+    rows = jnp.minimum(state.archived, len(archive))
+    keys = jax.random.split(key, (5, len(current)))
     move = jax.vmap(lambda k: choose_move(k, state.crossover_weights, rows, options))(keys[0])
 
     def around(keys: Array, origins: Array, count: int) -> Array:
-        return jax.vmap(lambda k, origin, m: propose(k, origin, count, m, archive, rows, options))(
-            keys, origins, move
-        )
+        draw = jax.vmap(lambda k, origin, m: propose(k, origin, count, m, archive, rows, options))
+        return draw(keys, origins, move)
 
     def log_weights(points: Array, densities: Array) -> Array:
         return densities + jax.vmap(log_volume, (0, 0, None))(points, move, archive)
 
-    candidates = around(keys[1], here, options.tries)
+    candidates = around(keys[1], current, options.tries)
     densities = _evaluate(log_density, candidates)
     forward = log_weights(candidates, densities)
     picks, thresholds = jax.vmap(lambda k: jax.random.uniform(k, (2,)))(keys[2]).T
     pick = (picks[:, None] > jnp.cumsum(jax.nn.softmax(forward), axis=1)[:, :-1]).sum(axis=1)
-    there = candidates[chains, pick]
+    chosen = candidates[chains, pick]
 
-    backward = log_weights(here[:, None], state.log_densities[:, None])
+    backward = log_weights(current[:, None], state.log_densities[:, None])
     if options.tries > 1:
-        references = around(keys[3], there, options.tries - 1)
+        references = around(keys[3], chosen, options.tries - 1)
         others = log_weights(references, _evaluate(log_density, references))
         backward = jnp.hstack([backward, others])
     # With no possible candidate this compares with minus infinity or NaN: a rejection.
     accepted = jnp.log(thresholds) < logsumexp(forward, axis=1) - logsumexp(backward, axis=1)
-    positions = jnp.where(accepted[:, None], there, here)
+    positions = jnp.where(accepted[:, None], chosen, current)
 
     counted = adapt & ~move.snooker & ~move.unit
-    jumps = (((positions - here) / jnp.where(state.spread > 0, state.spread, 1.0)) ** 2).sum(axis=1)
+    spread = jnp.where(state.spread > 0, state.spread, 1.0)
+    jumps = (((positions - current) / spread) ** 2).sum(axis=1)
     state = state._replace(
         positions=positions,
         log_densities=jnp.where(accepted, densities[chains, pick], state.log_densities),
@@ -162,7 +170,7 @@ def step(
     )
     if options.archive_every:
         due = state.generation % options.archive_every == 0
-        state = jax.lax.cond(due, _remember, lambda _, same: same, keys[4, 0], state)
+        state = jax.lax.cond(due, _add_to_archive, lambda _, same: same, keys[4, 0], state)
     return state, Info(accepted, candidates, densities == -jnp.inf)
 
 
@@ -173,8 +181,8 @@ def _evaluate(
     return jnp.where(jnp.isfinite(values), values, -jnp.inf)
 
 
-def _remember(key: PRNGKeyArray, state: State) -> State:
-    """Add the chains' states. A full archive takes them ever more rarely, so adaptation fades."""
+def _add_to_archive(key: PRNGKeyArray, state: State) -> State:
+    """Add the chains' states to the archive by reservoir sampling, so that adaptation fades."""
     capacity, n_chains = len(state.archive), len(state.positions)
     numbers = state.archived + jnp.arange(n_chains)
     lottery = (jax.random.uniform(key, (n_chains,)) * (numbers + 1)).astype(int)

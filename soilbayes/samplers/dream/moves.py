@@ -1,4 +1,4 @@
-"""The two proposals. Both are built from differences of past states, and both are symmetric."""
+"""The parallel and snooker proposals: both symmetric, and built from past states' differences."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ CROSSOVERS = (1 / 3, 2 / 3, 1.0)
 
 
 class Options(NamedTuple):
-    """The sampler's settings. The defaults are those of Vrugt's DREAM Suite.
+    """The settings of MT-DREAM(ZS). The defaults are those of Vrugt's DREAM Suite.
 
     Attributes:
         tries: Candidates per chain and generation, k. A generation costs 2k - 1 evaluations.
@@ -19,7 +19,7 @@ class Options(NamedTuple):
         unit_jumps: The share of parallel moves that take a whole difference, to change mode.
         stride: The other parallel moves are this many times 2.38 / sqrt(2 d') differences long.
         jitter: Each coordinate of a parallel move is stretched by up to this share.
-        noise: Up to this much is added to it, or taken away.
+        noise: Up to this much is added to each such coordinate, or taken away.
         archive_every: Generations between additions to the archive. 0 freezes it.
     """
 
@@ -50,7 +50,7 @@ def choose_move(
         snooker < options.snooker,
         unit < options.unit_jumps,
         (crossover > jnp.cumsum(weights)[:-1]).sum(),
-        _below(anchor, rows),
+        _index_below(anchor, rows),
     )
 
 
@@ -63,21 +63,21 @@ def propose(
     rows: Int[Array, ""],
     options: Options,
 ) -> Float[Array, "count dim"]:
-    """Draw `count` independent points around `origin`."""
+    """Draw `count` independent proposals around `origin`, by the parallel or the snooker move."""
     dim = len(origin)
     uniform = jax.random.uniform(key, (count, 3 + 3 * dim))
     first, second, length = uniform[:, :3].T
     chosen, stretch, noise = jnp.split(uniform[:, 3:], 3, axis=1)
 
     # Two rows that differ from each other and from the anchor, in either order alike.
-    one, other = _below(first, rows - 1), _below(second, rows - 2)
-    other += other >= one
-    difference = archive[one + (one >= move.anchor)] - archive[other + (other >= move.anchor)]
+    row_a, row_b = _index_below(first, rows - 1), _index_below(second, rows - 2)
+    row_b += row_b >= row_a
+    difference = archive[row_a + (row_a >= move.anchor)] - archive[row_b + (row_b >= move.anchor)]
 
     crossover = jnp.where(move.unit, 1.0, jnp.array(CROSSOVERS)[move.crossover])
     updated = (chosen < crossover) | (chosen == chosen.min(axis=1, keepdims=True))
-    usual = 2.38 / jnp.sqrt(2 * updated.sum(axis=1, keepdims=True))
-    gamma = jnp.where(move.unit, 1.0, options.stride * usual)
+    optimal = 2.38 / jnp.sqrt(2 * updated.sum(axis=1, keepdims=True))
+    gamma = jnp.where(move.unit, 1.0, options.stride * optimal)
     jump = (1 + options.jitter * (2 * stretch - 1)) * gamma * difference
     parallel = jnp.where(updated, jump + options.noise * (2 * noise - 1), 0.0)
 
@@ -89,7 +89,7 @@ def propose(
 def log_volume(
     points: Float[Array, "count dim"], move: Move, archive: Float[Array, "row dim"]
 ) -> Float[Array, " count"]:
-    """What a move adds to each point's log density.
+    """Return the snooker move's volume term in each point's log weight; 0 in a parallel move.
 
     A snooker move stays on a line through its anchor z, along which the target has the density
     ``pi(p) |p - z|^(dim - 1)``. That weight must serve in the selection and the acceptance alike.
@@ -98,5 +98,5 @@ def log_volume(
     return jnp.where(move.snooker, jax.scipy.special.xlogy(points.shape[-1] - 1, distance), 0.0)
 
 
-def _below(uniform: Array, limit: Array) -> Array:
+def _index_below(uniform: Array, limit: Array) -> Array:
     return jnp.minimum((uniform * limit).astype(int), limit - 1)
