@@ -95,7 +95,7 @@ def daily_cycles(
     n_members, step = len(simulated), site.step / HOUR
     if site.dated_visits:
         hours = rng.normal(*_USUAL_VISIT, n_members)
-        drawn = _like_real_ones(site, n_members, rng, solar_clock=True)
+        drawn = _draw_cycles(site, n_members, rng, solar_clock=True)
         at_visits = 1 + (drawn * daily_waves(hours, 0.0)).sum(axis=1, keepdims=True)
         at_visits, spots = at_visits.clip(2 * _LEAST), np.ones(len(readings), bool)
         return DailyCycles(0 * drawn, 0 * drawn, at_visits, 1 / at_visits, spots)
@@ -109,13 +109,13 @@ def daily_cycles(
     modelled = _harmonics(simulated, site.time)
     flat = (expected / _cycle(modelled.mean(axis=0), against)).clip(1e-6)
     usual, usually_against = flat @ seen / flat.sum(), flat @ against / flat.sum()
-    drawn = _like_real_ones(site, n_members, rng)
+    drawn = _draw_cycles(site, n_members, rng)
     if not _drivers_span_the_day(site):
         usual_hour = np.arctan2(usual[1], usual[0]) * 12 / np.pi % 24
         if times[0].utcoffset() == timedelta(0) or not 6 < usual_hour < 20:
             # This clock is not the sun's, but people visit by day.
             drawn = _delayed(drawn, usual_hour - rng.normal(_USUAL_VISIT[0], 4, n_members))
-    drawn += _learnt(drawn, readings, flat, seen, rng)
+    drawn += _kalman_update(drawn, readings, flat, seen, rng)
 
     to_step_means, spots = np.ones((n_members, 1)), widths < step
     if step > SHORT_GAP or site.hours_read is not None:
@@ -128,15 +128,17 @@ def daily_cycles(
     return DailyCycles(drawn, modelled, at_visits, to_step_means, spots & (step > FINE_STEP))
 
 
-def _like_real_ones(
+def _draw_cycles(
     site: Site, n_members: int, rng: np.random.Generator, solar_clock: bool = False
 ) -> Factors:
     """Cycles of other sites. With a logger: of those whose soil warms as much, and at its hour."""
     table = np.array(list(CYCLES.values()))
     chances, delays = np.ones(len(table)), np.zeros(len(table))
     if _drivers_span_the_day(site):
-        heat = site.drivers["temperature"].to_numpy()
-        cosine, sine, *_ = 2 * (heat - heat.mean()) @ _grid_waves(site.time) / len(heat)
+        temperature = site.drivers["temperature"].to_numpy()
+        cosine, sine, *_ = (
+            2 * (temperature - temperature.mean()) @ _grid_waves(site.time) / len(temperature)
+        )
         unlike = np.log(max(np.hypot(cosine, sine), table[:, -2].min()) / table[:, -2]) / _ALIKE
         chances = (1 + unlike**2 / 5) ** -3
         if not solar_clock:
@@ -149,7 +151,7 @@ def _like_real_ones(
     return _delayed(factors, delays[picks] + _HOURS * rng.standard_t(3, n_members))
 
 
-def _learnt(
+def _kalman_update(
     factors: Factors,
     readings: pd.DataFrame,
     flat: Float[np.ndarray, " reading"],
@@ -174,8 +176,8 @@ def _learnt(
     spread = np.cov(factors.T) @ design.T
     covariance = design @ spread + np.diag(noise) + weekly_sd**2 * design @ design.T
     surprise = misfit + rng.normal(0, np.sqrt(noise), (len(factors), len(noise)))
-    those_weeks = factors + rng.normal(0, weekly_sd, factors.shape)
-    return (surprise - those_weeks @ design.T) @ np.linalg.solve(covariance, spread.T)
+    weekly_factors = factors + rng.normal(0, weekly_sd, factors.shape)
+    return (surprise - weekly_factors @ design.T) @ np.linalg.solve(covariance, spread.T)
 
 
 def _durations(readings: pd.DataFrame) -> Hours:

@@ -59,8 +59,10 @@ def reaching(grid: pd.DatetimeIndex, start: Moment, end: Moment) -> pd.DatetimeI
     if _is_yearly(start, end):
         times = widened(grid, grid[0] - _YEAR, grid[-1] + _YEAR)
         chosen, first_years, _ = _each_year(times.tz_localize(None), start, end)
-        own = (times >= grid[0]) & (times <= grid[-1])
-        needed = np.flatnonzero(own | (chosen & np.isin(first_years, first_years[own & chosen])))
+        on_grid = (times >= grid[0]) & (times <= grid[-1])
+        needed = np.flatnonzero(
+            on_grid | (chosen & np.isin(first_years, first_years[on_grid & chosen]))
+        )
         return times[needed[0] : needed[-1] + 1]
     first, last = Period(start, end).limits(grid.tz)
     first, last = first or grid[0], last or grid[-1]
@@ -90,7 +92,9 @@ def _each_year(
 
 def _is_yearly(start: Moment, end: Moment) -> bool:
     kinds = {
-        bool(re.fullmatch(r"\d\d?-\d\d?", str(one))) for one in (start, end) if one is not None
+        bool(re.fullmatch(r"\d\d?-\d\d?", str(limit)))
+        for limit in (start, end)
+        if limit is not None
     }
     if len(kinds) > 1:
         raise InputError(

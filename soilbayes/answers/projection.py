@@ -167,7 +167,9 @@ class Projection:
         times, stretches = self.site.time, runs(self.unseen)
         if not len(stretches):
             return "No number can be given beyond the drivers; give them for the whole period."
-        spans = [f"{times[a]:%Y-%m-%d} to {times[b - 1]:%Y-%m-%d}" for a, b in stretches]
+        spans = [
+            f"{times[begin]:%Y-%m-%d} to {times[after - 1]:%Y-%m-%d}" for begin, after in stretches
+        ]
         needed = "temperature and moisture" if self.site.has_moisture else "temperature"
         text = (
             f"No number can be given for {', '.join(spans[:3])}{', ...' * (len(spans) > 3)}: that "
@@ -194,16 +196,16 @@ class Projection:
         unseen = inside & self.unseen[steps.clip(0, n_steps - 1)]
         known = inside & ~unseen
         n_beyond, n_unseen, n_known = (
-            np.bincount(codes, m, n_periods) for m in (~inside, unseen, known)
+            np.bincount(codes, mask, n_periods) for mask in (~inside, unseen, known)
         )
         # Each period has two rows, the whole and its known part, of which the second is seldom due.
         places = np.r_[2 * codes[inside], 2 * codes[known] + 1], np.r_[steps[inside], steps[known]]
-        every = csr_array((np.ones(len(places[0])), places), shape=(2 * n_periods, n_steps))
+        summing = csr_array((np.ones(len(places[0])), places), shape=(2 * n_periods, n_steps))
         in_part = (n_known > 0) & (n_beyond + n_unseen > 0)
-        due = np.flatnonzero(np.column_stack([np.ones(n_periods), in_part]))
+        shown = np.flatnonzero(np.column_stack([np.ones(n_periods), in_part]))
         names = [name + suffix for name in labels.categories for suffix in ("", KNOWN_PART)]
-        lacking = (np.kron(counts, [1, 0])[due] for counts in (n_beyond, n_unseen))
-        return _Rows(pd.Index(names, name=by)[due], every[due], *lacking)
+        lacking = (np.kron(counts, [1, 0])[shown] for counts in (n_beyond, n_unseen))
+        return _Rows(pd.Index(names, name=by)[shown], summing[shown], *lacking)
 
     def _sums(
         self, rows: _Rows, series: Float[np.ndarray, "member step"]

@@ -60,20 +60,20 @@ def read_measurements(source: Source, zone: tzinfo | None, dayfirst: bool | None
             f"Measurement {number} is incomplete; give it a time, a quantity, a value and an sd "
             "above zero."
         )
-    dated = rows["quantity"].str.lower().str.startswith(RADIOCARBON)
-    of_modern = rows["value"].between(0.01, 2.2) & (rows["sd"] < 0.1)
+    is_radiocarbon = rows["quantity"].str.lower().str.startswith(RADIOCARBON)
+    as_fraction_modern = rows["value"].between(0.01, 2.2) & (rows["sd"] < 0.1)
     # No laboratory measures Δ14C to within 1 per mil, whereas all do a pMC to within 1.
     in_percent = (
         rows["value"].between(1, 220)
         & (rows["sd"] < 1)
         & ~rows["unit"].astype(str).str.contains("‰|mil")
     )
-    if (dated & (of_modern | in_percent)).any():
+    if (is_radiocarbon & (as_fraction_modern | in_percent)).any():
         raise InputError(
             "The radiocarbon looks like a fraction modern or pMC; give Δ14C in per mil, with ‰ in "
             "a column called unit."
         )
-    rows["unit"], factors = zip(*map(_unit, rows["unit"], dated), strict=True)
+    rows["unit"], factors = zip(*map(_unit, rows["unit"], is_radiocarbon), strict=True)
     rows[["value", "sd"]] = rows[["value", "sd"]].mul(list(factors), axis=0)
     if (denser := rows["unit"].eq("mg C cm-3") & (rows["value"] > _DENSEST)).any():
         raise InputError(
@@ -98,14 +98,16 @@ def _unit_of_values(table: Table) -> str:
     return table.units.get(heading, rest)
 
 
-def _unit(text: object, dated: bool) -> tuple[str, float]:
+def _unit(text: object, is_radiocarbon: bool) -> tuple[str, float]:
     """One of `STOCK_UNITS`, or empty for the model's own unit or per mil; and the factor to it."""
     unit = text.strip() if isinstance(text, str) else ""
-    if unit in ("", "-") or (dated and re.fullmatch(r"(?i)‰|per[ -]?mil(le?)?", unit)):
+    if unit in ("", "-") or (is_radiocarbon and re.fullmatch(r"(?i)‰|per[ -]?mil(le?)?", unit)):
         return "", 1.0
-    if not dated and (found := stock_conversion(unit)):
+    if not is_radiocarbon and (found := stock_conversion(unit)):
         return found
-    raise unknown("unit of such a measurement called", text, ["‰"] if dated else STOCK_UNITS)
+    raise unknown(
+        "unit of such a measurement called", text, ["‰"] if is_radiocarbon else STOCK_UNITS
+    )
 
 
 def read_atmosphere(source: Source | pd.Series) -> pd.Series:

@@ -95,11 +95,13 @@ class Site:
     @property
     def known_drivers(self) -> pd.DataFrame:
         """The drivers for as long as the logger ran, with NaN where they were not read."""
-        own = self.drivers.drop(columns=list(MARKS), errors="ignore")
+        drivers = self.drivers.drop(columns=list(MARKS), errors="ignore")
         if self.logged is None:
-            return own.mask(self.drivers["filled"], axis=0)
-        gaps = self.logged.isna().reindex(own.index, columns=own.columns, fill_value=False)
-        return own.mask(gaps).combine_first(self.logged.filter(own.columns))[own.columns]
+            return drivers.mask(self.drivers["filled"], axis=0)
+        gaps = self.logged.isna().reindex(drivers.index, columns=drivers.columns, fill_value=False)
+        return drivers.mask(gaps).combine_first(self.logged.filter(drivers.columns))[
+            drivers.columns
+        ]
 
     @cached_property
     def observations(self) -> pd.DataFrame:

@@ -61,7 +61,7 @@ def read_tower(
         raise InputError(f"quality is {quality!r}; give a share from 0 to 1.")
     sources = source if isinstance(source, list | tuple) else [source]
     options = Options(dayfirst=dayfirst, time_format=time_format, only_drivers=True)
-    table = pd.concat([_daily(_by_role(one, named, options)) for one in sources])
+    table = pd.concat([_daily(_by_role(file, named, options)) for file in sources])
     table = table.groupby(level=0).first().asfreq("D")
     for role in named.keys() - set(table):
         raise InputError(f"The tower has no numbers under {named[role]!r}; check that heading.")
@@ -101,7 +101,9 @@ def _by_role(source: Source, named: Mapping[str, str], options: Options) -> pd.D
             spelt.get(simplified(h)) for h in ([named[role]] if role in named else [role, *usual])
         ]
         columns = (to_numbers(cells[heading]) for heading in known if heading)
-        if (column := next((own for own in columns if own.notna().any()), None)) is not None:
+        if (
+            column := next((numbers for numbers in columns if numbers.notna().any()), None)
+        ) is not None:
             found[role] = column
     # The reader of chamber records finds the times. It would also check probes that go unused.
     table.cells = cells[[h for h in cells if (kind := recognise(h)) and kind.role not in DRIVERS]]

@@ -66,10 +66,10 @@ def _by_year(source: Source, columns: str | Sequence[str] | None) -> pd.DataFram
     found = {
         name: name if name in others else spelt.get(simplified(name)) for name in wanted or others
     }
-    for name in (name for name, own in found.items() if own is None):
+    for name in (name for name, spelling in found.items() if spelling is None):
         raise unknown("column", name, others)
 
-    table = pd.DataFrame({name: to_numbers(cells[own]) for name, own in found.items()})
+    table = pd.DataFrame({name: to_numbers(cells[spelling]) for name, spelling in found.items()})
     table = table.mask(table.isin([-99, -99.99, -999.99]))  # As the observatories mark a gap.
     if (empty := table.isna().all()).any():
         raise InputError(f"The column {empty.idxmax()!r} is empty; choose another.")

@@ -40,7 +40,7 @@ def choose(rows: pd.DataFrame, port: Port, usable: pd.Series, notes: list[str]) 
         port = _fullest(components, counts.mask(_takes_up(rows) & (counts > 0), 0.5), notes)
 
     several = isinstance(port, Sequence) and not isinstance(port, str)
-    wanted = [tidy_label(one) for one in (port if several else [port])]  # type: ignore[union-attr]
+    wanted = [tidy_label(label) for label in (port if several else [port])]  # type: ignore[union-attr]
     if len(wanted) == 1 and wanted[0] not in components:
         if wanted[0] == "Ra" and {"Rs", "Rh"} <= set(components):
             notes.append(
@@ -89,15 +89,17 @@ def partition(readings: pd.DataFrame) -> pd.DataFrame:
     if not {"Rs", "Rh"} <= set(readings["component"]):
         raise InputError("Ra is Rs - Rh, so it needs both a control and a trenched collar.")
     rows = _in_rounds(readings[readings["component"].isin(["Rs", "Rh"])])
-    each = rows.groupby(["time", "component", "collar"])["efflux"].mean()
-    table = each.groupby(["time", "component"]).mean().unstack()[["Rs", "Rh"]]
+    by_collar = rows.groupby(["time", "component", "collar"])["efflux"].mean()
+    table = by_collar.groupby(["time", "component"]).mean().unstack()[["Rs", "Rh"]]
     return table.rename_axis(columns=None).assign(Ra=table["Rs"] - table["Rh"])
 
 
 def mean_of(rounds: pd.DataFrame, wanted: Iterable[str]) -> pd.DataFrame:
     """The mean of some collars at each time, with every collar weighing the same."""
-    each = rounds[rounds["collar"].isin(wanted)].groupby(["time", "collar"]).mean(numeric_only=True)
-    return each.groupby("time").mean().reset_index()
+    by_collar = (
+        rounds[rounds["collar"].isin(wanted)].groupby(["time", "collar"]).mean(numeric_only=True)
+    )
+    return by_collar.groupby("time").mean().reset_index()
 
 
 def in_order(labels: Iterable[str]) -> list[str]:

@@ -46,18 +46,18 @@ def merge_times(
 def _rename_like(part: Standardised, first: Standardised) -> None:
     """A later download may spell the same probe, or its only efflux, another way."""
     for role in DRIVERS:
-        theirs = {depth_of(h): h for h in reversed(first.probes[role]) if h not in part.rows}
+        by_depth = {depth_of(h): h for h in reversed(first.probes[role]) if h not in part.rows}
         renamed = {
-            heading: theirs.pop(depth_of(heading))
+            heading: by_depth.pop(depth_of(heading))
             for heading in part.probes[role]
-            if heading not in first.rows and depth_of(heading) in theirs
+            if heading not in first.rows and depth_of(heading) in by_depth
         }
         rename_probes(part, renamed)
     if "efflux" in part.rows and not (part.labelled or first.labelled):
-        ours, other = (p.rows[["collar", "component"]].iloc[0] for p in (part, first))
-        same_number = number_in(ours["collar"]) == number_in(other["collar"])
-        if same_number and ours["component"] == other["component"]:
-            part.rows["collar"] = other["collar"]
+        later, earlier = (p.rows[["collar", "component"]].iloc[0] for p in (part, first))
+        same_number = number_in(later["collar"]) == number_in(earlier["collar"])
+        if same_number and later["component"] == earlier["component"]:
+            part.rows["collar"] = earlier["collar"]
 
 
 def _check_overlaps(parts: Sequence[Standardised]) -> None:
@@ -68,16 +68,19 @@ def _check_overlaps(parts: Sequence[Standardised]) -> None:
         collars = part.rows.groupby("collar").indices if "collar" in part.rows else {"": ...}
         for collar, rows in collars.items():
             by_collar[collar].append(_Series(np.sort(times[rows]), part.table.name))
-    for found in by_collar.values():
+    for downloads in by_collar.values():
         running: list[_Series] = []
-        for later in sorted(found, key=lambda series: series.times[0]):
+        for later in sorted(downloads, key=lambda series: series.times[0]):
             running = [series for series in running if series.times[-1] > later.times[0]]
             for earlier in running:
-                ours, theirs = earlier.during(later), later.during(earlier)
-                if min(len(ours), len(theirs)) > 2 and not np.isin(ours, theirs).any():
+                earlier_times, later_times = earlier.during(later), later.during(earlier)
+                if (
+                    min(len(earlier_times), len(later_times)) > 2
+                    and not np.isin(earlier_times, later_times).any()
+                ):
                     raise InputError(
                         f"{earlier.file} and {later.file} both run "
-                        f"{describe_span(pd.Series(ours))}, at different times; read one at a "
+                        f"{describe_span(pd.Series(earlier_times))}, at different times; read one at a "
                         "time, or add a column that names their collars."
                     )
             running.append(later)

@@ -87,23 +87,23 @@ def _serving(
     """
     serving, elsewhere = {}, []
     for logger in loggers:
-        theirs, several = logger.design, "collar" in logger.rows
+        labels, several = logger.design, "collar" in logger.rows
         if several:
-            theirs = theirs.loc[logger.rows["collar"].unique()]
+            labels = labels.loc[logger.rows["collar"].unique()]
         shared = [
-            p for p in PLACES if p in theirs and p in design and theirs[p].ne(UNLABELLED).any()
+            p for p in PLACES if p in labels and p in design and labels[p].ne(UNLABELLED).any()
         ]
         keys = [
-            table.set_index(shared).index if shared else table.index for table in (theirs, design)
+            table.set_index(shared).index if shared else table.index for table in (labels, design)
         ]
-        at_them = list(theirs.index[keys[0].isin(keys[1])])
-        if several and not at_them:
-            elsewhere += list(theirs.index)
+        matched = list(labels.index[keys[0].isin(keys[1])])
+        if several and not matched:
+            elsewhere += list(labels.index)
             logger.probes = {role: [] for role in DRIVERS}
             continue
-        if shared and not at_them:
+        if shared and not matched:
             notes.append(f"The drivers in {logger.table.name} are of another {shared[-1]}.")
-        serving[logger] = at_them
+        serving[logger] = matched
     if elsewhere and not any(serving.values()):
         raise InputError(
             f"There are drivers for {', '.join(list(dict.fromkeys(elsewhere))[:16])}, but not for "

@@ -62,8 +62,8 @@ def faulty_efflux(readings: pd.DataFrame) -> pd.Series:
     efflux = rows["efflux"].to_numpy()
     hours = ((rows["time"] - rows["time"].min()) / HOUR).to_numpy(float)
     faults = np.zeros(len(rows), int)
-    for own in rows.groupby("collar").indices.values():
-        faults[own] = _faults(efflux[own], hours[own])
+    for positions in rows.groupby("collar").indices.values():
+        faults[positions] = _faults(efflux[positions], hours[positions])
     return pd.Series(np.take(_REASONS, faults[faults > 0] - 1), rows.index[faults > 0], str)
 
 
@@ -98,8 +98,8 @@ def _beyond_any_pulse(efflux: Fluxes) -> Mask:
     """Isolated spikes that no rain explains: negative ones, and those far above the usual peak."""
     if len(efflux) < _NEIGHBOURS:
         return np.zeros(len(efflux), bool)
-    away = _Excursions.of(efflux)
-    return away.large & ((efflux < 0) | (away.excess > max(5 * away.peak, 10)))
+    excursions = _Excursions.of(efflux)
+    return excursions.large & ((efflux < 0) | (excursions.excess > max(5 * excursions.peak, 10)))
 
 
 def spikes_and_doubts(record: pd.DataFrame) -> tuple[pd.Index, pd.Index]:
@@ -111,7 +111,7 @@ def spikes_and_doubts(record: pd.DataFrame) -> tuple[pd.Index, pd.Index]:
     rows = record.loc[record["efflux"].notna(), ["time", "efflux"]]
     if len(rows) < _NEIGHBOURS:
         return rows.index[:0], rows.index[:0]
-    away = _Excursions.of(rows["efflux"].to_numpy())
+    excursions = _Excursions.of(rows["efflux"].to_numpy())
     hours = ((record["time"] - record["time"].iloc[0]) / HOUR).to_numpy()
     moisture = record.reindex(columns=["moisture"])["moisture"].to_numpy()
     read = ~np.isnan(moisture)
@@ -122,32 +122,36 @@ def spikes_and_doubts(record: pd.DataFrame) -> tuple[pd.Index, pd.Index]:
     def may_be_pulse(at: int) -> bool:
         # The probe lies below the surface, and may feel a rain some hours after the efflux does.
         # Soil that is still moist from the week's rain gives small bursts too.
-        since = -168 if away.excess[at] < _BURST else -12
+        since = -168 if excursions.excess[at] < _BURST else -12
         first, stop = np.searchsorted(probe_hours, times[at] + [since, SHORT_GAP], "right")
         near = moisture[first:stop]
         unread = len(near) < 2 or probe_hours[first] > times[at] + since / 2
         if unread or times[at + 1] - times[at] > SHORT_GAP:
             return True
         wetted = (near - np.minimum.accumulate(near)).max() > _WETTING
-        before, after = (efflux[[at - 1, at + 1]] - away.level[at]) / away.excess[at]
+        before, after = (efflux[[at - 1, at + 1]] - excursions.level[at]) / excursions.excess[at]
         return bool(wetted or after > 0.15 or before > 0.5)
 
     spikes = np.zeros(len(rows), bool)
-    for at in np.flatnonzero(away.large):
-        spikes[at] = away.excess[at] < 0 or not may_be_pulse(int(at))
+    for at in np.flatnonzero(excursions.large):
+        spikes[at] = excursions.excess[at] < 0 or not may_be_pulse(int(at))
     # Between visits, one reading stands for all the pulses that were missed.
     dense = np.median(np.diff(times[:-1])) <= SHORT_GAP
-    doubtful = dense & (away.isolated | _out_of_character(rows, away)) & ~spikes
+    doubtful = dense & (excursions.isolated | _out_of_character(rows, excursions)) & ~spikes
     return rows.index[spikes], rows.index[doubtful]
 
 
-def _out_of_character(rows: pd.DataFrame, away: _Excursions) -> Mask:
+def _out_of_character(rows: pd.DataFrame, excursions: _Excursions) -> Mask:
     """Stretches that are far above the record's peak, well below zero, or suddenly all but nil."""
     days = rows["time"].dt.tz_localize(None).dt.floor("D")
     daily = rows["efflux"].groupby(days).median()
     usual = daily.rolling("21D", center=True).median()[days].to_numpy()
-    nil = (usual > 1) & (np.abs(away.level) < usual / (2 * _JUMP))
-    return (away.level > max(5 * away.peak, 10)) | (away.level < -max(away.peak, 4)) | nil
+    nil = (usual > 1) & (np.abs(excursions.level) < usual / (2 * _JUMP))
+    return (
+        (excursions.level > max(5 * excursions.peak, 10))
+        | (excursions.level < -max(excursions.peak, 4))
+        | nil
+    )
 
 
 def check_one_unit(daily: pd.DataFrame, whose: str = "") -> None:

@@ -84,17 +84,17 @@ def choose_probe(
     sound = {probe: _sound(record[probe], hours, role) for probe in read}
     of_soil = {heading for part in sources.parts for heading in part.of_soil}
     if in_soil := [probe for probe in read if probe in of_soil and sound[probe].notna().any()]:
-        ours = [probe for probe in read if _as_headed(probe).partition(" in ")[0] == role]
-        read = list(dict.fromkeys(in_soil + ours))
+        named_as_role = [probe for probe in read if _as_headed(probe).partition(" in ")[0] == role]
+        read = list(dict.fromkeys(in_soil + named_as_role))
     covered = {p: (hours[kept & sound[p].notna()] // 1).nunique() for p in read}
     probe = next(p for p in read if covered[p] >= 0.8 * max(covered.values()))
     notes.append(
         f"The {role} is {_as_headed(probe)!r}. Choose another with --column {role}=NAME (columns=)."
     )
     record = record.rename(columns={probe: role})
-    own = probes_of(sources.drivers, role)
-    own = own if probe in own else probes_of(sources.main, role)
-    spare = next((p for p in read if p not in own and covered[p]), None)
+    same_source = probes_of(sources.drivers, role)
+    same_source = same_source if probe in same_source else probes_of(sources.main, role)
+    spare = next((p for p in read if p not in same_source and covered[p]), None)
     if spare is not None and len(extra := _stand_in(sound[probe], sound[spare], hours)):
         record.loc[extra.index, role] = extra.clip(*POSSIBLE[role])
         if count := kept[extra.index].sum():
@@ -113,10 +113,10 @@ def _working(rows: pd.DataFrame, probes: Sequence[str], role: str) -> pd.Series:
         possible = rows[probe].between(*POSSIBLE[role])
         if "collar" in rows:
             values = rows[probe].where(possible).groupby(rows["collar"])
-            about = values.agg(["min", "max", "count"])
-            dead = (about["min"] == about["max"]) & (about["count"] >= _DEAD)
-            if dead.any() and (about["min"] < about["max"]).any():
-                possible &= ~rows["collar"].isin(about.index[dead])
+            summary = values.agg(["min", "max", "count"])
+            dead = (summary["min"] == summary["max"]) & (summary["count"] >= _DEAD)
+            if dead.any() and (summary["min"] < summary["max"]).any():
+                possible &= ~rows["collar"].isin(summary.index[dead])
         working |= possible
     return working
 

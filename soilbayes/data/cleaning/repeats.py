@@ -74,14 +74,16 @@ def average_repeats(rows: pd.DataFrame, probes: dict[str, str], labelled: bool =
     efflux = rows["efflux"].to_numpy(float)
     visit = np.arange(len(rows))  # The first row of each row's visit.
     by_collar, mixed = rows.groupby("collar").indices, set()
-    for collar, own in by_collar.items():
+    for collar, positions in by_collar.items():
         # A survey of a single day moves on to the next collar once it has repeated this one.
-        in_turn = len(by_collar) > 1 and own[-1] - own[0] < len(own) <= _FEW
-        visits = _visits(hours[own], in_turn)
+        in_turn = len(by_collar) > 1 and positions[-1] - positions[0] < len(positions) <= _FEW
+        visits = _visits(hours[positions], in_turn)
         if visits is None or visits.usual_span > _WORKING_DAY:
             continue
-        several = _scatter_widely(efflux[own], visits) or _differ_steadily(efflux[own], visits)
-        agree = not several and _agree(efflux[own], visits)
+        several = _scatter_widely(efflux[positions], visits) or _differ_steadily(
+            efflux[positions], visits
+        )
+        agree = not several and _agree(efflux[positions], visits)
         if several and visits.spans.any():
             mixed.add(str(collar))
         if visits.usual_span > _LONGEST or (len(visits.starts) == 1 and not agree):
@@ -89,7 +91,7 @@ def average_repeats(rows: pd.DataFrame, probes: dict[str, str], labelled: bool =
         # Other readings that share a time are left to the check for a broken clock.
         untimed = agree and labelled and _are_days_apart(visits)
         brief = np.repeat((visits.spans <= _LONGEST) & (untimed | (visits.spans > 0)), visits.sizes)
-        visit[own[brief]] = np.repeat(own[visits.starts], visits.sizes)[brief]
+        visit[positions[brief]] = np.repeat(positions[visits.starts], visits.sizes)[brief]
     repeated = np.bincount(visit)[visit] > 1
     closures = rows.loc[repeated, row_keys(rows)]
     if repeated.any():

@@ -25,9 +25,9 @@ def carbon_dioxide_rows(table: Table, treatments: Collection[str], notes: list[s
         called_gas = simplified(str(heading)) in ("gas", "gas_species", "gas_type", "gas_name")
         if not called_gas and labels[gases.notna()].sum() < 0.95 * len(column):
             continue
-        ours, others = gases.index[gases == "CO2"], gases.index[gases != "CO2"]
-        if len(ours) and len(others):
-            kept &= column.astype(str).isin(ours)
+        co2, others = gases.index[gases == "CO2"], gases.index[gases != "CO2"]
+        if len(co2) and len(others):
+            kept &= column.astype(str).isin(co2)
             left = ", ".join(others)
             notes.append(f"Read the CO2 alone, and not the rows whose {heading!r} is {left}.")
         elif len(others) and others.str.contains(_PLAINLY_GASES).any():

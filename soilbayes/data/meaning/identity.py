@@ -130,11 +130,11 @@ class Identity:
             series = self.series().to_numpy()
             order = np.lexsort([hours, series])
             efflux = None if self._efflux is None else self._efflux[order]
-            every = {
+            by_heading = {
                 heading: Turns(series[order], hours[order], pd.factorize(column)[0][order], efflux)
                 for heading, column in self._unknown.items()
             }
-            varying = {heading: turns for heading, turns in every.items() if turns.vary}
+            varying = {heading: turns for heading, turns in by_heading.items() if turns.vary}
             planned = next((h for h, turns in varying.items() if self._is_series(h, turns)), None)
             if planned is None:
                 self._check_doubts(varying if efflux is not None else {})

@@ -81,7 +81,7 @@ class Quantities:
             values = values.mask(codes)
         share, basis = self._volume_share(heading, stated) if role == "moisture" else (1.0, "")
         standard = values.to_numpy() * (scale.factor * share) + scale.offset
-        broken = self._of_broken_probes(standard, heading, role, collars)
+        broken = self._broken_probe_rows(standard, heading, role, collars)
         known = standard[~broken & ~np.isnan(standard)]
         if len(known) and (
             problem := _impossible(known[:: len(known) // _SAMPLE | 1], role, scale)
@@ -171,7 +171,7 @@ class Quantities:
             f"{remedy}, or leave it unread with --ignore NAME (ignore=)."
         )
 
-    def _of_broken_probes(
+    def _broken_probe_rows(
         self, values: np.ndarray, heading: str, role: str, collars: pd.Series | None
     ) -> np.ndarray:
         """The rows of collars whose probe reads what no soil has, while the others' do not."""

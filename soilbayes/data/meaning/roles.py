@@ -94,15 +94,17 @@ def describe_unused(table: Table, roles: Mapping[str, list[str]], named: bool) -
     notes = []
     if fluxes and not named:
         notes.append(
-            f"The efflux is {_some(roles['efflux'])}, and not {_some(fluxes)}. Choose another with "
+            f"The efflux is {_quoted(roles['efflux'])}, and not {_quoted(fluxes)}. Choose another with "
             "--column efflux=NAME (columns=)."
         )
     if flags:
-        notes.append(f"No reading was left out for its {_some(flags)}. Delete any that it rejects.")
+        notes.append(
+            f"No reading was left out for its {_quoted(flags)}. Delete any that it rejects."
+        )
     return notes
 
 
-def _some(headings: list[str]) -> str:
+def _quoted(headings: list[str]) -> str:
     return ", ".join(map(repr, headings[:4])) + ", ..." * (len(headings) > 4)
 
 

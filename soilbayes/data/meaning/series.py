@@ -48,10 +48,10 @@ def find_series(parts: Sequence[Parsed]) -> list[Series]:
     in_order = [heading for heading in cells if heading in identity.facets]
     labels = identity.labels[in_order].iloc[firsts].astype(str).reset_index(drop=True)
     names = collar_names(labels, identity.facets)
-    each = np.split(numbers, np.cumsum([*map(len, tables)])[:-1])
+    by_part = np.split(numbers, np.cumsum([*map(len, tables)])[:-1])
     found = {
-        part: Series(own, labels, identity.facets, names)
-        for part, own, table in zip(parts, each, tables, strict=True)
+        part: Series(part_numbers, labels, identity.facets, names)
+        for part, part_numbers, table in zip(parts, by_part, tables, strict=True)
         if not in_order or table.columns.isin(in_order).any()
     }
     if rest := [part for part in parts if part not in found]:  # These may have labels of their own.
@@ -89,11 +89,11 @@ def _possible_labels(
     for heading in part.cells:
         spellings.setdefault(heading.lower(), heading)
     for facet, known in roles.items():
-        own = part.roles[facet]
-        if len(own) == len(known) == 1:  # A later file may call its port a collar.
-            renamed[own[0]] = known[0]
+        headings = part.roles[facet]
+        if len(headings) == len(known) == 1:  # A later file may call its port a collar.
+            renamed[headings[0]] = known[0]
         else:
-            known += [name for h in own if (name := renamed.get(h, h)) not in known]
+            known += [name for h in headings if (name := renamed.get(h, h)) not in known]
     others = [role for role in part.roles if role not in FACETS]
     if part.fluxes and part.roles["depth"]:
         efflux = next(iter(part.fluxes.values()))

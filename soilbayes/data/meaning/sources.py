@@ -64,19 +64,21 @@ def open_sources(
     """
     main, others = _listed(source), _listed(drivers)
     _check_options(options, for_drivers, len(main), len(others))
-    own = replace(options, columns=_own_keys(options.columns), units=_own_keys(options.units))
+    record_options = replace(
+        options, columns=_record_keys(options.columns), units=_record_keys(options.units)
+    )
     mismatches: list[OptionMismatch] = []
-    tables, unused = _open_tables(main, own, sheet)
-    own = _for_unstated(own, tables)
-    parts = standardise([_understand(table, own, mismatches) for table in tables])
+    tables, unused = _open_tables(main, record_options, sheet)
+    record_options = _for_unstated(record_options, tables)
+    parts = standardise([_parse(table, record_options, mismatches) for table in tables])
 
-    theirs = _options_of_drivers(options, for_drivers, tables)
-    with _advice_for_drivers(parts, own):
-        their_sheet = for_drivers.sheet or (sheet if unused or not main else None)
-        tables, also_unused = _open_tables(others, theirs, their_sheet)
+    driver_options = _options_of_drivers(options, for_drivers, tables)
+    with _advice_for_drivers(parts, record_options):
+        driver_sheet = for_drivers.sheet or (sheet if unused or not main else None)
+        tables, also_unused = _open_tables(others, driver_options, driver_sheet)
         if also_unused and (for_drivers.sheet or not unused):
             raise also_unused
-        logged = _by_logger([_understand(table, theirs, mismatches) for table in tables])
+        logged = _by_logger([_parse(table, driver_options, mismatches) for table in tables])
     if unused and (also_unused or for_drivers.sheet or not others):
         raise also_unused if also_unused and not parts[0].table.from_workbook else unused
     if len(mismatches) == len(parts + logged):
@@ -140,7 +142,7 @@ def _open_tables(
     return tables, unused or InputError(f"{tables[0].name} is not a workbook; {remedy}.")
 
 
-def _understand(table: Table, options: Options, mismatches: list[OptionMismatch]) -> Parsed:
+def _parse(table: Table, options: Options, mismatches: list[OptionMismatch]) -> Parsed:
     """Parse a table. If its times are plainly not as the options say, record that."""
     try:
         return Parsed(table, options)
@@ -182,12 +184,12 @@ def _by_logger(parts: Sequence[Parsed]) -> list[Standardised]:
     return [done[part] for part in parts]
 
 
-def _own_keys(given: Mapping[str, str]) -> dict[str, str]:
+def _record_keys(given: Mapping[str, str]) -> dict[str, str]:
     return {key: text for key, text in given.items() if not key.startswith(_FOR_DRIVERS)}
 
 
 def _drivers_keys(given: Mapping[str, str]) -> dict[str, str]:
-    shared = _own_keys(given)
+    shared = _record_keys(given)
     return shared | {k.removeprefix(_FOR_DRIVERS): given[k] for k in given if k not in shared}
 
 

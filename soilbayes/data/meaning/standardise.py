@@ -51,11 +51,14 @@ class Standardised:
             minutes = rows["time"].dt.tz_localize(None).dt.floor("10min")
             if pd.DataFrame({"time": minutes, "collar": labels}).duplicated().mean() > 0.25:
                 probes = self._shallowest(probes)
-        rows = pd.concat([rows, probes.rename(columns=_own), self._extras()], axis=1)
+        rows = pd.concat([rows, probes.rename(columns=_unreserved), self._extras()], axis=1)
 
-        self.probes = {role: [*map(_own, roles[role])] for role in DRIVERS}
+        self.probes = {role: [*map(_unreserved, roles[role])] for role in DRIVERS}
         self.of_soil = {
-            _own(h) for role in DRIVERS for h in roles[role] if role in parsed.named or says_soil(h)
+            _unreserved(h)
+            for role in DRIVERS
+            for h in roles[role]
+            if role in parsed.named or says_soil(h)
         }
         self.labelled = labels is not None or len(parsed.fluxes) > 1
         self.design = design(series.labels, series.facets)
@@ -92,7 +95,7 @@ class Standardised:
             if heading in used or is_row_number(heading) or self._cells[heading].dtype.kind in "mM":
                 continue
             try:
-                extras[_own(heading)] = to_numbers(self._cells[heading])
+                extras[_unreserved(heading)] = to_numbers(self._cells[heading])
             except (InputError, TypeError):
                 continue  # A column of labels, remarks or lists.
         return pd.DataFrame(extras, self._cells.index)
@@ -101,18 +104,18 @@ class Standardised:
         """Add the collars and their efflux. A wide table, with a column for each, is stacked."""
         numbers, labels, facets, names = self._series
         paired = self._paired_probes(rows, list(fluxes))
-        rows = rows.drop(columns=[heading for _, own in paired.values() for heading in own])
+        rows = rows.drop(columns=[heading for _, probes in paired.values() for heading in probes])
         check_size(self.table.name, n_rows=len(fluxes) * len(rows) * max(rows.shape[1] // 30, 1))
-        each = np.tile(range(len(labels)), len(fluxes))
+        label_rows = np.tile(range(len(labels)), len(fluxes))
         headings = pd.Series(list(fluxes)).repeat(len(labels)).reset_index(drop=True)
         if names is None:
             names = headings
         else:
-            names = names.iloc[each].reset_index(drop=True)
+            names = names.iloc[label_rows].reset_index(drop=True)
             names = headings + " " + names if len(fluxes) > 1 else names
         telling = headings.where(headings.map(component_of) != "Rs", names)
-        kinds = components(labels.iloc[each].reset_index(drop=True), facets, telling)
-        self.design = self.design.iloc[each].set_axis(names)
+        kinds = components(labels.iloc[label_rows].reset_index(drop=True), facets, telling)
+        self.design = self.design.iloc[label_rows].set_axis(names)
 
         collars = (numbers + len(labels) * np.arange(len(fluxes))[:, None]).ravel()
         if len(fluxes) > 1:
@@ -132,11 +135,11 @@ class Standardised:
         for role, probes in self.probes.items():
             by_number = {_collar_number(heading): heading for heading in reversed(probes)}
             if len(by_number) > 1 and "" not in by_number and {*numbers} == {*by_number}:
-                own = [by_number[number] for number in numbers]
-                name = f"{own[0]} to {own[-1]}"
-                paired[name] = rows[own].to_numpy().ravel("F"), own
+                headings = [by_number[number] for number in numbers]
+                name = f"{headings[0]} to {headings[-1]}"
+                paired[name] = rows[headings].to_numpy().ravel("F"), headings
                 self.probes[role] = [name]
-                self.of_soil |= {name} if own[0] in self.of_soil else set()
+                self.of_soil |= {name} if headings[0] in self.of_soil else set()
                 self.notes.append(f"Each collar has the {role} of its own number, from {name}.")
         return paired
 
@@ -146,6 +149,6 @@ def _collar_number(heading: str) -> str:
     return number_in(re.sub(r"[\d.]+[ _]?cm", "", heading)).lstrip("0")
 
 
-def _own(heading: str) -> str:
+def _unreserved(heading: str) -> str:
     """Keep a table's heading apart from our columns of the same name."""
     return f"{heading} (as read)" if heading in RESERVED else heading

@@ -110,8 +110,8 @@ class Turns:
         if steps.empty or self._labels.max() > _MOST_OFFSETS:
             return False
         steps = steps.iloc[:: len(steps) // 2000 + 1]
-        each = np.eye(self._labels.max() + 2)  # The last is that of a missing label.
-        design = each[self._labels[steps.index]] - each[self._labels[steps.index - 1]]
+        indicators = np.eye(self._labels.max() + 2)  # The last is that of a missing label.
+        design = indicators[self._labels[steps.index]] - indicators[self._labels[steps.index - 1]]
         offsets, _, rank, _ = np.linalg.lstsq(design, steps)
         explained, left = np.mean((design @ offsets) ** 2), np.mean((steps - design @ offsets) ** 2)
         if len(steps) < rank + 3 or explained < max(0.05**2, left / 4):

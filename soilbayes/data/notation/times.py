@@ -78,7 +78,7 @@ def assemble(year: pd.Series, month: pd.Series | int, day: pd.Series | int) -> p
 
 def _convert(column: pd.Series, dayfirst: bool | None, time_format: str | None) -> pd.Series:
     if pd.api.types.is_datetime64_any_dtype(column):
-        return _in_order_of(column, time_format) if time_format else column
+        return _swap_day_and_month(column, time_format) if time_format else column
     if time_format == "%s":
         return pd.to_datetime(to_numbers(column), unit="s", utc=True)
     if pd.api.types.is_numeric_dtype(column) and not time_format:
@@ -89,7 +89,7 @@ def _convert(column: pd.Series, dayfirst: bool | None, time_format: str | None) 
     return pd.Series(times.array.take(codes, allow_fill=True), column.index, name=column.name)
 
 
-def _in_order_of(times: pd.Series, time_format: str) -> pd.Series:
+def _swap_day_and_month(times: pd.Series, time_format: str) -> pd.Series:
     """Times that were parsed as year, month and day, corrected if the format has the day first."""
     if not re.match(r"%Y\W*%d\W*%m", time_format):
         return times
@@ -247,10 +247,14 @@ def _dates(days: pd.Series, dayfirst: bool | None) -> pd.DatetimeIndex:
 def _numeric_dates(days: pd.Series, dayfirst: bool | None) -> pd.Series:
     """Dates such as 01/06/2021, whose order must follow from the option or from the dates."""
     fields = days.str.extract(_NUMERIC_DATE)
-    a, b, c = (fields[position].astype(int) for position in (0, 2, 3))
-    day, month = (a, b) if (b.max() <= 12 if dayfirst is None else dayfirst) else (b, a)
-    found, year_first = assemble(c, month, day), assemble(a, b, c)
-    two_digits_each = (fields[0].str.len() == 2).all() and c.max() < 100
+    first, second, last = (fields[position].astype(int) for position in (0, 2, 3))
+    day, month = (
+        (first, second)
+        if (second.max() <= 12 if dayfirst is None else dayfirst)
+        else (second, first)
+    )
+    found, year_first = assemble(last, month, day), assemble(first, second, last)
+    two_digits_each = (fields[0].str.len() == 2).all() and last.max() < 100
     if two_digits_each and _may_be_year_first(year_first, found, dayfirst is not None):
         orders = ("%y %m %d", "%d %m %y", "%m %d %y")
         formats = [repr(order.replace(" ", fields[1].iloc[0])) for order in orders]
@@ -258,10 +262,12 @@ def _numeric_dates(days: pd.Series, dayfirst: bool | None) -> pd.Series:
             f"In {days.name!r}, either end of {days.iloc[0]!r} may be the year; say which with "
             f"{_FORMAT_OPTION}, such as {' or '.join(formats)}."
         )
-    either = max(a.max(), b.max()) <= 12 and (a != b).any() and set(fields[1]) != {"."}
+    either = (
+        max(first.max(), second.max()) <= 12 and (first != second).any() and set(fields[1]) != {"."}
+    )
     if either and dayfirst is None:
         raise InputError(
-            f"In {days.name!r}, {days[a != b].iloc[0]!r} may have the day or the "
+            f"In {days.name!r}, {days[first != second].iloc[0]!r} may have the day or the "
             "month first; say which with --day-first or --month-first (dayfirst=)."
         )
     if found.isna().any():

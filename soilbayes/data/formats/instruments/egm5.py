@@ -20,11 +20,11 @@ _SOIL_RESPIRATION = 25
 def read(sheet: Sheet) -> Table | None:
     """The results of the soil respiration (SRC) process."""
     header = sheet.find(r"Tag ?\(M\d\)", "Plot_No")
-    own = [] if header is None else sheet.rows[header]
-    if has_efflux(own) or not (own or _begins_with_readings(sheet)):
+    written = [] if header is None else sheet.rows[header]
+    if has_efflux(written) or not (written or _begins_with_readings(sheet)):
         return None
     # The 17th cell is the humidity of some chambers, so it is moisture only if headed so.
-    headings = [h if h != "Msoil" or matching(own, h) else "RH or Msoil" for h in _HEADINGS]
+    headings = [h if h != "Msoil" or matching(written, h) else "RH or Msoil" for h in _HEADINGS]
     cells = sheet.cells(0 if header is None else header + 1, headings)
     results = cells[cells["Tag"].astype(str).str.strip() == "R5"]
     of_soil = to_numbers(results["Process"]) == _SOIL_RESPIRATION

@@ -25,9 +25,9 @@ def read(sheet: Sheet) -> Table | None:
     row = sheet.find("|".join(_FITS))
     if row is None:
         return None
-    own = sheet.rows[row]
-    names = {i: _CLEARER[h.lower()] for i, h in enumerate(own) if h.lower() in _CLEARER}
-    table = sheet.export(row + 1, sheet.renamed(own, names))
+    written = sheet.rows[row]
+    names = {i: _CLEARER[h.lower()] for i, h in enumerate(written) if h.lower() in _CLEARER}
+    table = sheet.export(row + 1, sheet.renamed(written, names))
     cells = table.cells
     fits = matching(cells, *_FITS)
     for fit in fits:

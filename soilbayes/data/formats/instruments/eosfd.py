@@ -15,9 +15,12 @@ def read(sheet: Sheet) -> Table | None:
     row = sheet.find("Flux", "CO2 Soil.*", "CO2 ATM.*")
     if row is None:
         return None
-    own = sheet.rows[row]
-    names = {own.index(h): "Chamber temperature (C)" for h in matching(own, r"Temperature( .C.)?")}
-    table = sheet.export(row + 1, sheet.renamed(own, names))
+    written = sheet.rows[row]
+    names = {
+        written.index(h): "Chamber temperature (C)"
+        for h in matching(written, r"Temperature( .C.)?")
+    }
+    table = sheet.export(row + 1, sheet.renamed(written, names))
     cells = table.cells
     choose_fit(sheet, table, matching(cells, "Flux"), MICROMOLES)
     if len(parts := matching(cells, *_DATE, "Time")) == len(_DATE) + 1:

@@ -31,8 +31,8 @@ def read(sheet: Sheet) -> Table | None:
     row = sheet.find(rf"{_TIME}|Time, GMT.*")
     if row is None:
         return None
-    own = sheet.rows[row]
-    series = {i: found for i, heading in enumerate(own) if (found := _series(heading))}
+    written = sheet.rows[row]
+    series = {i: found for i, heading in enumerate(written) if (found := _series(heading))}
     # A logger that measures humidity is in the air.
     in_air = any(re.match(r"rh\b|dew", found.quantity) for found in series.values())
     names: dict[int, str] = {}
@@ -42,8 +42,8 @@ def read(sheet: Sheet) -> Table | None:
             names[position] = f"{name} {depth[0] if depth else len(names) + 1}"
     if not names:
         return None
-    headings = distinct(sheet.renamed(own, names))
-    units = [series[i].unit.replace("*", "°") if i in names else "" for i in range(len(own))]
+    headings = distinct(sheet.renamed(written, names))
+    units = [series[i].unit.replace("*", "°") if i in names else "" for i in range(len(written))]
     table = sheet.export(row + 1, headings, units)
     if stamps := matching(headings, _TIME):
         table.roles["time"] = stamps[0]

@@ -89,8 +89,8 @@ def _join_analysers(sheet: Sheet, table: Table, fits: list[str]) -> None:
     if fits[0].lower() in sheet.named:
         return
     for other in matching(fits, rf"{re.escape(fits[0])} from .*"):
-        ours, theirs = to_numbers(table.cells[fits[0]]), to_numbers(table.cells[other])
-        lacking = ours.isna() & theirs.notna()
+        efflux, spare = to_numbers(table.cells[fits[0]]), to_numbers(table.cells[other])
+        lacking = efflux.isna() & spare.notna()
         if lacking.any() and table.units[other] == table.units[fits[0]]:
-            table.cells[fits[0]] = ours.fillna(theirs)
+            table.cells[fits[0]] = efflux.fillna(spare)
             table.notes.append(f"Took {lacking.sum():,} fluxes that it lacks from {other!r}.")

@@ -19,16 +19,16 @@ def read(sheet: Sheet) -> Table | None:
     # A workbook repeats each configuration as uncalibrated readings.
     if top is None or row is None or not 0 < row - top <= 3 or sheet.title.startswith("Raw"):
         return None
-    own = sheet.rows[row]
-    names, units = {}, [""] * len(own)
-    for position, port in enumerate(sheet.row(top, len(own))):
+    written = sheet.rows[row]
+    names, units = {}, [""] * len(written)
+    for position, port in enumerate(sheet.row(top, len(written))):
         number = re.fullmatch(_PORT, port, re.IGNORECASE)
-        unit, _, quantity = own[position].partition(" ")
+        unit, _, quantity = written[position].partition(" ")
         if number and quantity:
             quantity = simplified(quantity)
             names[position] = f"{_CLEARER.get(quantity, quantity)}_{number[1]}"
             units[position] = unit
-    headings = distinct(sheet.renamed(own, names))
+    headings = distinct(sheet.renamed(written, names))
     table = sheet.export(row + 1, headings, units)
     table.roles["time"] = matching(headings, "Timestamps?")[0]
     table.rain = [headings[i] for i, name in names.items() if name.startswith("precipitation")]
