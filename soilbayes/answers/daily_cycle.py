@@ -92,12 +92,14 @@ def daily_cycles(
     rng: np.random.Generator,
 ) -> DailyCycles:
     """Draw a cycle for each `simulated` member, given the efflux `expected` at the `readings`."""
-    n_members, step = len(simulated), site.step / HOUR
+    n_members = len(simulated)
+    step = site.step / HOUR
     if site.dated_visits:
         hours = rng.normal(*_USUAL_VISIT, n_members)
         drawn = _draw_cycles(site, n_members, rng, solar_clock=True)
         at_visits = 1 + (drawn * daily_waves(hours, 0.0)).sum(axis=1, keepdims=True)
-        at_visits, spots = at_visits.clip(2 * _LEAST), np.ones(len(readings), bool)
+        at_visits = at_visits.clip(2 * _LEAST)
+        spots = np.ones(len(readings), bool)
         return DailyCycles(0 * drawn, 0 * drawn, at_visits, 1 / at_visits, spots)
 
     times = pd.DatetimeIndex(readings["time"])
@@ -117,7 +119,8 @@ def daily_cycles(
             drawn = _delayed(drawn, usual_hour - rng.normal(_USUAL_VISIT[0], 4, n_members))
     drawn += _kalman_update(drawn, readings, flat, seen, rng)
 
-    to_step_means, spots = np.ones((n_members, 1)), widths < step
+    to_step_means = np.ones((n_members, 1))
+    spots = widths < step
     if step > SHORT_GAP or site.hours_read is not None:
         stood_for = daily_waves(hours, np.maximum(widths, step))
         to_step_means = _cycle(drawn, stood_for) / _cycle(drawn, seen)

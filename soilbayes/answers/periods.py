@@ -91,11 +91,8 @@ def _each_year(
 
 
 def _is_yearly(start: Moment, end: Moment) -> bool:
-    kinds = {
-        bool(re.fullmatch(r"\d\d?-\d\d?", str(limit)))
-        for limit in (start, end)
-        if limit is not None
-    }
+    limits = [str(limit) for limit in (start, end) if limit is not None]
+    kinds = {bool(re.fullmatch(r"\d\d?-\d\d?", limit)) for limit in limits}
     if len(kinds) > 1:
         raise InputError(
             f"Only one of {start} and {end} has a year; give both as dates, such as 2021-05-01, or "

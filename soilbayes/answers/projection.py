@@ -114,9 +114,8 @@ class Projection:
         counts = rows.steps.sum(axis=1) + rows.n_beyond
         table["days"] = counts * (self.site.step / HOUR) / 24
         table["measured"] = rows.steps @ self.measured / counts
-        table["drivers_filled"] = (
-            rows.steps @ self.site.drivers["filled"] + rows.n_beyond
-        ) / counts
+        n_filled = rows.steps @ self.site.drivers["filled"] + rows.n_beyond
+        table["drivers_filled"] = n_filled / counts
         if self.beyond_data is not None:
             table["beyond_data"] = rows.steps @ self.beyond_data / counts
         if (rows.n_unseen + rows.n_beyond).any():
@@ -187,11 +186,9 @@ class Projection:
     def _rows(self, by: str, start: Moment, end: Moment) -> _Rows:
         period = self.period if start is None and end is None else Period(start, end)
         steps, labels = divide(self.site.time, by, *period)
-        codes, n_periods, n_steps = (
-            labels.codes.astype(int),
-            len(labels.categories),
-            len(self.measured),
-        )
+        codes = labels.codes.astype(int)
+        n_periods = len(labels.categories)
+        n_steps = len(self.measured)
         inside = (steps >= 0) & (steps < n_steps)
         unseen = inside & self.unseen[steps.clip(0, n_steps - 1)]
         known = inside & ~unseen
@@ -228,9 +225,8 @@ def warned(table: pd.DataFrame, warning: str) -> pd.DataFrame:
     """The table with a column for the warning, if there is one, before any that it has."""
     if not warning:
         return table
-    return table.assign(
-        warning=f"{warning}; " + table["warning"] if "warning" in table else warning
-    )
+    text = f"{warning}; " + table["warning"] if "warning" in table else warning
+    return table.assign(warning=text)
 
 
 def _with_interval(table: pd.DataFrame, mean: str, prefix: str, form: str) -> pd.Series:

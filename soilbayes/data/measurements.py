@@ -51,9 +51,8 @@ def read_measurements(source: Source, zone: tzinfo | None, dayfirst: bool | None
             "unit": cells.get("unit", _unit_of_values(table)),
         }
     )
-    faulty = (
-        rows[list(_COLUMNS)].isna().any(axis=1) | ~np.isfinite(rows["value"]) | ~(rows["sd"] > 0)
-    )
+    blank = rows[list(_COLUMNS)].isna().any(axis=1)
+    faulty = blank | ~np.isfinite(rows["value"]) | ~(rows["sd"] > 0)
     if faulty.any() or rows.empty:
         number = int(faulty.argmax()) + 1 if len(rows) else 1
         raise InputError(

@@ -110,17 +110,17 @@ def read(
     check_roles(sources, options)
     notes = [note for part in sources.parts for note in part.notes]
 
-    gauges = find_gauges(sources.parts, extra or {})
-    amounts = partial(rain_amounts, named=extra or {}, gauges=gauges)
-    request = Request(
-        port, Period(start, end), daily, keep_outliers, needed_drivers(options), amounts
-    )
+    extra = extra or {}
+    gauges = find_gauges(sources.parts, extra)
+    amounts = partial(rain_amounts, named=extra, gauges=gauges)
+    period = Period(start, end)
+    request = Request(port, period, daily, keep_outliers, needed_drivers(options), amounts)
     cleaned = clean(sources, request, notes)
     notes += describe_assumed(sources, cleaned.record)
 
     name = name or ", ".join(filter(None, [sources.main[0].table.name, cleaned.label]))
-    notes += describe_idle(sources.drivers, (extra or {}).values(), gauges)
-    site = _on_grid(cleaned, name, extra or {}, gauges, notes)
+    notes += describe_idle(sources.drivers, extra.values(), gauges)
+    site = _on_grid(cleaned, name, extra, gauges, notes)
     return replace(site, notes=tuple(dict.fromkeys([*notes, *describe_gaps(site)])))
 
 
@@ -132,12 +132,9 @@ def read_table(source: Source, *, sheet: str | None = None, **options: Any) -> p
     """
     [part] = open_sources(source, (), Options(**options), sheet, ForDrivers()).main
     rows = merge_times(stack([part])[0], [part])[0].set_index("time")
-    standard = {
-        heading: UNITS[role] for role, headings in part.probes.items() for heading in headings
-    }
-    rows.attrs["units"] = {
-        h: unit for h, unit in (part.table.units | standard).items() if h in rows
-    }
+    standard = {probe: UNITS[role] for role, probes in part.probes.items() for probe in probes}
+    units = part.table.units | standard
+    rows.attrs["units"] = {heading: unit for heading, unit in units.items() if heading in rows}
     return rows
 
 

@@ -113,9 +113,8 @@ class Site:
     @property
     def observation_interval(self) -> float:
         """The typical time between observations, in steps of the grid."""
-        return typical_interval(self.position(self.observations["time"]) * (self.step / HOUR)) / (
-            self.step / HOUR
-        )
+        step = self.step / HOUR
+        return typical_interval(self.position(self.observations["time"]) * step) / step
 
     def position(self, times: pd.Series) -> Float[np.ndarray, " time"]:
         """Where the `times` lie on the grid, in steps from the middle of the first."""
@@ -128,10 +127,8 @@ class Site:
     def until(self, end: pd.Timestamp) -> "Site":
         """The record up to `end`, on as much of the same grid as it needs."""
         record = self.record[self.record["time"] <= end]
-        reach = (
-            np.nan_to_num(record["duration"].max()) / 2 * HOUR if "duration" in record else 0 * HOUR
-        )
-        n_steps = max(int((self.time < end + reach).sum()) + 1, 2)
+        longest = np.nan_to_num(record["duration"].max()) if "duration" in record else 0
+        n_steps = max(int((self.time < end + longest / 2 * HOUR).sum()) + 1, 2)
         measured = self.measurements
         if measured is not None and end < self.observations["time"].max():
             measured = measured[measured["time"] <= end]
@@ -154,11 +151,9 @@ class Site:
         for step in np.flatnonzero(self.drivers["restart"]):
             if cuts[-1] + 2 <= step <= len(self.drivers) - 2:  # A grid needs two steps.
                 cuts.append(int(step))
-        whole = replace(
-            self, drivers=self.drivers.drop(columns="restart"), baseline=self.first_year
-        )
-        parts = pairwise([*cuts, len(self.drivers)])
-        return [replace(whole, drivers=whole.drivers.iloc[first:stop]) for first, stop in parts]
+        drivers = self.drivers.drop(columns="restart")
+        parts = [drivers.iloc[first:stop] for first, stop in pairwise([*cuts, len(drivers)])]
+        return [replace(self, drivers=part, baseline=self.first_year) for part in parts]
 
     def with_measurements(
         self, measurements: Source, atmosphere: Any = None, *, dayfirst: bool | None = None

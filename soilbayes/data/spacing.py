@@ -16,6 +16,11 @@ _USUAL_STEPS = np.array([1, 2, 5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 240, 360
 Hours = Float[np.ndarray, " row"]
 
 
+def hours_since(start: pd.Timestamp, times: pd.Series | pd.Index) -> Hours:
+    """Return the hours from `start` to each of the `times`."""
+    return ((times - start) / HOUR).to_numpy(float)
+
+
 def typical_interval(hours: Hours) -> float:
     """The typical spacing, or the usual logging interval that a jittering clock is near."""
     spacing = np.diff(hours)

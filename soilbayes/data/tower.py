@@ -12,7 +12,7 @@ from soilbayes.data.meaning.parsed import Parsed
 from soilbayes.data.notation.names import recognise, simplified
 from soilbayes.data.notation.numbers import to_numbers
 from soilbayes.data.notation.units import GRAMS_PER_HOUR
-from soilbayes.data.spacing import HOUR, typical_interval
+from soilbayes.data.spacing import hours_since, typical_interval
 from soilbayes.exceptions import InputError, unknown
 
 INPUTS = ("air_temperature", "soil_temperature", "net_radiation", "humidity")
@@ -95,11 +95,12 @@ def read_tower(
 
 def _by_role(source: Source, named: Mapping[str, str], options: Options) -> pd.DataFrame:
     table = open_table(source, [heading.lower() for heading in named.values()])
-    cells, spelt, found = table.cells, {simplified(h): h for h in table.cells}, {}
+    cells = table.cells
+    spelt = {simplified(heading): heading for heading in cells}
+    found = {}
     for role, usual in _HEADINGS.items():
-        known = [
-            spelt.get(simplified(h)) for h in ([named[role]] if role in named else [role, *usual])
-        ]
+        candidates = [named[role]] if role in named else [role, *usual]
+        known = [spelt.get(simplified(heading)) for heading in candidates]
         columns = (to_numbers(cells[heading]) for heading in known if heading)
         if (
             column := next((numbers for numbers in columns if numbers.notna().any()), None)
@@ -113,7 +114,7 @@ def _by_role(source: Source, named: Mapping[str, str], options: Options) -> pd.D
 
 def _daily(table: pd.DataFrame) -> pd.DataFrame:
     table = table.groupby(level=0).first()
-    hours = typical_interval(((table.index - table.index[0]) / HOUR).to_numpy())
+    hours = typical_interval(hours_since(table.index[0], table.index))
     if hours > 25:
         raise InputError(
             "The tower's rows are over a day apart; give its daily or half-hourly file."

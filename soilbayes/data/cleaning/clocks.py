@@ -10,7 +10,7 @@ from soilbayes.data.limits import MAX_YEARS
 from soilbayes.data.meaning.standardise import Standardised
 from soilbayes.data.notation.times import describe_span
 from soilbayes.data.notation.zones import in_zone, noon_of
-from soilbayes.data.spacing import HOUR, SHORT_GAP, VISITS, typical_interval
+from soilbayes.data.spacing import HOUR, SHORT_GAP, VISITS, hours_since, typical_interval
 from soilbayes.exceptions import InputError
 
 _YEAR = 8766.0
@@ -72,7 +72,7 @@ def are_dated_visits(main: Sequence[Standardised]) -> bool:
 
 def check_span(times: pd.Series) -> None:
     """Refuse sorted times of which a few have a mistyped year, or that span too long."""
-    hours = ((times - times.iloc[0]) / HOUR).to_numpy(float)
+    hours = hours_since(times.iloc[0], times)
     spacing = np.diff(hours, prepend=0)
     widest = int(spacing.argmax())
     few, others = sorted([times.iloc[widest:], times.iloc[:widest]], key=len)
@@ -157,13 +157,13 @@ def _daily_waves(record: pd.DataFrame, name: str) -> pd.DataFrame:
 def _belong_among(few: pd.Series, others: pd.Series) -> bool:
     """Whether some readings, given another year, just fill a hole among the `others`."""
     start = others.iloc[0].tz_localize(None)
-    hours = ((others.dt.tz_localize(None) - start) / HOUR).to_numpy(float)
+    hours = hours_since(start, others.dt.tz_localize(None))
     interval = typical_interval(hours)
     # A survey's next season may well begin just outside the dates of its last.
     overhang = (len(few) + 0.5) * interval if interval <= SHORT_GAP else 0
     for years in (-2, -1, 1, 2):
         moved = few.dt.tz_localize(None) + pd.DateOffset(years=years)
-        places = ((moved - start) / HOUR).to_numpy(float)
+        places = hours_since(start, moved)
         after = np.searchsorted(hours, places).clip(1, max(len(hours) - 1, 1))
         beside = hours.take([after - 1, after], mode="clip")
         room = np.abs(beside - places).min(axis=0) / interval

@@ -39,8 +39,8 @@ def choose(rows: pd.DataFrame, port: Port, usable: pd.Series, notes: list[str]) 
         counts = usable.groupby(rows["collar"]).sum()
         port = _fullest(components, counts.mask(_takes_up(rows) & (counts > 0), 0.5), notes)
 
-    several = isinstance(port, Sequence) and not isinstance(port, str)
-    wanted = [tidy_label(label) for label in (port if several else [port])]  # type: ignore[union-attr]
+    ports = port if isinstance(port, Sequence) and not isinstance(port, str) else [port]
+    wanted = [tidy_label(label) for label in ports]
     if len(wanted) == 1 and wanted[0] not in components:
         if wanted[0] == "Ra" and {"Rs", "Rh"} <= set(components):
             notes.append(
@@ -67,13 +67,12 @@ def choose(rows: pd.DataFrame, port: Port, usable: pd.Series, notes: list[str]) 
             "be averaged with those that give it off; list the others with --port (port=)."
         )
     if len(wanted) == 1:
-        return Choice(
-            of_collars(rows, wanted), f"collar {wanted[0]} ({kind})", wanted, measured_by(kind)
-        )
-    notes.append(f"Averaged the collars {', '.join(wanted)}: at each time, those that were read.")
-    return Choice(
-        of_collars(rows, wanted), f"mean of {len(wanted)} {kind} collars", wanted, measured_by(kind)
-    )
+        name = f"collar {wanted[0]} ({kind})"
+    else:
+        name = f"mean of {len(wanted)} {kind} collars"
+        listed = ", ".join(wanted)
+        notes.append(f"Averaged the collars {listed}: at each time, those that were read.")
+    return Choice(of_collars(rows, wanted), name, wanted, measured_by(kind))
 
 
 def of_collars(rows: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:

@@ -43,7 +43,8 @@ def daily_means(
         notes: What was done is added to these.
     """
     notes.append("Took the mean of each day.")
-    rows, hours = rows.copy(), (rows["time"] - rows["time"].iloc[0]) / HOUR
+    rows = rows.copy()
+    hours = (rows["time"] - rows["time"].iloc[0]) / HOUR
     for heading, role in probes.items():
         for _, values in rows[heading].dropna().groupby(rows.get("collar", lambda _: "")):
             if len(faulty := faults(values, hours, role).index):

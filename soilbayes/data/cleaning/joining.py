@@ -14,7 +14,7 @@ from soilbayes.data.meaning.labels import UNLABELLED
 from soilbayes.data.meaning.standardise import Standardised
 from soilbayes.data.notation.times import describe_span
 from soilbayes.data.period import Period
-from soilbayes.data.spacing import HOUR, SEASON, typical_interval
+from soilbayes.data.spacing import HOUR, SEASON, hours_since, typical_interval
 from soilbayes.exceptions import InputError
 
 
@@ -55,12 +55,11 @@ def join_drivers(
             ) from error
         rows = rows.drop(columns="duration", errors="ignore")
         collars = [name for part in parts for name in serving[part]]
-        notes += [
-            f"In {name}: {note}" for note in describe_repeats(dropped, merged, collars, wanted)
-        ]
+        repeats = describe_repeats(dropped, merged, collars, wanted)
+        notes += [f"In {name}: {note}" for note in repeats]
         if "collar" in rows:
             rows = of_collars(rows, collars)
-        margin = typical_interval(((rows["time"] - rows["time"].iloc[0]) / HOUR).to_numpy()) * HOUR
+        margin = typical_interval(hours_since(rows["time"].iloc[0], rows["time"])) * HOUR
         near = rows["time"].between(first - reach - margin, last + reach + margin, "neither")
         if not near.any():
             raise InputError(
@@ -90,9 +89,8 @@ def _serving(
         labels, several = logger.design, "collar" in logger.rows
         if several:
             labels = labels.loc[logger.rows["collar"].unique()]
-        shared = [
-            p for p in PLACES if p in labels and p in design and labels[p].ne(UNLABELLED).any()
-        ]
+        in_both = [place for place in PLACES if place in labels and place in design]
+        shared = [place for place in in_both if labels[place].ne(UNLABELLED).any()]
         keys = [
             table.set_index(shared).index if shared else table.index for table in (labels, design)
         ]
@@ -120,7 +118,8 @@ def logged_rows(record: pd.DataFrame, kept: pd.Series, wanted: Period) -> pd.Ser
     if kept.all():
         return kept
     first, last = record["time"][kept].iloc[[0, -1]]
-    within, firsts, lasts = kept | wanted.holds(record["time"]), [], []
+    within = kept | wanted.holds(record["time"])
+    firsts, lasts = [], []
     for role in record.columns.intersection(DRIVERS):
         times = record["time"][within & (kept | record[role].notna())]
         spell = (times.diff() > SEASON * 24 * HOUR).cumsum()

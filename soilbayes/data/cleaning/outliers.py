@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import median_filter
 
 from soilbayes.data.cleaning.screening import repeating
-from soilbayes.data.spacing import HOUR, SHORT_GAP, Hours
+from soilbayes.data.spacing import SHORT_GAP, Hours, hours_since
 from soilbayes.exceptions import InputError
 
 Fluxes = Float[np.ndarray, " reading"]
@@ -60,7 +60,7 @@ def faulty_efflux(readings: pd.DataFrame) -> pd.Series:
     """
     rows = readings[["time", "collar", "efflux"]].dropna()
     efflux = rows["efflux"].to_numpy()
-    hours = ((rows["time"] - rows["time"].min()) / HOUR).to_numpy(float)
+    hours = hours_since(rows["time"].min(), rows["time"])
     faults = np.zeros(len(rows), int)
     for positions in rows.groupby("collar").indices.values():
         faults[positions] = _faults(efflux[positions], hours[positions])
@@ -112,7 +112,7 @@ def spikes_and_doubts(record: pd.DataFrame) -> tuple[pd.Index, pd.Index]:
     if len(rows) < _NEIGHBOURS:
         return rows.index[:0], rows.index[:0]
     excursions = _Excursions.of(rows["efflux"].to_numpy())
-    hours = ((record["time"] - record["time"].iloc[0]) / HOUR).to_numpy()
+    hours = hours_since(record["time"].iloc[0], record["time"])
     moisture = record.reindex(columns=["moisture"])["moisture"].to_numpy()
     read = ~np.isnan(moisture)
     probe_hours, moisture = hours[read], moisture[read]
@@ -166,10 +166,8 @@ def check_one_unit(daily: pd.DataFrame, whose: str = "") -> None:
     sudden = np.flatnonzero(overnight > np.log(_LEAST_JUMP) / 2)
     for day in sorted(sudden, key=lambda day: -overnight[day]):
         if min(day, len(sizes) - day) >= 3 and _is_another_unit(daily[:day], daily[day:]):
-            low, high = (
-                np.median(sizes[:day][-_DAYS_BESIDE:]),
-                np.median(sizes[day:][:_DAYS_BESIDE]),
-            )
+            low = np.median(sizes[:day][-_DAYS_BESIDE:])
+            high = np.median(sizes[day:][:_DAYS_BESIDE])
             raise InputError(
                 f"On {daily.index[day]:%Y-%m-%d} the efflux{whose} goes from about {low:.2g} to "
                 f"{high:.3g} and stays there, as when its unit changes; convert both parts to one "

@@ -11,7 +11,7 @@ from scipy.special import fdtrc
 from soilbayes.data.cleaning.duplicates import row_keys
 from soilbayes.data.columns import POSSIBLE
 from soilbayes.data.notation.units import option
-from soilbayes.data.spacing import HOUR, SHORT_GAP, VISITS, Hours
+from soilbayes.data.spacing import SHORT_GAP, VISITS, Hours, hours_since
 from soilbayes.exceptions import InputError
 
 #: In hours: the longest pause between two repeats, and the longest that all of them take.
@@ -70,7 +70,7 @@ def average_repeats(rows: pd.DataFrame, probes: dict[str, str], labelled: bool =
         probes: The role of each column that is a probe's. Its impossible values are left out.
         labelled: Whether the file names its collars. If not, rows at one time may be several's.
     """
-    hours = ((rows["time"] - rows["time"].iloc[0]) / HOUR).to_numpy(float)
+    hours = hours_since(rows["time"].iloc[0], rows["time"])
     efflux = rows["efflux"].to_numpy(float)
     visit = np.arange(len(rows))  # The first row of each row's visit.
     by_collar, mixed = rows.groupby("collar").indices, set()

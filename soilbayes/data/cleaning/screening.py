@@ -91,7 +91,8 @@ def repeating(readings: np.ndarray, hours: Hours, role: str) -> np.ndarray:
 
 def _spikes(values: pd.Series, hours: pd.Series, role: str) -> np.ndarray:
     """Readings that jump far from those around them and back, such as a loose contact's -40 °C."""
-    readings, (close, apart) = values.to_numpy(), _SPIKE[role]
+    readings = values.to_numpy()
+    close, apart = _SPIKE[role]
     spikes = np.zeros(len(readings), bool)
     jumps = np.abs(np.diff(readings)) > np.where(np.diff(hours) > SHORT_GAP, apart, close)
     if len(readings) < 5 or not jumps.any():

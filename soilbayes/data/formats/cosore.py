@@ -85,9 +85,7 @@ def _description(folder: Path) -> dict[str, str]:
 
 def _ports(folder: Path) -> pd.DataFrame:
     """What each port measures, and its treatment."""
-    path = next(
-        (path for path in (folder / "PORTS.txt", folder / "ports.csv") if path.exists()), None
-    )
+    path = next(filter(Path.exists, (folder / "PORTS.txt", folder / "ports.csv")), None)
     if path is None:
         return pd.DataFrame()
     aligned = re.sub(r",[ \t]+", ",", _text(path))

@@ -8,11 +8,12 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from soilbayes.data.formats.header import HEAD, find_header, no_table, role_of
+from soilbayes.data.formats.header import HEAD, find_header, no_table
 from soilbayes.data.formats.instruments import read_instrument
 from soilbayes.data.formats.sheet import Sheet
 from soilbayes.data.formats.table import Table
 from soilbayes.data.limits import check_size
+from soilbayes.data.notation.names import role_of
 from soilbayes.exceptions import InputError
 
 _SEPARATORS = (",", "\t", ";", "|", " ")
@@ -89,13 +90,12 @@ def _cells(
         if roles[heading] in ("time", "date") and _ISO_STAMP.fullmatch(cell)
     ]
     labels = [h for h in headings if roles[h] == "collar" or "label" in h.lower()]
+    placeholders = separator.join(["x"] * (len(headings) + len(spare)))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # Numbers are converted later.
             cells = pd.read_csv(
-                io.BytesIO(
-                    (separator.join(["x"] * (len(headings) + len(spare))) + "\n" + body).encode()
-                ),
+                io.BytesIO((placeholders + "\n" + body).encode()),
                 sep=r"\s+" if separator == " " else separator,
                 header=0,
                 names=[*headings, *spare],

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from soilbayes.data.notation.names import recognise
+from soilbayes.data.notation.names import role_of
 from soilbayes.data.notation.units import is_unit
 from soilbayes.exceptions import InputError
 
@@ -64,11 +64,6 @@ def find_header(rows: Sequence[Sequence[str]], named: Collection[str]) -> Header
 def header_at(rows: Sequence[Sequence[str]], row: int) -> Header:
     """The header in a given row. Its data begin below any rows of units."""
     return Header(row, next((i for i in range(row + 1, len(rows)) if _is_data(rows[i])), len(rows)))
-
-
-def role_of(heading: str) -> str | None:
-    """The role that a heading names, such as ``"time"`` or ``"efflux"``."""
-    return getattr(recognise(heading), "role", None)
 
 
 def distinct(headings: Sequence[str]) -> list[str]:

@@ -11,10 +11,11 @@ from dataclasses import replace
 import pandas as pd
 from python_calamine import CalamineError
 
-from soilbayes.data.formats.header import HEAD, find_header, no_table, role_of
+from soilbayes.data.formats.header import HEAD, find_header, no_table
 from soilbayes.data.formats.instruments import read_instrument
 from soilbayes.data.formats.sheet import NoRowsError, Sheet
 from soilbayes.data.formats.table import Table
+from soilbayes.data.notation.names import role_of
 from soilbayes.exceptions import InputError, unknown
 
 #: The first bytes of a zip archive (xlsx, ods) and of the older xls container.

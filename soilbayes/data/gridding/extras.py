@@ -17,7 +17,7 @@ from soilbayes.data.gridding.rain import (
 )
 from soilbayes.data.meaning.standardise import Standardised
 from soilbayes.data.notation.names import simplified
-from soilbayes.data.spacing import HOUR, in_long_gap, typical_interval
+from soilbayes.data.spacing import hours_since, in_long_gap, typical_interval
 from soilbayes.exceptions import InputError, unknown
 
 _GPP = re.compile(r"gpp(_(nt|dt)_[vc]ut_ref|_pi|_f|_avg|_mean|_\d|_a)*(_(u?mol|g|mg)\w*)?")
@@ -39,7 +39,8 @@ def extra_drivers(
 ) -> dict[str, str]:
     """The heading of each `named` driver, and of GPP and rain where they are found and usable."""
     headings = [h for h in record.select_dtypes("number") if record[h].notna().any()]
-    middles, usable = ((grid - grid[0]) / HOUR).to_numpy(float), {}
+    middles = hours_since(grid[0], grid)
+    usable = {}
     for name, heading in _chosen(headings, named, gauges).items():
         if name in _TAKEN or not name.isidentifier():
             raise InputError(
@@ -84,7 +85,8 @@ def extras_on_grid(
     gauges: Mapping[str, Gauge],
 ) -> pd.DataFrame:
     """The extra drivers at each step, with NaN in the long gaps of each. Rain is in mm h-1."""
-    middles, drivers = ((grid - grid[0]) / HOUR).to_numpy(float), {}
+    middles = hours_since(grid[0], grid)
+    drivers = {}
     for name, heading in headings.items():
         gauge = gauge_of(heading, gauges)
         hours, values = _readings(record, heading, grid, gauge.delay)
@@ -129,7 +131,7 @@ def _readings(
 ) -> tuple[np.ndarray, np.ndarray]:
     """A column's values, and the hours from the first step to the middle of each."""
     rows = record.dropna(subset=heading)
-    hours = ((rows["time"] - grid[0]) / HOUR).to_numpy(float)
+    hours = hours_since(grid[0], rows["time"])
     if delay:
         hours = hours - delay
     elif typical_interval(hours) >= 24 and (rows["time"] == rows["time"].dt.normalize()).all():

@@ -6,14 +6,14 @@ from scipy.integrate import cumulative_trapezoid
 
 from soilbayes.data.columns import DRIVERS
 from soilbayes.data.limits import MAX_STEPS
-from soilbayes.data.spacing import HOUR, Hours, in_long_gap, typical_interval
+from soilbayes.data.spacing import Hours, hours_since, in_long_gap, typical_interval
 from soilbayes.exceptions import InputError
 
 
 def lay_grid(record: pd.DataFrame) -> pd.DatetimeIndex:
     """Evenly spaced times that span a record, and lie close to the readings of its drivers."""
     start = record["time"].iloc[0]
-    hours = ((record["time"] - start) / HOUR).to_numpy(float)
+    hours = hours_since(start, record["time"])
     probes = list(record.columns.intersection(DRIVERS))
     known = {name: record[name].notna().to_numpy() for name in (*probes, "efflux")}
     intervals = {name: typical_interval(hours[rows]) for name, rows in known.items()}
@@ -44,8 +44,8 @@ def widened(grid: pd.DatetimeIndex, first: pd.Timestamp, last: pd.Timestamp) -> 
 
 def probes_on_grid(record: pd.DataFrame, grid: pd.DatetimeIndex) -> pd.DataFrame:
     """The temperature and any moisture at each step, with NaN in the long gaps of each."""
-    hours = ((record["time"] - grid[0]) / HOUR).to_numpy(float)
-    middles = ((grid - grid[0]) / HOUR).to_numpy(float)
+    hours = hours_since(grid[0], record["time"])
+    middles = hours_since(grid[0], grid)
     step, columns = middles[1], {}
     for name in record.filter(DRIVERS):
         known = record[name].notna().to_numpy()

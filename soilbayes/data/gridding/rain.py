@@ -10,7 +10,7 @@ from jaxtyping import Float
 
 from soilbayes.data.meaning.standardise import Standardised
 from soilbayes.data.notation.names import simplified
-from soilbayes.data.spacing import HOUR, typical_interval
+from soilbayes.data.spacing import HOUR, hours_since, typical_interval
 
 Steps = Float[np.ndarray, " step"]
 Rows = Float[np.ndarray, " row"]
@@ -60,9 +60,8 @@ def find_gauges(parts: Sequence[Standardised], named: Mapping[str, str]) -> dict
             first = gauges.setdefault(heading, gauge)
             # Tables with the same columns are downloads that become one column.
             if first_columns.setdefault(heading, set(part.rows)) == set(part.rows):
-                differs = (
-                    "has different units in different files" if gauge[:2] != first[:2] else None
-                )
+                same_unit = gauge[:2] == first[:2]
+                differs = None if same_unit else "has different units in different files"
                 gauges[heading] = first._replace(fault=first.fault or gauge.fault or differs)
     return gauges
 
@@ -128,7 +127,7 @@ def _gauge(part: Standardised, heading: str) -> Gauge:
     rows = part.rows[["time", heading]].dropna().drop_duplicates("time").sort_values("time")
     # Rows with a duration have already been moved to the middle of their interval.
     if heading in part.table.totals and "duration" not in part.rows and len(rows):
-        hours = ((rows["time"] - rows["time"].iloc[0]) / HOUR).to_numpy()
+        hours = hours_since(rows["time"].iloc[0], rows["time"])
         gauge = gauge._replace(delay=min(typical_interval(hours), 24) / 2)
     if gauge.per_hours is None and _repeats_daily(rows["time"], rows[heading]):
         fault = (

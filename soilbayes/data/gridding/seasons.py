@@ -5,7 +5,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from soilbayes.data.columns import DRIVERS
-from soilbayes.data.spacing import HOUR, SHORT_GAP, runs
+from soilbayes.data.spacing import HOUR, SHORT_GAP, hours_since, runs
 
 Steps = Float[np.ndarray, " step"]
 Mask = Bool[np.ndarray, " step"]
@@ -64,7 +64,7 @@ def expected_weather(known: pd.DataFrame) -> pd.DataFrame:
     """
     gaps = known.isna()
     drivers = known.fillna({"rain": 0.0}).interpolate(limit_direction="both")
-    hours = ((known.index - known.index[0]) / HOUR).to_numpy(float)
+    hours = hours_since(known.index[0], known.index)
     for name in known.columns.intersection(list(DRIVERS)):
         if (missing := gaps[name].to_numpy()).any():
             if name == "temperature" and hours[1] < SHORT_GAP:

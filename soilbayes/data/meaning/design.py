@@ -63,9 +63,8 @@ def components(labels: pd.DataFrame, facets: Mapping[str, str], names: pd.Series
             continue
         # Among rootless collars, the shortest label is taken to mean just that.
         plain = min((label for label in column if component_of(label) == "Rh"), key=len, default="")
-        varies = (column.groupby(kinds).transform("nunique") > 1) | (
-            kinds.eq("Rs") & (column.nunique() > 1)
-        )
+        varies = column.groupby(kinds).transform("nunique") > 1
+        varies |= kinds.eq("Rs") & (column.nunique() > 1)
         treated = varies & ~column.map(is_control) & (column != plain)
         kinds = kinds.mask(treated, column.where(kinds == "Rs", kinds + ", " + column))
     return kinds

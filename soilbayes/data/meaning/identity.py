@@ -13,7 +13,7 @@ from soilbayes.data.meaning.tidying import fill_blanks, fold_case
 from soilbayes.data.meaning.turns import Turns
 from soilbayes.data.notation.names import simplified
 from soilbayes.data.notation.units import option
-from soilbayes.data.spacing import HOUR
+from soilbayes.data.spacing import HOUR, hours_since
 from soilbayes.exceptions import InputError
 
 #: What a column may say of a series, from the finest to the broadest.
@@ -126,7 +126,7 @@ class Identity:
     def _adopt_by_turns(self) -> None:
         """Adopt each column whose labels take turns, and refuse if another may mark series too."""
         while self._unknown:
-            hours = ((self._times - self._times.min()) / HOUR).to_numpy()
+            hours = hours_since(self._times.min(), self._times)
             series = self.series().to_numpy()
             order = np.lexsort([hours, series])
             efflux = None if self._efflux is None else self._efflux[order]
@@ -152,7 +152,8 @@ class Identity:
         return turns.are_planned and (not counts or turns.part_levels)
 
     def _check_doubts(self, varying: Mapping[str, Turns]) -> None:
-        doubtful, texts, has_collars = [], [], self._has_collars
+        doubtful, texts = [], []
+        has_collars = self._has_collars
         for heading, turns in varying.items():
             column = self._unknown[heading]
             is_text = column.dtype.kind == "O"

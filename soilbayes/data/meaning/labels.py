@@ -75,9 +75,8 @@ def components_in(labels: Collection[str]) -> dict[str, str] | None:
     chambers |= {label: "Reco" for label in plain if _DARK.fullmatch(plain[label])}
     if len(set(chambers.values())) == 2:
         kinds |= chambers
-    if not set(kinds.values()) & set(NOT_SOIL) or not all(
-        kind != "Rs" or is_control(label) for label, kind in kinds.items()
-    ):
+    all_known = all(kind != "Rs" or is_control(label) for label, kind in kinds.items())
+    if not all_known or set(kinds.values()).isdisjoint(NOT_SOIL):
         return None
     paired = "NEE" in kinds.values()
     return {

@@ -9,7 +9,7 @@ import pandas as pd
 from soilbayes.data.columns import POSSIBLE
 from soilbayes.data.formats.table import Table
 from soilbayes.data.meaning.options import Options
-from soilbayes.data.notation.names import recognise, simplified, stated_unit
+from soilbayes.data.notation.names import role_of, simplified, stated_unit
 from soilbayes.data.notation.numbers import has_percent_signs, is_stray_code, to_numbers
 from soilbayes.data.notation.units import (
     UNITS,
@@ -83,9 +83,8 @@ class Quantities:
         standard = values.to_numpy() * (scale.factor * share) + scale.offset
         broken = self._broken_probe_rows(standard, heading, role, collars)
         known = standard[~broken & ~np.isnan(standard)]
-        if len(known) and (
-            problem := _impossible(known[:: len(known) // _SAMPLE | 1], role, scale)
-        ):
+        sample = known[:: len(known) // _SAMPLE | 1]
+        if len(sample) and (problem := _impossible(sample, role, scale)):
             remedy = f"state its unit with {option(key, 'UNIT')}, such as {_EXAMPLES[role]}"
             if problem == _MIXED:
                 raise InputError(f"The moisture in {heading!r} holds {_MIXED}; convert it to one.")
@@ -137,7 +136,7 @@ class Quantities:
             words = simplified(heading).split("_")
             if {"unit", "units"} & set(words):
                 quantity = "_".join(word for word in words if word not in ("unit", "units", "of"))
-                found[getattr(recognise(quantity or "efflux"), "role", None)] = heading
+                found[role_of(quantity or "efflux")] = heading
         return found
 
     def _unit_in_a_column(self, role: str) -> str | None:

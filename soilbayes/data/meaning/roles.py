@@ -16,6 +16,7 @@ from soilbayes.data.notation.names import (
     Heading,
     number_in,
     recognise,
+    role_of,
     says_not_soil,
     simplified,
 )
@@ -63,7 +64,7 @@ def assign_roles(table: Table, chosen: Mapping[str, str]) -> dict[str, list[str]
 def missing_column(table: Table, role: str) -> InputError:
     """The error for a role that no column is known to play."""
     for heading in table.cells:
-        if getattr(recognise(heading), "role", None) == role and table.cells[heading].isna().all():
+        if role_of(heading) == role and table.cells[heading].isna().all():
             return InputError(f"The column {heading!r} of {table.name} is empty; give the {role}.")
     for heading in filter(says_not_soil, table.cells):
         if role == "temperature" and "temp" in heading.lower():
@@ -71,8 +72,7 @@ def missing_column(table: Table, role: str) -> InputError:
                 f"In {table.name}, {heading!r} is not the soil's temperature; give a file of "
                 f"drivers, or use it all the same with {option(role, 'NAME', 'column')}."
             )
-    headings = [str(heading)[:30] for heading in table.cells.columns]
-    listed = ", ".join(map(repr, headings[:16])) + ", ..." * (len(headings) > 16)
+    listed = _quoted([str(heading)[:30] for heading in table.cells], most=16)
     return InputError(
         f"{table.name} has no column known as the {role}, among {listed}; name it with "
         f"{option(role, 'NAME', 'column')}{', or give a file of drivers' * (role in DRIVERS)}."
@@ -104,8 +104,8 @@ def describe_unused(table: Table, roles: Mapping[str, list[str]], named: bool) -
     return notes
 
 
-def _quoted(headings: list[str]) -> str:
-    return ", ".join(map(repr, headings[:4])) + ", ..." * (len(headings) > 4)
+def _quoted(headings: list[str], most: int = 4) -> str:
+    return ", ".join(map(repr, headings[:most])) + ", ..." * (len(headings) > most)
 
 
 def _fluxes(table: Table, candidates: Mapping[str, Heading]) -> list[str]:

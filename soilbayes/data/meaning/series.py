@@ -103,6 +103,5 @@ def _possible_labels(
     cells = part.cells.drop(columns=[heading for role in others for heading in part.roles[role]])
     if part.table.from_logger and not part.fluxes:  # Its other columns are measurements.
         cells = cells[[heading for facet in FACETS for heading in part.roles[facet]]]
-    return cells.drop(columns=set(renamed.values()) - set(renamed), errors="ignore").rename(
-        columns=renamed
-    )
+    displaced = set(renamed.values()) - set(renamed)
+    return cells.drop(columns=displaced, errors="ignore").rename(columns=renamed)

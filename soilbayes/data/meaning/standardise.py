@@ -43,7 +43,8 @@ class Standardised:
     def __init__(self, parsed: Parsed, series: Series) -> None:
         self.table, self.notes, self.quantities = parsed.table, parsed.notes, parsed.quantities
         self._cells, self._roles, self._series = parsed.cells, parsed.roles, series
-        roles, rows, labels = parsed.roles, parsed.times, None
+        roles, rows = parsed.roles, parsed.times
+        labels = None
         if series.names is not None:
             labels = pd.Series(pd.Categorical(series.names).take(series.numbers), rows.index)
         probes = pd.concat([self.quantities.probes(roles[r], r, labels) for r in DRIVERS], axis=1)
@@ -66,9 +67,8 @@ class Standardised:
             self.rows = self._stacked(rows, parsed.fluxes)
         else:
             self.rows = rows.assign(collar=labels) if len(series.labels) > 1 else rows
-            self.design = (
-                self.design if series.names is None else self.design.set_axis(series.names)
-            )
+            if series.names is not None:
+                self.design = self.design.set_axis(series.names)
 
     def _shallowest(self, probes: pd.DataFrame) -> pd.DataFrame:
         """Where a table has a row for each depth, keep each probe's readings nearest the top."""
@@ -85,11 +85,7 @@ class Standardised:
 
     def _extras(self) -> pd.DataFrame:
         """Every other column of numbers."""
-        used = {
-            *self._series.facets,
-            "duration",
-            *(h for found in self._roles.values() for h in found),
-        }
+        used = {"duration"}.union(self._series.facets, *self._roles.values())
         extras = {}
         for heading in self._cells:
             if heading in used or is_row_number(heading) or self._cells[heading].dtype.kind in "mM":

@@ -25,16 +25,16 @@ def fill_blanks(
     written = column != UNLABELLED
     if written.all() or not written.any():
         return column
-    known, others = column.where(written), [labels[other] for other in labels if other != heading]
+    known = column.where(written)
+    others = [labels[other] for other in labels if other != heading]
     controls = [label for label in known.dropna().unique() if is_control(label)]
     in_order = written.astype(int)[times.sort_values(kind="stable").index]
     switches = in_order.groupby(others).diff().abs().groupby(others).sum() if others else None
     if switches is not None and switches.max() <= 1 and known.groupby(others).nunique().eq(1).all():
         filled = known.groupby(others).transform("first")
         if facet == "treatment":
-            filled = filled.where(
-                filled.isin(controls), known[in_order.index].groupby(others).ffill()
-            )
+            since_written = known[in_order.index].groupby(others).ffill()
+            filled = filled.where(filled.isin(controls), since_written)
     elif not is_merged(known):
         return column
     elif facet == "treatment" and not controls:

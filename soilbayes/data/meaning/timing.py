@@ -15,7 +15,7 @@ from soilbayes.data.notation.stamps import is_clock_only, read_stamps
 from soilbayes.data.notation.times import split_format
 from soilbayes.data.notation.units import option
 from soilbayes.data.notation.zones import in_zone, zone_in_cell
-from soilbayes.data.spacing import HOUR, typical_interval
+from soilbayes.data.spacing import HOUR, hours_since, typical_interval
 from soilbayes.exceptions import InputError
 
 _ZONE_HEADING = re.compile(r"(time_?zone|tz)(_?(name|id|offset))?|(utc|gmt)_?offset(_h(ours)?)?")
@@ -57,17 +57,13 @@ def reading_times(
         length = length.where(length >= pd.Timedelta(0), pd.Timedelta(0))
         start = start + length / 2
     elif averaged:
-        hours = ((start.dropna().drop_duplicates().sort_values() - start.min()) / HOUR).to_numpy()
+        hours = hours_since(start.min(), start.dropna().drop_duplicates().sort_values())
         length = typical_interval(hours) * HOUR
         start = start + length * {"start": 0.5, "middle": 0, "end": -0.5}[averaged]
     rows = pd.DataFrame({"time": _zoned(start, table, options.timezone, notes).dt.as_unit("us")})
     if length is not None:
         return rows.assign(duration=length / HOUR)
-    if (
-        "duration" in cells
-        and {"time", "efflux"} <= set(cells)
-        and table.units.get("duration") == "h"
-    ):
+    if {"time", "efflux", "duration"} <= set(cells) and table.units.get("duration") == "h":
         return rows.assign(duration=to_numbers(cells["duration"]))
     return rows
 

@@ -163,6 +163,5 @@ class Turns:
 
     def _at(self, rows: Int[np.ndarray, " turn"]) -> pd.DataFrame:
         columns = {"series": self._series, "label": self._labels, "hours": self._hours}
-        return pd.DataFrame(
-            {name: values[rows] for name, values in columns.items()} | {"row": rows}
-        )
+        chosen = {name: values[rows] for name, values in columns.items()}
+        return pd.DataFrame(chosen | {"row": rows})

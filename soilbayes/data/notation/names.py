@@ -139,6 +139,11 @@ def recognise(heading: str) -> Heading | None:
     return None
 
 
+def role_of(heading: str) -> str | None:
+    """Return the role that a heading names, such as ``"time"`` or ``"efflux"``, or None."""
+    return getattr(recognise(heading), "role", None)
+
+
 def stated_unit(heading: str, role: str) -> str | None:
     """The unit of `role` in any heading: in its brackets, or at its end."""
     if (known := recognise(heading)) and known.role == role:
@@ -240,13 +245,10 @@ def _is_of_other_matter(heading: str, found: Heading) -> bool:
     """Whether an efflux is of another gas, or a temperature or moisture is not the soil's."""
     if found.role == "efflux":
         return bool(OTHER_GAS.search(simplified(heading)) or _FURTHER_GAS.match(heading))
-    on_a_mast = bool(
-        (found.rank > 0 and re.search(r"(?<![\d.])[1-9][\d.]*[ _]?m\b", heading))
-        or re.search(r"\+[\d.]+ ?c?m", heading)
-    )
-    return found.role in UNITS and (
-        says_not_soil(heading) or (on_a_mast and found.role == "temperature")
-    )
+    in_metres = found.rank > 0 and re.search(r"(?<![\d.])[1-9][\d.]*[ _]?m\b", heading)
+    above_ground = re.search(r"\+[\d.]+ ?c?m", heading)
+    on_a_mast = found.role == "temperature" and bool(in_metres or above_ground)
+    return on_a_mast or (found.role in UNITS and says_not_soil(heading))
 
 
 def _depth(heading: str, stem: str) -> float:

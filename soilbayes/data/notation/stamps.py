@@ -86,7 +86,8 @@ def _at_clock(
         date_format = ""
     parsed = _by_clock_format(clocks, time_format)
     texts = _clock_texts(clocks if parsed is None else parsed, beside, clock_format)
-    joined = (_without_midnight(days) + " " + texts).rename(f"{days.name} and {clocks.name}")
+    dates = days.astype(str).str.replace(r"[ T]00:00:00$", "", regex=True)
+    joined = (dates + " " + texts).rename(f"{days.name} and {clocks.name}")
     return to_times(joined, dayfirst, date_format)
 
 
@@ -147,10 +148,6 @@ def _numbers(column: pd.Series) -> pd.Series:
     if column.dtype.kind in "if":
         return to_numbers(column)
     return pd.to_numeric(column.astype(str).str.replace(",", "."), errors="coerce")
-
-
-def _without_midnight(dates: pd.Series) -> pd.Series:
-    return dates.astype(str).str.replace(r"[ T]00:00:00$", "", regex=True)
 
 
 def _clock_texts(

@@ -83,9 +83,8 @@ def conversion(role: str, unit: str) -> Conversion | None:
     substance = found["of"] or found["of2"] or found["of3"]
     if found["amount"] == "g" and not substance:
         return None
-    moles = _PREFIXES[found["prefix"]] / (
-        _GRAMS_PER_MOLE[substance] if found["amount"] == "g" else 1
-    )
+    per_mole = _GRAMS_PER_MOLE[substance] if found["amount"] == "g" else 1
+    moles = _PREFIXES[found["prefix"]] / per_mole
     area = _SQUARE_METRES[found["area"] or found["area2"]]
     return Conversion(moles * 1e6 / area / _SECONDS[found["time"] or found["time2"]])
 

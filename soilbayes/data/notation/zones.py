@@ -42,9 +42,8 @@ def in_zone(times: pd.Series, zone: str | tzinfo) -> pd.Series:
             return times.dt.tz_convert(chosen)
         # In the hour that repeats each autumn a clock is ambiguous; such readings are left out.
         zoned = times.dt.tz_localize(chosen, ambiguous="NaT", nonexistent="NaT")
-        skipped = (
-            times.dt.tz_localize(chosen, ambiguous=False, nonexistent="NaT").isna() & times.notna()
-        )
+        existing = times.dt.tz_localize(chosen, ambiguous=False, nonexistent="NaT")
+        skipped = existing.isna() & times.notna()
     except (KeyError, ValueError, OSError, TypeError) as error:
         raise InputError(
             f"There is no time zone {zone!r}; give a name such as 'America/Phoenix' or an offset "

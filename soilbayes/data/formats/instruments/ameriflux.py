@@ -4,10 +4,11 @@ import re
 
 import pandas as pd
 
-from soilbayes.data.formats.header import header_at, role_of
+from soilbayes.data.formats.header import header_at
 from soilbayes.data.formats.instruments.common import has_efflux, matching
 from soilbayes.data.formats.sheet import Sheet
 from soilbayes.data.formats.table import Table
+from soilbayes.data.notation.names import role_of
 
 # From the PI, gap-filled, a position, or the mean of replicates; not _SD, _N or _QC.
 _QUALIFIERS = r"(_(PI|F|MDS|\d+|A))*"

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from soilbayes.data.formats.header import role_of
 from soilbayes.data.formats.sheet import Sheet
 from soilbayes.data.formats.table import Table
+from soilbayes.data.notation.names import role_of
 from soilbayes.data.notation.units import option
 from soilbayes.exceptions import InputError
 

@@ -4,10 +4,10 @@ import re
 
 import pandas as pd
 
-from soilbayes.data.formats.header import role_of
 from soilbayes.data.formats.instruments.common import choose_fit, matching, set_aside
 from soilbayes.data.formats.sheet import Sheet
 from soilbayes.data.formats.table import MICROMOLES, Table
+from soilbayes.data.notation.names import role_of
 from soilbayes.data.notation.numbers import to_numbers
 from soilbayes.exceptions import InputError
 
