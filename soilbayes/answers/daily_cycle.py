@@ -59,11 +59,11 @@ class DailyCycles(NamedTuple):
     """Each member's daily cycle, which takes the place of its soil model's.
 
     Attributes:
-        drawn: The factors of its harmonics.
-        modelled: Those of the soil model's own.
-        at_visits: The first over the second, at the hours of the readings, where the model holds.
-        to_step_means: What turns each reading into the mean of the steps that it stands for.
-        spots: The readings that saw too little of those steps to be their mean.
+        drawn: The factors of the harmonics of each member's drawn cycle.
+        modelled: The factors of the harmonics of the soil model's cycle.
+        at_visits: The drawn cycle over the modelled one, at the hours of the readings.
+        to_step_means: The factor that turns a reading into the mean of the steps it stands for.
+        spots: The readings that saw too little of their steps to be their mean.
     """
 
     drawn: Factors
@@ -78,7 +78,7 @@ class DailyCycles(NamedTuple):
         return bool(self.at_visits.std() > 0.03)
 
     def over(self, times: pd.DatetimeIndex, rows: np.ndarray) -> Float[np.ndarray, "row step"]:
-        """The factor on the model's efflux at each step of a grid, for some `rows` of members."""
+        """Return the factor on the model's efflux at each step, for some `rows` of members."""
         waves = _grid_waves(times)
         ratio = _cycle(self.drawn[rows], waves) / _cycle(self.modelled[rows], waves)
         return ratio / self.at_visits[rows]
@@ -134,14 +134,17 @@ def daily_cycles(
 def _draw_cycles(
     site: Site, n_members: int, rng: np.random.Generator, solar_clock: bool = False
 ) -> Factors:
-    """Cycles of other sites. With a logger: of those whose soil warms as much, and at its hour."""
+    """Draw each member's cycle from the `CYCLES` of real sites.
+
+    With a logger's temperature, sites whose soil warms as much each day are likelier, and their
+    cycles are shifted to the hour of this soil's peak.
+    """
     table = np.array(list(CYCLES.values()))
     chances, delays = np.ones(len(table)), np.zeros(len(table))
     if _drivers_span_the_day(site):
         temperature = site.drivers["temperature"].to_numpy()
-        cosine, sine, *_ = (
-            2 * (temperature - temperature.mean()) @ _grid_waves(site.time) / len(temperature)
-        )
+        anomalies = temperature - temperature.mean()
+        cosine, sine, *_ = 2 * anomalies @ _grid_waves(site.time) / len(anomalies)
         unlike = np.log(max(np.hypot(cosine, sine), table[:, -2].min()) / table[:, -2]) / _ALIKE
         chances = (1 + unlike**2 / 5) ** -3
         if not solar_clock:
@@ -161,7 +164,7 @@ def _kalman_update(
     waves: Float[np.ndarray, "reading harmonic"],
     rng: np.random.Generator,
 ) -> Factors:
-    """The ensemble Kalman update of the factors, by each hour's misfit of a `flat` model."""
+    """Return the ensemble Kalman update of the factors, by each hour's misfit of a `flat` model."""
     times, observed = readings["time"].dt, readings["efflux"].to_numpy()
     scaled = flat * max(observed.sum(), 1e-6) / flat.sum()
     sums = pd.DataFrame(np.column_stack([scaled, observed - scaled, scaled[:, None] * waves]))
@@ -184,7 +187,7 @@ def _kalman_update(
 
 
 def _durations(readings: pd.DataFrame) -> Hours:
-    """The hours that each reading averages. A flux with only a date is that day's mean."""
+    """Return the hours that each reading averages. A flux with only a date is its day's mean."""
     if "duration" in readings:
         return readings["duration"].fillna(0).to_numpy()
     only_dates = not hour_of_day(pd.DatetimeIndex(readings["time"])).any()
@@ -199,7 +202,7 @@ def _drivers_span_the_day(site: Site) -> bool:
 
 
 def _harmonics(simulated: Float[np.ndarray, "member step"], times: pd.DatetimeIndex) -> Factors:
-    """The mean daily cycle of each series, over its mean."""
+    """Return the harmonics of each series' mean daily cycle, relative to its mean."""
     if times[1] - times[0] > SHORT_GAP * HOUR:
         return np.zeros((len(simulated), len(HARMONICS)))
     design = np.column_stack([np.ones(len(times)), _grid_waves(times)])
@@ -208,7 +211,7 @@ def _harmonics(simulated: Float[np.ndarray, "member step"], times: pd.DatetimeIn
 
 
 def _cycle(factors: np.ndarray, waves: Float[np.ndarray, "time harmonic"]) -> np.ndarray:
-    """The efflux over its daily mean."""
+    """Return the efflux relative to its daily mean, from the factors of its harmonics."""
     return (1 + factors @ waves.T).clip(_LEAST)
 
 
@@ -217,7 +220,7 @@ def _grid_waves(times: pd.DatetimeIndex) -> Float[np.ndarray, "time harmonic"]:
 
 
 def _delayed(factors: Factors, hours: Hours) -> Factors:
-    """The same cycles, so many hours later."""
+    """Return the factors of daily cycles that are shifted later by `hours`."""
     turns = np.exp(1j * np.pi / 12 * np.outer(hours, ORDERS))
     turned = (factors[:, ::2] + 1j * factors[:, 1::2]) * turns
     return np.stack([turned.real, turned.imag], axis=-1).reshape(factors.shape)

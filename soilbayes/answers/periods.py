@@ -27,7 +27,7 @@ class Periods(NamedTuple):
 def divide(grid: pd.DatetimeIndex, by: str, start: Moment = None, end: Moment = None) -> Periods:
     """Choose the steps from `start` to `end`, and label each by its period.
 
-    Those are dates, or a month and a day such as ``"05-01"`` for the same part of every year.
+    The limits are dates, or a month and a day such as ``"05-01"`` for that part of every year.
     """
     if by not in PERIODS:
         raise unknown("period", by, PERIODS)
@@ -55,14 +55,13 @@ def divide(grid: pd.DatetimeIndex, by: str, start: Moment = None, end: Moment = 
 
 
 def reaching(grid: pd.DatetimeIndex, start: Moment, end: Moment) -> pd.DatetimeIndex:
-    """The grid, with any further steps that a named period needs in order to be whole."""
+    """Extend a grid by any steps that the period from `start` to `end` needs to be whole."""
     if _is_yearly(start, end):
         times = widened(grid, grid[0] - _YEAR, grid[-1] + _YEAR)
         chosen, first_years, _ = _each_year(times.tz_localize(None), start, end)
         on_grid = (times >= grid[0]) & (times <= grid[-1])
-        needed = np.flatnonzero(
-            on_grid | (chosen & np.isin(first_years, first_years[on_grid & chosen]))
-        )
+        begun = chosen & np.isin(first_years, first_years[on_grid & chosen])
+        needed = np.flatnonzero(on_grid | begun)
         return times[needed[0] : needed[-1] + 1]
     first, last = Period(start, end).limits(grid.tz)
     first, last = first or grid[0], last or grid[-1]
@@ -81,7 +80,11 @@ def reaching(grid: pd.DatetimeIndex, start: Moment, end: Moment) -> pd.DatetimeI
 def _each_year(
     clock: pd.DatetimeIndex, start: Moment, end: Moment
 ) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Which times lie in a part of every year, the year that began theirs, and if it spans two."""
+    """Select the same part of every year, from one month and day to another.
+
+    Returns whether each time lies in that part, the year in which its part began, and whether the
+    part spans New Year.
+    """
     days = (100 * clock.month + clock.day).to_numpy()
     first = _month_and_day(start or "01-01")
     last = _month_and_day(end) if end else first - 1 if first > 101 else 1231
@@ -91,6 +94,7 @@ def _each_year(
 
 
 def _is_yearly(start: Moment, end: Moment) -> bool:
+    """Whether a period's limits are a month and a day, which recur every year."""
     limits = [str(limit) for limit in (start, end) if limit is not None]
     kinds = {bool(re.fullmatch(r"\d\d?-\d\d?", limit)) for limit in limits}
     if len(kinds) > 1:
@@ -102,7 +106,7 @@ def _is_yearly(start: Moment, end: Moment) -> bool:
 
 
 def _month_and_day(text: Moment) -> int:
-    """A number such as 501 for the first of May."""
+    """Encode a month and a day as one number, such as 501 for ``"05-01"``."""
     month, day = map(int, str(text).split("-"))
     try:
         pd.Timestamp(2000, month, day)

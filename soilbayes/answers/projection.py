@@ -35,10 +35,10 @@ class Projection:
     """Possible effluxes, each from one posterior draw, one weather and one series of errors.
 
     Attributes:
-        title: What it shows.
-        converged: Whether the fit behind it did.
+        title: What the projection shows.
+        converged: Whether the fit behind the projection converged.
         site: The drivers, with the expected weather in their gaps.
-        members: In µmol CO2 m-2 s-1. They are NaN in a season that was never seen.
+        members: Each member's efflux in µmol CO2 m-2 s-1, or NaN in a season that was never seen.
         measured: The steps that have a reading.
         reference: For a scenario, the same members under the record's own drivers.
         beyond_data: For a scenario or new drivers, the steps that are warmer, colder, wetter or
@@ -67,13 +67,16 @@ class Projection:
         return np.isnan(self.members[0])
 
     def efflux(self, level: float = 0.95) -> pd.DataFrame:
-        """By step: the mean and the band, and whether efflux was measured and drivers were."""
+        """Return the mean efflux and its interval at each step, in µmol CO2 m-2 s-1.
+
+        ``measured`` marks the steps with a reading, and ``drivers_filled`` those in a long gap.
+        """
         table = summarise(self.members, level).set_axis(self.site.time).drop(columns="sd")
         table = table.assign(measured=self.measured, drivers_filled=self.site.drivers["filled"])
         return warned(table, self.warning)
 
     def totals(self, by: str = "year", *, start: Moment = None, end: Moment = None) -> pd.DataFrame:
-        """Each member's g C m-2 in each period of a `budget`, with their correlation kept."""
+        """Return each member's g C m-2 in each period, which keeps the periods' correlation."""
         rows = self._rows(by, start, end)
         return pd.DataFrame(self._sums(rows, self.members), columns=rows.labels)
 
@@ -90,11 +93,11 @@ class Projection:
                 or ``"total"``.
             level: The probability of the interval.
             start: The first day to count. A month and a day, such as ``"05-01"``, is of every year.
-            end: Likewise the last day.
+            end: The last day to count, in the same form as `start`.
 
         Returns:
             ``mean``, ``sd``, ``lower`` and ``upper``, over so many ``days``. ``measured`` and
-            ``drivers_filled`` are shares of those. ``with_outliers`` appears if the readings that
+            ``drivers_filled`` are shares of the days. ``with_outliers`` appears if readings that
             were set aside would move a mean beyond its interval. A scenario adds its ``baseline``,
             its ``change`` in percent, and the share of its time that is ``beyond_data``.
         """
@@ -124,7 +127,7 @@ class Projection:
         return warned(table, self.warning)
 
     def describe(self, by: str = "year") -> str:
-        """A `budget` as text, with all that must be said beside it."""
+        """Return the `budget` as text, with the notes that go with it."""
         heading, table, notes = self._shown(self.budget(by))
         text = table.to_string(float_format="{:.4g}".format, na_rep="-")
         return "\n".join([heading, text, *(f"- {note}" for note in notes)])
@@ -139,7 +142,7 @@ class Projection:
         return f"<h4>{escape(heading)}</h4>{cells}<ul>{items}</ul>"
 
     def _shown(self, budget: pd.DataFrame) -> tuple[str, pd.DataFrame, list[str]]:
-        """The heading, the columns and the sentences that a person reads."""
+        """Return a budget's heading, table and notes, as they are printed."""
         first, last = self.site.time[[0, -1]]
         whole = f"from {first:%Y-%m-%d} to {last:%Y-%m-%d}, and no more"
         notes = [f"The sums run {whole if self.period == WHOLE else self.period}.", *self.notes]
@@ -163,12 +166,11 @@ class Projection:
         return f"{'NOT CONVERGED: ' * (not self.converged)}{self.title}, in g C m-2", table, notes
 
     def _why_no_number(self) -> str:
+        """Explain why a budget has a period without a number, and how to get one."""
         times, stretches = self.site.time, runs(self.unseen)
         if not len(stretches):
             return "No number can be given beyond the drivers; give them for the whole period."
-        spans = [
-            f"{times[begin]:%Y-%m-%d} to {times[after - 1]:%Y-%m-%d}" for begin, after in stretches
-        ]
+        spans = [f"{times[first]:%F} to {times[stop - 1]:%F}" for first, stop in stretches]
         needed = "temperature and moisture" if self.site.has_moisture else "temperature"
         text = (
             f"No number can be given for {', '.join(spans[:3])}{', ...' * (len(spans) > 3)}: that "
@@ -213,7 +215,7 @@ class Projection:
 
 
 def summarise(members: Float[np.ndarray, "member value"], level: float) -> pd.DataFrame:
-    """The mean, the sd and the equal-tailed interval of each value."""
+    """Return the mean, the sd and the equal-tailed interval of each value, over the members."""
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise InputError(f"level is {level!r}; give a probability such as 0.9.")
     lower, upper = np.quantile(members, [(1 - level) / 2, (1 + level) / 2], 0, method="weibull")
@@ -222,7 +224,7 @@ def summarise(members: Float[np.ndarray, "member value"], level: float) -> pd.Da
 
 
 def warned(table: pd.DataFrame, warning: str) -> pd.DataFrame:
-    """The table with a column for the warning, if there is one, before any that it has."""
+    """Add any `warning` to a table's ``warning`` column, before the text that is there."""
     if not warning:
         return table
     text = f"{warning}; " + table["warning"] if "warning" in table else warning
@@ -230,7 +232,7 @@ def warned(table: pd.DataFrame, warning: str) -> pd.DataFrame:
 
 
 def _with_interval(table: pd.DataFrame, mean: str, prefix: str, form: str) -> pd.Series:
-    """Text such as ``12 [10, 14]`` for each row."""
+    """Format each row's mean and interval as text, such as ``12 [10, 14]``."""
     rows = table[[mean, f"{prefix}lower", f"{prefix}upper"]]
     text = rows.map(f"{{:{form}}}".format).apply(lambda row: "{} [{}, {}]".format(*row), axis=1)
     return text.where(rows[mean].notna(), "-")

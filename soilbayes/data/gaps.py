@@ -9,7 +9,7 @@ from soilbayes.data.spacing import HOUR, runs
 
 
 def describe_gaps(site: Site) -> list[str]:
-    """Sentences on negative fluxes, on gaps in the drivers, and on the logger's period."""
+    """Return notes on negative fluxes, on gaps in the drivers, and on the logger's period."""
     filled = site.drivers["filled"].to_numpy()
     unseen = ~seen_steps(site.drivers)
     notes = []

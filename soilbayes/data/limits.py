@@ -1,4 +1,4 @@
-"""The largest records that are read. All are well above a decade of many collars."""
+"""Limits on the size of a record. All are well above a decade of many collars."""
 
 from soilbayes.exceptions import InputError
 

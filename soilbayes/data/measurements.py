@@ -23,7 +23,10 @@ _COLUMNS = ("time", "quantity", "value", "sd")
 
 
 def read_measurements(source: Source, zone: tzinfo | None, dayfirst: bool | None) -> pd.DataFrame:
-    """A table of ``time`` (or ``date``), ``quantity``, ``value`` and ``sd``, in a time `zone`."""
+    """Read a table of ``time`` (or ``date``), ``quantity``, ``value`` and ``sd``.
+
+    Times are put in the time `zone`, and stocks in one of `STOCK_UNITS`.
+    """
     table = open_table(source, _COLUMNS[1:])
     cells = table.cells.dropna(how="all").rename(columns=_column_name)
     if cells.columns.has_duplicates:
@@ -83,7 +86,7 @@ def read_measurements(source: Source, zone: tzinfo | None, dayfirst: bool | None
 
 
 def _column_name(heading: str) -> str:
-    """Our name for a heading such as ``Unit of value`` or ``value (kg C m-2)``."""
+    """Return the standard name for a heading such as ``Unit of value`` or ``value (g C m-2)``."""
     words = simplified(heading).split("_")
     if {"unit", "units"} & set(words):
         return "unit"
@@ -91,26 +94,28 @@ def _column_name(heading: str) -> str:
 
 
 def _unit_of_values(table: Table) -> str:
-    """The unit in the heading of the values, or under it."""
+    """Return the unit that stands in the heading of the values, or under it."""
     heading = next(h for h in table.cells if _column_name(h) == "value")
     rest = heading.strip()[len("value") :].strip(" _,()[]")
     return table.units.get(heading, rest)
 
 
 def _unit(text: object, is_radiocarbon: bool) -> tuple[str, float]:
-    """One of `STOCK_UNITS`, or empty for the model's own unit or per mil; and the factor to it."""
+    """Return a measurement's standard unit, and the factor that converts to it.
+
+    The unit is one of `STOCK_UNITS`, or empty for the model's own unit and for per mil.
+    """
     unit = text.strip() if isinstance(text, str) else ""
     if unit in ("", "-") or (is_radiocarbon and re.fullmatch(r"(?i)‰|per[ -]?mil(le?)?", unit)):
         return "", 1.0
     if not is_radiocarbon and (found := stock_conversion(unit)):
         return found
-    raise unknown(
-        "unit of such a measurement called", text, ["‰"] if is_radiocarbon else STOCK_UNITS
-    )
+    choices = ["‰"] if is_radiocarbon else STOCK_UNITS
+    raise unknown("unit of such a measurement called", text, choices)
 
 
 def read_atmosphere(source: Source | pd.Series) -> pd.Series:
-    """Δ14C in per mil by calendar year, from a Series or from the two columns of a table."""
+    """Read the atmosphere's Δ14C in per mil by year, from a Series or a table of two columns."""
     if isinstance(source, pd.Series):
         source = pd.DataFrame({"year": source.index, "delta": source.to_numpy()})
     try:

@@ -1,4 +1,4 @@
-"""A record at a glance."""
+"""The figure of a record's efflux and drivers."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ def draw_overview(
     known: pd.DataFrame,
     flagged: pd.DataFrame,
 ) -> None:
-    """Draw the efflux and each driver on an axes each, marking what was set aside or filled."""
+    """Draw the efflux and each driver in its own panel, marking what was set aside or filled."""
     roles = [role for role in DRIVERS if role in drivers]
     dots = {
         "ls": "",

@@ -13,7 +13,7 @@ Moment: TypeAlias = str | date | np.datetime64 | None
 
 
 class Period(NamedTuple):
-    """From a first day or time to a last. A last day, month or year counts whole."""
+    """A period from a first day or time to a last. A last day, month or year counts whole."""
 
     start: Moment = None
     end: Moment = None
@@ -22,11 +22,11 @@ class Period(NamedTuple):
         return f"from {self.start or 'the start'} to {self.end or 'the end'}"
 
     def limits(self, zone: tzinfo | None) -> tuple[pd.Timestamp | None, pd.Timestamp | None]:
-        """The first and the last moment on a record's clock, or None where the period is open."""
+        """Return the first and last moment in a time zone, or None where the period is open."""
         return _limit(self.start, False, zone), _limit(self.end, True, zone)
 
     def holds(self, times: pd.Series) -> pd.Series:
-        """Whether each time lies in the period."""
+        """Return whether each time lies in the period."""
         first, last = self.limits(times.dt.tz)
         inside = pd.Series(True, times.index)
         if first is not None:

@@ -1,4 +1,4 @@
-"""From files to a site."""
+"""Read files of efflux and drivers into a `Site`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -87,7 +87,8 @@ def read(
         drivers_timezone: The zone of the drivers' clock.
         averaged: Says that each row of the source is a mean over its interval, and whether its
             time marks the ``"start"``, ``"middle"`` or ``"end"``.
-        drivers_averaged: The same, of the drivers.
+        drivers_averaged: Says that each row of the drivers is a mean over its interval, and whether
+            its time marks the ``"start"``, ``"middle"`` or ``"end"``.
         daily: Use each day's mean.
         keep_outliers: Use every efflux as it was read, and set none aside as a code or a spike.
         sheet: The sheet of a workbook.
@@ -125,7 +126,7 @@ def read(
 
 
 def read_table(source: Source, *, sheet: str | None = None, **options: Any) -> pd.DataFrame:
-    """Any supported source as a DataFrame by time, without the checks that a fit needs.
+    """Read any supported source as a DataFrame by time, without the checks that a fit needs.
 
     Temperatures and moistures that are recognised are in standard units. ``attrs["units"]`` holds
     the units that the file gave. `options` are those of `read` for columns, units and times.
@@ -145,7 +146,7 @@ def _on_grid(
     gauges: Mapping[str, Gauge],
     notes: list[str],
 ) -> Site:
-    """The site of a clean record, with its probes and `extra` drivers on a regular grid."""
+    """Build the `Site` of a clean record, with its probes and `extra` drivers on a grid."""
     record, logged = cleaned.record, cleaned.logged
     grid = lay_grid(record)
     wide = widened(grid, *logged["time"].iloc[[0, -1]])

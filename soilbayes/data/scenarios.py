@@ -1,4 +1,4 @@
-"""A site's drivers, as they might have been."""
+"""Scenarios: a site with its drivers changed."""
 
 from dataclasses import replace
 from numbers import Real
@@ -11,7 +11,10 @@ from soilbayes.exceptions import InputError
 
 
 def changed_climate(site: Site, warming: float, rain: float, wettest: float) -> Site:
-    """Warmer by `warming` °C, with `rain` times the rain and the moisture above its least."""
+    """Return the site warmer by `warming` °C, and with `rain` times the rain.
+
+    The moisture above its minimum is multiplied by `rain` too, and capped at `wettest`.
+    """
     if not (isinstance(warming, Real) and -20 <= float(warming) <= 20):
         raise InputError(f"warming is {warming!r}; give the change in °C, from -20 to 20.")
     if not (isinstance(rain, Real) and 0 <= float(rain) <= 5):
@@ -31,7 +34,7 @@ def changed_climate(site: Site, warming: float, rain: float, wettest: float) -> 
 
 
 def without_pulses(site: Site, days: float) -> Site:
-    """With no rain, and every peak of moisture cut down to the level that lasted `days`."""
+    """Return the site without rain, and each peak of moisture cut to what lasted `days`."""
     if not (isinstance(days, Real) and 0 < float(days) <= 365):
         raise InputError(f"days is {days!r}; give the longest pulse, such as 14.")
     if not site.has_moisture:

@@ -30,7 +30,7 @@ class Site:
     """One collar's efflux and drivers, in standard units. `soilbayes.read` makes one.
 
     Attributes:
-        name: What reports call it.
+        name: What reports call the site.
         record: The cleaned rows in time order: ``time``, ``efflux`` (µmol CO2 m-2 s-1),
             ``temperature`` (°C) and ``moisture`` (m3 m-3), if it was measured. Missing values are
             NaN. Any further columns are extra drivers, but for ``duration``: the hours that a
@@ -45,7 +45,7 @@ class Site:
         simulated: Whether the efflux came from a model rather than a chamber.
         component: What the efflux is: ``Rs``, ``Rh`` or ``Ra``.
         measurements: Stocks and radiocarbon, from `with_measurements`.
-        atmosphere: Its Δ14C by year, for those.
+        atmosphere: The atmosphere's Δ14C by year, for measurements of radiocarbon.
         baseline: The drivers behind `first_year`, where they are not this site's own.
         logged: The drivers on the same grid for as long as the logger ran, with NaN in long gaps.
         disputed: The ``time`` and ``efflux`` of readings that may be real or not, and whether
@@ -99,9 +99,8 @@ class Site:
         if self.logged is None:
             return drivers.mask(self.drivers["filled"], axis=0)
         gaps = self.logged.isna().reindex(drivers.index, columns=drivers.columns, fill_value=False)
-        return drivers.mask(gaps).combine_first(self.logged.filter(drivers.columns))[
-            drivers.columns
-        ]
+        logged = self.logged.filter(drivers.columns)
+        return drivers.mask(gaps).combine_first(logged)[drivers.columns]
 
     @cached_property
     def observations(self) -> pd.DataFrame:
@@ -117,15 +116,15 @@ class Site:
         return typical_interval(self.position(self.observations["time"]) * step) / step
 
     def position(self, times: pd.Series) -> Float[np.ndarray, " time"]:
-        """Where the `times` lie on the grid, in steps from the middle of the first."""
+        """Return where the `times` lie on the grid, in steps from the middle of the first step."""
         return ((times - self.time[0]) / self.step).to_numpy(float)
 
     def driver_at(self, name: str, times: pd.Series) -> Float[np.ndarray, " time"]:
-        """One driver at some times, interpolated between the steps of the grid."""
+        """Return one driver at the `times`, interpolated between the steps of the grid."""
         return np.interp(self.position(times), np.arange(len(self.drivers)), self.drivers[name])
 
     def until(self, end: pd.Timestamp) -> "Site":
-        """The record up to `end`, on as much of the same grid as it needs."""
+        """Return the site with its record cut at `end`, on as much of the grid as it needs."""
         record = self.record[self.record["time"] <= end]
         longest = np.nan_to_num(record["duration"].max()) if "duration" in record else 0
         n_steps = max(int((self.time < end + longest / 2 * HOUR).sum()) + 1, 2)
@@ -144,7 +143,7 @@ class Site:
         )
 
     def stretches(self) -> list["Site"]:
-        """The site, with its drivers cut wherever the pools restart."""
+        """Split the site's drivers wherever the pools restart, and return a site for each part."""
         if "restart" not in self.drivers:
             return [self]
         cuts = [0]
@@ -158,12 +157,12 @@ class Site:
     def with_measurements(
         self, measurements: Source, atmosphere: Any = None, *, dayfirst: bool | None = None
     ) -> "Site":
-        """The site with occasional measurements, which a fit then follows too.
+        """Return the site with measured stocks or radiocarbon, which a fit then follows too.
 
         Args:
             measurements: A table or file with the columns ``time``, ``quantity``, ``value`` and
                 ``sd``. docs/more-data.md lists the quantities.
-            atmosphere: Its Δ14C in per mil by calendar year, if radiocarbon was measured.
+            atmosphere: The air's Δ14C in per mil by calendar year, if radiocarbon was measured.
             dayfirst: Whether 01/02/2021 is in February, where no date settles it.
         """
         rows = read_measurements(measurements, self.time.tz, dayfirst)
@@ -177,7 +176,7 @@ class Site:
         return replace(self, measurements=rows, atmosphere=curve)
 
     def digest(self) -> str:
-        """A checksum of what a fit sees: the observations and the drivers, with their times."""
+        """Return a checksum of what a fit sees: the observations, the drivers and their times."""
         checksum = hashlib.sha256()
         seen = self.observations.filter(["time", "efflux", "duration"]).set_index("time")
         for table in (seen, self.drivers.drop(columns="filled")):
@@ -189,7 +188,7 @@ class Site:
         return checksum.hexdigest()
 
     def to_dataframe(self) -> pd.DataFrame:
-        """A copy of the cleaned record, in standard units."""
+        """Return a copy of the cleaned record, in standard units."""
         table = self.record.copy()
         if "duration" in table:
             table.attrs["units"] = {"duration": "h"}  # So that reading it again keeps the means.
@@ -214,7 +213,7 @@ class Site:
         return average_repeats(self.readings, {}).rows if len(self.readings) else self.readings
 
     def partition(self) -> pd.DataFrame:
-        """By time, the mean efflux of the Rs collars, that of the Rh collars, and Ra = Rs - Rh."""
+        """Return by time the mean efflux of the Rs collars and the Rh collars, and Ra = Rs - Rh."""
         return collars.partition(self.visits)
 
     def plot(self, axes: Any = None) -> Any:
@@ -230,7 +229,7 @@ class Site:
         return axes
 
     def figure(self) -> Figure:
-        """`plot` on a figure of its own, which no window shows."""
+        """Return a new figure of the efflux and the drivers, without opening a window."""
         figure = Figure(overview.SIZE, layout="constrained")
         self.plot(self._panels(figure))
         return figure

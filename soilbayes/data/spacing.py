@@ -22,7 +22,10 @@ def hours_since(start: pd.Timestamp, times: pd.Series | pd.Index) -> Hours:
 
 
 def typical_interval(hours: Hours) -> float:
-    """The typical spacing, or the usual logging interval that a jittering clock is near."""
+    """Return the median hours between readings.
+
+    If the clock jitters, this is rounded to the nearest of the usual logging intervals.
+    """
     spacing = np.diff(hours)
     if not len(spacing):
         return 1.0
@@ -34,7 +37,10 @@ def typical_interval(hours: Hours) -> float:
 
 
 def in_long_gap(grid: Hours, known: Hours, interval: float) -> Bool[np.ndarray, " step"]:
-    """Steps in a long pause between readings, but for the half interval that each stands for."""
+    """Mark the steps of a `grid` that lie in a long pause between the `known` readings.
+
+    Each reading covers half an `interval` on either side of it.
+    """
     ends = min(grid[0], known[0]) - interval, max(grid[-1], known[-1]) + interval
     pauses = np.diff(known, prepend=ends[0], append=ends[1])
     bounds = np.concatenate([[-np.inf], known, [np.inf]])
@@ -46,5 +52,5 @@ def in_long_gap(grid: Hours, known: Hours, interval: float) -> Bool[np.ndarray, 
 
 
 def runs(marked: Bool[np.ndarray, " step"]) -> Int[np.ndarray, "run 2"]:
-    """The first step of each unbroken run of marked steps, and the step after its last."""
+    """Return the first step of each unbroken run of marked steps, and the step after its last."""
     return np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2)

@@ -41,7 +41,7 @@ def read_tower(
     dayfirst: bool | None = None,
     time_format: str | None = None,
 ) -> pd.DataFrame:
-    """A FLUXNET file as a row for each day, with the four inputs and whichever fluxes it has.
+    """Read a FLUXNET file as a row for each day, with the four inputs and any fluxes it has.
 
     Fluxes are in g C m-2 d-1. Those of a half-hourly file are converted from µmol m-2 s-1. Without
     a humidity, it is ``100 (1 - deficit / saturation)``, by Tetens's formula.
@@ -94,6 +94,7 @@ def read_tower(
 
 
 def _by_role(source: Source, named: Mapping[str, str], options: Options) -> pd.DataFrame:
+    """Read one tower file by time, with each column under the name of its role."""
     table = open_table(source, [heading.lower() for heading in named.values()])
     cells = table.cells
     spelt = {simplified(heading): heading for heading in cells}
@@ -102,9 +103,8 @@ def _by_role(source: Source, named: Mapping[str, str], options: Options) -> pd.D
         candidates = [named[role]] if role in named else [role, *usual]
         known = [spelt.get(simplified(heading)) for heading in candidates]
         columns = (to_numbers(cells[heading]) for heading in known if heading)
-        if (
-            column := next((numbers for numbers in columns if numbers.notna().any()), None)
-        ) is not None:
+        column = next((numbers for numbers in columns if numbers.notna().any()), None)
+        if column is not None:
             found[role] = column
     # The reader of chamber records finds the times. It would also check probes that go unused.
     table.cells = cells[[h for h in cells if (kind := recognise(h)) and kind.role not in DRIVERS]]
@@ -113,6 +113,7 @@ def _by_role(source: Source, named: Mapping[str, str], options: Options) -> pd.D
 
 
 def _daily(table: pd.DataFrame) -> pd.DataFrame:
+    """Average a tower's rows by day, with the fluxes in g C m-2 d-1."""
     table = table.groupby(level=0).first()
     hours = typical_interval(hours_since(table.index[0], table.index))
     if hours > 25:

@@ -19,7 +19,7 @@ _MOST_EMITTED, _KNOWN_UNTIL = 13.0, 2025
 def read_emissions(
     source: Source, columns: str | Sequence[str] | None = None, unit: str | None = None
 ) -> pd.DataFrame:
-    """Emissions in GtC by year, with a column for each kind.
+    """Read emissions in GtC by year, with a column for each kind.
 
     Args:
         source: A file or a table with a column of years. None may be missing.
@@ -46,7 +46,7 @@ def read_emissions(
 
 
 def read_co2(source: Source, column: str | None = None) -> pd.Series:
-    """The air's CO2 in ppm by year. Name its `column` if the table has several."""
+    """Read the air's CO2 in ppm by year. Name its `column` if the table has several."""
     series = _by_year(source, column).iloc[:, 0].dropna()
     if not series.between(150, 5000).all():
         raise InputError(f"{series.name!r} is not the air's CO2 in ppm; choose that column.")
@@ -54,6 +54,7 @@ def read_co2(source: Source, column: str | None = None) -> pd.Series:
 
 
 def _by_year(source: Source, columns: str | Sequence[str] | None) -> pd.DataFrame:
+    """Read some `columns` of a table as numbers, indexed by year."""
     wanted = [columns] if isinstance(columns, str) else list(dict.fromkeys(columns or ()))
     cells = open_table(source, [*_YEARS, *map(str.lower, wanted)]).cells.dropna(how="all")
     heading = next((name for name in cells if simplified(name) in _YEARS), None)

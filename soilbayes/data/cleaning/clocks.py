@@ -29,7 +29,7 @@ _HIGHEST_Q10 = 3.5
 
 
 def align_clocks(parts: list[Standardised]) -> None:
-    """Put every source on the first one's clock."""
+    """Convert every source's times to the first source's time zone, in place."""
     zones = [part.rows["time"].dt.tz or part.table.zone for part in parts]
     zoned = [part for part in parts if part.rows["time"].dt.tz]
     if not zoned:
@@ -114,7 +114,7 @@ def check_daily_cycles(record: pd.DataFrame) -> None:
 
 
 def _false_lag(efflux: pd.DataFrame, temperature: pd.DataFrame, at_night: bool) -> float | None:
-    """The hours by which the temperature's daily wave follows the efflux's, if no soil does that.
+    """Return the hours by which the temperature's daily wave lags the efflux's, if no soil could.
 
     Real lags are of a few hours, or vary from day to day, or come with a deep probe's small swing.
     Less evidence is needed where the temperature peaks `at_night`.
@@ -134,13 +134,13 @@ def _false_lag(efflux: pd.DataFrame, temperature: pd.DataFrame, at_night: bool) 
 
 
 def _mean_hour(waves: pd.Series) -> tuple[float, float]:
-    """The circular mean of the waves' peaks, from -12 to 12 h, and their agreement from 0 to 1."""
+    """Return the waves' mean hour of peak, from -12 to 12, and their agreement from 0 to 1."""
     mean = (waves / waves.abs()).to_numpy().mean()
     return float(np.angle(mean) * 12 / np.pi), float(abs(mean))
 
 
 def _daily_waves(record: pd.DataFrame, name: str) -> pd.DataFrame:
-    """For each day that was read round the clock, a column's ``mean`` and its 24-hour ``wave``.
+    """Return a column's ``mean`` and 24-hour ``wave`` on each day that was read round the clock.
 
     The wave is a complex number: its size is the amplitude, and its angle the time of the peak.
     """
@@ -155,7 +155,7 @@ def _daily_waves(record: pd.DataFrame, name: str) -> pd.DataFrame:
 
 
 def _belong_among(few: pd.Series, others: pd.Series) -> bool:
-    """Whether some readings, given another year, just fill a hole among the `others`."""
+    """Whether a `few` times, moved to another year, just fill a gap among the `others`."""
     start = others.iloc[0].tz_localize(None)
     hours = hours_since(start, others.dt.tz_localize(None))
     interval = typical_interval(hours)

@@ -28,7 +28,7 @@ class Choice(NamedTuple):
 
 
 def choose(rows: pd.DataFrame, port: Port, usable: pd.Series, notes: list[str]) -> Choice:
-    """One collar, the mean of several alike, or Ra."""
+    """Select the rows to fit: one collar's, the mean of several like collars, or Ra."""
     components = rows.groupby("collar")["component"].first().astype(str)
     if port is None:
         _check_soil(components)
@@ -76,7 +76,7 @@ def choose(rows: pd.DataFrame, port: Port, usable: pd.Series, notes: list[str]) 
 
 
 def of_collars(rows: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
-    """The rows of one collar, or the mean of several in each round of readings."""
+    """Return the rows of one collar, or the mean of several in each round of readings."""
     chosen = rows[rows["collar"].isin(wanted)]
     if chosen["collar"].nunique() > 1:
         return mean_of(_in_rounds(chosen), wanted)
@@ -84,7 +84,7 @@ def of_collars(rows: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
 
 
 def partition(readings: pd.DataFrame) -> pd.DataFrame:
-    """The mean efflux of the Rs and of the Rh collars in each round of readings, and Rs - Rh."""
+    """Return the mean efflux of the Rs and the Rh collars in each round, and Ra = Rs - Rh."""
     if not {"Rs", "Rh"} <= set(readings["component"]):
         raise InputError("Ra is Rs - Rh, so it needs both a control and a trenched collar.")
     rows = _in_rounds(readings[readings["component"].isin(["Rs", "Rh"])])
@@ -94,20 +94,19 @@ def partition(readings: pd.DataFrame) -> pd.DataFrame:
 
 
 def mean_of(rounds: pd.DataFrame, wanted: Iterable[str]) -> pd.DataFrame:
-    """The mean of some collars at each time, with every collar weighing the same."""
-    by_collar = (
-        rounds[rounds["collar"].isin(wanted)].groupby(["time", "collar"]).mean(numeric_only=True)
-    )
+    """Average the `wanted` collars at each time, with every collar weighing the same."""
+    chosen = rounds[rounds["collar"].isin(wanted)]
+    by_collar = chosen.groupby(["time", "collar"]).mean(numeric_only=True)
     return by_collar.groupby("time").mean().reset_index()
 
 
 def in_order(labels: Iterable[str]) -> list[str]:
-    """Labels in the order of their letters and numbers, with 2 before 10."""
+    """Sort labels by their letters and numbers, with 2 before 10."""
     return sorted(labels, key=lambda label: re.sub(r"\d+", lambda n: n[0].zfill(12), label))
 
 
 def _takes_up(rows: pd.DataFrame) -> pd.Series:
-    """For each collar, whether its efflux is mostly well below zero."""
+    """Return whether each collar's efflux is mostly well below zero."""
     return (rows["efflux"] < -0.3).groupby(rows["collar"]).mean() > 0.5
 
 
@@ -123,6 +122,7 @@ def _check_soil(components: pd.Series) -> None:
 
 
 def _fullest(components: pd.Series, counts: pd.Series, notes: list[str]) -> str:
+    """Choose the soil collar with the most usable readings, preferring Rs, and note it."""
     of_soil = components[~components.map(measured_by).isin(NOT_SOIL)]
     merits = pd.DataFrame({"read": counts > 0, "control": of_soil == "Rs", "count": counts})
     ranked = merits.loc[of_soil.index].sort_values(list(merits), ascending=False, kind="stable")
@@ -139,7 +139,7 @@ def _fullest(components: pd.Series, counts: pd.Series, notes: list[str]) -> str:
 
 
 def _in_rounds(rows: pd.DataFrame) -> pd.DataFrame:
-    """Give the readings of one pass over the collars the same time: the mean of theirs."""
+    """Set the times of each pass over the collars to their mean."""
     start = rows["time"].min()
     hours = (rows["time"] - start) / HOUR
     step = typical_interval(hours[rows["collar"] == rows["collar"].mode()[0]].to_numpy())

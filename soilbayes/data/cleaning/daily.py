@@ -25,7 +25,7 @@ def hour_of_day(times: pd.DatetimeIndex) -> Hours:
 
 
 def daily_waves(hours: Hours, widths: Hours | float) -> Float[np.ndarray, "*time harmonic"]:
-    """The mean of each of the `HARMONICS` over `widths` hours around each hour of the day."""
+    """Return the mean of each of the `HARMONICS` over `widths` hours around each hour of day."""
     angles, days = np.pi * hours / 12, np.asarray(widths) / 24
     columns = [wave(n * angles) * np.sinc(n * days) for n in ORDERS for wave in (np.cos, np.sin)]
     return np.stack(columns, axis=-1)
@@ -34,13 +34,13 @@ def daily_waves(hours: Hours, widths: Hours | float) -> Float[np.ndarray, "*time
 def daily_means(
     rows: pd.DataFrame, probes: Mapping[str, str], amounts: Sequence[str], notes: list[str]
 ) -> pd.DataFrame:
-    """Each collar's mean for each day, at its noon.
+    """Average each collar's readings by day, and date each mean at noon.
 
     Args:
         rows: The readings, in time order.
         probes: The role of each column that is a probe's. Its faulty readings are left out.
         amounts: The columns that add up, such as the rain.
-        notes: What was done is added to these.
+        notes: The notes for the user, which this appends to.
     """
     notes.append("Took the mean of each day.")
     rows = rows.copy()

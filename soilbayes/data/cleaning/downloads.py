@@ -27,7 +27,7 @@ class _Series(NamedTuple):
 
 
 def stack(parts: Sequence[Standardised]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Successive downloads as one table under the first one's names, and the copies among them."""
+    """Join successive downloads under the first's headings; return the rows and dropped copies."""
     for part in parts[1:]:
         _rename_like(part, parts[0])
     if len(parts) > 1:
@@ -38,13 +38,13 @@ def stack(parts: Sequence[Standardised]) -> tuple[pd.DataFrame, pd.DataFrame]:
 def merge_times(
     rows: pd.DataFrame, parts: Sequence[Standardised]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The stacked rows with one for each collar and time, and those that were merged."""
+    """Average rows that share a collar and a time; return the rows and the keys of the merged."""
     probes = [heading for role in DRIVERS for heading in probes_of(parts, role)]
     return one_row_per_time(rows, ["efflux"] * ("efflux" in rows) + probes)
 
 
 def _rename_like(part: Standardised, first: Standardised) -> None:
-    """A later download may spell the same probe, or its only efflux, another way."""
+    """Rename a later download's probes, and its only collar, as the `first` download has them."""
     for role in DRIVERS:
         by_depth = {depth_of(h): h for h in reversed(first.probes[role]) if h not in part.rows}
         renamed = {
@@ -61,7 +61,7 @@ def _rename_like(part: Standardised, first: Standardised) -> None:
 
 
 def _check_overlaps(parts: Sequence[Standardised]) -> None:
-    """Where downloads overlap they share times. Readings in between are another collar's."""
+    """Refuse downloads of one collar that overlap but share no times: they are two collars."""
     by_collar = defaultdict(list)
     for part in parts:
         times = part.rows["time"].to_numpy("datetime64[us]")
@@ -74,13 +74,11 @@ def _check_overlaps(parts: Sequence[Standardised]) -> None:
             running = [series for series in running if series.times[-1] > later.times[0]]
             for earlier in running:
                 earlier_times, later_times = earlier.during(later), later.during(earlier)
-                if (
-                    min(len(earlier_times), len(later_times)) > 2
-                    and not np.isin(earlier_times, later_times).any()
-                ):
+                overlap = min(len(earlier_times), len(later_times))
+                if overlap > 2 and not np.isin(earlier_times, later_times).any():
                     raise InputError(
                         f"{earlier.file} and {later.file} both run "
-                        f"{describe_span(pd.Series(earlier_times))}, at different times; read one at a "
-                        "time, or add a column that names their collars."
+                        f"{describe_span(pd.Series(earlier_times))}, at different times; read one "
+                        "at a time, or add a column that names their collars."
                     )
             running.append(later)

@@ -12,12 +12,12 @@ _MANY_CLASHES = 0.2
 
 
 def row_keys(rows: pd.DataFrame) -> list[str]:
-    """The columns that say which reading a row is."""
+    """Return the columns that identify a reading: its collar, component and time."""
     return [name for name in ("collar", "component", "time") if name in rows]
 
 
 def drop_copies(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The rows in time order without exact duplicates, and the keys of those."""
+    """Return the rows in time order without exact duplicates, and the duplicates' keys."""
     keys = row_keys(rows)
     if _all_in_order(rows):
         return rows, rows[keys][:0]
@@ -29,7 +29,7 @@ def drop_copies(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
 def one_row_per_time(
     rows: pd.DataFrame, measured: Iterable[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The rows with readings that share a time averaged, and the keys of those that went.
+    """Average readings that share a time; return the rows, and the keys of the merged ones.
 
     Rows clash only if they differ in one of the `measured` columns.
     """
@@ -46,7 +46,7 @@ def one_row_per_time(
 def describe_repeats(
     dropped: pd.DataFrame, merged: pd.DataFrame, collars: Sequence[str], period: Period
 ) -> list[str]:
-    """How many of the rows that were dropped or merged are of the collars and the period in use."""
+    """Return notes that count the dropped and merged rows of the collars and period in use."""
     notes = []
     for rows, sentence in (
         (dropped, "Dropped {:,} exact duplicates."),
@@ -58,7 +58,7 @@ def describe_repeats(
 
 
 def count_in_use(rows: pd.DataFrame, collars: Sequence[str], period: Period) -> int:
-    """How many rows are of the `collars` and the `period`."""
+    """Count the rows that belong to the `collars` and the `period`."""
     in_use = period.holds(rows["time"])
     if "collar" in rows:
         in_use &= rows["collar"].isin(collars)
@@ -76,6 +76,7 @@ def _all_in_order(rows: pd.DataFrame) -> bool:
 
 
 def _check_clock(times: pd.Series, clashes: pd.Series) -> None:
+    """Refuse a record in which many different readings share a time."""
     if clashes.sum() <= max(_MANY_CLASHES * len(times), 2):
         return
     share = f"{clashes.mean():.0%} of the readings share their time with a different one"

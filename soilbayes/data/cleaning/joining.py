@@ -26,10 +26,10 @@ def join_drivers(
     wanted: Period,
     notes: list[str],
 ) -> tuple[pd.DataFrame, pd.Series]:
-    """Add the drivers' own rows, as far as they are `wanted`.
+    """Merge the rows of the files of drivers into the record, within the `wanted` period.
 
-    `design` has the labels of the record's collars. Also mark the rows that lie among the times
-    of the `period`, or are needed to bracket it.
+    `design` has the labels of the record's collars. Returns the record, and a mask of the rows
+    that lie among the times of the `period` or are needed to bracket it.
     """
     first, last = period.iloc[[0, -1]]
     record = record.assign(kept=record["time"].between(first, last))
@@ -80,9 +80,9 @@ def join_drivers(
 def _serving(
     loggers: list[Standardised], design: pd.DataFrame, notes: list[str]
 ) -> dict[Standardised, list[str]]:
-    """The tables that are at the collars of the `design`, each with those of its series that are.
+    """Map each logger that serves the collars of the `design` to its series at those collars.
 
-    The probes of the others are forgotten.
+    The probes of the other loggers are cleared, in place.
     """
     serving, elsewhere = {}, []
     for logger in loggers:
@@ -111,9 +111,9 @@ def _serving(
 
 
 def logged_rows(record: pd.DataFrame, kept: pd.Series, wanted: Period) -> pd.Series:
-    """The `kept` rows, and those around them for as long as every probe was logged.
+    """Mark the `kept` rows, and the rows around them for as long as every probe was logged.
 
-    A pause of a whole season ends that, as does a clock that was reset to another year.
+    A pause of a whole season ends the stretch, as does a clock that was reset to another year.
     """
     if kept.all():
         return kept

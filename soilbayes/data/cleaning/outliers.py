@@ -54,9 +54,9 @@ class _Excursions(NamedTuple):
 
 
 def faulty_efflux(readings: pd.DataFrame) -> pd.Series:
-    """The reason against each reading that its size alone condemns, collar by collar.
+    """Return the reason to reject each reading whose size alone is faulty, collar by collar.
 
-    It is ``impossible``, ``implausible``, ``stuck`` or ``spike``.
+    A reason is ``impossible``, ``implausible``, ``stuck`` or ``spike``.
     """
     rows = readings[["time", "collar", "efflux"]].dropna()
     efflux = rows["efflux"].to_numpy()
@@ -68,7 +68,7 @@ def faulty_efflux(readings: pd.DataFrame) -> pd.Series:
 
 
 def _faults(efflux: Fluxes, hours: Hours) -> Int[np.ndarray, " reading"]:
-    """For one collar's readings, the number of the first of `_REASONS` against each, or 0."""
+    """Return for each of a collar's readings its first fault in `_REASONS`, from 1, or 0."""
     checks = (
         lambda sound: (efflux[sound] < POSSIBLE[0]) | (efflux[sound] > POSSIBLE[1]),
         lambda sound: _implausible(efflux[sound]),
@@ -83,7 +83,7 @@ def _faults(efflux: Fluxes, hours: Hours) -> Int[np.ndarray, " reading"]:
 
 
 def _implausible(efflux: Fluxes) -> Mask:
-    """Very large readings, and one value that recurs far outside all others, as -9.99 may."""
+    """Mark very large readings, and a value that recurs far from all others, as -9.99 may."""
     sizes = np.abs(efflux)
     large = sizes > max(_PLAUSIBLE, 4 * np.median(sizes))
     values, counts = np.unique(efflux, return_counts=True)
@@ -95,7 +95,7 @@ def _implausible(efflux: Fluxes) -> Mask:
 
 
 def _beyond_any_pulse(efflux: Fluxes) -> Mask:
-    """Isolated spikes that no rain explains: negative ones, and those far above the usual peak."""
+    """Mark isolated spikes that no rain explains: negative, or far above the usual peak."""
     if len(efflux) < _NEIGHBOURS:
         return np.zeros(len(efflux), bool)
     excursions = _Excursions.of(efflux)
@@ -103,7 +103,7 @@ def _beyond_any_pulse(efflux: Fluxes) -> Mask:
 
 
 def spikes_and_doubts(record: pd.DataFrame) -> tuple[pd.Index, pd.Index]:
-    """The rows of isolated spikes, and those of readings that may be real or not.
+    """Return the index of the isolated spikes, and the index of the doubtful readings.
 
     A pulse comes with a wetting, or dies away over the next readings. Where the moisture or the
     next hours were not read, one cannot be ruled out.
@@ -142,16 +142,13 @@ def spikes_and_doubts(record: pd.DataFrame) -> tuple[pd.Index, pd.Index]:
 
 
 def _out_of_character(rows: pd.DataFrame, excursions: _Excursions) -> Mask:
-    """Stretches that are far above the record's peak, well below zero, or suddenly all but nil."""
+    """Mark stretches far above the record's peak, well below zero, or suddenly near zero."""
     days = rows["time"].dt.tz_localize(None).dt.floor("D")
     daily = rows["efflux"].groupby(days).median()
     usual = daily.rolling("21D", center=True).median()[days].to_numpy()
-    nil = (usual > 1) & (np.abs(excursions.level) < usual / (2 * _JUMP))
-    return (
-        (excursions.level > max(5 * excursions.peak, 10))
-        | (excursions.level < -max(excursions.peak, 4))
-        | nil
-    )
+    level, peak = excursions.level, excursions.peak
+    nil = (usual > 1) & (np.abs(level) < usual / (2 * _JUMP))
+    return (level > max(5 * peak, 10)) | (level < -max(peak, 4)) | nil
 
 
 def check_one_unit(daily: pd.DataFrame, whose: str = "") -> None:
@@ -177,7 +174,7 @@ def check_one_unit(daily: pd.DataFrame, whose: str = "") -> None:
 
 
 def _is_another_unit(before: pd.DataFrame, after: pd.DataFrame) -> bool:
-    """Whether the daily sizes of the efflux part by more than the weather can explain."""
+    """Whether the efflux's daily size jumps by more than the weather can explain."""
     outwards = before["size"].to_numpy()[::-1], after["size"].to_numpy()
     low, high = sorted(outwards, key=lambda sizes: np.median(sizes[:_DAYS_BESIDE]))
     level = np.median(high[:_DAYS_BESIDE])

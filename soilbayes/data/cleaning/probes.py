@@ -18,7 +18,7 @@ _DEAD = 12
 
 
 def probes_of(parts: Sequence[Standardised], role: str) -> list[str]:
-    """The columns that could be the temperature, or the moisture, best first."""
+    """Return the headings of the probes for a `role`, temperature or moisture, best first."""
     return list(dict.fromkeys(heading for part in parts for heading in part.probes[role]))
 
 
@@ -30,12 +30,12 @@ def rename_probes(part: Standardised, names: Mapping[str, str]) -> None:
 
 
 def depth_of(heading: str) -> float:
-    """The depth or the layer that a probe's heading gives, or else 0."""
+    """Return the depth or the layer that a probe's heading gives, or else 0."""
     return getattr(recognise(heading), "depth", 0.0)
 
 
 def with_sound_probes(readings: pd.DataFrame, sources: Sources) -> pd.DataFrame:
-    """For each of the record's rows and each driver, whether some source has a working probe."""
+    """Return for each reading and each driver whether any source has a working probe."""
     covered = pd.DataFrame(False, readings.index, list(DRIVERS))
     for role in DRIVERS:
         covered[role] = _working(readings, probes_of(sources.main, role), role)
@@ -49,7 +49,10 @@ def with_sound_probes(readings: pd.DataFrame, sources: Sources) -> pd.DataFrame:
 
 
 def usable_rows(readings: pd.DataFrame, covered: pd.DataFrame) -> pd.Series:
-    """The rows with an efflux and working probes. Moisture counts only if an Rs collar has it."""
+    """Mark the rows with an efflux and working probes.
+
+    Moisture counts only if an Rs collar has it.
+    """
     usable = readings["efflux"].notna() & covered["temperature"]
     moist = usable & covered["moisture"]
     whole_soil = readings["component"] == "Rs"
@@ -57,7 +60,7 @@ def usable_rows(readings: pd.DataFrame, covered: pd.DataFrame) -> pd.Series:
 
 
 def explain_absence(role: str, collars_with_it: Sequence[str]) -> str:
-    """What a user can do about a driver that the chosen collar lacks, as the end of a sentence."""
+    """Return the remedy for a driver that the chosen collar lacks, as the end of a sentence."""
     drivers = "give a file of drivers with --drivers (drivers=)"
     if not len(collars_with_it):
         return f"name its column with {option(role, 'NAME', 'column')}, or {drivers}."
@@ -68,12 +71,12 @@ def explain_absence(role: str, collars_with_it: Sequence[str]) -> str:
 def choose_probe(
     record: pd.DataFrame, kept: pd.Series, role: str, sources: Sources, notes: list[str]
 ) -> tuple[pd.DataFrame, str | None]:
-    """The record with one probe's column renamed to the `role`, and that probe, if any was read.
+    """Choose the probe for a `role`; return the record with it so renamed, and its heading.
 
-    It is the first whose sound readings cover at least 80 % as many hours as the best one's, with
-    files of drivers before the record's own. If any is known to be in the soil, only those count,
-    and after them one that has our own name for the role.
-    Where it is silent for days, one of the other source stands in.
+    The first probe whose sound readings cover at least 80 % as many hours as the best one's wins,
+    with files of drivers before the record's own. If any probes are known to be in the soil, only
+    they count, and after them a column headed as the role. Where the chosen probe is silent for
+    days, a probe of the other source stands in. The heading is None if no probe was read.
     """
     loggers = sorted(sources.drivers, key=lambda part: [*map(depth_of, part.probes[role][:1])])
     probes = probes_of(loggers + sources.main, role)
@@ -107,7 +110,7 @@ def _as_headed(probe: str) -> str:
 
 
 def _working(rows: pd.DataFrame, probes: Sequence[str], role: str) -> pd.Series:
-    """The rows in which any of the probes gives a possible value, and is not dead in its collar."""
+    """Mark the rows in which any probe gives a possible value and is not dead in its collar."""
     working = pd.Series(False, rows.index)
     for probe in probes:
         possible = rows[probe].between(*POSSIBLE[role])
@@ -122,13 +125,13 @@ def _working(rows: pd.DataFrame, probes: Sequence[str], role: str) -> pd.Series:
 
 
 def _sound(values: pd.Series, hours: pd.Series, role: str) -> pd.Series:
-    """A probe's readings with the faulty ones blanked. One that never changes has none."""
+    """Return a probe's readings with the faulty ones blanked, or all if it never changes."""
     faulty = faults(values.dropna(), hours, role).index
     return values.mask(values.index.isin(faulty) | (values.nunique() < 2))
 
 
 def _stand_in(probe: pd.Series, spare: pd.Series, hours: pd.Series) -> pd.Series:
-    """The spare probe's readings in the other's long pauses, less any offset between the two."""
+    """Return the `spare` probe's readings in the `probe`'s long pauses, less their offset."""
     read, spare = hours[probe.notna()].to_numpy(), spare.dropna()
     times = hours[spare.index].to_numpy()
     later = np.searchsorted(read, times)

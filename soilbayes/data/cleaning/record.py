@@ -13,7 +13,7 @@ from soilbayes.data.notation.times import describe_span
 
 
 class Cleaned(NamedTuple):
-    """A record with its faults blanked. `Site` describes the two tables."""
+    """A record with its faults blanked. `Site` describes ``flagged`` and ``disputed``."""
 
     record: pd.DataFrame
     flagged: pd.DataFrame
@@ -29,7 +29,7 @@ def screen_collars(readings: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def screen_record(record: pd.DataFrame, kept: pd.Series, earlier: pd.DataFrame | None) -> Cleaned:
-    """Screen the drivers, and then the efflux in their light.
+    """Blank the faulty drivers, and then the spikes of efflux that the drivers do not explain.
 
     `earlier` lists what `screen_collars` set aside. Without it, the efflux stays as it was read.
     """
@@ -63,7 +63,7 @@ def _days(rows: pd.DataFrame) -> pd.Series:
 
 
 def describe_flagged(flagged: pd.DataFrame) -> list[str]:
-    """A sentence for each kind of reading that was set aside."""
+    """Return a note for each kind of reading that was set aside."""
     notes = []
     for role in (*DRIVERS, "efflux"):
         for reason, rows in flagged[flagged["driver"] == role].groupby("reason"):

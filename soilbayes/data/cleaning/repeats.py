@@ -29,7 +29,7 @@ Fluxes = Float[np.ndarray, " row"]
 
 
 class _Visits(NamedTuple):
-    """One collar's bursts of readings: each one's first row, its hour, its rows and its hours."""
+    """One collar's bursts of readings: the first row, start hour, row count and span of each."""
 
     starts: Int[np.ndarray, " visit"]
     hours: Float[np.ndarray, " visit"]
@@ -44,7 +44,7 @@ class _Visits(NamedTuple):
 
     @property
     def usual_span(self) -> float:
-        """The hours of the burst that the median reading is in."""
+        """The length in hours of the burst that the median reading is in."""
         return float(np.median(np.repeat(self.spans, self.sizes)))
 
 
@@ -80,10 +80,9 @@ def average_repeats(rows: pd.DataFrame, probes: dict[str, str], labelled: bool =
         visits = _visits(hours[positions], in_turn)
         if visits is None or visits.usual_span > _WORKING_DAY:
             continue
-        several = _scatter_widely(efflux[positions], visits) or _differ_steadily(
-            efflux[positions], visits
-        )
-        agree = not several and _agree(efflux[positions], visits)
+        fluxes = efflux[positions]
+        several = _scatter_widely(fluxes, visits) or _differ_steadily(fluxes, visits)
+        agree = not several and _agree(fluxes, visits)
         if several and visits.spans.any():
             mixed.add(str(collar))
         if visits.usual_span > _LONGEST or (len(visits.starts) == 1 and not agree):
@@ -113,7 +112,7 @@ def check_one_collar_each(repeats: Repeats, collars: Sequence[str]) -> None:
 
 
 def _visits(hours: Hours, in_turn: bool) -> _Visits | None:
-    """A collar's bursts of readings, or None if it has none. One burst counts only `in_turn`."""
+    """Find a collar's bursts of readings, or None. A lone burst counts only if `in_turn`."""
     gaps = np.diff(hours)
     if not len(gaps) or gaps.min() > _PAUSE:
         return None
@@ -182,6 +181,7 @@ def _differ_steadily(efflux: Fluxes, visits: _Visits) -> bool:
 
 
 def _means(rows: pd.DataFrame, visit: np.ndarray, probes: dict[str, str]) -> pd.DataFrame:
+    """Average the rows of each `visit`, leaving out the probes' impossible values."""
     possible = {h: rows[h].where(rows[h].between(*POSSIBLE[role])) for h, role in probes.items()}
     groups = rows.assign(**possible).groupby(visit)
     labels = groups[rows.select_dtypes(exclude="number").columns.drop("time")].first()

@@ -18,9 +18,9 @@ _STILL = {"temperature": 72, "moisture": 240, "efflux": 24}
 
 
 def screen_drivers(record: pd.DataFrame, kept: pd.Series) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The record with its faulty drivers blanked, and the table of those.
+    """Return the record with its faulty drivers blanked, and the table of the faulty readings.
 
-    They are judged on the whole record. Each driver must have a sound reading in the `kept` rows.
+    Faults are judged on the whole record. Each driver needs a sound reading in the `kept` rows.
     """
     hours = (record["time"] - record["time"].iloc[0]) / HOUR
     # A logger that is starting up, or has lost its probes, writes zero for both.
@@ -39,7 +39,7 @@ def screen_drivers(record: pd.DataFrame, kept: pd.Series) -> tuple[pd.DataFrame,
 
 
 def listed(rows: pd.DataFrame, role: str, reasons: pd.Series) -> pd.DataFrame:
-    """The rows of `Site.flagged` for some readings of one quantity."""
+    """Return the rows of `Site.flagged` for the readings of one quantity that have `reasons`."""
     chosen = rows.loc[reasons.index]
     return pd.DataFrame(
         {"time": chosen["time"], "driver": role, "reason": reasons, "value": chosen[role]}
@@ -47,7 +47,7 @@ def listed(rows: pd.DataFrame, role: str, reasons: pd.Series) -> pd.DataFrame:
 
 
 def faults(values: pd.Series, hours: pd.Series, role: str) -> pd.Series:
-    """For each faulty one of a probe's readings: ``impossible``, ``spike`` or ``stuck``."""
+    """Return the reason for each faulty reading of a probe: impossible, spike or stuck."""
     possible = values.between(*POSSIBLE[role])
     impossible, values = values.index[~possible], values[possible]
     spiking = _spikes(values, hours[values.index], role)
@@ -60,7 +60,7 @@ def faults(values: pd.Series, hours: pd.Series, role: str) -> pd.Series:
 
 
 def repeating(readings: np.ndarray, hours: Hours, role: str) -> np.ndarray:
-    """One value for days on end, from an instrument that changed at most readings around them."""
+    """Mark days of one constant value, from an instrument that otherwise keeps changing."""
     steps = np.abs(np.diff(readings, prepend=np.inf))
     changed = steps != 0
     long = _lasting(hours, changed, _STILL[role])
@@ -90,7 +90,7 @@ def repeating(readings: np.ndarray, hours: Hours, role: str) -> np.ndarray:
 
 
 def _spikes(values: pd.Series, hours: pd.Series, role: str) -> np.ndarray:
-    """Readings that jump far from those around them and back, such as a loose contact's -40 °C."""
+    """Mark readings that jump far from their neighbours and back, as a loose contact's do."""
     readings = values.to_numpy()
     close, apart = _SPIKE[role]
     spikes = np.zeros(len(readings), bool)
@@ -108,7 +108,7 @@ def _spikes(values: pd.Series, hours: pd.Series, role: str) -> np.ndarray:
 
 
 def _fallen_flat(values: pd.Series, hours: pd.Series) -> np.ndarray:
-    """Days that begin or end with a jump and have lost the daily cycle, as when a cable is cut."""
+    """Mark days that begin or end with a jump and have no daily cycle, as after a cut cable."""
     jumps = (values.diff().abs() > _JUMP) & (hours.diff() < 6)
     if not jumps.any():
         return np.zeros(len(values), bool)

@@ -68,8 +68,8 @@ class _Readings(NamedTuple):
     """Every collar's readings, and the rows that were set aside, dropped or merged on the way.
 
     Attributes:
-        rows: One for each collar and time, with repeats averaged.
-        closures: The same, but with each repeat.
+        rows: A row for each collar and time, with repeats averaged.
+        closures: The readings before their repeats were averaged.
     """
 
     rows: pd.DataFrame
@@ -157,7 +157,7 @@ def _all_collars(sources: Sources, request: Request, notes: list[str]) -> _Readi
 def _choose_collar(
     rows: pd.DataFrame, covered: pd.DataFrame, sources: Sources, request: Request, notes: list[str]
 ) -> collars.Choice:
-    """The collar that was asked for, or else the one with the most usable readings."""
+    """Choose the collar that was asked for, or else the one with the most usable readings."""
     usable, port = request.period.holds(rows["time"]), request.port
     if "efflux" in rows:
         usable = probes.usable_rows(rows, covered.mul(usable, axis=0))
@@ -184,7 +184,7 @@ def _describe_merging(readings: _Readings, in_use: Sequence[str], wanted: Period
 
 
 def _times_within(times: pd.Series, wanted: Period) -> pd.Series:
-    """The times in the `wanted` period, which must hold some and not be too long."""
+    """Return the times in the `wanted` period, and refuse one that is empty or too long."""
     period = times[wanted.holds(times)]
     if period.empty:
         raise InputError(
@@ -196,7 +196,7 @@ def _times_within(times: pd.Series, wanted: Period) -> pd.Series:
 
 
 def _absent(role: str, collars_with_it: Sequence[str], request: Request) -> str:
-    """The note on a driver that the record lacks. One that it needs is refused."""
+    """Return the note on a driver that the record lacks, or raise if the driver is needed."""
     scope = " for this collar" * bool(len(collars_with_it))
     scope += " in this period" * any(request.period)
     remedy = probes.explain_absence(role, collars_with_it)
@@ -209,7 +209,7 @@ def _absent(role: str, collars_with_it: Sequence[str], request: Request) -> str:
 
 
 def _tidy(record: pd.DataFrame) -> pd.DataFrame:
-    """The record with our own columns first, and without the empty ones."""
+    """Return the record with the standard columns first, and without empty ones."""
     first = [name for name in ("time", "efflux", *DRIVERS) if name in record]
     extras = [name for name in record if name not in first and record[name].notna().any()]
     record = record[first + extras].reset_index(drop=True)
@@ -218,7 +218,7 @@ def _tidy(record: pd.DataFrame) -> pd.DataFrame:
 
 
 def _every_collar(readings: pd.DataFrame, wanted: Period, design: pd.DataFrame) -> pd.DataFrame:
-    """The table of `Site.readings`."""
+    """Build `Site.readings`: every collar's efflux in the period, with its labels."""
     rows = readings.reindex(columns=["time", "collar", "component", "efflux"])
     rows = rows[wanted.holds(rows["time"]) & rows["efflux"].notna()]
     design = design.drop(columns="collar", errors="ignore")

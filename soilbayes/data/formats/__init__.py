@@ -23,7 +23,7 @@ Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | xr.Dataset
 
 
 def open_table(source: Source, named: Collection[str] = (), sheet: str | None = None) -> Table:
-    """Open a source. `named` are headings, in lower case, that mark its header."""
+    """Open a source as a `Table`. `named` are headings, in lower case, that mark its header."""
     if isinstance(source, xr.Dataset):
         limits.check_size("The dataset", n_rows=int(pd.Series(dict(source.sizes)).prod()))
         table = open_table(source.to_dataframe())

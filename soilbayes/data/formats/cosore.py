@@ -31,7 +31,7 @@ _IN_PERCENT = {
 
 
 def read_folder(folder: Path, read_file: Callable[[Path], Table]) -> Table:
-    """A dataset's readings, with its ports' labels, its time zone and its citation."""
+    """Read a COSORE dataset, with its ports' labels, its time zone and its citation."""
     exported = sorted(folder.glob("data.csv*"))
     if not exported and not (folder / _PUBLISHED).exists():
         raise InputError(
@@ -84,7 +84,7 @@ def _description(folder: Path) -> dict[str, str]:
 
 
 def _ports(folder: Path) -> pd.DataFrame:
-    """What each port measures, and its treatment."""
+    """Read what each port of a dataset measures, and its treatment."""
     path = next(filter(Path.exists, (folder / "PORTS.txt", folder / "ports.csv")), None)
     if path is None:
         return pd.DataFrame()

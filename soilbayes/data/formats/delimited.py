@@ -45,7 +45,7 @@ def read_text(name: str, text: str, named: Collection[str]) -> Table:
 
 
 def _sheet(name: str, text: str, lines: list[str], separator: str, named: Collection[str]) -> Sheet:
-    """The text as one separator would split it. `lines` are its first few."""
+    """Split the text into a `Sheet` by one separator. `lines` are its first few lines."""
     trimmed = (f"{line.strip() if separator == ' ' else line}\n" for line in lines)
     reader = csv.reader(trimmed, delimiter=separator, skipinitialspace=True)
     rows, lines_before = [], []
@@ -125,7 +125,7 @@ def _cells(
 
 
 def _missing_heading(headings: list[str], sample: list[list[str]], separator: str) -> list[str]:
-    """A name for the first column, where every row has one cell more than the header."""
+    """Return a name for the first column, if every row has one cell more than the header."""
     if not all(len(row) == len(headings) + 1 and row[-1] for row in sample):
         return []
     first, last = sample[0][0], sample[-1][0]

@@ -17,12 +17,12 @@ _SECONDS_TO_CONNECT, _SECONDS_OF_SILENCE = 5, 60
 
 
 def cosore_names() -> list[str]:
-    """The datasets that can be downloaded."""
+    """Return the names of the COSORE datasets that can be downloaded."""
     return sorted({file.split("/")[0] for file in _checksums()})
 
 
 def fetch_cosore(name: str) -> Path:
-    """The cached folder of a dataset, given its name or an ending that only it has."""
+    """Download a dataset by its name or a unique ending of it, and return its cached folder."""
     names = cosore_names()
     matches = [full for full in names if f"_{full}".lower().endswith(f"_{name}".lower())]
     if len(matches) != 1:

@@ -21,7 +21,7 @@ _VALUE = re.compile(r"\W*\d[\d\W]*(e[-+]?\d+|[tT][\d\W]+[zZ]?| ?[aApP][mM])?|NA|
 
 
 class Header(NamedTuple):
-    """The row of headings, the first row of data, and how table-like the find is."""
+    """The row of headings, the first row of data, and a score of how like a header it is."""
 
     row: int
     data_row: int
@@ -45,7 +45,7 @@ class Header(NamedTuple):
 
 
 def find_header(rows: Sequence[Sequence[str]], named: Collection[str]) -> Header | None:
-    """The row with the most headings that are known or `named`, and among those the widest."""
+    """Find the row with the most known or `named` headings. A tie goes to the widest."""
     scores = {}
     for number, row in enumerate(rows[:HEAD]):
         filled = [cell for cell in row[:_MOST_JUDGED] if cell]
@@ -62,7 +62,7 @@ def find_header(rows: Sequence[Sequence[str]], named: Collection[str]) -> Header
 
 
 def header_at(rows: Sequence[Sequence[str]], row: int) -> Header:
-    """The header in a given row. Its data begin below any rows of units."""
+    """Return the `Header` in a given row, with its data beginning below any rows of units."""
     return Header(row, next((i for i in range(row + 1, len(rows)) if _is_data(rows[i])), len(rows)))
 
 

@@ -25,9 +25,9 @@ class Sheet:
     Attributes:
         name: What messages call the file.
         rows: The first rows that are not blank, as text with single spaces.
-        read_cells: Reads everything from one of those rows down, under the headings given.
+        read_cells: Reads everything from one of `rows` down, under the headings given.
         named: The headings that the user named, in lower case.
-        text: All of a text file.
+        text: The whole text, if the sheet is a text file.
         title: The name of a workbook's sheet.
     """
 
@@ -47,12 +47,12 @@ class Sheet:
         return None
 
     def row(self, number: int, width: int) -> list[str]:
-        """A row cut or padded to `width` cells. Above or below the sheet, all are blank."""
+        """Return a row cut or padded to `width` cells. A row outside the sheet is blank."""
         cells = self.rows[number] if 0 <= number < len(self.rows) else []
         return (cells + [""] * width)[:width]
 
     def cells(self, data_row: int, headings: Sequence[str]) -> pd.DataFrame:
-        """The cells from a row down, without the columns that have neither heading nor value."""
+        """Read the cells from a row down, without columns that have neither heading nor value."""
         if data_row >= len(self.rows):
             raise NoRowsError(
                 f"{self.name} has column names but no rows of data; give the whole file."
@@ -62,13 +62,13 @@ class Sheet:
         return cells.drop(columns=empty)
 
     def table(self, header: Header) -> Table:
-        """The table under a header, with any units that stand beside it."""
+        """Read the table under a header, with any units that stand beside it."""
         headings = self.rows[header.row]
         cells = self.cells(header.data_row, headings)
         return Table(self.name, cells, header.units(distinct(headings), self.rows))
 
     def export(self, data_row: int, headings: Sequence[str], units: Sequence[str] = ()) -> Table:
-        """An instrument's table, less the header lines that joined downloads repeat part-way."""
+        """Read an instrument's table, less the header lines that joined downloads repeat."""
         cells = self.cells(data_row, headings)
         if len(cells.columns) and cells.dtypes.iloc[0].kind == "O":
             repeated = cells.iloc[:, 0].isin({row[0] for row in self.rows[:data_row]})
@@ -77,7 +77,7 @@ class Sheet:
         return Table(self.name, cells, {heading: unit for heading, unit in by_heading if unit})
 
     def renamed(self, headings: Sequence[str], names: Mapping[int, str]) -> list[str]:
-        """The headings with clearer `names` at some positions. Those the user named are kept."""
+        """Return the headings with `names` at some positions, except where the user named one."""
         return [
             heading if heading.lower() in self.named else names.get(position, heading)
             for position, heading in enumerate(distinct(headings))

@@ -16,7 +16,7 @@ class Table:
     """The cells under a header, and what the format says of them.
 
     Attributes:
-        name: What messages call it.
+        name: What messages call the table.
         cells: The columns, under their own headings, not yet converted.
         units: The unit of each column that the format gives one for.
         roles: The column for each role that the format names.
@@ -26,8 +26,8 @@ class Table:
         totals: Columns that are sums over the interval which ends at their time.
         rain: Columns that the format knows to be precipitation, best first.
         serial: The logger's serial number. A workbook's sheets that share one are one record.
-        from_logger: Whether it is of a kind that holds drivers and usually no efflux.
-        from_workbook: Whether it is a sheet of one.
+        from_logger: Whether its format holds drivers and usually no efflux.
+        from_workbook: Whether the table is a sheet of a workbook.
         notes: What the reader should be told.
     """
 

@@ -15,7 +15,7 @@ _OF_WORKBOOKS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}
 
 
 def unpack(path: Path) -> tuple[str, bytes]:
-    """What messages call a file's table, and its bytes."""
+    """Return the name and the bytes of a file's table, out of any gzip or zip archive."""
     try:
         limits.check_size(path.name, n_bytes=path.stat().st_size)
         content = path.read_bytes()
@@ -32,7 +32,7 @@ def unpack(path: Path) -> tuple[str, bytes]:
 
 
 def _unzip(name: str, content: bytes) -> tuple[str, bytes]:
-    """The one table in a zip archive. A workbook is left whole."""
+    """Return the name and bytes of the one table in a zip archive. A workbook is left whole."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             sizes = {member.filename: member.file_size for member in archive.infolist()}

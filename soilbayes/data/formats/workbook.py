@@ -60,7 +60,7 @@ def read_workbook(name: str, content: bytes, named: Collection[str], title: str 
 
 
 def _load(name: str, content: bytes, title: str | None) -> dict[str, pd.DataFrame]:
-    """The cells of one sheet or of all, without the blank rows."""
+    """Load the cells of the sheet with the `title`, or of all sheets, without blank rows."""
     try:
         sparse = content.startswith(SIGNATURES[0]) and _has_stray_cells(content)
         with warnings.catch_warnings():
@@ -97,7 +97,7 @@ def _has_stray_cells(content: bytes) -> bool:
 
 
 def _filled_cells(book: pd.ExcelFile, title: str) -> pd.DataFrame:
-    """Only the rows and columns that hold something, streamed by openpyxl."""
+    """Stream a sheet with openpyxl, keeping only the rows and columns that hold something."""
     sheet = book.book[title]
     sheet.reset_dimensions()
     rows = (
@@ -119,7 +119,7 @@ def _sheet(name: str, title: str, cells: pd.DataFrame, named: Collection[str]) -
 
 
 def _table(sheet: Sheet, among_others: bool) -> Table | None:
-    """A sheet's table. Among others, one with headings and no data is passed over."""
+    """Read a sheet's table. If it is `among_others`, one with no data gives None."""
     try:
         if table := read_instrument(sheet):
             return table
@@ -150,7 +150,7 @@ def _are_rivals(
 
 
 def _joined(tables: list[Table]) -> Table:
-    """The successive sheets of one logger, whose columns may differ."""
+    """Join the successive sheets of one logger, whose columns may differ."""
     if len(tables) == 1:
         return tables[0]
     return replace(

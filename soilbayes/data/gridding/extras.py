@@ -27,7 +27,7 @@ _TAKEN = ("temperature", "moisture", "step", "time", *MARKS)
 
 
 class _Unusable(Exception):
-    """What is wrong with a column, as the end of a sentence."""
+    """A column cannot be a driver. The message says why, as the end of a sentence."""
 
 
 def extra_drivers(
@@ -37,7 +37,7 @@ def extra_drivers(
     notes: list[str],
     gauges: Mapping[str, Gauge],
 ) -> dict[str, str]:
-    """The heading of each `named` driver, and of GPP and rain where they are found and usable."""
+    """Return the heading of each `named` driver, and of GPP and rain if found and usable."""
     headings = [h for h in record.select_dtypes("number") if record[h].notna().any()]
     middles = hours_since(grid[0], grid)
     usable = {}
@@ -84,7 +84,7 @@ def extras_on_grid(
     headings: Mapping[str, str],
     gauges: Mapping[str, Gauge],
 ) -> pd.DataFrame:
-    """The extra drivers at each step, with NaN in the long gaps of each. Rain is in mm h-1."""
+    """Return the extra drivers at each step, with NaN in long gaps. Rain is in mm h-1."""
     middles = hours_since(grid[0], grid)
     drivers = {}
     for name, heading in headings.items():
@@ -105,7 +105,7 @@ def extras_on_grid(
 def rain_amounts(
     headings: Iterable[str], named: Mapping[str, str], gauges: Mapping[str, Gauge]
 ) -> list[str]:
-    """The column of rain, if its rows add up and are not rates."""
+    """Return the heading of the rain in a list if its rows are amounts, or none for a rate."""
     headings = list(headings)
     heading = _chosen(headings, named, gauges).get("rain", "")
     return [heading] if heading in headings and not gauge_of(heading, gauges).per_hours else []
@@ -129,7 +129,7 @@ def describe_idle(
 def _readings(
     record: pd.DataFrame, heading: str, grid: pd.DatetimeIndex, delay: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A column's values, and the hours from the first step to the middle of each."""
+    """Return the hours from the first step to the middle of each reading, and the values."""
     rows = record.dropna(subset=heading)
     hours = hours_since(grid[0], rows["time"])
     if delay:
@@ -142,7 +142,7 @@ def _readings(
 def _chosen(
     headings: list[str], named: Mapping[str, str], gauges: Mapping[str, Gauge]
 ) -> dict[str, str]:
-    """The heading of each driver that is `named` or recognised."""
+    """Return the heading of each extra driver that is `named` or recognised."""
     found = {
         "gpp": next((h for h in headings if _GPP.fullmatch(simplified(h))), None),
         "rain": rain_heading(headings, gauges),

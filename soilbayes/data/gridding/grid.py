@@ -11,7 +11,7 @@ from soilbayes.exceptions import InputError
 
 
 def lay_grid(record: pd.DataFrame) -> pd.DatetimeIndex:
-    """Evenly spaced times that span a record, and lie close to the readings of its drivers."""
+    """Return evenly spaced times that span a record and lie close to its drivers' readings."""
     start = record["time"].iloc[0]
     hours = hours_since(start, record["time"])
     probes = list(record.columns.intersection(DRIVERS))
@@ -34,7 +34,7 @@ def lay_grid(record: pd.DataFrame) -> pd.DatetimeIndex:
 
 
 def widened(grid: pd.DatetimeIndex, first: pd.Timestamp, last: pd.Timestamp) -> pd.DatetimeIndex:
-    """The grid with as many more steps as it needs to reach from `first` to `last`."""
+    """Extend a grid by as many steps as it needs to reach from `first` to `last`."""
     step, room = grid[1] - grid[0], max(MAX_STEPS - len(grid), 0) // 2
     before = int(np.clip(round((grid[0] - first) / step), 0, room))
     after = int(np.clip(round((last - grid[-1]) / step), 0, room))
@@ -43,7 +43,7 @@ def widened(grid: pd.DatetimeIndex, first: pd.Timestamp, last: pd.Timestamp) -> 
 
 
 def probes_on_grid(record: pd.DataFrame, grid: pd.DatetimeIndex) -> pd.DataFrame:
-    """The temperature and any moisture at each step, with NaN in the long gaps of each."""
+    """Return the temperature and any moisture at each step, with NaN in their long gaps."""
     hours = hours_since(grid[0], record["time"])
     middles = hours_since(grid[0], grid)
     step, columns = middles[1], {}

@@ -32,11 +32,11 @@ class Gauge(NamedTuple):
     """How to read a column of rain.
 
     Attributes:
-        millimetres: The mm in its unit.
-        per_hours: The hours that its unit is per, if it is a rate.
+        millimetres: The mm of rain in one unit of the column.
+        per_hours: For a rate, the hours in its unit of time.
         delay: The hours by which a row's time follows the middle of its interval.
         declared: Whether the file's format says that the column is rain.
-        fault: Why it cannot be used, as the end of a sentence.
+        fault: Why the column cannot be used, as the end of a sentence.
     """
 
     millimetres: float = 1.0
@@ -47,7 +47,7 @@ class Gauge(NamedTuple):
 
 
 def find_gauges(parts: Sequence[Standardised], named: Mapping[str, str]) -> dict[str, Gauge]:
-    """What the tables say of each column that may be the rain, before they are joined."""
+    """Return the `Gauge` of each column that may be the rain, before the tables are joined."""
     gauges: dict[str, Gauge] = {}
     first_columns: dict[str, set[str]] = {}
     for part in parts:
@@ -67,14 +67,14 @@ def find_gauges(parts: Sequence[Standardised], named: Mapping[str, str]) -> dict
 
 
 def rain_heading(headings: Iterable[str], gauges: Mapping[str, Gauge]) -> str | None:
-    """The column that a format declares to be rain, or else the first that is headed so."""
+    """Return the column that a format declares to be rain, or else the first headed as rain."""
     headings = list(headings)
     declared = [h for h, gauge in gauges.items() if gauge.declared and h in headings]
     return next(iter([*declared, *filter(_is_rain, headings)]), None)
 
 
 def gauge_of(heading: str, gauges: Mapping[str, Gauge]) -> Gauge:
-    """A column's gauge, from its table or else from the unit in its heading."""
+    """Return a column's gauge, from its table or else from the unit in its heading."""
     if heading in gauges:
         return gauges[heading]
     words = simplified(heading).split("_")
@@ -85,7 +85,7 @@ def gauge_of(heading: str, gauges: Mapping[str, Gauge]) -> Gauge:
 
 
 def rain_fault(hours: Rows, values: Rows, gauge: Gauge) -> str | None:
-    """Why a column cannot be the rain of each row, as the end of a sentence."""
+    """Return why a column cannot be each row's rain, as the end of a sentence, or None."""
     changes = np.diff(values)
     if gauge.fault:
         return gauge.fault
@@ -96,7 +96,7 @@ def rain_fault(hours: Rows, values: Rows, gauge: Gauge) -> str | None:
 
 
 def rain_rates(middles: Steps, hours: Rows, values: Rows, gauge: Gauge) -> Steps:
-    """The mm h-1 at each step. Each amount is spread over its own interval, so totals are kept."""
+    """Return the rain in mm h-1 at each step, spreading each amount over its own interval."""
     amounts, interval = _amounts(hours, values, gauge), min(typical_interval(hours), 24)
     amounts[amounts > _DELUGE] = 0  # A logger's code, beyond the period that was checked.
     half = np.minimum(np.diff(hours, prepend=-np.inf, append=np.inf), interval) / 2

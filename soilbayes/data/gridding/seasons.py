@@ -25,7 +25,7 @@ def day_of_year(times: pd.DatetimeIndex) -> Int[np.ndarray, " step"]:
 
 
 def unseen_steps(known: pd.DataFrame) -> Mask:
-    """The steps of a season in which the temperature or the moisture was read in no year.
+    """Mark the steps of any season in which the temperature or moisture was read in no year.
 
     A season is a stretch of the calendar of over 45 days. `known` has NaN in its gaps.
     """
@@ -48,12 +48,12 @@ def unseen_steps(known: pd.DataFrame) -> Mask:
 
 
 def seen_steps(drivers: pd.DataFrame) -> Mask:
-    """The steps of a site's drivers that are not marked as being of an unseen season."""
+    """Mark the steps of a site's drivers that lie outside every unseen season."""
     return ~drivers["unseen"].to_numpy() if "unseen" in drivers else np.ones(len(drivers), bool)
 
 
 def expected_weather(known: pd.DataFrame) -> pd.DataFrame:
-    """The drivers with their gaps filled, and with the columns that mark those gaps.
+    """Fill the gaps in the drivers, and add the columns that mark those gaps.
 
     In a gap, temperature and moisture follow the record's seasonal cycle, plus the anomalies at
     both ends, which fade. Temperature keeps its daily cycle. No rain falls, and other
@@ -80,7 +80,7 @@ def expected_weather(known: pd.DataFrame) -> pd.DataFrame:
 
 
 def seasonal_cycle(driver: pd.Series, missing: Mask) -> Steps:
-    """A smooth yearly cycle through a driver's values outside its gaps, at every step.
+    """Fit a smooth yearly cycle to a driver outside its gaps, and return it at every step.
 
     It is a sum of four harmonics, fitted to the mean of each day of the year with a penalty on
     its curvature: a periodic smoothing spline.
@@ -100,7 +100,7 @@ def seasonal_cycle(driver: pd.Series, missing: Mask) -> Steps:
 def bridge(
     values: Float[np.ndarray, "*series step"], missing: Mask, fading: float
 ) -> Float[np.ndarray, "*series step"]:
-    """The expectation of an Ornstein-Uhlenbeck process in its gaps, given the other `values`.
+    """Fill gaps with the mean of an Ornstein-Uhlenbeck process, given the other `values`.
 
     `fading` is the step over the process's time scale. Outside the gaps the values are kept.
     """
@@ -119,14 +119,14 @@ def bridge(
 
 
 def _after_gaps_with(unseen: Mask, filled: Mask) -> Mask:
-    """The step after each gap that holds an unseen one."""
+    """Mark the step after each gap that holds an unseen step."""
     after = np.zeros(len(filled) + 1, bool)
     after[[stop for first, stop in runs(filled) if unseen[first:stop].any()]] = True
     return after[:-1]
 
 
 def _seasonal_bend(straight: pd.Series, missing: Mask) -> Steps:
-    """What turns a straight line across each gap into the seasonal cycle with fading anomalies."""
+    """Return what to add to a line across each gap to get the season with fading anomalies."""
     step = (straight.index[1] - straight.index[0]) / HOUR
     level = straight.rolling(max(round(24 / step), 1), center=True).mean().bfill().ffill()
     level = level.fillna(straight.mean())  # For a record of less than a day.

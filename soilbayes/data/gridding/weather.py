@@ -36,7 +36,7 @@ class Weather:
     Args:
         known: The drivers on a grid, with NaN in their long gaps.
         n_members: The size of the ensemble.
-        rng: The source of its randomness.
+        rng: The random number generator.
 
     Attributes:
         expected: The drivers with the expected weather in their gaps, which are marked.
@@ -97,7 +97,7 @@ class Weather:
         return self.expected.assign(**drawn)
 
     def _blocks(self) -> Iterator[tuple[int, int, int]]:
-        """The first step of each block, the step after it, and the step after its gap."""
+        """Yield the first step of each block, the step after it, and the step after its gap."""
         longest = max(min(round(24 * _BLOCK_DAYS / self._step), len(self._unread) // 4), 2)
         for first, stop in runs(binary_dilation(self._unread)):  # With a reading at either end.
             count = -(-(stop - first) // longest)
@@ -107,7 +107,7 @@ class Weather:
     def _donors(
         self, first: int, stop: int, gap_stop: int, ends: dict[str, np.ndarray]
     ) -> tuple[Int[np.ndarray, " donor"], Float[np.ndarray, "#member donor"]]:
-        """How many steps away a block's possible donors lie, and each one's weight."""
+        """Return how many steps away a block's possible donors lie, and each donor's weight."""
         per_day = 24 / self._step
         days = np.arange(-int(first / per_day), int((len(self._unread) - stop) / per_day) + 1)
         shifts = np.rint(days * per_day).astype(int)

@@ -1,4 +1,4 @@
-"""Which columns of unknown meaning could be labels at all."""
+"""Find the columns of unknown meaning that could hold labels."""
 
 import re
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ _MOST_LABELS = 5000
 
 
 def possible_labels(cells: pd.DataFrame, times: pd.Series) -> Iterator[tuple[str, pd.Series]]:
-    """The columns whose values recur, and are no remark, date or measurement. Texts come first."""
+    """Yield the columns whose values recur and are no remark, date or measurement, text first."""
     one_day = times.max() - times.min() < 16 * HOUR
     for heading in sorted(cells, key=lambda h: cells[h].dtype.kind != "O"):
         column, name = cells[heading], simplified(heading)

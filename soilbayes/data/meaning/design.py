@@ -18,7 +18,7 @@ PLACES = ("site", "block", "plot", "treatment", "collar")
 
 
 def collar_names(labels: pd.DataFrame, facets: Mapping[str, str]) -> pd.Series | None:
-    """Each series' finest label, after as many broader ones as make it unique.
+    """Name each series by its finest label, after as many broader ones as make it unique.
 
     `labels` has a row for each series, and `facets` says what each of its columns holds. The
     result is None if they name no collar.
@@ -39,7 +39,7 @@ def collar_names(labels: pd.DataFrame, facets: Mapping[str, str]) -> pd.Series |
 
 
 def components(labels: pd.DataFrame, facets: Mapping[str, str], names: pd.Series) -> pd.Series:
-    """Each series' component, from its name in `names`, or from its labels.
+    """Return each series' component, such as Rs or Rh, from its name or its labels.
 
     A treatment other than the control is a component of its own, or follows that of a rootless
     collar, so that it is never averaged with another.
@@ -71,7 +71,7 @@ def components(labels: pd.DataFrame, facets: Mapping[str, str], names: pd.Series
 
 
 def design(labels: pd.DataFrame, facets: Mapping[str, str]) -> pd.DataFrame:
-    """Each series' `PLACES`, and any further labels under their own headings."""
+    """Return each series' labels for the `PLACES`, and further labels under their headings."""
     kept = {
         facet: labels[headings].agg(" ".join, axis=1)
         for facet in PLACES

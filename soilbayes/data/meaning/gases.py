@@ -15,7 +15,7 @@ _PLAINLY_GASES = r"(?i)ch_?[4₄]|methan|n[2₂]o"
 
 
 def carbon_dioxide_rows(table: Table, treatments: Collection[str], notes: list[str]) -> pd.Series:
-    """Which rows are of CO2. A column of gases is known by its labels, whatever its heading."""
+    """Mark the rows of CO2. A column of gases is known by its labels, whatever its heading."""
     kept = pd.Series(True, table.cells.index)
     for heading, column in table.cells.select_dtypes(["str", "object", "category"]).items():
         if heading in treatments or column.iloc[:1000].astype(str).nunique() > _MOST_GASES:

@@ -37,12 +37,12 @@ class Identity:
         cells: The columns that may hold labels.
         roles: The headings that are known for each of the `FACETS`, best first.
         times: The time of each row, without a zone.
-        efflux: That of each row, if the table has any.
-        notes: What was decided is added to these.
+        efflux: The efflux of each row, if the table has any.
+        notes: The notes for the user, to which each decision is appended.
 
     Attributes:
-        facets: By heading, what each of those columns says: one of `FACETS`, or `DESCRIPTION`.
-        labels: Their labels, in each row.
+        facets: By heading, what each label column says: one of `FACETS`, or `DESCRIPTION`.
+        labels: Each row's label in each of the columns in `facets`.
     """
 
     def __init__(
@@ -69,7 +69,7 @@ class Identity:
         self._adopt_descriptions()
 
     def series(self) -> pd.Series:
-        """The number of each row's combination of labels, in the order that they first occur."""
+        """Number each row's combination of labels, in the order that they first occur."""
         numbers = np.zeros(len(self._cells), int)
         for _, column in self.labels.items():
             codes = column.cat.codes.to_numpy(int)
@@ -88,7 +88,7 @@ class Identity:
         return any(self.labels[h].nunique() > 1 for h, f in self.facets.items() if f in facets)
 
     def _collar_columns(self) -> list[str]:
-        """Those that name single collars, and not places that may hold several."""
+        """Return the headings that name single collars, and not places that may hold several."""
         return [
             heading
             for heading, facet in self.facets.items()
@@ -96,7 +96,7 @@ class Identity:
         ]
 
     def _is_no_place(self, heading: str) -> bool:
-        """Whether, beside a collar's label, a chamber is the instrument or a rep a closure."""
+        """Whether a ``chamber`` column names the instrument, or a ``rep`` column a closure."""
         found = re.fullmatch(r"(chamber|rep)(_?(no|num(ber)?|id))?", simplified(heading))
         if not found or not set(self._collar_columns()) - {heading}:
             return False
@@ -147,11 +147,16 @@ class Identity:
             )
 
     def _is_series(self, heading: str, turns: Turns) -> bool:
-        """Numbers that take turns at a known collar count its closures, unless those differ."""
+        """Whether a column's labels mark separate series.
+
+        Numbers that take turns at a known collar count its closures, unless the efflux differs with
+        them.
+        """
         counts = self._has_collars and self._unknown[heading].dtype.kind in "if"
         return turns.are_planned and (not counts or turns.part_levels)
 
     def _check_doubts(self, varying: Mapping[str, Turns]) -> None:
+        """Refuse columns that may tell collars apart, and note the texts that seem not to."""
         doubtful, texts = [], []
         has_collars = self._has_collars
         for heading, turns in varying.items():

@@ -51,7 +51,7 @@ _YES_AND_NO = {
 
 
 def component_of(label: object) -> str:
-    """Rs, Rh, Ra or one of `NOT_SOIL`, from a name. Efflux is Rs unless it says otherwise."""
+    """Return the component that a label names: Rh, Ra, one of `NOT_SOIL`, or else Rs."""
     plain = simplified(str(label))
     if _ROOTLESS.search(plain) and not _NEGATED.search(plain):
         return "Rh"
@@ -59,13 +59,13 @@ def component_of(label: object) -> str:
 
 
 def measured_by(component: str) -> str:
-    """A component without the treatment that follows it, as Rh is of ``Rh, heated``."""
+    """Strip the treatment from a component, so that ``Rh, heated`` gives ``Rh``."""
     first = component.partition(", ")[0]
     return first if first in ("Rh", "Ra", "ER", *NOT_SOIL) else component
 
 
 def components_in(labels: Collection[str]) -> dict[str, str] | None:
-    """The component of each label, if they are names of components or of clear and dark chambers.
+    """Return each label's component, if all name components or clear and dark chambers.
 
     The dark half of a pair is ER: as near to the soil's efflux as such a record comes.
     """
@@ -100,19 +100,19 @@ def are_treatments(labels: Collection[str]) -> bool:
 
 
 def gas_of(label: object) -> str | None:
-    """``CO2`` or ``other`` for a label that names one gas, as in ``CH4_dry``."""
+    """Return ``CO2`` or ``other`` for a label that names a gas, as ``CH4_dry`` does, or None."""
     found = _GAS.fullmatch(simplified(str(label)))
     return found and ("CO2" if found["ours"] else "other")
 
 
 def tidy_label(label: object) -> str:
-    """A label as text, in which ``1``, ``01`` and ``1.0`` are the same."""
+    """Return a label as text, in which ``1``, ``01`` and ``1.0`` are the same."""
     text = UNLABELLED if pd.isna(label) else " ".join(normalize("NFKC", str(label)).split())
     return re.sub(r"^0*(\d+)(\.0)?$", r"\1", text)
 
 
 def as_labels(column: pd.Series) -> pd.Series:
-    """A column as tidy labels, with yes and no spelled out under a heading such as ``trenched``."""
+    """Convert a column to tidy labels, spelling out yes and no under ``trenched`` and its like."""
     meanings: dict[str, str] = {}
     for heading, (yes, no) in _YES_AND_NO.items():
         if not meanings and re.search(heading, simplified(str(column.name))):
@@ -122,7 +122,7 @@ def as_labels(column: pd.Series) -> pd.Series:
 
 
 def relabelled(column: pd.Series, rename: Callable[[Any], str]) -> pd.Series:
-    """A categorical column with each distinct label renamed, which may merge some."""
+    """Return a categorical column with each distinct label renamed, which may merge some."""
     codes, labels = pd.factorize(column, use_na_sentinel=False)
     renamed = pd.Categorical([*map(rename, labels)]).take(codes)
     return pd.Series(renamed, column.index, name=column.name)

@@ -1,4 +1,4 @@
-"""What the user says of a table."""
+"""The user's options for reading a table."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field

@@ -14,8 +14,8 @@ class Parsed:
     """A table's dated rows of CO2, before it is known which series each belongs to.
 
     Attributes:
-        table: As it was opened.
-        cells: Those rows, without the columns that the user left unread.
+        table: The table as it was opened.
+        cells: The dated rows of CO2, without the columns that the user left unread.
         roles: The headings for each role, best first.
         named: The roles whose column the user or the format named.
         times: The ``time`` at the middle of each row, and its ``duration`` in hours if known.

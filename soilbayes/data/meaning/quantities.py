@@ -44,7 +44,7 @@ class Quantities:
 
     Attributes:
         assumed: The roles whose unit nothing stated.
-        converted: Those that were in another unit than ours.
+        converted: The roles that were not in the standard unit.
         bases: What each moisture that was converted is a share of.
     """
 
@@ -55,7 +55,7 @@ class Quantities:
         self.bases: set[str] = set()
 
     def probes(self, headings: list[str], role: str, collars: pd.Series | None) -> pd.DataFrame:
-        """The columns of one driver, best first. Only the first must fit its unit."""
+        """Convert the columns of one driver, best first. Only the first must fit its unit."""
         columns = {}
         for heading in headings:
             try:
@@ -70,7 +70,7 @@ class Quantities:
     def convert(
         self, heading: str, role: str, collars: pd.Series | None = None, report: bool = True
     ) -> pd.Series:
-        """One column, or an error that says under which key to state its unit."""
+        """Convert a column to the standard unit of its `role`, or raise if its unit is wrong."""
         key = heading if self._options.only_drivers else role
         stated, values = self._unit(heading, role), to_numbers(self._table.cells[heading])
         unit = stated or UNITS[role]
@@ -111,7 +111,10 @@ class Quantities:
         return pd.Series(standard, values.index, name=heading, copy=False)
 
     def _unit(self, heading: str, role: str) -> str | None:
-        """From the cells, the user, the format, the heading or a column of units, in that order."""
+        """Find a column's unit: in its cells, options, format, heading or a column of units.
+
+        The first of these that gives a unit wins.
+        """
         if role == "moisture" and has_percent_signs(self._table.cells[heading]):
             return "%"
         unit = self._table.units.get(heading) or stated_unit(heading, role)
@@ -150,7 +153,7 @@ class Quantities:
         return next(iter(units), None)
 
     def _volume_share(self, heading: str, unit: str | None) -> tuple[float, str]:
-        """The m3 m-3 in a moisture of 1, and the words for what it is a share of."""
+        """Return the m3 m-3 in a moisture of 1, and a phrase for what it is a share of."""
         basis = moisture_basis(unit or "") or moisture_basis(heading) or "volume"
         density, porosity = self._options.bulk_density, self._options.porosity
         if basis == "volume":
@@ -173,7 +176,7 @@ class Quantities:
     def _broken_probe_rows(
         self, values: np.ndarray, heading: str, role: str, collars: pd.Series | None
     ) -> np.ndarray:
-        """The rows of collars whose probe reads what no soil has, while the others' do not."""
+        """Mark the rows of collars whose probe reads what no soil has, while others do not."""
         most, margin = _BROKEN.get(role, (np.inf, 0))
         none = np.zeros(len(values), bool)
         if collars is None or not (values > most).any():
@@ -202,7 +205,10 @@ def _unknown_unit(unit: str, role: str, heading: str, key: str) -> InputError:
 
 
 def _impossible(standard: np.ndarray, role: str, scale: Conversion) -> str | None:
-    """What the values look like instead. A few wild ones are a broken probe, not a wrong unit."""
+    """Return what values look like if they cannot be in their stated unit, or nothing.
+
+    A few wild values are a broken probe, and not a wrong unit.
+    """
     median = np.median(standard)
     if role == "efflux":
         if 0 < np.quantile(np.abs(standard), 0.95) < 0.002:

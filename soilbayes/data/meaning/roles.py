@@ -32,7 +32,7 @@ _ABOUT_A_FLUX = re.compile(
 
 
 def assign_roles(table: Table, chosen: Mapping[str, str]) -> dict[str, list[str]]:
-    """The columns for each role, best first. A column that the user names has no rivals."""
+    """Return the headings for each role, best first. One that the user names has no rivals."""
     by_lower = {heading.lower(): heading for heading in reversed(table.cells.columns)}
     named = {
         role: heading if heading in table.cells else by_lower[heading.lower()]
@@ -62,7 +62,7 @@ def assign_roles(table: Table, chosen: Mapping[str, str]) -> dict[str, list[str]
 
 
 def missing_column(table: Table, role: str) -> InputError:
-    """The error for a role that no column is known to play."""
+    """Return the error for a role that no column is known to play."""
     for heading in table.cells:
         if role_of(heading) == role and table.cells[heading].isna().all():
             return InputError(f"The column {heading!r} of {table.name} is empty; give the {role}.")
@@ -94,8 +94,8 @@ def describe_unused(table: Table, roles: Mapping[str, list[str]], named: bool) -
     notes = []
     if fluxes and not named:
         notes.append(
-            f"The efflux is {_quoted(roles['efflux'])}, and not {_quoted(fluxes)}. Choose another with "
-            "--column efflux=NAME (columns=)."
+            f"The efflux is {_quoted(roles['efflux'])}, and not {_quoted(fluxes)}. Choose "
+            "another with --column efflux=NAME (columns=)."
         )
     if flags:
         notes.append(
@@ -109,7 +109,7 @@ def _quoted(headings: list[str], most: int = 4) -> str:
 
 
 def _fluxes(table: Table, candidates: Mapping[str, Heading]) -> list[str]:
-    """The columns that are each a collar's efflux: not another estimate, a summary or weather."""
+    """Select the columns that are each a collar's efflux, and no estimate, summary or weather."""
     by_component: dict[str, list[str]] = {"Rs": [], "Rh": [], "Ra": []}
     for heading, found in candidates.items():
         unit = table.units.get(heading) or found.unit
@@ -140,5 +140,5 @@ def _fluxes(table: Table, candidates: Mapping[str, Heading]) -> list[str]:
 
 
 def _is_humidity(part: pd.Series, whole: pd.Series) -> bool:
-    """A part of the efflux cannot be several times the whole."""
+    """Whether a column such as ``Rh`` is too large to be part of the efflux, so is humidity."""
     return bool(to_numbers(part).median() > max(3 * to_numbers(whole).median(), 10))

@@ -19,7 +19,7 @@ class Series(NamedTuple):
     Attributes:
         numbers: The series of each of the table's rows.
         labels: A row for each series, and a column for each heading that describes them.
-        facets: What each of those columns holds.
+        facets: What each column of `labels` holds.
         names: What to call each series, if the labels name any collar.
     """
 
@@ -79,9 +79,9 @@ def _with_renamed_collars(tables: list[pd.DataFrame], collars: list[str]) -> lis
 def _possible_labels(
     part: Parsed, roles: dict[str, list[str]], spellings: dict[str, str]
 ) -> pd.DataFrame:
-    """The columns that may hold labels, under the headings of earlier tables.
+    """Return the columns that may hold labels, under the headings of earlier tables.
 
-    Their `roles`, and their `spellings` by lower case, are added to.
+    New headings are added to `roles`, and to `spellings` under their lower case.
     """
     renamed = {
         h: spellings[h.lower()] for h in part.cells if spellings.get(h.lower(), h) not in part.cells

@@ -30,7 +30,10 @@ _APART = 12.0
 
 
 class Sources(NamedTuple):
-    """The record's own tables, and those of its drivers. Without a record, the first stands in."""
+    """The record's tables and its drivers' tables.
+
+    Without a record, the first table of drivers stands in as `main`.
+    """
 
     main: list[Standardised]
     drivers: list[Standardised]
@@ -43,7 +46,7 @@ class Sources(NamedTuple):
 
 
 class ForDrivers(NamedTuple):
-    """What the user says of the files of drivers alone; `soilbayes.read` explains the fields."""
+    """The options for the files of drivers alone; `soilbayes.read` explains the fields."""
 
     timezone: str | None = None
     averaged: Stamp | None = None
@@ -118,7 +121,7 @@ def _listed(sources: Source | Sequence[Source]) -> list[Source]:
 def _open_tables(
     sources: Sequence[Source], options: Options, sheet: str | None
 ) -> tuple[list[Table], InputError | None]:
-    """The tables, and the error to raise if the `sheet` was meant for them but none has it."""
+    """Open the sources; return the tables, and the error to raise if none has the `sheet`."""
     named = {heading.lower() for heading in options.columns.values()}
     tables: list[Table] = []
     unused, used, n_rows = None, False, 0
@@ -143,7 +146,7 @@ def _open_tables(
 
 
 def _parse(table: Table, options: Options, mismatches: list[OptionMismatch]) -> Parsed:
-    """Parse a table. If its times are plainly not as the options say, record that."""
+    """Parse a table. If the options for times do not fit it, add that to `mismatches`."""
     try:
         return Parsed(table, options)
     except OptionMismatch as mismatch:
@@ -161,7 +164,7 @@ def _parse(table: Table, options: Options, mismatches: list[OptionMismatch]) -> 
 
 
 def _for_unstated(options: Options, tables: Sequence[Table]) -> Options:
-    """Where only some of the files state a role's unit, the user's is meant for the others."""
+    """Where only some files state a role's unit, apply the user's unit to the others alone."""
     usual: dict[str, str] = {}
     for role in options.units.keys() & UNITS if len(tables) > 1 else ():
         stated = {
@@ -175,7 +178,7 @@ def _for_unstated(options: Options, tables: Sequence[Table]) -> Options:
 
 
 def _by_logger(parts: Sequence[Parsed]) -> list[Standardised]:
-    """Standardise files of drivers. Those with labels are told apart together."""
+    """Standardise files of drivers, finding the series of all the labelled files together."""
     labelled = [part for part in parts if any(part.roles[facet] for facet in FACETS)]
     groups = [labelled, *([part] for part in parts if part not in labelled)]
     done: dict[Parsed, Standardised] = {}
@@ -194,7 +197,7 @@ def _drivers_keys(given: Mapping[str, str]) -> dict[str, str]:
 
 
 def _options_of_drivers(options: Options, given: ForDrivers, main: Sequence[Table]) -> Options:
-    """The drivers share the record's options, but for its clock where it has one."""
+    """Return the options for the files of drivers: the record's, except for its clock."""
     # Rows with a start and an end need no `averaged`, so it can only be meant for the drivers.
     bounded = all(
         {"start", "end"} <= {found.role for h in table.cells if (found := recognise(h))}

@@ -1,4 +1,4 @@
-"""From a table under its own headings to one under ours, in standard units."""
+"""Convert a table to the standard headings and units."""
 
 import re
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ RESERVED = ("time", "duration", "collar", "component", "efflux", *DRIVERS)
 
 
 def standardise(parts: Sequence[Parsed]) -> list["Standardised"]:
-    """Tables that are parts of one record, with their series told apart together."""
+    """Standardise the tables of one record, finding their series together."""
     return [*map(Standardised, parts, find_series(parts))] if parts else []
 
 
@@ -84,7 +84,7 @@ class Standardised:
         return probes.apply(lambda values: values.where(depths == depths[values.notna()].min()))
 
     def _extras(self) -> pd.DataFrame:
-        """Every other column of numbers."""
+        """Return the columns of numbers that play no role, which may be extra drivers."""
         used = {"duration"}.union(self._series.facets, *self._roles.values())
         extras = {}
         for heading in self._cells:
@@ -126,7 +126,7 @@ class Standardised:
     def _paired_probes(
         self, rows: pd.DataFrame, fluxes: list[str]
     ) -> dict[str, tuple[np.ndarray, list[str]]]:
-        """Probes that are numbered as the collars are, stacked as one, with their headings."""
+        """Stack the probes that are numbered as the collars are; return values and headings."""
         numbers, paired = [*map(_collar_number, fluxes)], {}
         for role, probes in self.probes.items():
             by_number = {_collar_number(heading): heading for heading in reversed(probes)}
@@ -146,5 +146,5 @@ def _collar_number(heading: str) -> str:
 
 
 def _unreserved(heading: str) -> str:
-    """Keep a table's heading apart from our columns of the same name."""
+    """Append ``(as read)`` to a heading that is also the name of a standard column."""
     return f"{heading} (as read)" if heading in RESERVED else heading

@@ -16,7 +16,7 @@ def is_merged(column: pd.Series) -> bool:
 def fill_blanks(
     labels: pd.DataFrame, heading: str, facet: str, times: pd.Series, notes: list[str]
 ) -> pd.Series:
-    """One column of `labels`, with the blanks filled where they can only mean "the same".
+    """Return one column of `labels`, with the blanks filled where they can only mean "ditto".
 
     That is so under merged cells, and where each collar has one label, in only its first or its
     last rows. A treatment other than the control does not hold before it was written.
@@ -49,7 +49,10 @@ def fill_blanks(
 
 
 def fold_case(labels: pd.DataFrame, heading: str, times: pd.Series, notes: list[str]) -> pd.Series:
-    """One column with ``e`` taken for ``E``, unless a day has both beside the same other labels."""
+    """Return one column of `labels` with ``e`` taken for ``E``.
+
+    They stay apart if a day has both beside the same other labels.
+    """
     column = labels[heading]
     spellings = {label.casefold(): label for label in column.value_counts().index[::-1]}
     if len(spellings) == column.nunique():

@@ -26,7 +26,7 @@ _ROUND_THE_CLOCK = 16
 def reading_times(
     table: Table, columns: Mapping[str, list[str]], options: Options, notes: list[str]
 ) -> pd.DataFrame:
-    """The ``time`` at the middle of each row, or NaT, and its ``duration`` in hours if known.
+    """Return the ``time`` at the middle of each row, or NaT, and any ``duration`` in hours.
 
     `columns` holds the headings for each role, best first.
     """
@@ -107,7 +107,7 @@ def _from_other_columns(
 
 
 def _describe_undated(undated: pd.DataFrame, fluxes: list[str]) -> list[str]:
-    """Sentences on the rows that have no time: those with a flux, and any others."""
+    """Return notes that count the rows without a time, with a flux and without one."""
     has_flux = pd.Series(False, undated.index)
     for heading in fluxes if len(undated) else []:
         has_flux |= undated[heading].astype(str).str.fullmatch(r"\s*-?[\d.,]+\s*")
@@ -123,7 +123,7 @@ def _describe_undated(undated: pd.DataFrame, fluxes: list[str]) -> list[str]:
 
 
 def _zoned(times: pd.Series, table: Table, zone: str | None, notes: list[str]) -> pd.Series:
-    """The times in the `zone` that the user gave, or else in any that a column gives."""
+    """Put times in the `zone` that the user gave, or else in any that a column gives."""
     heading = next((h for h in table.cells if _ZONE_HEADING.fullmatch(simplified(str(h)))), None)
     if zone:
         zoned = in_zone(times, zone)
@@ -137,7 +137,7 @@ def _zoned(times: pd.Series, table: Table, zone: str | None, notes: list[str]) -
 
 
 def _in_zones_of(column: pd.Series, times: pd.Series, notes: list[str]) -> pd.Series:
-    """Each time in the zone that its row names. Several zones are put on the most westerly."""
+    """Put each time in the zone that its row names, then all in the most westerly of them."""
     names = column.where(times.notna()).ffill().bfill()
     zones = {name: zone_in_cell(name) for name in names.dropna().unique()}
     known = {name: zone for name, zone in zones.items() if zone is not None}

@@ -16,7 +16,7 @@ _MOST_OFFSETS = 200
 
 
 class _Visits(NamedTuple):
-    """The mean labels at a visit, turns of each, and share of the visits that a label is at."""
+    """Mean labels at a visit, mean turns of a label there, and the share of visits it is at."""
 
     labels: float
     turns: float
@@ -72,7 +72,7 @@ class Turns:
 
     @property
     def part_levels(self) -> bool:
-        """Whether the efflux differs between labels, as it does not under one."""
+        """Whether the efflux differs between labels by more than it does under one label."""
         if self._levels is None:
             return False
         # Over longer steps, the daily cycle gives its own offset to whatever follows it.
@@ -101,7 +101,7 @@ class Turns:
         return pd.Series(np.arcsinh(4 * self._efflux / size)) if size else None
 
     def _steps(self, rows: Bool[np.ndarray, " row"]) -> pd.Series:
-        """The change of level into some rows. One across a pause may be the season's."""
+        """Return the change of level into each of the `rows`, except across a long pause."""
         prompt = self._gaps <= max(3 * np.median(self._gaps[self._same_series]), SHORT_GAP)
         return pd.Series(self._levels).diff()[rows & prompt & self._same_series].dropna()
 
@@ -138,7 +138,7 @@ class Turns:
 
     @cached_property
     def _visits(self) -> list[_Visits]:
-        """Those of a survey, and the times that several rows share, as far as there are such."""
+        """Statistics of a survey's visits, and of the times that rows share, if there are any."""
         found = []
         for pause in (SHORT_GAP, 0):
             new = ~self._same_series | (self._gaps > pause)

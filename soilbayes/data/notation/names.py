@@ -145,7 +145,7 @@ def role_of(heading: str) -> str | None:
 
 
 def stated_unit(heading: str, role: str) -> str | None:
-    """The unit of `role` in any heading: in its brackets, or at its end."""
+    """Return the unit of `role` that a heading states, in its brackets or at its end."""
     if (known := recognise(heading)) and known.role == role:
         # In TS_F the F means gap-filled, and in Ts_F Fahrenheit.
         return known.unit or ("F" if re.fullmatch("(Ts|ts).F", heading) else None)
@@ -167,7 +167,7 @@ def says_not_soil(heading: str) -> bool:
 
 
 def simplified(heading: str) -> str:
-    """Lower case, with _ for each run of anything but letters and digits."""
+    """Return a heading in lower case, with _ for each run of anything but letters and digits."""
     return "_".join(_words(heading.replace("%", " "))).lower()
 
 
@@ -201,17 +201,20 @@ def _words(text: str) -> list[str]:
 
 
 def _without_tail(words: list[str]) -> str:
-    """The words, less a closing depth or mark of a mean."""
+    """Join a heading's words, less a closing depth or mark of a mean."""
     return re.sub(r"(?i)( (avg|ave|mean|\d+ ?cm))+$", "", " ".join(words))
 
 
 def _may_be_unit(role: str, text: str) -> bool:
-    """Part of a unit of efflux counts too, so that it is refused rather than passed over."""
+    """Whether text may be a unit of `role`.
+
+    Part of a unit of efflux counts too, so that it is refused rather than passed over.
+    """
     return role in UNITS and bool(conversion(role, text) or (role == "efflux" and is_amount(text)))
 
 
 def _unit_in(heading: str, role: str) -> str | None:
-    """A known unit in a heading, or else whatever in it may be meant as one."""
+    """Return a known unit in a heading, or else whatever in it may be meant as a unit."""
     heading = unicodedata.normalize("NFKC", heading.replace("º", "°"))
     parts = [
         part for text in _BRACKETS.findall(heading) for part in re.split(r"[,;] |(?<!\d),", text)
@@ -252,7 +255,7 @@ def _is_of_other_matter(heading: str, found: Heading) -> bool:
 
 
 def _depth(heading: str, stem: str) -> float:
-    """In cm where the heading says so, or else the layer or number that it gives."""
+    """Return a probe's depth in cm if its heading has a length, or else its layer or number."""
     if (length := _length(heading)) is not None:
         return length
     if position := re.search(r"_\d+_(\d+)_\d+$", stem):  # AmeriFlux's profile, layer, replicate.

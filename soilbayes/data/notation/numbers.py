@@ -15,7 +15,7 @@ _MISSING = (
 
 
 def to_numbers(column: pd.Series) -> pd.Series:
-    """A column as floats, with NaN for the many ways of writing a missing value."""
+    """Convert a column to floats, with NaN for the many ways of writing a missing value."""
     if not pd.api.types.is_numeric_dtype(column):
         codes, texts = pd.factorize(column)
         parsed = _parse(pd.Series(texts.astype(str), name=column.name, dtype=str))
@@ -26,7 +26,7 @@ def to_numbers(column: pd.Series) -> pd.Series:
 
 
 def is_stray_code(values: pd.Series) -> np.ndarray:
-    """Where nines, such as -99, lie far outside the other values and so must mean missing."""
+    """Mark nines, such as -99, that lie far outside the other values and so mean missing."""
     sizes = np.abs(values.to_numpy())
     nines = _among(sizes, _NINES)
     return nines & (sizes > 3 * pd.Series(sizes[~nines]).quantile(0.99)) if nines.any() else nines
@@ -44,7 +44,7 @@ def has_percent_signs(column: pd.Series) -> bool:
 
 
 def _among(numbers: np.ndarray, codes: list[float]) -> np.ndarray:
-    """`isin`, without hashing the many values that are smaller than any code."""
+    """Mark the numbers that are `codes`, without hashing the many that are smaller than any."""
     found = np.abs(numbers) >= min(map(abs, codes))
     found[found] = np.isin(numbers[found], codes)
     return found

@@ -21,7 +21,7 @@ def read_stamps(
     dayfirst: bool | None,
     time_format: str | None,
 ) -> pd.Series:
-    """A column as times. Where it holds only the time of day, those `beside` it give the rest."""
+    """Parse a column as times. If it has only the time of day, columns `beside` it date it."""
     zone = zone_in_heading(str(column.name))
     counted = _counted_dates(beside)
     if column is beside.get("date") or column is beside.get("day_of_year"):
@@ -61,7 +61,7 @@ def _is_clock(column: pd.Series, time_format: str | None) -> bool:
 
 
 def _by_clock_format(clocks: pd.Series, time_format: str | None) -> pd.Series | None:
-    """Text parsed by the format's part for the time of day, if all of it fits that."""
+    """Parse times of day by that part of the format, or return None if any does not fit."""
     clock_format = split_format(time_format or "")[1]
     if not re.search("%[HI][^%.]", clock_format) or "%z" in clock_format:
         return None
@@ -92,7 +92,7 @@ def _at_clock(
 
 
 def _counted_dates(beside: Mapping[str, pd.Series]) -> pd.Series | None:
-    """Dates from a year with a month and a day, or with a day of the year, if they come so."""
+    """Build dates from columns of year, month and day, or year and day of year, if there are."""
     days = beside.get("date")
     if "year" not in beside or (days is not None and not _counts_days(days)):
         return None
@@ -144,7 +144,7 @@ def _counts_days(column: pd.Series) -> bool:
 
 
 def _numbers(column: pd.Series) -> pd.Series:
-    """Without complaint at text, which a repeated header puts in any column."""
+    """Convert a column to numbers, with NaN for text, which a repeated header puts anywhere."""
     if column.dtype.kind in "if":
         return to_numbers(column)
     return pd.to_numeric(column.astype(str).str.replace(",", "."), errors="coerce")
@@ -153,7 +153,7 @@ def _numbers(column: pd.Series) -> pd.Series:
 def _clock_texts(
     clocks: pd.Series, beside: Mapping[str, pd.Series], clock_format: str
 ) -> pd.Series:
-    """Times of day as hours, minutes and seconds between colons, however they were typed."""
+    """Write times of day as hours, minutes and seconds between colons, however typed."""
     values = _numbers(clocks) if clocks.dtype.kind not in "mM" else pd.Series([np.nan])
     if values.count() > clocks.count() / 2:
         if clocks.dtype.kind not in "if" and clocks[values.notna()].astype(str).str.isdigit().all():
@@ -173,7 +173,10 @@ def _clock_texts(
 
 
 def _hours(values: pd.Series, clock_format: str) -> pd.Series:
-    """Half past one may be 133000, 1330, 13.30 or 13.5, or a spreadsheet's 0.5625 of a day."""
+    """Convert times of day that are typed as numbers to hours.
+
+    Half past one may be 133000, 1330, 13.30 or 13.5, or a spreadsheet's 0.5625 of a day.
+    """
     if clock_format == "%H%M%S" or values.max() > 2400:
         return values // 10_000 + values // 100 % 100 / 60 + values % 100 / 3600
     if clock_format == "%H%M" or values.max() > 24:

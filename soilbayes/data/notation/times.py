@@ -40,7 +40,7 @@ class OptionMismatch(InputError):
 def to_times(
     column: pd.Series, dayfirst: bool | None = None, time_format: str | None = None
 ) -> pd.Series:
-    """A column as times, zoned if it names offsets. Cells without a digit become NaT."""
+    """Parse a column as times, zoned if it names offsets. Cells without a digit become NaT."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # That a format is inferred value by value.
         try:
@@ -56,13 +56,13 @@ def to_times(
 
 
 def describe_span(times: pd.Series) -> str:
-    """The first and the last day, for a message."""
+    """Return the first and last day of some times as a phrase, such as ``from ... to ...``."""
     first, last = f"{times.min():%Y-%m-%d}", f"{times.max():%Y-%m-%d}"
     return f"on {first}" if first == last else f"from {first} to {last}"
 
 
 def split_format(time_format: str) -> tuple[str, str]:
-    """The part of a ``strftime`` format that is for the date, and any that follows for the time."""
+    """Split a ``strftime`` format into its part for the date and any part for the time of day."""
     clock = re.search(r"[ T_,]*(%[HIT].*)", time_format)
     if clock is None or re.search("%[dmbBjyY]", clock[1]):
         return time_format, ""
@@ -70,7 +70,7 @@ def split_format(time_format: str) -> tuple[str, str]:
 
 
 def assemble(year: pd.Series, month: pd.Series | int, day: pd.Series | int) -> pd.Series:
-    """Dates from their parts, with NaT where there is none. Short years are 1970 to 2069."""
+    """Build dates from their parts, with NaT if none exists. Short years are 1970 to 2069."""
     year = year.where(year >= 100, year + np.where(year < 70, 2000, 1900))
     parts = pd.DataFrame({"year": year, "month": month, "day": day})
     return pd.to_datetime(parts, errors="coerce").dt.as_unit("us")
@@ -90,7 +90,7 @@ def _convert(column: pd.Series, dayfirst: bool | None, time_format: str | None) 
 
 
 def _swap_day_and_month(times: pd.Series, time_format: str) -> pd.Series:
-    """Times that were parsed as year, month and day, corrected if the format has the day first."""
+    """Swap the day and month of parsed times, if the format puts the day after the year."""
     if not re.match(r"%Y\W*%d\W*%m", time_format):
         return times
     if times.dt.day.max() > 12:
@@ -211,7 +211,7 @@ def _with_clocks(
 
 
 def _clock(text: str) -> tuple[pd.Timedelta, pd.Timedelta]:
-    """The time since midnight, and the offset from UTC or NaT."""
+    """Parse a time of day into the time since midnight, and the offset from UTC or NaT."""
     text, offset = text.replace("\u202f", " "), None
     if zone := re.search(rf" ?({ZONE_NAME}|[A-Z]{{2,4}}T)$", text):
         if (fixed := fixed_zone(zone[1])) is None:
@@ -245,14 +245,11 @@ def _dates(days: pd.Series, dayfirst: bool | None) -> pd.DatetimeIndex:
 
 
 def _numeric_dates(days: pd.Series, dayfirst: bool | None) -> pd.Series:
-    """Dates such as 01/06/2021, whose order must follow from the option or from the dates."""
+    """Parse dates such as 01/06/2021, whose order follows from `dayfirst` or from the dates."""
     fields = days.str.extract(_NUMERIC_DATE)
     first, second, last = (fields[position].astype(int) for position in (0, 2, 3))
-    day, month = (
-        (first, second)
-        if (second.max() <= 12 if dayfirst is None else dayfirst)
-        else (second, first)
-    )
+    day_leads = second.max() <= 12 if dayfirst is None else dayfirst
+    day, month = (first, second) if day_leads else (second, first)
     found, year_first = assemble(last, month, day), assemble(first, second, last)
     two_digits_each = (fields[0].str.len() == 2).all() and last.max() < 100
     if two_digits_each and _may_be_year_first(year_first, found, dayfirst is not None):
@@ -262,10 +259,8 @@ def _numeric_dates(days: pd.Series, dayfirst: bool | None) -> pd.Series:
             f"In {days.name!r}, either end of {days.iloc[0]!r} may be the year; say which with "
             f"{_FORMAT_OPTION}, such as {' or '.join(formats)}."
         )
-    either = (
-        max(first.max(), second.max()) <= 12 and (first != second).any() and set(fields[1]) != {"."}
-    )
-    if either and dayfirst is None:
+    ambiguous = max(first.max(), second.max()) <= 12 and (first != second).any()
+    if ambiguous and dayfirst is None and set(fields[1]) != {"."}:
         raise InputError(
             f"In {days.name!r}, {days[first != second].iloc[0]!r} may have the day or the "
             "month first; say which with --day-first or --month-first (dayfirst=)."

@@ -62,7 +62,7 @@ _BASES = {
 
 
 class Conversion(NamedTuple):
-    """``standard = value x factor + offset``."""
+    """A linear change of unit: ``standard = value x factor + offset``."""
 
     factor: float = 1.0
     offset: float = 0.0
@@ -70,7 +70,7 @@ class Conversion(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def conversion(role: str, unit: str) -> Conversion | None:
-    """How to convert from a unit, or None if it is not one of this quantity.
+    """Return the conversion from a unit to the standard one, or None if `role` has no such unit.
 
     A moisture becomes a fraction of whatever `moisture_basis` finds.
     """
@@ -90,7 +90,7 @@ def conversion(role: str, unit: str) -> Conversion | None:
 
 
 def stock_conversion(unit: str) -> tuple[str, float] | None:
-    """The one of `STOCK_UNITS` that measures alike, and how many of it make one of `unit`."""
+    """Return the matching one of `STOCK_UNITS` and the factor to it, or None if there is none."""
     found = _STOCK.fullmatch(_plain(unit))
     if not found or found["amount"] != "g" or (found["of"] or found["of2"]) == "co2":
         return None
@@ -103,7 +103,7 @@ def stock_conversion(unit: str) -> tuple[str, float] | None:
 
 
 def is_unit(text: str) -> bool:
-    """Whether text is a unit of any of our quantities."""
+    """Whether text is a unit of efflux, temperature or moisture."""
     return len(text) < 60 and any(conversion(role, text) for role in UNITS)
 
 
@@ -118,7 +118,7 @@ def lacks_substance(unit: str) -> bool:
 
 
 def moisture_basis(text: str) -> str | None:
-    """What a unit or a heading says the water is a share of: a key of `_BASES`."""
+    """Return what a unit or a heading says the water is a share of: a key of `_BASES`."""
     text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", text))
     words = " ".join(re.findall(r"[a-z0-9]+", text.lower()))
     return next(
@@ -127,13 +127,13 @@ def moisture_basis(text: str) -> str | None:
 
 
 def option(role: str, value: str, flag: str = "unit") -> str:
-    """How to set an option for one role, on the command line and in Python."""
+    """Return the text that shows how to set an option for a role, in the shell and in Python."""
     pair = f"{role}={value}" if role.isidentifier() else f'"{role}={value}"'
     return f"--{flag} {pair} ({flag}s={{'{role}': ...}})"
 
 
 def _plain(unit: str) -> str:
-    """Lower case without punctuation, but with a megagram kept apart from a milligram."""
+    """Return a unit in lower case without punctuation, keeping Mg apart from mg."""
     text = unicodedata.normalize("NFKC", unit.replace("º", "")).replace("μ", "u")
     text = re.sub(r"^\W*(Mg|(t|ton(ne)?s?)(?=[\W_C]))", "megag", text)
     return re.sub(r"per(?!cent)|deg(rees?)?|[^a-z0-9%]", "", text.lower())

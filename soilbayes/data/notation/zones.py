@@ -71,6 +71,6 @@ def zone_in_cell(cell: object) -> tzinfo | None:
 
 
 def noon_of(times: pd.Series) -> pd.Series:
-    """The middle of each time's day. Unlike midnight, it exists on the days that clocks change."""
+    """Return noon of each time's day, which unlike midnight exists when the clocks change."""
     noon = times.dt.tz_localize(None).dt.normalize() + pd.Timedelta(hours=12)
     return noon.dt.tz_localize(times.dt.tz)

@@ -20,7 +20,7 @@ _STEPS = ("H[HR]", "DD")
 
 
 def read(sheet: Sheet) -> Table | None:
-    """A tower's table. Its rows are means over their interval, and its moisture is in percent."""
+    """Read a tower's table, whose rows are means over their interval and moisture in percent."""
     row = sheet.find("TIMESTAMP_START", _QUALIFIED)
     if row is None and (row := sheet.find("TIMESTAMP", "TA_F")) is None:
         return None
@@ -41,7 +41,7 @@ def read(sheet: Sheet) -> Table | None:
 
 
 def records_among(members: list[str]) -> list[str]:
-    """Of the files in a network's zip archive, the records with the finest step."""
+    """Select the records with the finest step among the files of a network's zip archive."""
     for step in _STEPS:
         if found := matching(members, rf".*_(BASE|FULLSET|SUBSET|FLUXMET)_{step}_.*\.csv"):
             return found
@@ -56,11 +56,11 @@ def _shallowest(probes: pd.DataFrame) -> str | None:
 
 
 def _count(column: pd.Series) -> int:
-    """How many values are not missing."""
+    """Count the values that are not missing."""
     return int(column[~column.isin([-9999, "-9999"])].count())
 
 
 def _layer(heading: str) -> int:
-    """The vertical index: the second of a position's numbers, or a layer's only one."""
+    """Return a probe's vertical index: the second number of its position, or its only one."""
     numbers = re.findall(r"\d+", heading) or ["0"]
     return int(numbers[:2][-1])

@@ -13,7 +13,7 @@ from soilbayes.exceptions import InputError
 
 
 def matching(headings: Iterable[str], *patterns: str) -> list[str]:
-    """The headings that match a pattern whole, in any letter case, in the patterns' order."""
+    """Return the headings that match a pattern whole, in any case, in the patterns' order."""
     headings = list(headings)
     return [h for pattern in patterns for h in headings if re.fullmatch(pattern, h, re.IGNORECASE)]
 

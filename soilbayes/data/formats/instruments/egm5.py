@@ -18,7 +18,7 @@ _SOIL_RESPIRATION = 25
 
 
 def read(sheet: Sheet) -> Table | None:
-    """The results of the soil respiration (SRC) process."""
+    """Read the results of the soil respiration (SRC) process from an EGM-5 file."""
     header = sheet.find(r"Tag ?\(M\d\)", "Plot_No")
     written = [] if header is None else sheet.rows[header]
     if has_efflux(written) or not (written or _begins_with_readings(sheet)):

@@ -12,7 +12,7 @@ from soilbayes.data.notation.numbers import to_numbers
 from soilbayes.exceptions import InputError
 
 _FITS = (r"Flux CO2 \(E\).*", r"Flux CO2 \(L\).*")
-#: Its water content is that of the air in the analyser.
+#: Clearer headings. The export's water content is that of the air in the analyser.
 _CLEARER = {
     "water content (fraction)": "Air water vapour (fraction)",
     "chmbr. temperature (k)": "Chamber temperature (K)",
@@ -21,7 +21,7 @@ _CLEARER = {
 
 
 def read(sheet: Sheet) -> Table | None:
-    """A row per closure. The efflux is the exponential fit, where there is one."""
+    """Read an eosAnalyze export, a row per closure. The efflux is the exponential fit, if any."""
     row = sheet.find("|".join(_FITS))
     if row is None:
         return None

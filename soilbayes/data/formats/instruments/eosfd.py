@@ -11,15 +11,13 @@ _DATE = ("Year", "Month", "Day")
 
 
 def read(sheet: Sheet) -> Table | None:
-    """The fluxes. The file's temperature is that inside the instrument, and is headed so."""
+    """Read an eosFD file. Its temperature is the instrument's, and is renamed to say so."""
     row = sheet.find("Flux", "CO2 Soil.*", "CO2 ATM.*")
     if row is None:
         return None
     written = sheet.rows[row]
-    names = {
-        written.index(h): "Chamber temperature (C)"
-        for h in matching(written, r"Temperature( .C.)?")
-    }
+    internal = matching(written, r"Temperature( .C.)?")
+    names = {written.index(heading): "Chamber temperature (C)" for heading in internal}
     table = sheet.export(row + 1, sheet.renamed(written, names))
     cells = table.cells
     choose_fit(sheet, table, matching(cells, "Flux"), MICROMOLES)

@@ -19,7 +19,7 @@ _TEMPERATURE_UNIT = re.compile(r"[°º*]?[CF]")
 
 
 class _Series(NamedTuple):
-    """What a heading says, in lower case but for the unit. The label is the user's own."""
+    """A HOBO heading's quantity and user's label, in lower case, and its unit."""
 
     quantity: str
     unit: str
@@ -27,7 +27,7 @@ class _Series(NamedTuple):
 
 
 def read(sheet: Sheet) -> Table | None:
-    """The readings, under headings such as ``Soil temperature 1``, numbered by column."""
+    """Read a HOBO export, under headings such as ``Soil temperature 1``, numbered by column."""
     row = sheet.find(rf"{_TIME}|Time, GMT.*")
     if row is None:
         return None
@@ -69,7 +69,7 @@ def _series(heading: str) -> _Series | None:
 
 
 def _name(series: _Series, in_air: bool) -> str | None:
-    """What a series measures and where, if it is one that a model may read."""
+    """Return a heading for what a series measures and where, or None if no model reads it."""
     words = f"{series.quantity} {series.label}"
     if re.search(r"\b(max|min|std|dew|accum)", series.quantity):
         return None

@@ -25,7 +25,7 @@ _PROBES = {"temperature": "THERM", "moisture": "SM"}
 
 
 def read(sheet: Sheet) -> Table | None:
-    """A row per closure, with the instrument's fitted fluxes and the channels' initial values."""
+    """Read an LI-8100 file as a row per closure: its fitted fluxes and initial values."""
     if not _FIRST_LINE.search(sheet.text[:4000]):
         return None
     blocks = _FIRST_LINE.split(sheet.text)[1:]
@@ -52,7 +52,7 @@ def read(sheet: Sheet) -> Table | None:
 
 
 def _closure(block: str, named: Collection[str]) -> dict[str, str | None]:
-    """One observation's values, its warning, and the channel that it declares for each role."""
+    """Parse one observation into its values, its warning, and its channel for each role."""
     rows = [[cell.strip() for cell in line.split("\t")] for line in _OTHER_LINES.findall(block)]
     keys = {row[0].removesuffix(":"): row[1:] for row in rows if row[0].endswith(":")}
     headings = next((row for row in rows if row[0] == "Type"), [])

@@ -17,7 +17,7 @@ _DATE = r"Date_IV|IV[ _]Date"
 
 
 def read(sheet: Sheet) -> Table | None:
-    """The summary, with one efflux. A heading such as ``Exp_Flux[2]`` is a second gas."""
+    """Read an LI-8100 summary. A heading such as ``Exp_Flux[2]`` is a second gas."""
     row = sheet.find(_FLUX, rf"{_DATE}|(Exp|Lin)_Flux\[\d\]")
     if row is None:
         return None
@@ -43,7 +43,7 @@ def read(sheet: Sheet) -> Table | None:
 
 
 def _co2_suffix(cells: pd.DataFrame) -> str | None:
-    """A pattern for how CO2's headings end. It is the first gas, unless the file says otherwise."""
+    """Return a pattern for how CO2's headings end. CO2 is the first gas, unless stated."""
     identities = matching(cells, r"GasColumnID(\[\d\])?")
     for heading in identities:
         if cells[heading].dropna().astype(str).str.fullmatch(CO2).mean() > 0.5:

@@ -20,7 +20,7 @@ _FACTOR = r"([^\W\d]+)([+-]\d)"
 
 
 def read(sheet: Sheet) -> Table | None:
-    """A row per closure. The efflux is the exponential fit to dry CO2, where there is one."""
+    """Read an LI-8250 summary. The efflux is the exponential fit to dry CO2, if there is one."""
     row = sheet.find(_DATE)
     if row is None:
         return None
@@ -47,7 +47,7 @@ def read(sheet: Sheet) -> Table | None:
 
 
 def _headings(sheet: Sheet, devices: list[str], variables: list[str]) -> list[str]:
-    """The variables, with the device after any that an earlier one also reports."""
+    """Return the variables as headings, with the device after any that is reported twice."""
     names, seen = {}, Counter[str]()
     for position, (device, variable) in enumerate(zip(devices, variables, strict=True)):
         seen[variable] += 1
@@ -60,7 +60,7 @@ def _headings(sheet: Sheet, devices: list[str], variables: list[str]) -> list[st
 
 
 def _plain(unit: str) -> str:
-    """LI-COR's ``[umol+1m-2s-1]`` as ``umol m-2 s-1``. A count, ``[#]``, has no unit."""
+    """Rewrite LI-COR's ``[umol+1m-2s-1]`` as ``umol m-2 s-1``. A count, ``[#]``, has no unit."""
     unit = unit.strip("[]# ")
     if re.fullmatch(rf"({_FACTOR})+", unit):
         powers = re.findall(_FACTOR, unit)
@@ -85,7 +85,7 @@ def _join_times(table: Table) -> None:
 
 
 def _join_analysers(sheet: Sheet, table: Table, fits: list[str]) -> None:
-    """Where an export joins two analysers' closures, each row has the flux of just one."""
+    """Fill the efflux from a second analyser, where each closure has the flux of just one."""
     if fits[0].lower() in sheet.named:
         return
     for other in matching(fits, rf"{re.escape(fits[0])} from .*"):
