@@ -162,8 +162,9 @@ def test_the_preset_has_the_papers_ranges_per_hour():
 def test_printing_shows_every_parameter_with_unit_source_and_prior(name):
     model = sb.model(name)
     assert (model.table() != "").all(axis=None)
-    assert all(parameter in repr(model) for parameter in model.defaults)
-    assert all(pool.meaning in repr(model) for pool in getattr(model, "pools", ()))
+    printed = repr(model)
+    assert all(parameter in printed for parameter in model.defaults)
+    assert all(pool.meaning in printed for pool in getattr(model, "pools", ()))
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,9 @@ import numpy as np
 from soilbayes.diagnostics.convergence import parameter_table
 from soilbayes.samplers import dream
 
+#: A long run repays the optimisation that the tests otherwise leave out.
+OPTIMISED = {"xla_backend_optimization_level": 1}
+
 
 class Case(NamedTuple):
     log_density: Any
@@ -58,7 +61,7 @@ BANANA = Case(
 )
 
 
-def estimates(case, chains, generations):
+def estimates(case, chains, generations, generator="threefry2x32"):
     """The second half's estimates, beside the ``exact`` values."""
     points = np.random.default_rng(0).uniform(*case.start, (chains + 10 * case.dim, case.dim))
 
@@ -72,12 +75,9 @@ def estimates(case, chains, generations):
         return state, state.positions
 
     count = generations // 10
-    inputs = jax.random.split(jax.random.key(0), count), np.arange(count) < count / 5
+    inputs = jax.random.split(jax.random.key(0, impl=generator), count), np.arange(count) < count / 5
     start = dream.init(case.log_density, points[:chains], points[chains:], 2000 + len(points))
-    # So long a run repays the optimisation that the tests otherwise leave out.
-    run = jax.jit(
-        partial(jax.lax.scan, ten_steps), compiler_options={"xla_backend_optimization_level": 1}
-    )
+    run = jax.jit(partial(jax.lax.scan, ten_steps), compiler_options=OPTIMISED)
     draws = np.asarray(run(start, inputs)[1])[count // 2 :].swapaxes(0, 1)
     table = parameter_table({name: of(draws) for name, (of, _) in case.known.items()})
     return table.assign(exact=[value for _, value in case.known.values()])

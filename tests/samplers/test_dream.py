@@ -13,7 +13,7 @@ import soilbayes as sb
 from soilbayes.diagnostics.arviz_adapter import arviz
 from soilbayes.diagnostics.convergence import moments
 from soilbayes.samplers import dream
-from tests.samplers.targets import BANANA, BIMODAL, estimates, gaussian
+from tests.samplers.targets import BANANA, BIMODAL, OPTIMISED, estimates, gaussian
 
 CHAINS = 8000
 
@@ -28,8 +28,15 @@ def in_square(x):
 
 def advance(log_density, state, steps, adapt=False, **options):
     options = dream.Options(**{"archive_every": 0, **options})
-    keys = jax.random.split(jax.random.key(0), steps)
-    return jax.lax.scan(lambda s, key: dream.step(key, s, log_density, options, adapt), state, keys)
+
+    def generation(state, key):
+        state, info = dream.step(key, state, log_density, options, adapt)
+        return state, info._replace(candidates=None)  # They would fill 60 MB.
+
+    def run(state):
+        return jax.lax.scan(generation, state, jax.random.split(jax.random.key(0), steps))
+
+    return jax.jit(run, compiler_options=OPTIMISED if len(state.positions) == CHAINS else {})(state)
 
 
 def from_exact_draws(**options):
@@ -78,7 +85,7 @@ def test_a_chain_with_no_possible_candidate_stays():
 
 @pytest.mark.parametrize("case", [gaussian(20), BIMODAL, BANANA], ids=["normal", "two", "banana"])
 def test_moments_and_mode_weights(case):
-    table = estimates(case, chains=16, generations=20_000)
+    table = estimates(case, chains=16, generations=20_000, generator="rbg")  # Twice as fast.
     assert (abs(table["mean"] - table["exact"]) < 4 * table["mcse_mean"]).all(), table
     assert table["ess_bulk"].min() > 100
 
