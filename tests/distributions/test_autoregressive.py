@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import linalg, stats
+from scipy import linalg, signal, stats
 
 from soilbayes.distributions import AutoregressiveSeries, SkewExponentialPower, ar_coefficients
 
@@ -16,11 +16,7 @@ GAPPY = ~np.isin(np.arange(N), [0, 4, 6, 7, *range(12, 25), 26, 39])
 def dense_covariance(phi, scale, scale_first):
     """From the process's own definition, run in for 3000 steps at the first scale."""
     sizes = np.ones(3000 + N) if scale_first else np.concatenate([np.full(3000, scale[0]), scale])
-    response = np.zeros(len(sizes))
-    response[0] = 1
-    for t in range(1, len(sizes)):
-        past = response[max(t - len(phi), 0) : t][::-1]
-        response[t] = phi[: len(past)] @ past
+    response = signal.lfilter([1], [1, *-phi], signal.unit_impulse(len(sizes)))
     weights = linalg.toeplitz(response[-N:], response[-N::-1].tolist() + [0] * (N - 1)) * sizes
     covariance = weights @ weights.T
     return covariance / covariance[0, 0] * np.outer(scale, scale) if scale_first else covariance
@@ -64,17 +60,18 @@ def test_terms_equal_the_published_ones_after_the_first_p(scale_first):
         a, sd = (e[2:] - phi1 * e[1:-1] - phi2 * e[:-2]) / v, sd * v
     else:
         a = (e[2:] - phi1 * e[1:-1] - phi2 * e[:-2]) / sd
-    expected = SkewExponentialPower(xi=1.5, beta=0.6).log_prob(a) - np.log(sd)
-    np.testing.assert_allclose(law.step_log_prob(value)[2:], expected, rtol=1e-11)
-    assert law.step_log_prob(value).sum() == pytest.approx(law.log_prob(value))
+    expected = jax.jit(SkewExponentialPower(xi=1.5, beta=0.6).log_prob)(a) - np.log(sd)
+    terms, total = jax.jit(lambda x: (law.step_log_prob(x), law.log_prob(x)))(value)
+    np.testing.assert_allclose(np.asarray(terms)[2:], expected, rtol=1e-11)
+    assert np.asarray(terms).sum() == pytest.approx(total)
 
 
 def test_sep_after_a_gap_has_the_conditional_mean_and_variance():
     seen = np.array([True, False, False, True])
     law = AutoregressiveSeries(np.zeros(4), 2.0, 0.9, 1.5, 0.6, observed=seen)
     matched = SkewExponentialPower(0.9**3 * 1.5, 2 * np.sqrt(1 + 0.9**2 + 0.9**4), 1.5, 0.6)
-    terms = law.step_log_prob(np.array([1.5, np.nan, np.nan, -1.0]))
-    np.testing.assert_allclose(terms[1:], [0, 0, matched.log_prob(-1.0)])
+    terms = jax.jit(law.step_log_prob)(np.array([1.5, np.nan, np.nan, -1.0]))
+    np.testing.assert_allclose(terms[1:], [0, 0, jax.jit(matched.log_prob)(-1.0)])
 
 
 @pytest.mark.parametrize("partial", [[0.7], [0.7, 0.2]])
@@ -111,17 +108,19 @@ def test_gaussian_samples_have_the_dense_covariance(scale_first):
 def test_skewed_samples_follow_their_own_density():
     law = AutoregressiveSeries(LOC, SCALE, [0.9, 0.2], xi=2.0, beta=0.8)
     shocks = law.innovations(law.sample(jax.random.key(0), (500,)))
-    uniform = SkewExponentialPower(xi=2.0, beta=0.8).cdf(shocks)
+    uniform = jax.jit(SkewExponentialPower(xi=2.0, beta=0.8).cdf)(shocks)
     assert stats.kstest(np.ravel(uniform), "uniform").pvalue > 1e-4
 
 
 def test_batches_equal_their_members_and_cross_jit():
     partial, xi, value = jnp.array([[0.2, 0.1], [0.9, -0.5]]), jnp.array([0.7, 2.0]), np.cos(LOC)
     law = AutoregressiveSeries(LOC, SCALE, partial, xi, observed=GAPPY)
-    members = [
-        AutoregressiveSeries(LOC, SCALE, *pair, observed=GAPPY).log_prob(value)
-        for pair in zip(partial, xi, strict=True)
-    ]
+
+    @jax.jit
+    def member(partial, xi):
+        return AutoregressiveSeries(LOC, SCALE, partial, xi, observed=GAPPY).log_prob(value)
+
+    members = [*map(member, partial, xi)]
     assert law.sample(jax.random.key(0), (3,)).shape == (3, 2, N)
     np.testing.assert_allclose(jax.jit(lambda d: d.log_prob(value))(law), members)
 

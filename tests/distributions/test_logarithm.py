@@ -17,6 +17,6 @@ def test_it_is_accurate_over_all_normal_doubles():
 
 
 def test_special_values_and_derivatives():
-    special = log(np.array([1, 0, np.inf, -1, -np.inf, np.nan]))
+    special = jax.jit(log)(np.array([1, 0, np.inf, -1, -np.inf, np.nan]))
     np.testing.assert_array_equal(special, [0, -np.inf, np.inf, np.nan, np.nan, np.nan])
-    assert (jax.grad(log)(4.0), jax.hessian(log)(4.0)) == (1 / 4, -1 / 16)
+    assert (jax.jit(jax.grad(log))(4.0), jax.jit(jax.hessian(log))(4.0)) == (1 / 4, -1 / 16)

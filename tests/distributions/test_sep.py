@@ -9,8 +9,12 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 from soilbayes.distributions import SkewExponentialPower as SEP
+from tests.samplers.targets import OPTIMISED
 
 SHAPES = list(itertools.product([-0.9, 0.0, 0.5, 1.0], [0.1, 1.0, 10.0]))
+
+cdf = jax.jit(SEP.cdf, compiler_options=OPTIMISED)
+log_prob = jax.jit(SEP.log_prob)
 
 
 @pytest.mark.parametrize(
@@ -45,11 +49,11 @@ def test_quadrature_gives_the_moments_and_the_cdf(beta, xi):
     law = SEP(xi=xi, beta=beta)
     reach = np.geomspace(1e-9, 60, 20_001)
     x = float(law.mode) + np.concatenate([-reach[::-1], [0], reach])
-    density = np.exp(law.log_prob(x))
+    density = np.exp(log_prob(law, x))
     moments = [integrate.simpson(x**k * density, x=x) for k in range(5)]
     np.testing.assert_allclose(moments, [1, 0, 1, law.skewness, law.kurtosis + 3], atol=1e-6)
     np.testing.assert_allclose(
-        law.cdf(x), integrate.cumulative_simpson(density, x=x, initial=0), atol=1e-6
+        cdf(law, x), integrate.cumulative_simpson(density, x=x, initial=0), atol=1e-6
     )
 
 
@@ -57,7 +61,7 @@ def test_quadrature_gives_the_moments_and_the_cdf(beta, xi):
 def test_samples_follow_the_cdf(beta, xi):
     law = SEP(3.0, 0.5, xi, beta)
     draws = law.sample(jax.random.key(0), (20_000,))
-    assert stats.kstest(np.asarray(law.cdf(draws)), "uniform").pvalue > 1e-4
+    assert stats.kstest(np.asarray(cdf(law, draws)), "uniform").pvalue > 1e-4
 
 
 @given(st.floats(-0.99, 1), st.floats(0.1, 10), st.floats(1e-9, 1 - 1e-9))
@@ -74,20 +78,27 @@ def _round_trip(beta, xi, q):
 def test_icdf_has_the_right_ends_and_gradient():
     law = SEP(xi=2.0, beta=0.5)
     np.testing.assert_array_equal(law.icdf(np.array([0, 1, 1.5])), [-np.inf, np.inf, np.nan])
-    assert jax.grad(law.icdf)(0.8) == pytest.approx(np.exp(-float(law.log_prob(law.icdf(0.8)))))
+    quantile, slope = jax.jit(jax.value_and_grad(law.icdf))(0.8)
+    assert slope == pytest.approx(np.exp(-float(log_prob(law, quantile))))
 
+    @jax.jit
+    @jax.value_and_grad
     def in_beta(beta):
         return SEP(xi=2.0, beta=beta).icdf(0.8)
 
-    assert jax.grad(in_beta)(0.5) == pytest.approx(
-        float(in_beta(0.5001) - in_beta(0.4999)) / 2e-4, 1e-5
-    )
+    difference = float(in_beta(0.5001)[0] - in_beta(0.4999)[0]) / 2e-4
+    assert in_beta(0.5)[1] == pytest.approx(difference, 1e-5)
+
+
+@jax.jit
+@jax.grad
+def _gradient(point):
+    return SEP(*point[1:]).log_prob(point[0])
 
 
 @pytest.mark.parametrize("beta", [-0.9, 0.0, 0.5, 1.0])
 def test_gradients_are_finite_at_the_mode(beta):
-    gradient = jax.grad(lambda p: SEP(*p[1:]).log_prob(p[0]))(jnp.array([0, 0, 1, 1, beta]))
-    assert np.isfinite(gradient).all()
+    assert np.isfinite(_gradient(np.array([0, 0, 1, 1, beta]))).all()
 
 
 def test_it_broadcasts_and_crosses_jit():

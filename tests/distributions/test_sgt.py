@@ -31,15 +31,17 @@ def test_reference_values_and_special_cases():
 @given(shapes)
 def test_mass_one_mean_zero_and_variance_one(shape):
     x = np.sinh(np.linspace(-25, 25, 50_001))
-    moments = [integrate.simpson(x**n * density(x, *shape), x=x) for n in range(3)]
+    densities = np.asarray(density(x, *shape))
+    moments = [integrate.simpson(x**n * densities, x=x) for n in range(3)]
     np.testing.assert_allclose(moments, [1, 0, 1], atol=1e-5)
 
 
 def test_samples_and_quantiles_follow_the_density():
     law, x = SkewedGeneralisedT(df=4.0, skew=-0.4, peak=1.3), np.sinh(np.linspace(-12, 12, 20_001))
     cdf = integrate.cumulative_simpson(density(x, 4.0, -0.4, 1.3), x=x, initial=0)
-    np.testing.assert_allclose(law.cdf(x[::500]), cdf[::500], atol=1e-6)
-    np.testing.assert_allclose(law.icdf(law.cdf(POINTS)), POINTS, atol=1e-9)
+    np.testing.assert_allclose(jax.jit(law.cdf)(x[::500]), cdf[::500], atol=1e-6)
+    round_trip = jax.jit(lambda at: law.icdf(law.cdf(at)))
+    np.testing.assert_allclose(round_trip(POINTS), POINTS, atol=1e-9)
     drawn = law.sample(jax.random.key(0), (20_000,))
     assert stats.kstest(drawn, lambda at: np.interp(at, x, cdf)).pvalue > 1e-4
 

@@ -9,6 +9,7 @@ import soilbayes as sb
 from soilbayes.models import CATALOGUE, INPUT, responses
 from tests.helpers import site_with, stormy_site
 
+STORMY = stormy_site()
 FLAT = {"temperature": "none", "moisture": "none", "start": "given"}
 
 
@@ -116,7 +117,7 @@ def test_linear_models_follow_the_matrix_exponential(form, transfers, inputs):
 
 @pytest.mark.parametrize("name", ["pulse", "AWB+moisture=damm+roots", "RothC+periodic", "DAMM"])
 def test_gradients_match_differences(name):
-    model, site = sb.model(name), stormy_site()
+    model, site = sb.model(name), STORMY
     names, start = list(model.defaults), np.array(list(model.defaults.values()))
     step = np.where(start == 0, 1.0, start)
 

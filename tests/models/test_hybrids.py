@@ -59,7 +59,7 @@ def test_any_weights_conserve_carbon():
     site, hybrid = stormy_site(), sb.model("hybrid")
     [network] = hybrid.networks
     inputs, rng = network.read(hybrid.forcing(site, hybrid.defaults)), np.random.default_rng(0)
-    members = jax.vmap(network.fresh, (None, 0))(
+    members = jax.jit(jax.vmap(network.fresh, (None, 0)))(
         inputs, jax.random.split(jax.random.key(0), MEMBERS)
     )
     members = replace(

@@ -15,6 +15,7 @@ from soilbayes.models import CO2, Flux, OdeModel, Parameter, Pool, PoolModel, Re
 from soilbayes.solve import MPRK22
 from tests.helpers import one_pool, stormy_site
 
+STORMY = stormy_site()
 OWN = """
 from pathlib import Path
 from soilbayes.models import CO2, Flux, Parameter, Pool, PoolModel
@@ -73,7 +74,7 @@ def formula(efflux):
 )
 def test_a_mistake_is_named(build, message):
     with pytest.raises(sb.InputError, match=message):
-        build().simulate(stormy_site())
+        build().simulate(STORMY)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +93,7 @@ def test_a_mistake_is_named(build, message):
 )
 def test_no_keyword_of_simulate_is_ignored(name, keywords, message):
     with pytest.raises(sb.InputError, match=message):
-        sb.model(name).simulate(stormy_site(), **keywords)
+        sb.model(name).simulate(STORMY, **keywords)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +107,7 @@ def test_no_keyword_of_simulate_is_ignored(name, keywords, message):
 )
 def test_the_operation_that_cannot_be_compiled_is_named(factor, operation):
     model = one_pool(lambda c, d, p: p.k * jnp.cos(d.moisture) * factor(c.carbon))
-    [found] = model.uncompilable(stormy_site())
+    [found] = model.uncompilable(STORMY)
     assert found.startswith("the rate from carbon to CO2 uses ")
     assert operation in found
 
@@ -116,7 +117,7 @@ def test_a_signed_prior_is_not_cut_at_zero():
 
 
 def test_a_raw_vector_field_matches_the_declared_model():
-    declared, site = one_pool(lambda c, d, p: p.k * d.moisture), stormy_site()
+    declared, site = one_pool(lambda c, d, p: p.k * d.moisture), STORMY
 
     def field(t, y, args):
         d, p = args
@@ -138,7 +139,7 @@ def test_a_raw_vector_field_matches_the_declared_model():
 
 def test_the_command_fits_a_file_and_its_result_opens_without_running_it(tmp_path, capsys):
     (tmp_path / "mine.py").write_text(OWN)
-    table = stormy_site().to_dataframe()
+    table = STORMY.to_dataframe()
     left = 1000 * np.exp(-2e-3 * (table["moisture"].cumsum() - table["moisture"] / 2))
     efflux = 2e-3 * table["moisture"] * left * 1e6 / 12.011 / 3600
     table.assign(efflux=np.random.default_rng(0).normal(efflux, 0.3)).to_csv(tmp_path / "site.csv")

@@ -8,6 +8,7 @@ from scipy.integrate import simpson, solve_ivp
 import soilbayes as sb
 from tests.helpers import one_pool, site_with, stormy_site
 
+STORMY = stormy_site()
 HOUR = np.arange(240)
 SERIES = sb.model("series", temperature="none", moisture="none")
 BOMB = pd.Series([0.0, 0, 800, 200, 0], [1900, 1955, 1964, 1985, 2021])
@@ -65,7 +66,7 @@ def test_rain_that_the_probe_misses_wets_the_soil(records, santa_rita):
     assert ratio["2017-07-06"].max() > 1.05
     assert ratio["2017-06-05"].max() == 1
     with pytest.raises(sb.InputError, match="--extra rain=NAME"):
-        sb.model("Q10+rain").simulate(stormy_site())
+        sb.model("Q10+rain").simulate(STORMY)
 
 
 def test_extra_drivers_with_long_gaps_are_left_out_or_refused():
@@ -88,22 +89,20 @@ def test_rain_keeps_its_total(heading, amount, options):
 
 
 def test_a_running_total_is_no_rain_and_gpp_may_be_negative():
-    site = with_columns(stormy_site(), rain=HOUR // 20, GPP=-3.0 - HOUR % 2)
+    site = with_columns(STORMY, rain=HOUR // 20, GPP=-3.0 - HOUR % 2)
     assert "rain" not in site.drivers
     assert site.drivers["gpp"].mean() == 3.5
 
 
 def test_an_equilibrium_refuses_to_override_a_measured_pool():
     with pytest.raises(sb.InputError, match=r"\+given"):
-        sb.prior_check(
-            with_columns(stormy_site(), efflux=HOUR % 5), "RothC", priors={"initial_hum": 9}
-        )
+        sb.prior_check(with_columns(STORMY, efflux=HOUR % 5), "RothC", priors={"initial_hum": 9})
 
 
 def test_periodic_pools_return_and_do_not_depend_on_the_split():
     model, site = (
         sb.model(one_pool(lambda c, d, p: 20 * p.k * d.moisture), start="periodic"),
-        stormy_site(),
+        STORMY,
     )
     run = model.simulate(site)
     assert run.pools["carbon"][-1] == pytest.approx(float(run.initial["carbon"]), rel=1e-10)
@@ -112,13 +111,13 @@ def test_periodic_pools_return_and_do_not_depend_on_the_split():
 
 
 def test_the_balance_closes():
-    balance = sb.model("pulse").balance(stormy_site())
+    balance = sb.model("pulse").balance(STORMY)
     assert balance["respired"] > 5
     assert abs(balance["unaccounted"]) < 1e-9 * balance["input"]
 
 
 def test_ages_match_their_closed_forms_and_densities():
-    steady = SERIES.equilibrium(stormy_site())
+    steady = SERIES.equilibrium(STORMY)
     assert steady.transit_time == pytest.approx(0.5 + 0.3 * 10)
     np.testing.assert_allclose(steady.pool_ages, [0.5, 10.5])
     years = np.linspace(0, 250, 4001)
@@ -128,7 +127,7 @@ def test_ages_match_their_closed_forms_and_densities():
 
 
 def test_radiocarbon_matches_scipy():
-    steady, decay = SERIES.equilibrium(stormy_site()), np.log(2) / 5730
+    steady, decay = SERIES.equilibrium(STORMY), np.log(2) / 5730
     matrix = np.array([[-2 - decay, 0], [0.6, -0.1 - decay]])
 
     def change(year, carbon14):

@@ -10,6 +10,7 @@ import soilbayes as sb
 from soilbayes.models import CATALOGUE, CO2, Flux, PoolModel
 from tests.helpers import POOL_MODELS, one_pool, site_with, stormy_site
 
+STORMY = stormy_site()
 PER_RESPIRATION = 2312.7  # µmol m-2 s-1 from 1 mg C cm-3 h-1 over 10 cm
 
 
@@ -40,6 +41,17 @@ def test_allisons_model_warmed_by_five_degrees():
         np.testing.assert_allclose([*found, respired[hour - 1]], row, rtol=1e-5)
 
 
+STEPS_PER_HOUR = 20
+RAIN = 1 + 1440 * STEPS_PER_HOUR
+
+
+@pytest.fixture(scope="module")
+def drought():
+    """Sixty dry days, and two wet ones from the step `RAIN`."""
+    moisture = np.repeat([0.2, 0.04, 0.2], [1, RAIN - 1, 48 * STEPS_PER_HOUR])
+    return site_with(20.0, moisture, "3min")
+
+
 @pytest.mark.parametrize(
     ("name", "options", "dry_doc", "before", "released"),
     [
@@ -51,20 +63,18 @@ def test_allisons_model_warmed_by_five_degrees():
         ("6C", {}, 1.2662, 8.5772e-5, 0.41168),
     ],
 )
-def test_a_drought_and_its_rewetting(name, options, dry_doc, before, released):
+def test_a_drought_and_its_rewetting(drought, name, options, dry_doc, before, released):
     """The reference moves carbon in jumps; three-minute steps come close to that."""
-    model, per_hour = sb.model(name, **options), 20
-    rain = 1 + 1440 * per_hour
-    moisture = np.concatenate([[0.2], np.full(rain - 1, 0.04), np.full(48 * per_hour, 0.2)])
+    model = sb.model(name, **options)
     start = {"doc_wet": 4.758167673e-4, "doc_dry": 0, "enzyme_wet": 0.01095793567, "enzyme_dry": 0}
     initial = {pool.name: start[pool.name] for pool in model.pools if pool.name in start}
-    site = site_with(20.0, moisture, "3min")
-    run = model.simulate(site, {"porosity": 0.4}, initial=initial, substeps=16)
+    run = model.simulate(drought, {"porosity": 0.4}, initial=initial, substeps=16)
+    respired = np.asarray(run.efflux) / PER_RESPIRATION
 
-    assert run.efflux[rain - 1] / PER_RESPIRATION == pytest.approx(before, rel=2e-3)
-    assert run.efflux[rain:].sum() / per_hour / PER_RESPIRATION == pytest.approx(released, rel=2e-3)
+    assert respired[RAIN - 1] == pytest.approx(before, rel=2e-3)
+    assert respired[RAIN:].sum() / STEPS_PER_HOUR == pytest.approx(released, rel=2e-3)
     if dry_doc:
-        assert run.pools["doc_dry"][rain - 1] == pytest.approx(dry_doc, rel=2e-3)
+        assert run.pools["doc_dry"][RAIN - 1] == pytest.approx(dry_doc, rel=2e-3)
 
 
 def six_pools(_, y, temperature, before, s):
@@ -113,10 +123,15 @@ def test_6c_matches_radau():
     np.testing.assert_allclose(pools, states[1:, :-1], rtol=2e-5)
 
 
+@pytest.fixture(scope="module")
+def long_site():
+    return stormy_site(2000)
+
+
 @pytest.mark.parametrize("name", POOL_MODELS)
 @pytest.mark.parametrize("preset", [None, "elshall2019"])
-def test_pools_stay_positive_and_carbon_closes_over_the_prior(name, preset):
-    model, site = sb.model(name), stormy_site(2000)
+def test_pools_stay_positive_and_carbon_closes_over_the_prior(long_site, name, preset):
+    model = sb.model(name)
     priors = {p.name: p.prior for p in model.parameters if p.name not in ("porosity", "depth")}
     priors = model.presets[preset] if preset else priors
     keys = jax.random.split(jax.random.key(0), len(priors))
@@ -125,13 +140,14 @@ def test_pools_stay_positive_and_carbon_closes_over_the_prior(name, preset):
         for (name, prior), key in zip(priors.items(), keys, strict=True)
     }
 
-    runs = jax.vmap(lambda values: model.simulate(site, values))(draws)
+    runs = jax.vmap(lambda values: model.simulate(long_site, values))(draws)
+    pools, efflux = jax.device_get((runs.pools, runs.efflux))
 
-    assert min(pool.min() for pool in runs.pools.values()) > 0
+    assert min(pool.min() for pool in pools.values()) > 0
     given = sum(values for name, values in draws.items() if name.startswith("initial"))
     given += 2000 * (draws["soc_input"] + draws["doc_input"])
-    respired = runs.efflux.sum(axis=1) * 3600 * 12.011e-6 / 100
-    np.testing.assert_allclose(sum(p[:, -1] for p in runs.pools.values()) + respired, given, 1e-10)
+    respired = efflux.sum(axis=1) * 3600 * 12.011e-6 / 100
+    np.testing.assert_allclose(sum(p[:, -1] for p in pools.values()) + respired, given, 1e-10)
 
 
 @pytest.mark.parametrize("name", ["4C", "6C", "Q10"])
@@ -173,9 +189,9 @@ def test_printing_shows_every_parameter_with_unit_source_and_prior(name):
         (lambda: sb.model("7C"), "choose from pulse, hybrid, 4C"),
         (lambda: sb.model("6C", oxigen="constant"), "choose from oxygen"),
         (lambda: sb.model("6C", new_doc="wet"), "necromass"),
-        (lambda: allison().simulate(stormy_site(), {"CUE": 0.3}), "choose from cue"),
-        (lambda: allison().simulate(stormy_site(), {"cue": 31}), "from 0 to 1"),
-        (lambda: allison().simulate(stormy_site(), initial={"mic": 1}), "biomass"),
+        (lambda: allison().simulate(STORMY, {"CUE": 0.3}), "choose from cue"),
+        (lambda: allison().simulate(STORMY, {"cue": 31}), "from 0 to 1"),
+        (lambda: allison().simulate(STORMY, initial={"mic": 1}), "biomass"),
         (lambda: sb.model("6C").simulate(site_with(20, [0.2, 0.6])), "set the parameter porosity"),
     ],
 )

@@ -75,9 +75,16 @@ def estimates(case, chains, generations, generator="threefry2x32"):
         return state, state.positions
 
     count = generations // 10
-    inputs = jax.random.split(jax.random.key(0, impl=generator), count), np.arange(count) < count / 5
-    start = dream.init(case.log_density, points[:chains], points[chains:], 2000 + len(points))
-    run = jax.jit(partial(jax.lax.scan, ten_steps), compiler_options=OPTIMISED)
-    draws = np.asarray(run(start, inputs)[1])[count // 2 :].swapaxes(0, 1)
+    inputs = (
+        jax.random.split(jax.random.key(0, impl=generator), count),
+        np.arange(count) < count / 5,
+    )
+
+    @partial(jax.jit, compiler_options=OPTIMISED)
+    def run(points, inputs):
+        start = dream.init(case.log_density, points[:chains], points[chains:], 2000 + len(points))
+        return jax.lax.scan(ten_steps, start, inputs)[1]
+
+    draws = np.asarray(run(points, inputs))[count // 2 :].swapaxes(0, 1)
     table = parameter_table({name: of(draws) for name, (of, _) in case.known.items()})
     return table.assign(exact=[value for _, value in case.known.values()])

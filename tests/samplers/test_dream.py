@@ -26,6 +26,10 @@ def in_square(x):
     return jnp.where(((x > 0) & (x < 1)).all(), 0.0, -jnp.inf)
 
 
+#: Compiled whole, which is quicker than one operation at a time.
+start_chains = jax.jit(dream.init, static_argnames=["log_density", "capacity"])
+
+
 def advance(log_density, state, steps, adapt=False, **options):
     options = dream.Options(**{"archive_every": 0, **options})
 
@@ -43,7 +47,9 @@ def from_exact_draws(**options):
     """Chains that start in a 5-d standard normal, after 40 steps on a lopsided archive."""
     rng = np.random.default_rng(0)
     start, archive = rng.normal(size=(CHAINS, 5)), rng.gamma(2, size=(50, 5)) - 1.5
-    state, _ = advance(standard_normal, dream.init(standard_normal, start, archive), 40, **options)
+    state, _ = advance(
+        standard_normal, start_chains(standard_normal, start, archive), 40, **options
+    )
     assert (state.positions != start).all(axis=1).mean() > 0.9
     return np.asarray(state.positions)
 
@@ -66,7 +72,7 @@ def test_that_check_catches_a_snooker_move_without_its_weight(monkeypatch):
 def test_bounds_bring_no_correlation_where_the_jumps_have_one():
     rng = np.random.default_rng(0)
     archive = rng.multivariate_normal([0.5, 0.5], 0.1 * np.array([[1, 0.95], [0.95, 1]]), 200)
-    state, _ = advance(in_square, dream.init(in_square, rng.random((CHAINS, 2)), archive), 40)
+    state, _ = advance(in_square, start_chains(in_square, rng.random((CHAINS, 2)), archive), 40)
     x, y = np.asarray(state.positions).T
     assert min(stats.kstest(side, "uniform").pvalue for side in (x, y)) > 1e-4
     assert abs(np.corrcoef(x, y)[0, 1]) < 4 / np.sqrt(CHAINS)
@@ -77,7 +83,7 @@ def test_a_chain_with_no_possible_candidate_stays():
         return jnp.where(x.any(), jnp.nan, 0.0)
 
     archive = np.random.default_rng(0).normal(size=(20, 2))
-    state, info = advance(only_origin, dream.init(only_origin, np.zeros((3, 2)), archive), 20)
+    state, info = advance(only_origin, start_chains(only_origin, np.zeros((3, 2)), archive), 20)
     assert info.impossible.all()
     assert not info.accepted.any()
     assert not state.positions.any()
@@ -96,7 +102,7 @@ def test_crossover_learns_only_when_asked_and_favours_long_jumps():
 
     rng = np.random.default_rng(0)
     points = rng.normal(size=(120, 1)) + 0.01 * rng.normal(size=(120, 6))
-    start = dream.init(ridge, points[:20], points[20:])
+    start = start_chains(ridge, points[:20], points[20:])
     np.testing.assert_array_equal(advance(ridge, start, 50)[0].crossover_weights, [1 / 3] * 3)
     weights = advance(ridge, start, 50, adapt=True)[0].crossover_weights
     assert weights[0] < weights[1] < weights[2]
@@ -105,7 +111,7 @@ def test_crossover_learns_only_when_asked_and_favours_long_jumps():
 def test_a_full_archive_stays_a_fair_sample_of_the_past():
     rng = np.random.default_rng(0)
     first = rng.normal(size=(1000, 2))
-    start = dream.init(standard_normal, rng.normal(size=(10, 2)), first, capacity=1000)
+    start = start_chains(standard_normal, rng.normal(size=(10, 2)), first, capacity=1000)
     state, _ = advance(standard_normal, start, 600, archive_every=2)
     assert state.archived == 4000
     survivors = int((state.archive == first).all(axis=1).sum())

@@ -103,8 +103,8 @@ def test_every_primitive_in_the_table():
     assert model.simulate(SITE).path == "compiled"
     assert_paths_agree(model, model.defaults)
     function, at = loss(model, model.defaults)
-    in_lanes = jax.vmap(jax.grad(function))(at[None])[0]
-    np.testing.assert_allclose(in_lanes, jax.grad(function)(at), rtol=1e-9)
+    in_lanes = jax.jit(jax.vmap(jax.grad(function)))(at[None])[0]
+    np.testing.assert_allclose(in_lanes, jax.jit(jax.grad(function))(at), rtol=1e-9)
 
 
 def test_a_network_of_the_drivers_stays_outside_the_loop():
