@@ -17,7 +17,7 @@ from soilbayes.exceptions import InputError, unknown
 
 RADIOCARBON = "radiocarbon"
 _BEFORE_THE_BOMBS = 1955
-#: mg C cm-3, as in graphite.
+#: The most carbon that anything holds, as graphite does, in mg C cm-3.
 _DENSEST = 2200
 _COLUMNS = ("time", "quantity", "value", "sd")
 

@@ -78,8 +78,9 @@ def read(
             heading, where the file gives none.
         extra: The heading of ``gpp``, of ``rain``, or of any other driver that a model reads.
         ignore: The headings of columns to leave unread.
-        porosity: In m3 m-3, for a moisture that is given as water-filled pore space.
-        bulk_density: In g cm-3, for a gravimetric moisture. It also implies a porosity.
+        porosity: The soil's porosity in m3 m-3, for a moisture given as water-filled pore space.
+        bulk_density: The soil's bulk density in g cm-3, for a gravimetric moisture. It also
+            implies a porosity.
         dayfirst: Whether 01/02/2021 is in February, where no date settles it.
         time_format: A ``strftime`` format, for the time or just the date. It holds for every
             file that it fits.

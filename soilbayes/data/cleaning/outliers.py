@@ -21,7 +21,7 @@ _REASONS = ("impossible", "implausible", "stuck", "spike")
 _NEIGHBOURS, _AROUND = 7, 49
 #: A rise of the moisture by this many m3 m-3 is a wetting.
 _WETTING = 0.015
-#: In µmol CO2 m-2 s-1.
+#: A spike under this many µmol CO2 m-2 s-1 may be a burst from a rain of the past week.
 _BURST = 6.0
 #: No soil's efflux changes by this factor overnight and stays so, in the same weather.
 _JUMP, _LEAST_JUMP = 8.0, 2.8

@@ -22,11 +22,11 @@ from soilbayes.data.notation.units import (
 )
 from soilbayes.exceptions import InputError
 
-#: g cm-3, that of quartz and most clays.
+#: The density of quartz and most clays, in g cm-3.
 PARTICLE_DENSITY = 2.65
 #: A unit is judged on about this many values, spread over the column.
 _SAMPLE = 100_000
-#: °C, above any soil's median.
+#: No soil's median temperature is above this many °C.
 _HOTTEST = 45.0
 #: No soil's usual value is above the first, and no collar differs from the rest by the second.
 _BROKEN = {"temperature": (_HOTTEST, 10.0), "moisture": (1.0, 0.3)}
