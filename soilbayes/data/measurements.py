@@ -17,13 +17,16 @@ from soilbayes.exceptions import InputError, unknown
 
 RADIOCARBON = "radiocarbon"
 _BEFORE_THE_BOMBS = 1955
-#: mg C cm-3, as in graphite.
+#: The most carbon that anything holds, as graphite does, in mg C cm-3.
 _DENSEST = 2200
 _COLUMNS = ("time", "quantity", "value", "sd")
 
 
 def read_measurements(source: Source, zone: tzinfo | None, dayfirst: bool | None) -> pd.DataFrame:
-    """A table of ``time`` (or ``date``), ``quantity``, ``value`` and ``sd``, in a time `zone`."""
+    """Read a table of ``time`` (or ``date``), ``quantity``, ``value`` and ``sd``.
+
+    Times are put in the time `zone`, and stocks in one of `STOCK_UNITS`.
+    """
     table = open_table(source, _COLUMNS[1:])
     cells = table.cells.dropna(how="all").rename(columns=_column_name)
     if cells.columns.has_duplicates:
@@ -51,29 +54,28 @@ def read_measurements(source: Source, zone: tzinfo | None, dayfirst: bool | None
             "unit": cells.get("unit", _unit_of_values(table)),
         }
     )
-    faulty = (
-        rows[list(_COLUMNS)].isna().any(axis=1) | ~np.isfinite(rows["value"]) | ~(rows["sd"] > 0)
-    )
+    blank = rows[list(_COLUMNS)].isna().any(axis=1)
+    faulty = blank | ~np.isfinite(rows["value"]) | ~(rows["sd"] > 0)
     if faulty.any() or rows.empty:
         number = int(faulty.argmax()) + 1 if len(rows) else 1
         raise InputError(
             f"Measurement {number} is incomplete; give it a time, a quantity, a value and an sd "
             "above zero."
         )
-    dated = rows["quantity"].str.lower().str.startswith(RADIOCARBON)
-    of_modern = rows["value"].between(0.01, 2.2) & (rows["sd"] < 0.1)
+    is_radiocarbon = rows["quantity"].str.lower().str.startswith(RADIOCARBON)
+    as_fraction_modern = rows["value"].between(0.01, 2.2) & (rows["sd"] < 0.1)
     # No laboratory measures Δ14C to within 1 per mil, whereas all do a pMC to within 1.
     in_percent = (
         rows["value"].between(1, 220)
         & (rows["sd"] < 1)
         & ~rows["unit"].astype(str).str.contains("‰|mil")
     )
-    if (dated & (of_modern | in_percent)).any():
+    if (is_radiocarbon & (as_fraction_modern | in_percent)).any():
         raise InputError(
             "The radiocarbon looks like a fraction modern or pMC; give Δ14C in per mil, with ‰ in "
             "a column called unit."
         )
-    rows["unit"], factors = zip(*map(_unit, rows["unit"], dated), strict=True)
+    rows["unit"], factors = zip(*map(_unit, rows["unit"], is_radiocarbon), strict=True)
     rows[["value", "sd"]] = rows[["value", "sd"]].mul(list(factors), axis=0)
     if (denser := rows["unit"].eq("mg C cm-3") & (rows["value"] > _DENSEST)).any():
         raise InputError(
@@ -84,7 +86,7 @@ def read_measurements(source: Source, zone: tzinfo | None, dayfirst: bool | None
 
 
 def _column_name(heading: str) -> str:
-    """Our name for a heading such as ``Unit of value`` or ``value (kg C m-2)``."""
+    """Return the standard name for a heading such as ``Unit of value`` or ``value (g C m-2)``."""
     words = simplified(heading).split("_")
     if {"unit", "units"} & set(words):
         return "unit"
@@ -92,24 +94,28 @@ def _column_name(heading: str) -> str:
 
 
 def _unit_of_values(table: Table) -> str:
-    """The unit in the heading of the values, or under it."""
+    """Return the unit that stands in the heading of the values, or under it."""
     heading = next(h for h in table.cells if _column_name(h) == "value")
     rest = heading.strip()[len("value") :].strip(" _,()[]")
     return table.units.get(heading, rest)
 
 
-def _unit(text: object, dated: bool) -> tuple[str, float]:
-    """One of `STOCK_UNITS`, or empty for the model's own unit or per mil; and the factor to it."""
+def _unit(text: object, is_radiocarbon: bool) -> tuple[str, float]:
+    """Return a measurement's standard unit, and the factor that converts to it.
+
+    The unit is one of `STOCK_UNITS`, or empty for the model's own unit and for per mil.
+    """
     unit = text.strip() if isinstance(text, str) else ""
-    if unit in ("", "-") or (dated and re.fullmatch(r"(?i)‰|per[ -]?mil(le?)?", unit)):
+    if unit in ("", "-") or (is_radiocarbon and re.fullmatch(r"(?i)‰|per[ -]?mil(le?)?", unit)):
         return "", 1.0
-    if not dated and (found := stock_conversion(unit)):
+    if not is_radiocarbon and (found := stock_conversion(unit)):
         return found
-    raise unknown("unit of such a measurement called", text, ["‰"] if dated else STOCK_UNITS)
+    choices = ["‰"] if is_radiocarbon else STOCK_UNITS
+    raise unknown("unit of such a measurement called", text, choices)
 
 
 def read_atmosphere(source: Source | pd.Series) -> pd.Series:
-    """Δ14C in per mil by calendar year, from a Series or from the two columns of a table."""
+    """Read the atmosphere's Δ14C in per mil by year, from a Series or a table of two columns."""
     if isinstance(source, pd.Series):
         source = pd.DataFrame({"year": source.index, "delta": source.to_numpy()})
     try:

@@ -1,4 +1,4 @@
-"""From files to a site."""
+"""Read files of efflux and drivers into a `Site`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -78,8 +78,9 @@ def read(
             heading, where the file gives none.
         extra: The heading of ``gpp``, of ``rain``, or of any other driver that a model reads.
         ignore: The headings of columns to leave unread.
-        porosity: In m3 m-3, for a moisture that is given as water-filled pore space.
-        bulk_density: In g cm-3, for a gravimetric moisture. It also implies a porosity.
+        porosity: The soil's porosity in m3 m-3, for a moisture given as water-filled pore space.
+        bulk_density: The soil's bulk density in g cm-3, for a gravimetric moisture. It also
+            implies a porosity.
         dayfirst: Whether 01/02/2021 is in February, where no date settles it.
         time_format: A ``strftime`` format, for the time or just the date. It holds for every
             file that it fits.
@@ -87,7 +88,8 @@ def read(
         drivers_timezone: The zone of the drivers' clock.
         averaged: Says that each row of the source is a mean over its interval, and whether its
             time marks the ``"start"``, ``"middle"`` or ``"end"``.
-        drivers_averaged: The same, of the drivers.
+        drivers_averaged: Says that each row of the drivers is a mean over its interval, and whether
+            its time marks the ``"start"``, ``"middle"`` or ``"end"``.
         daily: Use each day's mean.
         keep_outliers: Use every efflux as it was read, and set none aside as a code or a spike.
         sheet: The sheet of a workbook.
@@ -110,34 +112,31 @@ def read(
     check_roles(sources, options)
     notes = [note for part in sources.parts for note in part.notes]
 
-    gauges = find_gauges(sources.parts, extra or {})
-    amounts = partial(rain_amounts, named=extra or {}, gauges=gauges)
-    request = Request(
-        port, Period(start, end), daily, keep_outliers, needed_drivers(options), amounts
-    )
+    extra = extra or {}
+    gauges = find_gauges(sources.parts, extra)
+    amounts = partial(rain_amounts, named=extra, gauges=gauges)
+    period = Period(start, end)
+    request = Request(port, period, daily, keep_outliers, needed_drivers(options), amounts)
     cleaned = clean(sources, request, notes)
     notes += describe_assumed(sources, cleaned.record)
 
     name = name or ", ".join(filter(None, [sources.main[0].table.name, cleaned.label]))
-    notes += describe_idle(sources.drivers, (extra or {}).values(), gauges)
-    site = _on_grid(cleaned, name, extra or {}, gauges, notes)
+    notes += describe_idle(sources.drivers, extra.values(), gauges)
+    site = _on_grid(cleaned, name, extra, gauges, notes)
     return replace(site, notes=tuple(dict.fromkeys([*notes, *describe_gaps(site)])))
 
 
 def read_table(source: Source, *, sheet: str | None = None, **options: Any) -> pd.DataFrame:
-    """Any supported source as a DataFrame by time, without the checks that a fit needs.
+    """Read any supported source as a DataFrame by time, without the checks that a fit needs.
 
     Temperatures and moistures that are recognised are in standard units. ``attrs["units"]`` holds
     the units that the file gave. `options` are those of `read` for columns, units and times.
     """
     [part] = open_sources(source, (), Options(**options), sheet, ForDrivers()).main
     rows = merge_times(stack([part])[0], [part])[0].set_index("time")
-    standard = {
-        heading: UNITS[role] for role, headings in part.probes.items() for heading in headings
-    }
-    rows.attrs["units"] = {
-        h: unit for h, unit in (part.table.units | standard).items() if h in rows
-    }
+    standard = {probe: UNITS[role] for role, probes in part.probes.items() for probe in probes}
+    units = part.table.units | standard
+    rows.attrs["units"] = {heading: unit for heading, unit in units.items() if heading in rows}
     return rows
 
 
@@ -148,7 +147,7 @@ def _on_grid(
     gauges: Mapping[str, Gauge],
     notes: list[str],
 ) -> Site:
-    """The site of a clean record, with its probes and `extra` drivers on a regular grid."""
+    """Build the `Site` of a clean record, with its probes and `extra` drivers on a grid."""
     record, logged = cleaned.record, cleaned.logged
     grid = lay_grid(record)
     wide = widened(grid, *logged["time"].iloc[[0, -1]])

@@ -12,7 +12,7 @@ from soilbayes.data.meaning.parsed import Parsed
 from soilbayes.data.notation.names import recognise, simplified
 from soilbayes.data.notation.numbers import to_numbers
 from soilbayes.data.notation.units import GRAMS_PER_HOUR
-from soilbayes.data.spacing import HOUR, typical_interval
+from soilbayes.data.spacing import hours_since, typical_interval
 from soilbayes.exceptions import InputError, unknown
 
 INPUTS = ("air_temperature", "soil_temperature", "net_radiation", "humidity")
@@ -41,7 +41,7 @@ def read_tower(
     dayfirst: bool | None = None,
     time_format: str | None = None,
 ) -> pd.DataFrame:
-    """A FLUXNET file as a row for each day, with the four inputs and whichever fluxes it has.
+    """Read a FLUXNET file as a row for each day, with the four inputs and any fluxes it has.
 
     Fluxes are in g C m-2 d-1. Those of a half-hourly file are converted from µmol m-2 s-1. Without
     a humidity, it is ``100 (1 - deficit / saturation)``, by Tetens's formula.
@@ -61,7 +61,7 @@ def read_tower(
         raise InputError(f"quality is {quality!r}; give a share from 0 to 1.")
     sources = source if isinstance(source, list | tuple) else [source]
     options = Options(dayfirst=dayfirst, time_format=time_format, only_drivers=True)
-    table = pd.concat([_daily(_by_role(one, named, options)) for one in sources])
+    table = pd.concat([_daily(_by_role(file, named, options)) for file in sources])
     table = table.groupby(level=0).first().asfreq("D")
     for role in named.keys() - set(table):
         raise InputError(f"The tower has no numbers under {named[role]!r}; check that heading.")
@@ -94,14 +94,17 @@ def read_tower(
 
 
 def _by_role(source: Source, named: Mapping[str, str], options: Options) -> pd.DataFrame:
+    """Read one tower file by time, with each column under the name of its role."""
     table = open_table(source, [heading.lower() for heading in named.values()])
-    cells, spelt, found = table.cells, {simplified(h): h for h in table.cells}, {}
+    cells = table.cells
+    spelt = {simplified(heading): heading for heading in cells}
+    found = {}
     for role, usual in _HEADINGS.items():
-        known = [
-            spelt.get(simplified(h)) for h in ([named[role]] if role in named else [role, *usual])
-        ]
+        candidates = [named[role]] if role in named else [role, *usual]
+        known = [spelt.get(simplified(heading)) for heading in candidates]
         columns = (to_numbers(cells[heading]) for heading in known if heading)
-        if (column := next((own for own in columns if own.notna().any()), None)) is not None:
+        column = next((numbers for numbers in columns if numbers.notna().any()), None)
+        if column is not None:
             found[role] = column
     # The reader of chamber records finds the times. It would also check probes that go unused.
     table.cells = cells[[h for h in cells if (kind := recognise(h)) and kind.role not in DRIVERS]]
@@ -110,8 +113,9 @@ def _by_role(source: Source, named: Mapping[str, str], options: Options) -> pd.D
 
 
 def _daily(table: pd.DataFrame) -> pd.DataFrame:
+    """Average a tower's rows by day, with the fluxes in g C m-2 d-1."""
     table = table.groupby(level=0).first()
-    hours = typical_interval(((table.index - table.index[0]) / HOUR).to_numpy())
+    hours = typical_interval(hours_since(table.index[0], table.index))
     if hours > 25:
         raise InputError(
             "The tower's rows are over a day apart; give its daily or half-hourly file."

@@ -10,7 +10,7 @@ from soilbayes.data.limits import MAX_YEARS
 from soilbayes.data.meaning.standardise import Standardised
 from soilbayes.data.notation.times import describe_span
 from soilbayes.data.notation.zones import in_zone, noon_of
-from soilbayes.data.spacing import HOUR, SHORT_GAP, VISITS, typical_interval
+from soilbayes.data.spacing import HOUR, SHORT_GAP, VISITS, hours_since, typical_interval
 from soilbayes.exceptions import InputError
 
 _YEAR = 8766.0
@@ -29,7 +29,7 @@ _HIGHEST_Q10 = 3.5
 
 
 def align_clocks(parts: list[Standardised]) -> None:
-    """Put every source on the first one's clock."""
+    """Convert every source's times to the first source's time zone, in place."""
     zones = [part.rows["time"].dt.tz or part.table.zone for part in parts]
     zoned = [part for part in parts if part.rows["time"].dt.tz]
     if not zoned:
@@ -72,7 +72,7 @@ def are_dated_visits(main: Sequence[Standardised]) -> bool:
 
 def check_span(times: pd.Series) -> None:
     """Refuse sorted times of which a few have a mistyped year, or that span too long."""
-    hours = ((times - times.iloc[0]) / HOUR).to_numpy(float)
+    hours = hours_since(times.iloc[0], times)
     spacing = np.diff(hours, prepend=0)
     widest = int(spacing.argmax())
     few, others = sorted([times.iloc[widest:], times.iloc[:widest]], key=len)
@@ -114,7 +114,7 @@ def check_daily_cycles(record: pd.DataFrame) -> None:
 
 
 def _false_lag(efflux: pd.DataFrame, temperature: pd.DataFrame, at_night: bool) -> float | None:
-    """The hours by which the temperature's daily wave follows the efflux's, if no soil does that.
+    """Return the hours by which the temperature's daily wave lags the efflux's, if no soil could.
 
     Real lags are of a few hours, or vary from day to day, or come with a deep probe's small swing.
     Less evidence is needed where the temperature peaks `at_night`.
@@ -134,13 +134,13 @@ def _false_lag(efflux: pd.DataFrame, temperature: pd.DataFrame, at_night: bool) 
 
 
 def _mean_hour(waves: pd.Series) -> tuple[float, float]:
-    """The circular mean of the waves' peaks, from -12 to 12 h, and their agreement from 0 to 1."""
+    """Return the waves' mean hour of peak, from -12 to 12, and their agreement from 0 to 1."""
     mean = (waves / waves.abs()).to_numpy().mean()
     return float(np.angle(mean) * 12 / np.pi), float(abs(mean))
 
 
 def _daily_waves(record: pd.DataFrame, name: str) -> pd.DataFrame:
-    """For each day that was read round the clock, a column's ``mean`` and its 24-hour ``wave``.
+    """Return a column's ``mean`` and 24-hour ``wave`` on each day that was read round the clock.
 
     The wave is a complex number: its size is the amplitude, and its angle the time of the peak.
     """
@@ -155,15 +155,15 @@ def _daily_waves(record: pd.DataFrame, name: str) -> pd.DataFrame:
 
 
 def _belong_among(few: pd.Series, others: pd.Series) -> bool:
-    """Whether some readings, given another year, just fill a hole among the `others`."""
+    """Whether a `few` times, moved to another year, just fill a gap among the `others`."""
     start = others.iloc[0].tz_localize(None)
-    hours = ((others.dt.tz_localize(None) - start) / HOUR).to_numpy(float)
+    hours = hours_since(start, others.dt.tz_localize(None))
     interval = typical_interval(hours)
     # A survey's next season may well begin just outside the dates of its last.
     overhang = (len(few) + 0.5) * interval if interval <= SHORT_GAP else 0
     for years in (-2, -1, 1, 2):
         moved = few.dt.tz_localize(None) + pd.DateOffset(years=years)
-        places = ((moved - start) / HOUR).to_numpy(float)
+        places = hours_since(start, moved)
         after = np.searchsorted(hours, places).clip(1, max(len(hours) - 1, 1))
         beside = hours.take([after - 1, after], mode="clip")
         room = np.abs(beside - places).min(axis=0) / interval

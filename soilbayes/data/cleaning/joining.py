@@ -14,7 +14,7 @@ from soilbayes.data.meaning.labels import UNLABELLED
 from soilbayes.data.meaning.standardise import Standardised
 from soilbayes.data.notation.times import describe_span
 from soilbayes.data.period import Period
-from soilbayes.data.spacing import HOUR, SEASON, typical_interval
+from soilbayes.data.spacing import HOUR, SEASON, hours_since, typical_interval
 from soilbayes.exceptions import InputError
 
 
@@ -26,10 +26,10 @@ def join_drivers(
     wanted: Period,
     notes: list[str],
 ) -> tuple[pd.DataFrame, pd.Series]:
-    """Add the drivers' own rows, as far as they are `wanted`.
+    """Merge the rows of the files of drivers into the record, within the `wanted` period.
 
-    `design` has the labels of the record's collars. Also mark the rows that lie among the times
-    of the `period`, or are needed to bracket it.
+    `design` has the labels of the record's collars. Returns the record, and a mask of the rows
+    that lie among the times of the `period` or are needed to bracket it.
     """
     first, last = period.iloc[[0, -1]]
     record = record.assign(kept=record["time"].between(first, last))
@@ -55,12 +55,11 @@ def join_drivers(
             ) from error
         rows = rows.drop(columns="duration", errors="ignore")
         collars = [name for part in parts for name in serving[part]]
-        notes += [
-            f"In {name}: {note}" for note in describe_repeats(dropped, merged, collars, wanted)
-        ]
+        repeats = describe_repeats(dropped, merged, collars, wanted)
+        notes += [f"In {name}: {note}" for note in repeats]
         if "collar" in rows:
             rows = of_collars(rows, collars)
-        margin = typical_interval(((rows["time"] - rows["time"].iloc[0]) / HOUR).to_numpy()) * HOUR
+        margin = typical_interval(hours_since(rows["time"].iloc[0], rows["time"])) * HOUR
         near = rows["time"].between(first - reach - margin, last + reach + margin, "neither")
         if not near.any():
             raise InputError(
@@ -81,29 +80,28 @@ def join_drivers(
 def _serving(
     loggers: list[Standardised], design: pd.DataFrame, notes: list[str]
 ) -> dict[Standardised, list[str]]:
-    """The tables that are at the collars of the `design`, each with those of its series that are.
+    """Map each logger that serves the collars of the `design` to its series at those collars.
 
-    The probes of the others are forgotten.
+    The probes of the other loggers are cleared, in place.
     """
     serving, elsewhere = {}, []
     for logger in loggers:
-        theirs, several = logger.design, "collar" in logger.rows
+        labels, several = logger.design, "collar" in logger.rows
         if several:
-            theirs = theirs.loc[logger.rows["collar"].unique()]
-        shared = [
-            p for p in PLACES if p in theirs and p in design and theirs[p].ne(UNLABELLED).any()
-        ]
+            labels = labels.loc[logger.rows["collar"].unique()]
+        in_both = [place for place in PLACES if place in labels and place in design]
+        shared = [place for place in in_both if labels[place].ne(UNLABELLED).any()]
         keys = [
-            table.set_index(shared).index if shared else table.index for table in (theirs, design)
+            table.set_index(shared).index if shared else table.index for table in (labels, design)
         ]
-        at_them = list(theirs.index[keys[0].isin(keys[1])])
-        if several and not at_them:
-            elsewhere += list(theirs.index)
+        matched = list(labels.index[keys[0].isin(keys[1])])
+        if several and not matched:
+            elsewhere += list(labels.index)
             logger.probes = {role: [] for role in DRIVERS}
             continue
-        if shared and not at_them:
+        if shared and not matched:
             notes.append(f"The drivers in {logger.table.name} are of another {shared[-1]}.")
-        serving[logger] = at_them
+        serving[logger] = matched
     if elsewhere and not any(serving.values()):
         raise InputError(
             f"There are drivers for {', '.join(list(dict.fromkeys(elsewhere))[:16])}, but not for "
@@ -113,14 +111,15 @@ def _serving(
 
 
 def logged_rows(record: pd.DataFrame, kept: pd.Series, wanted: Period) -> pd.Series:
-    """The `kept` rows, and those around them for as long as every probe was logged.
+    """Mark the `kept` rows, and the rows around them for as long as every probe was logged.
 
-    A pause of a whole season ends that, as does a clock that was reset to another year.
+    A pause of a whole season ends the stretch, as does a clock that was reset to another year.
     """
     if kept.all():
         return kept
     first, last = record["time"][kept].iloc[[0, -1]]
-    within, firsts, lasts = kept | wanted.holds(record["time"]), [], []
+    within = kept | wanted.holds(record["time"])
+    firsts, lasts = [], []
     for role in record.columns.intersection(DRIVERS):
         times = record["time"][within & (kept | record[role].notna())]
         spell = (times.diff() > SEASON * 24 * HOUR).cumsum()

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import median_filter
 
 from soilbayes.data.cleaning.screening import repeating
-from soilbayes.data.spacing import HOUR, SHORT_GAP, Hours
+from soilbayes.data.spacing import SHORT_GAP, Hours, hours_since
 from soilbayes.exceptions import InputError
 
 Fluxes = Float[np.ndarray, " reading"]
@@ -21,7 +21,7 @@ _REASONS = ("impossible", "implausible", "stuck", "spike")
 _NEIGHBOURS, _AROUND = 7, 49
 #: A rise of the moisture by this many m3 m-3 is a wetting.
 _WETTING = 0.015
-#: In µmol CO2 m-2 s-1.
+#: A spike under this many µmol CO2 m-2 s-1 may be a burst from a rain of the past week.
 _BURST = 6.0
 #: No soil's efflux changes by this factor overnight and stays so, in the same weather.
 _JUMP, _LEAST_JUMP = 8.0, 2.8
@@ -54,21 +54,21 @@ class _Excursions(NamedTuple):
 
 
 def faulty_efflux(readings: pd.DataFrame) -> pd.Series:
-    """The reason against each reading that its size alone condemns, collar by collar.
+    """Return the reason to reject each reading whose size alone is faulty, collar by collar.
 
-    It is ``impossible``, ``implausible``, ``stuck`` or ``spike``.
+    A reason is ``impossible``, ``implausible``, ``stuck`` or ``spike``.
     """
     rows = readings[["time", "collar", "efflux"]].dropna()
     efflux = rows["efflux"].to_numpy()
-    hours = ((rows["time"] - rows["time"].min()) / HOUR).to_numpy(float)
+    hours = hours_since(rows["time"].min(), rows["time"])
     faults = np.zeros(len(rows), int)
-    for own in rows.groupby("collar").indices.values():
-        faults[own] = _faults(efflux[own], hours[own])
+    for positions in rows.groupby("collar").indices.values():
+        faults[positions] = _faults(efflux[positions], hours[positions])
     return pd.Series(np.take(_REASONS, faults[faults > 0] - 1), rows.index[faults > 0], str)
 
 
 def _faults(efflux: Fluxes, hours: Hours) -> Int[np.ndarray, " reading"]:
-    """For one collar's readings, the number of the first of `_REASONS` against each, or 0."""
+    """Return for each of a collar's readings its first fault in `_REASONS`, from 1, or 0."""
     checks = (
         lambda sound: (efflux[sound] < POSSIBLE[0]) | (efflux[sound] > POSSIBLE[1]),
         lambda sound: _implausible(efflux[sound]),
@@ -83,7 +83,7 @@ def _faults(efflux: Fluxes, hours: Hours) -> Int[np.ndarray, " reading"]:
 
 
 def _implausible(efflux: Fluxes) -> Mask:
-    """Very large readings, and one value that recurs far outside all others, as -9.99 may."""
+    """Mark very large readings, and a value that recurs far from all others, as -9.99 may."""
     sizes = np.abs(efflux)
     large = sizes > max(_PLAUSIBLE, 4 * np.median(sizes))
     values, counts = np.unique(efflux, return_counts=True)
@@ -95,15 +95,15 @@ def _implausible(efflux: Fluxes) -> Mask:
 
 
 def _beyond_any_pulse(efflux: Fluxes) -> Mask:
-    """Isolated spikes that no rain explains: negative ones, and those far above the usual peak."""
+    """Mark isolated spikes that no rain explains: negative, or far above the usual peak."""
     if len(efflux) < _NEIGHBOURS:
         return np.zeros(len(efflux), bool)
-    away = _Excursions.of(efflux)
-    return away.large & ((efflux < 0) | (away.excess > max(5 * away.peak, 10)))
+    excursions = _Excursions.of(efflux)
+    return excursions.large & ((efflux < 0) | (excursions.excess > max(5 * excursions.peak, 10)))
 
 
 def spikes_and_doubts(record: pd.DataFrame) -> tuple[pd.Index, pd.Index]:
-    """The rows of isolated spikes, and those of readings that may be real or not.
+    """Return the index of the isolated spikes, and the index of the doubtful readings.
 
     A pulse comes with a wetting, or dies away over the next readings. Where the moisture or the
     next hours were not read, one cannot be ruled out.
@@ -111,8 +111,8 @@ def spikes_and_doubts(record: pd.DataFrame) -> tuple[pd.Index, pd.Index]:
     rows = record.loc[record["efflux"].notna(), ["time", "efflux"]]
     if len(rows) < _NEIGHBOURS:
         return rows.index[:0], rows.index[:0]
-    away = _Excursions.of(rows["efflux"].to_numpy())
-    hours = ((record["time"] - record["time"].iloc[0]) / HOUR).to_numpy()
+    excursions = _Excursions.of(rows["efflux"].to_numpy())
+    hours = hours_since(record["time"].iloc[0], record["time"])
     moisture = record.reindex(columns=["moisture"])["moisture"].to_numpy()
     read = ~np.isnan(moisture)
     probe_hours, moisture = hours[read], moisture[read]
@@ -122,32 +122,33 @@ def spikes_and_doubts(record: pd.DataFrame) -> tuple[pd.Index, pd.Index]:
     def may_be_pulse(at: int) -> bool:
         # The probe lies below the surface, and may feel a rain some hours after the efflux does.
         # Soil that is still moist from the week's rain gives small bursts too.
-        since = -168 if away.excess[at] < _BURST else -12
+        since = -168 if excursions.excess[at] < _BURST else -12
         first, stop = np.searchsorted(probe_hours, times[at] + [since, SHORT_GAP], "right")
         near = moisture[first:stop]
         unread = len(near) < 2 or probe_hours[first] > times[at] + since / 2
         if unread or times[at + 1] - times[at] > SHORT_GAP:
             return True
         wetted = (near - np.minimum.accumulate(near)).max() > _WETTING
-        before, after = (efflux[[at - 1, at + 1]] - away.level[at]) / away.excess[at]
+        before, after = (efflux[[at - 1, at + 1]] - excursions.level[at]) / excursions.excess[at]
         return bool(wetted or after > 0.15 or before > 0.5)
 
     spikes = np.zeros(len(rows), bool)
-    for at in np.flatnonzero(away.large):
-        spikes[at] = away.excess[at] < 0 or not may_be_pulse(int(at))
+    for at in np.flatnonzero(excursions.large):
+        spikes[at] = excursions.excess[at] < 0 or not may_be_pulse(int(at))
     # Between visits, one reading stands for all the pulses that were missed.
     dense = np.median(np.diff(times[:-1])) <= SHORT_GAP
-    doubtful = dense & (away.isolated | _out_of_character(rows, away)) & ~spikes
+    doubtful = dense & (excursions.isolated | _out_of_character(rows, excursions)) & ~spikes
     return rows.index[spikes], rows.index[doubtful]
 
 
-def _out_of_character(rows: pd.DataFrame, away: _Excursions) -> Mask:
-    """Stretches that are far above the record's peak, well below zero, or suddenly all but nil."""
+def _out_of_character(rows: pd.DataFrame, excursions: _Excursions) -> Mask:
+    """Mark stretches far above the record's peak, well below zero, or suddenly near zero."""
     days = rows["time"].dt.tz_localize(None).dt.floor("D")
     daily = rows["efflux"].groupby(days).median()
     usual = daily.rolling("21D", center=True).median()[days].to_numpy()
-    nil = (usual > 1) & (np.abs(away.level) < usual / (2 * _JUMP))
-    return (away.level > max(5 * away.peak, 10)) | (away.level < -max(away.peak, 4)) | nil
+    level, peak = excursions.level, excursions.peak
+    nil = (usual > 1) & (np.abs(level) < usual / (2 * _JUMP))
+    return (level > max(5 * peak, 10)) | (level < -max(peak, 4)) | nil
 
 
 def check_one_unit(daily: pd.DataFrame, whose: str = "") -> None:
@@ -162,10 +163,8 @@ def check_one_unit(daily: pd.DataFrame, whose: str = "") -> None:
     sudden = np.flatnonzero(overnight > np.log(_LEAST_JUMP) / 2)
     for day in sorted(sudden, key=lambda day: -overnight[day]):
         if min(day, len(sizes) - day) >= 3 and _is_another_unit(daily[:day], daily[day:]):
-            low, high = (
-                np.median(sizes[:day][-_DAYS_BESIDE:]),
-                np.median(sizes[day:][:_DAYS_BESIDE]),
-            )
+            low = np.median(sizes[:day][-_DAYS_BESIDE:])
+            high = np.median(sizes[day:][:_DAYS_BESIDE])
             raise InputError(
                 f"On {daily.index[day]:%Y-%m-%d} the efflux{whose} goes from about {low:.2g} to "
                 f"{high:.3g} and stays there, as when its unit changes; convert both parts to one "
@@ -175,7 +174,7 @@ def check_one_unit(daily: pd.DataFrame, whose: str = "") -> None:
 
 
 def _is_another_unit(before: pd.DataFrame, after: pd.DataFrame) -> bool:
-    """Whether the daily sizes of the efflux part by more than the weather can explain."""
+    """Whether the efflux's daily size jumps by more than the weather can explain."""
     outwards = before["size"].to_numpy()[::-1], after["size"].to_numpy()
     low, high = sorted(outwards, key=lambda sizes: np.median(sizes[:_DAYS_BESIDE]))
     level = np.median(high[:_DAYS_BESIDE])

@@ -11,7 +11,7 @@ from scipy.special import fdtrc
 from soilbayes.data.cleaning.duplicates import row_keys
 from soilbayes.data.columns import POSSIBLE
 from soilbayes.data.notation.units import option
-from soilbayes.data.spacing import HOUR, SHORT_GAP, VISITS, Hours
+from soilbayes.data.spacing import SHORT_GAP, VISITS, Hours, hours_since
 from soilbayes.exceptions import InputError
 
 #: In hours: the longest pause between two repeats, and the longest that all of them take.
@@ -29,7 +29,7 @@ Fluxes = Float[np.ndarray, " row"]
 
 
 class _Visits(NamedTuple):
-    """One collar's bursts of readings: each one's first row, its hour, its rows and its hours."""
+    """One collar's bursts of readings: the first row, start hour, row count and span of each."""
 
     starts: Int[np.ndarray, " visit"]
     hours: Float[np.ndarray, " visit"]
@@ -44,7 +44,7 @@ class _Visits(NamedTuple):
 
     @property
     def usual_span(self) -> float:
-        """The hours of the burst that the median reading is in."""
+        """The length in hours of the burst that the median reading is in."""
         return float(np.median(np.repeat(self.spans, self.sizes)))
 
 
@@ -70,18 +70,19 @@ def average_repeats(rows: pd.DataFrame, probes: dict[str, str], labelled: bool =
         probes: The role of each column that is a probe's. Its impossible values are left out.
         labelled: Whether the file names its collars. If not, rows at one time may be several's.
     """
-    hours = ((rows["time"] - rows["time"].iloc[0]) / HOUR).to_numpy(float)
+    hours = hours_since(rows["time"].iloc[0], rows["time"])
     efflux = rows["efflux"].to_numpy(float)
     visit = np.arange(len(rows))  # The first row of each row's visit.
     by_collar, mixed = rows.groupby("collar").indices, set()
-    for collar, own in by_collar.items():
+    for collar, positions in by_collar.items():
         # A survey of a single day moves on to the next collar once it has repeated this one.
-        in_turn = len(by_collar) > 1 and own[-1] - own[0] < len(own) <= _FEW
-        visits = _visits(hours[own], in_turn)
+        in_turn = len(by_collar) > 1 and positions[-1] - positions[0] < len(positions) <= _FEW
+        visits = _visits(hours[positions], in_turn)
         if visits is None or visits.usual_span > _WORKING_DAY:
             continue
-        several = _scatter_widely(efflux[own], visits) or _differ_steadily(efflux[own], visits)
-        agree = not several and _agree(efflux[own], visits)
+        fluxes = efflux[positions]
+        several = _scatter_widely(fluxes, visits) or _differ_steadily(fluxes, visits)
+        agree = not several and _agree(fluxes, visits)
         if several and visits.spans.any():
             mixed.add(str(collar))
         if visits.usual_span > _LONGEST or (len(visits.starts) == 1 and not agree):
@@ -89,7 +90,7 @@ def average_repeats(rows: pd.DataFrame, probes: dict[str, str], labelled: bool =
         # Other readings that share a time are left to the check for a broken clock.
         untimed = agree and labelled and _are_days_apart(visits)
         brief = np.repeat((visits.spans <= _LONGEST) & (untimed | (visits.spans > 0)), visits.sizes)
-        visit[own[brief]] = np.repeat(own[visits.starts], visits.sizes)[brief]
+        visit[positions[brief]] = np.repeat(positions[visits.starts], visits.sizes)[brief]
     repeated = np.bincount(visit)[visit] > 1
     closures = rows.loc[repeated, row_keys(rows)]
     if repeated.any():
@@ -111,7 +112,7 @@ def check_one_collar_each(repeats: Repeats, collars: Sequence[str]) -> None:
 
 
 def _visits(hours: Hours, in_turn: bool) -> _Visits | None:
-    """A collar's bursts of readings, or None if it has none. One burst counts only `in_turn`."""
+    """Find a collar's bursts of readings, or None. A lone burst counts only if `in_turn`."""
     gaps = np.diff(hours)
     if not len(gaps) or gaps.min() > _PAUSE:
         return None
@@ -180,6 +181,7 @@ def _differ_steadily(efflux: Fluxes, visits: _Visits) -> bool:
 
 
 def _means(rows: pd.DataFrame, visit: np.ndarray, probes: dict[str, str]) -> pd.DataFrame:
+    """Average the rows of each `visit`, leaving out the probes' impossible values."""
     possible = {h: rows[h].where(rows[h].between(*POSSIBLE[role])) for h, role in probes.items()}
     groups = rows.assign(**possible).groupby(visit)
     labels = groups[rows.select_dtypes(exclude="number").columns.drop("time")].first()

@@ -8,11 +8,12 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from soilbayes.data.formats.header import HEAD, find_header, no_table, role_of
+from soilbayes.data.formats.header import HEAD, find_header, no_table
 from soilbayes.data.formats.instruments import read_instrument
 from soilbayes.data.formats.sheet import Sheet
 from soilbayes.data.formats.table import Table
 from soilbayes.data.limits import check_size
+from soilbayes.data.notation.names import role_of
 from soilbayes.exceptions import InputError
 
 _SEPARATORS = (",", "\t", ";", "|", " ")
@@ -44,7 +45,7 @@ def read_text(name: str, text: str, named: Collection[str]) -> Table:
 
 
 def _sheet(name: str, text: str, lines: list[str], separator: str, named: Collection[str]) -> Sheet:
-    """The text as one separator would split it. `lines` are its first few."""
+    """Split the text into a `Sheet` by one separator. `lines` are its first few lines."""
     trimmed = (f"{line.strip() if separator == ' ' else line}\n" for line in lines)
     reader = csv.reader(trimmed, delimiter=separator, skipinitialspace=True)
     rows, lines_before = [], []
@@ -89,13 +90,12 @@ def _cells(
         if roles[heading] in ("time", "date") and _ISO_STAMP.fullmatch(cell)
     ]
     labels = [h for h in headings if roles[h] == "collar" or "label" in h.lower()]
+    placeholders = separator.join(["x"] * (len(headings) + len(spare)))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # Numbers are converted later.
             cells = pd.read_csv(
-                io.BytesIO(
-                    (separator.join(["x"] * (len(headings) + len(spare))) + "\n" + body).encode()
-                ),
+                io.BytesIO((placeholders + "\n" + body).encode()),
                 sep=r"\s+" if separator == " " else separator,
                 header=0,
                 names=[*headings, *spare],
@@ -125,7 +125,7 @@ def _cells(
 
 
 def _missing_heading(headings: list[str], sample: list[list[str]], separator: str) -> list[str]:
-    """A name for the first column, where every row has one cell more than the header."""
+    """Return a name for the first column, if every row has one cell more than the header."""
     if not all(len(row) == len(headings) + 1 and row[-1] for row in sample):
         return []
     first, last = sample[0][0], sample[-1][0]

@@ -17,7 +17,7 @@ from soilbayes.data.gridding.rain import (
 )
 from soilbayes.data.meaning.standardise import Standardised
 from soilbayes.data.notation.names import simplified
-from soilbayes.data.spacing import HOUR, in_long_gap, typical_interval
+from soilbayes.data.spacing import hours_since, in_long_gap, typical_interval
 from soilbayes.exceptions import InputError, unknown
 
 _GPP = re.compile(r"gpp(_(nt|dt)_[vc]ut_ref|_pi|_f|_avg|_mean|_\d|_a)*(_(u?mol|g|mg)\w*)?")
@@ -27,7 +27,7 @@ _TAKEN = ("temperature", "moisture", "step", "time", *MARKS)
 
 
 class _Unusable(Exception):
-    """What is wrong with a column, as the end of a sentence."""
+    """A column cannot be a driver. The message says why, as the end of a sentence."""
 
 
 def extra_drivers(
@@ -37,9 +37,10 @@ def extra_drivers(
     notes: list[str],
     gauges: Mapping[str, Gauge],
 ) -> dict[str, str]:
-    """The heading of each `named` driver, and of GPP and rain where they are found and usable."""
+    """Return the heading of each `named` driver, and of GPP and rain if found and usable."""
     headings = [h for h in record.select_dtypes("number") if record[h].notna().any()]
-    middles, usable = ((grid - grid[0]) / HOUR).to_numpy(float), {}
+    middles = hours_since(grid[0], grid)
+    usable = {}
     for name, heading in _chosen(headings, named, gauges).items():
         if name in _TAKEN or not name.isidentifier():
             raise InputError(
@@ -83,8 +84,9 @@ def extras_on_grid(
     headings: Mapping[str, str],
     gauges: Mapping[str, Gauge],
 ) -> pd.DataFrame:
-    """The extra drivers at each step, with NaN in the long gaps of each. Rain is in mm h-1."""
-    middles, drivers = ((grid - grid[0]) / HOUR).to_numpy(float), {}
+    """Return the extra drivers at each step, with NaN in long gaps. Rain is in mm h-1."""
+    middles = hours_since(grid[0], grid)
+    drivers = {}
     for name, heading in headings.items():
         gauge = gauge_of(heading, gauges)
         hours, values = _readings(record, heading, grid, gauge.delay)
@@ -103,7 +105,7 @@ def extras_on_grid(
 def rain_amounts(
     headings: Iterable[str], named: Mapping[str, str], gauges: Mapping[str, Gauge]
 ) -> list[str]:
-    """The column of rain, if its rows add up and are not rates."""
+    """Return the heading of the rain in a list if its rows are amounts, or none for a rate."""
     headings = list(headings)
     heading = _chosen(headings, named, gauges).get("rain", "")
     return [heading] if heading in headings and not gauge_of(heading, gauges).per_hours else []
@@ -127,9 +129,9 @@ def describe_idle(
 def _readings(
     record: pd.DataFrame, heading: str, grid: pd.DatetimeIndex, delay: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A column's values, and the hours from the first step to the middle of each."""
+    """Return the hours from the first step to the middle of each reading, and the values."""
     rows = record.dropna(subset=heading)
-    hours = ((rows["time"] - grid[0]) / HOUR).to_numpy(float)
+    hours = hours_since(grid[0], rows["time"])
     if delay:
         hours = hours - delay
     elif typical_interval(hours) >= 24 and (rows["time"] == rows["time"].dt.normalize()).all():
@@ -140,7 +142,7 @@ def _readings(
 def _chosen(
     headings: list[str], named: Mapping[str, str], gauges: Mapping[str, Gauge]
 ) -> dict[str, str]:
-    """The heading of each driver that is `named` or recognised."""
+    """Return the heading of each extra driver that is `named` or recognised."""
     found = {
         "gpp": next((h for h in headings if _GPP.fullmatch(simplified(h))), None),
         "rain": rain_heading(headings, gauges),

@@ -6,14 +6,14 @@ from scipy.integrate import cumulative_trapezoid
 
 from soilbayes.data.columns import DRIVERS
 from soilbayes.data.limits import MAX_STEPS
-from soilbayes.data.spacing import HOUR, Hours, in_long_gap, typical_interval
+from soilbayes.data.spacing import Hours, hours_since, in_long_gap, typical_interval
 from soilbayes.exceptions import InputError
 
 
 def lay_grid(record: pd.DataFrame) -> pd.DatetimeIndex:
-    """Evenly spaced times that span a record, and lie close to the readings of its drivers."""
+    """Return evenly spaced times that span a record and lie close to its drivers' readings."""
     start = record["time"].iloc[0]
-    hours = ((record["time"] - start) / HOUR).to_numpy(float)
+    hours = hours_since(start, record["time"])
     probes = list(record.columns.intersection(DRIVERS))
     known = {name: record[name].notna().to_numpy() for name in (*probes, "efflux")}
     intervals = {name: typical_interval(hours[rows]) for name, rows in known.items()}
@@ -34,7 +34,7 @@ def lay_grid(record: pd.DataFrame) -> pd.DatetimeIndex:
 
 
 def widened(grid: pd.DatetimeIndex, first: pd.Timestamp, last: pd.Timestamp) -> pd.DatetimeIndex:
-    """The grid with as many more steps as it needs to reach from `first` to `last`."""
+    """Extend a grid by as many steps as it needs to reach from `first` to `last`."""
     step, room = grid[1] - grid[0], max(MAX_STEPS - len(grid), 0) // 2
     before = int(np.clip(round((grid[0] - first) / step), 0, room))
     after = int(np.clip(round((last - grid[-1]) / step), 0, room))
@@ -43,9 +43,9 @@ def widened(grid: pd.DatetimeIndex, first: pd.Timestamp, last: pd.Timestamp) -> 
 
 
 def probes_on_grid(record: pd.DataFrame, grid: pd.DatetimeIndex) -> pd.DataFrame:
-    """The temperature and any moisture at each step, with NaN in the long gaps of each."""
-    hours = ((record["time"] - grid[0]) / HOUR).to_numpy(float)
-    middles = ((grid - grid[0]) / HOUR).to_numpy(float)
+    """Return the temperature and any moisture at each step, with NaN in their long gaps."""
+    hours = hours_since(grid[0], record["time"])
+    middles = hours_since(grid[0], grid)
     step, columns = middles[1], {}
     for name in record.filter(DRIVERS):
         known = record[name].notna().to_numpy()

@@ -18,7 +18,7 @@ PLACES = ("site", "block", "plot", "treatment", "collar")
 
 
 def collar_names(labels: pd.DataFrame, facets: Mapping[str, str]) -> pd.Series | None:
-    """Each series' finest label, after as many broader ones as make it unique.
+    """Name each series by its finest label, after as many broader ones as make it unique.
 
     `labels` has a row for each series, and `facets` says what each of its columns holds. The
     result is None if they name no collar.
@@ -39,7 +39,7 @@ def collar_names(labels: pd.DataFrame, facets: Mapping[str, str]) -> pd.Series |
 
 
 def components(labels: pd.DataFrame, facets: Mapping[str, str], names: pd.Series) -> pd.Series:
-    """Each series' component, from its name in `names`, or from its labels.
+    """Return each series' component, such as Rs or Rh, from its name or its labels.
 
     A treatment other than the control is a component of its own, or follows that of a rootless
     collar, so that it is never averaged with another.
@@ -63,16 +63,15 @@ def components(labels: pd.DataFrame, facets: Mapping[str, str], names: pd.Series
             continue
         # Among rootless collars, the shortest label is taken to mean just that.
         plain = min((label for label in column if component_of(label) == "Rh"), key=len, default="")
-        varies = (column.groupby(kinds).transform("nunique") > 1) | (
-            kinds.eq("Rs") & (column.nunique() > 1)
-        )
+        varies = column.groupby(kinds).transform("nunique") > 1
+        varies |= kinds.eq("Rs") & (column.nunique() > 1)
         treated = varies & ~column.map(is_control) & (column != plain)
         kinds = kinds.mask(treated, column.where(kinds == "Rs", kinds + ", " + column))
     return kinds
 
 
 def design(labels: pd.DataFrame, facets: Mapping[str, str]) -> pd.DataFrame:
-    """Each series' `PLACES`, and any further labels under their own headings."""
+    """Return each series' labels for the `PLACES`, and further labels under their headings."""
     kept = {
         facet: labels[headings].agg(" ".join, axis=1)
         for facet in PLACES

@@ -15,7 +15,7 @@ _PLAINLY_GASES = r"(?i)ch_?[4₄]|methan|n[2₂]o"
 
 
 def carbon_dioxide_rows(table: Table, treatments: Collection[str], notes: list[str]) -> pd.Series:
-    """Which rows are of CO2. A column of gases is known by its labels, whatever its heading."""
+    """Mark the rows of CO2. A column of gases is known by its labels, whatever its heading."""
     kept = pd.Series(True, table.cells.index)
     for heading, column in table.cells.select_dtypes(["str", "object", "category"]).items():
         if heading in treatments or column.iloc[:1000].astype(str).nunique() > _MOST_GASES:
@@ -25,9 +25,9 @@ def carbon_dioxide_rows(table: Table, treatments: Collection[str], notes: list[s
         called_gas = simplified(str(heading)) in ("gas", "gas_species", "gas_type", "gas_name")
         if not called_gas and labels[gases.notna()].sum() < 0.95 * len(column):
             continue
-        ours, others = gases.index[gases == "CO2"], gases.index[gases != "CO2"]
-        if len(ours) and len(others):
-            kept &= column.astype(str).isin(ours)
+        co2, others = gases.index[gases == "CO2"], gases.index[gases != "CO2"]
+        if len(co2) and len(others):
+            kept &= column.astype(str).isin(co2)
             left = ", ".join(others)
             notes.append(f"Read the CO2 alone, and not the rows whose {heading!r} is {left}.")
         elif len(others) and others.str.contains(_PLAINLY_GASES).any():

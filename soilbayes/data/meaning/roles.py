@@ -16,6 +16,7 @@ from soilbayes.data.notation.names import (
     Heading,
     number_in,
     recognise,
+    role_of,
     says_not_soil,
     simplified,
 )
@@ -31,7 +32,7 @@ _ABOUT_A_FLUX = re.compile(
 
 
 def assign_roles(table: Table, chosen: Mapping[str, str]) -> dict[str, list[str]]:
-    """The columns for each role, best first. A column that the user names has no rivals."""
+    """Return the headings for each role, best first. One that the user names has no rivals."""
     by_lower = {heading.lower(): heading for heading in reversed(table.cells.columns)}
     named = {
         role: heading if heading in table.cells else by_lower[heading.lower()]
@@ -61,9 +62,9 @@ def assign_roles(table: Table, chosen: Mapping[str, str]) -> dict[str, list[str]
 
 
 def missing_column(table: Table, role: str) -> InputError:
-    """The error for a role that no column is known to play."""
+    """Return the error for a role that no column is known to play."""
     for heading in table.cells:
-        if getattr(recognise(heading), "role", None) == role and table.cells[heading].isna().all():
+        if role_of(heading) == role and table.cells[heading].isna().all():
             return InputError(f"The column {heading!r} of {table.name} is empty; give the {role}.")
     for heading in filter(says_not_soil, table.cells):
         if role == "temperature" and "temp" in heading.lower():
@@ -71,8 +72,7 @@ def missing_column(table: Table, role: str) -> InputError:
                 f"In {table.name}, {heading!r} is not the soil's temperature; give a file of "
                 f"drivers, or use it all the same with {option(role, 'NAME', 'column')}."
             )
-    headings = [str(heading)[:30] for heading in table.cells.columns]
-    listed = ", ".join(map(repr, headings[:16])) + ", ..." * (len(headings) > 16)
+    listed = _quoted([str(heading)[:30] for heading in table.cells], most=16)
     return InputError(
         f"{table.name} has no column known as the {role}, among {listed}; name it with "
         f"{option(role, 'NAME', 'column')}{', or give a file of drivers' * (role in DRIVERS)}."
@@ -94,20 +94,22 @@ def describe_unused(table: Table, roles: Mapping[str, list[str]], named: bool) -
     notes = []
     if fluxes and not named:
         notes.append(
-            f"The efflux is {_some(roles['efflux'])}, and not {_some(fluxes)}. Choose another with "
-            "--column efflux=NAME (columns=)."
+            f"The efflux is {_quoted(roles['efflux'])}, and not {_quoted(fluxes)}. Choose "
+            "another with --column efflux=NAME (columns=)."
         )
     if flags:
-        notes.append(f"No reading was left out for its {_some(flags)}. Delete any that it rejects.")
+        notes.append(
+            f"No reading was left out for its {_quoted(flags)}. Delete any that it rejects."
+        )
     return notes
 
 
-def _some(headings: list[str]) -> str:
-    return ", ".join(map(repr, headings[:4])) + ", ..." * (len(headings) > 4)
+def _quoted(headings: list[str], most: int = 4) -> str:
+    return ", ".join(map(repr, headings[:most])) + ", ..." * (len(headings) > most)
 
 
 def _fluxes(table: Table, candidates: Mapping[str, Heading]) -> list[str]:
-    """The columns that are each a collar's efflux: not another estimate, a summary or weather."""
+    """Select the columns that are each a collar's efflux, and no estimate, summary or weather."""
     by_component: dict[str, list[str]] = {"Rs": [], "Rh": [], "Ra": []}
     for heading, found in candidates.items():
         unit = table.units.get(heading) or found.unit
@@ -138,5 +140,5 @@ def _fluxes(table: Table, candidates: Mapping[str, Heading]) -> list[str]:
 
 
 def _is_humidity(part: pd.Series, whole: pd.Series) -> bool:
-    """A part of the efflux cannot be several times the whole."""
+    """Whether a column such as ``Rh`` is too large to be part of the efflux, so is humidity."""
     return bool(to_numbers(part).median() > max(3 * to_numbers(whole).median(), 10))

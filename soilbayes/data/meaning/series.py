@@ -19,7 +19,7 @@ class Series(NamedTuple):
     Attributes:
         numbers: The series of each of the table's rows.
         labels: A row for each series, and a column for each heading that describes them.
-        facets: What each of those columns holds.
+        facets: What each column of `labels` holds.
         names: What to call each series, if the labels name any collar.
     """
 
@@ -48,10 +48,10 @@ def find_series(parts: Sequence[Parsed]) -> list[Series]:
     in_order = [heading for heading in cells if heading in identity.facets]
     labels = identity.labels[in_order].iloc[firsts].astype(str).reset_index(drop=True)
     names = collar_names(labels, identity.facets)
-    each = np.split(numbers, np.cumsum([*map(len, tables)])[:-1])
+    by_part = np.split(numbers, np.cumsum([*map(len, tables)])[:-1])
     found = {
-        part: Series(own, labels, identity.facets, names)
-        for part, own, table in zip(parts, each, tables, strict=True)
+        part: Series(part_numbers, labels, identity.facets, names)
+        for part, part_numbers, table in zip(parts, by_part, tables, strict=True)
         if not in_order or table.columns.isin(in_order).any()
     }
     if rest := [part for part in parts if part not in found]:  # These may have labels of their own.
@@ -79,9 +79,9 @@ def _with_renamed_collars(tables: list[pd.DataFrame], collars: list[str]) -> lis
 def _possible_labels(
     part: Parsed, roles: dict[str, list[str]], spellings: dict[str, str]
 ) -> pd.DataFrame:
-    """The columns that may hold labels, under the headings of earlier tables.
+    """Return the columns that may hold labels, under the headings of earlier tables.
 
-    Their `roles`, and their `spellings` by lower case, are added to.
+    New headings are added to `roles`, and to `spellings` under their lower case.
     """
     renamed = {
         h: spellings[h.lower()] for h in part.cells if spellings.get(h.lower(), h) not in part.cells
@@ -89,11 +89,11 @@ def _possible_labels(
     for heading in part.cells:
         spellings.setdefault(heading.lower(), heading)
     for facet, known in roles.items():
-        own = part.roles[facet]
-        if len(own) == len(known) == 1:  # A later file may call its port a collar.
-            renamed[own[0]] = known[0]
+        headings = part.roles[facet]
+        if len(headings) == len(known) == 1:  # A later file may call its port a collar.
+            renamed[headings[0]] = known[0]
         else:
-            known += [name for h in own if (name := renamed.get(h, h)) not in known]
+            known += [name for h in headings if (name := renamed.get(h, h)) not in known]
     others = [role for role in part.roles if role not in FACETS]
     if part.fluxes and part.roles["depth"]:
         efflux = next(iter(part.fluxes.values()))
@@ -103,6 +103,5 @@ def _possible_labels(
     cells = part.cells.drop(columns=[heading for role in others for heading in part.roles[role]])
     if part.table.from_logger and not part.fluxes:  # Its other columns are measurements.
         cells = cells[[heading for facet in FACETS for heading in part.roles[facet]]]
-    return cells.drop(columns=set(renamed.values()) - set(renamed), errors="ignore").rename(
-        columns=renamed
-    )
+    displaced = set(renamed.values()) - set(renamed)
+    return cells.drop(columns=displaced, errors="ignore").rename(columns=renamed)

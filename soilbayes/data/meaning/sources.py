@@ -30,7 +30,10 @@ _APART = 12.0
 
 
 class Sources(NamedTuple):
-    """The record's own tables, and those of its drivers. Without a record, the first stands in."""
+    """The record's tables and its drivers' tables.
+
+    Without a record, the first table of drivers stands in as `main`.
+    """
 
     main: list[Standardised]
     drivers: list[Standardised]
@@ -43,7 +46,7 @@ class Sources(NamedTuple):
 
 
 class ForDrivers(NamedTuple):
-    """What the user says of the files of drivers alone; `soilbayes.read` explains the fields."""
+    """The options for the files of drivers alone; `soilbayes.read` explains the fields."""
 
     timezone: str | None = None
     averaged: Stamp | None = None
@@ -64,19 +67,21 @@ def open_sources(
     """
     main, others = _listed(source), _listed(drivers)
     _check_options(options, for_drivers, len(main), len(others))
-    own = replace(options, columns=_own_keys(options.columns), units=_own_keys(options.units))
+    record_options = replace(
+        options, columns=_record_keys(options.columns), units=_record_keys(options.units)
+    )
     mismatches: list[OptionMismatch] = []
-    tables, unused = _open_tables(main, own, sheet)
-    own = _for_unstated(own, tables)
-    parts = standardise([_understand(table, own, mismatches) for table in tables])
+    tables, unused = _open_tables(main, record_options, sheet)
+    record_options = _for_unstated(record_options, tables)
+    parts = standardise([_parse(table, record_options, mismatches) for table in tables])
 
-    theirs = _options_of_drivers(options, for_drivers, tables)
-    with _advice_for_drivers(parts, own):
-        their_sheet = for_drivers.sheet or (sheet if unused or not main else None)
-        tables, also_unused = _open_tables(others, theirs, their_sheet)
+    driver_options = _options_of_drivers(options, for_drivers, tables)
+    with _advice_for_drivers(parts, record_options):
+        driver_sheet = for_drivers.sheet or (sheet if unused or not main else None)
+        tables, also_unused = _open_tables(others, driver_options, driver_sheet)
         if also_unused and (for_drivers.sheet or not unused):
             raise also_unused
-        logged = _by_logger([_understand(table, theirs, mismatches) for table in tables])
+        logged = _by_logger([_parse(table, driver_options, mismatches) for table in tables])
     if unused and (also_unused or for_drivers.sheet or not others):
         raise also_unused if also_unused and not parts[0].table.from_workbook else unused
     if len(mismatches) == len(parts + logged):
@@ -116,7 +121,7 @@ def _listed(sources: Source | Sequence[Source]) -> list[Source]:
 def _open_tables(
     sources: Sequence[Source], options: Options, sheet: str | None
 ) -> tuple[list[Table], InputError | None]:
-    """The tables, and the error to raise if the `sheet` was meant for them but none has it."""
+    """Open the sources; return the tables, and the error to raise if none has the `sheet`."""
     named = {heading.lower() for heading in options.columns.values()}
     tables: list[Table] = []
     unused, used, n_rows = None, False, 0
@@ -140,8 +145,8 @@ def _open_tables(
     return tables, unused or InputError(f"{tables[0].name} is not a workbook; {remedy}.")
 
 
-def _understand(table: Table, options: Options, mismatches: list[OptionMismatch]) -> Parsed:
-    """Parse a table. If its times are plainly not as the options say, record that."""
+def _parse(table: Table, options: Options, mismatches: list[OptionMismatch]) -> Parsed:
+    """Parse a table. If the options for times do not fit it, add that to `mismatches`."""
     try:
         return Parsed(table, options)
     except OptionMismatch as mismatch:
@@ -159,7 +164,7 @@ def _understand(table: Table, options: Options, mismatches: list[OptionMismatch]
 
 
 def _for_unstated(options: Options, tables: Sequence[Table]) -> Options:
-    """Where only some of the files state a role's unit, the user's is meant for the others."""
+    """Where only some files state a role's unit, apply the user's unit to the others alone."""
     usual: dict[str, str] = {}
     for role in options.units.keys() & UNITS if len(tables) > 1 else ():
         stated = {
@@ -173,7 +178,7 @@ def _for_unstated(options: Options, tables: Sequence[Table]) -> Options:
 
 
 def _by_logger(parts: Sequence[Parsed]) -> list[Standardised]:
-    """Standardise files of drivers. Those with labels are told apart together."""
+    """Standardise files of drivers, finding the series of all the labelled files together."""
     labelled = [part for part in parts if any(part.roles[facet] for facet in FACETS)]
     groups = [labelled, *([part] for part in parts if part not in labelled)]
     done: dict[Parsed, Standardised] = {}
@@ -182,17 +187,17 @@ def _by_logger(parts: Sequence[Parsed]) -> list[Standardised]:
     return [done[part] for part in parts]
 
 
-def _own_keys(given: Mapping[str, str]) -> dict[str, str]:
+def _record_keys(given: Mapping[str, str]) -> dict[str, str]:
     return {key: text for key, text in given.items() if not key.startswith(_FOR_DRIVERS)}
 
 
 def _drivers_keys(given: Mapping[str, str]) -> dict[str, str]:
-    shared = _own_keys(given)
+    shared = _record_keys(given)
     return shared | {k.removeprefix(_FOR_DRIVERS): given[k] for k in given if k not in shared}
 
 
 def _options_of_drivers(options: Options, given: ForDrivers, main: Sequence[Table]) -> Options:
-    """The drivers share the record's options, but for its clock where it has one."""
+    """Return the options for the files of drivers: the record's, except for its clock."""
     # Rows with a start and an end need no `averaged`, so it can only be meant for the drivers.
     bounded = all(
         {"start", "end"} <= {found.role for h in table.cells if (found := recognise(h))}

@@ -1,4 +1,4 @@
-"""From a table under its own headings to one under ours, in standard units."""
+"""Convert a table to the standard headings and units."""
 
 import re
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ RESERVED = ("time", "duration", "collar", "component", "efflux", *DRIVERS)
 
 
 def standardise(parts: Sequence[Parsed]) -> list["Standardised"]:
-    """Tables that are parts of one record, with their series told apart together."""
+    """Standardise the tables of one record, finding their series together."""
     return [*map(Standardised, parts, find_series(parts))] if parts else []
 
 
@@ -43,7 +43,8 @@ class Standardised:
     def __init__(self, parsed: Parsed, series: Series) -> None:
         self.table, self.notes, self.quantities = parsed.table, parsed.notes, parsed.quantities
         self._cells, self._roles, self._series = parsed.cells, parsed.roles, series
-        roles, rows, labels = parsed.roles, parsed.times, None
+        roles, rows = parsed.roles, parsed.times
+        labels = None
         if series.names is not None:
             labels = pd.Series(pd.Categorical(series.names).take(series.numbers), rows.index)
         probes = pd.concat([self.quantities.probes(roles[r], r, labels) for r in DRIVERS], axis=1)
@@ -51,11 +52,14 @@ class Standardised:
             minutes = rows["time"].dt.tz_localize(None).dt.floor("10min")
             if pd.DataFrame({"time": minutes, "collar": labels}).duplicated().mean() > 0.25:
                 probes = self._shallowest(probes)
-        rows = pd.concat([rows, probes.rename(columns=_own), self._extras()], axis=1)
+        rows = pd.concat([rows, probes.rename(columns=_unreserved), self._extras()], axis=1)
 
-        self.probes = {role: [*map(_own, roles[role])] for role in DRIVERS}
+        self.probes = {role: [*map(_unreserved, roles[role])] for role in DRIVERS}
         self.of_soil = {
-            _own(h) for role in DRIVERS for h in roles[role] if role in parsed.named or says_soil(h)
+            _unreserved(h)
+            for role in DRIVERS
+            for h in roles[role]
+            if role in parsed.named or says_soil(h)
         }
         self.labelled = labels is not None or len(parsed.fluxes) > 1
         self.design = design(series.labels, series.facets)
@@ -63,9 +67,8 @@ class Standardised:
             self.rows = self._stacked(rows, parsed.fluxes)
         else:
             self.rows = rows.assign(collar=labels) if len(series.labels) > 1 else rows
-            self.design = (
-                self.design if series.names is None else self.design.set_axis(series.names)
-            )
+            if series.names is not None:
+                self.design = self.design.set_axis(series.names)
 
     def _shallowest(self, probes: pd.DataFrame) -> pd.DataFrame:
         """Where a table has a row for each depth, keep each probe's readings nearest the top."""
@@ -81,18 +84,14 @@ class Standardised:
         return probes.apply(lambda values: values.where(depths == depths[values.notna()].min()))
 
     def _extras(self) -> pd.DataFrame:
-        """Every other column of numbers."""
-        used = {
-            *self._series.facets,
-            "duration",
-            *(h for found in self._roles.values() for h in found),
-        }
+        """Return the columns of numbers that play no role, which may be extra drivers."""
+        used = {"duration"}.union(self._series.facets, *self._roles.values())
         extras = {}
         for heading in self._cells:
             if heading in used or is_row_number(heading) or self._cells[heading].dtype.kind in "mM":
                 continue
             try:
-                extras[_own(heading)] = to_numbers(self._cells[heading])
+                extras[_unreserved(heading)] = to_numbers(self._cells[heading])
             except (InputError, TypeError):
                 continue  # A column of labels, remarks or lists.
         return pd.DataFrame(extras, self._cells.index)
@@ -101,18 +100,18 @@ class Standardised:
         """Add the collars and their efflux. A wide table, with a column for each, is stacked."""
         numbers, labels, facets, names = self._series
         paired = self._paired_probes(rows, list(fluxes))
-        rows = rows.drop(columns=[heading for _, own in paired.values() for heading in own])
+        rows = rows.drop(columns=[heading for _, probes in paired.values() for heading in probes])
         check_size(self.table.name, n_rows=len(fluxes) * len(rows) * max(rows.shape[1] // 30, 1))
-        each = np.tile(range(len(labels)), len(fluxes))
+        label_rows = np.tile(range(len(labels)), len(fluxes))
         headings = pd.Series(list(fluxes)).repeat(len(labels)).reset_index(drop=True)
         if names is None:
             names = headings
         else:
-            names = names.iloc[each].reset_index(drop=True)
+            names = names.iloc[label_rows].reset_index(drop=True)
             names = headings + " " + names if len(fluxes) > 1 else names
         telling = headings.where(headings.map(component_of) != "Rs", names)
-        kinds = components(labels.iloc[each].reset_index(drop=True), facets, telling)
-        self.design = self.design.iloc[each].set_axis(names)
+        kinds = components(labels.iloc[label_rows].reset_index(drop=True), facets, telling)
+        self.design = self.design.iloc[label_rows].set_axis(names)
 
         collars = (numbers + len(labels) * np.arange(len(fluxes))[:, None]).ravel()
         if len(fluxes) > 1:
@@ -127,16 +126,16 @@ class Standardised:
     def _paired_probes(
         self, rows: pd.DataFrame, fluxes: list[str]
     ) -> dict[str, tuple[np.ndarray, list[str]]]:
-        """Probes that are numbered as the collars are, stacked as one, with their headings."""
+        """Stack the probes that are numbered as the collars are; return values and headings."""
         numbers, paired = [*map(_collar_number, fluxes)], {}
         for role, probes in self.probes.items():
             by_number = {_collar_number(heading): heading for heading in reversed(probes)}
             if len(by_number) > 1 and "" not in by_number and {*numbers} == {*by_number}:
-                own = [by_number[number] for number in numbers]
-                name = f"{own[0]} to {own[-1]}"
-                paired[name] = rows[own].to_numpy().ravel("F"), own
+                headings = [by_number[number] for number in numbers]
+                name = f"{headings[0]} to {headings[-1]}"
+                paired[name] = rows[headings].to_numpy().ravel("F"), headings
                 self.probes[role] = [name]
-                self.of_soil |= {name} if own[0] in self.of_soil else set()
+                self.of_soil |= {name} if headings[0] in self.of_soil else set()
                 self.notes.append(f"Each collar has the {role} of its own number, from {name}.")
         return paired
 
@@ -146,6 +145,6 @@ def _collar_number(heading: str) -> str:
     return number_in(re.sub(r"[\d.]+[ _]?cm", "", heading)).lstrip("0")
 
 
-def _own(heading: str) -> str:
-    """Keep a table's heading apart from our columns of the same name."""
+def _unreserved(heading: str) -> str:
+    """Append ``(as read)`` to a heading that is also the name of a standard column."""
     return f"{heading} (as read)" if heading in RESERVED else heading

@@ -16,7 +16,7 @@ def is_merged(column: pd.Series) -> bool:
 def fill_blanks(
     labels: pd.DataFrame, heading: str, facet: str, times: pd.Series, notes: list[str]
 ) -> pd.Series:
-    """One column of `labels`, with the blanks filled where they can only mean "the same".
+    """Return one column of `labels`, with the blanks filled where they can only mean "ditto".
 
     That is so under merged cells, and where each collar has one label, in only its first or its
     last rows. A treatment other than the control does not hold before it was written.
@@ -25,16 +25,16 @@ def fill_blanks(
     written = column != UNLABELLED
     if written.all() or not written.any():
         return column
-    known, others = column.where(written), [labels[other] for other in labels if other != heading]
+    known = column.where(written)
+    others = [labels[other] for other in labels if other != heading]
     controls = [label for label in known.dropna().unique() if is_control(label)]
     in_order = written.astype(int)[times.sort_values(kind="stable").index]
     switches = in_order.groupby(others).diff().abs().groupby(others).sum() if others else None
     if switches is not None and switches.max() <= 1 and known.groupby(others).nunique().eq(1).all():
         filled = known.groupby(others).transform("first")
         if facet == "treatment":
-            filled = filled.where(
-                filled.isin(controls), known[in_order.index].groupby(others).ffill()
-            )
+            since_written = known[in_order.index].groupby(others).ffill()
+            filled = filled.where(filled.isin(controls), since_written)
     elif not is_merged(known):
         return column
     elif facet == "treatment" and not controls:
@@ -49,7 +49,10 @@ def fill_blanks(
 
 
 def fold_case(labels: pd.DataFrame, heading: str, times: pd.Series, notes: list[str]) -> pd.Series:
-    """One column with ``e`` taken for ``E``, unless a day has both beside the same other labels."""
+    """Return one column of `labels` with ``e`` taken for ``E``.
+
+    They stay apart if a day has both beside the same other labels.
+    """
     column = labels[heading]
     spellings = {label.casefold(): label for label in column.value_counts().index[::-1]}
     if len(spellings) == column.nunique():

@@ -15,7 +15,7 @@ from soilbayes.data.notation.stamps import is_clock_only, read_stamps
 from soilbayes.data.notation.times import split_format
 from soilbayes.data.notation.units import option
 from soilbayes.data.notation.zones import in_zone, zone_in_cell
-from soilbayes.data.spacing import HOUR, typical_interval
+from soilbayes.data.spacing import HOUR, hours_since, typical_interval
 from soilbayes.exceptions import InputError
 
 _ZONE_HEADING = re.compile(r"(time_?zone|tz)(_?(name|id|offset))?|(utc|gmt)_?offset(_h(ours)?)?")
@@ -26,7 +26,7 @@ _ROUND_THE_CLOCK = 16
 def reading_times(
     table: Table, columns: Mapping[str, list[str]], options: Options, notes: list[str]
 ) -> pd.DataFrame:
-    """The ``time`` at the middle of each row, or NaT, and its ``duration`` in hours if known.
+    """Return the ``time`` at the middle of each row, or NaT, and any ``duration`` in hours.
 
     `columns` holds the headings for each role, best first.
     """
@@ -57,17 +57,13 @@ def reading_times(
         length = length.where(length >= pd.Timedelta(0), pd.Timedelta(0))
         start = start + length / 2
     elif averaged:
-        hours = ((start.dropna().drop_duplicates().sort_values() - start.min()) / HOUR).to_numpy()
+        hours = hours_since(start.min(), start.dropna().drop_duplicates().sort_values())
         length = typical_interval(hours) * HOUR
         start = start + length * {"start": 0.5, "middle": 0, "end": -0.5}[averaged]
     rows = pd.DataFrame({"time": _zoned(start, table, options.timezone, notes).dt.as_unit("us")})
     if length is not None:
         return rows.assign(duration=length / HOUR)
-    if (
-        "duration" in cells
-        and {"time", "efflux"} <= set(cells)
-        and table.units.get("duration") == "h"
-    ):
+    if {"time", "efflux", "duration"} <= set(cells) and table.units.get("duration") == "h":
         return rows.assign(duration=to_numbers(cells["duration"]))
     return rows
 
@@ -111,7 +107,7 @@ def _from_other_columns(
 
 
 def _describe_undated(undated: pd.DataFrame, fluxes: list[str]) -> list[str]:
-    """Sentences on the rows that have no time: those with a flux, and any others."""
+    """Return notes that count the rows without a time, with a flux and without one."""
     has_flux = pd.Series(False, undated.index)
     for heading in fluxes if len(undated) else []:
         has_flux |= undated[heading].astype(str).str.fullmatch(r"\s*-?[\d.,]+\s*")
@@ -127,7 +123,7 @@ def _describe_undated(undated: pd.DataFrame, fluxes: list[str]) -> list[str]:
 
 
 def _zoned(times: pd.Series, table: Table, zone: str | None, notes: list[str]) -> pd.Series:
-    """The times in the `zone` that the user gave, or else in any that a column gives."""
+    """Put times in the `zone` that the user gave, or else in any that a column gives."""
     heading = next((h for h in table.cells if _ZONE_HEADING.fullmatch(simplified(str(h)))), None)
     if zone:
         zoned = in_zone(times, zone)
@@ -141,7 +137,7 @@ def _zoned(times: pd.Series, table: Table, zone: str | None, notes: list[str]) -
 
 
 def _in_zones_of(column: pd.Series, times: pd.Series, notes: list[str]) -> pd.Series:
-    """Each time in the zone that its row names. Several zones are put on the most westerly."""
+    """Put each time in the zone that its row names, then all in the most westerly of them."""
     names = column.where(times.notna()).ffill().bfill()
     zones = {name: zone_in_cell(name) for name in names.dropna().unique()}
     known = {name: zone for name, zone in zones.items() if zone is not None}

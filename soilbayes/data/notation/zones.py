@@ -42,9 +42,8 @@ def in_zone(times: pd.Series, zone: str | tzinfo) -> pd.Series:
             return times.dt.tz_convert(chosen)
         # In the hour that repeats each autumn a clock is ambiguous; such readings are left out.
         zoned = times.dt.tz_localize(chosen, ambiguous="NaT", nonexistent="NaT")
-        skipped = (
-            times.dt.tz_localize(chosen, ambiguous=False, nonexistent="NaT").isna() & times.notna()
-        )
+        existing = times.dt.tz_localize(chosen, ambiguous=False, nonexistent="NaT")
+        skipped = existing.isna() & times.notna()
     except (KeyError, ValueError, OSError, TypeError) as error:
         raise InputError(
             f"There is no time zone {zone!r}; give a name such as 'America/Phoenix' or an offset "
@@ -72,6 +71,6 @@ def zone_in_cell(cell: object) -> tzinfo | None:
 
 
 def noon_of(times: pd.Series) -> pd.Series:
-    """The middle of each time's day. Unlike midnight, it exists on the days that clocks change."""
+    """Return noon of each time's day, which unlike midnight exists when the clocks change."""
     noon = times.dt.tz_localize(None).dt.normalize() + pd.Timedelta(hours=12)
     return noon.dt.tz_localize(times.dt.tz)

@@ -4,10 +4,11 @@ import re
 
 import pandas as pd
 
-from soilbayes.data.formats.header import header_at, role_of
+from soilbayes.data.formats.header import header_at
 from soilbayes.data.formats.instruments.common import has_efflux, matching
 from soilbayes.data.formats.sheet import Sheet
 from soilbayes.data.formats.table import Table
+from soilbayes.data.notation.names import role_of
 
 # From the PI, gap-filled, a position, or the mean of replicates; not _SD, _N or _QC.
 _QUALIFIERS = r"(_(PI|F|MDS|\d+|A))*"
@@ -19,7 +20,7 @@ _STEPS = ("H[HR]", "DD")
 
 
 def read(sheet: Sheet) -> Table | None:
-    """A tower's table. Its rows are means over their interval, and its moisture is in percent."""
+    """Read a tower's table, whose rows are means over their interval and moisture in percent."""
     row = sheet.find("TIMESTAMP_START", _QUALIFIED)
     if row is None and (row := sheet.find("TIMESTAMP", "TA_F")) is None:
         return None
@@ -40,7 +41,7 @@ def read(sheet: Sheet) -> Table | None:
 
 
 def records_among(members: list[str]) -> list[str]:
-    """Of the files in a network's zip archive, the records with the finest step."""
+    """Select the records with the finest step among the files of a network's zip archive."""
     for step in _STEPS:
         if found := matching(members, rf".*_(BASE|FULLSET|SUBSET|FLUXMET)_{step}_.*\.csv"):
             return found
@@ -55,11 +56,11 @@ def _shallowest(probes: pd.DataFrame) -> str | None:
 
 
 def _count(column: pd.Series) -> int:
-    """How many values are not missing."""
+    """Count the values that are not missing."""
     return int(column[~column.isin([-9999, "-9999"])].count())
 
 
 def _layer(heading: str) -> int:
-    """The vertical index: the second of a position's numbers, or a layer's only one."""
+    """Return a probe's vertical index: the second number of its position, or its only one."""
     numbers = re.findall(r"\d+", heading) or ["0"]
     return int(numbers[:2][-1])

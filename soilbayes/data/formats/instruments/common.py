@@ -5,15 +5,15 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from soilbayes.data.formats.header import role_of
 from soilbayes.data.formats.sheet import Sheet
 from soilbayes.data.formats.table import Table
+from soilbayes.data.notation.names import role_of
 from soilbayes.data.notation.units import option
 from soilbayes.exceptions import InputError
 
 
 def matching(headings: Iterable[str], *patterns: str) -> list[str]:
-    """The headings that match a pattern whole, in any letter case, in the patterns' order."""
+    """Return the headings that match a pattern whole, in any case, in the patterns' order."""
     headings = list(headings)
     return [h for pattern in patterns for h in headings if re.fullmatch(pattern, h, re.IGNORECASE)]
 

@@ -4,15 +4,15 @@ import re
 
 import pandas as pd
 
-from soilbayes.data.formats.header import role_of
 from soilbayes.data.formats.instruments.common import choose_fit, matching, set_aside
 from soilbayes.data.formats.sheet import Sheet
 from soilbayes.data.formats.table import MICROMOLES, Table
+from soilbayes.data.notation.names import role_of
 from soilbayes.data.notation.numbers import to_numbers
 from soilbayes.exceptions import InputError
 
 _FITS = (r"Flux CO2 \(E\).*", r"Flux CO2 \(L\).*")
-#: Its water content is that of the air in the analyser.
+#: Clearer headings. The export's water content is that of the air in the analyser.
 _CLEARER = {
     "water content (fraction)": "Air water vapour (fraction)",
     "chmbr. temperature (k)": "Chamber temperature (K)",
@@ -21,13 +21,13 @@ _CLEARER = {
 
 
 def read(sheet: Sheet) -> Table | None:
-    """A row per closure. The efflux is the exponential fit, where there is one."""
+    """Read an eosAnalyze export, a row per closure. The efflux is the exponential fit, if any."""
     row = sheet.find("|".join(_FITS))
     if row is None:
         return None
-    own = sheet.rows[row]
-    names = {i: _CLEARER[h.lower()] for i, h in enumerate(own) if h.lower() in _CLEARER}
-    table = sheet.export(row + 1, sheet.renamed(own, names))
+    written = sheet.rows[row]
+    names = {i: _CLEARER[h.lower()] for i, h in enumerate(written) if h.lower() in _CLEARER}
+    table = sheet.export(row + 1, sheet.renamed(written, names))
     cells = table.cells
     fits = matching(cells, *_FITS)
     for fit in fits:

@@ -19,7 +19,7 @@ _TEMPERATURE_UNIT = re.compile(r"[°º*]?[CF]")
 
 
 class _Series(NamedTuple):
-    """What a heading says, in lower case but for the unit. The label is the user's own."""
+    """A HOBO heading's quantity and user's label, in lower case, and its unit."""
 
     quantity: str
     unit: str
@@ -27,12 +27,12 @@ class _Series(NamedTuple):
 
 
 def read(sheet: Sheet) -> Table | None:
-    """The readings, under headings such as ``Soil temperature 1``, numbered by column."""
+    """Read a HOBO export, under headings such as ``Soil temperature 1``, numbered by column."""
     row = sheet.find(rf"{_TIME}|Time, GMT.*")
     if row is None:
         return None
-    own = sheet.rows[row]
-    series = {i: found for i, heading in enumerate(own) if (found := _series(heading))}
+    written = sheet.rows[row]
+    series = {i: found for i, heading in enumerate(written) if (found := _series(heading))}
     # A logger that measures humidity is in the air.
     in_air = any(re.match(r"rh\b|dew", found.quantity) for found in series.values())
     names: dict[int, str] = {}
@@ -42,8 +42,8 @@ def read(sheet: Sheet) -> Table | None:
             names[position] = f"{name} {depth[0] if depth else len(names) + 1}"
     if not names:
         return None
-    headings = distinct(sheet.renamed(own, names))
-    units = [series[i].unit.replace("*", "°") if i in names else "" for i in range(len(own))]
+    headings = distinct(sheet.renamed(written, names))
+    units = [series[i].unit.replace("*", "°") if i in names else "" for i in range(len(written))]
     table = sheet.export(row + 1, headings, units)
     if stamps := matching(headings, _TIME):
         table.roles["time"] = stamps[0]
@@ -69,7 +69,7 @@ def _series(heading: str) -> _Series | None:
 
 
 def _name(series: _Series, in_air: bool) -> str | None:
-    """What a series measures and where, if it is one that a model may read."""
+    """Return a heading for what a series measures and where, or None if no model reads it."""
     words = f"{series.quantity} {series.label}"
     if re.search(r"\b(max|min|std|dew|accum)", series.quantity):
         return None
