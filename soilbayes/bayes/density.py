@@ -59,7 +59,7 @@ class JointDensity(eqx.Module):
         The last drivers are repeated and the added readings count for nothing, so no datum of the
         `longer` one enters. It is left as it is where padding is impossible or would not pay.
         """
-        if jax.tree.structure(self) != jax.tree.structure(longer):
+        if jax.tree.structure(self) != jax.tree.structure(longer):  # type: ignore[operator]
             return self
         steps = [sum(each.n_steps for each in joint.likelihoods) for joint in (self, longer)]
         pairs = zip(jax.tree.leaves(self), jax.tree.leaves(longer), strict=True)

@@ -55,7 +55,7 @@ class Spacing(eqx.Module):
         """Which places of the lattice have a reading; None if there is no lattice."""
         return None if self.lattice is None else np.frombuffer(self.lattice, bool)
 
-    def at_readings(self, series: Float[Array, "... place"]) -> Float[Array, "... reading"]:
+    def at_readings(self, series: Float[Any, "... place"]) -> Float[Array, "... reading"]:
         """Leave the empty places out of a series."""
         return series if self.lattice is None else series[..., self.occupied]
 

@@ -34,7 +34,7 @@ class ReadingsDistribution(Distribution):
     def __init__(
         self,
         errors: ErrorModel,
-        simulated: Float[Array, " place"],
+        simulated: Float[Any, " place"],
         values: Values,
         spacing: Spacing,
     ) -> None:

@@ -280,7 +280,7 @@ class Model(abc.ABC):
         After a season that was never seen the pools start afresh, as at the record's beginning, so
         that no weather which was made up for it reaches the next readings.
         """
-        year = inputs.first_year and self._forcing(inputs.first_year, values)
+        year = self._forcing(inputs.first_year, values) if inputs.first_year else None
         stretches = [self._forcing(readings, values) for readings in inputs.stretches]
         return [
             self._solve(drivers, year, inputs.step, values, {} if number else initial, method)

@@ -50,5 +50,6 @@ def _with_index(table: pd.DataFrame | pd.Series) -> pd.DataFrame:
 
 
 def as_text(value: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
     formula = isinstance(value, str) and value.startswith(_FORMULA_STARTS) and value != "-"
     return f"'{value}" if formula else value

@@ -142,7 +142,7 @@ def _settings(
     described = problem.priors.describe()
     drawn = {variable.name: draws[variable.name].to_numpy() for variable in variables}
     return Settings.of(
-        options
+        dict(options)
         | {
             "model": soil.name,
             "recipe": dict(soil.recipe or {}),
@@ -161,5 +161,5 @@ def _settings(
             "substeps": problem.substeps,
             "device": device.name,
             "versions": {name: version(name) for name in _LIBRARIES},
-        }  # type: ignore[operator]
+        }
     )

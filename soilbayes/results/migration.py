@@ -12,8 +12,8 @@ _LINEAR = {"temperature": "lloyd-taylor", "moisture": "sigmoid"}
 _PLAIN_PROBE = {"frost": False, "wobble": 0.0, "rain": False}
 #: The defaults of the catalogue when those formats were written. They must never change.
 _POOL_MODELS: dict[str, dict[str, Any]] = {
-    "pulse": _PULSE | {"start": "PULSESTART"},
-    "hybrid": _PULSE | {"start": "PULSESTART"},
+    "pulse": _PULSE,
+    "hybrid": _PULSE,
     **{
         name: {"oxygen": "varying", "new_doc": None}
         for name in ("4C", "4C-SM", "5C-NOSM", "5C", "6C")
