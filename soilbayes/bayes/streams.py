@@ -149,7 +149,13 @@ class DenseStream(eqx.Module):
         self, simulate: Simulate, values: Values, level: Any = 1.0
     ) -> ReadingsDistribution:
         """The distribution of the readings, around the model's value times any `level`."""
-        simulated = level * self.observer(self.operator(simulate, values))
+        series = self.operator(simulate, values)
+        if getattr(series, "shape", None) != simulate().efflux.shape:
+            raise InputError(
+                f"The operator of {self.name} must give a value for each step of the grid, such as "
+                "simulate().efflux."
+            )
+        simulated = level * self.observer(series)
         return ReadingsDistribution(
             self.errors, simulated, {**self.estimates, **values}, self.spacing
         )

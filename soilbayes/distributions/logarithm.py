@@ -15,7 +15,7 @@ _TERMS = 10  # The next is below 3e-17 of the sum.
 
 
 @jax.custom_jvp
-def log(value: ArrayLike) -> Array:
+def _log(value: ArrayLike) -> Array:
     """The natural logarithm, to a relative 1e-15.
 
     With ``value = m 2^e`` and m within a factor of sqrt 2 of 1, it is
@@ -36,4 +36,6 @@ def log(value: ArrayLike) -> Array:
     return jnp.where((value > 0) & (value < jnp.inf), finite, otherwise)
 
 
-log.defjvps(lambda tangent, _, value: tangent / value)
+_log.defjvps(lambda tangent, _, value: tangent / value)
+# Under jit two calls on one value trace to equal equations, of which a solver keeps one.
+log = jax.jit(_log)

@@ -17,7 +17,7 @@ from soilbayes.exceptions import InputError
 from soilbayes.fitting.target import Target
 from soilbayes.optimise.bfgs import Point, Points
 from soilbayes.runtime.devices import CPU, Device
-from soilbayes.runtime.kernels import compile_with_data
+from soilbayes.runtime.kernels import compile_with_data, precomputed
 
 #: The first starts are drawn in towards the middle of the prior. The rest are thrown far out, since
 #: a long record can outweigh the prior, and put the best mode where a process is switched off.
@@ -49,7 +49,7 @@ class Posterior:
         # Traced now, since its first caller may be a chain's thread, which must not trace.
         self._residual_kernel  # noqa: B018
         return Target(
-            self._density,
+            precomputed(self._density, np.zeros(len(self.problem.priors.free))),
             self.problem.priors.bounds,
             parameters=self.problem.priors.constrained,
             solves=lambda point: bool(np.isfinite(self.residuals(point)).all()),

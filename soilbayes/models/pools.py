@@ -320,7 +320,8 @@ class PoolModel(DynamicModel):
         ]
 
 
-@eqx.filter_jit
+# Inlined, so that what depends on the drivers alone can be computed once for a whole fit.
+@eqx.filter_jit(inline=True)
 def _solve(
     model: PoolModel,
     drivers: Forcing,

@@ -53,7 +53,7 @@ def oxygen(moisture: ArrayLike, porosity: ArrayLike, half_saturation: ArrayLike)
     in m3 m-3.
     """
     air = porosity * (1 - saturation(moisture, porosity))
-    concentration = 1.67 * 0.209 * jnp.exp(4 / 3 * jnp.log(air))  # Far cheaper than XLA's power.
+    concentration = 1.67 * 0.209 * jnp.exp(4 / 3 * log(air))  # Far cheaper than XLA's power.
     return concentration / (half_saturation + concentration)
 
 

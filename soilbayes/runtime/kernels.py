@@ -10,9 +10,11 @@ from typing import Any
 import jax
 import numpy as np
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
+from jax.tree_util import Partial
 
 from soilbayes.runtime import cache
 from soilbayes.runtime.devices import current_device
+from soilbayes.runtime.jaxprs import as_function, dependents, variables
 from soilbayes.runtime.threads import result_of
 
 _KEPT_IN_MEMORY = 48
@@ -47,8 +49,7 @@ def compile_with_data(function: Callable[..., Any], data: Any, *example: Any) ->
     structure and shapes get the same code, without being traced again.
     """
     leaves, tree = jax.tree.flatten((data, example))
-    shapes = [jax.ShapeDtypeStruct(kind.shape, kind.dtype) for kind in map(jax.typeof, leaves)]
-    kernel = _shared_kernel(function, tree, tuple(shapes), current_device())
+    kernel = _shared_kernel(function, tree, _shapes(leaves), current_device())
     return partial(kernel, jax.device_put(jax.tree.leaves(data)))
 
 
@@ -61,6 +62,37 @@ def _shared_kernel(function: Callable[..., Any], tree: Any, shapes: Any, device:
         return function(jax.tree.unflatten(structure, leaves), *arguments)
 
     return compile_kernel(flat, leaves, *example)
+
+
+def precomputed(function: Any, example: Any) -> Partial:
+    """A pytree `function` of one argument, with all that follows from its data alone worked out.
+
+    XLA does that for constants, such as the logarithm of a driver, but not for arguments.
+    """
+    leaves, tree = jax.tree.flatten(function)
+    once, rest = _split(tree, _shapes(leaves), *_shapes([example]), current_device())
+    return Partial(rest, once(*leaves))
+
+
+@lru_cache(maxsize=_KEPT_IN_MEMORY)
+def _split(tree: Any, shapes: Any, example: Any, device: Any) -> tuple[Any, Any]:
+    traced = jax.make_jaxpr(lambda leaves, x: jax.tree.unflatten(tree, leaves)(x))(shapes, example)
+    program = traced.jaxpr
+    *data, argument = program.invars
+    on_data, varying = dependents(program.eqns, data), dependents(program.eqns, [argument])
+    early = [eqn for eqn in program.eqns if varying.isdisjoint(eqn.outvars)]
+    fixed = on_data - varying
+    late = [eqn for eqn in program.eqns if fixed.isdisjoint(eqn.outvars)]
+    read = variables([*(var for eqn in late for var in eqn.invars), *program.outvars])
+    passed = [var for var in read if var in fixed]
+    first = as_function([*program.constvars, *data], early, passed, program)
+    second = as_function([*program.constvars, *passed, argument], late, program.outvars, program)
+    once = compile_kernel(lambda *leaves: first(*traced.consts, *leaves), *shapes)
+    return once, lambda arrays, x: second(*traced.consts, *arrays, x)[0]
+
+
+def _shapes(leaves: list[Any]) -> tuple[Any, ...]:
+    return tuple(jax.ShapeDtypeStruct(kind.shape, kind.dtype) for kind in map(jax.typeof, leaves))
 
 
 def _keep_scratch_memory() -> None:

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, jaxpr_as_fun
+from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
 from jaxtyping import Array
 
 from soilbayes.exceptions import InputError
+from soilbayes.runtime.jaxprs import as_function, dependents, variables
 from soilbayes.solve.network import Rates, Scalar, Series
 
 # Cheaper to redo in the loop, which waits on latency anyway, than to pass through memory.
@@ -39,7 +40,7 @@ def hoist(rates: Rates, n_pools: int, drivers: Mapping[str, Series]) -> Hoisted:
     if jaxpr.effects:
         raise InputError("A rate law has a side effect, such as jax.debug.print; remove it.")
     equations, results = _without_repeats(jaxpr)
-    on_pools, on_drivers = _dependents(equations, pool_vars), _dependents(equations, driver_vars)
+    on_pools, on_drivers = dependents(equations, pool_vars), dependents(equations, driver_vars)
 
     inside: list[JaxprEqn] = []
     outside: list[JaxprEqn] = []
@@ -47,22 +48,22 @@ def hoist(rates: Rates, n_pools: int, drivers: Mapping[str, Series]) -> Hoisted:
     for equation in reversed(equations):
         output: Any = equation.outvars[0]
         # One that joins two series would have the loop read both, and return both cotangents.
-        varying = [var for var in _variables(equation.invars) if var in on_drivers]
+        varying = [var for var in variables(equation.invars) if var in on_drivers]
         cheap = equation.primitive.name in _CHEAP and len(varying) == 1 and not output.aval.shape
         if output in on_pools or (cheap and output not in needed_outside):
             inside.insert(0, equation)
         else:
             outside.insert(0, equation)
-            needed_outside.update(_variables(equation.invars))
+            needed_outside.update(variables(equation.invars))
 
     local = {*pool_vars, *(var for equation in inside for var in equation.outvars)}
-    read = _variables([*(var for equation in inside for var in equation.invars), *results])
+    read = variables([*(var for equation in inside for var in equation.invars), *results])
     series = [var for var in read if var not in local and var in on_drivers]
     series = series or driver_vars[:1]  # The loop takes its length from them.
     constants = [var for var in read if var not in local and var not in on_drivers]
 
-    outer = _as_function([*jaxpr.constvars, *driver_vars], outside, series + constants, jaxpr)
-    inner = _as_function([*pool_vars, *series, *constants], inside, results, jaxpr)
+    outer = as_function([*jaxpr.constvars, *driver_vars], outside, series + constants, jaxpr)
+    inner = as_function([*pool_vars, *series, *constants], inside, results, jaxpr)
     values = jax.vmap(
         lambda *now: tuple(outer(*traced.consts, *now)),
         out_axes=(0,) * len(series) + (None,) * len(constants),
@@ -92,22 +93,3 @@ def _without_repeats(jaxpr: Jaxpr) -> tuple[list[JaxprEqn], list[Any]]:
         key = (equation.primitive, *operands, *outputs, *equation.params.items())
         aliases.update(zip(equation.outvars, seen.setdefault(key, equation).outvars, strict=True))
     return list(seen.values()), [original(atom) for atom in jaxpr.outvars]
-
-
-def _dependents(equations: Sequence[JaxprEqn], sources: Sequence[Var]) -> set[Var]:
-    reached = set(sources)
-    for equation in equations:
-        if reached.intersection(_variables(equation.invars)):
-            reached.update(equation.outvars)
-    return reached
-
-
-def _variables(atoms: Sequence[Any]) -> list[Var]:
-    return list(dict.fromkeys(atom for atom in atoms if not isinstance(atom, Literal)))
-
-
-def _as_function(
-    inputs: list[Var], equations: list[JaxprEqn], outputs: list[Any], origin: Jaxpr
-) -> Callable[..., list[Array]]:
-    info = origin.debug_info.with_unknown_names()
-    return jaxpr_as_fun(ClosedJaxpr(Jaxpr([], inputs, outputs, equations, debug_info=info), []))
