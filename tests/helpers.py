@@ -2,11 +2,16 @@
 
 from dataclasses import replace
 
+import jax
 import numpy as np
 import pandas as pd
 
 import soilbayes as sb
 from soilbayes.bayes.axes import EFFLUX
+from soilbayes.bayes.density import JointDensity
+from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.prediction import Predictor
+from soilbayes.bayes.priors import Priors
 from soilbayes.demo import dryland_weather
 from soilbayes.diagnostics.convergence import Diagnostics
 from soilbayes.diagnostics.verdict import Verdict
@@ -61,6 +66,17 @@ def one_pool(rate, **parameters):
             Parameter("depth", 0.1, "m", "depth", "test", within_factor(0.1, 3), estimated=False),
         ),
     )
+
+
+def log_likelihood(likelihood, values):
+    """What a fit adds to the log prior: the sum over a record's streams, each with its weight."""
+    priors = Priors((), values)
+    return jax.jit(lambda each: JointDensity((each,), ("",), priors).log_prob({}))(likelihood)
+
+
+def predictor_of(site, model, errors, draws, fixed):
+    likelihood = Likelihood.of(site, sb.model(model), sb.error_model(errors))
+    return Predictor(site, likelihood, draws, fixed)
 
 
 def changed(fit, *, site=None, prediction=None, **settings):

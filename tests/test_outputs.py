@@ -11,7 +11,7 @@ import soilbayes as sb
 from soilbayes.cli import main
 from soilbayes.report.outputs import FILES
 from soilbayes.report.ownership import is_our_output
-from tests.helpers import regression_site
+from tests.helpers import changed, regression_site
 
 QUICK = ["--model", "Q10", "--errors", "WLS", "--starts", "4", "--quiet"]
 
@@ -48,7 +48,8 @@ def test_fit_writes_the_four_files(record, tmp_path):
 
 
 def test_an_unconverged_fit_is_saved_and_fails(record, tmp_path, capsys):
-    assert main(["fit", record, *QUICK, "--max-draws", "10", "--out", str(tmp_path)]) == 3
+    options = [*QUICK, "--holdout", "1/3", "--max-draws", "10"]
+    assert main(["fit", record, *options, "--out", str(tmp_path)]) == 3
     assert "NOT CONVERGED" in capsys.readouterr().err
     assert not sb.load(tmp_path).converged
 
@@ -89,7 +90,7 @@ def test_a_failure_while_writing_replaces_nothing(regression_fit, tmp_path, monk
 @pytest.mark.xdist_group("fits")
 def test_the_page_is_self_contained_and_keeps_text_as_text(regression_fit, tmp_path):
     text = r"<script>x</script> $\bad$"
-    fit = replace(regression_fit, site=replace(regression_fit.site, name=text, notes=(text,)))
+    fit = changed(regression_fit, site=replace(regression_fit.site, name=text, notes=(text,)))
     page = sb.report.write(fit, tmp_path).read_text("utf-8")
     assert "<script>" not in page + fit._repr_html_() + fit.site._repr_html_()
     assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 6

@@ -13,7 +13,7 @@ Q10 = sb.model("Q10")
 
 
 def simulated(site):
-    return np.asarray(Likelihood(site, Q10, sb.error_model("SLS")).simulated(Q10.defaults))
+    return np.asarray(Likelihood.of(site, Q10, sb.error_model("SLS")).simulated(Q10.defaults))
 
 
 def three_collars():

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from soilbayes.distributions import DriftingSeries, SkewedGeneralisedT
-from soilbayes.errors.drift import Persistence, estimate_persistence
+from soilbayes.errors.drift import Drift
+from soilbayes.errors.drift_estimation import likeliest_drift
 
 RNG = np.random.default_rng(0)
 TIMES = np.cumsum(RNG.choice([0.5, 1, 1, 1, 40], 30))
@@ -61,13 +62,14 @@ def test_samples_have_the_correlation_and_a_copula_keeps_the_law():
 
 def test_the_effective_count_is_that_of_the_dense_matrix():
     expected = 30**2 / correlations([0.5, 0.3], [2, 50]).sum()
-    assert Persistence(0.5, 0.3, 2, 50).effective_count(TIMES) == pytest.approx(expected)
+    drift = Drift(0.2, (0.5, 0.3), ((2, 0), (50, 0)))
+    assert drift.effective_count(TIMES) == pytest.approx(expected)
 
 
 def test_persistence_is_recovered_through_skew_and_gaps():
     rng, times = np.random.default_rng(1), np.flatnonzero(np.arange(1500) % 300 < 200) * 1.0
     truth = correlations([0.9], [5], times)
     records = np.linalg.cholesky(truth) @ rng.standard_normal((len(times), 12))
-    counts = [estimate_persistence(np.exp(x), times).effective_count(times) for x in records.T]
+    counts = [likeliest_drift(np.exp(x), times).effective_count(times) for x in records.T]
     misses = np.log(np.array(counts) * truth.sum() / len(times) ** 2)
     assert abs(misses.mean()) < 4 * stats.sem(misses) < 0.5

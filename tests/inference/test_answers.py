@@ -9,8 +9,7 @@ from numpyro.distributions import LogNormal
 from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 import soilbayes as sb
-from soilbayes.fitting.config import calibration_end
-from tests.helpers import regression_site, site_with
+from tests.helpers import changed, regression_site, site_with
 
 pytestmark = pytest.mark.xdist_group("fits")
 GRAMS = 12.011e-6 * 7200  # In one step of the regression site, at an efflux of 1.
@@ -24,7 +23,7 @@ def truth(site):
 def test_a_budget_sums_the_readings_and_is_unsure_only_in_the_gaps(regression_fit):
     table = regression_fit.site.to_dataframe()
     hidden = table["efflux"].where(table["time"] < "2021-07-05")
-    fit = replace(regression_fit, site=sb.read(table.assign(efflux=hidden)))
+    fit = changed(regression_fit, site=sb.read(table.assign(efflux=hidden)))
     june, july = (row for _, row in fit.budget("month").iterrows())
     sums = table.groupby(table["time"].dt.month)["efflux"].sum() * GRAMS
     assert (june["mean"], june["sd"], june["days"]) == pytest.approx((sums[6], 0, 30), abs=1e-4)
@@ -93,11 +92,12 @@ def test_a_prior_check_has_the_priors_quantiles_and_names_a_conflict():
 def test_each_origin_sees_only_its_past(regression_fit, unconverged_fit, monkeypatch):
     calls, fits = [], iter([regression_fit, unconverged_fit])
 
-    def record(site, model, holdout):
-        calls.append((len(site.until(calibration_end(site, holdout)).record), len(site.record)))
+    def record(job):
+        assert job.config.holdout is not None  # Or it would go on to learn from what follows.
+        calls.append(tuple(len(each.sites[""].record) for each in (job.calibration, job.problem)))
         return next(fits)
 
-    monkeypatch.setattr("soilbayes.batch.rolling.fit", record)
+    monkeypatch.setattr("soilbayes.batch.rolling.run", record)
     scores = sb.validate(regression_site(), "Q10", origins=(0.5, 0.75), horizon=0.25).scores()
     assert calls == [(270, 405), (405, 540)]
     assert pd.isna(scores["rmse"]).to_list() == (~scores["converged"]).to_list() == [False, True]

@@ -1,17 +1,16 @@
 """Budgets of spoilt records. The records are simulated, and the fit is of the same true model."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import soilbayes as sb
-from soilbayes.answers.filling import PARTS, Process
 from soilbayes.answers.periods import divide
 from soilbayes.cli import main
 from soilbayes.diagnostics.skill import Skill
-from tests.helpers import seasonal_table
+from soilbayes.errors.drift import Drift
+from soilbayes.errors.drift_estimation import PARTS, variogram_drift
+from tests.helpers import changed, seasonal_table
 
 pytestmark = pytest.mark.xdist_group("fits")
 TABLE = seasonal_table()
@@ -29,7 +28,7 @@ def on(regression_fit):
 
     def on(rows, **options):
         means = {"averaged": "middle"} if rows["time"].diff().min().seconds == 6 * 3600 else {}
-        return replace(regression_fit, site=sb.read(rows, **means | options))
+        return changed(regression_fit, site=sb.read(rows, **means | options))
 
     return on
 
@@ -41,7 +40,7 @@ def covariance(process, hours):
 
 
 def test_errors_in_a_gap_follow_the_dense_conditional_normal():
-    process, n = Process(0.2, (0.4, 0.2, 0.2), ((4.0, 0), (60.0, 0), (240.0, 1))), 20_000
+    process, n = Drift(0.2, (0.4, 0.2, 0.2), ((4.0, 0), (60.0, 0), (240.0, 1))), 20_000
     hours = 2.0 * np.arange(20)
     seen, dense = (hours < 10) | (hours > 28), covariance(process, hours)
     known = 1 + np.sin(hours[seen])
@@ -54,10 +53,10 @@ def test_errors_in_a_gap_follow_the_dense_conditional_normal():
 
 
 def test_the_variogram_finds_how_errors_part_with_time():
-    true, rng = Process(0.3, (0, 0.4, 0, 0, 0, 0.3, 0), PARTS), np.random.default_rng(0)
+    true, rng = Drift(0.3, (0, 0.4, 0, 0, 0, 0.3, 0), PARTS), np.random.default_rng(0)
     hours = np.arange(40_000.0)
     [series] = true.sampler(hours, hours < 0).draw(np.zeros((1, 0)), rng)
-    found = Process.fitted(series, rng.random(len(hours)) < 0.7, 1.0)
+    found = variogram_drift(series, rng.random(len(hours)) < 0.7, 1.0)
     lags = np.array([0.0, 1, 6, 12, 24])
     ours, theirs = (covariance(p, lags)[0] for p in (found, true))
     # The daily part is renewed about 170 times, so its variance has an sd of 8 %.
@@ -160,7 +159,7 @@ def test_the_level_drifts_from_the_last_reading_that_was_fitted(on):
     wavy = TABLE[:180].assign(efflux=TABLE["efflux"] * (1 + 0.3 * np.sin(TABLE.index / 12)))
     fit, days = on(wavy), TABLE.drop(columns="efflux")[180:188]
     soon, late = (
-        replace(fit, settings=replace(fit.settings, split=split)).project(days).totals("total")
+        changed(fit, split=split).project(days).totals("total")
         for split in ("2021-07-16", "2021-06-10")
     )
     # The same errors, so the ratio is the level alone: after 37 days against after one.
@@ -199,7 +198,7 @@ def forecast(fit, factor):
     later = fit.prediction["period"] == "validation"
     rows = fit.prediction.copy()
     rows.loc[later, ["mean", "lower", "upper"]] *= factor
-    return replace(fit, prediction=rows)
+    return changed(fit, prediction=rows)
 
 
 def test_a_failed_forecast_heads_the_verdict_and_goes_with_each_answer(

@@ -1,17 +1,16 @@
 """The remedies for autocorrelation and heavy tails, each against a direct calculation."""
 
-import jax
 import numpy as np
 import pytest
 from scipy import stats
 
 import soilbayes as sb
 from soilbayes.bayes.likelihood import Likelihood
-from soilbayes.errors.correlations import CORRELATIONS
-from soilbayes.errors.families import LAWS
-from soilbayes.errors.level import level_factors
+from soilbayes.errors.families import FAMILIES
+from soilbayes.errors.level import Level
+from soilbayes.errors.model import CORRELATIONS
 from soilbayes.errors.scales import SCALES
-from tests.helpers import regression_site, site_with
+from tests.helpers import log_likelihood, predictor_of, regression_site, site_with
 
 Q10 = sb.model("Q10")
 VALUES = {**Q10.defaults, "sigma0": 0.3, "sigma1": 0.2, "df": 4.0}
@@ -21,15 +20,15 @@ OBSERVED = SITE.observations["efflux"].to_numpy()
 
 
 def density(name, site=SITE, **values):
-    likelihood = Likelihood(site, Q10, sb.error_model(name))
-    found = jax.jit(likelihood.log_density)({**VALUES, **values})
+    likelihood = Likelihood.of(site, Q10, sb.error_model(name), estimates=values)
+    found = log_likelihood(likelihood, {**VALUES, **values})
     return found, np.asarray(likelihood.simulated(VALUES))
 
 
 def test_every_combination_has_a_name_that_builds_it():
-    every = [sb.ErrorModel(s, law, c) for s in SCALES for law in LAWS for c in CORRELATIONS]
+    every = [sb.ErrorModel(s, f, c) for s in SCALES for f in FAMILIES for c in CORRELATIONS]
     assert [sb.error_model(errors.name.lower()) for errors in every] == every
-    with pytest.raises(sb.InputError, match="no law 'cauchy'"):
+    with pytest.raises(sb.InputError, match="no family 'cauchy'"):
         sb.ErrorModel("linear", "cauchy")
 
 
@@ -66,17 +65,26 @@ def test_transformed_residuals_carry_their_jacobian():
 
 
 def test_the_level_drifts_as_an_ornstein_uhlenbeck_process_from_the_split():
-    n, days = 4000, np.array([-5.0, 0.0, 10.0, 60.0, 600.0])
-    keys = jax.random.split(jax.random.key(0), n)
-    factors = jax.jit(jax.vmap(lambda key: level_factors(key, 24 * days, 0.3)))(keys)
-    variances = 0.09 * -np.expm1(-2 * days.clip(0) / 60)
+    n, days = 4000, np.array([0.0, 10.0, 60.0, 600.0])
+    factors = Level.after(24 * days[1:]).factors(0.3, n, np.random.default_rng(0))
+    variances = 0.09 * -np.expm1(-2 * days / 60)
     np.testing.assert_allclose(np.log(factors).var(axis=0), variances, rtol=4 * np.sqrt(2 / n))
     np.testing.assert_allclose(factors.mean(axis=0), 1, atol=4 * 0.31 / np.sqrt(n))
-    likelihood = Likelihood(SITE, Q10, sb.error_model())
-    sizes = [likelihood.level_drift({"level_drift": 0.3, "weight": w}) for w in (1, 1 / 7, 0.01)]
-    assert sizes == pytest.approx([0, 0.15, 0.3])
+
+
+def test_only_lasting_errors_move_the_level_and_only_after_the_split():
+    fixed = {**VALUES, "sigma0": 1e-9, "sigma1": 0.0, "level_drift": 0.3}
+    since, n = (HOURS - 24).clip(0) / 24, 1000
+    for weight, size in {1: 0, 1 / 7: 0.15, 0.01: 0.3}.items():
+        values = fixed | {"weight": weight}
+        assert sb.error_model().correlation.level_drift(values, 2.0) == pytest.approx(size)
+        predictor = predictor_of(SITE, Q10, "WLS-EFF", {"q10": np.full(n, 2.0)}, values)
+        rows = predictor.forecast(SITE.time[12], level=2 * stats.norm.cdf(1) - 1)
+        sd = size * np.sqrt(-np.expm1(-2 * since / 60))
+        found = np.log(rows["upper"] / rows["lower"]) / 2
+        np.testing.assert_allclose(found, sd, rtol=4 / np.sqrt(n), atol=1e-6)
 
 
 def test_a_restricted_autoregression_cannot_near_one():
-    [phi] = sb.error_model("WLS-ACR").memory.parameters()
+    [phi] = sb.error_model("WLS-ACR").correlation.parameters
     assert phi.prior.cdf(0.4) == 1

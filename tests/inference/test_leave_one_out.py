@@ -1,25 +1,22 @@
 """The terms that ArviZ gets for az.loo."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy import stats
 
 import soilbayes as sb
 from soilbayes.bayes.leave_one_out import leave_one_out_terms
-from soilbayes.bayes.likelihood import Likelihood
-from soilbayes.bayes.prediction import Predictor
-from tests.helpers import regression_site
+from tests.helpers import changed, predictor_of, regression_site
 
 Q10 = sb.model("Q10")
 TABLE = regression_site(8).to_dataframe().drop(index=[3, 10, 11, 13, 40])
+SITE = sb.read(TABLE)
 LAGS = abs(TABLE.index.to_numpy()[:, None] - TABLE.index.to_numpy())
 
 
 def predictor(errors, values, model=Q10):
-    likelihood = Likelihood(sb.read(TABLE), model, sb.error_model(errors))
-    return Predictor(likelihood, {"sigma0": np.array([0.3])}, {**model.defaults, **values})
+    draws = {"sigma0": np.array([0.3])}
+    return predictor_of(SITE, model, errors, draws, {**model.defaults, **values})
 
 
 @pytest.mark.parametrize(
@@ -36,7 +33,7 @@ def predictor(errors, values, model=Q10):
 )
 def test_correlated_normal_errors_are_conditional_on_all_others(errors, values, correlation):
     [terms] = leave_one_out_terms(predictor(errors, {"sigma1": 0.2, **values}))
-    mean = np.asarray(Q10.simulate(sb.read(TABLE)).efflux)[TABLE.index]
+    mean = np.asarray(Q10.simulate(SITE).efflux)[TABLE.index]
     sd = 0.3 + 0.2 * mean
     covariance = correlation * np.outer(sd, sd)
     misses = TABLE["efflux"].to_numpy() - mean
@@ -65,7 +62,7 @@ def test_no_terms_are_given_where_none_are_valid(errors, model, reason):
 
 @pytest.mark.xdist_group("fits")
 def test_a_weighted_fit_goes_to_arviz_without_terms(regression_fit):
-    weighted = replace(regression_fit, settings=replace(regression_fit.settings, errors="WLS-EFF"))
+    weighted = changed(regression_fit, errors="WLS-EFF")
     assert not hasattr(weighted.to_arviz(), "log_likelihood")
     with pytest.raises(sb.InputError, match="weights the likelihood"):
         weighted.to_arviz(log_likelihood=True)

@@ -10,12 +10,12 @@ from numpyro import distributions as dist
 from scipy import stats
 
 import soilbayes as sb
+from soilbayes.bayes.default_priors import resolve_priors
 from soilbayes.bayes.likelihood import Likelihood
-from soilbayes.bayes.priors import resolve_priors
 from soilbayes.errors import PAPER_ERRORS
 from soilbayes.fitting.posterior import Posterior
 from soilbayes.models import Parameter, Regression
-from tests.helpers import one_pool, regression_site, site_with
+from tests.helpers import log_likelihood, one_pool, regression_site, site_with
 
 Q10 = sb.model("Q10")
 VALUES = {**Q10.defaults, "sigma0": 0.3, "sigma1": 0.2, "xi": 1.0, "beta": 0.0, "phi1": 0.7}
@@ -32,17 +32,19 @@ def test_each_error_model_has_its_own_parameters_and_the_papers_terms(name):
     e = site.record["efflux"].to_numpy() - simulated
     sd = 0.3 + 0.2 * simulated * name.startswith("W")
     terms = stats.norm.logpdf(e[1:], 0.7 * e[:-1] * name.endswith("AC"), sd[1:])
-    np.testing.assert_allclose(jax.jit(Likelihood(site, Q10, errors).pointwise)(VALUES)[1:], terms)
+    np.testing.assert_allclose(
+        jax.jit(Likelihood.of(site, Q10, errors).pointwise)(VALUES)[1:], terms
+    )
 
 
 def test_correlation_follows_elapsed_time():
     table = regression_site(6).to_dataframe().drop(index=[3, 10, 11, *range(30, 50)])
     site = sb.read(table)
-    likelihood = Likelihood(site, Q10, sb.error_model("SLS-AC"))
+    likelihood = Likelihood.of(site, Q10, sb.error_model("SLS-AC"))
     steps = table.index.to_numpy()
     covariance = 0.3**2 / (1 - 0.7**2) * 0.7 ** abs(steps[:, None] - steps)
     dense = stats.multivariate_normal(Q10.simulate(site).efflux[steps], covariance)
-    assert jax.jit(likelihood.log_density)(VALUES) == pytest.approx(dense.logpdf(table["efflux"]))
+    assert log_likelihood(likelihood, VALUES) == pytest.approx(dense.logpdf(table["efflux"]))
 
 
 def test_an_observation_between_steps_meets_the_model_at_its_own_time():
@@ -50,7 +52,7 @@ def test_an_observation_between_steps_meets_the_model_at_its_own_time():
     table.loc[20, ["time", "temperature"]] = pd.Timestamp("2020-01-01 20:15"), np.nan
     site = sb.read(table)
     efflux = np.asarray(Q10.simulate(site).efflux)
-    simulated = Likelihood(site, Q10, sb.error_model("SLS")).simulated(VALUES)
+    simulated = Likelihood.of(site, Q10, sb.error_model("SLS")).simulated(VALUES)
     assert simulated[20] == pytest.approx(0.75 * efflux[20] + 0.25 * efflux[21], rel=1e-3)
 
 
@@ -69,7 +71,8 @@ def test_the_unconstrained_density_has_its_jacobian():
     priors, _ = resolve_priors([regression_site(5)], Q10, sb.error_model("SLS"), chosen)
     constants = []
     for point in priors.sample(np.random.default_rng(0), 20)[:3]:
-        values, density = priors.constrain(point)
+        values, log_jacobian = priors.constrain(point)
+        density = priors.log_prob(values) + log_jacobian
         slopes = jax.jacfwd(lambda u: priors.constrain(u)[0])(point)
         assert all(values[k] == pytest.approx(v) for k, v in priors.values(point).items())
         terms = [
@@ -127,15 +130,15 @@ def test_a_chains_thread_traces_nothing():
         return p.level
 
     model = Regression(name="flat", parameters=[Parameter("level", 1.0)], efflux=efflux)
-    likelihood = Likelihood(site_with(20, [0.2, 0.3]), model, sb.error_model("SLS"))
-    target = Posterior(resolved(model)[0], {"": likelihood}).target
+    sites = {"": site_with(20, [0.2, 0.3])}
+    target = Posterior(sb.Problem(sites, model, sb.error_model("SLS"), resolved(model)[0])).target
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(target.solves, np.zeros(2)).result()
     assert threads == {current_thread()}
 
 
 def test_coefficients_that_are_fixed_are_not_reported_as_draws():
-    errors = sb.error_model("SLS-AC2").memory
+    errors = sb.error_model("SLS-AC2").correlation
     assert errors.derived({"pacf1": 0.5, "pacf2": 0.1}) == {}
     assert list(errors.derived({"pacf1": np.array([0.5, 0.6]), "pacf2": 0.1})) == ["phi1"]
 

@@ -1,8 +1,5 @@
 """Several records, and occasional measurements, in one posterior."""
 
-from dataclasses import replace
-
-import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,12 +7,11 @@ from numpyro.distributions import Normal
 from scipy import stats
 
 import soilbayes as sb
+from soilbayes.bayes.default_priors import resolve_priors
 from soilbayes.bayes.likelihood import Likelihood
 from soilbayes.bayes.measurements import measured_starts
-from soilbayes.bayes.priors import resolve_priors
-from soilbayes.fitting.together import _pooled
 from soilbayes.models import Parameter, Regression
-from tests.helpers import site_with, stormy_site
+from tests.helpers import changed, log_likelihood, site_with, stormy_site
 
 AIR = pd.Series([50.0, 50.0], [1900, 2030])
 
@@ -50,21 +46,18 @@ def test_pooled_means_match_the_hierarchical_normal(tmp_path):
     assert joint["a/7"].predict()["mean"].mean() == pytest.approx(rows["mean"].iloc[2], rel=0.01)
     assert list(joint["a/7"].posterior) == ["level"]
     sb.report.plot_pooling(joint)
-    with pytest.raises(sb.InputError, match="load_joint"):
-        sb.load(tmp_path / "joint.nc")
+    opened = sb.load(tmp_path / "joint.nc")
+    assert list(opened.fits) == list(sites)
+    with pytest.raises(sb.InputError, match="choose one"):
+        opened.site  # noqa: B018
 
 
 def test_a_trenched_collar_has_no_roots(records):
-    folder, errors = records / "chambers/d20190617_SCOTT_WKG", sb.error_model()
+    folder = records / "chambers/d20190617_SCOTT_WKG"
     sites = {str(port): sb.read(folder, port=port, end="2017-08-01") for port in (2, 5)}
-    shared, _ = resolve_priors(list(sites.values()), sb.model(), errors, None)
-    pooled = _pooled(shared, sites, sb.model(), errors, ["root_ratio"])
-    assert pooled.fixed["root_ratio[5]"] == 0
-    assert (
-        "root_ratio"
-        in pooled.drawn_for(pooled.describe(), "2").keys()
-        - pooled.drawn_for(pooled.describe(), "5").keys()
-    )
+    priors = sb.problem(sites, errors="WSEP", vary=["root_ratio"]).priors
+    drawn = dict.fromkeys(priors.names, 0.7) | {"sigma0": np.ones(2), "sigma1": np.ones(2)}
+    assert [priors.select(drawn, port, "efflux")["root_ratio"] for port in sites] == [0.7, 0]
     with pytest.raises(sb.InputError, match=r"6C\+roots"):
         sb.fit_together(sites, "6C")
 
@@ -79,7 +72,7 @@ def test_measurements_add_their_normal_terms():
     rows["unit"] = [None, "kgC/m²", "‰"]
     values = {**model.defaults, "sigma0": 1.0}
     with_them, without = (
-        jax.jit(Likelihood(each, model, sb.error_model("SLS")).log_density)(values)
+        log_likelihood(Likelihood.of(each, model, sb.error_model("SLS")), values)
         for each in (site.with_measurements(rows, AIR), site)
     )
     expected = [300, 2.1, 1000 * (1.05 * 2 / (2 + np.log(2) / 5730) - 1)]
@@ -107,7 +100,7 @@ def test_what_sets_a_measured_stock_follows_from_the_model():
 def test_measurements_are_saved(regression_fit, tmp_path):
     site = regression_fit.site.until(pd.Timestamp("2021-07-10"))
     site = site.with_measurements(measured(("2021-06-02", "soc", 90, 5)), AIR)
-    replace(regression_fit, site=site).save(tmp_path / "fit.nc")
+    changed(regression_fit, site=site).save(tmp_path / "fit.nc")
     opened = sb.load(tmp_path).site
     assert opened.digest() == site.digest()
     pd.testing.assert_frame_equal(opened.first_year, regression_fit.site.drivers, check_freq=False)

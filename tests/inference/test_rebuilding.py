@@ -10,7 +10,7 @@ import soilbayes as sb
 from soilbayes.bayes import prediction
 from soilbayes.models import Flux, Pool, Regression
 from soilbayes.models.signature import differing_parts, signature
-from tests.helpers import one_pool, stormy_site
+from tests.helpers import changed, one_pool, stormy_site
 
 pytestmark = pytest.mark.xdist_group("fits")
 
@@ -28,7 +28,7 @@ def own(edit=lambda d: 1.0):
 def as_own(fit, signed):
     draws = {name: fit.posterior[name].to_numpy() for name in fit.settings.priors}
     stored = signature(own(), fit.site, draws, {}) if signed else {}
-    return replace(fit, settings=replace(fit.settings, model="mine", recipe={}, signature=stored))
+    return changed(fit, model="mine", recipe={}, signature=stored)
 
 
 def test_an_edit_beyond_the_records_range_is_refused(regression_fit, tmp_path):

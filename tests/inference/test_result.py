@@ -2,7 +2,6 @@
 
 import errno
 import json
-from dataclasses import replace
 
 import h5netcdf
 import h5py
@@ -15,7 +14,7 @@ from scipy import stats
 import soilbayes as sb
 from soilbayes.diagnostics.arviz_adapter import arviz
 from soilbayes.results import storage
-from tests.helpers import REGRESSION_TRUTH
+from tests.helpers import REGRESSION_TRUTH, changed
 
 pytestmark = pytest.mark.xdist_group("fits")
 
@@ -76,7 +75,7 @@ def test_a_saved_fit_opens_whole(regression_fit, tmp_path):
 def test_time_zones_survive_saving(regression_fit, tmp_path, zone):
     table = regression_fit.site.to_dataframe()
     site = sb.read(table.assign(time=table["time"].dt.tz_localize(zone)))
-    replace(regression_fit, site=site).save(tmp_path / "fit.nc")
+    changed(regression_fit, site=site).save(tmp_path / "fit.nc")
     assert sb.load(tmp_path).site.record["time"].astype(str).equals(site.record["time"].astype(str))
 
 
@@ -152,8 +151,8 @@ def test_other_files_are_refused_by_name(regression_fit, tmp_path):
 def test_a_missing_part_is_named(regression_fit, tmp_path):
     regression_fit.save(tmp_path / "fit.nc")
     with h5py.File(tmp_path / "fit.nc", "a") as file:
-        assert file.attrs["soilbayes_format"] == 2
-        del file["prediction"]
+        assert file.attrs["soilbayes_format"] == 3
+        del file["record 0/prediction"]
     with pytest.raises(sb.InputError, match=r"damaged.* lacks 'prediction'"):
         sb.load(tmp_path)
 
@@ -164,7 +163,7 @@ def test_a_missing_part_is_named(regression_fit, tmp_path):
         ("h5py.File", PermissionError(errno.EACCES, "no"), "Permission denied"),
         ("xarray.open_datatree", OSError(errno.EIO, "no"), "Input/output error"),
         ("soilbayes.results.storage._unpack", TypeError("our slip"), "our slip"),
-        ("soilbayes.results.storage.Settings", KeyError("our slip"), "our slip"),
+        ("soilbayes.results.storage.Settings.of", KeyError("our slip"), "our slip"),
     ],
 )
 def test_a_sound_file_is_not_called_damaged(saved, monkeypatch, where, fault, raised):

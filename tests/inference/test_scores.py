@@ -15,13 +15,11 @@ from scipy import stats
 from scipy.signal import lfilter
 
 import soilbayes as sb
-from soilbayes.bayes.likelihood import Likelihood
-from soilbayes.bayes.prediction import Predictor
 from soilbayes.diagnostics.residuals import Residuals
 from soilbayes.diagnostics.scores import pointwise, relative_model_score, score
 from soilbayes.diagnostics.statistics import autocorrelation
 from soilbayes.distributions import SkewExponentialPower
-from tests.helpers import site_with
+from tests.helpers import predictor_of, site_with
 
 
 def test_scores_by_hand():
@@ -59,8 +57,7 @@ def forecaster():
     errors = lfilter([0.6], [1, -0.8], np.random.default_rng(0).normal(size=300))
     site = site_with(np.full(300, 20.0), 0.2, efflux=1 + errors)
     fixed = {"q10": 2.0, "moisture_power": 1.0, "sigma0": 0.6, "phi1": 0.8}
-    likelihood = Likelihood(site, sb.model("Q10"), sb.error_model("SLS-AC"))
-    predictor = Predictor(likelihood, {"base_efflux": np.ones(999)}, fixed)
+    predictor = predictor_of(site, "Q10", "SLS-AC", {"base_efflux": np.ones(999)}, fixed)
     return lambda **options: predictor.forecast(site.time[200], **options)
 
 
@@ -93,14 +90,12 @@ def test_the_positive_restriction_truncates(forecaster):
 
 LONG_RECORD = """
 import re, numpy as np, soilbayes as sb
-from soilbayes.bayes.likelihood import Likelihood
-from soilbayes.bayes.prediction import Predictor
-from tests.helpers import site_with
+from tests.helpers import predictor_of, site_with
 
 site, soil = site_with(np.full(17_520, 20.0), 0.2, "30min"), sb.model("6C")
-likelihood = Likelihood(site, soil, sb.error_model("SLS"))
 draws = {"cue": np.linspace(0.2, 0.4, 4000)}
-rows = Predictor(likelihood, draws, {**soil.defaults, "sigma0": 0.1}).forecast(site.time[9000])
+fixed = {**soil.defaults, "sigma0": 0.1}
+rows = predictor_of(site, soil, "SLS", draws, fixed).forecast(site.time[9000])
 assert len(rows) == 17_520 and (rows["upper"] > rows["lower"]).all()
 # ru_maxrss would count the process that started this one.
 print(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1])

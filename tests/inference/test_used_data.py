@@ -9,6 +9,7 @@ import pytest
 import soilbayes as sb
 from soilbayes.models import Regression
 from soilbayes.results.used_data import holds_data_of, used_site
+from tests.helpers import changed
 
 pytestmark = pytest.mark.xdist_group("fits")
 
@@ -26,7 +27,7 @@ def table(regression_fit):
 
 def test_other_collars_and_unread_columns_stay_out_of_the_file(regression_fit, table, tmp_path):
     site = sb.read(table, port=1)
-    fit = replace(regression_fit, site=site)
+    fit = changed(regression_fit, site=site)
     fit.save(tmp_path / "fit.nc")
     content = (tmp_path / "fit.nc").read_bytes()
     assert np.float64(site.record["efflux"][5]).tobytes() in content
@@ -66,7 +67,7 @@ def test_the_drivers_that_a_model_reads_are_kept(regression_fit, table):
 
 def test_a_mean_of_collars_is_saved_as_one_series_with_its_durations(regression_fit, table):
     site = sb.read(table.drop(columns=["gpp", "rain"]), port=[1, 2], averaged="start")
-    used = used_site(replace(regression_fit, site=site))
+    used = used_site(changed(regression_fit, site=site))
     assert list(used.collars.index) == ["combined"]
     assert used.readings["efflux"].equals(site.observations["efflux"])
     assert used.record["duration"].equals(site.record["duration"])

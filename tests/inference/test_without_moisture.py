@@ -47,7 +47,7 @@ def table():
 def fit(table):
     """To a record in which the logger and the chamber were both off for four days."""
     site = without_moisture(sb.read(table.drop(table.index[100:148])))
-    return sb.fit(site, "Q10", "WLS", starts=4, progress=False)
+    return sb.fit(site, "Q10", "WLS", holdout=1 / 3, starts=4, progress=False)
 
 
 @pytest.mark.parametrize("name", ["pulse", "hybrid", "4C+roots", "ICBM", "EXP", "Q10+frost"])

@@ -1,20 +1,18 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
-import xarray as xr
+from numpyro.distributions import LogNormal
 
 import soilbayes as sb
 from soilbayes import information
 from soilbayes.cli import main
 from soilbayes.cli.campaigns import campaign_from
-from soilbayes.errors.drift import Persistence
+from soilbayes.errors.drift import Drift
 from soilbayes.information import Campaign, design
 from soilbayes.information.linear import DRAWS
 from soilbayes.information.noise import Noise, noise_of
 from soilbayes.report.ownership import is_our_output
-from tests.helpers import one_pool
+from tests.helpers import changed, made_up_fit, one_pool, regression_site
 
 SOIL = ["base_efflux", "q10", "moisture_power"]
 
@@ -24,9 +22,9 @@ def scaled_draws(draws):
     return table.assign(**np.log(table[SOIL[:2]]))
 
 
-def correlations(persistence, hours):
-    apart, (shares, times) = np.abs(hours[:, None] - hours), np.reshape(persistence, (2, 2))
-    return np.where(apart > 0, np.exp(-apart[..., None] / times) @ shares, 1.0)
+def correlations(drift, hours):
+    apart, times = np.abs(hours[:, None] - hours), [time for time, _ in drift.parts]
+    return np.where(apart > 0, np.exp(-apart[..., None] / times) @ drift.variances, 1.0)
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +41,7 @@ def by_hand(regression_fit):
     scaled = slopes / (fit.best["sigma0"] + fit.best["sigma1"] * efflux)[..., None]
 
     def fisher(steps):
-        weight = len(steps) / correlations(noise_of(fit).persistence, 2.0 * steps).sum()
+        weight = len(steps) / correlations(noise_of(fit).drift, 2.0 * steps).sum()
         return weight * np.swapaxes(scaled[:, steps], 1, 2) @ scaled[:, steps]
 
     return slopes, fisher
@@ -66,22 +64,22 @@ def test_the_expected_gain_is_the_linear_gaussian_one(regression_fit, by_hand):
 def test_thinning_costs_what_a_refit_loses(regression_fit):
     campaign = Campaign(every="10h")
     expected = design(regression_fit, campaign, instead=True).parameters.loc[str(campaign)]
-    refit = sb.fit(campaign.thin(regression_fit.site), "Q10", "WLS", starts=4, progress=False)
+    thinned = campaign.thin(regression_fit.site)
+    refit = sb.fit(thinned, "Q10", "WLS", holdout=1 / 3, starts=4, progress=False)
     after, before = (scaled_draws(f.posterior).std() for f in (refit, regression_fit))
     # The refit's own estimate of the errors' size rests on 72 readings.
     np.testing.assert_allclose(np.log(after / before), np.log(expected), atol=3 / np.sqrt(2 * 72))
 
 
 def test_joint_errors_are_weighed_as_by_their_dense_covariance():
-    rng, persistence = np.random.default_rng(0), Persistence(0.5, 0.3, 3.0, 80.0)
+    rng, drift = np.random.default_rng(0), Drift(0.2, (0.5, 0.3), ((3.0, 0), (80.0, 0)))
     hours, slopes = np.cumsum(rng.exponential(4, 150)), rng.normal(1, 1, (2, 150, 3))
-    expected = np.swapaxes(slopes, 1, 2) @ np.linalg.solve(correlations(persistence, hours), slopes)
-    np.testing.assert_allclose(Noise(persistence, True).fisher(slopes, hours), expected, rtol=1e-6)
+    expected = np.swapaxes(slopes, 1, 2) @ np.linalg.solve(correlations(drift, hours), slopes)
+    np.testing.assert_allclose(Noise(drift, True).fisher(slopes, hours), expected, rtol=1e-6)
 
 
 def test_a_joint_fit_is_linearised_to_the_gain_of_its_draws(regression_fit):
-    settings = replace(regression_fit.settings, errors="WLS-ARMA")
-    fit = replace(regression_fit, settings=settings)
+    fit = changed(regression_fit, errors="WLS-ARMA")
     drawn = information.gaussian_gain(*map(scaled_draws, (fit.posterior, fit.prior)))
     assert information.sensitivities(fit).by_stream()["alone"].item() == pytest.approx(
         drawn, rel=0.01
@@ -103,7 +101,7 @@ def test_sensitivities_and_periods(regression_fit, by_hand):
 
 def test_the_counts_and_an_unconverged_fit_says_so(regression_fit, unconverged_fit):
     content = information.taught(regression_fit)
-    dense = correlations(noise_of(regression_fit).persistence, 2.0 * np.arange(360))
+    dense = correlations(noise_of(regression_fit).drift, 2.0 * np.arange(360))
     assert content.observations == 360
     assert content.independent == pytest.approx(360**2 / dense.sum())
     assert content.above_noise == len(content.resolved) == 3
@@ -112,27 +110,12 @@ def test_the_counts_and_an_unconverged_fit_says_so(regression_fit, unconverged_f
 
 
 @pytest.fixture(scope="module")
-def pool_fit(regression_fit):
-    """The same record and errors, with made-up draws of one pool that decays at the rate k."""
-    soil, rng = one_pool(lambda c, d, p: p.k), np.random.default_rng(0)
-    priors = {name: {"unit": "-"} for name in ("k", "stock")}
-    after, before = (
-        xr.Dataset(
-            {
-                n: (("chain", "draw"), soil.defaults[n] * rng.lognormal(0, sd, (1, 400)))
-                for n in priors
-            }
-        )
-        for sd in (0.01, 0.5)
-    )
-    fixed = {**soil.defaults, "sigma0": 0.1, "sigma1": 0.1}
-    settings = replace(regression_fit.settings, priors=priors, fixed=fixed, recipe={})
-    stats = xr.Dataset({"lp": after["k"]})
-    fit = replace(
-        regression_fit, settings=settings, posterior=after, prior=before, sample_stats=stats
-    )
-    vars(fit)["_model"] = soil
-    return fit
+def pool_fit():
+    """Made-up draws of one pool that decays at the rate k."""
+    soil = one_pool(lambda c, d, p: p.k)
+    priors = {name: LogNormal(np.log(soil.defaults[name]), 0.5) for name in ("k", "stock")}
+    priors |= {"supply": 1e-3, "sigma0": 0.1, "sigma1": 0.1}
+    return made_up_fit(regression_site(), soil, priors=priors)
 
 
 def test_a_pulse_decays_at_the_pools_rate(pool_fit):
