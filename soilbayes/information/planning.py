@@ -184,7 +184,7 @@ def _named(campaigns: Any) -> dict[str, Campaign]:
 
 
 def _with_samples(site: Site, sampled: Sequence[Sample]) -> Site:
-    rows = pd.DataFrame(sampled, columns=["quantity", "time"]).assign(sd=1.0, unit="")
+    rows = pd.DataFrame(sampled, columns=["quantity", "time"]).assign(value=np.nan, sd=1.0, unit="")
     return replace(site, measurements=rows if sampled else None)
 
 
