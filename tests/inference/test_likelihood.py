@@ -32,9 +32,8 @@ def test_each_error_model_has_its_own_parameters_and_the_papers_terms(name):
     e = site.record["efflux"].to_numpy() - simulated
     sd = 0.3 + 0.2 * simulated * name.startswith("W")
     terms = stats.norm.logpdf(e[1:], 0.7 * e[:-1] * name.endswith("AC"), sd[1:])
-    np.testing.assert_allclose(
-        jax.jit(Likelihood.of(site, Q10, errors).pointwise)(VALUES)[1:], terms
-    )
+    found = jax.jit(Likelihood.pointwise)(Likelihood.of(site, Q10, errors), VALUES)
+    np.testing.assert_allclose(found[1:], terms)
 
 
 def test_correlation_follows_elapsed_time():

@@ -75,7 +75,8 @@ def test_a_saved_fit_opens_whole(regression_fit, tmp_path):
 def test_time_zones_survive_saving(regression_fit, tmp_path, zone):
     table = regression_fit.site.to_dataframe()
     site = sb.read(table.assign(time=table["time"].dt.tz_localize(zone)))
-    changed(regression_fit, site=site).save(tmp_path / "fit.nc")
+    split = regression_fit.split.tz_localize(zone).isoformat()
+    changed(regression_fit, site=site, split=split).save(tmp_path / "fit.nc")
     assert sb.load(tmp_path).site.record["time"].astype(str).equals(site.record["time"].astype(str))
 
 
