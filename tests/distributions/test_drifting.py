@@ -55,7 +55,9 @@ def test_samples_have_the_correlation_and_a_copula_keeps_the_law():
     drawn = jax.jit(lambda: series([0.5, 0.3], [2, 50]).sample(key, (n,)))()
     np.testing.assert_allclose(np.cov(((drawn - 1) / SCALE).T), expected, atol=5 * np.sqrt(2 / n))
     drawn = jax.jit(lambda: series([0.5, 0.3], [2, 50], law).sample_copula(key, (n,)))()
-    scores = stats.norm.ppf(law.cdf((drawn - 1) / SCALE))
+    errors = (drawn - 1) / SCALE
+    knots = np.sinh(np.linspace(*np.arcsinh([errors.min(), errors.max()]), 2000))  # cdf is slow.
+    scores = np.interp(errors, knots, stats.norm.ppf(law.cdf(knots)))
     np.testing.assert_allclose(np.cov(scores.T), expected, atol=5 * np.sqrt(2 / n))
     assert stats.kstest(scores[:, 7], "norm").pvalue > 1e-4
 

@@ -1,5 +1,7 @@
 """Budgets of spoilt records. The records are simulated, and the fit is of the same true model."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,13 +24,21 @@ def measured(rows=slice(None), table=TABLE):
     return table["efflux"][rows].sum() * GRAMS
 
 
+@pytest.fixture(scope="module")
+def few(regression_fit):
+    """A hundred of the fit's draws, since each gets its own weather in a gap."""
+    fit = regression_fit
+    kept = {"draw": np.linspace(0, fit.draws.sizes["draw"] - 1, 25).astype(int)}
+    return replace(fit, draws=fit.draws.isel(kept), sample_stats=fit.sample_stats.isel(kept))
+
+
 @pytest.fixture
-def on(regression_fit):
-    """The fit's draws, on another record."""
+def on(few):
+    """Those draws, on another record."""
 
     def on(rows, **options):
         means = {"averaged": "middle"} if rows["time"].diff().min().seconds == 6 * 3600 else {}
-        return changed(regression_fit, site=sb.read(rows, **means | options))
+        return changed(few, site=sb.read(rows, **means | options))
 
     return on
 
@@ -182,16 +192,13 @@ def test_named_periods(by, start, end, days):
     assert divide(grid, by, start, end).labels.value_counts().to_dict() == days
 
 
-def test_a_period_may_reach_beyond_the_drivers_as_far_as_its_season_was_seen(regression_fit):
-    near = regression_fit.budget("total", start="2021-05-25").iloc[0]
+def test_a_period_may_reach_beyond_the_drivers_as_far_as_its_season_was_seen(few):
+    near = few.budget("total", start="2021-05-25").iloc[0]
     assert (near["days"], near["sd"] > 0) == (52, True)
-    assert regression_fit.budget("total", start="2021", end="2021")["mean"].isna().tolist() == [
-        True,
-        False,
-    ]
+    assert few.budget("total", start="2021", end="2021")["mean"].isna().tolist() == [True, False]
     for start, end in [("05-01", "2021-09-30"), ("30-09", None), ("2012-01-01", None)]:
         with pytest.raises(sb.InputError, match=r"give both|month first|over a year"):
-            regression_fit.budget(start=start, end=end)
+            few.budget(start=start, end=end)
 
 
 def forecast(fit, factor):
