@@ -7,7 +7,7 @@ from common import stack
 from scipy.stats import kstest
 
 from soilbayes.fitting.dream_chains import DreamChains
-from soilbayes.samplers.nuts import NutsChains
+from soilbayes.fitting.nuts_chains import NutsChains
 
 sys.path.append(str(Path(__file__).parents[1]))  # The tests run the same in a short form.
 from tests.samplers.calibration import shares_below_truth

@@ -18,12 +18,14 @@ from common import FIVE_COLLARS, collar, least_squares_rmse, run_jobs
 from numpyro.distributions import LogNormal, Normal
 
 import soilbayes as sb
-from soilbayes.bayes.likelihood import Likelihood
-from soilbayes.bayes.priors import resolve_priors
+from soilbayes.bayes.axes import EFFLUX
+from soilbayes.bayes.posing import calibration_end, pose
+from soilbayes.data.spacing import HOUR
 from soilbayes.diagnostics.scores import pointwise, score
-from soilbayes.fitting.config import calibration_end
-from soilbayes.fitting.driver import Workspace
-from soilbayes.fitting.mode import locate
+from soilbayes.errors.distribution import ReadingsDistribution
+from soilbayes.errors.level import Level
+from soilbayes.fitting.driver import Driver
+from soilbayes.fitting.mode import find_mode
 from soilbayes.fitting.posterior import Posterior
 from soilbayes.optimise.modes import whitening
 
@@ -48,29 +50,36 @@ def forecast(candidate, name, port, origin):
     split = calibration_end(site)
     soil, errors, *change = candidate.split("/")
     soil, errors, rng = sb.model(soil), sb.error_model(errors), np.random.default_rng(0)
-    priors, _ = resolve_priors([site], soil, errors, widened(soil) if change == ["wide"] else None)
-    posterior = Posterior(priors, {"": Likelihood(site.until(split), soil, errors)})
+    problem, _ = pose(site, soil, errors, widened(soil) if change == ["wide"] else None)
+    posterior, priors = Posterior(problem.until({"": split})), problem.priors
     starts = posterior.starts(priors.sample(rng, 400))[:8]
-    posterior, [best, *_] = locate(posterior, starts, 8, Workspace())
-    likelihood, constrain = replace(posterior.likelihood, site=site), posterior.priors.constrain
-    at_mode = constrain(best.point)[0]
-    at_mode["level_drift"] = float(*change) if change != ["wide"] else 0.0
+    posterior, [best, *_] = find_mode(posterior, starts, 8, Driver())
+    likelihood = replace(posterior.problem, sites=problem.sites).likelihoods[""]
+    [fitted] = posterior.dense_streams
 
-    log_efflux = jax.jit(lambda u: jnp.log(likelihood.simulated(constrain(u)[0]) + 1e-12))
-    root, centre = whitening(posterior.target, best.point), log_efflux(best.point)
+    def values_at(point):
+        return priors.select(priors.constrain(point)[0], "", EFFLUX)
+
+    log_efflux = jax.jit(lambda u: jnp.log(likelihood.distribution(values_at(u)).simulated + 1e-12))
+    root = whitening(Driver().evaluator(posterior.target), best.point)
+    centre = log_efflux(best.point)
     slopes = np.array([log_efflux(best.point + 1e-3 * axis) - centre for axis in root.T]) / 1e-3
     efflux = np.exp(centre + rng.standard_normal((200, len(root))) @ slopes)
 
+    at_mode = fitted.estimates | values_at(best.point)
+    since = ((site.observations["time"] - split) / HOUR).to_numpy()
+    later = since > 0
+    if change and change != ["wide"]:
+        interval = site.observation_interval * (site.step / HOUR)
+        sd = errors.correlation.level_drift(at_mode | {"level_drift": float(*change)}, interval)
+        efflux[:, later] *= Level.after(since[later]).factors(sd, len(efflux), rng)[:, 1:]
+
     @jax.jit
     def draw(key, simulated):
-        if at_mode["level_drift"]:
-            simulated = likelihood.drifted(
-                jax.random.fold_in(key, 10**6), simulated, at_mode, split
-            )
-        return likelihood.sample(key, simulated, at_mode)
+        spacing = likelihood.streams[0].spacing
+        return ReadingsDistribution(errors, simulated, at_mode, spacing).sample(key)
 
     members = np.array([*map(draw, jax.random.split(jax.random.key(0), len(efflux)), efflux)])
-    later = (site.observations["time"] > split).to_numpy()
     observed = likelihood.observed[later]
     rows = pointwise(members[:, later], observed, 0.95).assign(observed=observed, log_density=0.0)
     scores, baseline = score(rows), least_squares_rmse(site, split)
@@ -78,7 +87,7 @@ def forecast(candidate, name, port, origin):
         "rmse": scores["rmse"] / baseline,
         "crps": scores["crps"] / baseline,
         "coverage": scores["coverage"],
-        "effective": posterior.weight("") * len(posterior.likelihood.observed),
+        "effective": float(fitted.weight) * len(fitted.observed),
     }
 
 

@@ -20,6 +20,7 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 import soilbayes as sb
+from soilbayes.bayes.posing import HOLDOUT
 from soilbayes.data.columns import DRIVERS
 
 #: The COSORE sites with usable clocks, and a total-respiration collar of each.
@@ -65,10 +66,11 @@ def panel_record(name):
     return rows.assign(time=rows["time"].dt.tz_localize(None) + offset)
 
 
-def fit_command(out, port=3, seed=0, *options):
-    """The command that fits those 330 days."""
+def fit_command(out, port=3, seed=0, *options, holdout=HOLDOUT):
+    """The command that fits those 330 days; with a `holdout` of None, in the default two stages."""
     command = [sys.executable, "-m", "soilbayes", "fit", records() / "chambers/d20190617_SCOTT_SRM"]
     command += [f"--port={port}", "--start=2017-05-12", "--end=2018-04-07", f"--seed={seed}"]
+    command += [f"--holdout={holdout}"] if holdout is not None else []
     return [*command, "--quiet", "--out", out, *options]
 
 

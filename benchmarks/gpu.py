@@ -5,6 +5,7 @@ It ends with an error if they disagree. With the device cpu-batched it tries its
 
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from common import stack
@@ -12,24 +13,25 @@ from gradient import STEPS, half_hourly
 from threadpoolctl import threadpool_limits
 
 import soilbayes as sb
-from soilbayes.fitting.config import Options, calibration_end
-from soilbayes.fitting.devices import posterior_on, time_gradients
-from soilbayes.fitting.fit import job_for
+from soilbayes.fitting.devices import time_gradients
+from soilbayes.fitting.driver import Driver
+from soilbayes.fitting.fit import job_of
+from soilbayes.fitting.posterior import Posterior
 from soilbayes.runtime.devices import CPU, named_device
 
 
 def gradients(device, count):
     weather = half_hourly(STEPS).to_dataframe()
     site = sb.read(weather.assign(efflux=np.random.default_rng(0).lognormal(0, 0.3, STEPS)))
-    job = job_for(site, sb.model("6C"), sb.error_model("WSEP"), None, Options(holdout=0))
-    splits, points = {"": calibration_end(site, 0)}, job.priors.sample(job.rng(), count)
+    job = job_of(site, "6C", "WSEP", holdout=0)
+    problem, points = job.calibration, job.problem.priors.sample(job.rng(), count)
     found = []
     for each in (CPU, device):
         with each.active():
-            target = posterior_on(each, job, splits).target
-            found.append(np.column_stack(target.values_and_gradients(points[:8])))
+            target = Posterior(replace(problem, compiled=not each.batched), each).target
+            found.append(np.column_stack(Driver(device=each).evaluator(target)(points[:8])))
     error = (np.abs(found[0] - found[1]).max(axis=1) / np.abs(found[0]).max(axis=1)).max()
-    seconds = time_gradients([CPU, device], job, splits, points, cores=1)
+    seconds = time_gradients([CPU, device], problem, points, cores=1)
     print(
         f"6C on {STEPS:,} simulated steps: gradients differ by {error:.0e}. At {count} "
         f"trajectories {device.name} gives {count / seconds[device]:.0f} a second, "
@@ -41,8 +43,8 @@ def gradients(device, count):
 
 def fits(device, sampler, chains):
     site = sb.read(sb.simulated_site().to_dataframe()[:960:4])
-    usual = sb.fit(site, "pulse" if device.name == "gpu" else "Q10", sampler=sampler)
-    batched = sb.fit(site, usual.soil_model, sampler=sampler, device=device.name, chains=chains)
+    fit = partial(sb.fit, site, "pulse" if device.name == "gpu" else "Q10", holdout=1 / 3)
+    usual, batched = fit(sampler=sampler), fit(sampler=sampler, device=device.name, chains=chains)
     comparison = sb.compare(usual, batched)
     totals = [replace(batched, device=d).scenario(2).budget("total") for d in (CPU, device)]
     print(

@@ -46,7 +46,8 @@ def gradient_cost():
     )
 
     def density(soil, values):
-        return Likelihood(site, soil, errors).log_density(values)
+        likelihood = Likelihood.of(site, soil, errors)
+        return likelihood.distribution(values).log_prob(likelihood.observed)
 
     def trained(weights):
         return hybrid.with_networks([replace(network, weights=weights)])

@@ -38,7 +38,7 @@ def covered(seed):
     errors = lfilter([np.sqrt(1 - 0.7**2)], [1, -0.7], rng.normal(size=len(efflux)))
     site = sb.read(weather.assign(efflux=efflux + (0.05 + 0.15 * efflux) * errors))
     hybrid = replace(one_pool(lambda d: d.wetness), networks=[Neural("wetness", "moisture")])
-    fit = sb.fit(site, hybrid, starts=4, substeps=1, cores=1, progress=False)
+    fit = sb.fit(site, hybrid, holdout=1 / 3, starts=4, substeps=1, cores=1, progress=False)
     table, rows = fit.learned_response(), fit.predict().query("period == 'validation'")
     usual = site.until(fit.split).drivers["temperature"].median()
     truth = 2e-5 * 2 ** ((usual - 20) / 10) * humped(table.index.to_numpy())

@@ -11,7 +11,7 @@ import numpy as np
 from common import fit_command, santa_rita
 
 import soilbayes as sb
-from soilbayes.fitting.checkpoint import Journal
+from soilbayes.fitting.checkpoint import Checkpoint
 
 KILLS, DRAWS = 20, 1500
 
@@ -24,18 +24,20 @@ def rows_in(checkpoint):
 
 
 def checkpoints():
-    spent, save = [], Journal.save
+    spent, save = [], Checkpoint.save
 
-    def clocked(journal, only_if_due=False):
-        with journal.lock:  # It halts every chain, so all of this time is overhead.
+    def clocked(checkpoint, only_if_due=False):
+        with checkpoint.lock:  # It halts every chain, so all of this time is overhead.
             began = time.perf_counter()
-            save(journal, only_if_due)
+            save(checkpoint, only_if_due)
             spent.append(time.perf_counter() - began)
 
     with tempfile.TemporaryDirectory() as out:
-        with patch.object(Journal, "save", clocked):
+        with patch.object(Checkpoint, "save", clocked):
             own = Path(out, "unbroken.npz")
-            unbroken = sb.fit(santa_rita(), min_draws=DRAWS, checkpoint=own, progress=False)
+            unbroken = sb.fit(
+                santa_rita(), holdout=1 / 3, min_draws=DRAWS, checkpoint=own, progress=False
+            )
         share, size = sum(spent) / unbroken.settings.seconds, own.stat().st_size / 1e6
         print(f"Saving took {share:.1%} of the fit; the file has {size:.1f} MB", flush=True)
 

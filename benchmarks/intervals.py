@@ -8,7 +8,7 @@ Usage: intervals.py [RECORDS] [ERRORS ...]
 """
 
 import sys
-from pathlib import Path
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -19,19 +19,16 @@ from threadpoolctl import threadpool_limits
 from tqdm import trange
 
 import soilbayes as sb
-from soilbayes.bayes.likelihood import Likelihood
-from soilbayes.bayes.priors import resolve_priors
+from soilbayes.bayes.axes import EFFLUX
+from soilbayes.bayes.posing import pose
 from soilbayes.demo import dryland_weather
 from soilbayes.diagnostics.convergence import diagnose
 from soilbayes.fitting.chains import start_at_mode
-from soilbayes.fitting.driver import Workspace
-from soilbayes.fitting.mode import locate
+from soilbayes.fitting.driver import Driver
+from soilbayes.fitting.mode import find_mode
+from soilbayes.fitting.nuts_chains import NutsChains
 from soilbayes.fitting.posterior import Posterior
 from soilbayes.fitting.schedule import sample
-from soilbayes.samplers.nuts import NutsChains
-
-sys.path.append(str(Path(__file__).parents[1]))
-from tests.samplers.calibration import Replicable
 
 #: The data inform a parameter if they narrow its prior's sd to less than this share.
 INFORMED = 0.7
@@ -41,32 +38,36 @@ def weather():
     rng = np.random.default_rng(0)
     table = dryland_weather(90, rng)
     lost = (rng.random(len(table)) < 0.05) | (np.arange(len(table)) // 24 % 40 >= 34)
-    return sb.read(table.assign(efflux=np.where(lost, np.nan, 1.0)))
+    # No constant efflux can be posed. Each replicate replaces these readings.
+    return sb.read(table.assign(efflux=np.where(lost, np.nan, rng.uniform(0.9, 1.1, len(table)))))
+
+
+def with_readings(site, efflux):
+    readings = site.record["time"].map(pd.Series(efflux, site.observations["time"]))
+    return replace(site, record=site.record.assign(efflux=readings))
 
 
 def replicates(name, count):
-    site, soil, errors = weather(), sb.model(), sb.error_model(name)
-    maker = Likelihood(site, soil, sb.error_model("WSEP-AC+"))
+    site, soil, driver = weather(), sb.model(), Driver()
     skewed = {"phi1": 0.95, "xi": LogNormal(np.log(1.5), 0.2)}
-    truths, _ = resolve_priors([site], soil, maker.errors, skewed)
-    priors, _ = resolve_priors([site], soil, errors, None)
-    likelihood = Replicable(site, soil, errors)
-    unweighted = Posterior(priors, {"": likelihood})
+    maker, problem = pose(site, soil, "WSEP-AC+", skewed)[0], pose(site, soil, name)[0]
+    truths, priors, likelihood = maker.priors, problem.priors, maker.likelihoods[""]
     prior_points = priors.sample(np.random.default_rng(1), 4000)
 
     @jax.jit
     def simulate(key, point):
-        values, _ = truths.constrain(point)
-        return maker.sample(key, maker.simulated(values), values)
+        values = truths.select(truths.constrain(point)[0], "", EFFLUX)
+        return likelihood.distribution(values).sample(key)
 
     points = truths.sample(np.random.default_rng(2), 1000)
     for seed in trange(count, desc=name, mininterval=60):
-        likelihood.holder[...] = simulate(jax.random.key(seed), points[seed])
+        record = with_readings(site, np.asarray(simulate(jax.random.key(seed), points[seed])))
         rng, truth = np.random.default_rng(seed), truths.values(points[seed])
-        posterior, ends = locate(unweighted, unweighted.starts(prior_points)[:32], 16, Workspace())
-        start = start_at_mode(posterior.target, ends, 2, rng)
-        kept = sample(NutsChains(posterior.target, start, rng, Workspace()), 250)
-        state = diagnose(posterior.target.parameters(kept.points), kept.stats["diverging"])
+        posterior = Posterior(replace(problem, sites={"": record}))
+        posterior, optima = find_mode(posterior, posterior.starts(prior_points)[:32], 16, driver)
+        start = start_at_mode(posterior.target, optima, 2, rng, driver)
+        kept = sample(NutsChains(posterior.target, start, rng, driver), 250)
+        state = diagnose(posterior.target.parameters(kept.points), kept.stats)
         narrowed = kept.points.std(axis=(0, 1)) / prior_points.std(axis=0)
         for (parameter, draws), share in zip(
             priors.values(kept.points).items(), narrowed, strict=True

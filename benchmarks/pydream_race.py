@@ -16,13 +16,10 @@ from common import santa_rita, stack
 from numpyro.distributions import Uniform
 
 import soilbayes as sb
-from soilbayes.bayes.likelihood import Likelihood
-from soilbayes.bayes.priors import resolve_priors
 from soilbayes.diagnostics.convergence import diagnose
 from soilbayes.fitting.chains import Start
-from soilbayes.fitting.config import calibration_end
 from soilbayes.fitting.dream_chains import DreamChains
-from soilbayes.fitting.driver import Workspace
+from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.posterior import Posterior
 from soilbayes.models.declaration import Named
 from soilbayes.native.translate import trace
@@ -91,17 +88,17 @@ def numba_model(site, soil, priors):
 
 def race_ours(target, points):
     """Our draws, and their seconds."""
-    transport = learn_transport(points, target.values_and_gradients(points)[1], target.bounds)
-    rng = np.random.default_rng(0)
-    chains = DreamChains(target, Start(points[:4], transport), rng, Workspace(available_cores()))
+    driver, rng = Driver(available_cores()), np.random.default_rng(0)
+    transport = learn_transport(points, driver.evaluator(target)(points)[1], target.bounds)
+    chains = DreamChains(target, Start(points[:4], transport), rng, driver)
     chains.run(50)  # Compiles.
     began = time.perf_counter()
     return chains.run(OUR_DRAWS).points, time.perf_counter() - began
 
 
-def race_peer(python, posterior, points, log_densities):
+def race_peer(python, problem, points, log_densities):
     """PyDREAM's draws, and their seconds."""
-    site, soil, priors = posterior.likelihood.site, posterior.likelihood.model, posterior.priors
+    site, soil, priors = problem.sites[""], problem.model, problem.priors
     source, series = numba_model(site, soil, priors)
     laws = [parameter.prior for parameter in priors.free]
     uniform = [isinstance(law, Uniform) for law in laws]
@@ -126,16 +123,16 @@ def race_peer(python, posterior, points, log_densities):
 
 if __name__ == "__main__":
     print(stack())
-    site, soil, errors = santa_rita(), sb.model("6C"), sb.error_model("WSEP")
-    fit = sb.fit(site, soil, errors, "dream", starts=16, substeps=1, progress=False)
-    priors, _ = resolve_priors([site], soil, errors, None)
-    posterior = Posterior(priors, {"": Likelihood(site.until(calibration_end(site)), soil, errors)})
-    target, lp = posterior.target, fit.sample_stats["lp"].to_numpy().ravel()
+    fit = sb.fit(
+        santa_rita(), "6C", "WSEP", "dream", holdout=1 / 3, starts=16, substeps=1, progress=False
+    )
+    priors, target = fit.problem.priors, Posterior(fit.problem).target
+    lp = fit.sample_stats["lp"].to_numpy().ravel()
     picks = np.random.default_rng(0).permutation(len(lp))[:1000]
     draws = np.column_stack([fit.posterior[name].to_numpy().ravel() for name in priors.names])
-    points = priors.points(draws[picks])
+    points = priors.unconstrained(draws[picks])
     raced = {
-        "PyDREAM": race_peer(sys.argv[1], posterior, points, lp[picks]),
+        "PyDREAM": race_peer(sys.argv[1], fit.problem, points, lp[picks]),
         "ours": race_ours(target, points),
     }
     runs = {name: (diagnose(target.parameters(u)), taken) for name, (u, taken) in raced.items()}

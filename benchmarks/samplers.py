@@ -10,8 +10,8 @@ if __name__ == "__main__":
     print(stack())
     site = santa_rita()
     for model in sys.argv[1:] or ("4C", "5C", "6C"):
-        nuts = sb.fit(site, model, "WSEP", starts=16, progress=False)
-        dream = sb.fit(site, model, "WSEP", sampler="dream", starts=16, progress=False)
+        nuts = sb.fit(site, model, "WSEP", holdout=1 / 3, starts=16, progress=False)
+        dream = sb.fit(site, model, "WSEP", "dream", holdout=1 / 3, starts=16, progress=False)
         comparison = sb.compare(nuts, dream)
         largest = comparison.table["mean, z"].abs().max()
         print(f"\n{model}: {comparison.verdict} Means: {largest:.1f}.")

@@ -1,4 +1,4 @@
-"""6C, with default options, on each Santa Rita port from three seeds, as the command runs it."""
+"""6C, last third held out, on each Santa Rita port from three seeds, as the command runs it."""
 
 import itertools
 import sys

@@ -13,18 +13,17 @@ from common import santa_rita, timed
 from threadpoolctl import threadpool_limits
 
 import soilbayes as sb
+from soilbayes.bayes.axes import EFFLUX
 from soilbayes.demo import TRUTH, dryland_weather
 from soilbayes.fitting.chains import start_at_mode
-from soilbayes.fitting.config import Options, calibration_end
-from soilbayes.fitting.devices import posterior_on
-from soilbayes.fitting.driver import Workspace
-from soilbayes.fitting.fit import job_for
-from soilbayes.optimise.modes import search
-from soilbayes.runtime.devices import CPU
+from soilbayes.fitting.driver import Driver
+from soilbayes.fitting.fit import job_of
+from soilbayes.fitting.nuts_chains import NutsChains
+from soilbayes.fitting.posterior import Posterior
+from soilbayes.fitting.search import search
 from soilbayes.runtime.threads import available_cores
-from soilbayes.samplers.nuts import NutsChains
 
-SHORT = {"starts": 8, "max_draws": 10, "substeps": 1, "progress": False}
+SHORT = {"holdout": 1 / 3, "starts": 8, "max_draws": 10, "substeps": 1, "progress": False}
 
 
 def simulated(days, seed=0, step="30min"):
@@ -52,13 +51,12 @@ def collars(count):
 
 
 def chains(_):
-    site = santa_rita()
-    job = job_for(site, sb.model(), sb.error_model("WSEP-EFF"), None, Options())
-    posterior = posterior_on(CPU, job, {"": calibration_end(site)}).given({"weight": 0.03})
-    rng, work, target = job.rng(), Workspace(available_cores()), posterior.target
+    job = job_of(santa_rita(), errors="WSEP-EFF", holdout=1 / 3)
+    posterior = Posterior(job.calibration).changed(estimates={("", EFFLUX): {"weight": 0.03}})
+    rng, driver, target = job.rng(), Driver(available_cores()), posterior.target
     with threadpool_limits(1):
-        ends = search(target, posterior.starts(job.priors.sample(rng, 99)), 4, work)
-        group = NutsChains(target, start_at_mode(target, ends, 4, rng), rng, work)
+        optima = search(target, posterior.starts(job.problem.priors.sample(rng, 99)), 4, driver)
+        group = NutsChains(target, start_at_mode(target, optima, 4, rng, driver), rng, driver)
         group.warm_up()
         began = time.perf_counter()
         group.run(250)

@@ -20,7 +20,7 @@ COLLARS = [
 
 def held_out(name, port, model):
     site = collar(name, port)
-    fit = sb.fit(site, model, cores=1, progress=False)
+    fit = sb.fit(site, model, holdout=1 / 3, cores=1, progress=False)
     with warnings.catch_warnings(action="ignore"):
         scores = fit.scores()
     return {

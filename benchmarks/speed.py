@@ -16,8 +16,8 @@ from common import fit_command, stack, timed_fit
 from stan import Stan
 
 
-def default_fit():
-    """The default command from two seeds with an empty kernel cache, and once with a full one."""
+def whole_command(holdout):
+    """The fit command from two seeds with an empty kernel cache, and once with a full one."""
     with tempfile.TemporaryDirectory() as kernels, tempfile.TemporaryDirectory() as folder:
         runs = {
             "cold": (0, {"cache": kernels}),
@@ -26,11 +26,11 @@ def default_fit():
         }
         for name, (seed, how) in runs.items():
             out = Path(folder, name)
-            s = timed_fit(fit_command(out, 3, seed), out, **how)
+            s = timed_fit(fit_command(out, 3, seed, holdout=holdout), out, **how)
             print(
                 f"seed {seed}, {name}: {s['wall']:.0f} s, {s['gigabytes']:.1f} GB, "
                 f"converged {s['converged']}, ESS {s['min_ess_bulk']:.0f}, "
-                f"{s['settings']['evaluations']:,} gradients",
+                f"{s['settings']['evaluations']:,} gradients for the last posterior",
                 flush=True,
             )
 
@@ -42,7 +42,8 @@ if __name__ == "__main__":
             "gradient": lambda: gradient.against_peers(built()),
             "growth": gradient.growth,
             "peers": lambda: peers.race(built()),
-            "fit": default_fit,
+            "fit": lambda: whole_command(None),
+            "holdout": lambda: whole_command(1 / 3),
             "parallel": scaling.parallel,
             "scale": scaling.scale,
             "checkpoints": interruption.checkpoints,

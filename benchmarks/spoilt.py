@@ -138,7 +138,8 @@ def work(site, kind, variant, folder):
     path = Path(folder, f"{site}, {kind}, {variant}.nc")
     if not path.exists() or sb.load(path).site.digest() != spoilt.digest():
         sb.fit(spoilt, cores=1, progress=False).save(path)
-    fit = replace(sb.load(path, cores=1), site=spoilt)
+    fit = sb.load(path, cores=1)
+    fit = replace(fit, records={"": fit.record._replace(site=spoilt)})
     # A user's site is not among those whose daily cycles the budget draws on.
     others = {
         name: cycle for name, cycle in daily_cycle.CYCLES.items() if not name.startswith(site)

@@ -31,8 +31,8 @@ class Stan:
         make = ["make", "-s", "-C", os.environ["CMDSTAN"], *fast, self.program]
         subprocess.run(make, check=True, stdout=subprocess.DEVNULL)
 
-    def give(self, site, priors=None):
-        """The drivers and, for a posterior, the priors and the observations."""
+    def give(self, site, priors=None, weight=1.0):
+        """The drivers and, for a posterior, the priors, the observations and their weight."""
         free, fixed = (priors.free, priors.fixed) if priors else ((), SOIL.defaults)
         laws, rows = [parameter.prior for parameter in free], site.observations
         shapes = [(d.low, d.high) if isinstance(d, Uniform) else (d.loc, d.scale) for d in laws]
@@ -55,7 +55,7 @@ class Stan:
             later=earlier + 2,
             share=at - earlier,
             observed=rows["efflux"],
-            weight=fixed.get("weight", 1.0),
+            weight=weight,
         )
 
     def log_prob(self, points):

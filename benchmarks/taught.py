@@ -1,4 +1,4 @@
-"""What the report's section "What the data taught" adds to the default fit of Santa Rita."""
+"""What the report's section "What the data taught" adds to a fit of two thirds of Santa Rita."""
 
 import time
 
@@ -9,7 +9,7 @@ import soilbayes as sb
 from soilbayes.drawing import drawn, embedded
 
 if __name__ == "__main__":
-    fit = sb.fit(santa_rita(), progress=False)
+    fit = sb.fit(santa_rita(), holdout=1 / 3, progress=False)
     began = time.perf_counter()
     content = sb.information.taught(fit)
     embedded(drawn(sb.report.plot_taught, content), dpi=120)
