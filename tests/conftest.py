@@ -59,12 +59,13 @@ def santa_rita(records):
 
 @pytest.fixture(scope="session")
 def regression_fit():
-    return sb.fit(regression_site(), "Q10", "WLS", starts=4, progress=False)
+    return sb.fit(regression_site(), "Q10", "WLS", holdout=1 / 3, starts=4, progress=False)
 
 
 @pytest.fixture(scope="session")
 def unconverged_fit():
-    return sb.fit(regression_site(), "Q10", "SLS-AC2", starts=4, max_draws=20, progress=False)
+    options = {"holdout": 1 / 3, "starts": 4, "max_draws": 20, "progress": False}
+    return sb.fit(regression_site(), "Q10", "SLS-AC2", **options)
 
 
 @pytest.fixture

@@ -1,11 +1,19 @@
-"""Small simulated sites and models."""
+"""Small simulated sites, models and fits."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 import soilbayes as sb
+from soilbayes.bayes.axes import EFFLUX
 from soilbayes.demo import dryland_weather
+from soilbayes.diagnostics.convergence import Diagnostics
+from soilbayes.diagnostics.verdict import Verdict
+from soilbayes.fitting.fit import job_of
+from soilbayes.fitting.posterior import Posterior
 from soilbayes.models import CO2, INPUT, Flux, Parameter, Pool, PoolModel, within_factor
+from soilbayes.results.assembly import Sample, assemble
 
 POOL_MODELS = ["4C", "4C-SM", "5C-NOSM", "5C", "6C"]
 REGRESSION_TRUTH = {"base_efflux": 2.5, "q10": 1.8, "moisture_power": 0.8}
@@ -52,4 +60,46 @@ def one_pool(rate, **parameters):
             *(Parameter(k, v, "-", k, "test", within_factor(v, 3)) for k, v in values.items()),
             Parameter("depth", 0.1, "m", "depth", "test", within_factor(0.1, 3), estimated=False),
         ),
+    )
+
+
+def changed(fit, *, site=None, prediction=None, **settings):
+    """The draws of a fit of one record, with another site or prediction, or other settings."""
+    record = fit.record._replace(settings=replace(fit.settings, **settings))
+    if site is not None:
+        record = record._replace(site=site)
+    if prediction is not None:
+        record = record._replace(predictions={**record.predictions, EFFLUX: prediction})
+    # As in a loaded fit, the models are then those that the settings name.
+    soil = None if settings.keys() & {"model", "recipe"} else fit.soil_model
+    errors = None if "errors" in settings else fit.given_errors
+    return replace(
+        fit, records={"": record}, soil_model=soil, given_errors=errors, posed=None, longer=None
+    )
+
+
+def made_up_fit(site, model="Q10", errors="WLS", *, around=None, sd=0.01, draws=100, **options):
+    """A fit that is called converged, though nothing was sampled.
+
+    The draws of its four chains are normal on the unconstrained coordinates, with this `sd`,
+    `around` some values by name and otherwise the defaults. The `options` are those of `sb.fit`,
+    but the last third is held out by default.
+    """
+    job = job_of(site, model, errors, **{"holdout": 1 / 3, **options})
+    problem, priors, rng = job.calibration, job.problem.priors, job.rng()
+    values = [(around or {}).get(parameter.name, parameter.default) for parameter in priors.free]
+    centre, shocks = (
+        priors.unconstrained(np.array(values)),
+        rng.normal(size=(4, draws, len(values))),
+    )
+    shocks[0, 0] = 0  # The best draw.
+    stats = {"lp": -(shocks**2).sum(axis=-1) / 2}
+    residuals = Posterior(problem).residual_tables(centre)
+    return assemble(
+        job.problem,
+        Sample(problem, centre + sd * shocks, stats, residuals, {}),
+        Verdict(Diagnostics(1.0, 4 * draws, 4 * draws, None), 0, 0, 0.0, 0.0, tuple(job.notes)),
+        splits=job.splits(job.config.scored_share),
+        prior_points=priors.sample(rng, 1000),
+        options=job.config.stored(),
     )
