@@ -1,15 +1,20 @@
-"""How the command starts and ends, what it refuses, and what it logs."""
+"""How the command starts and ends, what it refuses, how it pools records, and what it logs."""
 
 import io
+import json
 import shlex
 import subprocess
 import sys
 from contextlib import redirect_stderr
 
+import pandas as pd
 import pytest
 
+import soilbayes as sb
 from soilbayes.cli import main
 from soilbayes.progress import Progress
+from soilbayes.report.outputs import FILES
+from soilbayes.report.ownership import is_our_output
 from tests.helpers import regression_site
 
 #: A shell starts its background jobs deaf to Ctrl-C, and their children inherit that.
@@ -119,6 +124,47 @@ def test_an_option_that_cannot_be_honoured_gets_one_line(
     [line] = capsys.readouterr().err.splitlines()
     assert cause in line
     assert [path.name for path in folder.iterdir()] == ["site.csv"]
+
+
+def test_a_pooled_fit_is_written_rerun_and_summed(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name, seed, factor in (("north", 1, 1), ("south", 2, 2)):
+        table = regression_site(20, seed).to_dataframe()
+        table.assign(efflux=factor * table["efflux"]).to_csv(f"{name}.csv", index=False)
+    command = "fit north.csv south.csv --pool --vary base_efflux --model Q10 --errors WLS"
+    command = [*command.split(), f"--holdout={1 / 3}", "--starts=4", "--quiet", "--out=out"]
+    out = tmp_path / "out"
+
+    assert main(command) == 0
+    assert "At south: " in capsys.readouterr().out
+    assert all(is_our_output(out / name) for name in FILES)
+    fit = sb.load(out)
+    assert list(fit.draws["record"]) == ["north", "south"]
+    found = json.loads((out / "summary.json").read_text())["parameters"]
+    assert list(found) == list(fit.summary().index)
+    north, south = (found[f"base_efflux[{name}]"]["mean"] for name in fit.fits)
+    assert south / north == pytest.approx(2, rel=0.1)
+    rows = pd.read_csv(out / "predictions.csv")
+    assert rows["record"].value_counts().to_dict() == {"north": 240, "south": 240}
+    page = (out / "report.html").read_text("utf-8")
+    assert "base_efflux[south]" in page
+
+    monkeypatch.setattr("soilbayes.report.outputs.fit_page", lambda *_: page)  # It is slow to draw.
+    assert main(command) == 0
+    assert sb.load(out).draws.identical(fit.draws)
+    capsys.readouterr()
+
+    def budget(*options):
+        return main(["budget", "out", "--by=total", *options]), capsys.readouterr()
+
+    totals = {name: fit[name].gap_filled().describe("total") for name in fit.fits}
+    for options, shown in (((), [True, True]), (["--record=south"], [False, True])):
+        status, printed = budget(*options)
+        assert (status, [text in printed.out for text in totals.values()]) == (0, shown)
+    for option, remedy in (("--out=sums", "--record north"), ("--record=west", "north, south")):
+        status, printed = budget(option)
+        assert status == 2
+        assert remedy in printed.err
 
 
 class Terminal(io.StringIO):

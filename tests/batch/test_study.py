@@ -178,8 +178,8 @@ def test_the_report_marks_bad_cells_and_keeps_text_as_text(finished, unconverged
 def test_figures_draw_on_the_axes_given(finished):
     def with_cue(fit):
         priors = {"cue": {"prior": "Beta", "unit": "-"}}
-        draws = fit.posterior.assign(cue=fit.posterior["q10"] / 3)
-        return replace(fit, posterior=draws, settings=replace(fit.settings, priors=priors))
+        draws = fit.draws.assign(cue=fit.draws["q10"] / 3)
+        return replace(fit, draws=draws).with_settings(priors=priors)
 
     study = replace(finished, fits={cell: with_cue(fit) for cell, fit in finished.fits.items()})
     axes = Figure().subplots(2)
@@ -238,7 +238,7 @@ def test_an_exception_in_a_cell_keeps_its_traceback_out_of_the_tables(tmp_path, 
     def slip_of_the_pen(job):
         return 1 / 0
 
-    monkeypatch.setattr("soilbayes.batch.workers.calibrate", slip_of_the_pen)
+    monkeypatch.setattr("soilbayes.batch.workers.run", slip_of_the_pen)
     monkeypatch.setattr(Task, "__call__", Task.run_here)
     sb.study(SITES, "Q10", "WLS", out=tmp_path, **QUICK)
     study = sb.load_study(tmp_path)

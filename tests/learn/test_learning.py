@@ -18,6 +18,7 @@ from soilbayes.cli import main
 from soilbayes.learn.baselines import Q10Regressor
 from soilbayes.learn.splits import outer_folds
 from soilbayes.report.ownership import is_our_output
+from tests.helpers import changed
 
 
 def profile(days=100, seed=0):
@@ -198,7 +199,7 @@ def test_dependence_and_ablation_show_the_planted_slope_and_depth(site):
 def test_residuals_name_the_driver_that_a_model_gets_wrong(regression_fit):
     rows = regression_fit.prediction
     missed = 0.02 * (regression_fit.site.observations["temperature"] - 22) ** 2
-    spoilt = replace(regression_fit, prediction=rows.assign(observed=rows["observed"] + missed))
+    spoilt = changed(regression_fit, prediction=rows.assign(observed=rows["observed"] + missed))
     found = learn.explain(spoilt, "lightgbm", tune=False)
     assert found.by_driver().index[0] == "temperature"
     assert found.blocked_r2 > 0.5

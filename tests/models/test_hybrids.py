@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import soilbayes as sb
+from soilbayes.data.notation.units import GRAMS_PER_HOUR
 from soilbayes.demo import dryland_weather
 from soilbayes.models import Neural, with_network
 from soilbayes.models.neural import MEMBERS
@@ -26,6 +27,7 @@ def learner():
 
 @pytest.fixture(scope="module")
 def fit(learner):
+    """By default it is trained twice: for the forecast, and then on the whole record."""
     rng = np.random.default_rng(0)
     weather = dryland_weather(120, rng, "3h")
     weather["moisture"] = 0.13 + 0.1 * np.sin(np.arange(len(weather)) / 9)
@@ -50,6 +52,14 @@ def test_a_saved_hybrid_is_solved_again_with_its_weights(fit, learner, tmp_path)
     assert "What the network learnt" in page.read_text()
     loaded = sb.load(tmp_path, model=learner)
     np.testing.assert_allclose(loaded.learned_response()["mean"], fit.learned_response()["mean"])
+    # A band of another level is solved again, by the networks that had not seen the last third.
+    half = loaded.predict(level=0.5)
+    assert not all(np.array_equal(fit.learned[k], v) for k, v in fit.scoring_learned.items())
+    np.testing.assert_allclose(half["mean"], fit.predict()["mean"], rtol=1e-6)
+    inside = half["observed"].between(half["lower"], half["upper"])
+    assert inside.mean() == pytest.approx(0.5, abs=3 * np.sqrt(0.25 / len(half)))
+    measured = 3 * GRAMS_PER_HOUR * half["observed"].sum()
+    assert loaded.budget("total")["mean"].item() == pytest.approx(measured, rel=1e-3)
     wider = replace(learner, networks=[Neural("wetness", "moisture", 9)])
     with pytest.raises(sb.InputError, match="no weights for"):
         sb.load(tmp_path, model=wider).learned_response()

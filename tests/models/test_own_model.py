@@ -144,7 +144,17 @@ def test_the_command_fits_a_file_and_its_result_opens_without_running_it(tmp_pat
     efflux = 2e-3 * table["moisture"] * left * 1e6 / 12.011 / 3600
     table.assign(efflux=np.random.default_rng(0).normal(efflux, 0.3)).to_csv(tmp_path / "site.csv")
     own, out = ["--model", str(tmp_path / "mine.py")], str(tmp_path / "out")
-    options = ["--errors", "SLS-2S", "--starts", "4", "--quiet", "--out", out]
+    options = [
+        "--errors",
+        "SLS-2S",
+        "--holdout",
+        str(1 / 3),
+        "--starts",
+        "4",
+        "--quiet",
+        "--out",
+        out,
+    ]
 
     assert main(["fit", str(tmp_path / "site.csv"), own[0], f"{own[1]}+frost", *options]) == 0
     summary = json.loads((tmp_path / "out/summary.json").read_text())
