@@ -68,7 +68,8 @@ def test_a_rerun_does_only_what_is_missing(copied, started):
     assert list(sb.load_study(copied).failures.values()) == ["Spared."]
 
 
-def test_a_rerun_of_one_cell_keeps_the_others_in_the_report(copied):
+def test_a_rerun_of_one_cell_keeps_the_others_in_the_report(copied, monkeypatch):
+    monkeypatch.setattr("soilbayes.report.study._figures", lambda _: ())  # They are slow to draw.
     part = sb.study(SITES, "Q10", "WLS", out=copied, **QUICK)
     assert "2 of 2 cells" in sb.report.write_study(part, progress=False).read_text("utf-8")
 
