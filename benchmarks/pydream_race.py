@@ -10,7 +10,9 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
+import jax.numpy as jnp
 import numpy as np
 from common import santa_rita, stack
 from numpyro.distributions import Uniform
@@ -58,7 +60,8 @@ def numba_model(site, soil, priors):
         efflux = respired * soil.efflux_per_loss(p) / hours
         return [pool.start(d, p) for pool in soil.pools], following, efflux
 
-    program = trace(step, n_pools, n_free, len(drivers))
+    with patch("soilbayes.models.responses.log", jnp.log):  # Ours works on bits, for XLA's sake.
+        program = trace(step, n_pools, n_free, len(drivers))
     known = dict(enumerate(drivers.values(), n_pools + n_free))
     on_pools, lines = set(range(n_pools)), {}
     for number, (primitive, operands, constant) in program.numbered():
