@@ -34,7 +34,8 @@ def resolve_priors(
     chosen = preset(chosen, [model]) if isinstance(chosen, str) else dict(chosen or {})
     every = (*model.parameters, *errors.parameters)
     check_distinct(
-        "parameter", [*(p.name for p in every), *errors.correlation.first_estimates(np.zeros(1))]
+        "parameter",
+        [*(p.name for p in every), *{"weight", *errors.correlation.first_estimates(np.zeros(1))}],
     )
     parameters = {p.name: p for p in every}
     for name in chosen.keys() - parameters.keys():

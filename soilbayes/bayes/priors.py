@@ -111,13 +111,12 @@ class Priors:
     def select(self, values: Mapping[str, Any], record: str, stream: str) -> dict[str, Any]:
         """Every parameter as one stream of one record has it. Leading axes are kept."""
         wanted = {"record": record, "stream": stream}
-        selected = dict(self.fixed)
+        selected = {**self.fixed, **values}
         for variable in self.variables:
             coords = variable.coords
-            if all(wanted[axis] in labels for axis, labels in coords.items()):
+            if coords and all(wanted[axis] in labels for axis, labels in coords.items()):
                 index = [labels.index(wanted[axis]) for axis, labels in coords.items()]
-                value = values[variable.name]
-                selected[variable.name] = value[..., *index] if index else value
+                selected[variable.name] = values[variable.name][..., *index]
         return selected | dict(self.fixed_by_record.get(record, {}))
 
     def constrained(self, points: Float[np.ndarray, "*draw free"]) -> Float[np.ndarray, "..."]:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import pandas as pd
+import xarray as xr
 from jaxtyping import Array, Float
 
 from soilbayes.bayes.axes import EFFLUX
@@ -59,19 +60,19 @@ class Problem:
 
         Args:
             observed: False draws the readings, in place of conditioning on them.
-            given: Values of parameters that a larger model has drawn. They get no site or prior.
+            given: Values of any parameters that a larger model has drawn. They get no site.
 
         Returns:
             The value of each estimated parameter.
         """
-        values = self._checked(given or {}, complete=False)
+        values = self._one_draw(given or {})
         for variable in self.priors.variables:
             if variable.name not in values:
                 prior, axes = variable.distribution(values), {"event_dims": list(variable.coords)}
                 values[variable.name] = numpyro.sample(variable.name, prior, infer=axes)
-        for record, stream, distribution in self.density.observations(values):
+        for record, stream, distribution, weight in self.density.observations(values):
             readings = stream.observed if observed else None
-            with numpyro.handlers.scale(scale=stream.weight):
+            with numpyro.handlers.scale(scale=weight):
                 numpyro.sample(_site_name(record, stream.name), distribution, obs=readings)
         return values
 
@@ -79,9 +80,10 @@ class Problem:
         """The log prior plus the log likelihood, at the estimated parameters' `values` by name.
 
         It works under ``jax.jit``, ``grad`` and ``vmap``. It is minus infinity outside the priors,
-        and where the model cannot be solved.
+        and where the model cannot be solved. A value for a fixed parameter takes its place.
         """
-        return self.density.log_prob(self._checked(values))
+        self._check_complete(values)
+        return self.density.log_prob(self._one_draw(values))
 
     def prior_draws(self, draws: int = 500, seed: int = 0) -> dict[str, np.ndarray]:
         """Draw the estimated parameters from their priors."""
@@ -98,20 +100,27 @@ class Problem:
         """Simulate the readings at each of some draws, with errors that run freely.
 
         Args:
-            draws: Each estimated parameter by name, from any sampler, with or without chains.
+            draws: Each estimated parameter by name, from any sampler or as ``fit.draws``.
             seed: The random seed.
 
         Returns:
             For each series, by its numpyro site's name, an array with a last axis of readings. It
             is not finite for a draw at which the model cannot be solved.
         """
-        self._checked(dict.fromkeys(draws, 0.0), strict=False)
-        first = self.priors.variables[0]
-        leading = np.shape(draws[first.name])[: np.ndim(draws[first.name]) - len(first.shape)]
-        flat = {
-            v.name: np.reshape(np.asarray(draws[v.name]), (-1, *v.shape))
-            for v in self.priors.variables
-        }
+        self._check_complete(draws)
+        flat, sizes = {}, set()
+        for variable in self.priors.variables:
+            given, shape = draws[variable.name], variable.shape
+            if isinstance(given, xr.DataArray):
+                given = given.sel({axis: list(labels) for axis, labels in variable.coords.items()})
+            leading = np.shape(given)[: np.ndim(given) - len(shape)]
+            sizes.add(leading)
+            if len(sizes) > 1 or np.shape(given) != leading + shape:
+                raise InputError(
+                    f"{variable.name} has the shape {np.shape(given)}; give as many draws of each "
+                    f"parameter, with {shape} as the shape of one."
+                )
+            flat[variable.name] = np.reshape(np.asarray(given, float), (-1, *shape))
         return {
             _site_name(*key): self.predictor(flat, *key, seed=seed)
             .replicates()
@@ -189,27 +198,26 @@ class Problem:
         code = self._code if likelihood.code or further else None
         return replace(likelihood, streams=(*likelihood.streams, *further), code=code)
 
-    def _checked(
-        self, values: Values, complete: bool = True, strict: bool = True
-    ) -> dict[str, Any]:
-        """Refuse what is missing if values must be `complete`, and if `strict` any other slip."""
-        shapes = {variable.name: variable.shape for variable in self.priors.variables}
-        if complete and (missing := [name for name in shapes if name not in values]):
+    def _check_complete(self, values: Values) -> None:
+        if missing := [v.name for v in self.priors.variables if v.name not in values]:
             raise InputError(
                 f"No value is given for {', '.join(missing)}; give every estimated one."
             )
-        assumed = {**self.estimates.get(("", EFFLUX), {}), **self.priors.fixed}
-        for name, value in values.items() if strict else ():
-            if name in shapes and np.shape(value) != shapes[name]:
+
+    def _one_draw(self, values: Values) -> dict[str, Any]:
+        """Convert values to arrays, and refuse an unknown name or a wrong shape."""
+        shapes = {variable.name: variable.shape for variable in self.priors.variables}
+        estimates = self.estimates.get(("", EFFLUX), {}) if len(self.series) == 1 else {}
+        known = shapes | dict.fromkeys([*self.priors.fixed, *estimates], ())
+        for name, value in values.items():
+            if name not in known:
+                raise unknown("parameter called", name, known)
+            if np.shape(value) != known[name]:
                 raise InputError(
-                    f"{name} has the shape {np.shape(value)}, not {shapes[name]}; give one draw, "
+                    f"{name} has the shape {np.shape(value)}, not {known[name]}; give one draw, "
                     "and use jax.vmap for many."
                 )
-            if name not in shapes and name not in assumed:
-                raise unknown("estimated parameter called", name, shapes)
-            if name in assumed and not (isinstance(value, float | int) and value == assumed[name]):
-                raise InputError(f"{name} is fixed in this problem; give it a prior, to vary it.")
-        return {name: jnp.asarray(values[name], float) for name in shapes if name in values}
+        return {name: jnp.asarray(value, float) for name, value in values.items()}
 
 
 def _site_name(record: str, stream: str) -> str:

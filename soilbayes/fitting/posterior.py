@@ -149,7 +149,7 @@ class Posterior:
 
 def _simulated_and_residuals(density: JointDensity, point: Array) -> list[Array]:
     found = []
-    for _, stream, readings in density.observations(density.priors.constrain(point)[0]):
+    for _, stream, readings, _ in density.observations(density.priors.constrain(point)[0]):
         if isinstance(stream, DenseStream):
             residuals = readings.residuals(stream.observed, readings.factors(stream.observed))
             found.append(jax.numpy.stack([readings.centre, residuals]))

@@ -47,6 +47,8 @@ def test_the_log_density_is_scipys_and_numpyros():
     assert jax.jit(lambda v: log_density(problem.numpyro_model, (), {}, v)[0])(
         values
     ) == pytest.approx(expected)
+    assert density(values | {"moisture_power": 0.8}) == pytest.approx(expected)
+    assert density(values | {"moisture_power": 0.0}) < expected - 100
     assert density(values | {"q10": -1.0}) == -np.inf
     drawn = jax.jit(Predictive(problem.numpyro_model, num_samples=2000, return_sites=["q10"]))(KEY)
     assert stats.kstest(drawn["q10"], stats.truncnorm(-0.5, np.inf, 0.5).cdf).pvalue > 1e-4
@@ -58,11 +60,10 @@ def test_the_log_density_is_scipys_and_numpyros():
         ({"q10": 2.0}, "No value is given for base_efflux"),
         (VALUES | {"q11": 2.0}, "choose from base_efflux"),
         (VALUES | {"q10": np.ones(3)}, "jax.vmap"),
-        (VALUES | {"moisture_power": 0.3}, "is fixed"),
     ],
 )
 def test_a_slip_in_the_values_is_named(values, message):
-    problem = sb.problem(SITE, "Q10", "WLS", priors={"moisture_power": 0.8})
+    problem = sb.problem(SITE, "Q10", "WLS")
     with pytest.raises(sb.InputError, match=message):
         problem.log_density(values)
 
@@ -160,7 +161,9 @@ def test_other_records_and_shorter_folds_share_a_kernel_but_no_data(monkeypatch)
 
     whole, other = (sb.problem(regression_site(seed=seed), "Q10", "WLS") for seed in (1, 2))
     fold = sb.problem(SITE, "Q10", "WLS", holdout=1 / 3)
-    expected = [jax.jit(lambda u, p=problem: p.density(u))(np.zeros(5)) for problem in (other, fold)]
+    expected = [
+        jax.jit(lambda u, p=problem: p.density(u))(np.zeros(5)) for problem in (other, fold)
+    ]
     potential(whole)
     monkeypatch.setattr(kernels, "compile_kernel", None)
     assert [potential(other), potential(fold, other)] == pytest.approx(expected)
