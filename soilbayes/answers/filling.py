@@ -28,7 +28,7 @@ class ErrorProcess(NamedTuple):
 
     @classmethod
     def of(cls, residuals: Steps, measured: Mask, step: float) -> "ErrorProcess":
-        """From the residuals at the `measured` steps, which are `step` hours apart."""
+        """Fit the process to the residuals at the `measured` steps, `step` hours apart."""
         seen = residuals[measured]
         scores = np.zeros(len(residuals))
         scores[measured] = normal_scores(seen)

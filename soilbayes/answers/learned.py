@@ -60,13 +60,15 @@ def learned_response(
 
     ones = dict.fromkeys(owners, np.ones(_POINTS))
     without, doubled = rates(plain, ones), rates(plain, ones | {output: 2 * ones[output]})
-    moved = [n for n, own in enumerate(without) if np.any(own != doubled[n])]
+    moved = [n for n, rate in enumerate(without) if np.any(rate != doubled[n])]
     respired = [n for n, flux in enumerate(getattr(soil, "fluxes", ())) if flux.destination == CO2]
     first = min(moved, key=lambda n: n not in respired)
 
     def learnt(drawn: Any) -> Any:
         values = {**predictor.fixed, **drawn}
-        factors = {k: v for one in soil.networks for k, v in one.factors(drivers, values).items()}
+        factors = {
+            k: v for network in soil.networks for k, v in network.factors(drivers, values).items()
+        }
         return jnp.asarray(rates(values, factors)[first])
 
     some = {name: draws[:: -(-len(draws) // _DRAWS)] for name, draws in predictor.draws.items()}

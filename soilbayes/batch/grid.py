@@ -128,8 +128,8 @@ def _plan(
     for site, asked, error in itertools.product(sites, soils, errors):
         soil = model_for(asked, [site])
         given = soil.presets.get(priors, {}) if isinstance(priors, str) else named
-        own = {parameter.name for parameter in (*soil.parameters, *error.parameters)}
-        chosen = {name: prior for name, prior in given.items() if name in own}
+        declared = {parameter.name for parameter in (*soil.parameters, *error.parameters)}
+        chosen = {name: prior for name, prior in given.items() if name in declared}
         jobs[Cell(site.name, asked.name, error.name)] = job_of(
             site, soil, error, priors=chosen, **vars(options)
         )

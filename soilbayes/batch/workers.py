@@ -88,7 +88,7 @@ class Task:
         return None
 
     def run_here(self) -> str | None:
-        """Run it in this process."""
+        """Fit the cell in this process, and return the reason if that fails."""
         try:
             run(cloudpickle.loads(self._job)).save(self.path)
         except Exception as error:

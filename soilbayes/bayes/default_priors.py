@@ -120,7 +120,7 @@ def _check_idle(
 def preset(name: str, models: Iterable[Model]) -> dict[str, Prior]:
     """The priors and fixed values that a preset gives the parameters of these models."""
     presets = [model.presets for model in models]
-    if name not in (known := {own: None for each in presets for own in each}):
+    if name not in (known := {title: None for each in presets for title in each}):
         raise unknown("preset called", name, known or ["none"])
     return {key: prior for each in presets for key, prior in each.get(name, {}).items()}
 

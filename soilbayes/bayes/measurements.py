@@ -78,9 +78,9 @@ def measured_starts(site: Site, model: Model) -> list[str]:
     stocks = {p.name for p in model.parameters if p.unit == model.unit}
     found: set[str] = set()
     for pool in (pool for pool in model.pools if pool.name in measured):
-        own = reads.starts[pool.name]
+        of_start = reads.starts[pool.name]
         # A formula for a start may also read what is no stock, such as the porosity.
-        found |= own - (of_rates - stocks) if callable(pool.initial) else own
+        found |= of_start - (of_rates - stocks) if callable(pool.initial) else of_start
     found -= model.idle(site)
     return [name for name in model.defaults if name in found]
 

@@ -9,7 +9,7 @@ from soilbayes.information import Campaign
 
 
 def campaign_from(text: str) -> Campaign:
-    """From text such as ``every=6h,months=11-2,7,biomass=10%``. Other names are samples."""
+    """Parse text such as ``every=6h,months=11-2,7,biomass=10%``. Other names are samples."""
     readers: dict[str, Any] = {"every": str, "months": _months, "collars": int}
     readers |= {"hour": _share, "shared": _share}
     options, samples = dict[str, Any](), dict[str, float]()

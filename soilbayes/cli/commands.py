@@ -243,10 +243,10 @@ def _reached(checkpoint: Path) -> dict[str, int] | None:
 
     None if they are not that checkpoint's own.
     """
-    path, own = checkpoint.with_name("fit.nc"), saved_fingerprint(checkpoint)
-    if own and not path.exists():
+    path, fingerprint = checkpoint.with_name("fit.nc"), saved_fingerprint(checkpoint)
+    if fingerprint and not path.exists():
         return {}
-    if not own or (saved := sb.load(path)).settings.fingerprint != own:
+    if not fingerprint or (saved := sb.load(path)).settings.fingerprint != fingerprint:
         return None
     return {"max_draws": saved.settings.max_draws, "min_draws": saved.posterior.sizes["draw"]}
 

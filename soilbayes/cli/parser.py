@@ -39,10 +39,10 @@ def parser() -> argparse.ArgumentParser:
     subparsers = root.add_subparsers(required=True, metavar="COMMAND")
 
     def command(run: Callable[..., int], summary: str) -> argparse.ArgumentParser:
-        own = subparsers.add_parser(run.__name__, help=summary, description=summary)
-        own.register("type", None, _text)  # For the options that name no type of their own.
-        own.set_defaults(run=run)
-        return own
+        subparser = subparsers.add_parser(run.__name__, help=summary, description=summary)
+        subparser.register("type", None, _text)  # For the options that name no type of their own.
+        subparser.set_defaults(run=run)
+        return subparser
 
     demo = command(commands.demo, "fit a simulated dryland site")
     demo.add_argument("--out", type=_folder, default="soilbayes-demo", metavar="DIR", help=_DEFAULT)

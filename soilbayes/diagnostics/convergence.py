@@ -40,7 +40,7 @@ class Diagnostics(NamedTuple):
 
     @property
     def converged(self) -> bool:
-        """Whether all are within their limits."""
+        """Whether all diagnostics are within their limits."""
         enough = min(self.min_ess_bulk, self.min_ess_tail) >= MIN_ESS
         return self.max_rhat <= MAX_RHAT and enough and not self.diverges
 
@@ -92,7 +92,7 @@ def diagnose(
     stats: Mapping[str, Float[np.ndarray, "chain draw"]] | None = None,
 ) -> Diagnostics:
     """Diagnose the worst parameter and, given the `stats` of NUTS, its trajectories."""
-    rhat, bulk, tail = np.array([_mixing(one) for one in np.moveaxis(draws, -1, 0)]).T
+    rhat, bulk, tail = np.array([_mixing(parameter) for parameter in np.moveaxis(draws, -1, 0)]).T
     mixing = Diagnostics(float(rhat.max()), float(bulk.min()), float(tail.min()), None)
     if not stats or "diverging" not in stats:
         return mixing

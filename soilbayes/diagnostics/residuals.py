@@ -38,19 +38,19 @@ class Residuals:
     """The standardised residuals of the calibration period, at the draw of highest density.
 
     They are the ``a_t`` of Elshall et al. (2019, Eqs. 2 to 11): if the error model is right, they
-    are independent draws from `law`.
+    are independent draws from `family`.
 
     Attributes:
         table: ``time``, ``simulated`` (µmol CO2 m-2 s-1), ``residual``, and ``lag``, the typical
             intervals since the row before.
         errors: The error model.
-        law: The member of its family at that draw, with mean 0 and variance 1.
+        family: The member of its family at that draw, with mean 0 and variance 1.
         interval: The typical time between observations, in hours.
     """
 
     table: pd.DataFrame
     errors: ErrorModel
-    law: Distribution
+    family: Distribution
     interval: float
 
     @cached_property
@@ -119,10 +119,10 @@ class Residuals:
         return f"<p><b>{advice}</b></p><ul>{''.join(f'<li>{line}</li>' for line in lines)}</ul>"
 
     def _of_family(self, method: str, values: np.ndarray) -> np.ndarray:
-        """In one kernel, since each of its many small operations would be compiled apart."""
+        """Call a method of the family in one kernel, or each small operation is compiled apart."""
         with CPU.active():
-            kernel = compile_kernel(getattr(type(self.law), method), self.law, values)
-            return np.asarray(kernel(self.law, values))
+            kernel = compile_kernel(getattr(type(self.family), method), self.family, values)
+            return np.asarray(kernel(self.family, values))
 
     def _spread(self) -> Assumption:
         ratio, error = spread_ratio(*self.table[["residual", "simulated"]].to_numpy().T)

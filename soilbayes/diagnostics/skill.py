@@ -39,7 +39,7 @@ class Skill(NamedTuple):
 
     @classmethod
     def of(cls, prediction: pd.DataFrame) -> "Skill":
-        """From the table of `Fit.prediction`."""
+        """Score the table of `Fit.prediction`."""
         held_out = prediction["period"] == "validation"
         fitted, later = prediction[~held_out], prediction[held_out]
         if len(later) < 2:

@@ -98,7 +98,7 @@ class DriftingSeries(Distribution):
         return self.loc + self.scale * from_normal_scores(self.innovation, scores)
 
     def _from_shocks(self, shocks: Float[Array, "... time"]) -> Float[Array, "... time"]:
-        run = jnp.vectorize(lambda one: self._filter(one, True), signature="(t)->(t),(t)")
+        run = jnp.vectorize(lambda series: self._filter(series, True), signature="(t)->(t),(t)")
         mean, sd = run(shocks)
         return mean + sd * shocks
 

@@ -42,7 +42,7 @@ class Checkpoint:
         for name, values in (earlier or {}).items():
             number, topic, part = name.split("/")
             parts[int(number), topic][part] = values
-        self._loops = {key: Loop(self, own) for key, own in parts.items()}
+        self._loops = {key: Loop(self, arrays) for key, arrays in parts.items()}
         self._opened, self._section, self.resumed = 0, "", bool(parts)
 
     def loop(self, topic: str) -> "Loop":

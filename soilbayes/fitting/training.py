@@ -144,9 +144,9 @@ def _descend(
     driver.stage("Training the networks", MEMBERS * (_REFIT + _STEPS))
     histories = in_parallel(run, range(MEMBERS), driver.cores)
     held = np.nan_to_num(
-        np.sum([[loss for _, loss in own] for own in histories], axis=0), nan=np.inf
+        np.sum([[loss for _, loss in history] for history in histories], axis=0), nan=np.inf
     )
-    best = [own[held.argmin()][0] for own in histories]
+    best = [history[held.argmin()][0] for history in histories]
     return jax.tree.map(lambda *leaves: np.stack(leaves), *best), held
 
 

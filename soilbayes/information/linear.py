@@ -33,7 +33,7 @@ class Linear(NamedTuple):
 
     @classmethod
     def of(cls, runs: Float[np.ndarray, "draw parameter+1 output"], nudges: np.ndarray) -> "Linear":
-        """From a run at each draw, and then one with each parameter nudged."""
+        """Take differences of a run at each draw, and then one with each parameter nudged."""
         return cls(runs[:, 0], np.swapaxes(runs[:, 1:] - runs[:, :1], 1, 2) / nudges[:, None])
 
 
@@ -48,7 +48,7 @@ class Linearised:
         year: The efflux at each step of the first year.
         stocks: The fit's own measurements, and then the proposed ones. Their slopes have further
             columns, for the initial pools that a fit would estimate only if it had them.
-        own: The table of the fit's own measurements.
+        measurements: The table of the fit's own measurements.
     """
 
     fit: Fit
@@ -56,7 +56,7 @@ class Linearised:
     readings: Linear
     year: Linear
     stocks: Linear
-    own: pd.DataFrame
+    measurements: pd.DataFrame
 
     @cached_property
     def noise(self) -> Noise:
@@ -79,7 +79,10 @@ class Linearised:
     @cached_property
     def measured(self) -> dict[str, Fisher]:
         """The information in each quantity that was measured."""
-        sd, quantities = self.own["sd"].to_numpy(), self.own.groupby("quantity").indices
+        sd, quantities = (
+            self.measurements["sd"].to_numpy(),
+            self.measurements.groupby("quantity").indices,
+        )
         return {str(name): self.of_stocks(rows, sd[rows]) for name, rows in quantities.items()}
 
     def in_errors(self, efflux: Linear, which: Any) -> Float[np.ndarray, "draw reading parameter"]:
@@ -99,7 +102,9 @@ class Linearised:
             return 1.0
         hours, (after, before, _) = calibration_hours(self.fit), coordinates(self.fit)
         fisher = self.noise.fisher(self._over_size(self.readings, slice(len(hours))), hours)
-        stocks = self.of_stocks(np.arange(len(self.own)), self.own["sd"].to_numpy(float))
+        stocks = self.of_stocks(
+            np.arange(len(self.measurements)), self.measurements["sd"].to_numpy(float)
+        )
         drawn = (
             np.subtract(*(np.linalg.slogdet(d[self.names].cov())[1] for d in (before, after))) / 2
         )
@@ -131,13 +136,15 @@ def sd_along(
 
 
 def linearise(fit: Fit, proposed: Site | None = None) -> Linearised:
-    """By finite differences, with the measurements of a `proposed` copy of the site if given."""
+    """Linearise a fit by finite differences, with the measurements of any `proposed` site."""
     if not (names := soil_parameters(fit)):
         raise InputError("The fit estimates no soil parameter, so data can teach it none.")
-    own = fit.fitted_site.measurements
-    own = pd.DataFrame(columns=["time", "quantity", "sd"]) if own is None else own
+    measurements = fit.fitted_site.measurements
+    measurements = (
+        pd.DataFrame(columns=["time", "quantity", "sd"]) if measurements is None else measurements
+    )
     added = proposed.measurements if proposed else None
-    tables = [rows for rows in (own, added) if rows is not None and len(rows)]
+    tables = [rows for rows in (measurements, added) if rows is not None and len(rows)]
     stocks = pd.concat(tables, ignore_index=True) if tables else None
     site = replace(proposed or fit.site, measurements=stocks)
 
@@ -169,7 +176,7 @@ def linearise(fit: Fit, proposed: Site | None = None) -> Linearised:
     count = len(names)
     efflux = [Linear.of(run[solved, : count + 1], nudges[solved, :count]) for run in runs[:2]]
     return Linearised(
-        fit, names, efflux[0], efflux[1], Linear.of(runs[2][solved], nudges[solved]), own
+        fit, names, efflux[0], efflux[1], Linear.of(runs[2][solved], nudges[solved]), measurements
     )
 
 

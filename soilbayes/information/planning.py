@@ -92,12 +92,12 @@ def design(
     named = _named(_usual(fit, site, instead) if campaigns is None else campaigns)
     times = pd.DatetimeIndex(fit.best_residuals["time"] if instead else site.first_year.index)
     usable = np.arange(len(times)) if instead else np.flatnonzero(~site.first_year["filled"])
-    picks = {name: usable[one.picks(site, times[usable])] for name, one in named.items()}
+    picks = {name: usable[campaign.picks(site, times[usable])] for name, campaign in named.items()}
     due = {
-        name: {(q, one.sampling_time(site)): sd for q, sd in one.samples.items()}
-        for name, one in named.items()
+        name: {(q, campaign.sampling_time(site)): sd for q, sd in campaign.samples.items()}
+        for name, campaign in named.items()
     }
-    sampled = list(dict.fromkeys(sample for own in due.values() for sample in own))
+    sampled = list(dict.fromkeys(sample for samples in due.values() for sample in samples))
     if atmosphere is not None and not any(is_dated(quantity) for quantity, _ in sampled):
         raise InputError(
             "The atmosphere serves a radiocarbon sample, and no campaign has one; add one such as "
@@ -111,10 +111,10 @@ def design(
     efflux = linear.noise.fisher(linear.in_errors(linear.readings, slice(len(seen))), hours[RECORD])
     known = efflux + sum(linear.measured.values())
     kept, informed = known - efflux * instead, {RECORD: known}
-    for name, one in named.items():
+    for name, campaign in named.items():
         hours[name] = ((times[picks[name]] - site.time[0]) / HOUR).to_numpy()
         slopes = linear.in_errors(linear.readings if instead else linear.year, picks[name])
-        read = one.effective_collars * linear.noise.fisher(slopes, hours[name])
+        read = campaign.effective_collars * linear.noise.fisher(slopes, hours[name])
         informed[name] = kept + read + _of_samples(linear, sampled, due[name])
 
     days = len(site.first_year) * (site.step / HOUR) / 24
@@ -123,7 +123,7 @@ def design(
     )
     now, rows, ratios = sd_along(known, outputs), {}, {}
     for name, fisher in informed.items():
-        one, gains, sd = (
+        campaign, gains, sd = (
             named.get(name, Campaign()),
             gain(fisher) - gain(known),
             sd_along(fisher, outputs),
@@ -131,8 +131,8 @@ def design(
         count = linear.noise.drift.effective_count(hours[name]) if len(hours[name]) else 0.0
         ratios[name] = (sd / now)[:, 1:].mean(axis=0)
         rows[name] = {
-            "readings": len(hours[name]) * one.collars,
-            "independent": round(count * one.effective_collars),
+            "readings": len(hours[name]) * campaign.collars,
+            "independent": round(count * campaign.effective_collars),
             "gain": gains.mean(),
             "gain_sd": gains.std(ddof=1),
             "target_sd": sd[:, 0].mean(),
@@ -156,11 +156,13 @@ def _number(value: float) -> str:
 
 
 def _usual(fit: Fit, site: Site, instead: bool) -> list[Campaign]:
-    own = site.observation_interval * site.step
+    interval = site.observation_interval * site.step
     times = fit.best_residuals["time"] if instead else site.first_year.query("~filled").index
     days = pd.DatetimeIndex(times).normalize().unique().month.value_counts()
     months = set(days.index[days >= 7])
-    usual = [Campaign(every=every) for every in ("6h", "1D", "7D") if pd.Timedelta(every) > own]
+    usual = [
+        Campaign(every=every) for every in ("6h", "1D", "7D") if pd.Timedelta(every) > interval
+    ]
     usual += [
         Campaign(months=season) for season in _SEASONS if months & {*season} and months - {*season}
     ]
@@ -177,7 +179,7 @@ def _usual(fit: Fit, site: Site, instead: bool) -> list[Campaign]:
 def _named(campaigns: Any) -> dict[str, Campaign]:
     campaigns = [campaigns] if isinstance(campaigns, Campaign) else campaigns
     listed = list(campaigns.values() if isinstance(campaigns, Mapping) else campaigns)
-    if not listed or not all(isinstance(one, Campaign) for one in listed):
+    if not listed or not all(isinstance(campaign, Campaign) for campaign in listed):
         raise InputError("Give one or more campaigns, such as [Campaign(every='6h')].")
     check_distinct("campaign", [RECORD, *map(str, campaigns)])
     return dict(zip(map(str, campaigns), listed, strict=True))
@@ -191,7 +193,7 @@ def _with_samples(site: Site, sampled: Sequence[Sample]) -> Site:
 def _of_samples(
     linear: Linearised, sampled: Sequence[Sample], due: Mapping[Sample, float]
 ) -> Fisher:
-    rows = len(linear.own) + np.array([*map(sampled.index, due)], int)
+    rows = len(linear.measurements) + np.array([*map(sampled.index, due)], int)
     sizes = np.where(
         [is_dated(quantity) for quantity, _ in due], 1.0, linear.stocks.values[:, rows]
     )

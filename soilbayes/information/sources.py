@@ -26,7 +26,7 @@ class Sensitivities:
 
     @property
     def fit(self) -> Fit:
-        """What they are of."""
+        """The fit whose readings these are."""
         return self.linear.fit
 
     def through_time(self, *, in_errors: bool = False) -> pd.DataFrame:
@@ -55,17 +55,19 @@ class Sensitivities:
             return linear.noise.fisher(linear.seen[:, rows], hours[rows], weight)
 
         rows = {
-            label: self._row((own := labels == label).sum(), of(own), of(~own) + stocks)
+            label: self._row((rows := labels == label).sum(), of(rows), of(~rows) + stocks)
             for label in pd.unique(labels)
         }
         return pd.DataFrame(rows.values(), pd.Index(rows, name=by))
 
     def by_stream(self) -> pd.DataFrame:
         """The same for the efflux and for each measured quantity."""
-        streams, counts = self.linear.streams, self.linear.own["quantity"].value_counts()
+        streams, counts = self.linear.streams, self.linear.measurements["quantity"].value_counts()
         rows = {
-            name: self._row(counts.get(name, len(self.fit.best_residuals)), own, self._whole - own)
-            for name, own in streams.items()
+            name: self._row(
+                counts.get(name, len(self.fit.best_residuals)), fisher, self._whole - fisher
+            )
+            for name, fisher in streams.items()
         }
         return pd.DataFrame(rows.values(), pd.Index(rows, name="stream"))
 

@@ -59,8 +59,8 @@ class Leaderboard:
 
     @property
     def converged(self) -> bool:
-        """Whether every fit did."""
-        return all(one.converged for one in self.fits.values())
+        """Whether every fit converged."""
+        return all(done.converged for done in self.fits.values())
 
     @property
     def title(self) -> str:
@@ -127,17 +127,23 @@ def leaderboard(
     rows, predictions, flattery, trained = {}, {}, {}, {}
     with closing(Progress(progress)) as shown, threadpool_limits(1, "blas"):
         shown.stage("Training the learners", len(entries))
-        for name, one, scheme in entries:
+        for name, candidate, scheme in entries:
             shown.say(name)
             began = time.perf_counter()
             trained[name] = train(
-                data.take(~late), one, scheme, tune=tune, select=select, seed=seed, cores=cores
+                data.take(~late),
+                candidate,
+                scheme,
+                tune=tune,
+                select=select,
+                seed=seed,
+                cores=cores,
             )
             predictions[name] = (
                 trained[name].predict(data.take(late)).drop(columns=["site", "component"])
             )
             rows[name] = _row("learner", predictions[name], time.perf_counter() - began)
-            flattery[name] = _flattery(trained[name], one, select, seed, cores)
+            flattery[name] = _flattery(trained[name], candidate, select, seed, cores)
             shown.advance()
     fits = {}
     for name, soil in zip(names, soils, strict=True):
@@ -177,12 +183,14 @@ def _entries(learners: Any, schemes: Any) -> list[tuple[str, Learner, str]]:
     for scheme in set(listed(schemes) or [""]) - set(SCHEMES):
         raise unknown("scheme", scheme, SCHEMES)
     entries = []
-    for one in map(learner, listed(learners)):
-        one.build()  # A library that is missing is best known at once.
-        own = (
-            [(one.name, "II")] if one.probes else [(f"{one.name} {s}", s) for s in listed(schemes)]
+    for candidate in map(learner, listed(learners)):
+        candidate.build()  # A library that is missing is best known at once.
+        named = (
+            [(candidate.name, "II")]
+            if candidate.probes
+            else [(f"{candidate.name} {s}", s) for s in listed(schemes)]
         )
-        entries += [(name, one, scheme) for name, scheme in own]
+        entries += [(name, candidate, scheme) for name, scheme in named]
     return entries
 
 
@@ -192,11 +200,11 @@ def _row(kind: str, rows: pd.DataFrame, seconds: float) -> dict[str, Any]:
 
 
 def _flattery(
-    trained: Trained, one: Learner, select: bool, seed: int, cores: int | None
+    trained: Trained, candidate: Learner, select: bool, seed: int, cores: int | None
 ) -> dict[str, float]:
     data: Samples = trained.data
     shuffled = fitted(
-        data, one, [trained.parameters], blocked=False, select=select, seed=seed, cores=cores
+        data, candidate, [trained.parameters], blocked=False, select=select, seed=seed, cores=cores
     )
     guesses = {"training": trained.mean(data), "random": shuffled.unseen, "blocked": trained.unseen}
     return {name: float(r2_score(data.rows["observed"], guess)) for name, guess in guesses.items()}

@@ -290,7 +290,7 @@ class Model(abc.ABC):
     def _forcing(self, readings: Readings, values: Mapping[str, Any]) -> Forcing:
         drivers = forcing(readings, values)
         return drivers | {
-            k: v for one in self.networks for k, v in one.factors(drivers, values).items()
+            k: v for network in self.networks for k, v in network.factors(drivers, values).items()
         }
 
     def _values(self, site: Site, parameters: Mapping[str, ArrayLike] | None) -> dict[str, Array]:

@@ -98,10 +98,10 @@ def split_name(text: str) -> tuple[str, dict[str, Any]]:
 
 @cache  # The same object every time, so that its compiled code is reused.
 def _from_catalogue(name: str, **options: Any) -> Model:
-    own = inspect.signature(CATALOGUE[name]).parameters
+    declared = inspect.signature(CATALOGUE[name]).parameters
     chosen = _without_moisture(name, options) if options.get("no_moisture") is True else options
-    built = CATALOGUE[name](**{key: value for key, value in chosen.items() if key in own})
-    built = _with_additions(built, options, *own)
+    built = CATALOGUE[name](**{key: value for key, value in chosen.items() if key in declared})
+    built = _with_additions(built, options, *declared)
     object.__setattr__(built, "recipe", {"name": name, **options})
     return built
 
@@ -151,9 +151,9 @@ def _without_moisture(name: str, options: dict[str, Any]) -> dict[str, Any]:
     return options | _MOISTURE_OFF
 
 
-def _with_additions(soil: Model, options: dict[str, Any], *own: str) -> Model:
+def _with_additions(soil: Model, options: dict[str, Any], *declared: str) -> Model:
     has_pools = isinstance(soil, PoolModel)
-    valid = [*own, *(key for key in _ADDITIONS if has_pools or key not in ("roots", "start"))]
+    valid = [*declared, *(key for key in _ADDITIONS if has_pools or key not in ("roots", "start"))]
     for key, value in options.items():
         if key not in valid:
             raise unknown(f"option of {soil.name} called", key, dict.fromkeys(valid))

@@ -49,8 +49,8 @@ class Comparison:
         )
         columns = {}
         for moment in ("mean", "sd"):
-            for label, own in zip(self.fits, (a, b), strict=True):
-                columns[f"{moment}, {label}"] = own[moment]
+            for label, moments_of_fit in zip(self.fits, (a, b), strict=True):
+                columns[f"{moment}, {label}"] = moments_of_fit[moment]
             error = np.hypot(a[f"mcse_{moment}"], b[f"mcse_{moment}"])
             columns[f"{moment}, z"] = (b[moment] - a[moment]) / error
         return pd.DataFrame(columns)

@@ -41,8 +41,8 @@ def _own_readings(site: Site) -> pd.DataFrame:
     matches = site.visits.merge(series)["collar"].value_counts()
     whole = matches.index[matches >= len(series)]
     if len(whole):
-        own = site.readings[site.readings["collar"] == whole[0]]
-        labels = own.drop(columns=series.columns).iloc[0].dropna().to_dict()
+        of_collar = site.readings[site.readings["collar"] == whole[0]]
+        labels = of_collar.drop(columns=series.columns).iloc[0].dropna().to_dict()
     else:
         labels = {"collar": "combined", "component": site.component}
     return series.assign(**labels).filter(site.readings.columns)

@@ -36,7 +36,7 @@ def pulse_response(fit: Fit, pool: str | None = None, repeats: int = 1) -> Respo
     soil = predictor.model
     if not isinstance(soil, PoolModel):
         raise InputError(f"{soil.name} declares no pools to hold a pulse; fit a model that does.")
-    names = [own.name for own in soil.pools]
+    names = [declared.name for declared in soil.pools]
     pool = pool or next((f.destination for f in soil.fluxes if f.source == INPUT), names[0])
     if pool not in names:
         raise unknown("pool", pool, names)
