@@ -47,7 +47,9 @@ class Family:
         if not isinstance(example, Distribution) or example.shape():
             raise InputError(f"The family is {example!r}; give a distribution of one number.")
         self.name = f"({name or type(example).__name__})"
-        if example.support != constraints.real or not jnp.isfinite(Standardised(example).sd):
+        if example.support not in (None, constraints.real) or not jnp.isfinite(
+            Standardised(example).sd
+        ):
             raise InputError(
                 f"Errors can have either sign and must have a finite variance, unlike {self.name}; "
                 "choose a family on the whole real line, such as StudentT(3.0)."

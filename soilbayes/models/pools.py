@@ -321,7 +321,7 @@ class PoolModel(DynamicModel):
 
 
 # Inlined, so that what depends on the drivers alone can be computed once for a whole fit.
-@eqx.filter_jit(inline=True)
+@eqx.filter_jit(inline=True)  # type: ignore[call-overload]
 def _solve(
     model: PoolModel,
     drivers: Forcing,

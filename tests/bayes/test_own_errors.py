@@ -18,8 +18,6 @@ from tests.helpers import REGRESSION_TRUTH
 class BareGumbel(dist.Distribution):
     """Has nothing but a density."""
 
-    support = dist.constraints.real
-
     def log_prob(self, value):
         return -value - jnp.exp(-value)
 
