@@ -8,6 +8,8 @@ import os
 import re
 import shlex
 import shutil
+from dataclasses import replace
+from functools import partialmethod
 from importlib import import_module
 from pathlib import Path
 
@@ -19,9 +21,12 @@ import pytest
 import soilbayes as sb
 from soilbayes.batch.workers import Task
 from soilbayes.cli.parser import parser
-from soilbayes.fitting import dream_chains, nuts_chains, pipeline
+from soilbayes.fitting import nuts_chains, pipeline, training
+from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.fit import job_of
 from soilbayes.fitting.job import fingerprint
+from soilbayes.fitting.posterior import Posterior
+from soilbayes.results.assembly import Sample, assemble
 from tests.helpers import regression_table
 
 pytestmark = [
@@ -41,9 +46,9 @@ PRESUMED = {
     "site": lambda: sb.read("chambers.csv"),
     "fit": lambda: sb.fit(sb.read("chambers.csv")),
 }
-SHORT_FIT = {"chains": 2, "starts": 2, "max_draws": 30, "substeps": 1, "cores": 1}
-#: Keywords that set the length of a run, wherever an example gives them.
-LENGTHS = {"num_warmup", "num_samples", "num_steps"}
+SHORT_FIT = {"chains": 2, "starts": 2, "max_draws": 100, "substeps": 1, "cores": 1}
+#: An example's multiples of 500 are the lengths of runs, and are cut to this.
+SHORT_RUN = 20
 
 
 def blocks(page, language):
@@ -133,19 +138,45 @@ def files(tmp_path_factory):
     return folder
 
 
+def unsampled(job, sampled):
+    """A fit of the job with made-up draws amid its priors, and the verdict of a `sampled` one."""
+    rng, problem, learned = job.rng(), job.calibration, {}
+    prior_points = problem.priors.sample(rng, 1000)
+    if problem.model.networks:
+        trained = training.train(Posterior(problem), prior_points, job.config, Driver())
+        problem, learned = replace(problem, model=trained.soil), trained.arrays
+    middle = np.median(prior_points, axis=0)
+    points = rng.normal(middle, 0.05, (*sampled.sample_stats["lp"].shape, len(middle)))
+    streams = {(k, s.name): s for k, each in problem.likelihoods.items() for s in each.streams}
+    problem = replace(problem, estimates={key: streams[key].estimates for key in problem.series})
+    residuals = Posterior(problem).residual_tables(points[0, 0])
+    fit = assemble(
+        job.problem,
+        Sample(problem, points, {"lp": np.zeros(points.shape[:2])}, residuals, learned),
+        sampled.verdict,
+        splits=job.splits(job.config.scored_share),
+        prior_points=prior_points,
+        options=job.config.stored(),
+    )
+    return fit.with_settings(evaluations=1, sampling_seconds=1.0)
+
+
 @pytest.fixture(scope="module")
-def short_runs():
-    """Check each call as it is written, and then do as little of its work as serves the page."""
+def short_runs(files):
+    """Check each call as it is written, and then do as little of its work as serves the page.
+
+    Only the default fit is sampled, since a sampler takes many seconds to compile for each model.
+    """
     fits, study, learn = {}, sb.study, sb.learn
     leaderboard, benchmark, tower_study = learn.leaderboard, learn.benchmark, learn.tower_study
+    default = job_of(sb.read(files / "chambers.csv"), **SHORT_FIT, progress=False)
 
     def short_run(job):
-        if job.problem.model.name == "6C":  # It is slow to compile, and no page reads its fit.
-            return PRESUMED["fit"]()
-        job = job.with_options(**SHORT_FIT, progress=False)
-        key = fingerprint(job.request())
-        if key not in fits:
-            fits[key] = pipeline.run(job)
+        is_unread = job.problem.model.name == "6C"  # No page reads these fits.
+        job = default if is_unread else job.with_options(**SHORT_FIT, progress=False)
+        if (key := fingerprint(job.request())) not in fits:
+            is_default = key == fingerprint(default.request())
+            fits[key] = pipeline.run(job) if is_default else unsampled(job, short_run(default))
         return fits[key]
 
     def one_cell(site, models, errors, **options):
@@ -159,9 +190,11 @@ def short_runs():
     with pytest.MonkeyPatch.context() as patch:
         for module in ("fitting.fit", "batch.rolling", "batch.workers"):
             patch.setattr(import_module(f"soilbayes.{module}"), "run", short_run)
-        patch.setattr(nuts_chains, "_WARM_UP", ((25, 4),))
-        patch.setattr(nuts_chains, "_SHORT_WARM_UP", ((10, 4),))
-        patch.setattr(dream_chains, "_WARM_UP", (10,) * 4)
+        patch.setattr(nuts_chains, "_WARM_UP", ((25, 3),))
+        patch.setattr(nuts_chains, "_SHORT_WARM_UP", ((10, 3),))
+        advance = nuts_chains.NutsChains.run
+        patch.setattr(nuts_chains.NutsChains, "run", partialmethod(advance, max_depth=3))
+        patch.setattr(training, "_STEPS", 10)
         patch.setattr(Task, "__call__", Task.run_here)
         patch.setattr(sb, "study", one_cell)
         patch.setattr(learn, "leaderboard", short_board)
@@ -174,8 +207,8 @@ def run_block(block, page, names):
     """Run a block as a notebook would, which shows the value of an expression."""
     tree = ast.parse(block)
     for node in ast.walk(tree):
-        if isinstance(node, ast.keyword) and node.arg in LENGTHS:
-            node.value.value = 20
+        if isinstance(node, ast.Constant) and node.value in range(500, 100_001, 500):
+            node.value = SHORT_RUN
     for statement in tree.body:
         read = {
             node.id
