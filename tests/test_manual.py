@@ -120,7 +120,7 @@ def write_tower(folder):
 
 def write_atmosphere(folder):
     years = np.arange(1750, 2023)
-    emitted = 7.5 * np.exp((years - 1990) / 45)
+    emitted = np.minimum(7.5 * np.exp((years - 1990) / 45), 11)
     tables = {
         "budget.csv": {"fossil": 0.8 * emitted, "land use": 0.2 * emitted},
         "co2.csv": {"Mean": 280 + 0.45 * emitted.cumsum() / 2.124},
