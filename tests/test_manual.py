@@ -172,7 +172,7 @@ def short_runs(files):
     default = job_of(sb.read(files / "chambers.csv"), **SHORT_FIT, progress=False)
 
     def short_run(job):
-        is_unread = job.problem.model.name == "6C"  # No page reads these fits.
+        is_unread = job.problem.model.name == "6C"  # No page reads a result of these.
         job = default if is_unread else job.with_options(**SHORT_FIT, progress=False)
         if (key := fingerprint(job.request())) not in fits:
             is_default = key == fingerprint(default.request())
