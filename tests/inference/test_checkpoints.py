@@ -15,7 +15,7 @@ from numpyro.distributions import LogNormal
 import soilbayes as sb
 from soilbayes.cli import main
 from soilbayes.files import exclusively
-from soilbayes.fitting.checkpoint import Journal
+from soilbayes.fitting.checkpoint import Checkpoint
 from soilbayes.models import Parameter, Regression
 from soilbayes.progress import Progress
 from tests.helpers import one_pool, regression_site
@@ -23,13 +23,26 @@ from tests.helpers import one_pool, regression_site
 pytestmark = pytest.mark.xdist_group("checkpoints")
 
 SITE = regression_site()
-USUAL = {"site": SITE, "model": "Q10", "errors": "WLS", "starts": 4, "progress": False}
+TWO_STAGES = {"site": SITE, "model": "Q10", "errors": "WLS", "starts": 4, "progress": False}
+USUAL = TWO_STAGES | {"holdout": 1 / 3}
 
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
     path = tmp_path_factory.mktemp("fit") / "checkpoint.npz"
     return sb.fit(**USUAL, checkpoint=path), path.read_bytes()
+
+
+@pytest.fixture(scope="module")
+def two_stages():
+    return sb.fit(**TWO_STAGES)
+
+
+def assert_same_draws(fit, other):
+    assert fit.posterior.identical(other.posterior)
+    assert fit.scoring_draws.identical(other.scoring_draws)
+    assert fit.prediction.equals(other.prediction)
+    assert fit.verdict == other.verdict
 
 
 @pytest.fixture
@@ -48,6 +61,7 @@ def checkpoint(original, tmp_path):
         ({"errors": "SLS"}, r"other error model \(then WLS\);"),
         ({"sampler": "dream", "chains": 6}, r"sampler \(then nuts\), chains \(then 4\);"),
         ({"holdout": 0.2}, "other holdout"),
+        ({"holdout": None}, "other holdout"),
         ({"starts": 8}, "other starts"),
         ({"device": "cpu-batched", "chains": 4}, "other device"),
     ],
@@ -59,7 +73,7 @@ def test_a_change_is_refused_by_name(original, checkpoint, change, message):
 
 
 def test_an_edited_rate_law_is_refused(tmp_path, monkeypatch):
-    def interrupted(*_):
+    def interrupted(*_, **__):
         raise KeyboardInterrupt
 
     monkeypatch.setattr("soilbayes.fitting.pipeline._sample", interrupted)
@@ -160,10 +174,59 @@ def test_an_interrupted_cell_goes_on_when_run_again(original, monkeypatch):
     monkeypatch.setattr(Progress, "stage", interrupt_once)
     with pytest.raises(KeyboardInterrupt):
         sb.fit(**USUAL)
-    monkeypatch.setattr(Journal, "save", lambda *_, **__: rows.append(stages[-1]))
+    monkeypatch.setattr(Checkpoint, "save", lambda *_, **__: rows.append(stages[-1]))
     assert sb.fit(**USUAL).posterior.identical(original[0].posterior)
     assert "Sampling" in rows
     assert "Warming up" not in rows
+
+
+def test_a_fit_stopped_in_its_second_stage_goes_on_from_there(two_stages, tmp_path, monkeypatch):
+    stages, rows, stage = [], [], Progress.stage
+    save, options = Checkpoint.save, TWO_STAGES | {"checkpoint": tmp_path / "fit.npz"}
+
+    def note(self, name, *details):
+        stages.append(self.prefix + name)
+        stage(self, name, *details)
+
+    def interrupt_once(self, only_if_due=False):
+        rows.append(stages[-1])
+        if only_if_due and rows.count("Whole record: Sampling") == 300:
+            raise KeyboardInterrupt
+        save(self, only_if_due)
+
+    monkeypatch.setattr(Progress, "stage", note)
+    monkeypatch.setattr(Checkpoint, "save", interrupt_once)
+    with pytest.raises(KeyboardInterrupt):
+        sb.fit(**options, cores=1)
+    before = len(rows)
+    assert_same_draws(sb.fit(**options), two_stages)
+    assert "Whole record: Sampling" in rows[before:]
+    assert not {"Warming up", "Sampling", "Whole record: Warming up"} & {*rows[before:]}
+
+
+def test_extending_two_stages_keeps_the_draws_and_the_forecast(two_stages):
+    longer = two_stages.extend(50)
+    assert longer.posterior.isel(draw=slice(-50)).identical(two_stages.posterior)
+    assert longer.scoring_draws.identical(two_stages.scoring_draws)
+    assert longer.prediction.equals(two_stages.prediction)
+
+
+def test_a_larger_budget_lengthens_whichever_stage_ran_out(two_stages, tmp_path):
+    def fit(max_draws):
+        return sb.fit(**TWO_STAGES, max_draws=max_draws, checkpoint=tmp_path / "fit.npz")
+
+    def failures(fit):
+        return {finding.topic for finding in fit.verdict.at("failure")}
+
+    neither, first_only, both = fit(10), fit(120), fit(5000)
+    assert {"scoring", "ess"} <= failures(neither)
+    assert {"scoring", "ess"} & failures(first_only) == {"ess"}
+    assert first_only.scoring_draws.isel(draw=slice(10)).identical(neither.scoring_draws)
+    assert both.scoring_draws.identical(first_only.scoring_draws)
+    assert both.posterior.isel(draw=slice(120)).identical(first_only.posterior)
+    assert both.converged
+    assert sb.compare(both, two_stages).agree
+    assert_same_draws(fit(10), neither)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="It needs POSIX.")
@@ -171,7 +234,7 @@ def test_the_command_survives_a_kill_and_ctrl_c_and_guards_its_folder(tmp_path, 
     SITE.to_dataframe().to_csv(tmp_path / "site.csv", index=False)
     out, saved = tmp_path / "out", tmp_path / "out/checkpoint.npz"
     command = ["fit", str(tmp_path / "site.csv"), "--out", str(out), "--model=Q10", "--errors=WLS"]
-    command += ["--starts=4", "--quiet", "--min-draws=1500"]
+    command += ["--starts=4", "--quiet", "--min-draws=1500", f"--holdout={1 / 3}"]
     unbroken = sb.fit(**USUAL | {"site": sb.read(tmp_path / "site.csv")}, min_draws=1500)
     eager = "import soilbayes.fitting.checkpoint as j; j._PERIOD = 0; j._SHARE = 0.2; "
     # A shell starts its background jobs deaf to Ctrl-C, and their children inherit that.

@@ -13,11 +13,11 @@ pytestmark = pytest.mark.xdist_group("fits")
 
 
 def changed(fit, function):
-    return replace(fit, posterior=fit.posterior.assign(q10=function(fit.posterior["q10"])))
+    return replace(fit, draws=fit.draws.assign(q10=function(fit.draws["q10"])))
 
 
 def test_dream_from_the_prior_agrees_with_nuts(regression_fit, tmp_path, capsys):
-    options = {"from_prior": True, "starts": 4, "progress": False}
+    options = {"from_prior": True, "holdout": 1 / 3, "starts": 4, "progress": False}
     dream = sb.fit(regression_fit.site, "Q10", "WLS", "dream", **options)
     comparison = sb.compare(regression_fit, dream)
     assert comparison.agree
@@ -49,7 +49,7 @@ def test_a_shift_is_measured_in_monte_carlo_errors(regression_fit, tmp_path):
 def test_a_wider_posterior_disagrees_and_another_error_model_is_named(regression_fit):
     wider = changed(regression_fit, lambda draws: 1.4 * draws - 0.4 * draws.mean())
     assert "missed part" in sb.compare(regression_fit, wider).verdict
-    other = replace(wider, settings=replace(wider.settings, errors="WSEP"))
+    other = replace(wider, given_errors=None).with_settings(errors="WSEP")
     assert "differ in their error model" in sb.compare(regression_fit, other).verdict
     assert "no check on the samplers" in sb.compare(wider, other).verdict
 

@@ -6,16 +6,17 @@ import pytest
 import soilbayes as sb
 from soilbayes.cli import main
 from soilbayes.fitting import devices as placement
-from soilbayes.fitting.checkpoint import Journal
-from soilbayes.fitting.config import Options, calibration_end
-from soilbayes.fitting.driver import Workspace
-from soilbayes.fitting.fit import job_for
+from soilbayes.fitting.checkpoint import Checkpoint
+from soilbayes.fitting.driver import Driver
+from soilbayes.fitting.fit import job_of
+from soilbayes.fitting.posterior import Posterior
 from soilbayes.runtime.devices import CPU, Device, has_gpu
 from tests.helpers import one_pool, regression_site, stormy_site
 
 BATCHED = Device("cpu-batched")
 SOIL = one_pool(lambda c, d, p: p.k * d.moisture, k=0.02)
 QUICK = {"priors": {"supply": 1e-3}, "starts": 4, "substeps": 1, "progress": False}
+QUICK |= {"holdout": 1 / 3}
 
 
 def observed(seed=0):
@@ -24,10 +25,10 @@ def observed(seed=0):
     return sb.read(site.to_dataframe().assign(efflux=efflux))
 
 
-def job_of(model="6C", errors="WSEP-AC", **options):
-    site = regression_site(10)
-    job = job_for(site, sb.model(model), sb.error_model(errors), None, Options(**options))
-    return job, {"": calibration_end(site)}, job.priors.sample(job.rng(), 20)
+def posed(model="6C", errors="WSEP-AC", **options):
+    """A problem, its config, and some points from its prior."""
+    job = job_of(regression_site(10), model, errors, **options)
+    return job.calibration, job.config, job.problem.priors.sample(job.rng(), 20)
 
 
 @pytest.fixture(scope="module")
@@ -62,9 +63,14 @@ def test_a_joint_fit_runs_batched_and_extends():
 
 
 def test_both_paths_give_the_same_gradients():
-    job, splits, points = job_of("4C")
-    targets = [placement.posterior_on(device, job, splits).target for device in (CPU, BATCHED)]
-    for ours, theirs in zip(*(t.values_and_gradients(points) for t in targets), strict=True):
+    problem, _, points = posed("4C")
+
+    def evaluated(device):
+        posterior = Posterior(problem, device).changed(compiled=not device.batched)
+        assert posterior.path == ("portable" if device.batched else "compiled")
+        return Driver(1, device).evaluator(posterior.target)(points)
+
+    for ours, theirs in zip(evaluated(CPU), evaluated(BATCHED), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-7)
 
 
@@ -87,13 +93,14 @@ def test_auto_takes_the_faster_device_and_keeps_to_it(monkeypatch, chains, gpu_s
     monkeypatch.setattr("soilbayes.runtime.devices.has_gpu", lambda: True)
     monkeypatch.setattr(placement, "has_gpu", lambda: True)
     monkeypatch.setattr(placement, "time_gradients", lambda *_: seconds)
-    job, first = job_of(chains=chains), Workspace()
+    job, first = posed(chains=chains), Driver()
     assert placement.choose_device(*job, first).name == chosen
     seconds[Device("gpu")] = 1 / gpu_seconds
-    resumed = Workspace(journal=Journal(first.journal.arrays()))
+    resumed = Driver(checkpoint=Checkpoint(first.checkpoint.arrays()))
     assert placement.choose_device(*job, resumed).name == chosen
 
 
 def test_the_race_times_each_device():
-    seconds = placement.time_gradients([CPU, BATCHED], *job_of("Q10", "SLS"), 2)
+    problem, _, points = posed("Q10", "SLS")
+    seconds = placement.time_gradients([CPU, BATCHED], problem, points, 2)
     assert list(seconds) == [CPU, BATCHED]

@@ -9,10 +9,10 @@ from scipy import stats
 import soilbayes as sb
 from soilbayes.demo import TRUTH
 from soilbayes.diagnostics.verdict import check_modes
-from soilbayes.optimise.secondary_modes import Rival
+from soilbayes.optimise.secondary_modes import SecondaryMode
 from tests.helpers import one_pool, regression_site, stormy_site
 
-QUICK = {"starts": 4, "progress": False}
+QUICK = {"holdout": 1 / 3, "starts": 4, "progress": False}
 
 
 def topics(fit, level):
@@ -30,7 +30,7 @@ def observed_with(model, values, noise, hours=240):
 def test_a_conjugate_posterior_and_its_bands():
     site = regression_site(5)
     priors = {"base_efflux": dist.Normal(3, 0.2), "q10": 2, "moisture_power": 0, "sigma0": 2}
-    fit = sb.fit(site, "Q10", "SLS", priors=priors, holdout=0, **QUICK)
+    fit = sb.fit(site, "Q10", "SLS", priors=priors, **QUICK | {"holdout": 0})
 
     x, y = 2 ** ((site.record["temperature"] - 20) / 10), site.record["efflux"]
     variance = 1 / (1 / 0.2**2 + x @ x / 4)
@@ -48,7 +48,7 @@ def test_a_conjugate_posterior_and_its_bands():
 
 
 def test_the_demo_recovers_its_truth():
-    fit = sb.fit(sb.simulated_site(), priors={"level_drift": 0}, starts=16, progress=False)
+    fit = sb.fit(sb.simulated_site(), priors={"level_drift": 0}, **QUICK | {"starts": 16})
     table = fit.summary()
     misses = sum(not table.at[k, "2.5%"] <= v <= table.at[k, "97.5%"] for k, v in TRUTH.items())
     assert set(table.index) == set(TRUTH)
@@ -66,7 +66,7 @@ def test_the_demo_recovers_its_truth():
 def test_a_monsoon_at_santa_rita(santa_rita):
     """The whole record with 6C takes minutes, and is benchmarks/santa_rita.py."""
     site = sb.read(santa_rita, port=3, start="2017-06-15", end="2017-09-15")
-    fit = sb.fit(site, "series+pools=1", "WLS-EFF", starts=8, progress=False)
+    fit = sb.fit(site, "series+pools=1", "WLS-EFF", **QUICK | {"starts": 8})
     rows = site.until(fit.split).observations.dropna(subset=["temperature", "moisture"])
     plane = np.linalg.lstsq(rows[["temperature", "moisture"]].assign(level=1), rows["efflux"])
     assert fit.converged
@@ -116,10 +116,10 @@ def test_a_model_that_never_solves_names_time_pool_and_parameters():
 
 
 def test_a_rival_with_mass_fails_the_fit():
-    [serious] = check_modes([Rival(3.0, 0.3, "cue")], 5, 16)
+    [serious] = check_modes([SecondaryMode(3.0, 0.3, "cue")], 5, 16)
     assert serious.level == "failure"
-    assert not list(check_modes([Rival(30.0, 0.0, "cue")], 5, 16))
-    [stalled] = check_modes([Rival(-800.0, 1e20, "cue")], 5, 16)
+    assert not list(check_modes([SecondaryMode(30.0, 0.0, "cue")], 5, 16))
+    [stalled] = check_modes([SecondaryMode(-800.0, 1e20, "cue")], 5, 16)
     assert (stalled.level, "800.0 log units above" in stalled.text) == ("failure", True)
     assert [finding.level for finding in check_modes([], 1, 64)] == ["failure"]
 

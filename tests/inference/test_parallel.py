@@ -12,10 +12,8 @@ jax.numpy.ones(3).block_until_ready()
 import soilbayes as sb
 from tests.helpers import regression_site
 
-fits = [
-    sb.fit(regression_site(10), "4C", "SLS", priors="elshall2019", starts=2, max_draws=10, cores=n)
-    for n in (1, 4)
-]
+options = {"priors": "elshall2019", "holdout": 1 / 3, "starts": 2, "max_draws": 10}
+fits = [sb.fit(regression_site(10), "4C", "SLS", **options, cores=n) for n in (1, 4)]
 assert [fit.settings.cores for fit in fits] == [1, 4]
 assert [fit.predictor(fit.site).cores for fit in fits] == [1, 4]
 assert fits[0].posterior.identical(fits[1].posterior)

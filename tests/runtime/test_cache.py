@@ -11,7 +11,7 @@ import pytest
 
 from soilbayes import InputError
 from soilbayes.runtime import cache
-from soilbayes.runtime.kernels import compile_kernel
+from soilbayes.runtime.kernels import compile_kernel, compile_with_data
 
 KEY, OTHER = cache.key_of("one"), cache.key_of("other")
 
@@ -42,6 +42,16 @@ def test_a_kernel_is_compiled_again_only_if_anything_in_it_changes(folder, compi
     assert len(compilations) == 1
     changed = np.where(record == 25_000, 0.0, record)
     assert dot_with(changed) == changed.sum()
+    assert len(compilations) == 2
+
+
+def test_data_of_one_shape_share_a_kernel_and_keep_their_own_values(folder, compilations):
+    def total(data, factor):
+        return factor * data["x"].sum()
+
+    records = np.arange(4.0), np.ones(4), np.ones(5)
+    kernels = [compile_with_data(total, {"x": record}, 1.0) for record in records]
+    assert [kernel(2.0) for kernel in kernels] == [12, 8, 10]
     assert len(compilations) == 2
 
 
@@ -107,12 +117,14 @@ def test_a_folder_that_cannot_be_written_costs_only_time(folder):
 
 DEFAULT_PROGRAM = """
 import hashlib, jax, numpy as np, soilbayes as sb
-from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.posing import pose
 from tests.helpers import stormy_site
 
-one = Likelihood(stormy_site(50), sb.model(), sb.error_model("WSEP-EFF"))
-values = {**one.model.defaults, "sigma0": 0.1, "sigma1": 0.1, "xi": 1.2, "beta": 0.3}
-program = jax.jit(jax.grad(one.log_density)).lower(values).as_text()
+site = stormy_site(50)
+site = sb.read(site.to_dataframe().assign(efflux=np.linspace(1, 2, 50)))
+density = pose(site, sb.model(), "WSEP-EFF")[0].density
+gradient = jax.grad(lambda point, density: density(point))
+program = jax.jit(gradient).lower(np.zeros(len(density.priors.free)), density).as_text()
 print(hashlib.sha256(program.encode()).hexdigest())
 """
 

@@ -9,22 +9,23 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from soilbayes.fitting.chains import start_at_mode
-from soilbayes.fitting.checkpoint import Journal
+from soilbayes.fitting.checkpoint import Checkpoint
 from soilbayes.fitting.dream_chains import DreamChains
-from soilbayes.fitting.driver import Workspace
+from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.from_prior import start_from_prior
+from soilbayes.fitting.nuts_chains import NutsChains
 from soilbayes.fitting.schedule import sample
+from soilbayes.fitting.search import search
 from soilbayes.fitting.target import Target
-from soilbayes.optimise.modes import search
 from soilbayes.runtime.devices import Device
-from soilbayes.samplers.nuts import NutsChains
 
 BANANA = Target(
     lambda u: u[0] ** 2 / 2 + jnp.abs(u[1] - u[0] ** 2), np.tile([[-np.inf], [np.inf]], 2)
 )
+LEARNED = {NutsChains: ["_step_size"], DreamChains: ["_past", "_crossover"]}
 
 
-class Fuse(Journal):
+class Fuse(Checkpoint):
     """Counts the rows that are computed, and interrupts after so many."""
 
     def __init__(self, earlier=None, rows=np.inf):
@@ -38,16 +39,16 @@ class Fuse(Journal):
                 raise KeyboardInterrupt
 
 
-def run(kind, journal, device="cpu", from_prior=False, cores=2, budget=(60, 0)):
-    rng, work = np.random.default_rng(0), Workspace(cores, Device(device), journal=journal)
+def run(kind, checkpoint, device="cpu", from_prior=False, cores=2, budget=(60, 0)):
+    rng, driver = np.random.default_rng(0), Driver(cores, Device(device), checkpoint=checkpoint)
     prior = rng.normal(size=(500, 2))
     if from_prior:
-        start = start_from_prior(BANANA, prior, 3, rng, work)
+        start = start_from_prior(BANANA, prior, 3, rng, driver)
     else:
-        start = start_at_mode(BANANA, search(BANANA, prior, 6, work), 3, rng)
-    chains = kind(BANANA, start, rng, work)
+        start = start_at_mode(BANANA, search(BANANA, prior, 6, driver), 3, rng, driver)
+    chains = kind(BANANA, start, rng, driver)
     draws = sample(chains, *budget)
-    learned = [getattr(chains, name, 0) for name in ("_past", "_crossover", "_step_size")]
+    learned = [getattr(chains, name) for name in LEARNED[kind]]
     return [draws.points, *draws.stats.values(), chains.evaluations, *learned, rng.random()]
 
 
@@ -62,21 +63,21 @@ def run(kind, journal, device="cpu", from_prior=False, cores=2, budget=(60, 0)):
     ids=["NUTS", "batched NUTS", "DREAM", "batched DREAM from the prior"],
 )
 def test_stops_change_nothing_and_repeat_no_work(how):
-    unbroken = run(journal=(whole := Fuse()), **how)
+    unbroken = run(checkpoint=(whole := Fuse()), **how)
 
     @settings(max_examples=2)
     @given(st.integers(whole.rows // 5, whole.rows // 2), st.integers(1, 6))
     def resumed(usual, first):
         saved, rows = None, 0
         for limit, cores in zip([first, *[usual] * 9], itertools.cycle([1, 2])):
-            journal = Fuse(saved, limit)
+            checkpoint = Fuse(saved, limit)
             try:
-                found = run(journal=journal, cores=cores, **how)
+                found = run(checkpoint=checkpoint, cores=cores, **how)
                 break
             except KeyboardInterrupt:
-                saved = journal.arrays()
+                saved = checkpoint.arrays()
             finally:
-                rows += journal.rows
+                rows += checkpoint.rows
         np.testing.assert_equal(found, unbroken)
         assert rows == whole.rows
 
@@ -85,15 +86,15 @@ def test_stops_change_nothing_and_repeat_no_work(how):
 
 @pytest.mark.parametrize("kind", [NutsChains, DreamChains])
 def test_a_longer_run_begins_with_the_shorter(kind):
-    short = run(kind, first := Journal())
-    extended = run(kind, journal := Fuse(first.arrays()), budget=(60, 100))
-    np.testing.assert_equal(extended, run(kind, Journal(), budget=(60, 100)))
+    short = run(kind, first := Checkpoint())
+    extended = run(kind, checkpoint := Fuse(first.arrays()), budget=(60, 100))
+    np.testing.assert_equal(extended, run(kind, Checkpoint(), budget=(60, 100)))
     np.testing.assert_array_equal(extended[0][:, :60], short[0])
     assert extended[0].shape[1] == 100
-    assert journal.rows <= 3 * 40 + 1
-    np.testing.assert_equal(run(kind, Journal(journal.arrays())), short)
+    assert checkpoint.rows <= 3 * 40 + 1
+    np.testing.assert_equal(run(kind, Checkpoint(checkpoint.arrays())), short)
     for budget, new_draws in (((60, 80), 0), ((60, 110), 10), ((80, 0), 1)):
-        found = run(kind, again := Fuse(journal.arrays()), budget=budget)
+        found = run(kind, again := Fuse(checkpoint.arrays()), budget=budget)
         np.testing.assert_array_equal(found[0][:, :80], extended[0][:, :80])
         assert found[0].shape[1] == max(budget)
         assert again.rows <= 3 * new_draws
