@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from soilbayes.distributions import DriftingSeries, SkewedGeneralisedT
-from soilbayes.errors.drift import Persistence, estimate_persistence
+from soilbayes.errors.drift import Drift
+from soilbayes.errors.drift_estimation import likeliest_drift
 
 RNG = np.random.default_rng(0)
 TIMES = np.cumsum(RNG.choice([0.5, 1, 1, 1, 40], 30))
@@ -54,20 +55,23 @@ def test_samples_have_the_correlation_and_a_copula_keeps_the_law():
     drawn = jax.jit(lambda: series([0.5, 0.3], [2, 50]).sample(key, (n,)))()
     np.testing.assert_allclose(np.cov(((drawn - 1) / SCALE).T), expected, atol=5 * np.sqrt(2 / n))
     drawn = jax.jit(lambda: series([0.5, 0.3], [2, 50], law).sample_copula(key, (n,)))()
-    scores = stats.norm.ppf(law.cdf((drawn - 1) / SCALE))
+    errors = (drawn - 1) / SCALE
+    knots = np.sinh(np.linspace(*np.arcsinh([errors.min(), errors.max()]), 2000))  # cdf is slow.
+    scores = np.interp(errors, knots, stats.norm.ppf(law.cdf(knots)))
     np.testing.assert_allclose(np.cov(scores.T), expected, atol=5 * np.sqrt(2 / n))
     assert stats.kstest(scores[:, 7], "norm").pvalue > 1e-4
 
 
 def test_the_effective_count_is_that_of_the_dense_matrix():
     expected = 30**2 / correlations([0.5, 0.3], [2, 50]).sum()
-    assert Persistence(0.5, 0.3, 2, 50).effective_count(TIMES) == pytest.approx(expected)
+    drift = Drift(0.2, (0.5, 0.3), ((2, 0), (50, 0)))
+    assert drift.effective_count(TIMES) == pytest.approx(expected)
 
 
 def test_persistence_is_recovered_through_skew_and_gaps():
     rng, times = np.random.default_rng(1), np.flatnonzero(np.arange(1500) % 300 < 200) * 1.0
     truth = correlations([0.9], [5], times)
     records = np.linalg.cholesky(truth) @ rng.standard_normal((len(times), 12))
-    counts = [estimate_persistence(np.exp(x), times).effective_count(times) for x in records.T]
+    counts = [likeliest_drift(np.exp(x), times).effective_count(times) for x in records.T]
     misses = np.log(np.array(counts) * truth.sum() / len(times) ** 2)
     assert abs(misses.mean()) < 4 * stats.sem(misses) < 0.5
