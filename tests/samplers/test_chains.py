@@ -220,7 +220,6 @@ def test_intervals_are_calibrated(kind):
     assert found.width_p_value() > 1e-3
     assert found.shrunk(0.3).width_p_value() < 1e-3
     shares = found.shares()
-    print("P", found.width_p_value(), found.shrunk(0.3).width_p_value())  # TEMP
     assert min(kstest(column, "uniform").pvalue for _, column in shares.items()) > 1e-4
     # Intervals of half the right width would leave a third of the true values outside.
     misses = int((abs(shares - 0.5) > 0.475).sum().sum())
