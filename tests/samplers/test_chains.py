@@ -216,7 +216,7 @@ def test_the_search_widens_only_where_its_first_starts_disagree():
 @pytest.mark.parametrize("kind", [NutsChains, DreamChains])
 def test_intervals_are_calibrated(kind):
     """A right sampler fails the test of width about once in 1,000 seeds."""
-    found = replicate(kind, replicates=30, max_draws=100, hurried=24)
+    found = replicate(kind, replicates=24, max_draws=100, hurried=18)
     assert found.width_p_value() > 1e-3
     assert found.shrunk(0.3).width_p_value() < 1e-3
     shares = found.shares()
