@@ -29,13 +29,17 @@ def resolve_priors(
     model: Model,
     errors: ErrorModel,
     chosen: str | Mapping[str, Prior] | None,
+    further: Sequence[Parameter] = (),
 ) -> tuple[Priors, list[Finding]]:
-    """Lay the user's choices, or a preset, over the defaults. Also say what was adapted."""
+    """Lay the user's choices, or a preset, over the defaults. Also say what was adapted.
+
+    The `further` parameters are those of the streams' operators.
+    """
     chosen = preset(chosen, [model]) if isinstance(chosen, str) else dict(chosen or {})
-    every = (*model.parameters, *errors.parameters)
+    every = (*model.parameters, *further, *errors.parameters)
     check_distinct(
         "parameter",
-        [*(p.name for p in every), *{"weight", *errors.correlation.first_estimates(np.zeros(1))}],
+        [*(p.name for p in every), *errors.correlation.first_estimates(np.zeros(1))],
     )
     parameters = {p.name: p for p in every}
     for name in chosen.keys() - parameters.keys():

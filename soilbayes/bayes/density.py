@@ -19,12 +19,11 @@ _WORTH_PADDING = 3000
 
 
 class Observation(NamedTuple):
-    """One stream of one record, with its distribution and its weight at some parameter values."""
+    """One stream of one record, with its distribution at some values of the parameters."""
 
     record: str
     stream: Any
     distribution: Any
-    weight: Any
 
 
 class JointDensity(eqx.Module):
@@ -40,14 +39,13 @@ class JointDensity(eqx.Module):
             simulate = likelihood.simulator(self.priors.select(values, record, EFFLUX))
             for stream in likelihood.streams:
                 selected = self.priors.select(values, record, stream.name)
-                weight = selected.get("weight", stream.weight)
-                yield Observation(record, stream, stream.distribution(simulate, selected), weight)
+                yield Observation(record, stream, stream.distribution(simulate, selected))
 
     def log_prob(self, values: Values) -> Float[Array, ""]:
         """The log prior plus each stream's weighted log likelihood; -inf if a solve fails."""
         total = self.priors.log_prob(values)
-        for _, stream, distribution, weight in self.observations(values):
-            total += weight * distribution.log_prob(stream.observed)
+        for _, stream, distribution in self.observations(values):
+            total += stream.weight * distribution.log_prob(stream.observed)
         return jnp.where(jnp.isfinite(total), total, -jnp.inf)
 
     def __call__(self, point: Float[Array, " free"]) -> Float[Array, ""]:

@@ -48,7 +48,8 @@ def pose(
     check_distinct("stream", [*names, MEASUREMENTS, *soil.defaults.keys() & names[1:]])
     if not all(str(name).isidentifier() for name in names):
         raise InputError("A stream needs a plain name, such as 'rh'.")
-    shared, notes = resolve_priors(list(named.values()), soil, errors, priors)
+    further = [parameter for stream in streams for parameter in stream.parameters]
+    shared, notes = resolve_priors(list(named.values()), soil, errors, priors, further)
     assumed = with_axes(shared, named, names, soil, errors, vary)
     return Problem(named, soil, errors, assumed, tuple(streams)), notes
 

@@ -9,15 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import pandas as pd
-import xarray as xr
 from jaxtyping import Array, Float
 
-from soilbayes.bayes.axes import EFFLUX
+from soilbayes.bayes.axes import EFFLUX, scalar_label
 from soilbayes.bayes.density import JointDensity
 from soilbayes.bayes.likelihood import Likelihood
 from soilbayes.bayes.prediction import Predictor
 from soilbayes.bayes.priors import Priors
-from soilbayes.bayes.streams import DenseStream, Stream, Values
+from soilbayes.bayes.streams import MEASUREMENTS, DenseStream, Stream, Values
 from soilbayes.data.site import Site
 from soilbayes.errors import ErrorModel
 from soilbayes.exceptions import InputError, check_whole_number, unknown
@@ -56,7 +55,8 @@ class Problem:
         """A plain numpyro model, for ``MCMC``, ``SVI``, ``Predictive`` or a larger model.
 
         It has a site for each estimated parameter, and the observed site ``efflux``: all readings
-        in µmol CO2 m-2 s-1, as one event. With several records that is ``name/efflux``.
+        in µmol CO2 m-2 s-1, as one event. With several records that is ``efflux[name]``.
+        Any stocks and radiocarbon are the site ``measurements``.
 
         Args:
             observed: False draws the readings, in place of conditioning on them.
@@ -69,10 +69,12 @@ class Problem:
         for variable in self.priors.variables:
             if variable.name not in values:
                 prior, axes = variable.distribution(values), {"event_dims": list(variable.coords)}
-                values[variable.name] = numpyro.sample(variable.name, prior, infer=axes)
-        for record, stream, distribution, weight in self.density.observations(values):
+                values |= self._one_draw(
+                    {variable.name: numpyro.sample(variable.name, prior, infer=axes)}
+                )
+        for record, stream, distribution in self.density.observations(values):
             readings = stream.observed if observed else None
-            with numpyro.handlers.scale(scale=weight):
+            with numpyro.handlers.scale(scale=stream.weight):
                 numpyro.sample(_site_name(record, stream.name), distribution, obs=readings)
         return values
 
@@ -108,19 +110,15 @@ class Problem:
             is not finite for a draw at which the model cannot be solved.
         """
         self._check_complete(draws)
-        flat, sizes = {}, set()
-        for variable in self.priors.variables:
-            given, shape = draws[variable.name], variable.shape
-            if isinstance(given, xr.DataArray):
-                given = given.sel({axis: list(labels) for axis, labels in variable.coords.items()})
-            leading = np.shape(given)[: np.ndim(given) - len(shape)]
-            sizes.add(leading)
-            if len(sizes) > 1 or np.shape(given) != leading + shape:
-                raise InputError(
-                    f"{variable.name} has the shape {np.shape(given)}; give as many draws of each "
-                    f"parameter, with {shape} as the shape of one."
-                )
-            flat[variable.name] = np.reshape(np.asarray(given, float), (-1, *shape))
+        given = {
+            name: self._aligned(name, np.asarray(draws[name], float))
+            for name in self._shapes
+            if name in draws
+        }
+        first = self.priors.variables[0]
+        leading = given[first.name].shape[: given[first.name].ndim - len(first.shape)]
+        self._check_shapes(given, leading, "give as many draws of each parameter")
+        flat = {name: values.reshape(-1, *self._shapes[name]) for name, values in given.items()}
         return {
             _site_name(*key): self.predictor(flat, *key, seed=seed)
             .replicates()
@@ -170,8 +168,14 @@ class Problem:
                 + " (simulated data)" * site.simulated
                 + (f", each with a weight of {weight:.3g}" if weight else "")
             )
+        for label, site in self.sites.items():
+            if site.measurements is not None:
+                lines.append(f"  {_site_name(label, MEASUREMENTS)}: {len(site.measurements)}")
+        numbers = dict(self.priors.fixed)
+        for label, values in self.priors.fixed_by_record.items():
+            numbers |= {scalar_label(name, label): value for name, value in values.items()}
         priors = pd.DataFrame.from_dict(self.priors.describe(), orient="index")
-        fixed = ", ".join(f"{name} = {value:.4g}" for name, value in self.priors.fixed.items())
+        fixed = ", ".join(f"{name} = {value:.4g}" for name, value in numbers.items())
         return "\n".join(
             [*lines, priors[["prior", "unit"]].to_string(), f"Fixed: {fixed or 'none'}"]
         )
@@ -204,22 +208,41 @@ class Problem:
                 f"No value is given for {', '.join(missing)}; give every estimated one."
             )
 
+    @cached_property
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each parameter that a caller may give a value."""
+        fixed = dict.fromkeys(self.priors.fixed, ())
+        return {variable.name: variable.shape for variable in self.priors.variables} | fixed
+
     def _one_draw(self, values: Values) -> dict[str, Any]:
-        """Convert values to arrays, and refuse an unknown name or a wrong shape."""
-        shapes = {variable.name: variable.shape for variable in self.priors.variables}
-        estimates = self.estimates.get(("", EFFLUX), {}) if len(self.series) == 1 else {}
-        known = shapes | dict.fromkeys([*self.priors.fixed, *estimates], ())
+        """Convert values to arrays. What a fit reports beside its parameters is left out."""
+        errors = self.errors
+        reported = {*errors.correlation.first_estimates(np.zeros(1))}
+        if not reported.union(self._shapes).issuperset(values):
+            varied = {parameter.name: np.array([0.1, 0.2]) for parameter in errors.parameters}
+            reported.update(errors.correlation.derived(varied))
+        for name in values.keys() - reported - self._shapes.keys():
+            raise unknown("parameter called", name, self._shapes)
+        given = {
+            n: self._aligned(n, jnp.asarray(values[n], float)) for n in self._shapes if n in values
+        }
+        self._check_shapes(
+            given, (), "give one draw, such as fit.best_draw, and use jax.vmap for many"
+        )
+        return given
+
+    def _aligned(self, name: str, values: Any) -> Any:
+        """Drop the records that have a pooled parameter fixed, where `values` has all records."""
+        has = np.array([name not in self.priors.fixed_by_record.get(k, {}) for k in self.sites])
+        is_padded = self._shapes[name] and values.shape[-1:] == has.shape and not has.all()
+        return values[..., has] if is_padded else values
+
+    def _check_shapes(self, values: Values, leading: tuple[int, ...], remedy: str) -> None:
         for name, value in values.items():
-            if name not in known:
-                raise unknown("parameter called", name, known)
-            if np.shape(value) != known[name]:
-                raise InputError(
-                    f"{name} has the shape {np.shape(value)}, not {known[name]}; give one draw, "
-                    "and use jax.vmap for many."
-                )
-        return {name: jnp.asarray(value, float) for name, value in values.items()}
+            if value.shape != (shape := leading + self._shapes[name]):
+                raise InputError(f"{name} has the shape {value.shape}, not {shape}; {remedy}.")
 
 
 def _site_name(record: str, stream: str) -> str:
-    """Name a stream as ``numpyro.handlers.scope`` would."""
-    return f"{record}/{stream}" if record else stream
+    """Name the observed site of a stream. A slash would keep ArviZ from saving it."""
+    return scalar_label(stream, record)

@@ -1,6 +1,6 @@
 """Streams of observations: their values, the operator that predicts them, and their errors."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -16,7 +16,7 @@ from soilbayes.data.spacing import HOUR
 from soilbayes.errors import ErrorModel, Spacing
 from soilbayes.errors.distribution import ReadingsDistribution
 from soilbayes.exceptions import InputError
-from soilbayes.models import Model, Run
+from soilbayes.models import Model, Parameter, Run
 from soilbayes.models.observing import Interpolation, WindowMeans, observer
 from soilbayes.models.wetting import wetted
 
@@ -43,11 +43,13 @@ class Stream:
         operator: ``operator(simulate, values)`` gives the stream's mean over each step of the
             record's grid. ``simulate()`` is the model's `Run`, and ``simulate(root_ratio=0)`` a run
             with that parameter changed; ``values`` holds the parameters by name.
+        parameters: Any that only the operator reads, such as a bias from trenching.
     """
 
     name: str
     readings: Site | Mapping[str, Site]
     operator: Operator
+    parameters: Sequence[Parameter] = ()
 
     def site_for(self, label: str, site: Site) -> Site:
         """Return a record's `site` with this stream's readings in place of its own."""
@@ -67,7 +69,7 @@ class Stream:
             raise InputError(f"Only one of {self.name} and {site.name} has a time zone; give both.")
         rows = source.record.filter(["time", "efflux", "duration"])
         inside = rows[rows["time"].between(times.min(), times.max())]
-        joined = replace(site, record=inside, measurements=None)
+        joined = replace(site, name=source.name, record=inside, measurements=None)
         if len(joined.observations) < _FEWEST_READINGS:
             raise InputError(
                 f"Only {len(joined.observations)} readings of {self.name} fall within the fitted "

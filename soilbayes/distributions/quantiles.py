@@ -44,8 +44,16 @@ class Standardised(Distribution):
         except NotImplementedError:
             mass = jax.nn.softmax(base.log_prob(_VALUES) + np.log(np.gradient(_VALUES)))
             self.centre = mass @ _VALUES
-            self.sd = jnp.sqrt(mass @ (_VALUES - self.centre) ** 2)
+            squares = mass * (_VALUES - self.centre) ** 2
+            # A variance that is still growing at the table's ends is infinite.
+            diverges = squares[abs(_VALUES) > _VALUES[-1] / 2].sum() > 0.05 * squares.sum()
+            self.sd = jnp.where(diverges, jnp.inf, jnp.sqrt(squares.sum()))
         super().__init__(validate_args=False)
+
+    @property
+    def mass(self) -> Array:
+        """The integral of the density, which is 1 if the base is normalised."""
+        return jnp.trapezoid(jnp.exp(self.log_prob(_VALUES)), _VALUES)
 
     def log_prob(self, value: ArrayLike) -> Array:
         """The log density of standardised values."""

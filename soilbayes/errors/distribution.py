@@ -118,15 +118,18 @@ class ReadingsDistribution(Distribution):
         return transformed if occupied is None else transformed[..., occupied.cumsum() - 1]
 
 
-def error_signature(errors: ErrorModel) -> str:
-    """Summarise an error model by its density of one made-up record, to know it again."""
+def error_signature(errors: ErrorModel, values: Values | None = None) -> dict[str, Any]:
+    """Summarise an error model by its density of one made-up record, to know it again.
+
+    Returns that ``density``, and the ``values`` of the parameters at which it was taken.
+    """
     steps = np.arange(40.0)
     simulated, occupied = 0.05 * 1.2**steps, np.ones(len(steps), bool).tobytes()
     spacing = Spacing(steps % 3 + 1, steps % 7 < 2, np.ones(len(steps)), occupied, False)
-    values = {p.name: 1.1 * p.default for p in errors.parameters}
-    values |= errors.correlation.first_estimates(steps)
+    at = {p.name: (values or {}).get(p.name, p.default) for p in errors.parameters}
+    known = at | errors.correlation.first_estimates(steps)
     observed = simulated + np.sin(steps) * steps / 4
     density = jax.jit(
-        lambda: ReadingsDistribution(errors, simulated, values, spacing).log_prob(observed)
+        lambda: ReadingsDistribution(errors, simulated, known, spacing).log_prob(observed)
     )
-    return f"{density():.8g}"
+    return {"values": at, "density": float(density())}

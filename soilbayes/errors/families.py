@@ -24,7 +24,7 @@ class Family:
     Args:
         distribution: A numpyro distribution on the whole real line, with a finite variance; or a
             class or function that makes one from the `parameters`, as keywords. One that you wrote
-            needs only ``log_prob``.
+            needs only a normalised ``log_prob``.
         parameters: The shape parameters, which a fit estimates with the others.
         name: What results call the family. By default, the distribution's class.
     """
@@ -36,6 +36,8 @@ class Family:
         name: str = "",
     ) -> None:
         self._make = distribution
+        if not isinstance(parameters, Sequence):
+            raise InputError("A family's parameters must be a list, such as [Parameter('df', 6)].")
         self.parameters = tuple(parameters)
         try:
             example = self._distribution({p.name: p.default for p in self.parameters})
@@ -53,6 +55,11 @@ class Family:
             raise InputError(
                 f"Errors can have either sign and must have a finite variance, unlike {self.name}; "
                 "choose a family on the whole real line, such as StudentT(3.0)."
+            )
+        if not abs((mass := float(Standardised(example).mass)) - 1) < 0.01:
+            raise InputError(
+                f"The density of {self.name} integrates to {mass:.3g}, which would bias its scale "
+                "and shape; normalise its log_prob."
             )
 
     def standardised(self, values: Values) -> tuple[Distribution, Any]:

@@ -74,7 +74,7 @@ class Config:
         0, "Keep at least so many draws per chain. Raise it to extend a finished fit.",
         "sampling", least=0)
     starts: int | None = _option(
-        None, "Optimiser starts: by default 128, or 48 if nearly all of those agree. Up to four "
+        None, "Optimiser starts: by default 48, and 128 unless nearly all agree. Up to four "
         "times as many run until four agree on the best mode.", "sampling", least=1)
     from_prior: bool = _option(
         False, "Start DREAM from the prior, not at the best mode, as a check on it.",

@@ -8,13 +8,15 @@ from soilbayes.bayes.posing import Sites, pose
 from soilbayes.bayes.problem import Problem
 from soilbayes.bayes.streams import Stream
 from soilbayes.errors import DEFAULT_ERRORS, ErrorModel
-from soilbayes.exceptions import InputError
+from soilbayes.exceptions import InputError, unknown
 from soilbayes.fitting.config import Config, takes_options
 from soilbayes.fitting.job import Job
 from soilbayes.fitting.pipeline import prepare, run
 from soilbayes.models import DEFAULT_MODEL, Model
 from soilbayes.models.parameter import Prior
 from soilbayes.results.fit import Fit
+
+_OF_SEARCH = ("substeps", "starts", "seed", "cores", "progress")
 
 
 @takes_options
@@ -103,9 +105,7 @@ def problem(
     vary: str | Sequence[str] | None = None,
     streams: Sequence[Stream] = (),
     holdout: float = 0,
-    substeps: int | None = None,
-    seed: int = 0,
-    progress: bool = True,
+    **options: Any,
 ) -> Problem:
     """Pose the Bayesian problem that `fit` would sample, for numpyro or any other library.
 
@@ -114,14 +114,10 @@ def problem(
     some seconds and also sets the solver's step; otherwise `substeps` is 1 unless you give it. A
     finished fit's own is ``fit.problem``.
 
-    The arguments are those of `fit`. The last `holdout` of the period is left out of the problem.
+    The arguments are those of `fit`. Of its options, ``substeps``, ``starts``, ``seed``, ``cores``
+    and ``progress`` apply. The last `holdout` of the period is left out of the problem.
     """
-    options: Any = {
-        "holdout": holdout or 0,
-        "substeps": substeps,
-        "seed": seed,
-        "progress": progress,
-    }
-    return prepare(
-        job_of(site, model, errors, priors=priors, vary=vary, streams=streams, **options)
-    )
+    for name in options.keys() - set(_OF_SEARCH):
+        raise unknown("option of sb.problem called", name, _OF_SEARCH)
+    options |= {"priors": priors, "vary": vary, "streams": streams, "holdout": holdout or 0}
+    return prepare(job_of(site, model, errors, **options))

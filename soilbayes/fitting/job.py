@@ -68,7 +68,11 @@ class Job(NamedTuple):
             "soil model": problem.model.name,
             "rate laws": problem.model.recipe or self._signature(),
             "error model": problem.errors.name
-            + ("" if problem.errors.in_catalogue else f" {error_signature(problem.errors)}"),
+            + (
+                ""
+                if problem.errors.in_catalogue
+                else f" {error_signature(problem.errors)['density']:.8g}"
+            ),
             "priors": dict(zip(priors.names, map(_exactly, priors.free), strict=True)),
             "order of the parameters": priors.names,
             "fixed values": {**priors.fixed, **priors.fixed_by_record},

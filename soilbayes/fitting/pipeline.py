@@ -7,9 +7,11 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from soilbayes.bayes.density import JointDensity
 from soilbayes.bayes.problem import Problem
 from soilbayes.diagnostics.arviz_adapter import arviz
 from soilbayes.diagnostics.verdict import check_scoring
@@ -80,6 +82,8 @@ def prepare(job: Job) -> Problem:
     problem = job.calibration
     posterior = Posterior(problem)
     if not (problem.model.networks or posterior.dense_streams[0].estimates):
+        # Tracing refuses now what could never be solved.
+        jax.eval_shape(JointDensity.__call__, problem.density, np.zeros(len(problem.priors.free)))
         return problem
     with _driver(job, Checkpoint()) as driver:
         return _locate(job, posterior, _prior_points(job, job.rng()), driver).posterior.problem

@@ -110,8 +110,10 @@ class Posterior:
         near = np.arange(len(prior_points))[:, None] < _NEAR_STARTS
         starts = middle + np.where(near, _NEAR_SPREAD, _FAR_SPREAD) * (prior_points - middle)
         wide = priors.unconstrained(np.array([parameter.default for parameter in priors.free]))
-        of_soil = np.isin([p.name for p in priors.free], list(self.problem.model.defaults))
-        return np.where(~of_soil & np.isfinite(wide), wide, starts)
+        of_errors = np.isin(
+            [p.name for p in priors.free], [p.name for p in self.problem.errors.parameters]
+        )
+        return np.where(of_errors & np.isfinite(wide), wide, starts)
 
     def failure_at(self, point: Point) -> str:
         """Say which values a point stands for, and when and where the model fails with them."""
@@ -149,7 +151,7 @@ class Posterior:
 
 def _simulated_and_residuals(density: JointDensity, point: Array) -> list[Array]:
     found = []
-    for _, stream, readings, _ in density.observations(density.priors.constrain(point)[0]):
+    for _, stream, readings in density.observations(density.priors.constrain(point)[0]):
         if isinstance(stream, DenseStream):
             residuals = readings.residuals(stream.observed, readings.factors(stream.observed))
             found.append(jax.numpy.stack([readings.centre, residuals]))

@@ -1,7 +1,6 @@
 """What every soil model offers."""
 
 import abc
-import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -123,8 +122,8 @@ class Model(abc.ABC):
 
     def with_networks(self, networks: Sequence[Neural]) -> "Model":
         """The same model, with other weights in its networks."""
-        changed = copy.copy(self)
-        object.__setattr__(changed, "networks", tuple(networks))
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), networks=tuple(networks))
         return changed
 
     @property

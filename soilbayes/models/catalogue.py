@@ -1,5 +1,6 @@
 """The models that have a name, and what can be added to any model."""
 
+import copyreg
 import inspect
 import json
 from collections.abc import Callable, Mapping
@@ -16,7 +17,7 @@ from soilbayes.models.forcing import WOBBLE, rain_parameter
 from soilbayes.models.hybrid import hybrid_model
 from soilbayes.models.pools import STARTS, PoolModel
 from soilbayes.models.pulse import pulse_model
-from soilbayes.models.regression import damm, exponential_regression, scaled_regression
+from soilbayes.models.regression import Regression, damm, exponential_regression, scaled_regression
 from soilbayes.models.roots import with_roots
 from soilbayes.models.zhang import zhang_model
 
@@ -128,6 +129,17 @@ def model_as_fitted(name: str, recipe: Mapping[str, Any], options: Mapping[str, 
     soil = replace(model(**{**recipe, **options}), name=name)
     object.__setattr__(soil, "recipe", dict(recipe))
     return soil
+
+
+def _reduced(soil: Model) -> Any:
+    """Let pickle take a catalogue model by its options, since it cannot take the rate laws."""
+    if not soil.recipe or soil.networks:
+        return object.__reduce_ex__(soil, 2)
+    return model_as_fitted, (soil.name, soil.recipe, all_options(soil))
+
+
+copyreg.pickle(PoolModel, _reduced)
+copyreg.pickle(Regression, _reduced)
 
 
 def moisture_options(options: Mapping[str, Any]) -> list[str]:

@@ -41,7 +41,7 @@ def fit_page(fit: Fit, truth: Mapping[str, float] | None) -> str:
 def _record_part(label: str, fit: Fit, truth: Mapping[str, float] | None) -> dict[str, Any]:
     scores = {ensemble: fit.scores(ensemble) for ensemble in ("total", "parameter")}
     return {
-        "of": f": {label}" if label else "",
+        "of": f": {fit.site.name}" if label else "",
         "fit": fit,
         "scores": pd.concat(scores, names=["ensemble", "period"]).reset_index(),
         "residuals": fit.residuals(),

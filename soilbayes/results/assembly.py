@@ -149,7 +149,11 @@ def _settings(
             "model_options": all_options(soil),
             "signature": {} if soil.recipe else signature(soil, problem.sites[label], drawn, fixed),
             "errors": errors.name,
-            "error_signature": "" if errors.in_catalogue else error_signature(errors),
+            "error_signature": {}
+            if errors.in_catalogue
+            else error_signature(
+                errors, fixed | {k: float(np.median(v)) for k, v in drawn.items()}
+            ),
             "priors": {name: described[name] for name in drawn},
             "prior_arguments": {v.name: prior_arguments(v.parameter.prior) for v in variables},
             "fixed": fixed,

@@ -64,7 +64,11 @@ class FitContents:
         if self.cores is not None:
             check_whole_number("cores", self.cores, 1)
         rebuilding.check_given(self.settings, self.soil_model, self.given_errors)
-        skills = {label: Skill.of(r.predictions[EFFLUX]) for label, r in self.records.items()}
+        skills = {
+            label if stream == EFFLUX else f"{label} {stream}".strip(): Skill.of(table)
+            for label, record in self.records.items()
+            for stream, table in record.predictions.items()
+        }
         vars(self)["verdict"] = replace(self.verdict, skills=skills)
 
     @cached_property
@@ -145,10 +149,19 @@ class FitContents:
 
     @property
     def best(self) -> dict[str, float]:
-        """Every parameter, at the draw of highest density."""
+        """Every parameter of one record's efflux, at the draw of highest density."""
         settings, best = self.record.settings, self.sample_stats["lp"].argmax(...)
         drawn = {name: float(self.posterior[name][best]) for name in settings.priors}
         return {**settings.fixed, **drawn}
+
+    @property
+    def best_draw(self) -> dict[str, np.ndarray]:
+        """The draw of highest density, with the names and shapes of the `problem`'s sites."""
+        best = self.draws.isel(self.sample_stats["lp"].argmax(...))
+        return {
+            str(name): (values.dropna("record") if "record" in values.dims else values).to_numpy()
+            for name, values in best.items()
+        }
 
     @property
     def has_code(self) -> bool:

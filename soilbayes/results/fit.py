@@ -58,7 +58,9 @@ def _by_record(method: _Method) -> _Method:
     @wraps(method)
     def of_any(fit: "Fit", *arguments: Any, **keywords: Any) -> pd.DataFrame:
         tables = {label: method(share, *arguments, **keywords) for label, share in fit.fits.items()}
-        return pd.concat(tables, names=["record"]) if len(tables) > 1 else tables.popitem()[1]
+        if len(tables) == 1:
+            return tables.popitem()[1]
+        return pd.concat(tables, names=["record"]).fillna({"warning": "", "reason": ""})
 
     return cast(_Method, of_any)
 
@@ -300,6 +302,11 @@ class Fit(FitContents):
         """
         self.warn_if_unconverged()
         groups = stored_groups(self)
+        for label, record in self.records.items():  # ArviZ cannot plot a trenched collar's NaN.
+            for name in record.settings.fixed.keys() & self.draws.keys():
+                for draws in (groups[group][name] for group in ("posterior", "prior")):
+                    if "record" in draws.dims:
+                        draws.loc[{"record": label}] = record.settings.fixed[name]
         if log_likelihood or self.has_code:
             groups |= predictive_groups(self, log_likelihood)
         return container(groups)

@@ -71,9 +71,10 @@ def errors_of(settings: Settings, given: ErrorModel | None) -> ErrorModel:
     if given is None:
         raise InputError(
             f"The errors {settings.errors} are your own, and a saved fit holds no code; pass them "
-            "to sb.load as errors=."
+            "to sb.load as errors=, in Python."
         )
-    if not np.isclose(float(error_signature(given)), float(settings.error_signature), 1e-6):
+    stored = settings.error_signature
+    if not np.isclose(error_signature(given, stored["values"])["density"], stored["density"], 1e-6):
         raise InputError(
             f"These {given.name} errors have another density than the fit's; pass the error model "
             "that the fit was made with, or fit again."

@@ -49,7 +49,7 @@ class Settings:
     options: dict[str, Any]
     model_options: dict[str, Any] = field(default_factory=dict)
     signature: dict[str, float | str] = field(default_factory=dict)
-    error_signature: str = ""
+    error_signature: dict[str, Any] = field(default_factory=dict)
     prior_arguments: dict[str, Any] = field(default_factory=dict)
     scoring: dict[str, Any] = field(default_factory=dict)
     streams: dict[str, dict[str, float]] = field(default_factory=dict)

@@ -1,5 +1,8 @@
 """`sb.problem`, against SciPy and through stock numpyro."""
 
+import pickle
+from dataclasses import replace
+
 import jax
 import numpy as np
 import numpyro
@@ -72,7 +75,9 @@ def test_a_slip_in_the_values_is_named(values, message):
 def test_numpyros_nuts_agrees_with_a_fit(errors):
     fit = sb.fit(SITE, "Q10", errors, holdout=1 / 3, starts=4, progress=False)
     kernel = NUTS(
-        fit.problem.numpyro_model, dense_mass=True, init_strategy=init_to_value(values=fit.best)
+        fit.problem.numpyro_model,
+        dense_mass=True,
+        init_strategy=init_to_value(values=fit.best_draw),
     )
     mcmc = MCMC(kernel, num_warmup=300, num_samples=1200, progress_bar=False)
     mcmc.run(KEY)
@@ -118,7 +123,7 @@ def test_svi_finds_a_conjugate_posterior_inside_a_larger_model():
 
 
 def test_the_default_errors_get_the_weight_that_a_fit_finds():
-    problem = sb.problem(SITE, "Q10", holdout=1 / 3, progress=False)
+    problem = sb.problem(SITE, "Q10", holdout=1 / 3, starts=4, progress=False)
     fit = sb.fit(SITE, "Q10", holdout=1 / 3, starts=4, progress=False)
     weight = problem.estimates["", "efflux"]["weight"]
     assert weight == pytest.approx(fit.settings.fixed["weight"], rel=0.01)
@@ -148,11 +153,32 @@ def test_a_pooled_problem_has_a_site_along_its_records():
     drawn = jax.jit(
         lambda key: Predictive(problem.numpyro_model, num_samples=3)(key, observed=False)
     )(KEY)
-    assert {name: drawn[name].shape[1] for name in ("q10", "a/efflux", "b/efflux")} == {
+    assert {name: drawn[name].shape[1] for name in ("q10", "efflux[a]", "efflux[b]")} == {
         "q10": 2,
-        "a/efflux": 540,
-        "b/efflux": 517,
+        "efflux[a]": 540,
+        "efflux[b]": 517,
     }
+
+
+def test_draws_along_all_records_skip_a_trenched_collar():
+    short = regression_site(5)
+    sites = {"rh": replace(short, component="Rh"), "a": short, "b": short}
+    problem = sb.problem(sites, "pulse", "SLS", vary=["root_ratio"])
+    draws = problem.prior_draws(1) | {"root_ratio": np.array([[1.0, 3.0]])}
+    padded = draws | {"root_ratio": np.array([[np.nan, 1.0, 3.0]])}
+    predict = jax.jit(lambda d: Predictive(problem.numpyro_model, d)(KEY, observed=False))
+    np.testing.assert_equal(jax.device_get(predict(padded)), jax.device_get(predict(draws)))
+
+
+def test_a_problem_can_be_pickled_and_takes_draws_of_what_it_has_fixed():
+    problem = sb.problem(SITE, "Q10", "SLS-AC2", priors={"q10": 2.0})
+    values = REGRESSION_TRUTH | {"sigma0": 1e-9, "pacf1": 0.1, "pacf2": 0.1, "phi1": 0.09}
+    copied = pickle.loads(pickle.dumps(problem))
+    assert (copied.model, copied.priors) == (problem.model, problem.priors)
+    assert jax.eval_shape(copied.log_density, values).shape == ()
+    records = copied.posterior_predictive({name: [value] for name, value in values.items()})
+    np.testing.assert_allclose(records["efflux"][0], simulated(SITE), rtol=1e-5)
+    assert pickle.loads(pickle.dumps(sb.problem(SITE, "pulse", "SLS"))).model is sb.model()
 
 
 def test_other_records_and_shorter_folds_share_a_kernel_but_no_data(monkeypatch):

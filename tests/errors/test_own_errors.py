@@ -22,6 +22,16 @@ class BareGumbel(dist.Distribution):
         return -value - jnp.exp(-value)
 
 
+class BareCauchy(dist.Distribution):
+    def log_prob(self, value):
+        return -jnp.log(np.pi * (1 + value**2))
+
+
+class Unnormalised(dist.Distribution):
+    def log_prob(self, value):
+        return -jnp.abs(value)
+
+
 class Root(Scale):
     def sd(self, simulated, values):
         return values["sigma0"] * jnp.sqrt(simulated)
@@ -71,6 +81,8 @@ def test_a_scale_of_ones_own():
     ("family", "message"),
     [
         (dist.Cauchy(), "finite variance"),
+        (BareCauchy(), "finite variance"),
+        (Unnormalised(), "integrates to 2"),
         (dist.LogNormal(), "either sign"),
         (dist.StudentT, "cannot be made"),
         (dist.Normal(np.zeros(2)), "one number"),
@@ -83,8 +95,8 @@ def test_what_is_no_family_is_refused(family, message):
 
 
 def test_a_familys_parameter_is_fitted_and_a_saved_fit_asks_for_the_family(tmp_path):
-    def errors(shift=0.0):
-        df = Parameter("nu", 8.0, bounds=(2.0, np.inf))
+    def errors(shift=0.0, start=8.0):
+        df = Parameter("nu", start, bounds=(2.0, np.inf))
         return sb.error_model(
             "SLS-EFF", family=sb.Family(lambda nu: dist.StudentT(nu + shift), [df])
         )
@@ -100,7 +112,7 @@ def test_a_familys_parameter_is_fitted_and_a_saved_fit_asks_for_the_family(tmp_p
 
     fit.save(tmp_path / "fit.nc")
     assert repr(sb.load(tmp_path)) == repr(fit)
-    assert repr(sb.load(tmp_path, errors=errors()).residuals()) == repr(fit.residuals())
+    assert repr(sb.load(tmp_path, errors=errors(start=5.0)).residuals()) == repr(fit.residuals())
     for given, message in ((None, "as errors="), (errors(1.0), "another density")):
         with pytest.raises(sb.InputError, match=message):
             sb.load(tmp_path, errors=given).budget()
