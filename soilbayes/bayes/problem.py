@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -220,7 +221,8 @@ class Problem:
         reported = {*errors.correlation.first_estimates(np.zeros(1))}
         if not reported.union(self._shapes).issuperset(values):
             varied = {parameter.name: np.array([0.1, 0.2]) for parameter in errors.parameters}
-            reported.update(errors.correlation.derived(varied))
+            with jax.ensure_compile_time_eval():
+                reported.update(errors.correlation.derived(varied))
         for name in values.keys() - reported - self._shapes.keys():
             raise unknown("parameter called", name, self._shapes)
         given = {

@@ -192,7 +192,7 @@ def test_other_records_and_shorter_folds_share_a_kernel_but_no_data(monkeypatch)
     ]
     potential(whole)
     monkeypatch.setattr(kernels, "compile_kernel", None)
-    assert [potential(other), potential(fold, other)] == pytest.approx(expected)
+    np.testing.assert_allclose([potential(other), potential(fold, other)], expected)
 
 
 def test_a_users_function_is_traced_again_for_each_problem():
