@@ -12,7 +12,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import soilbayes as sb
+from soilbayes.runtime import kernels
 from tests.helpers import regression_site
+from tests.samplers.targets import OPTIMISED
 
 # Most of the tests' time is compilation, which these more than halve.
 QUICK_TO_COMPILE = (
@@ -66,6 +68,12 @@ def regression_fit():
 def unconverged_fit():
     options = {"holdout": 1 / 3, "starts": 4, "max_draws": 20, "progress": False}
     return sb.fit(regression_site(), "Q10", "SLS-AC2", **options)
+
+
+@pytest.fixture
+def optimised(monkeypatch):
+    """For a test that samples for longer than it compiles."""
+    monkeypatch.setattr(kernels, "_CPU_OPTIONS", kernels._CPU_OPTIONS | OPTIMISED)
 
 
 @pytest.fixture

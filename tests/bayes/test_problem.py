@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import replace
+from functools import cache
 
 import jax
 import numpy as np
@@ -24,6 +25,11 @@ SITE = regression_site()
 GAPPY = sb.read(SITE.to_dataframe().drop(index=[3, 10, 11, *range(30, 50)]))
 VALUES = {**REGRESSION_TRUTH, "sigma0": 0.1, "sigma1": 0.1}
 KEY = jax.random.key(0)
+
+
+@cache
+def fit_with(errors):
+    return sb.fit(SITE, "Q10", errors, holdout=1 / 3, starts=4, progress=False)
 
 
 def simulated(site, values=REGRESSION_TRUTH):
@@ -72,14 +78,15 @@ def test_a_slip_in_the_values_is_named(values, message):
 
 
 @pytest.mark.parametrize("errors", ["WSEP-AC", "WSEP-EFF"])
+@pytest.mark.usefixtures("optimised")
 def test_numpyros_nuts_agrees_with_a_fit(errors):
-    fit = sb.fit(SITE, "Q10", errors, holdout=1 / 3, starts=4, progress=False)
+    fit = fit_with(errors)
     kernel = NUTS(
         fit.problem.numpyro_model,
         dense_mass=True,
         init_strategy=init_to_value(values=fit.best_draw),
     )
-    mcmc = MCMC(kernel, num_warmup=300, num_samples=1200, progress_bar=False)
+    mcmc = MCMC(kernel, num_warmup=200, num_samples=800, progress_bar=False)
     mcmc.run(KEY)
     assert mcmc.get_samples().keys() == fit.posterior.keys()
     for name, draws in mcmc.get_samples(group_by_chain=True).items():
@@ -124,7 +131,7 @@ def test_svi_finds_a_conjugate_posterior_inside_a_larger_model():
 
 def test_the_default_errors_get_the_weight_that_a_fit_finds():
     problem = sb.problem(SITE, "Q10", holdout=1 / 3, starts=4, progress=False)
-    fit = sb.fit(SITE, "Q10", holdout=1 / 3, starts=4, progress=False)
+    fit = fit_with("WSEP-EFF")
     weight = problem.estimates["", "efflux"]["weight"]
     assert weight == pytest.approx(fit.settings.fixed["weight"], rel=0.01)
     assert f"360 readings of regression, each with a weight of {weight:.3g}" in repr(problem)

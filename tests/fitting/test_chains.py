@@ -143,6 +143,7 @@ def test_a_step_that_stands_is_undone_by_the_step_back():
     np.testing.assert_allclose(back.r[~void], momenta[~void], atol=1e-8)
 
 
+@pytest.mark.usefixtures("optimised")
 def test_each_dream_chain_finds_the_target_on_any_number_of_cores():
     """From the prior, and with an odd chain out."""
     target = Target(lambda u: ((u - 5) ** 2).sum() / 8, np.tile([[-np.inf], [np.inf]], 10))
@@ -214,6 +215,7 @@ def test_the_search_widens_only_where_its_first_starts_disagree():
 
 
 @pytest.mark.parametrize("kind", [NutsChains, DreamChains])
+@pytest.mark.usefixtures("optimised")
 def test_intervals_are_calibrated(kind):
     """A right sampler fails the test of width about once in 1,000 seeds."""
     found = replicate(kind, replicates=24, max_draws=100, hurried=18)

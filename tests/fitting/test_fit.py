@@ -10,9 +10,7 @@ import soilbayes as sb
 from soilbayes.demo import TRUTH
 from soilbayes.diagnostics.verdict import check_modes
 from soilbayes.optimise.secondary_modes import SecondaryMode
-from soilbayes.runtime import kernels
 from tests.helpers import one_pool, regression_site, stormy_site
-from tests.samplers.targets import OPTIMISED
 
 QUICK = {"holdout": 1 / 3, "starts": 4, "progress": False}
 
@@ -49,8 +47,8 @@ def test_a_conjugate_posterior_and_its_bands():
     assert alone.mean() == pytest.approx(1.96, abs=4 * 2.7 / np.sqrt(row["ess_tail"]))
 
 
-def test_the_demo_recovers_its_truth(monkeypatch):
-    monkeypatch.setattr(kernels, "_CPU_OPTIONS", kernels._CPU_OPTIONS | OPTIMISED)
+@pytest.mark.usefixtures("optimised")
+def test_the_demo_recovers_its_truth():
     fit = sb.fit(sb.simulated_site(), priors={"level_drift": 0}, **QUICK | {"starts": 16})
     table = fit.summary()
     misses = sum(not table.at[k, "2.5%"] <= v <= table.at[k, "97.5%"] for k, v in TRUTH.items())
@@ -66,6 +64,7 @@ def test_the_demo_recovers_its_truth(monkeypatch):
     )
 
 
+@pytest.mark.usefixtures("optimised")
 def test_a_monsoon_at_santa_rita(santa_rita):
     """The whole record with 6C takes minutes, and is benchmarks/santa_rita.py."""
     site = sb.read(santa_rita, port=3, start="2017-06-15", end="2017-09-15")
