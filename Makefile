@@ -13,7 +13,7 @@ test: $(VENV)/.developer
 	$(PYTEST) --dist loadgroup $(TESTS)
 
 notebooks: $(VENV)/.developer
-	$(PYTEST) -m notebook --dist loadgroup tests/test_manual.py tests/test_notebooks.py
+	$(PYTEST) -m notebook --dist worksteal tests/test_manual.py tests/test_notebooks.py
 
 docs: $(VENV)/.developer
 	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . build/site

@@ -1,5 +1,6 @@
 """The notebooks, with a short period and few cells in place of their settings."""
 
+import os
 from pathlib import Path
 
 import nbformat
@@ -28,6 +29,8 @@ def test_it_is_stored_with_its_figures(path):
 @pytest.mark.notebook
 def test_it_runs(path, tmp_path, records, monkeypatch):
     monkeypatch.setenv("SOILBAYES_DATA", str(records.absolute()))
+    # Notebooks sample for longer than they compile.
+    monkeypatch.setenv("XLA_FLAGS", os.environ.get("XLA_FLAGS", "").replace("level=0", "level=1"))
     notebook = nbformat.read(path, 4)
     for cell in notebook.cells:
         if "parameters" in cell.metadata.get("tags", []):
