@@ -31,7 +31,6 @@ from tests.helpers import regression_table
 
 pytestmark = [
     pytest.mark.notebook,
-    pytest.mark.xdist_group("manual"),  # The pages share fits and kernels.
     pytest.mark.filterwarnings("ignore::soilbayes.ConvergenceWarning"),
     pytest.mark.filterwarnings("ignore::soilbayes.ForecastWarning"),
 ]
