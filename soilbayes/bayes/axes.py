@@ -17,6 +17,11 @@ def scalar_label(name: str, record: str = "", stream: str = EFFLUX) -> str:
     return f"{name}[{labels}]" if labels else name
 
 
+def series_label(record: str, stream: str) -> str:
+    """Name one stream of one record in a verdict. The efflux goes without saying."""
+    return record if stream == EFFLUX else f"{record} {stream}".strip()
+
+
 def labelled(draws: xr.Dataset) -> dict[str, tuple[str, xr.DataArray]]:
     """By label, each estimated number's variable and draws. A centre has its parameter's label."""
     found = {}

@@ -34,7 +34,7 @@ from soilbayes.optimise.modes import Optimum
 from soilbayes.progress import Progress
 from soilbayes.results.assembly import Sample, assemble
 from soilbayes.results.fit import Fit
-from soilbayes.runtime.devices import named_device
+from soilbayes.runtime.devices import CPU, named_device
 from soilbayes.runtime.threads import available_cores
 
 _PRIOR_DRAWS = 4000
@@ -99,7 +99,7 @@ def _driver(job: Job, checkpoint: Checkpoint) -> Iterator[Driver]:
 
 
 def _prior_points(job: Job, rng: np.random.Generator) -> Points:
-    with Driver().device.active():
+    with CPU.active():
         return job.problem.priors.sample(rng, max(_PRIOR_DRAWS, job.config.most_starts))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from soilbayes.bayes.axes import EFFLUX, of_record
+from soilbayes.bayes.axes import EFFLUX, of_record, series_label
 from soilbayes.bayes.prediction import Predictor
 from soilbayes.bayes.problem import Problem
 from soilbayes.diagnostics.verdict import Verdict, check_forecast
@@ -99,9 +99,7 @@ def assemble(
         progress.stage("Predicting", len(predictor.members))
         table = predictor.forecast(splits[label], advance=progress.advance)
         predictions[label][stream] = table
-        findings += check_forecast(
-            table, label if stream == EFFLUX else f"{label} {stream}".strip()
-        )
+        findings += check_forecast(table, series_label(label, stream))
 
     draws, records = final.dataset(), {}
     for label, site in whole.sites.items():

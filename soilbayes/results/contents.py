@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from soilbayes.bayes.axes import EFFLUX, of_record, scalars
+from soilbayes.bayes.axes import EFFLUX, of_record, scalars, series_label
 from soilbayes.bayes.likelihood import Likelihood
 from soilbayes.bayes.prediction import Predictor
 from soilbayes.bayes.problem import Problem
@@ -65,7 +65,7 @@ class FitContents:
             check_whole_number("cores", self.cores, 1)
         rebuilding.check_given(self.settings, self.soil_model, self.given_errors)
         skills = {
-            label if stream == EFFLUX else f"{label} {stream}".strip(): Skill.of(table)
+            series_label(label, stream): Skill.of(table)
             for label, record in self.records.items()
             for stream, table in record.predictions.items()
         }

@@ -370,7 +370,7 @@ class Fit(FitContents):
     @cached_property
     def _ensemble(self) -> Ensemble:
         grid = pd.DatetimeIndex(self.site.known_drivers.index)
-        learnt = self.site.time[-1] + self.site.step if self.scoring_draws else self.split
+        learnt = self.fitted_site.observations["time"].max()
         return Ensemble(
             self.predictor(self.site), self.title, self.converged, self.skill, learnt, grid
         )

@@ -3,17 +3,15 @@
 The tree is numpyro's. Its leapfrog steps may divide themselves; see `soilbayes.samplers.leapfrog`.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from numpyro.infer.hmc_util import IntegratorState, build_tree, euclidean_kinetic_energy
 
+from soilbayes.samplers.density import LogDensity
 from soilbayes.samplers.leapfrog import Position, dividing_leapfrog, was_irreversible
-
-LogDensity: TypeAlias = Callable[[Float[Array, " dim"]], Float[Array, ""]]
 
 MAX_DEPTH = 8
 

@@ -1,7 +1,6 @@
 """A generation of MT-DREAM(ZS), as pure functions of a log density."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,9 +9,8 @@ from jax.scipy.special import logsumexp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from soilbayes.exceptions import InputError
+from soilbayes.samplers.density import LogDensity
 from soilbayes.samplers.dream.moves import CROSSOVERS, Options, choose_move, log_volume, propose
-
-LogDensity: TypeAlias = Callable[[Float[Array, " dim"]], Float[Array, ""]]
 
 _DEFAULTS = Options()
 

@@ -12,7 +12,8 @@ from numpyro.infer.mcmc import MCMCKernel
 from numpyro.infer.util import initialize_model
 
 from soilbayes.exceptions import InputError
-from soilbayes.samplers.dream.algorithm import LogDensity, State, init, step
+from soilbayes.samplers.density import LogDensity
+from soilbayes.samplers.dream.algorithm import State, init, step
 from soilbayes.samplers.dream.moves import Options
 
 
