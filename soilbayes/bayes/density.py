@@ -1,21 +1,18 @@
 """The joint density of parameters and observations, as a pytree whose leaves are the data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
 from soilbayes.bayes.axes import EFFLUX
 from soilbayes.bayes.likelihood import Likelihood
 from soilbayes.bayes.priors import Priors
-from soilbayes.bayes.streams import Values
-
-#: Beyond this many extra solver steps, a fit's gradients take longer than compiling again.
-_WORTH_PADDING = 3000
+from soilbayes.bayes.streams import DenseStream, Values
+from soilbayes.distributions.masking import finite_log_density, unless
 
 
 class Observation(NamedTuple):
@@ -31,7 +28,7 @@ class JointDensity(eqx.Module):
 
     likelihoods: tuple[Likelihood, ...]
     records: tuple[str, ...] = eqx.field(static=True)
-    priors: Priors = eqx.field(static=True)
+    priors: Priors
 
     def observations(self, values: Values) -> Iterator[Observation]:
         """Solve each record once, and give the distribution of each of its streams."""
@@ -43,35 +40,21 @@ class JointDensity(eqx.Module):
 
     def log_prob(self, values: Values) -> Float[Array, ""]:
         """The log prior plus each stream's weighted log likelihood; -inf if a solve fails."""
-        total = self.priors.log_prob(values)
-        for _, stream, distribution in self.observations(values):
-            total += stream.weight * distribution.log_prob(stream.observed)
-        return jnp.where(jnp.isfinite(total), total, -jnp.inf)
+        return finite_log_density(self.priors.log_prob(values) + _weighed(self.observations(values)))
 
     def __call__(self, point: Float[Array, " free"]) -> Float[Array, ""]:
-        """Minus the log density of the unconstrained coordinates."""
-        values, log_jacobian = self.priors.constrain(point)
-        return -(self.log_prob(values) + log_jacobian)
+        """Minus the log density of the unconstrained coordinates; NaN if a solve fails."""
+        return self.evaluate(point)[0]
 
-    def padded_like(self, longer: "JointDensity") -> "JointDensity":
-        """The same density with arrays as long as another's, so that the two share kernels.
+    def evaluate(self, point: Float[Array, " free"]) -> tuple[Float[Array, ""], list[Observation]]:
+        """The potential at a point, as a call gives it, and the distributions behind it."""
+        values, log_prior = self.priors.at(point)
+        observations = [*self.observations(values)]
+        dense = [each.distribution for each in observations if isinstance(each.stream, DenseStream)]
+        solved = jnp.array([jnp.isfinite(readings.simulated).all() for readings in dense]).all()
+        potential = -finite_log_density(log_prior + _weighed(observations))
+        return unless(~solved, potential, jnp.nan), observations
 
-        The last drivers are repeated and the added readings count for nothing, so no datum of the
-        `longer` one enters. It is left as it is where padding is impossible or would not pay.
-        """
-        if jax.tree.structure(self) != jax.tree.structure(longer):  # type: ignore[operator]
-            return self
-        steps = [sum(each.n_steps for each in joint.likelihoods) for joint in (self, longer)]
-        pairs = zip(jax.tree.leaves(self), jax.tree.leaves(longer), strict=True)
-        if (
-            steps[1] - steps[0] > _WORTH_PADDING
-            or self.likelihoods[0].streams[0].errors.correlation.joint
-            or any(np.size(short) > np.size(long) for short, long in pairs)
-        ):
-            return self
 
-        def pad(path: Any, short: np.ndarray, long: np.ndarray) -> np.ndarray:
-            mode: Any = "constant" if path[-1] == jax.tree_util.GetAttrKey("counted") else "edge"
-            return np.pad(short, (0, len(long) - len(short)), mode) if np.ndim(short) else short
-
-        return jax.tree.map_with_path(pad, self, longer)
+def _weighed(observations: Iterable[Observation]) -> Any:
+    return sum(stream.weight * each.log_prob(stream.observed) for _, stream, each in observations)

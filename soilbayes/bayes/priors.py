@@ -1,9 +1,10 @@
 """The priors in force for one problem, and the unconstrained space that they span."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -15,15 +16,18 @@ from numpyro import distributions as dist
 from numpyro.distributions.transforms import Transform, biject_to
 
 from soilbayes.bayes.axes import CENTRE, SPREAD, scalar_label
-from soilbayes.distributions.truncated import restricted, within
+from soilbayes.distributions.truncated import ends_of, restricted, within
 from soilbayes.exceptions import InputError
 from soilbayes.models.parameter import Parameter, describe_prior
-from soilbayes.runtime.devices import CPU
 
 
+@jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True, eq=False)
 class Variable:
     """An estimated parameter: one number, or one for each record or stream.
+
+    It is a pytree whose leaves are the location and scale of a normal or log-normal prior. Those
+    may follow from the record, and other records should share its compiled code.
 
     Attributes:
         name: Its name among the draws and the numpyro sites.
@@ -37,6 +41,8 @@ class Variable:
     parameter: Parameter
     coords: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     pooled: bool = False
+    _origin: "Variable | None" = None
+    _traced: tuple[Any, ...] = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -59,15 +65,42 @@ class Variable:
             centre = self.transform.inv(values[self.name + CENTRE])
             normal = dist.Normal(centre, values[self.name + SPREAD], validate_args=False)
             prior = dist.TransformedDistribution(normal, self.transform, validate_args=False)
+        elif self._traced:
+            prior = type(self.parameter.prior)(*self._traced, validate_args=False)
         else:
             prior = restricted(self.parameter.prior, *self.parameter.bounds)
         return prior.expand(self.shape).to_event() if self.shape else prior
 
+    def tree_flatten(self) -> tuple[Any, "Variable"]:
+        """Part the prior's numbers from the declaration."""
+        return self.normal, self._origin or self
 
-@jax.tree_util.register_static
+    @classmethod
+    def tree_unflatten(cls, origin: "Variable", numbers: Any) -> "Variable":
+        """Undo `tree_flatten`."""
+        return replace(origin, _origin=origin, _traced=tuple(numbers))
+
+    @property
+    def kernel_key(self) -> Any:
+        """All that compiled code holds of it as constants."""
+        prior = type(self.parameter.prior) if self.normal else self.parameter.prior
+        return self.name, self.coords, self.pooled, self.parameter.bounds, prior
+
+    @cached_property
+    def normal(self) -> tuple[Any, ...]:
+        """The mean and the sd of its unconstrained coordinate, if that is normal a priori."""
+        if self._origin:
+            return self._traced
+        prior: Any = self.parameter.prior
+        normal = type(prior) in (dist.Normal, dist.LogNormal) and not self.pooled
+        whole = normal and ends_of(prior) == self.parameter.bounds
+        return (np.float64(prior.loc), np.float64(prior.scale)) if whole else ()
+
+
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Priors:
-    """The estimated variables, and the fixed values. Two are equal if they say the same.
+    """The estimated variables, and the fixed values. It is a pytree of their numbers.
 
     Attributes:
         variables: In the order of the unconstrained coordinates.
@@ -96,17 +129,27 @@ class Priors:
 
     def constrain(self, point: Float[Array, " free"]) -> tuple[dict[str, Array], Array]:
         """The variables at an unconstrained point, and the log Jacobian of that change."""
-        values, log_jacobian = {}, jnp.zeros(())
-        for variable, coordinates in self._split(point):
-            transform = variable.transform
-            value = values[variable.name] = transform(coordinates)
-            log_jacobian += transform.log_abs_det_jacobian(coordinates, value).sum()
-        return values, log_jacobian
+        flat, log_slopes = _into(self.bounds, point, jnp)
+        return {variable.name: part for variable, part in self._split(flat)}, log_slopes.sum()
 
     def log_prob(self, values: Mapping[str, Any]) -> Array:
         """The log prior density of the variables."""
         terms = [v.distribution(values).log_prob(values[v.name]) for v in self.variables]
         return jnp.asarray(sum(terms))
+
+    def at(self, point: Float[Array, " free"]) -> tuple[dict[str, Array], Array]:
+        """The variables at an unconstrained point, and the log prior density of that point.
+
+        Most priors are normal in these coordinates. Taken together, they compile much faster.
+        """
+        flat, log_slopes = _into(self.bounds, point, jnp)
+        values = {variable.name: part for variable, part in self._split(flat)}
+        normal = np.array([bool(v.normal) for v in self.variables for _ in v.places])
+        numbers = [v.normal or (0.0, 1.0) for v in self.variables for _ in v.places]
+        gaussians = dist.Normal(*jnp.array(numbers).T, validate_args=False).log_prob(point)
+        others = [v for v in self.variables if not v.normal]
+        total = sum(v.distribution(values).log_prob(values[v.name]) for v in others)
+        return values, total + jnp.where(normal, gaussians, log_slopes).sum()
 
     def select(self, values: Mapping[str, Any], record: str, stream: str) -> dict[str, Any]:
         """Every parameter as one stream of one record has it. Leading axes are kept."""
@@ -121,11 +164,16 @@ class Priors:
 
     def constrained(self, points: Float[np.ndarray, "*draw free"]) -> Float[np.ndarray, "..."]:
         """The parameter behind each coordinate, at many unconstrained points."""
-        return self._transformed(points, lambda transform: transform)
+        with np.errstate(over="ignore"):
+            return _into(self.bounds, np.asarray(points), np)[0]
 
     def unconstrained(self, values: Float[np.ndarray, "*draw free"]) -> Float[np.ndarray, "..."]:
         """The coordinates of parameters. They are not finite outside the ranges."""
-        return self._transformed(values, lambda transform: transform.inv)
+        low, high = self.bounds
+        with np.errstate(all="ignore"):
+            above, below = np.log(values - low), np.log(high - values)
+            cases = np.isfinite(high - low), np.isfinite(low), np.isfinite(high)
+            return np.select(np.broadcast_arrays(*cases), [above - below, above, below], values)
 
     def values(self, points: Float[np.ndarray, "*draw free"]) -> dict[str, np.ndarray]:
         """The variables by name, at many unconstrained points."""
@@ -171,19 +219,6 @@ class Priors:
             for variable in self.variables
         }
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Priors) and self._content == other._content
-
-    def __hash__(self) -> int:
-        return hash(tuple(self.names))
-
-    @cached_property
-    def _content(self) -> Any:
-        priors = [jax.tree.flatten(parameter.prior) for parameter in self.free]
-        numbers = [(tree, [np.asarray(x).tobytes() for x in leaves]) for leaves, tree in priors]
-        variables = [(v.name, v.coords, v.pooled, v.parameter.bounds) for v in self.variables]
-        return variables, numbers, self.fixed, self.fixed_by_record
-
     def _split(self, flat: Any) -> Iterator[tuple[Variable, Any]]:
         """Cut a last axis of coordinates into the variables."""
         ends = np.cumsum([len(variable.places) for variable in self.variables])
@@ -192,15 +227,20 @@ class Priors:
         for variable, part in zip(self.variables, parts, strict=True):
             yield variable, part.reshape(flat.shape[:-1] + variable.shape)
 
-    def _transformed(self, table: np.ndarray, direction: Callable[[Transform], Any]) -> np.ndarray:
-        columns = np.reshape(table, (-1, len(self.free))).T
-        count = columns.shape[1]
-        # Each length is compiled for anew, so there must be few.
-        columns = np.pad(columns, [(0, 0), (0, -count % 16384)], "edge")
-        transforms = [v.transform for v in self.variables for _ in v.places]
-        with CPU.active():
-            changed = [direction(t)(column) for t, column in zip(transforms, columns, strict=True)]
-        return np.array(changed).T[:count].reshape(np.shape(table))
+
+def _into(bounds: Float[np.ndarray, "2 free"], points: Any, xp: ModuleType) -> tuple[Any, Any]:
+    """Each `Variable.transform` at once, and the logarithm of its slope."""
+    has_low, has_high = np.isfinite(bounds)
+    low, high = np.where(np.isfinite(bounds), bounds, 0.0)
+    bounded, free = has_low & has_high, ~has_low & ~has_high
+    logit = xp.where(bounded, points, 0.0)
+    log_share = -xp.logaddexp(0.0, -logit)
+    growth = xp.exp(xp.where(bounded, log_share, xp.where(free, 0.0, points)))
+    growth = xp.where(bounded, xp.minimum(growth, 1 - np.finfo(float).eps), growth)
+    reach = np.where(bounded, high - low, np.where(has_low, 1.0, -1.0))
+    values = xp.where(free, points, np.where(has_low, low, high) + reach * growth)
+    log_slopes = xp.where(bounded, np.log(abs(reach)) + 2 * log_share - logit, points)
+    return values, xp.where(free, 0.0, log_slopes)
 
 
 def mostly_outside(parameter: Parameter) -> InputError:

@@ -39,7 +39,7 @@ class Spacing(eqx.Module):
     Attributes:
         hours: From the reading before; 0 for the first.
         wet: Whether the soil was wetted in the day before.
-        counted: 1 for a reading, and 0 for what only pads the series to a kernel's length.
+        counted: How many readings each stands for: 1, unless the series is padded or thinned.
         lattice: The bytes of `occupied`, since compiled code must be able to hash them.
         compiled: Whether a recursion may take the compiled path.
     """

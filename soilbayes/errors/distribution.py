@@ -9,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from numpyro.distributions import Distribution, constraints
 
 from soilbayes.distributions.logarithm import log
+from soilbayes.distributions.masking import finite_log_density
 from soilbayes.errors.correlations import Marginals, Spacing
 from soilbayes.errors.model import ErrorModel
 from soilbayes.errors.scales import Values
@@ -58,8 +59,12 @@ class ReadingsDistribution(Distribution):
             total = self.series.log_prob(self._on_lattice(value))
             total += jnp.broadcast_to(slopes, np.shape(value)).sum(axis=-1)
         else:
-            total = (self.spacing.counted * self.log_terms(value, self._at_places)).sum(axis=-1)
-        return jnp.where(jnp.isfinite(total), total, -jnp.inf)
+            total = self.counted_terms(value).sum(axis=-1)
+        return finite_log_density(total)
+
+    def counted_terms(self, value: Float[ArrayLike, "... reading"]) -> Float[Array, "... reading"]:
+        """The terms of `log_prob`, where no correlation is fitted jointly."""
+        return self.spacing.counted * self.log_terms(value, self._at_places)
 
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:
         """Draw records that might have been observed, with errors that run freely."""

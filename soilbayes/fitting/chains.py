@@ -14,7 +14,6 @@ from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.target import Target
 from soilbayes.optimise.bfgs import Point, Points
 from soilbayes.optimise.modes import SAME_HEIGHT, Optimum, whitening
-from soilbayes.runtime.devices import Device
 from soilbayes.samplers.transport import Transport, learn_transport, linear_transport
 
 #: A map still suits chains whose starts lie within this many of its sds, in the root mean square.
@@ -91,9 +90,14 @@ class Chains(abc.ABC):
         self.n_draws = self.evaluations = self.failed_solves = 0
 
     @staticmethod
+    def lanes_for(chains: int) -> int:
+        """How many lanes run for so many chains. Each chain is an equal share of them."""
+        return chains
+
+    @staticmethod
     @abc.abstractmethod
-    def kernel(target: Target, chains: int, device: Device) -> Any:
-        """The compiled step. Ask for it early, and it compiles while other work goes on."""
+    def prepare(target: Target, lanes: int) -> None:
+        """Ask for the kernels early, so that they compile while other work goes on."""
 
     @abc.abstractmethod
     def warm_up(self) -> None:

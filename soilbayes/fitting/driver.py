@@ -77,18 +77,24 @@ class Driver:
         # A single loop may compile, or start threads of its own, and so stays on this thread.
         return in_parallel(run, jobs, self.cores) if len(jobs) > 1 else [run(jobs[0], None)]
 
-    def evaluator(self, target: Target) -> Evaluate:
-        """Build what gives a target's potential and gradient at many points, on all cores."""
+    def in_batches(self, kernel: Callable[[Points], _Tree], points: Points, width: int) -> _Tree:
+        """The results of a kernel of `width` points for any number of them, on all cores."""
+        groups = batches(len(points), width)
+        results = self.map(lambda rows: jax.device_get(kernel(points[rows])), groups)
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(points)], *results)
+
+    def evaluator(self, target: Target, unsolved: float = np.inf) -> Evaluate:
+        """Build what gives a target's potential and gradient at many points.
+
+        The potential is `unsolved` where the model's solve fails.
+        """
         kernel = target.batch_kernel
 
         def evaluate(points: Points) -> tuple[Float[np.ndarray, " draw"], Points]:
-            groups = batches(len(points), target.width)
-            results = self.map(lambda rows: jax.device_get(kernel(points[rows])), groups)
-            values, gradients = (
-                np.concatenate(r)[: len(points)] for r in zip(*results, strict=True)
-            )
+            values, gradients = self.in_batches(lambda x: kernel(x)[:2], points, target.width)
             finite = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
-            return np.where(finite, values, np.inf), np.where(finite[:, None], gradients, 0.0)
+            values = np.select([finite, np.isnan(values)], [values, unsolved], np.inf)
+            return values, np.where(finite[:, None], gradients, 0.0)
 
         return evaluate
 

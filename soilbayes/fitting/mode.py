@@ -53,7 +53,7 @@ def refine_step(
         driver.stage("Checking the step size")
         while (
             posterior.problem.substeps < _MAX_SUBSTEPS
-            and posterior.step_error(optima[0].point) > MAX_STEP_ERROR
+            and posterior.step_error(optima[0].point[None]) > MAX_STEP_ERROR
         ):
             posterior = posterior.finer
         if posterior is coarse:

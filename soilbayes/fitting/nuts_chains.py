@@ -1,49 +1,53 @@
 """Chains of NUTS on a target, in the coordinates of a transport map."""
 
+from functools import cache
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
 
 from soilbayes.diagnostics.convergence import MAX_DIVERGENT
 from soilbayes.fitting.chains import Chains, Draws, Start
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.target import Target
-from soilbayes.runtime.devices import Device
-from soilbayes.samplers import nuts
+from soilbayes.runtime.devices import LANES
+from soilbayes.runtime.kernels import compile_with_data
+from soilbayes.runtime.threads import batches
+from soilbayes.samplers import lanes
+from soilbayes.samplers.nuts import MAX_DEPTH, draw_noise
 from soilbayes.samplers.transport import Transport, blank_transport
 
-#: Draws per chain and tree depth in each round of warm-up. Early maps do not merit long trees.
-_WARM_UP = ((25, 5), (25, 5), (40, 6), (60, 6), (100, 7))
+#: Draws per lane and tree depth in each round of warm-up. Early maps do not merit long trees.
+_WARM_UP = ((14, 4), (14, 5), (20, 5), (32, 6))
 #: The rounds that a map from a like posterior still needs.
-_SHORT_WARM_UP = ((100, 7),)
-_RETUNE = 40
-_ON_THE_WAY_IN = 5
-_ACCEPTANCES = (0.9, 0.93, 0.96, 0.98)
-#: Steps that may be halved so often can aim at this lower acceptance.
-_HALVINGS, _DIVIDED = 4, 0.8
-_STATS = ("lp", "step_size", "failed_solve", *nuts.Info._fields[:-1])
+_SHORT_WARM_UP = ((32, 6),)
+_RETUNE = 10
+_ON_THE_WAY_IN = 4
+_ACCEPTANCES = (0.8, 0.9, 0.95, 0.98)
+_HALVINGS = 4
+_FEWEST_LANES = 2 * LANES
+_KINDS = {"failed_solve": bool, "reached_max_treedepth": bool, "diverging": bool}
+_KINDS |= {"n_steps": int, "tree_depth": int}
 
 
 class NutsChains(Chains):
-    """Chains that run one by one, or on a GPU all in one batch. They share one step size."""
+    """Lanes that share each call of the gradient: a target's `width` of them on each core."""
 
     def __init__(
         self, target: Target, start: Start, rng: np.random.Generator, driver: Driver
     ) -> None:
         super().__init__(target, start, rng, driver)
-        self._step_size, self._acceptances, self._halvings = 0.2, list(_ACCEPTANCES), 0
+        self._step_size, self._acceptances = 0.3, list(_ACCEPTANCES)
 
     @staticmethod
-    def kernel(target: Target, chains: int, device: Device) -> Any:
-        """Compile one transition of a batch: a single chain, or all of them."""
-        size = chains if device.batched else 1
-        zeros, each = np.zeros((size, target.dim)), np.zeros(size)
-        state, seeds = nuts.State(zeros, each, zeros), each.astype(np.uint32)  # type: ignore[arg-type]
-        transport = blank_transport(target.dim)
-        return target.compile(_of_batch, state, seeds, each, nuts.MAX_DEPTH, _HALVINGS, transport)
+    def lanes_for(chains: int) -> int:
+        """Each of a few chains runs in several lanes, which would otherwise be idle."""
+        return chains * max(_FEWEST_LANES // chains, 1)
+
+    @staticmethod
+    def prepare(target: Target, lanes: int) -> None:
+        """Compile the tick."""
+        _kernels(target.width, blank_transport(target.dim), _tuning(0.0, 0, 0.0))
 
     def warm_up(self) -> None:
         """Learn the map and the step size in rounds."""
@@ -56,78 +60,60 @@ class NutsChains(Chains):
         self.run(_RETUNE, adapt=True)
 
     def warm_up_again(self, draws: Draws, why: str) -> None:
-        """Learn the map from these draws. If they diverged, divide the steps, or shorten them."""
-        if draws.stats["diverging"].mean() >= MAX_DIVERGENT:
-            # In a batch every chain would wait for the one that divides its step.
-            if not self._halvings and not self.driver.device.batched:
-                self._halvings, self._acceptances = _HALVINGS, [_DIVIDED, *_ACCEPTANCES]
-            elif len(self._acceptances) > 1:
-                self._acceptances.pop(0)
+        """Learn the map from these draws. If they diverged, shorten the steps."""
+        if draws.stats["diverging"].mean() >= MAX_DIVERGENT and len(self._acceptances) > 1:
+            self._acceptances.pop(0)
         self.driver.stage("Warming up again", len(self.points) * _RETUNE, why)
         self._learn(draws.points)
         self.run(_RETUNE, adapt=True)
 
-    def run(self, n_draws: int, adapt: bool = False, max_depth: int = nuts.MAX_DEPTH) -> Draws:
-        """Advance every chain."""
-        n_chains, device = len(self.points), self.driver.device
-        transition = self.kernel(self.target, n_chains, device)
-        transport = jax.device_put(self.transport)
-        seeds = self._rng.integers(2**32, size=(n_draws, n_chains), dtype=np.uint32)
+    def run(self, n_draws: int, adapt: bool = False, max_depth: int = MAX_DEPTH) -> Draws:
+        """Advance every lane."""
+        target, gradient = self.target, self.target.batch_kernel
+        groups = batches(len(self.points), target.width)  # Spare lanes' draws are dropped.
+        normals, acceptance = self.transport.inverse(self.points), adapt * self._acceptances[0]
+        tuning = _tuning(self._step_size, max_depth, acceptance)
+        init, tick = _kernels(target.width, self.transport, tuning)
 
-        def begin(batch: np.ndarray) -> Any:
-            start, zeros = self.transport.inverse(self.points[batch]), np.zeros(len(batch))
-            # A step of length zero from any energy does what nuts.init does, in the same kernel.
-            state = nuts.State(start, zeros + np.finfo(float).max, np.zeros_like(start))  # type: ignore[arg-type]
-            return transition(state, seeds[0, batch], zeros, 1, 0, transport)[
-                0
-            ], zeros + self._step_size
+        def draw(carry: tuple[lanes.Lanes, Any], seeds: tuple[int, int]) -> Any:
+            (state, made), number, rng = carry, seeds[1], np.random.default_rng(seeds)
+            while int(made) <= number:
+                noise = draw_noise(rng, target.width, target.dim)
+                state, made = tick(state, *gradient(state.points)[:2], noise, np.int64(number))
+            return (state, made), [np.array(lanes.draw(np.asarray(state.queue), number))]
 
-        def draw(carry: Any, numbered: tuple[int, np.ndarray]) -> Any:
-            (state, sizes), (count, seed) = carry, numbered
-            state, noted = transition(state, seed, sizes, max_depth, self._halvings, transport)
-            points, lp, *rest = map(np.asarray, noted)
-            info = nuts.Info(*rest)  # type: ignore[arg-type]
-            # A trajectory stops at a failed solve, so that is one of its two tips.
-            failed = np.array(info.diverging)
-            failed[failed] = [not all(map(self.target.solves, tips)) for tips in info.tips[failed]]
-            row = points, lp, sizes, failed, *info[:-1]
-            if adapt:  # Robbins-Monro, on the logarithm.
-                surplus = info.acceptance_rate - self._acceptances[0]
-                sizes = sizes * np.exp(2 * surplus / (count + 4) ** 0.6)
-            return (state, sizes), row
-
-        batches = np.arange(n_chains).reshape(1 if device.batched else n_chains, -1)
-        inputs = [list(enumerate(seeds[:, batch])) for batch in batches]
-        points, *columns = self._loops(draw, [*map(begin, batches)], inputs, batches, adapt)
-        stats = dict(zip(_STATS, columns, strict=True))
+        states = [(init(self.points[group], normals[group]), 0) for group in groups]
+        seeds = self._rng.integers(2**63, size=len(groups))
+        inputs = [[(seed, number) for number in range(n_draws)] for seed in seeds]
+        [rows] = self._loops(draw, states, inputs, groups, adapt)
+        normals, columns = np.split(rows[: len(self.points)], [target.dim], axis=-1)
+        stats = {
+            name: column.astype(_KINDS.get(name, float))
+            for name, column in zip(lanes.STATS, np.moveaxis(columns, -1, 0), strict=True)
+        }
+        stats["lp"] -= self.transport.log_jacobian(normals)
         self._step_size = float(np.exp(np.log(stats["step_size"][:, n_draws // 2 :]).mean()))
-        return self._tally(Draws(points, stats), int(stats["n_steps"].sum()))
+        return self._tally(Draws(self.transport.points(normals), stats), int(stats["n_steps"].sum()))
 
 
-def _of_batch(potential: Any, state: Any, seeds: Array, sizes: Array, *shared: Any) -> Any:
-    by_chain = state, seeds, sizes
-    if len(seeds) > 1:
-        return jax.vmap(lambda *chain: _transition(potential, *chain, *shared))(*by_chain)
-    results = _transition(potential, *jax.tree.map(lambda x: x[0], by_chain), *shared)
-    return jax.tree.map(lambda x: x[None], results)
+def _tuning(step_size: float, max_depth: int, acceptance: float) -> lanes.Tuning:
+    numbers = np.float64(step_size), np.int64(max_depth)
+    return lanes.Tuning(*numbers, np.int64(_HALVINGS), np.float64(acceptance))
 
 
-def _transition(
-    potential: Any,
-    state: nuts.State,
-    seed: Array,
-    step_size: Array,
-    max_depth: Array,
-    halvings: Array,
-    transport: Transport,
-) -> Any:
-    """Take a step in the map's coordinates, and report it in the target's."""
+def _kernels(width: int, transport: Transport, tuning: lanes.Tuning) -> tuple[Any, Any]:
+    """The compiled `lanes.init` and `lanes.tick`, which serve every target of a dimension."""
+    points = np.zeros((width, len(transport.order)))
+    init = compile_with_data(_init, (), points, points)
+    state = _shapes(points.shape)
+    example = state, points[:, 0], points, np.zeros((width, points.shape[1] + 4)), np.int64(0)
+    return init, compile_with_data(lanes.tick, (transport, tuning), *example)
 
-    def log_density(normal: Array) -> Array:
-        point, log_jacobian = transport.forward(normal)
-        return log_jacobian - potential(point)
 
-    key = jax.random.key(seed)
-    state, info = nuts.step(key, state, log_density, step_size, max_depth, halvings)
-    points, log_jacobians = jax.vmap(transport.forward)(jnp.vstack([state.position, info.tips]))
-    return state, (points[0], -state.potential - log_jacobians[0], *info._replace(tips=points[1:]))
+def _init(_: tuple[()], points: Any, normals: Any) -> lanes.Lanes:
+    return lanes.init(points, normals)
+
+
+@cache
+def _shapes(shape: tuple[int, int]) -> lanes.Lanes:
+    return jax.eval_shape(lanes.init, np.zeros(shape), np.zeros(shape))

@@ -12,16 +12,21 @@ from jaxtyping import Array, Float
 from soilbayes.bayes.axes import EFFLUX
 from soilbayes.bayes.density import JointDensity
 from soilbayes.bayes.problem import Problem
+from soilbayes.bayes.resizing import can_be_thinned, padded, thinned
 from soilbayes.bayes.streams import DenseStream, reading_lags
 from soilbayes.exceptions import InputError
+from soilbayes.fitting.driver import Driver
+from soilbayes.fitting.stand_in import StandIn
 from soilbayes.fitting.target import Target
 from soilbayes.optimise.bfgs import Point, Points
-from soilbayes.runtime.devices import CPU, Device
-from soilbayes.runtime.kernels import compile_with_data, precomputed
+from soilbayes.runtime.devices import CPU, LANES, Device
 
 #: The first starts are drawn in towards the middle of the prior. The rest are thrown far out, since
 #: a long record can outweigh the prior, and put the best mode where a process is switched off.
 _NEAR_STARTS, _NEAR_SPREAD, _FAR_SPREAD = 16, 0.7, 2.5
+#: A record is thinned to so many cells, if it has this many times as many steps, and is worth no
+#: more than so many independent readings.
+_CELLS, _WORTH_THINNING, _MOST_WORTH = 1024, 2, 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,30 +36,48 @@ class Posterior:
     Attributes:
         problem: What is to be fitted.
         device: Where it is to be evaluated.
-        longer: The same problem on longer records, whose kernels it should share if it can.
+        lanes: How many chains will be evaluated together, if the device takes them all at once.
     """
 
     problem: Problem
     device: Device = CPU
-    longer: Problem | None = None
+    lanes: int = LANES
 
     def changed(self, **fields: Any) -> "Posterior":
         """The posterior of the problem with some of its fields changed."""
-        longer = self.longer and replace(self.longer, **fields)
-        return Posterior(replace(self.problem, **fields), self.device, longer)
+        return replace(self, problem=replace(self.problem, **fields))
+
+    @cached_property
+    def exact(self) -> Target:
+        """All that an optimiser or a sampler may know."""
+        priors = self.problem.priors
+        return Target(self._density, priors.bounds, priors.constrained, self._width(self._density))
 
     @cached_property
     def target(self) -> Target:
-        """All that an optimiser or a sampler may know."""
-        # Traced now, since its first caller may be a chain's thread, which must not trace.
-        self._residual_kernel  # noqa: B018
-        return Target(
-            precomputed(self._density, np.zeros(len(self.problem.priors.free))),
-            self.problem.priors.bounds,
-            parameters=self.problem.priors.constrained,
-            solves=lambda point: bool(np.isfinite(self.residuals(point)).all()),
-            width=self.device.width(sum(each.n_steps for each in self._density.likelihoods)),
-        )
+        """What to explore: the `exact` one, or a stand-in if the record is worth far less."""
+        likelihoods, exact = self.problem.likelihoods.values(), self.exact
+        streams = [likelihood.streams[0] for likelihood in likelihoods]
+        steps = [each.n_steps // each.substeps for each in likelihoods]
+        if not all(map(can_be_thinned, likelihoods)) or np.mean(steps) < _WORTH_THINNING * _CELLS:
+            return exact
+        if max(stream.weight * len(stream.observed) for stream in streams) > _MOST_WORTH:
+            return exact
+        # The thinning is cruder than any solver step.
+        rough = [thinned(replace(each, substeps=1), min(_CELLS, n)) for each, n in zip(likelihoods, steps, strict=True)]
+        first = replace(self._density, likelihoods=tuple(rough))
+        shared = exact.bounds, exact.parameters, self._width(first)
+        return StandIn(first, *shared, original=exact, potentials=self.potentials, first=first)
+
+    def potentials(self, points: Points, driver: Driver) -> Float[np.ndarray, " draw"]:
+        """The exact potential at many points; NaN where the model cannot be solved."""
+        kernel = self.kernel
+        return driver.in_batches(lambda rows: kernel(rows)[0], points, self.exact.width)
+
+    @cached_property
+    def kernel(self) -> Any:
+        """The exact potential at a batch of points, and each stream's simulation and residuals."""
+        return self.exact.compile(_of_batch, np.zeros((self.exact.width, self.exact.dim)))
 
     @cached_property
     def finer(self) -> "Posterior":
@@ -67,9 +90,9 @@ class Posterior:
         likelihood = self._density.likelihoods[0]
         return jax.eval_shape(type(likelihood).run, likelihood, likelihood.model.defaults).path
 
-    def residuals(self, point: Point) -> Float[np.ndarray, " reading"]:
-        """The standardised residuals at a point, one stream after another."""
-        return np.concatenate([residuals for _, residuals in self._by_stream(point)])
+    def residuals(self, points: Points) -> Float[np.ndarray, "draw reading"]:
+        """The standardised residuals at a few points, one stream after another."""
+        return np.hstack([rows[:, 1] for rows in self._by_stream(points)])
 
     def residual_tables(self, point: Point) -> dict[tuple[str, str], pd.DataFrame]:
         """By record and stream, the table that `Residuals` holds."""
@@ -83,20 +106,20 @@ class Posterior:
                     "lag": np.append(0, reading_lags(site)),
                 }
             )
-            for (key, site), (simulated, residuals) in zip(
-                series.items(), self._by_stream(point), strict=True
+            for (key, site), [(simulated, residuals)] in zip(
+                series.items(), self._by_stream(point[None]), strict=True
             )
         }
 
-    def step_error(self, point: Point) -> float:
+    def step_error(self, points: Points) -> float:
         """The solver's error, as a bound on how far it moves any estimate, in posterior sd.
 
-        That bound is the length of the error in the weighted, standardised residuals. At second
-        order, halving the step removes three quarters of the error.
+        That bound is the length of the error in the weighted, standardised residuals, at the median
+        of some points. At second order, halving the step removes three quarters of the error.
         """
         weights = np.concatenate([np.full(len(s.observed), s.weight) for s in self.dense_streams])
-        change = self.finer.residuals(point) - self.residuals(point)
-        return 4 / 3 * float(np.sqrt(weights @ change**2))
+        change = self.finer.residuals(points) - self.residuals(points)
+        return 4 / 3 * float(np.median(np.sqrt(change**2 @ weights)))
 
     @cached_property
     def dense_streams(self) -> list[DenseStream]:
@@ -137,22 +160,27 @@ class Posterior:
     @cached_property
     def _density(self) -> JointDensity:
         density = self.problem.density
-        return density.padded_like(self.longer.density) if self.longer else density
+        return replace(density, likelihoods=tuple(map(padded, density.likelihoods)))
 
-    @cached_property
-    def _residual_kernel(self) -> Any:
-        origin = np.zeros(len(self.problem.priors.free))
-        return compile_with_data(_simulated_and_residuals, self._density, origin)
+    def _width(self, density: JointDensity) -> int:
+        most = self.device.width(sum(likelihood.n_steps for likelihood in density.likelihoods))
+        groups = -(-self.lanes // most)
+        return max(-(-self.lanes // groups), LANES) if self.device.batched else most
 
-    def _by_stream(self, point: Point) -> list[np.ndarray]:
-        pairs = zip(self._residual_kernel(point), self.dense_streams, strict=True)
-        return [np.asarray(rows)[:, : len(stream.observed)] for rows, stream in pairs]
+    def _by_stream(self, points: Points) -> list[Float[np.ndarray, "draw 2 reading"]]:
+        kernel = self.kernel
+        found = Driver().in_batches(lambda rows: kernel(rows)[1], points, self.exact.width)
+        pairs = zip(found, self.dense_streams, strict=True)
+        return [rows[..., : len(stream.observed)] for rows, stream in pairs]
 
 
-def _simulated_and_residuals(density: JointDensity, point: Array) -> list[Array]:
-    found = []
-    for _, stream, readings in density.observations(density.priors.constrain(point)[0]):
-        if isinstance(stream, DenseStream):
-            residuals = readings.residuals(stream.observed, readings.factors(stream.observed))
-            found.append(jax.numpy.stack([readings.centre, residuals]))
-    return found
+def _of_batch(density: JointDensity, points: Array) -> tuple[Array, list[Array]]:
+    def at(point: Array) -> tuple[Array, list[Array]]:
+        (potential, observations), found = density.evaluate(point), []
+        for _, stream, readings in observations:
+            if isinstance(stream, DenseStream):
+                residuals = readings.residuals(stream.observed, readings.factors(stream.observed))
+                found.append(jax.numpy.stack([readings.centre, residuals]))
+        return potential, found
+
+    return jax.vmap(at)(points)

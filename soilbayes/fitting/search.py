@@ -52,11 +52,7 @@ def search(
 
 def descend(target: Target, starts: Points, driver: Driver) -> list[Optimum]:
     """Go downhill from each start by BFGS, and sort the optima."""
-    evaluate, counted = driver.evaluator(target), 0
-
-    def unsolved(points: Points, values: np.ndarray) -> np.ndarray:
-        pairs = zip(points, values, strict=True)
-        return np.array([np.isinf(value) and not target.solves(u) for u, value in pairs], int)
+    evaluate, counted = driver.evaluator(target, unsolved=np.nan), 0
 
     def window(carry: Any, number: int) -> Any:
         nonlocal counted
@@ -67,7 +63,7 @@ def descend(target: Target, starts: Points, driver: Driver) -> list[Optimum]:
         runs = bfgs.State(*(part[going] for part in state))
         for _ in range(_WINDOW if len(going) else 0):
             runs, info = bfgs.step(runs, evaluate)
-            failed[going] += unsolved(*info)
+            failed[going] += np.isnan(info.values)
         gain = state.values[going] - runs.values
         state = bfgs.State(*map(np.copy, state))
         for whole, part in zip(state, runs, strict=True):
@@ -78,7 +74,9 @@ def descend(target: Target, starts: Points, driver: Driver) -> list[Optimum]:
         return (state, live, failed), (state.values, state.points, failed)
 
     first = bfgs.init(evaluate, starts)
-    carry = first, np.isfinite(first.values), unsolved(starts, first.values)
+    failed = np.isnan(first.values)
+    first = first._replace(values=np.where(failed, np.inf, first.values))
+    carry = first, np.isfinite(first.values), failed.astype(int)
     [rows] = driver.loops("descent", window, [carry], [range(_WINDOWS)], count=0)
     driver.progress.advance(len(starts) - counted)
     values, points, failed = (column[-1] for column in rows)

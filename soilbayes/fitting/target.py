@@ -10,7 +10,7 @@ import numpy as np
 from jax.tree_util import Partial
 from jaxtyping import Array, Float
 
-from soilbayes.optimise.bfgs import Point
+from soilbayes.optimise.bfgs import Points
 from soilbayes.runtime.devices import LANES
 from soilbayes.runtime.kernels import compile_with_data
 
@@ -20,18 +20,16 @@ class Target:
     """A density on unconstrained coordinates.
 
     Attributes:
-        potential: Minus the log density, as a JAX function. It is infinite where impossible.
-            If it is a pytree, then its arrays can change without a new compilation.
+        potential: Minus the log density, as a JAX function. It is infinite where impossible,
+            and NaN where the model behind it cannot be solved. If it is a pytree, then its arrays can change without a new compilation.
         bounds: The range of the parameter behind each coordinate, which hints at its shape.
         parameters: The parameters at many points, on which convergence is judged.
-        solves: Whether the model behind the density can be solved at a point.
         width: How many points to evaluate in one ``vmap``.
     """
 
     potential: Callable[[Float[Array, " dim"]], Float[Array, ""]]
     bounds: Float[np.ndarray, "2 dim"]
     parameters: Callable[[np.ndarray], np.ndarray] = lambda points: points
-    solves: Callable[[Point], bool] = lambda point: True
     width: int = LANES
 
     @property
@@ -44,6 +42,18 @@ class Target:
         is_pytree = not jax.tree_util.all_leaves([self.potential])
         data = self.potential if is_pytree else Partial(self.potential)
         return compile_with_data(function, data, *example)
+
+    def refined(self, points: Points, driver: Any) -> "Target":
+        """The target to go on with, after these draws. Only a stand-in has anything to learn."""
+        return self
+
+    def exact(self) -> "Target":
+        """The target that this one stands in for, or else itself."""
+        return self
+
+    def log_weights(self, points: Points, lp: np.ndarray, driver: Any) -> Float[np.ndarray, " draw"]:
+        """The exact log density at some draws, less this target's, which is `lp`."""
+        return np.zeros(len(points))
 
     @cached_property
     def batch_kernel(self) -> Any:

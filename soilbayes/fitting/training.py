@@ -105,13 +105,12 @@ def _descend(
     )
 
     def losses(state: Any, density: Any, left_out: Bool[Array, " reading"]) -> tuple[Array, Array]:
-        values, log_jacobian = priors.constrain(state[0])
+        values, log_prior = priors.at(state[0])
         alone = _with_weights(posterior.problem.model, jax.tree.map(lambda w: w[None], state[1]))
         terms = jnp.concatenate([
             replace(likelihood, model=alone).pointwise(priors.select(values, label, EFFLUX))
             for label, likelihood in zip(density.records, density.likelihoods, strict=True)
         ])  # fmt: skip
-        log_prior = priors.log_prob(values) + log_jacobian
         return -log_prior - (shares * terms).sum(where=~left_out), -terms.sum(where=left_out)
 
     def advance(density: Any, state: Any, moments: Any, left_out: Array, rates: Array) -> Any:

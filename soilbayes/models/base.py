@@ -76,7 +76,7 @@ class Inputs(eqx.Module):
 
     stretches: list[Readings]
     first_year: Readings | None
-    step: float = eqx.field(static=True)
+    step: float
 
 
 def check_solver(solver: Any) -> None:

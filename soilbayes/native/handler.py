@@ -4,20 +4,17 @@ Field positions are those of ``xla/ffi/api/c_api.h``, which jaxlib ships. On a 6
 each field used here starts a word, so a struct is addressed as an array of words.
 """
 
-import ctypes
 import re
-import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import jax
-from llvmlite import binding as llvm
 from llvmlite import ir
 
 from soilbayes.native.translate import NotCompilable
-from soilbayes.runtime.cache import key_of, recall, remember
+from soilbayes.runtime.handlers import SYMBOL, compile_handler
 
 INDEX = ir.IntType(64)
 _INT = ir.IntType(32)
@@ -29,12 +26,6 @@ _METADATA_VERSION_SIZE, _METADATA_VERSION, _METADATA_TRAITS = 1, 3, 4
 _BUFFER_DATA, _BUFFER_DIMENSIONS = 3, 5
 _METADATA_QUERY = 1
 _VERSION_STRUCT_SIZE = 24
-
-#: The C functions that LLVM turns the step's intrinsics into.
-_MATHS = ("exp", "exp2", "log", "pow", "sqrt", "tanh")
-
-_SYMBOL = "handler"
-_engines: dict[str, llvm.ExecutionEngine] = {}  # XLA keeps handlers, so their code must stay.
 
 
 class Buffer(NamedTuple):
@@ -70,56 +61,14 @@ class Frame(NamedTuple):
 
 
 def register(write_body: Callable[[Frame], None]) -> str:
-    """Compile a handler for this CPU, and return the name that ``jax.ffi.ffi_call`` takes.
-
-    The name is a digest of the code, so a cached kernel can call no other loop than its own.
-    """
+    """Compile a handler for this CPU, and return the name that ``jax.ffi.ffi_call`` takes."""
     module = ir.Module()
-    function = ir.Function(module, ir.FunctionType(_POINTER, [_POINTER]), _SYMBOL)
+    function = ir.Function(module, ir.FunctionType(_POINTER, [_POINTER]), SYMBOL)
     builder = ir.IRBuilder(function.append_basic_block())
     _answer_metadata_query(builder, function.args[0])
     write_body(Frame(builder, function.args[0]))
     builder.ret(ir.Constant(_POINTER, None))
-
-    source = str(module)
-    key = key_of(source)
-    name = f"soilbayes_loop_{key}"
-    if name not in _engines:
-        if not (code := recall(key)):
-            code = _machine_code(source)
-            remember(key, code)
-        _bind_maths()
-        engine = _engines[name] = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
-        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        engine.finalize_object()
-        pointer = ctypes.cast(engine.get_function_address(_SYMBOL), ctypes.CFUNCTYPE(None))
-        jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(pointer), platform="cpu")
-    return name
-
-
-def _bind_maths() -> None:
-    """Bind the maths functions to Python's C runtime on Windows, where several export them."""
-    if sys.platform == "win32":
-        runtime = ctypes.CDLL("ucrtbase")  # The one that Python uses.
-        for name in _MATHS:
-            llvm.add_symbol(name, ctypes.cast(runtime[name], ctypes.c_void_p).value)
-
-
-def _machine() -> llvm.TargetMachine:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        cpu=llvm.get_host_cpu_name(), features=llvm.get_host_cpu_features().flatten(), jit=True
-    )
-
-
-def _machine_code(source: str) -> bytes:
-    machine, parsed = _machine(), llvm.parse_assembly(source)
-    parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
-    parsed.verify()
-    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
-    passes.getModulePassManager().run(parsed, passes)
-    return bytes(machine.emit_object(parsed))
+    return compile_handler(str(module))
 
 
 def _answer_metadata_query(builder: ir.IRBuilder, frame: ir.Value) -> None:

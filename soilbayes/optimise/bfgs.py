@@ -14,7 +14,7 @@ from jaxtyping import Float, Int
 
 Point: TypeAlias = Float[np.ndarray, " dim"]
 Points: TypeAlias = Float[np.ndarray, "draw dim"]
-#: Minus the log density at many points, and its gradients; infinity and zeros where impossible.
+#: Minus the log density at many points, and its gradients; not finite, and zeros, where impossible.
 Evaluate: TypeAlias = Callable[[Points], tuple[Float[np.ndarray, " draw"], Points]]
 
 _FIRST_VARIANCE, _LONGEST_STEP = 1e-3, 2.0

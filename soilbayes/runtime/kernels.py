@@ -1,98 +1,84 @@
 """Compile a function once, in the background, or take it from the cache."""
 
 import os
+import pickle
+from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import lru_cache, partial
-from typing import Any
+from functools import partial
+from threading import RLock
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
-from jax.tree_util import Partial
 
 from soilbayes.runtime import cache
 from soilbayes.runtime.devices import current_device
-from soilbayes.runtime.jaxprs import as_function, dependents, variables
+from soilbayes.runtime.handlers import calls_libraries, handlers_in, recall_handler
+from soilbayes.runtime.identity import identity
 from soilbayes.runtime.threads import result_of
+
+Kernel: TypeAlias = Callable[..., Any]
 
 _KEPT_IN_MEMORY = 48
 _CPU_OPTIONS = {
-    # Splitting one operation among cores that are all busy only makes threads wait.
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    # Splitting one operation among cores that are all busy only makes threads wait. The second
+    # pass would drop optimisation barriers before fusion, which is where they are wanted.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander",
     # YNNPACK splits too, and is slow to sum rows of doubles.
     "xla_cpu_experimental_ynn_fusion_type": "",
 }
 
+_kernels: OrderedDict[Any, Kernel] = OrderedDict()
+_tracing = RLock()
 
-def compile_kernel(function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
+
+def compile_kernel(function: Kernel, *example: Any, name: str | None = None) -> Kernel:
     """The function for arguments like `example`, fit to be called on every core at once.
 
     It is traced here. XLA then compiles it on another thread, and the first call waits for that.
+    A kernel is cached under the text of its program, or under a `name` that tells all about it,
+    which saves the tracing too.
     """
     _keep_scratch_memory()
     device = current_device()
-    options = _CPU_OPTIONS if device.platform == "cpu" else {}
+    if name and (known := _recalled(_key(name, device), example, device)):
+        return known
     # Unused arguments must stay in the program, whose text is the key to the cache.
-    lowered = jax.jit(function, keep_unused=True, compiler_options=options).lower(*example)
-    thread = ThreadPoolExecutor(1)
-    compiled = thread.submit(_compiled, lowered, device, str(options))
-    thread.shutdown(wait=False)
-    return lambda *arguments: result_of(compiled)(*arguments)
+    jitted = jax.jit(function, keep_unused=True, compiler_options=_options(device))
+    return _in_background(_compiled, jitted.lower(*example), name, example, device)
 
 
-def compile_with_data(function: Callable[..., Any], data: Any, *example: Any) -> Any:
+def compile_with_data(function: Kernel, data: Any, *example: Any) -> Kernel:
     """``function(data, ...)`` as a kernel that takes only the other arguments.
 
     The arrays in the pytree `data` are arguments of the compiled code. So other data of the same
-    structure and shapes get the same code, without being traced again.
+    structure and shapes get the same code without being traced again: in this process and, unless
+    they hold a user's code, in later ones.
     """
-    leaves, tree = jax.tree.flatten((data, example))
-    kernel = _shared_kernel(function, tree, _shapes(leaves), current_device())
-    return partial(kernel, jax.device_put(jax.tree.leaves(data)))
-
-
-@lru_cache(maxsize=_KEPT_IN_MEMORY)
-def _shared_kernel(function: Callable[..., Any], tree: Any, shapes: Any, device: Any) -> Any:
-    data, example = jax.tree.unflatten(tree, shapes)
     leaves, structure = jax.tree.flatten(data)
+    shapes, device = jax.tree.map(_shape, (leaves, example)), current_device()
+    flat_shapes, arguments = jax.tree.flatten(shapes)
+    described = function, structure, arguments, tuple((s.shape, s.dtype.name) for s in flat_shapes)
+    name = identity(*described)
 
     def flat(leaves: list[Any], *arguments: Any) -> Any:
         return function(jax.tree.unflatten(structure, leaves), *arguments)
 
-    return compile_kernel(flat, leaves, *example)
+    with _tracing:
+        key = name or described, device
+        kernel = _kernels.pop(key, None) or compile_kernel(flat, shapes[0], *shapes[1], name=name)
+        _kernels[key] = kernel
+        if len(_kernels) > _KEPT_IN_MEMORY:
+            _kernels.popitem(last=False)
+    return partial(kernel, jax.device_put(leaves))
 
 
-def precomputed(function: Any, example: Any) -> Partial:
-    """A pytree `function` of one argument, with all that follows from its data alone worked out.
-
-    XLA does that for constants, such as the logarithm of a driver, but not for arguments.
-    """
-    leaves, tree = jax.tree.flatten(function)
-    once, rest = _split(tree, _shapes(leaves), *_shapes([example]), current_device())
-    return Partial(rest, once(*leaves))
-
-
-@lru_cache(maxsize=_KEPT_IN_MEMORY)
-def _split(tree: Any, shapes: Any, example: Any, device: Any) -> tuple[Any, Any]:
-    traced = jax.make_jaxpr(lambda leaves, x: jax.tree.unflatten(tree, leaves)(x))(shapes, example)
-    program = traced.jaxpr
-    *data, argument = program.invars
-    on_data, varying = dependents(program.eqns, data), dependents(program.eqns, [argument])
-    early = [eqn for eqn in program.eqns if varying.isdisjoint(eqn.outvars)]
-    fixed = on_data - varying
-    late = [eqn for eqn in program.eqns if fixed.isdisjoint(eqn.outvars)]
-    read = variables([*(var for eqn in late for var in eqn.invars), *program.outvars])
-    passed = [var for var in read if var in fixed]
-    first = as_function([*program.constvars, *data], early, passed, program)
-    second = as_function([*program.constvars, *passed, argument], late, program.outvars, program)
-    once = compile_kernel(lambda *leaves: first(*traced.consts, *leaves), *shapes)
-    return once, lambda arrays, x: second(*traced.consts, *arrays, x)[0]
-
-
-def _shapes(leaves: list[Any]) -> tuple[Any, ...]:
-    return tuple(jax.ShapeDtypeStruct(kind.shape, kind.dtype) for kind in map(jax.typeof, leaves))
+def _shape(leaf: Any) -> jax.ShapeDtypeStruct:
+    kind = jax.typeof(leaf)
+    return jax.ShapeDtypeStruct(kind.shape, kind.dtype)
 
 
 def _keep_scratch_memory() -> None:
@@ -104,16 +90,45 @@ def _keep_scratch_memory() -> None:
     np.empty(31 * 2**20, np.uint8)
 
 
-def _compiled(lowered: Any, device: Any, options: str) -> Any:
+def _options(device: Any) -> dict[str, Any]:
+    return _CPU_OPTIONS if device.platform == "cpu" else {}
+
+
+def _key(name: str, device: Any) -> str:
+    hardware = f"{device} {device.device_kind} {device.client.platform_version}"
+    return cache.key_of(name, str(_options(device)), hardware, os.environ.get("XLA_FLAGS", ""))
+
+
+def _in_background(build: Callable[..., Kernel], *arguments: Any) -> Kernel:
+    thread = ThreadPoolExecutor(1)
+    built = thread.submit(build, *arguments)
+    thread.shutdown(wait=False)
+    return lambda *arguments: result_of(built)(*arguments)
+
+
+def _recalled(key: str, example: Any, device: Any) -> Kernel | None:
+    """The kernel stored under a key, if the loops that it calls are still there too."""
+    if not (entry := cache.recall(key)):
+        return None
+    code, results, handlers = pickle.loads(entry)  # As trusted as the machine code in it.
+    if not all(map(recall_handler, handlers)):
+        return None
+    arguments = jax.tree.structure((example, {}))
+    return _in_background(deserialize_and_load, code, arguments, results, device.client, [device])
+
+
+def _compiled(lowered: Any, name: str | None, example: Any, device: Any) -> Kernel:
     program = lowered.as_text()
     if "callback" in program:  # The program does not say which Python function it calls.
         return lowered.compile()
-    hardware = f"{device} {device.device_kind} {device.client.platform_version}"
-    key = cache.key_of(program, options, hardware, os.environ.get("XLA_FLAGS", ""))
-    if code := cache.recall(key):
-        trees = lowered.in_tree, lowered.out_tree
-        return deserialize_and_load(code, *trees, device.client, [device])
+    if calls_libraries(program):  # Only tracing makes those ready to be called.
+        name = None
+    key = _key(name or f"{program} {lowered.out_tree}", device)
+    if known := _recalled(key, example, device):
+        return known
     compiled = lowered.compile()
-    with suppress(ValueError, NotImplementedError):  # As where it closes over a mutable array.
-        cache.remember(key, serialize(compiled)[0])
+    # As where it closes over a mutable array, or returns a user's class.
+    with suppress(ValueError, NotImplementedError, pickle.PicklingError, AttributeError):
+        entry = serialize(compiled)[0], lowered.out_tree, handlers_in(program)
+        cache.remember(key, pickle.dumps(entry))
     return compiled

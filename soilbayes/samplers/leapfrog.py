@@ -3,104 +3,114 @@
 One step size must otherwise suit a posterior's narrowest corner, or chains stick there. This is the
 deterministic rule of WALNUTS (arXiv 2506.18746): take the fewest of 1, 2, 4, ... substeps that
 keep the energy within a tolerance. The step stands only if the way back would choose the same.
+
+A step does not call the density. It is `asked` for a position, and `told` what holds there.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
-from numpyro.infer.hmc_util import IntegratorState
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 #: The change in energy that a step may make. Usual steps stay far below it.
 TOLERANCE = 2.0
 
-
-class Position(NamedTuple):
-    """A position, with what numpyro does not hand on: its potential, and the gradients spent."""
-
-    point: Float[Array, " dim"]
-    potential: Float[Array, ""]
-    spent: Float[Array, ""]
+_Tree = TypeVar("_Tree")
 
 
-class _Trial(NamedTuple):
-    """Of a run of 2^level substeps, out from the start or `back` from the `end` that was found."""
+class Phase(NamedTuple):
+    """A point in phase space, for unit masses. It is one array, since each is compiled apart."""
 
-    state: IntegratorState
+    numbers: Float[Array, " 3*dim+2"]
+
+    @classmethod
+    def of(cls, position: Array, momentum: Array, potential: Array, gradient: Array) -> "Phase":
+        """Join the parts. The energy is infinite where the density cannot be evaluated."""
+        energy = potential + (momentum**2).sum() / 2
+        energy = jnp.where(jnp.isnan(energy), jnp.inf, energy)
+        return cls(settled(jnp.hstack([position, momentum, gradient, potential, energy])))
+
+    @property
+    def vectors(self) -> Float[Array, "3 dim"]:
+        """The position, the momentum, and the gradient of the potential."""
+        return self.numbers[:-2].reshape(3, -1)
+
+    @property
+    def potential(self) -> Float[Array, ""]:
+        """Minus the log density."""
+        return self.numbers[-2]
+
+    @property
+    def energy(self) -> Float[Array, ""]:
+        """The Hamiltonian."""
+        return self.numbers[-1]
+
+
+class Step(NamedTuple):
+    """A step under way: a run of 2^level substeps, out from the `start` or `back` from the `end`.
+
+    The run has got to `now`, after `taken` substeps. A negative `size` goes back in time.
+    """
+
+    size: Float[Array, ""]
+    start: Phase
+    now: Phase
+    end: Phase
     taken: Int[Array, ""]
     level: Int[Array, ""]
     back: Bool[Array, ""]
-    end: IntegratorState
-    spent: Float[Array, ""]
-    over: Bool[Array, ""]
-    stands: Bool[Array, ""]
 
 
-def dividing_leapfrog(
-    potential: Callable[[Array], Array], most_halvings: Array
-) -> Callable[[Array, Any, IntegratorState], IntegratorState]:
-    """The integrator that ``numpyro.infer.hmc_util.build_tree`` takes, for unit masses.
+def begin(start: Phase, size: ArrayLike) -> Step:
+    """Set out on a step of some `size`."""
+    zero = jnp.array(0)
+    return Step(jnp.asarray(size, float), start, start, start, zero, zero, jnp.array(False))
 
-    A step that does not stand gets infinite energy, which ends the trajectory, and an infinite
-    gradient, which tells it from a divergence. All trials share one call of the gradient, so that
-    it is compiled once.
+
+def asked(step: Step) -> Float[Array, " dim"]:
+    """The position at which the step needs the density next."""
+    position, momentum, gradient = step.now.vectors
+    return position + _substep(step) * (momentum - _substep(step) / 2 * gradient)
+
+
+def told(
+    step: Step, potential: Float[Array, ""], gradient: Float[Array, " dim"], halvings: ArrayLike
+) -> tuple[Step, Bool[Array, ""], Bool[Array, ""]]:
+    """Take a substep, given the potential and its gradient at the position that was `asked`.
+
+    Returns the step, whether its `end` is final after at most so many `halvings`, and whether that
+    may then be used.
     """
+    _, momentum, earlier = step.now.vectors
+    momentum -= _substep(step) / 2 * (earlier + gradient)
+    now = Phase.of(asked(step), momentum, potential, gradient)
+    error = jnp.abs(now.energy - jnp.where(step.back, step.end.energy, step.start.energy))
+    arrived, good = step.taken + 1 == 1 << step.level, error <= TOLERANCE
 
-    def update(size: Array, _: Any, given: IntegratorState) -> IntegratorState:
-        (position, height, spent), momentum, _, gradient = given
-        start = IntegratorState(position, momentum, height, gradient)
-
-        def substep(trial: _Trial) -> _Trial:
-            count = 1 << trial.level
-            state = _leapfrog(potential, jnp.where(trial.back, -size, size) / count, trial.state)
-            origin = _choose(trial.back, trial.end, start)
-            error = jnp.abs(_energy(state) - _energy(origin))
-            arrived, good = trial.taken + 1 == count, error <= TOLERANCE
-
-            found = arrived & ~trial.back & (good | (trial.level >= most_halvings))
-            end, back = _choose(found, state, trial.end), trial.back | found
-            level = trial.level + arrived * jnp.where(back, -1, 1)
-            refuted = arrived & trial.back & good
-            return _Trial(
-                _choose(arrived, _choose(back, end, start), state),
-                jnp.where(arrived, 0, trial.taken + 1),
-                level,
-                back,
-                end,
-                trial.spent + 1,
-                refuted | (level < 0) | (found & ~jnp.isfinite(error)),
-                ~refuted,
-            )
-
-        no, zero = jnp.array(False), jnp.array(0)
-        first = _Trial(start, zero, zero, no, start, spent, no, ~no)
-        last = jax.lax.while_loop(lambda trial: ~trial.over, substep, first)
-        irreversible = last.end._replace(potential_energy=jnp.inf, z_grad=jnp.inf)
-        end = _choose(last.stands, last.end, irreversible)
-        return end._replace(z=Position(end.z, end.potential_energy, last.spent))
-
-    return update
+    found = arrived & ~step.back & (good | (step.level >= halvings))
+    end, back = choose(found, now, step.end), step.back | found
+    level = step.level + arrived * jnp.where(back, -1, 1)
+    refuted = arrived & step.back & good
+    following = step._replace(
+        now=choose(arrived, choose(back, end, step.start), now),
+        end=end,
+        taken=jnp.where(arrived, 0, step.taken + 1),
+        level=level,
+        back=back,
+    )
+    return settled((following, refuted | (level < 0) | (found & ~jnp.isfinite(error)), ~refuted))
 
 
-def was_irreversible(gradient: Float[Array, " dim"]) -> Bool[Array, ""]:
-    """Whether a trajectory's tip is a step that did not stand."""
-    return jnp.isposinf(gradient).all()
-
-
-def _leapfrog(
-    potential: Callable[[Array], Array], size: Array, state: IntegratorState
-) -> IntegratorState:
-    momentum = state.r - size / 2 * state.z_grad
-    position = state.z + size * momentum
-    value, gradient = jax.value_and_grad(potential)(position)
-    return IntegratorState(position, momentum - size / 2 * gradient, value, gradient)
-
-
-def _energy(state: IntegratorState) -> Array:
-    return state.potential_energy + state.r @ state.r / 2
-
-
-def _choose(which: Array, if_true: Any, if_false: Any) -> Any:
+def choose(which: ArrayLike, if_true: _Tree, if_false: _Tree) -> _Tree:
+    """``jnp.where`` for two like pytrees."""
     return jax.tree.map(lambda a, b: jnp.where(which, a, b), if_true, if_false)
+
+
+def settled(values: _Tree) -> _Tree:
+    """Have XLA work values out once. It would otherwise repeat them in all that reads them."""
+    return jax.lax.optimization_barrier(values)
+
+
+def _substep(step: Step) -> Array:
+    return jnp.where(step.back, -step.size, step.size) / (1 << step.level)

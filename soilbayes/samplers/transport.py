@@ -51,9 +51,13 @@ class Basis(NamedTuple):
 
 
 class Transport(NamedTuple):
-    """A triangular map from nearly standard normal coordinates to those of the target."""
+    """A triangular map from nearly standard normal coordinates to those of the target.
+
+    It fills the target's coordinates in this `order`, in which each has one of the `places`.
+    """
 
     order: Int[np.ndarray, " dim"]
+    places: Int[np.ndarray, " dim"]
     basis: Basis
     linear: Float[np.ndarray, "dim dim feature"]
     quadratic: Float[np.ndarray, "dim paired paired"]
@@ -63,19 +67,51 @@ class Transport(NamedTuple):
 
     def forward(self, normal: Float[Array, " dim"]) -> tuple[Float[Array, " dim"], Array]:
         """Map normal coordinates to the target's, with the log Jacobian up to a constant."""
-        bent = _bend(normal, self.skew, jnp)
 
         def fill(features: Array, row: Any) -> tuple[Array, Array]:
-            index, basis, linear, quadratic, residual = row
+            own, basis, linear, quadratic, residual = row
             value = residual + _trend(features, linear, quadratic)
-            return features.at[index].set(basis(value, jnp)), value
+            return jnp.where(own[:, None], basis(value, jnp), features), value
 
-        residuals = self.shift + self.scale * bent
-        rows = jnp.arange(len(normal)), self.basis, self.linear, self.quadratic, residuals
+        own, residuals = np.eye(len(normal), dtype=bool), self._residuals(normal, jnp)
+        rows = own, self.basis, self.linear, self.quadratic, residuals
         _, standard = jax.lax.scan(fill, jnp.zeros_like(self.basis.sd), rows)
         ordered = self.basis.centre + self.basis.spread * standard
-        point = jnp.zeros_like(normal).at[self.order].set(ordered)
-        return point, self.log_jacobian(normal, jnp)
+        return ordered[self.places], self.log_jacobian(normal, jnp)
+
+    def points(self, normals: Float[np.ndarray, "*draw dim"]) -> Float[np.ndarray, "*draw dim"]:
+        """Map many normal coordinates to the target's, with nothing to compile."""
+        standard = self._residuals(normals, np)
+        features = np.zeros((*normals.shape, _FEATURES))
+        for k, row in enumerate(zip(self.linear, self.quadratic, strict=True)):
+            standard[..., k] += _trend(features, *row)
+            features[..., k, :] = Basis(*(part[k] for part in self.basis))(standard[..., k])
+        return (self.basis.centre + self.basis.spread * standard)[..., self.places]
+
+    def pull_back(
+        self, normal: Array, point: Array, potential: Array, gradient: Float[Array, " dim"]
+    ) -> tuple[Array, Float[Array, " dim"]]:
+        """Carry the potential and its gradient at a `point` to the `normal` that maps to it.
+
+        With the point known, all the regressions' slopes come at once, where the derivative of
+        `forward` would take them one by one.
+        """
+        standard = (point[self.order] - self.basis.centre) / self.basis.spread
+        functions = jax.jvp(lambda s: self.basis(s, jnp), [standard], [jnp.ones_like(standard)])
+        ridges = _ridge(*jax.lax.optimization_barrier(functions), self.linear, self.quadratic, jnp)
+
+        def shear(gradient: Array, row: Any) -> tuple[Array, None]:
+            return gradient + gradient[row[0]] * row[1], None
+
+        ordered = gradient[self.order] * self.basis.spread
+        sheared, _ = jax.lax.scan(shear, ordered, (np.arange(len(normal)), ridges), reverse=True)
+
+        def linearised(normal: Array) -> tuple[Array, Array]:
+            log_jacobian = self.log_jacobian(normal, jnp)
+            return (sheared * self._residuals(normal, jnp)).sum() - log_jacobian, log_jacobian
+
+        slope, log_jacobian = jax.grad(linearised, has_aux=True)(normal)
+        return potential - log_jacobian, slope
 
     def log_jacobian(self, normal: Any, xp: ModuleType = np) -> Any:
         """Return the log Jacobian determinant of `forward` at `normal`, up to a constant."""
@@ -88,6 +124,9 @@ class Transport(NamedTuple):
         features = self.basis(standard)
         trends = [_trend(features, *row) for row in zip(self.linear, self.quadratic, strict=True)]
         return _bend((standard - np.stack(trends, axis=-1) - self.shift) / self.scale, -self.skew)
+
+    def _residuals(self, normal: Any, xp: ModuleType) -> Any:
+        return self.shift + self.scale * _bend(normal, self.skew, xp)
 
 
 def learn_transport(
@@ -124,10 +163,8 @@ def learn_transport(
         quadratic[k, i, j] = bend[3 * k :]
 
         shapes[k] = _residual_shape(standard[:, k] - _trend(features, linear[k], quadratic[k]))
-        ridge = (linear[k] * slopes).sum(-1)
-        ridge[:, :paired] += logs @ (quadratic[k] + quadratic[k].T) * slopes[:, :paired, 1]
-        gradients += gradients[:, k, None] * ridge
-    return Transport(order, basis, linear, quadratic, *shapes.T)
+        gradients += gradients[:, k, None] * _ridge(features, slopes, linear[k], quadratic[k])
+    return Transport(order, np.argsort(order), basis, linear, quadratic, *shapes.T)
 
 
 def linear_transport(
@@ -146,7 +183,7 @@ def blank_transport(dim: int) -> Transport:
     paired = min(dim, _PAIRED)
     basis = Basis(vector, vector, vector.astype(bool), vector, table, table)
     weights = np.zeros((dim, *table.shape)), np.zeros((dim, paired, paired))
-    return Transport(np.arange(dim), basis, *weights, vector, vector, vector)
+    return Transport(np.arange(dim), np.arange(dim), basis, *weights, vector, vector, vector)
 
 
 def _basis(points: Points, bounds: Float[np.ndarray, "2 dim"], curved: bool) -> Basis:
@@ -165,8 +202,14 @@ def _logistic(value: Any, xp: ModuleType) -> Any:
 
 def _trend(features: Any, linear: Any, quadratic: Any) -> Any:
     logs = features[..., :_PAIRED, 1]
-    pairs = logs[..., None] * logs[..., None, :]
-    return (linear * features).sum(axis=(-2, -1)) + (quadratic * pairs).sum(axis=(-2, -1))
+    return (linear * features).sum(axis=(-2, -1)) + (logs @ quadratic * logs).sum(axis=-1)
+
+
+def _ridge(features: Any, slopes: Any, linear: Any, quadratic: Any, xp: ModuleType = np) -> Any:
+    """The derivative of a `_trend` along each coordinate, given those of the features."""
+    paired = features[..., :_PAIRED, 1] @ (quadratic + quadratic.mT) * slopes[..., :_PAIRED, 1]
+    ridge = (linear * slopes).sum(axis=-1)
+    return xp.concatenate([ridge[..., :_PAIRED] + paired, ridge[..., _PAIRED:]], axis=-1)
 
 
 def _regress(

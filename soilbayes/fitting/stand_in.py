@@ -1,0 +1,85 @@
+"""A thinned posterior that stands in for the whole one, until its draws are reweighted."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from soilbayes.bayes.density import JointDensity
+from soilbayes.fitting.driver import Driver
+from soilbayes.fitting.target import Target
+from soilbayes.optimise.bfgs import Points
+
+#: The weights learn from so many draws, under this ridge penalty on their relative changes.
+_DRAWS, _RIDGE = 256, 0.1
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StandIn(Target):
+    """A target whose `potential` is a thinned `JointDensity`.
+
+    Attributes:
+        original: The target of the whole records.
+        potentials: The original's potential at many points, without the cost of its gradient.
+        first: The thinned density before it was `refined`.
+    """
+
+    original: Target
+    potentials: Callable[[Points, Driver], Float[np.ndarray, " draw"]]
+    first: JointDensity
+
+    def refined(self, points: Points, driver: Driver) -> "StandIn":
+        """Weigh the thinned readings anew, so that over these draws they sum to the original.
+
+        That makes them a coreset (Campbell and Broderick 2019). The change is a ridge regression of
+        the original's log density on their terms, and no weight may become negative.
+        """
+        points = points[:: -(-len(points) // _DRAWS)]
+
+        def factors() -> Float[np.ndarray, " cell"]:
+            kernel = replace(self, potential=self.first).batch_kernel
+            own, _, terms = driver.in_batches(kernel, points, self.width)
+            errors = own - self.potentials(points, driver)
+            usable = np.isfinite(errors)
+            if not usable.any():
+                return np.ones(terms.shape[1])
+            terms, errors = (x[usable] - x[usable].mean(axis=0) for x in (terms, errors))
+            duals = np.linalg.solve(terms @ terms.T + _RIDGE * np.eye(len(terms)), errors)
+            return np.maximum(1 + duals @ terms, 0)
+
+        counts = _counts(self.first)
+        weights = np.concatenate(counts) * driver.once("weights", factors, like=0)
+        weights = np.split(weights, np.cumsum([*map(len, counts)])[:-1])
+        return replace(self, potential=eqx.tree_at(_counts, self.first, weights))
+
+    def exact(self) -> Target:  # noqa: D102
+        return self.original
+
+    def log_weights(self, points: Points, lp: np.ndarray, driver: Driver) -> np.ndarray:  # noqa: D102
+        exact = driver.once("exact", lambda: self.potentials(points, driver), like=0)
+        return np.nan_to_num(-exact, nan=-np.inf, neginf=-np.inf) - lp
+
+    @cached_property
+    def batch_kernel(self) -> Any:
+        """The potential, its gradient, and each reading's weighted term of the log likelihood."""
+        return self.compile(_of_batch, np.zeros((self.width, self.dim)))
+
+
+def _counts(density: JointDensity) -> list[Any]:
+    return [likelihood.streams[0].spacing.counted for likelihood in density.likelihoods]
+
+
+def _of_batch(density: JointDensity, points: Array) -> tuple[Array, Array, Array]:
+    def with_terms(point: Array) -> tuple[Array, Array]:
+        potential, observations = density.evaluate(point)
+        terms = [stream.weight * each.counted_terms(stream.observed) for _, stream, each in observations]
+        return potential, jnp.concatenate(terms)
+
+    (potentials, terms), gradients = jax.vmap(jax.value_and_grad(with_terms, has_aux=True))(points)
+    return potentials, gradients, terms
