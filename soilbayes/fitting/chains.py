@@ -13,7 +13,7 @@ from soilbayes.fitting.checkpoint import Step
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.target import Target
 from soilbayes.optimise.bfgs import Point, Points
-from soilbayes.optimise.modes import SAME_HEIGHT, Optimum, whitening
+from soilbayes.optimise.modes import Optimum, distinct, whitening
 from soilbayes.samplers.transport import Transport, learn_transport, linear_transport
 
 #: A map still suits chains whose starts lie within this many of its sds, in the root mean square.
@@ -53,23 +53,28 @@ class Start(NamedTuple):
 
 
 def start_at_mode(
-    target: Target, optima: Sequence[Optimum], chains: int, rng: np.random.Generator, driver: Driver
+    target: Target,
+    optima: Sequence[Optimum],
+    chains: int,
+    rng: np.random.Generator,
+    driver: Driver,
+    root: Float[np.ndarray, "dim dim"] | None = None,
 ) -> Start:
-    """Start each superchain off a different optimiser run, and outside the typical set."""
+    """Start each superchain off an optimiser run at the best mode, and outside the typical set.
+
+    The `root` of the covariance there is measured, unless it is given.
+    """
     evaluate = driver.evaluator(target)
-    root, count = whitening(evaluate, optima[0].point), superchains(chains)
+    root, count = whitening(evaluate, optima[0].point) if root is None else root, superchains(chains)
     transport = linear_transport(optima[0].point, root, rng)
-    good = [end for end in optima if end.potential < optima[0].potential + SAME_HEIGHT]
-    picks = [good[i] for i in np.linspace(0, len(good) - 1, count).round().astype(int)]
-
-    def scatter(end: Optimum) -> Point:
-        offset = 2 * root @ rng.standard_normal(len(root))
-        # Ridges curve, so a straight step may end far off one. A typical draw is dim / 2 down.
-        while evaluate((end.point + offset)[None])[0][0] > end.potential + 3 * len(root):
-            offset *= 0.8
-        return end.point + offset
-
-    return Start(np.repeat([scatter(end) for end in picks], chains // count, axis=0), transport)
+    best = [optima[index].point for index in distinct(optima)[0]]
+    ends = np.array(best)[np.linspace(0, len(best) - 1, count).round().astype(int)]
+    offsets = 2 * rng.standard_normal(ends.shape) @ root.T
+    # Ridges curve, so a straight step may end far off one. A typical draw is dim / 2 down.
+    lowest = evaluate(ends)[0] + 3 * len(root)
+    while (too_far := evaluate(ends + offsets)[0] > lowest).any():
+        offsets[too_far] *= 0.8
+    return Start(np.repeat(ends + offsets, chains // count, axis=0), transport)
 
 
 class Chains(abc.ABC):
@@ -84,7 +89,7 @@ class Chains(abc.ABC):
     def __init__(
         self, target: Target, start: Start, rng: np.random.Generator, driver: Driver
     ) -> None:
-        self.target, self.driver, self._rng = target, driver, rng
+        self.target, self.driver, self.rng = target, driver, rng
         self.points, self.transport, self._map_is_learnt = start
         self._seen = np.zeros((2, 0, self.points.shape[1]))
         self.n_draws = self.evaluations = self.failed_solves = 0
@@ -110,6 +115,11 @@ class Chains(abc.ABC):
     @abc.abstractmethod
     def warm_up_again(self, draws: Draws, why: str) -> None:
         """Learn from draws that mixed too badly to keep."""
+
+    @property
+    def recent(self) -> Points:
+        """The later half of the draws that the map was learnt from."""
+        return self._seen[0, self._seen.shape[1] // 2 :]
 
     def _loops(
         self, step: Step, states: Sequence[Any], inputs: Any, batches: np.ndarray, adapt: bool

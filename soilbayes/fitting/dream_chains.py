@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 from soilbayes.fitting.chains import Chains, Draws, Start
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.target import Target
-from soilbayes.runtime.devices import Device
+from soilbayes.runtime.devices import LANES
 from soilbayes.runtime.threads import batches
 from soilbayes.samplers.dream.algorithm import State, assemble, step
 from soilbayes.samplers.dream.moves import CROSSOVERS, Options
@@ -26,7 +26,6 @@ THINNING = 10
 _WARM_UP = (15, 15, 25, 40, 60, 100)
 _CAPACITY = 2000
 
-_forward = jax.jit(jax.vmap(Transport.forward, (None, 0)))
 
 
 class DreamChains(Chains):
@@ -38,15 +37,13 @@ class DreamChains(Chains):
         super().__init__(target, start, rng, driver)
         dim = self.points.shape[1]
         normal = rng.standard_normal((10 * dim, dim))
-        self._past = np.asarray(_forward(self.transport, normal)[0])
+        self._past = self.transport.points(normal)
         self._crossover = np.ones((2, len(CROSSOVERS)))
 
     @staticmethod
-    def kernel(target: Target, chains: int, device: Device) -> Any:
-        """Compile one draw of a batch: two chains, or all of them."""
-        zeros = np.zeros((chains if device.batched else PAIR, target.dim))
-        state = assemble(zeros, zeros[:, 0], zeros, _CAPACITY)
-        return target.compile(_advance, state, np.uint32(0), False, blank_transport(target.dim))
+    def prepare(target: Target, lanes: int) -> None:
+        """Compile one draw of a batch."""
+        _kernel(target)
 
     def warm_up(self) -> None:
         """Learn the map and the crossover probabilities in rounds, forgetting the way in."""
@@ -67,20 +64,20 @@ class DreamChains(Chains):
         """Advance every chain by `THINNING` generations for each draw."""
         n_chains, driver, transport = len(self.points), self.driver, jax.device_put(self.transport)
         # An odd chain gets a partner whose draws are dropped.
-        groups = batches(n_chains, n_chains if driver.device.batched else PAIR)
-        advance = self.kernel(self.target, n_chains, driver.device)
+        groups = batches(n_chains, _group_size(self.target))
+        advance = _kernel(self.target)
         states = self._states(groups)
-        seeds = self._rng.integers(2**32, size=(n_draws, len(groups)), dtype=np.uint32).T
+        seeds = self.rng.integers(2**32, size=(n_draws, len(groups)), dtype=np.uint32).T
 
         def draw(state: State, seed: np.uint32) -> Any:
             state, noted = advance(state, seed, adapt, transport)
             points, lp, acceptance, suspects, impossible, crossover = map(np.asarray, noted)
-            failed = impossible.copy()
-            failed[impossible] = [not self.target.solves(u) for u in suspects[impossible]]
-            return state, (points, lp, acceptance, failed, crossover[None])
+            return state, (points, lp, acceptance, suspects, impossible, crossover[None])
 
         *columns, crossovers = self._loops(draw, states, seeds, groups, adapt)
-        points, lp, acceptance, failed = (column[:n_chains] for column in columns)
+        points, lp, acceptance, suspects, failed = (column[:n_chains] for column in columns)
+        if failed.any():
+            failed[failed] = np.isnan(driver.evaluator(self.target, np.nan)(suspects[failed])[0])
         self._crossover = self._crossover + (crossovers[:, -1] - self._crossover).sum(axis=0)
         self._past = np.concatenate([self._past, *points.swapaxes(0, 1)])
         draws = Draws(points, {"lp": lp, "acceptance_rate": acceptance, "failed_solve": failed})
@@ -91,7 +88,7 @@ class DreamChains(Chains):
         positions = self.transport.inverse(self.points)
         potentials = self.driver.evaluator(self.target)(self.points)[0]
         densities = self.transport.log_jacobian(positions) - np.nan_to_num(potentials, nan=np.inf)
-        past = self.transport.inverse(self._rng.permutation(self._past)[:_CAPACITY])
+        past = self.transport.inverse(self.rng.permutation(self._past)[:_CAPACITY])
         jumps, uses = jax.device_put(self._crossover)
         return [
             assemble(positions[group], densities[group], past, _CAPACITY)._replace(
@@ -99,6 +96,16 @@ class DreamChains(Chains):
             )
             for group in groups
         ]
+
+
+def _group_size(target: Target) -> int:
+    return PAIR if target.width == LANES else target.width
+
+
+def _kernel(target: Target) -> Any:
+    zeros = np.zeros((_group_size(target), target.dim))
+    state = assemble(zeros, zeros[:, 0], zeros, _CAPACITY)
+    return target.compile(_advance, state, np.uint32(0), False, blank_transport(target.dim))
 
 
 def _advance(potential: Any, state: State, seed: Array, adapt: Array, transport: Transport) -> Any:
@@ -114,7 +121,7 @@ def _advance(potential: Any, state: State, seed: Array, adapt: Array, transport:
     impossible = info.impossible.swapaxes(0, 1).reshape(size, -1)
     candidates = info.candidates.swapaxes(0, 1).reshape(*impossible.shape, -1)
     suspects = candidates[np.arange(size), impossible.argmax(axis=1)]
-    points, log_jacobians = _forward(transport, jnp.concatenate([state.positions, suspects]))
+    points, log_jacobians = jax.vmap(transport.forward)(jnp.vstack([state.positions, suspects]))
     return state, (
         points[:size],
         state.log_densities - log_jacobians[:size],

@@ -9,7 +9,7 @@ from soilbayes.diagnostics.verdict import MAX_STEP_ERROR
 from soilbayes.exceptions import InputError
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.posterior import Posterior
-from soilbayes.fitting.search import descend, search
+from soilbayes.fitting.search import Pins, again, search
 from soilbayes.optimise.bfgs import Point, Points
 from soilbayes.optimise.modes import Optimum
 
@@ -22,14 +22,15 @@ def find_mode(
     starts: int | None,
     driver: Driver,
     earlier: Sequence[Optimum] = (),
+    pins: Pins | None = None,
 ) -> tuple[Posterior, list[Optimum]]:
     """Search for the best mode, and give the errors any estimates that they take from it.
 
-    The search is repeated until those have settled. `earlier` optima are passed to `search`.
+    The search is repeated until those have settled. `earlier` optima and `pins` go to `search`.
     """
     correlation = posterior.problem.errors.correlation
     while True:
-        optima = search(posterior.target, origins, starts, driver, earlier)
+        optima = search(posterior.target, origins, starts, driver, earlier, pins)
         if not np.isfinite(optima[0].potential):
             raise InputError(f"No start gave a usable solution. {posterior.failure_at(origins[0])}")
         before = posterior.dense_streams
@@ -73,7 +74,5 @@ def _with_estimates(posterior: Posterior, mode: Point) -> Posterior:
 
 
 def _again(posterior: Posterior, optima: list[Optimum], how: str, driver: Driver) -> list[Optimum]:
-    driver.stage(f"Searching again, {how}", len(optima))
-    later = descend(posterior.target, np.array([optimum.point for optimum in optima]), driver)
-    failed = later[0].failed_solves + sum(optimum.failed_solves for optimum in optima)
-    return [later[0]._replace(failed_solves=failed), *later[1:]]
+    driver.stage(f"Searching again, {how}")
+    return again(posterior.target, optima, driver)

@@ -83,7 +83,7 @@ class NutsChains(Chains):
             return (state, made), [np.array(lanes.draw(np.asarray(state.queue), number))]
 
         states = [(init(self.points[group], normals[group]), 0) for group in groups]
-        seeds = self._rng.integers(2**63, size=len(groups))
+        seeds = self.rng.integers(2**63, size=len(groups))
         inputs = [[(seed, number) for number in range(n_draws)] for seed in seeds]
         [rows] = self._loops(draw, states, inputs, groups, adapt)
         normals, columns = np.split(rows[: len(self.points)], [target.dim], axis=-1)

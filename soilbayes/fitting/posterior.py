@@ -16,6 +16,7 @@ from soilbayes.bayes.resizing import can_be_thinned, padded, thinned
 from soilbayes.bayes.streams import DenseStream, reading_lags
 from soilbayes.exceptions import InputError
 from soilbayes.fitting.driver import Driver
+from soilbayes.fitting.search import Pins
 from soilbayes.fitting.stand_in import StandIn
 from soilbayes.fitting.target import Target
 from soilbayes.optimise.bfgs import Point, Points
@@ -137,6 +138,15 @@ class Posterior:
             [p.name for p in priors.free], [p.name for p in self.problem.errors.parameters]
         )
         return np.where(of_errors & np.isfinite(wide), wide, starts)
+
+    def pins(self, prior_points: Points, *reaches: float) -> Pins | None:
+        """Hold each soil parameter in turn at so many prior sd to either side, for one record."""
+        soil = np.isin(self.problem.priors.names, list(self.problem.model.defaults))
+        if len(self.problem.sites) > 1 or self.problem.model.networks or not soil.any():
+            return None
+        sides = np.outer([*reaches, *-np.array(reaches)], prior_points.std(axis=0))
+        values = (prior_points.mean(axis=0) + sides)[:, soil]
+        return Pins(np.tile(np.flatnonzero(soil), len(values)), values.ravel())
 
     def failure_at(self, point: Point) -> str:
         """Say which values a point stands for, and when and where the model fails with them."""

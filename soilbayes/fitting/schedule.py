@@ -1,55 +1,110 @@
-"""Warm chains up, then sample until they converge or the budget is spent."""
+"""Warm chains up, then sample until they converge, stall, or have spent their budget."""
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from soilbayes.diagnostics.convergence import Diagnostics, diagnose
-from soilbayes.fitting.chains import Chains, Draws
+from soilbayes.fitting.chains import Draws
 from soilbayes.fitting.driver import Driver
+from soilbayes.fitting.regions import Regions
+from soilbayes.samplers.importance import efficiency, resample
 
 #: The first block: so many draws in all, within these bounds for each chain.
-_BLOCK, _FEWEST, _MOST = 4000, 16, 250
+_BLOCK, _FEWEST, _MOST = 4000, 16, 400
+#: A block that need only score a forecast is this share of that.
+_ROUGH_SHARE = 0.5
 #: A better map is worth starting again for below this many effective draws per draw, if
 #: convergence is still so many first blocks away.
 _POOR_EFFICIENCY, _FAR_OFF = 0.12, 4
+#: A stand-in is given up if reweighting would leave less than this share of its draws' worth.
+_LEAST_LIKENESS = 0.6
+#: A draw of NUTS that takes more gradients than this is charged to the budget as several.
+_GRADIENTS_A_DRAW = 48
+#: Chains have stalled if, after so many fresh starts, they need so many times the budget's rest.
+_FRESH_STARTS, _HOPELESS = 2, 4
+
+
+class Budget(NamedTuple):
+    """Draws per chain. If `rough`, it is enough that they can score a forecast."""
+
+    max_draws: int
+    min_draws: int = 0
+    rough: bool = False
+
+
+class Kept(NamedTuple):
+    """The draws to keep, by chain; how well they mix; and whether the chains had stalled."""
+
+    draws: Draws
+    diagnostics: Diagnostics
+    stalled: bool = False
 
 
 class _Block(NamedTuple):
-    """Draws per chain, and whether the draws so far become more warm-up first."""
+    """Draws per lane, and whether the draws so far become more warm-up first."""
 
     draws: int
     afresh: bool = False
 
 
-def sample(chains: Chains, max_draws: int, min_draws: int = 0, rough: bool = False) -> Draws:
-    """The draws to keep: until convergence or `max_draws` a chain, and at least `min_draws`.
+def sample(lanes: Regions, budget: Budget, chains: int | None = None) -> Kept:
+    """Draw until convergence or the end of the budget, and then up to its `min_draws`.
 
-    If `rough`, it is enough that they can score a forecast. Each block is noted in the checkpoint,
-    so a second run with a larger budget repeats the blocks of the first, and goes on from there.
+    Each of the `chains` is an equal share of the lanes, laid end to end. Each block is noted in the
+    checkpoint, so a second run with a larger budget repeats the blocks of the first, and goes on.
     """
-    chains.warm_up()
-    driver, first = chains.driver, np.clip(_BLOCK // len(chains.points), _FEWEST, _MOST)
-    kept = _draw(chains, _noted(driver, _Block(first), max_draws).draws)
-    left, state = max_draws - kept.points.shape[1], diagnose_draws(chains, kept)
-    while left and not (state.roughly_converged if rough else state.converged):
-        if _mixes_badly(kept, state, first) and left >= max(max_draws / 2, first):
+    lanes.warm_up()
+    driver, chains = lanes.driver, chains or len(lanes.points)
+    strands = len(lanes.points) // chains
+    first = np.clip(_BLOCK // chains, _FEWEST, _MOST) * (_ROUGH_SHARE if budget.rough else 1)
+    first, whole = -(-int(first) // strands), -(-budget.max_draws // strands)
+    left, block, fresh_starts, detail = whole, _noted(driver, _Block(first), whole), 0, ""
+    while True:
+        more = _draw(lanes, block.draws, detail)
+        drawn = more if block.afresh or not detail else drawn.then(more)  # noqa: F821
+        left -= max(block.draws, int(_gradients(more).mean(axis=0).sum() / _GRADIENTS_A_DRAW))
+        kept = jax.tree.map(lambda x: x[:, : budget.max_draws], _in_chains(drawn, chains))
+        state = diagnose(lanes.target.parameters(kept.points), kept.stats)
+        unlike = efficiency(drawn.stats["log_weight"]) < _LEAST_LIKENESS
+        done = not unlike and (state.roughly_converged if budget.rough else state.converged)
+        length, detail = drawn.points.shape[1], str(state)
+        due = length * (state.shortfall - 1)
+        stalled = fresh_starts >= _FRESH_STARTS and due > _HOPELESS * max(left, length)
+        if done or stalled or left <= 0:
+            break
+        poor = state.min_ess_bulk < _POOR_EFFICIENCY * kept.stats["lp"].size
+        worth_it = state.diverges or (poor and due > _FAR_OFF * first)
+        if unlike or (worth_it and left >= max(whole / 2, first)):
             block = _noted(driver, _Block(first, afresh=True), left)
         else:  # As many as the diagnostics suggest, but at most as many again.
-            more = kept.points.shape[1] * np.clip(state.shortfall - 1, 0.4, 1.0)
-            block = _noted(driver, _Block(int(more)), left)
+            block = _noted(driver, _Block(int(np.clip(due, 0.4 * length, length)) or 1), left)
         if block.afresh:
-            chains.warm_up_again(kept, str(state))
-            kept = _draw(chains, block.draws)
-        else:
-            kept = kept.then(_draw(chains, block.draws, str(state)))
-        left, state = left - block.draws, diagnose_draws(chains, kept)
+            if unlike and fresh_starts:
+                lanes.use(lanes.target.exact())
+            lanes.warm_up_again(drawn, detail)
+            fresh_starts += 1
 
-    if (lacking := min_draws - kept.points.shape[1]) > 0:
+    if (lacking := budget.min_draws - kept.points.shape[1]) > 0:
         # It takes a block's place, so that its draws serve a later block too.
         driver.checkpoint.loop("extension")
-        kept = kept.then(_draw(chains, lacking, str(state)))
-    return kept
+        kept = kept.then(_extension(lanes, chains, lacking, length, detail))
+        state = diagnose(lanes.target.parameters(kept.points), kept.stats)
+    return Kept(kept, state, not done and (stalled or length < whole / 2 and left <= 0 < _gradients(more).mean() - _GRADIENTS_A_DRAW))
+
+
+def _extension(lanes: Regions, chains: int, count: int, length: int, detail: str) -> Draws:
+    """So many more draws of each chain, which begin with those of any shorter extension."""
+    strands = len(lanes.points) // chains
+    if strands == 1 and len(lanes.parts) == 1 and lanes.target is lanes.target.exact():
+        return _in_chains(_draw(lanes, count, detail), chains)
+    # Lanes are joined in pieces as long as they have proved enough.
+    drawn = _draw(lanes, length * -(-count // (length * strands)), detail)
+    starts = range(0, drawn.points.shape[1], length)
+    pieces = [jax.tree.map(lambda x, i=i: x[:, i : i + length], drawn) for i in starts]
+    joined = [_in_chains(piece, chains) for piece in pieces]
+    return jax.tree.map(lambda *parts: np.hstack(parts)[:, :count], *joined)
 
 
 def _noted(driver: Driver, wanted: _Block, left: int) -> _Block:
@@ -58,17 +113,20 @@ def _noted(driver: Driver, wanted: _Block, left: int) -> _Block:
     return _Block(min(int(block.draws), left), bool(block.afresh))
 
 
-def _draw(chains: Chains, n_draws: int, detail: str = "") -> Draws:
-    chains.driver.stage("Sampling", len(chains.points) * n_draws, detail)
-    return chains.run(n_draws)
+def _draw(lanes: Regions, n_draws: int, detail: str) -> Draws:
+    lanes.driver.stage("Sampling", len(lanes.points) * n_draws, detail)
+    points, stats = lanes.run(n_draws)
+    weights = lanes.target.log_weights(np.concatenate(points), stats["lp"].ravel(), lanes.driver)
+    return Draws(points, stats | {"log_weight": weights.reshape(stats["lp"].shape)})
 
 
-def diagnose_draws(chains: Chains, kept: Draws) -> Diagnostics:
-    """Diagnose some draws of these chains, on the scale of the parameters."""
-    return diagnose(chains.target.parameters(kept.points), kept.stats)
+def _gradients(draws: Draws) -> np.ndarray:
+    return draws.stats.get("n_steps", np.zeros_like(draws.stats["lp"]))
 
 
-def _mixes_badly(kept: Draws, state: Diagnostics, block: int) -> bool:
-    poor = state.min_ess_bulk < _POOR_EFFICIENCY * kept.stats["lp"].size
-    still_due = kept.points.shape[1] * (state.shortfall - 1)
-    return state.diverges or (poor and still_due > _FAR_OFF * block)
+def _in_chains(by_lane: Draws, chains: int) -> Draws:
+    """Join the lanes, and repeat or drop draws in place so that they follow the exact target."""
+    points, stats = jax.tree.map(lambda x: x.reshape(chains, -1, *x.shape[2:]), by_lane)
+    weights = stats.pop("log_weight")
+    picks = np.arange(chains)[:, None], np.array([resample(row, len(row)) for row in weights])
+    return jax.tree.map(lambda x: x[picks], Draws(points, stats | {"lp": stats["lp"] + weights}))

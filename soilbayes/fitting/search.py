@@ -1,25 +1,49 @@
-"""Look for the best mode of a target, from many starts."""
+"""Look for the best mode of a target, from many starts and then around the best."""
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float, Int
 
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.target import Target
 from soilbayes.optimise import bfgs
 from soilbayes.optimise.bfgs import Points
-from soilbayes.optimise.modes import CONFIRMATIONS, Optimum, approach, hits
+from soilbayes.optimise.modes import (
+    CONFIRMATIONS,
+    SAME_HEIGHT,
+    Optimum,
+    approach,
+    distinct,
+    hits,
+)
 
 #: The usual number of starts. Fewer do, where the first of them leave little doubt.
 USUAL_STARTS, _FIRST_STARTS, _LITTLE_DOUBT = 128, 48, 7 / 8
 _MORE_STARTS = 32
 #: A search that follows another takes up so many of its optima, beside so many new starts.
-_REUSED, _FRESH = 32, 16
+_REUSED, _FRESH = 16, 16
 _WINDOWS, _WINDOW = 20, 40
 #: A run ends when a window gains less than this, plus this share of its gap to the best run.
-_LEAST_GAIN, _LEAST_SHARE = 0.2, 0.002
+_LEAST_GAIN, _LEAST_SHARE = 0.2, 0.02
+_MOST_SWEEPS = 4
+#: The sd of a pinned coordinate, and how many windows a pinned run may take.
+_PINNED_SD, _PINNED_WINDOWS = 0.2, 3
+
+
+class Pins(NamedTuple):
+    """For each of some runs, the coordinate that it holds, and where."""
+
+    coordinates: Int[np.ndarray, " run"]
+    values: Float[np.ndarray, " run"]
+
+    def penalty(self, points: Points) -> tuple[Float[np.ndarray, " run"], Points]:
+        """What each run adds to the potential, and to its gradient."""
+        own = np.arange(points.shape[1]) == self.coordinates[:, None]
+        away = own * (points - self.values[:, None]) / _PINNED_SD
+        return (away**2).sum(axis=1) / 2, away / _PINNED_SD
 
 
 def search(
@@ -28,12 +52,14 @@ def search(
     least: int | None,
     driver: Driver,
     earlier: Sequence[Optimum] = (),
+    pins: Pins | None = None,
 ) -> list[Optimum]:
     """Optimise from the `least` first starts, then from more until the best end is confirmed.
 
     The `earlier` optima of a like density, good and bad, stand in for most of those first starts.
+    Where the starts disagree, the search goes on from the best mode with each of the `pins`.
     """
-    reused = earlier[:: -(-len(earlier) // _REUSED)] if earlier else ()
+    reused = [earlier[group[0]] for group in distinct(earlier)[:_REUSED]]
     least = min(least or _FRESH, _FRESH) if earlier else least
     used, wanted = 0, least or _FIRST_STARTS
     driver.stage("Searching for the best mode", wanted + len(reused))
@@ -41,18 +67,68 @@ def search(
     while used < min(wanted, len(starts)):
         work = partial(approach, driver.evaluator(target), starts[used:wanted])
         batch = np.vstack([driver.once("Adam", work, like=0), *(end.point for end in reused)])
-        optima = sorted([*optima, *descend(target, batch, driver)], key=lambda end: end.potential)
-        used, reused = wanted, ()
-        if not least and used < USUAL_STARTS and hits(optima) < _LITTLE_DOUBT * used:
+        optima = _sorted([*optima, *descend(target, batch, driver)])
+        used, reused = wanted, []
+        doubtful = hits(optima) < _LITTLE_DOUBT * len(optima)
+        if not least and used < USUAL_STARTS and doubtful:
             wanted = USUAL_STARTS
-        elif hits(optima) < CONFIRMATIONS:
+            continue
+        if doubtful and pins:
+            optima, pins = _swept(target, optima, pins, driver), None
+        if hits(optima) < CONFIRMATIONS:
             wanted += _MORE_STARTS
     return optima
 
 
-def descend(target: Target, starts: Points, driver: Driver) -> list[Optimum]:
-    """Go downhill from each start by BFGS, and sort the optima."""
-    evaluate, counted = driver.evaluator(target, unsolved=np.nan), 0
+def profile(target: Target, mode: Optimum, pins: Pins, driver: Driver) -> list[Optimum]:
+    """Pull the mode to each pin, and optimise all else. That follows any arm that leads there."""
+    starts = np.tile(mode.point, (len(pins.values), 1))
+    return descend(target, starts, driver, pins)
+
+
+def again(target: Target, optima: Sequence[Optimum], driver: Driver) -> list[Optimum]:
+    """Take the best of the optima on, under a like target. Runs that agreed go on as one."""
+    groups = distinct(optima)[:_REUSED]
+    ends = _descents(target, np.array([optima[group[0]].point for group in groups]), driver)
+    later = [end for end, group in zip(ends, groups, strict=True) for _ in group]
+    lost = [end._replace(potential=np.inf) for end in optima[len(later) :]]
+    failed = sum(end.failed_solves for end in [*ends, *optima])
+    best, *others = (end._replace(failed_solves=0) for end in _sorted([*later, *lost]))
+    return [best._replace(failed_solves=failed), *others]
+
+
+def descend(
+    target: Target, starts: Points, driver: Driver, pins: Pins | None = None
+) -> list[Optimum]:
+    """Go downhill from each start by BFGS, held by any `pins`, and sort the optima."""
+    return _sorted(_descents(target, starts, driver, pins))
+
+
+def _swept(target: Target, optima: list[Optimum], pins: Pins, driver: Driver) -> list[Optimum]:
+    """Let go of each point of the best mode's profile, and repeat from any better mode."""
+    for _ in range(_MOST_SWEEPS if np.isfinite(optima[0].potential) else 0):
+        best = optima[0]
+        driver.stage("Searching around the best mode", 2 * len(pins.values))
+        pulled = np.array([end.point for end in profile(target, best, pins, driver)])
+        optima = _sorted([*optima, *descend(target, pulled, driver)])
+        if optima[0].potential > best.potential - SAME_HEIGHT:
+            break
+    return optima
+
+
+def _sorted(optima: list[Optimum]) -> list[Optimum]:
+    return sorted(optima, key=lambda end: end.potential)
+
+
+def _descents(
+    target: Target, starts: Points, driver: Driver, pins: Pins | None = None
+) -> list[Optimum]:
+    plain, counted = driver.evaluator(target, unsolved=np.nan), 0
+
+    def evaluate(runs: Any, points: Points) -> tuple[np.ndarray, Points]:
+        values, gradients = plain(points)
+        added = Pins(*(part[runs] for part in pins)).penalty(points) if pins else (0, 0)
+        return values + added[0], gradients + added[1]
 
     def window(carry: Any, number: int) -> Any:
         nonlocal counted
@@ -62,7 +138,7 @@ def descend(target: Target, starts: Points, driver: Driver) -> list[Optimum]:
         going, failed, live = np.flatnonzero(live), failed.copy(), live.copy()
         runs = bfgs.State(*(part[going] for part in state))
         for _ in range(_WINDOW if len(going) else 0):
-            runs, info = bfgs.step(runs, evaluate)
+            runs, info = bfgs.step(runs, partial(evaluate, going))
             failed[going] += np.isnan(info.values)
         gain = state.values[going] - runs.values
         state = bfgs.State(*map(np.copy, state))
@@ -73,13 +149,15 @@ def descend(target: Target, starts: Points, driver: Driver) -> list[Optimum]:
         counted = (~live).sum()
         return (state, live, failed), (state.values, state.points, failed)
 
-    first = bfgs.init(evaluate, starts)
+    first = bfgs.init(partial(evaluate, slice(None)), starts)
     failed = np.isnan(first.values)
     first = first._replace(values=np.where(failed, np.inf, first.values))
     carry = first, np.isfinite(first.values), failed.astype(int)
-    [rows] = driver.loops("descent", window, [carry], [range(_WINDOWS)], count=0)
+    windows = range(_PINNED_WINDOWS if pins else _WINDOWS)
+    [rows] = driver.loops("descent", window, [carry], [windows], count=0)
     driver.progress.advance(len(starts) - counted)
     values, points, failed = (column[-1] for column in rows)
-    order = np.argsort(values, kind="stable")
-    driver.confirm(target, points[order[:1]], values[order[:1]])
-    return [Optimum(float(values[run]), points[run], int(failed[run])) for run in order]
+    values = values - pins.penalty(points)[0] if pins else values
+    best = values.argmin(keepdims=True)
+    driver.confirm(target, points[best], values[best])
+    return [*map(Optimum, values.tolist(), points, failed.tolist())]

@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 from soilbayes.optimise.bfgs import Points
 from soilbayes.runtime.devices import LANES
 from soilbayes.runtime.kernels import compile_with_data
+from soilbayes.samplers.gate import Confined, Gate
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +40,12 @@ class Target:
 
     def compile(self, function: Callable[..., Any], *example: Any) -> Any:
         """``function(potential, ...)`` as compiled code that takes only the other arguments."""
-        is_pytree = not jax.tree_util.all_leaves([self.potential])
-        data = self.potential if is_pytree else Partial(self.potential)
-        return compile_with_data(function, data, *example)
+        return compile_with_data(function, self._pytree, *example)
+
+    def confined(self, gate: Gate, region: int) -> "Target":
+        """One region's share of this target."""
+        potential = Confined(self._pytree, gate, np.int64(region))
+        return Target(potential, self.bounds, self.parameters, self.width)
 
     def refined(self, points: Points, driver: Any) -> "Target":
         """The target to go on with, after these draws. Only a stand-in has anything to learn."""
@@ -59,6 +63,11 @@ class Target:
     def batch_kernel(self) -> Any:
         """The potential and its gradient at `width` points."""
         return self.compile(_of_batch, np.zeros((self.width, self.dim)))
+
+    @property
+    def _pytree(self) -> Any:
+        is_leaf = jax.tree_util.all_leaves([self.potential])
+        return Partial(self.potential) if is_leaf else self.potential
 
 
 def _of_batch(potential: Any, points: Array) -> Any:

@@ -1,22 +1,21 @@
 """Approach a density's modes from afar, and measure the curvature at one."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-import jax
 import numpy as np
-import optax
 from jaxtyping import Float
 
 from soilbayes.optimise.bfgs import Evaluate, Point, Points
 
-_ADAM = optax.adam(0.1)
-_ADAM_STEPS = 40
-_adam_update = jax.jit(_ADAM.update)
+_ADAM_STEPS, _ADAM_RATE, _MEMORIES = 40, 0.1, np.array([0.9, 0.999])[:, None, None]
 
 #: Optima this close to the best, in log density, count as having found it.
 SAME_HEIGHT = 2.0
 #: A search goes on until this many starts have found the best optimum.
 CONFIRMATIONS = 4
+#: Optima are one if they differ by less than this in log density, and this in each coordinate.
+_LEVEL, _NEAR = 0.5, 1.0
 
 
 class Optimum(NamedTuple):
@@ -32,15 +31,32 @@ def hits(optima: list[Optimum]) -> int:
     return sum(optimum.potential - optima[0].potential < SAME_HEIGHT for optimum in optima)
 
 
+def distinct(optima: Sequence[Optimum]) -> list[list[int]]:
+    """Group the indices of the sorted, finite optima by where they ended."""
+    groups: list[list[int]] = []
+    for index, end in enumerate(end for end in optima if np.isfinite(end.potential)):
+        for group in groups:
+            first = optima[group[0]]
+            if end.potential - first.potential < _LEVEL and max(abs(end.point - first.point)) < _NEAR:
+                group.append(index)
+                break
+        else:
+            groups.append([index])
+    return groups
+
+
 def approach(evaluate: Evaluate, points: Points) -> Points:
     """Find the best point of Adam's path from each start. Adam is blind to the gradient's size."""
-    state, best, lowest = _ADAM.init(points), points, np.full(len(points), np.inf)
-    for _ in range(_ADAM_STEPS):
+    # Five lines of NumPy, since optax takes longer to import and compile than all the steps.
+    moments, best, lowest = np.zeros((2, *points.shape)), points, np.full(len(points), np.inf)
+    for step in range(1, _ADAM_STEPS + 1):
         values, gradients = evaluate(points)
         best = np.where((values < lowest)[:, None], points, best)
         lowest = np.minimum(values, lowest)
-        change, state = _adam_update(gradients, state)
-        points = points + np.asarray(change)
+        slopes = gradients.clip(-1e100, 1e100)
+        moments = _MEMORIES * moments + (1 - _MEMORIES) * [slopes, slopes**2]
+        mean, square = moments / (1 - _MEMORIES**step)
+        points = points - _ADAM_RATE * mean / (np.sqrt(square) + 1e-8)
     return best
 
 

@@ -22,6 +22,8 @@ from soilbayes.optimise.bfgs import Point, Points
 #: Only the loosest coordinates enter in pairs, or a large posterior would take minutes to map.
 _PAIRED = 20
 _FEATURES = 4
+#: Far beyond the draws an exponential of an exponential would overflow.
+_STEEPEST = 12.0
 
 
 class Basis(NamedTuple):
@@ -44,7 +46,7 @@ class Basis(NamedTuple):
         share = _logistic(self.centre + self.spread * standard, xp)
         moved = share - _logistic(self.centre, xp)
         within = [moved, xp.log(self.offset + share), moved**2, moved**3]
-        growth = xp.exp(standard * xp.minimum(self.spread, 2))
+        growth = xp.exp(xp.minimum(standard * xp.minimum(self.spread, 2), _STEEPEST))
         free = [standard * self.spread, standard * self.spread, growth, 0 * standard]
         raw = xp.where(self.bounded[..., None], xp.stack(within, axis=-1), xp.stack(free, axis=-1))
         return (raw - self.mean) / self.sd
@@ -124,6 +126,12 @@ class Transport(NamedTuple):
         features = self.basis(standard)
         trends = [_trend(features, *row) for row in zip(self.linear, self.quadratic, strict=True)]
         return _bend((standard - np.stack(trends, axis=-1) - self.shift) / self.scale, -self.skew)
+
+    def log_density(self, points: Float[np.ndarray, "*draw dim"]) -> Float[np.ndarray, " *draw"]:
+        """The density of what a standard normal is mapped to, normalised."""
+        normal = self.inverse(points)
+        constant = np.log(np.sqrt(2 * np.pi) * self.scale * self.basis.spread).sum()
+        return -(normal**2).sum(axis=-1) / 2 - self.log_jacobian(normal) - constant
 
     def _residuals(self, normal: Any, xp: ModuleType) -> Any:
         return self.shift + self.scale * _bend(normal, self.skew, xp)

@@ -1,0 +1,220 @@
+"""Give rival modes and thin arms a map of their own, and let chains jump between them.
+
+A chain's state is a point and a region. Within a region it moves as usual, on that region's share
+of the density. Every few draws it tries points drawn from all the regions' maps, by the Metropolis
+rule for independent proposals. So each region is visited in proportion to its mass.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import jax
+import numpy as np
+from jaxtyping import Float, Int
+
+from soilbayes.fitting.chains import Chains, Draws, start_at_mode
+from soilbayes.fitting.search import descend
+from soilbayes.fitting.target import Target
+from soilbayes.optimise.bfgs import Points
+from soilbayes.optimise.modes import SAME_HEIGHT, Optimum, distinct, whitening
+from soilbayes.samplers.gate import MOST_REGIONS, Ellipsoid, Gate
+
+#: Between two rounds of so many proposals, a chain makes so many draws.
+_PROPOSALS, _BETWEEN_JUMPS = 32, 12
+#: A candidate gets a region if Laplace's method gives it these odds against the main one, and if
+#: every map understates its density by so many log units more than it does any usual draw's.
+_LEAST_ODDS, _UNMAPPED = 0.003, 4.0
+#: No plausible volume makes up for a density so many log units lower.
+_NEGLIGIBLE = 15.0
+_MOST_WEIGHED = 8
+
+
+class Regions:
+    """Chains on a target that may need several maps. With one, they are just the first `Chains`.
+
+    Args:
+        first: Chains that start at the best mode.
+        mode: That mode.
+        candidates: Where else there may be mass: other optima, and the ends of a profile.
+
+    Attributes:
+        target: All of the density, and not a region's share.
+        parts: The chains of each region, which keep its map and its tuning.
+    """
+
+    def __init__(
+        self, first: Chains, mode: Optimum | None = None, candidates: Sequence[Optimum] = ()
+    ) -> None:
+        self.target, self.driver, self.parts = first.target, first.driver, [first]
+        self.points, self._labels = first.points, np.zeros(len(first.points), int)
+        self._mode, self._candidates, self._rng = mode, list(candidates), first.rng
+        self._shapes: list[Ellipsoid] = []
+        self.n_draws = 0
+
+    @property
+    def evaluations(self) -> int:
+        """Of the gradient or of the density, in all regions."""
+        return sum(part.evaluations for part in self.parts)
+
+    @property
+    def failed_solves(self) -> int:
+        """Points rejected because the model could not be solved."""
+        return sum(part.failed_solves for part in self.parts)
+
+    @property
+    def explored(self) -> Points:
+        """The draws from which the maps were learnt. All around them has its right mass."""
+        return np.concatenate([part.recent for part in self.parts])
+
+    def warm_up(self) -> None:
+        """Warm the first chains up, and then those of any region that their map misses."""
+        first = self.parts[0]
+        first.warm_up()
+        self.points, self.n_draws = first.points, first.n_draws
+        self._shapes = [Ellipsoid.around(first.recent)]
+        self._adapt(self._candidates, first.recent)
+
+    def warm_up_again(self, draws: Draws, why: str) -> None:
+        """Learn from draws that mixed too badly to keep. Their strays may need a region."""
+        points = np.concatenate(draws.points)
+        labels = self._gate.log_shares(points).argmax(axis=-1)
+        regions = len(self.parts)
+        self._adapt(self._strays(points, -draws.stats["lp"].ravel()), points)
+        if len(self.parts) > regions:
+            return
+        for region, part in enumerate(self.parts):
+            if (own := labels == region).sum() >= len(self.points):
+                within = jax.tree.map(lambda x, own=own: np.concatenate(x)[own][None], draws)
+                part.points = self.points if regions == 1 else self._spread(within.points[0])
+                part.warm_up_again(within, why)
+        if regions == 1:
+            self.points = self.parts[0].points
+
+    def use(self, target: Target) -> None:
+        """Go on with another target, much like the present one."""
+        self.target = target
+        for region, part in enumerate(self.parts):
+            part.target = target.confined(self._gate, region) if self.parts[1:] else target
+
+    def run(self, n_draws: int) -> Draws:
+        """Advance every chain."""
+        self.n_draws += n_draws
+        if len(self.parts) == 1:
+            return self._within_regions(n_draws)
+        spells = np.diff([*range(0, n_draws, _BETWEEN_JUMPS), n_draws])
+        return reduce(Draws.then, (self._jump() or self._within_regions(n) for n in spells))
+
+    @property
+    def _gate(self) -> Gate:
+        return Gate.between(self._shapes)
+
+    def _spread(self, points: Points) -> Points:
+        return points[np.linspace(0, len(points) - 1, len(self.points)).astype(int)]
+
+    def _within_regions(self, n_draws: int) -> Draws:
+        found = []
+        for region in np.unique(self._labels):
+            part = self.parts[region]
+            part.points = self.points[self._labels == region]
+            points, stats = part.run(n_draws)
+            if self.parts[1:]:
+                stats = stats | {"lp": stats["lp"] - self._gate.log_shares(points)[..., region]}
+            found.append(Draws(points, stats))
+        places = np.argsort(np.argsort(self._labels, kind="stable"))
+        draws = jax.tree.map(lambda *parts: np.concatenate(parts)[places], *found)
+        self.points = draws.points[:, -1]
+        return draws
+
+    def _jump(self) -> None:
+        lanes, dim = self.points.shape
+        labels = self._rng.integers(len(self.parts), size=(_PROPOSALS, lanes))
+        normals = self._rng.standard_normal((*labels.shape, dim))
+        thresholds = np.log(self._rng.random(labels.shape))
+        points = np.empty_like(normals)
+        for region, part in enumerate(self.parts):
+            points[labels == region] = part.transport.points(normals[labels == region])
+        points, labels = np.vstack([self.points[None], points]), np.vstack([self._labels, labels])
+
+        def weigh() -> np.ndarray:
+            flat, regions = np.concatenate(points), labels.ravel()
+            weights = -self.driver.evaluator(self.target)(flat)[0]
+            with np.errstate(all="ignore"):
+                weights += self._gate.log_shares(flat)[np.arange(len(flat)), regions]
+                for region, part in enumerate(self.parts):
+                    weights[regions == region] -= part.transport.log_density(flat[regions == region])
+            return np.where(np.isfinite(weights), weights, -np.inf).reshape(labels.shape)
+
+        weights = self.driver.once("jumps", weigh, like=0)
+        now, lane = np.zeros(lanes, int), np.arange(lanes)
+        for number, threshold in enumerate(thresholds, 1):
+            now = np.where(weights[number] > weights[now, lane] + threshold, number, now)
+        self.points, self._labels = points[now, lane], labels[now, lane]
+
+    def _adapt(self, candidates: Sequence[Optimum], draws: Points) -> None:
+        """Add regions for the weightiest candidates, and fit any stand-in to all of them."""
+        regions = len(self.parts)
+        while self._mode and len(self.parts) < MOST_REGIONS:
+            if (found := self._weightiest([*self._above_mode(draws), *candidates])) is None:
+                break
+            self._add(*found)
+        added = [part.recent[:: len(self.parts)] for part in self.parts[regions:]]
+        self.use(self.target.refined(np.concatenate([draws, *added]), self.driver))
+        if added:  # Any region may be the point's, and the chains should start from their mass.
+            self._labels = self._gate.log_shares(self.points).argmax(axis=-1)
+            for _ in range(3):
+                self._jump()
+
+    def _add(self, candidate: Optimum, root: Float[np.ndarray, "dim dim"]) -> None:
+        self._shapes.append(Ellipsoid(candidate.point, root))
+        confined = self.target.confined(self._gate, len(self.parts))
+        start = start_at_mode(confined, [candidate], len(self.points), self._rng, self.driver, root)
+        self.parts.append(part := type(self.parts[0])(confined, start, self._rng, self.driver))
+        self.driver.progress.prefix += (note := f"Region {len(self.parts)}: ")
+        part.warm_up()
+        self.driver.progress.prefix = self.driver.progress.prefix.removesuffix(note)
+        self._shapes[-1] = Ellipsoid.around(part.recent)
+
+    def _weightiest(self, candidates: Sequence[Optimum]) -> tuple[Optimum, np.ndarray] | None:
+        """The unmapped candidate of most mass, with a root of its covariance; None if slight."""
+        assert self._mode
+        near = [end for end in candidates if end.potential < self._mode.potential + _NEGLIGIBLE]
+        if not near:
+            return None
+        near.sort(key=lambda end: end.potential)
+        unmapped = self._unmapped(np.array([end.point for end in near])) > _UNMAPPED
+        near = [end for end, missed in zip(near, unmapped, strict=True) if missed]
+        ends = [near[group[0]] for group in distinct(near)[:_MOST_WEIGHED]]
+        if not ends:
+            return None
+        evaluate = self.driver.evaluator(self.target)
+        roots = np.array([whitening(evaluate, end.point) for end in [self._mode, *ends]])
+        masses = np.linalg.slogdet(roots)[1] - [end.potential for end in [self._mode, *ends]]
+        best = masses[1:].argmax()
+        worth = masses[1 + best] - masses[0] > np.log(_LEAST_ODDS)
+        return (ends[best], roots[1 + best]) if worth else None
+
+    def _unmapped(self, points: Points) -> Float[np.ndarray, " draw"]:
+        """By how many log units the best map understates the density, beyond the usual."""
+        evaluate, excess = self.driver.evaluator(self.target), []
+        for part in self.parts:
+            usual = part.recent[:: -(-len(part.recent) // 128)]
+            both = np.vstack([usual, points])
+            with np.errstate(all="ignore"):
+                ratios = -evaluate(both)[0] - part.transport.log_density(both)
+            middle, high = np.quantile(ratios[: len(usual)], [0.5, 0.84])
+            excess.append(np.nan_to_num(ratios[len(usual) :] - 3 * high + 2 * middle, nan=np.inf))
+        return np.min(excess, axis=0)
+
+    def _above_mode(self, draws: Points) -> list[Optimum]:
+        """The mode that the best draw leads to, if that draw is above the one that was known."""
+        assert self._mode
+        potentials = self.driver.evaluator(self.target)(draws := draws[:: -(-len(draws) // 256)])[0]
+        if potentials.min() > self._mode.potential - SAME_HEIGHT:
+            return []
+        return descend(self.target, draws[potentials.argmin(keepdims=True)], self.driver)
+
+    def _strays(self, points: Points, potentials: np.ndarray) -> list[Optimum]:
+        """The draws that the maps miss most."""
+        some: Int[np.ndarray, " draw"] = np.arange(0, len(points), -(-len(points) // 512))
+        worst = some[np.argsort(-self._unmapped(points[some]))[:_MOST_WEIGHED]]
+        return [Optimum(float(potentials[i]), points[i]) for i in worst]
