@@ -19,7 +19,8 @@ from numpyro.distributions import LogNormal, Normal
 
 import soilbayes as sb
 from soilbayes.bayes.axes import EFFLUX
-from soilbayes.bayes.posing import calibration_end, pose
+from soilbayes.bayes.posing import pose
+from soilbayes.data.holdout import calibration_end
 from soilbayes.data.spacing import HOUR
 from soilbayes.diagnostics.scores import pointwise, score
 from soilbayes.errors.distribution import ReadingsDistribution

@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 import soilbayes as sb
-from soilbayes.bayes.posing import HOLDOUT
+from soilbayes.choices import HOLDOUT
 from soilbayes.data.columns import DRIVERS
 
 #: The COSORE sites with usable clocks, and a total-respiration collar of each.

@@ -18,26 +18,31 @@ else:
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 if TYPE_CHECKING:
+    from soilbayes import datasets as datasets
     from soilbayes import distributions as distributions
+    from soilbayes import information as information
     from soilbayes import learn as learn
     from soilbayes import models as models
+    from soilbayes import report as report
     from soilbayes.api import *  # noqa: F403
 
     __version__: str
 else:
 
     def __getattr__(name: str) -> Any:
-        """Import a subpackage, or the module that has all other public names, on first use."""
+        """Import a subpackage, or a module that has the public name, on first use."""
         if name == "__version__":
             return import_module("importlib.metadata").version("soilbayes")
-        if name.isidentifier() and not name.startswith("_") and find_spec(f"soilbayes.{name}"):
-            return import_module(f"soilbayes.{name}")
-        api = import_module("soilbayes.api")
-        if name == "__all__" or name in api.__all__:
-            return getattr(api, name)
+        if name == "__all__":
+            return [*import_module("soilbayes.api").__all__, "datasets", "information", "report"]
+        if name.isidentifier() and not name.startswith("_"):
+            if find_spec(f"soilbayes.{name}"):
+                return import_module(f"soilbayes.{name}")
+            for home in ("soilbayes.data", "soilbayes.api"):  # Reading a record needs no JAX.
+                if name in import_module(home).__all__:
+                    return getattr(import_module(home), name)
         raise AttributeError(f"module 'soilbayes' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         """List the public names too, for completion in a notebook and for the API reference."""
-        public = import_module("soilbayes.api").__all__
-        return sorted({*globals(), *public, "__all__", "__version__"})
+        return sorted({*globals(), *__getattr__("__all__"), "__all__", "__version__"})

@@ -1,8 +1,7 @@
-"""The names that ``import soilbayes as sb`` offers. They are imported when one is first used."""
+"""The classes and functions of ``import soilbayes as sb``, imported when one is first used."""
 
 import os
 
-from soilbayes import datasets, information, report
 from soilbayes.answers.projection import Projection
 from soilbayes.batch import Study, Validation, load_study, slurm, study, validate
 from soilbayes.bayes.problem import Problem
@@ -46,11 +45,9 @@ __all__ = [
     "Study",
     "Validation",
     "compare",
-    "datasets",
     "error_model",
     "fit",
     "fit_together",
-    "information",
     "load",
     "load_joint",
     "load_study",
@@ -59,7 +56,6 @@ __all__ = [
     "problem",
     "read",
     "read_table",
-    "report",
     "simulated_site",
     "slurm",
     "study",

@@ -6,7 +6,7 @@ from numbers import Real
 import jax
 import numpy as np
 import pandas as pd
-from scipy.signal import lfilter
+import scipy
 
 from soilbayes.bayes.likelihood import Likelihood
 from soilbayes.data import Site, read
@@ -66,6 +66,7 @@ def dryland_weather(days: int, rng: np.random.Generator, step: str = "1h") -> pd
     rain = (rng.random(len(day)) < storms_per_day * length) * rng.uniform(0.2, 1.2, len(day))
     # Rain soaks in over two hours, and the soil dries over five days.
     soaking, drying = np.exp(-length * 12), np.exp(-length / 5)
+    lfilter = scipy.signal.lfilter
     water = lfilter([1], [1, -drying], lfilter([1 - soaking], [1, -soaking], rain))
     wetness = 1 - np.exp(-water)
 

@@ -1,18 +1,25 @@
-"""The colours, axes, legends and image formats that all figures share."""
+"""The colours, axes, legends and image formats that all figures share.
+
+Matplotlib is slow to import, and reading or fitting a record needs none of it. So here it is
+imported by the functions that use it.
+"""
+
+from __future__ import annotations
 
 import base64
 import io
 from collections.abc import Callable
 from datetime import tzinfo
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.figure import Figure
 
 from soilbayes.exceptions import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # From the palette of Okabe and Ito, which colour-blind readers can tell apart.
 BLUE, SKY, VERMILION, GREY = "#0072B2", "#56B4E9", "#D55E00", "#999999"
@@ -24,15 +31,25 @@ EFFLUX_LABEL = "Efflux (µmol CO$_2$ m$^{-2}$ s$^{-1}$)"
 
 def new_figure(size: tuple[float, float] | None) -> Figure:
     """Create a figure that a notebook or ``pyplot.show`` will display."""
-    from matplotlib import pyplot  # Only here: it is slow, and it picks a window system.
+    from matplotlib import pyplot
 
     return pyplot.figure(figsize=size, layout="constrained")
+
+
+def hidden_figure(size: tuple[float, float] | None = None) -> Figure:
+    """Create a figure that no notebook or window shows."""
+    from matplotlib.figure import Figure
+
+    return Figure(size, layout="constrained")
 
 
 def panels(
     axes: Any, rows: int, columns: int, size: tuple[float, float], **sharing: Any
 ) -> np.ndarray:
     """Return a grid of axes: those given, or new ones in the given figure or in a new one."""
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
     if axes is None or isinstance(axes, Figure):
         figure = axes or new_figure(size)
         figure.set_size_inches(size)
@@ -80,13 +97,15 @@ def legend_below(axes: np.ndarray, markerscale: float = 3) -> None:
 
 def drawn(plot: Callable[..., Any], subject: Any, **options: Any) -> Figure:
     """Draw a plot on a new figure that no notebook or window shows, and return the figure."""
-    figure = Figure(layout="constrained")
+    figure = hidden_figure()
     plot(subject, figure, **options)
     return figure
 
 
 def date_axis(ax: Axes, zone: tzinfo | None, most_ticks: int = 12) -> None:
     """Label time tersely, on the record's own clock."""
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
     locator = AutoDateLocator(tz=zone, minticks=min(3, most_ticks // 3), maxticks=most_ticks)
     ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator, tz=zone))
     ax.spines[["top", "right"]].set_visible(False)

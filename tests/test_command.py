@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import soilbayes as sb
+from soilbayes.choices import MODELS
 from soilbayes.cli import main
 from soilbayes.progress import Progress
 from soilbayes.report.outputs import FILES
@@ -92,6 +93,31 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("command")
     regression_site(days=10).to_dataframe().to_csv(folder / "site.csv", index=False)
     return folder
+
+
+def test_help_needs_no_library_and_reading_no_jax(folder, tmp_path):
+    ended = python(f"""
+import contextlib
+import soilbayes as sb
+from soilbayes.cli import main
+
+def loaded():
+    print(*sorted({{"jax", "matplotlib", "numpy"}} & set(sys.modules)), file=sys.stderr)
+
+for words in (["--help"], ["fit", "--help"], ["--version"]):
+    with contextlib.suppress(SystemExit):
+        main(words)
+loaded()
+sb.read({str(folder / "site.csv")!r})
+loaded()
+assert not main(["check", {str(folder / "site.csv")!r}, "--figure", {str(tmp_path / "a.png")!r}])
+loaded()
+""")
+    assert ended.stderr.splitlines() == ["", "numpy", "matplotlib numpy"]
+
+
+def test_the_help_lists_the_catalogue():
+    assert tuple(sb.models.CATALOGUE) == MODELS
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
+from soilbayes.choices import PERIODS
 from soilbayes.data.gridding.grid import widened
 from soilbayes.data.period import Moment, Period
 from soilbayes.exceptions import InputError, unknown
 
-PERIODS = ("year", "water year", "season", "month", "day", "total")
 _SEASONS = {1: "DJF", 2: "MAM", 3: "JJA", 4: "SON"}
 _FREQUENCIES = {"year": "Y", "water year": "Y-SEP", "season": "Q-NOV", "month": "M", "day": "D"}
 _YEAR = pd.Timedelta(days=366)

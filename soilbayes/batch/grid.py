@@ -12,8 +12,9 @@ from soilbayes.batch.dispatch import run_cells
 from soilbayes.batch.folder import Cell, Folder
 from soilbayes.batch.result import Study, gather
 from soilbayes.bayes.default_priors import preset
-from soilbayes.bayes.posing import HOLDOUT, calibration_end
+from soilbayes.choices import HOLDOUT, PAPER_MODELS, STUDY_SAMPLER
 from soilbayes.data import Site
+from soilbayes.data.holdout import calibration_end
 from soilbayes.diagnostics.verdict import MIXING
 from soilbayes.errors import PAPER_ERRORS, ErrorModel, error_model
 from soilbayes.exceptions import InputError, check_distinct, unknown
@@ -26,9 +27,6 @@ from soilbayes.models.without_moisture import model_for
 from soilbayes.progress import Progress
 from soilbayes.results.fit import Fit
 from soilbayes.runtime.devices import named_device
-
-PAPER_MODELS = ("4C", "5C", "6C")
-STUDY_SAMPLER = "dream"
 
 
 def study(

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from soilbayes.bayes.posing import calibration_end
 from soilbayes.data import Site
+from soilbayes.data.holdout import calibration_end
 from soilbayes.exceptions import InputError, labelled_elsewhere
 from soilbayes.fitting.fit import job_of
 from soilbayes.fitting.pipeline import run

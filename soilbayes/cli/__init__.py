@@ -1,17 +1,23 @@
 """The ``soilbayes`` command: how it starts and how it ends. Importing this must stay quick."""
 
+import gc
 import os
 import signal
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
 from typing import NoReturn
 
 from soilbayes.cli.status import BAD_INPUT
 from soilbayes.exceptions import InputError, labelled_elsewhere, print_warnings_plainly
 from soilbayes.runtime.console import tolerate_narrow_encodings
 from soilbayes.runtime.interrupts import INTERRUPTED, Interruption
+
+#: Imports and tracing make millions of objects that live on. By default Python stops to look for
+#: garbage among them after every few hundred.
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -32,6 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run_as_process() -> int:
     print_warnings_plainly()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # There is nothing to clean up during the imports, and an exception there can crash a library.
     _on_ctrl_c(lambda *_: _exit_interrupted("nothing was written"))
     arguments = _parse(sys.argv[1:])
@@ -45,11 +52,12 @@ def _run_as_process() -> int:
             _exit_interrupted(arguments.after_ctrl_c)
         raise
     _drop_unwritable_output()
+    gc.freeze()  # Or Python would search every object for cycles as it exits.
     return status
 
 
 def _parse(argv: Sequence[str]) -> Namespace:
-    from soilbayes.cli.parser import parser  # Only here: it imports every library.
+    from soilbayes.cli.parser import parser  # Only here, where Ctrl-C is in hand.
 
     root = parser()
     arguments, surplus = root.parse_known_args(argv)
@@ -58,6 +66,9 @@ def _parse(argv: Sequence[str]) -> Namespace:
         is_pattern = getattr(arguments, "drivers", None) and not surplus[0].startswith("-")
         hint = ' (repeat --drivers for each file, or quote a pattern such as "*.dat")'
         root.error(f"unrecognized arguments: {' '.join(surplus)}{hint if is_pattern else ''}")
+    # Only now are the libraries imported.
+    module = "check" if arguments.command == "check" else "commands"
+    arguments.run = getattr(import_module(f"soilbayes.cli.{module}"), arguments.command)
     return arguments
 
 

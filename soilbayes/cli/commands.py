@@ -1,4 +1,4 @@
-"""What each command does."""
+"""What each command does, but for ``check``."""
 
 import json
 import sys
@@ -13,14 +13,13 @@ import pandas as pd
 
 import soilbayes as sb
 from soilbayes.bayes.default_priors import preset
-from soilbayes.bayes.posing import calibration_end
 from soilbayes.cli.campaigns import campaign_from
 from soilbayes.cli.own_model import model_from
 from soilbayes.cli.status import DISAGREE, NOT_CONVERGED
+from soilbayes.cli.typed import by_name, given, read_site
 from soilbayes.demo import DEMO_NAME, TRUTH
-from soilbayes.drawing import as_image
-from soilbayes.exceptions import FileError, InputError, check_distinct
-from soilbayes.files import as_path, write_files
+from soilbayes.exceptions import InputError, check_distinct
+from soilbayes.files import as_path
 from soilbayes.fitting.checkpoint_file import saved_fingerprint
 from soilbayes.fitting.config import OPTIONS
 from soilbayes.models import Regression
@@ -29,7 +28,6 @@ from soilbayes.report.outputs import BUDGET_FILES, COMPARISON_FILES, DESIGN_FILE
 from soilbayes.report.study import STUDY_FILES
 
 CHECKPOINT = "checkpoint.npz"
-CHECK_FIGURE = Path("soilbayes-check.png")
 
 _FITTING = [name for name, option in OPTIONS.items() if option.group]
 _RUNNING = [name for name, option in OPTIONS.items() if option.group == "running"]
@@ -47,7 +45,7 @@ def fit(arguments: Namespace) -> int:
     priors = _priors(arguments, [soil])
     sites = _records(arguments)
     print(*sites.values(), sep="\n\n", flush=True)
-    options = _given(arguments, "errors", "vary", "overwrite", *_FITTING)
+    options = given(arguments, "errors", "vary", "overwrite", *_FITTING)
     options |= {name: max(options.get(name, n), n) for name, n in (reached or {}).items()}
     result = sb.fit(
         sites, soil, priors=priors, checkpoint=checkpoint, progress=not arguments.quiet, **options
@@ -65,7 +63,7 @@ def study(arguments: Namespace) -> int:
     executor = sb.slurm(arguments.out / ".slurm", **arguments.slurm) if on_slurm else None
     soils = [model_from(text) for text in arguments.models.split(",")]
     _check_substeps(arguments, soils)
-    sites = [_read(arguments, path) for path in arguments.file]
+    sites = [read_site(arguments, path) for path in arguments.file]
     if max(Counter(site.name for site in sites).values()) > 1:  # Such as a/data.csv, b/data.csv.
         sites = [replace(site, name=path) for site, path in zip(sites, arguments.file, strict=True)]
     print(*sites, sep="\n\n", flush=True)
@@ -76,7 +74,7 @@ def study(arguments: Namespace) -> int:
         priors=_priors(arguments, soils),
         executor=executor,
         progress=not arguments.quiet,
-        **_given(arguments, "errors", "positive", *_FITTING),
+        **given(arguments, "errors", "positive", *_FITTING),
     )
     page = sb.report.write_study(result, progress=not arguments.quiet)
     print(f"\n{result}\n\nOpen {page}")
@@ -97,9 +95,9 @@ def leaderboard(arguments: Namespace) -> int:
         _refuse_idle(arguments, "there is no learner", "schemes", "untuned", "all_features")
     files = [*learn.page.FILES, *(learn.page.fit_file(soil.name) for soil in soils)]
     check_folder(arguments.out, files, arguments.overwrite)
-    site = _read(arguments, arguments.file)
+    site = read_site(arguments, arguments.file)
     print(site, flush=True)
-    options = _given(arguments, "learners", "schemes", "errors", "holdout", *_RUNNING)
+    options = given(arguments, "learners", "schemes", "errors", "holdout", *_RUNNING)
     options |= {"tune": not arguments.untuned, "select": not arguments.all_features}
     board = learn.leaderboard(site, models=soils, progress=not arguments.quiet, **options)
     page = learn.write_leaderboard(board, arguments.out, overwrite=arguments.overwrite)
@@ -113,11 +111,11 @@ def tower(arguments: Namespace) -> int:
     from soilbayes.learn.towers import outputs
 
     check_folder(arguments.out, outputs.FILES, arguments.overwrite)
-    options = _given(arguments, "models", "years", "fluxes", "quality", "seed", "cores")
-    options |= _given(arguments, "dayfirst", "time_format")
+    options = given(arguments, "models", "years", "fluxes", "quality", "seed", "cores")
+    options |= given(arguments, "dayfirst", "time_format")
     source = arguments.file if len(arguments.file) > 1 else arguments.file[0]
     result = learn.tower_study(
-        source, columns=_by_name(arguments, "column"), progress=not arguments.quiet, **options
+        source, columns=by_name(arguments, "column"), progress=not arguments.quiet, **options
     )
     page = learn.write_tower(result, arguments.out, overwrite=arguments.overwrite)
     print(f"{result}\n\nOpen {page}")
@@ -141,9 +139,9 @@ def budget(arguments: Namespace) -> int:
     """Sum a saved fit's efflux, gap-filled or in a scenario."""
     _check_optional_folder(arguments, BUDGET_FILES)
     soil = model_from(arguments.model) if arguments.model else None
-    saved = sb.load(arguments.fit, soil, **_given(arguments, "device", "cores"))
+    saved = sb.load(arguments.fit, soil, **given(arguments, "device", "cores"))
     saved = saved[arguments.record] if arguments.record else saved
-    changes, period = _given(arguments, "warming", "rain"), _given(arguments, "start", "end")
+    changes, period = given(arguments, "warming", "rain"), given(arguments, "start", "end")
     print(saved.verdict.headline)
     for share in [saved] if arguments.out else saved.fits.values():
         result = share.scenario(**changes, **period) if changes else share.gap_filled(**period)
@@ -160,7 +158,7 @@ def design(arguments: Namespace) -> int:
     campaigns = [campaign_from(text) for text in arguments.campaign] or None
     saved = sb.load(arguments.fit, model_from(arguments.model) if arguments.model else None)
     saved = saved[arguments.record] if arguments.record else saved
-    result = sb.information.design(saved, campaigns, **_given(arguments, "instead", "atmosphere"))
+    result = sb.information.design(saved, campaigns, **given(arguments, "instead", "atmosphere"))
     print(result)
     if arguments.out:
         sb.report.write_design(result, arguments.out, overwrite=arguments.overwrite)
@@ -172,9 +170,9 @@ def demo(arguments: Namespace) -> int:
     """Fit the simulated site, and show the truth beside the estimates."""
     overwrite = arguments.overwrite or _holds_demo(arguments.out)
     check_folder(arguments.out, FILES, overwrite)
-    site = sb.simulated_site(**_given(arguments, "seed"))
+    site = sb.simulated_site(**given(arguments, "seed"))
     print(site, flush=True)
-    result = sb.fit(site, progress=not arguments.quiet, **_given(arguments, *_RUNNING))
+    result = sb.fit(site, progress=not arguments.quiet, **given(arguments, *_RUNNING))
     table = result.summary()[["mean", "2.5%", "97.5%", "unit"]]
     table.insert(0, "true", pd.Series(TRUTH))
     inside = table["true"].between(table["2.5%"], table["97.5%"])
@@ -185,28 +183,9 @@ def demo(arguments: Namespace) -> int:
     return _finish(result, arguments.out, overwrite, TRUTH)
 
 
-def check(arguments: Namespace) -> int:
-    """Show what is read, and whether it can be fitted."""
-    site = _read(arguments, arguments.file)
-    print(site)
-    if len(site.collars) > 1:
-        print(f"\n{site.collars.to_string(float_format='{:.2f}'.format)}")
-    path = as_path(arguments.figure or CHECK_FIGURE)
-    try:
-        write_files({path: as_image(site.figure(), path.suffix[1:], dpi=120)})
-        print(f"\nThe overview is in {path}", flush=True)
-    except FileError as error:
-        if arguments.figure:
-            raise
-        print(f"\nThe overview was not saved here ({error.reason}); give --figure PATH to see it.")
-    calibration_end(site)
-    print("This record can be fitted.")
-    return 0
-
-
 def _refuse_idle(arguments: Namespace, reason: str, *names: str) -> None:
     """Refuse any of these options that was typed, since for that `reason` it would do nothing."""
-    for name, value in _given(arguments, *names).items():
+    for name, value in given(arguments, *names).items():
         if value is not False:
             option = f"--{name.replace('_', '-')}"
             raise InputError(f"{option} would have no effect, since {reason}; leave it out.")
@@ -224,18 +203,9 @@ def _check_substeps(arguments: Namespace, soils: Iterable[sb.Model]) -> None:
         _refuse_idle(arguments, "a model without pools needs no solver", "substeps")
 
 
-def _by_name(arguments: Namespace, option: str) -> dict[str, Any]:
-    """The NAME=VALUE pairs of an option that may be repeated. A name may not have two values."""
-    pairs = dict.fromkeys(getattr(arguments, option))
-    for name, count in Counter(name for name, _ in pairs).items():
-        if count > 1:
-            raise InputError(f"--{option} gives {name} {count} values; keep one.")
-    return dict(list(pairs))
-
-
 def _priors(arguments: Namespace, soils: Iterable[sb.Model]) -> dict[str, Any]:
     named = preset(arguments.priors, soils) if arguments.priors else {}
-    return {**named, **_by_name(arguments, "fix")}
+    return {**named, **by_name(arguments, "fix")}
 
 
 def _reached(checkpoint: Path) -> dict[str, int] | None:
@@ -272,7 +242,7 @@ def _finish(
 def _records(arguments: Namespace) -> dict[str, sb.Site]:
     """Read what is to be fitted: one record, or with --pool each collar or each file as its own."""
     if arguments.pool is None:
-        return {"": _read(arguments, arguments.file)}
+        return {"": read_site(arguments, arguments.file)}
     ports = [port.strip() for port in arguments.pool.split(",") if port.strip()]
     labels = ports or [Path(path).stem for path in arguments.file]
     labels = labels if ports or len(set(labels)) == len(labels) else arguments.file
@@ -283,27 +253,8 @@ def _records(arguments: Namespace) -> dict[str, sb.Site]:
             "give several files."
         )
     if not ports:
-        return {k: _read(arguments, path) for k, path in zip(labels, arguments.file, strict=True)}
+        return {
+            k: read_site(arguments, path) for k, path in zip(labels, arguments.file, strict=True)
+        }
     _refuse_idle(arguments, "--pool names the collars", "port")
-    return {port: _read(arguments, arguments.file, port=port) for port in ports}
-
-
-def _read(arguments: Namespace, source: str | list[str], **more: Any) -> sb.Site:
-    options = _given(arguments, "port", "start", "end", "dayfirst", "time_format", "timezone")
-    options |= _given(arguments, "drivers", "drivers_timezone", "averaged", "daily", "sheet")
-    options |= _given(arguments, "keep_outliers", "ignore", "porosity", "bulk_density")
-    options |= _given(arguments, "drivers_averaged", "drivers_sheet")
-    named = {"columns": "column", "units": "unit", "extra": "extra"}
-    options |= {keyword: _by_name(arguments, option) for keyword, option in named.items()}
-    site = sb.read(source, **options, **more)
-    if arguments.atmosphere and not arguments.measurements:
-        raise InputError("--atmosphere serves measured radiocarbon; give --measurements too.")
-    if not arguments.measurements:
-        return site
-    dates = _given(arguments, "dayfirst")
-    return site.with_measurements(arguments.measurements, arguments.atmosphere, **dates)
-
-
-def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
-    """The options that were typed; the library's defaults stand for the rest."""
-    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+    return {port: read_site(arguments, arguments.file, port=port) for port in ports}

@@ -1,23 +1,27 @@
-"""The commands' options."""
+"""The commands' options. Importing this must stay quick, so that help and usage errors are."""
 
 import argparse
 import math
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
 import soilbayes as sb
-from soilbayes.answers.periods import PERIODS
-from soilbayes.batch.grid import PAPER_MODELS, STUDY_SAMPLER
-from soilbayes.cli import commands
+from soilbayes.choices import (
+    DEFAULT_ERRORS,
+    DEFAULT_MODEL,
+    DEVICES,
+    MODELS,
+    PAPER_MODELS,
+    PERIODS,
+    STUDY_SAMPLER,
+)
 from soilbayes.cli.patterns import ExtendWithFiles
 from soilbayes.cli.status import BAD_INPUT
-from soilbayes.errors import DEFAULT_ERRORS
 from soilbayes.fitting.config import OPTIONS, Config
-from soilbayes.models import CATALOGUE, DEFAULT_MODEL
-from soilbayes.runtime.devices import DEVICES
+
+CHECK_FIGURE = Path("soilbayes-check.png")
 
 _DEFAULT = "default: %(default)s"
 #: More starts, draws or steps than this cannot be meant, and would overflow an array's size.
@@ -38,24 +42,22 @@ def parser() -> argparse.ArgumentParser:
     root.set_defaults(after_ctrl_c="nothing was written")
     subparsers = root.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(run: Callable[..., int], summary: str) -> argparse.ArgumentParser:
-        subparser = subparsers.add_parser(run.__name__, help=summary, description=summary)
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
         subparser.register("type", None, _text)  # For the options that name no type of their own.
-        subparser.set_defaults(run=run)
+        subparser.set_defaults(command=name)
         return subparser
 
-    demo = command(commands.demo, "fit a simulated dryland site")
+    demo = command("demo", "fit a simulated dryland site")
     demo.add_argument("--out", type=_folder, default="soilbayes-demo", metavar="DIR", help=_DEFAULT)
     _add_overwrite(demo)
     _add_running(demo)
 
-    check = command(commands.check, "show what is read, dropped and filled")
-    check.add_argument(
-        "--figure", type=_figure, metavar="PATH", help=f"default: {commands.CHECK_FIGURE}"
-    )
+    check = command("check", "show what is read, dropped and filled")
+    check.add_argument("--figure", type=_figure, metavar="PATH", help=f"default: {CHECK_FIGURE}")
     _add_reading(check, "the record, or cosore:NAME")
 
-    fit = command(commands.fit, "calibrate a model to a record")
+    fit = command("fit", "calibrate a model to a record")
     fit.set_defaults(after_ctrl_c="the same command goes on from there")
     fit.add_argument(
         "--out",
@@ -64,7 +66,7 @@ def parser() -> argparse.ArgumentParser:
         metavar="DIR",
         help="for the results and the checkpoint",
     )
-    models = f"{', '.join(CATALOGUE)} or FILE.py, with options as in 6C+roots+steady ({_DEFAULT})"
+    models = f"{', '.join(MODELS)} or FILE.py, with options as in 6C+roots+steady ({_DEFAULT})"
     fit.add_argument("--model", default=DEFAULT_MODEL, help=models)
     fit.add_argument("--errors", default=DEFAULT_ERRORS, help=f"such as WSEP-AC ({_DEFAULT})")
     _add_overwrite(fit)
@@ -81,9 +83,7 @@ def parser() -> argparse.ArgumentParser:
     )
     add("--vary", metavar="NAMES", help="the parameters that differ between them, or all")
 
-    study = command(
-        commands.study, f"fit soil models x error models to each record, by {STUDY_SAMPLER}"
-    )
+    study = command("study", f"fit soil models x error models to each record, by {STUDY_SAMPLER}")
     study.set_defaults(after_ctrl_c="the same command goes on from there")
     add = study.add_argument
     add(
@@ -107,7 +107,7 @@ def parser() -> argparse.ArgumentParser:
     _add_reading(study, "a record for each site, or cosore:NAME")
     _add_fitting(study)
 
-    board = command(commands.leaderboard, "score learners and soil models on the same split")
+    board = command("leaderboard", "score learners and soil models on the same split")
     add = board.add_argument
     add("--out", type=_folder, required=True, metavar="DIR", help="for the page, tables and fits")
     add("--learners", type=str, help="such as q10,gam,catboost (default: all nine)")
@@ -121,7 +121,7 @@ def parser() -> argparse.ArgumentParser:
     _add_reading(board, "the record, or cosore:NAME")
     _add_running(board)
 
-    tower = command(commands.tower, "predict a flux tower's daily GPP, respiration and NEE")
+    tower = command("tower", "predict a flux tower's daily GPP, respiration and NEE")
     add = tower.add_argument
     _add_files(tower, "a FLUXNET file, daily or half-hourly")
     add(
@@ -141,7 +141,7 @@ def parser() -> argparse.ArgumentParser:
     _add_columns(tower, "humidity=RH")
     _add_overwrite(tower)
 
-    budget = command(commands.budget, "sum a saved fit's efflux: gap-filled, or in a scenario")
+    budget = command("budget", "sum a saved fit's efflux: gap-filled, or in a scenario")
     add = budget.add_argument
     add("fit", help="a fit's folder, or its fit.nc")
     add("--record", metavar="NAME", help="of a fit of several")
@@ -156,7 +156,7 @@ def parser() -> argparse.ArgumentParser:
     add("--out", type=_folder, metavar="DIR", help="for the tables and a figure")
     _add_overwrite(budget)
 
-    design = command(commands.design, "rank campaigns by what they would add to a saved fit")
+    design = command("design", "rank campaigns by what they would add to a saved fit")
     add = design.add_argument
     add("fit", help="a fit's folder, or its fit.nc")
     add("--record", metavar="NAME", help="of a fit of several")
@@ -173,7 +173,7 @@ def parser() -> argparse.ArgumentParser:
     add("--out", type=_folder, metavar="DIR", help="for the table and a figure")
     _add_overwrite(design)
 
-    compare = command(commands.compare, "cross-check two fits, such as NUTS and DREAM")
+    compare = command("compare", "cross-check two fits, such as NUTS and DREAM")
     for name in ("first", "second"):
         compare.add_argument(name, help="a fit's folder, or its fit.nc")
     compare.add_argument("--out", type=_folder, metavar="DIR", help="for a page with the marginals")

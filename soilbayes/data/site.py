@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
-from matplotlib.figure import Figure
 
 from soilbayes.data import overview
 from soilbayes.data.cleaning import collars
@@ -19,8 +18,11 @@ from soilbayes.data.columns import DRIVERS, MARKS
 from soilbayes.data.formats import Source
 from soilbayes.data.measurements import read_atmosphere, read_measurements
 from soilbayes.data.spacing import HOUR, typical_interval
-from soilbayes.drawing import embedded, new_figure
+from soilbayes.drawing import embedded, hidden_figure, new_figure
 from soilbayes.exceptions import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _YEAR = pd.Timedelta(days=365)
 
@@ -228,13 +230,13 @@ class Site:
         axes[0].set_title(self._title, loc="left", fontsize="medium", parse_math=False)
         return axes
 
-    def figure(self) -> Figure:
+    def figure(self) -> "Figure":
         """Return a new figure of the efflux and the drivers, without opening a window."""
-        figure = Figure(overview.SIZE, layout="constrained")
+        figure = hidden_figure(overview.SIZE)
         self.plot(self._panels(figure))
         return figure
 
-    def _panels(self, figure: Figure) -> Any:
+    def _panels(self, figure: "Figure") -> Any:
         return figure.subplots(1 + sum(role in self.drivers for role in DRIVERS), sharex=True)
 
     @property

@@ -1,8 +1,10 @@
 """The one place that knows how ArviZ 0.23 and 1.x differ."""
 
+import sys
 import tempfile
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 from unittest.mock import patch
@@ -18,12 +20,24 @@ def arviz() -> Any:
         tempfile.TemporaryDirectory() as scratch,
         patch("platformdirs.user_cache_dir", lambda *_, **__: scratch),
         warnings.catch_warnings(action="ignore", category=FutureWarning),
+        _hidden("numba"),
     ):
         import arviz
     if arviz.__version__.startswith("0."):
         # SHAP brings numba, with which 0.23 compiles in every process and fails on NumPy 2.4.
         arviz.Numba.disable_numba()
     return arviz
+
+
+@contextmanager
+def _hidden(library: str) -> Iterator[None]:
+    """Let an optional library seem absent unless it is loaded, to spare the time of its import."""
+    sys.modules.setdefault(library, None)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if sys.modules[library] is None:
+            del sys.modules[library]
 
 
 def container(groups: Mapping[str, xr.Dataset]) -> Any:

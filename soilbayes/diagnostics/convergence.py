@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from soilbayes.choices import MANY_CHAINS, SUPERCHAINS
 from soilbayes.diagnostics.arviz_adapter import arviz
 from soilbayes.distributions.quantiles import normal_scores
 
@@ -14,8 +15,6 @@ MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_DIVERGENT = 0.01
 _ROUGH_RHAT, _ROUGH_ESS = 1.05, 100
-#: From so many chains up, they start in this many groups, each from one point.
-MANY_CHAINS, SUPERCHAINS = 32, 8
 
 
 class Diagnostics(NamedTuple):

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpyro.distributions import Distribution
-from scipy.stats import ks_1samp, poisson, uniform
+from scipy.special import pdtr
 
-from soilbayes.diagnostics.statistics import autocorrelation, spread_ratio
+from soilbayes.diagnostics.statistics import autocorrelation, distance_from_uniform, spread_ratio
 from soilbayes.errors import ErrorModel, Scale
 from soilbayes.runtime.devices import CPU
 from soilbayes.runtime.kernels import compile_kernel
@@ -135,11 +135,12 @@ class Residuals:
     def _shape(self) -> Assumption:
         residuals = self.table["residual"].to_numpy()
         shares = self._of_family("cdf", residuals)
-        distance = ks_1samp(shares, uniform.cdf, method="asymp")[0]
+        distance = distance_from_uniform(shares)
         holds = distance < max(_DISTANCE, _KOLMOGOROV_999 / np.sqrt(len(shares)))
         # That distance is blind to the tails.
         extreme, expected = (abs(2 * shares - 1) > 1 - _TAILS).sum(), _TAILS * len(shares)
-        holds &= extreme <= max(_TAIL_EXCESS * expected, poisson.ppf(0.999, expected))
+        by_chance = pdtr(max(extreme - 1, 0), expected) < 0.999  # Poisson's chance of fewer.
+        holds &= extreme <= _TAIL_EXCESS * expected or by_chance
         evidence = (
             f"their distribution function is up to {distance:.3f} from the assumed one, and "
             f"{extreme} lie in tails that should hold {expected:.1f}"

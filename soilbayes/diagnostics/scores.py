@@ -5,6 +5,8 @@ import pandas as pd
 from jaxtyping import Float
 from scipy.special import logsumexp, softmax
 
+from soilbayes.diagnostics.statistics import distance_from_uniform
+
 _VALUES_AT_ONCE = 500_000
 _NARROWEST_KERNEL = 1e-6
 
@@ -41,7 +43,6 @@ def score(rows: pd.DataFrame) -> dict[str, float]:
     observed, count = rows["observed"], len(rows)
     error = rows["mean"] - observed
     variance = observed.var(ddof=0)
-    off_uniform = np.sort(rows["pit"]) - (np.arange(count) + 0.5) / count
     scores = {
         "nsme": float(1 - (error**2).mean() / variance) if variance > 0 else np.nan,
         "rmse": float(np.sqrt((error**2).mean())),
@@ -50,7 +51,7 @@ def score(rows: pd.DataFrame) -> dict[str, float]:
         "sharpness": float((rows["upper"] - rows["lower"]).mean()),
         "crps": float(rows["crps"].mean()),
         "log_score": float(rows["log_density"].mean()),
-        "pit_distance": float(np.abs(off_uniform).max() + 0.5 / count),
+        "pit_distance": distance_from_uniform(rows["pit"].to_numpy()),
     }
     return {"n": count, **(dict.fromkeys(scores, np.nan) if error.isna().any() else scores)}
 

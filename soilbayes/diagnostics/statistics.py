@@ -1,8 +1,7 @@
-"""Measures of how far residuals are from independent, and from constant in spread."""
+"""Measures of how far residuals are from independent, constant in spread, and well shaped."""
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy.signal import correlate
 
 
 def autocorrelation(
@@ -19,11 +18,17 @@ def autocorrelation(
 
     def lagged_sums(values: np.ndarray) -> np.ndarray:
         series = np.bincount(places, values, minlength=places[-1] + 1 + longest)
-        return correlate(series, series[:-longest], mode="valid")[1:]
+        return np.correlate(series, series[:-longest], mode="valid")[1:]
 
     centred = residuals - residuals.mean()
     pairs = lagged_sums(np.ones(len(residuals))).round().astype(int)
     return lagged_sums(centred) / np.where(pairs, pairs, np.nan) / centred.var(), pairs
+
+
+def distance_from_uniform(shares: Float[np.ndarray, " observation"]) -> float:
+    """Kolmogorov's distance, ``max |F(u) - u|``, where F is the empirical distribution function."""
+    count = len(shares)
+    return float(np.abs(np.sort(shares) - (np.arange(count) + 0.5) / count).max() + 0.5 / count)
 
 
 def spread_ratio(

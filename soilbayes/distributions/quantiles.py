@@ -3,10 +3,11 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jax.scipy.special import ndtri
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from numpyro.distributions import Distribution, constraints
-from scipy.stats import norm, rankdata
+from scipy import special
 
 #: Standardised values, dense near zero and reaching 800, and the normal scores of a table.
 _VALUES, _SCORES = 0.2 * np.sinh(np.linspace(-9, 9, 4001)), np.linspace(-5.5, 5.5, 1101)
@@ -14,7 +15,7 @@ _VALUES, _SCORES = 0.2 * np.sinh(np.linspace(-9, 9, 4001)), np.linspace(-5.5, 5.
 
 def normal_scores(values: Float[np.ndarray, " value"]) -> Float[np.ndarray, " value"]:
     """The normal quantile at each value's rank."""
-    return norm.ppf((rankdata(values) - 0.5) / len(values))
+    return special.ndtri((pd.Series(values).rank().to_numpy() - 0.5) / len(values))
 
 
 def from_normal_scores(standard: Distribution, scores: Array) -> Array:

@@ -1,9 +1,9 @@
 """Estimate the drift of errors from residuals: by likelihood for a fit, by variogram for gaps."""
 
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float
 from scipy.optimize import minimize
-from scipy.signal import correlate
 from scipy.special import softmax
 
 from soilbayes.distributions.quantiles import normal_scores
@@ -72,7 +72,7 @@ def _variogram(values: np.ndarray, measured: np.ndarray, longest: int) -> tuple[
     present, values = measured.astype(float), np.where(measured, values, 0.0)
 
     def lagged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return correlate(first, second)[len(values) :][:longest]
+        return scipy.signal.correlate(first, second)[len(values) :][:longest]
 
     pairs = lagged(present, present).round()
     squares = lagged(values**2, present) + lagged(present, values**2) - 2 * lagged(values, values)

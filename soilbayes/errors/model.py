@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+from soilbayes.choices import DEFAULT_ERRORS
 from soilbayes.errors.correlations import JOINT_CORRELATIONS, Correlation
 from soilbayes.errors.families import FAMILIES, Family, NamedFamily
 from soilbayes.errors.scales import SCALES, Scale
@@ -13,7 +14,6 @@ from soilbayes.models.parameter import Parameter
 
 #: The eight error models of Elshall et al. (2019).
 PAPER_ERRORS = ("SLS", "WLS", "SLS-AC", "WLS-AC", "SEP", "WSEP", "SEP-AC", "WSEP-AC")
-DEFAULT_ERRORS = "WSEP-EFF"
 CORRELATIONS = {
     correlation.name: correlation
     for correlation in (Correlation(), *JOINT_CORRELATIONS, TwoStep(), TwoStep(weighted=True))

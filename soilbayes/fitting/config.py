@@ -1,7 +1,8 @@
 """The options of a fit, declared once.
 
 The keywords and help of `soilbayes.fit`, the commands' flags, a fit's stored settings and its
-fingerprint all come from the fields of `Config`.
+fingerprint all come from the fields of `Config`. The command's help imports this module, so it
+must import no library.
 """
 
 import inspect
@@ -12,13 +13,8 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
-from soilbayes.bayes.posing import HOLDOUT
-from soilbayes.diagnostics.convergence import MANY_CHAINS, SUPERCHAINS
+from soilbayes.choices import DEVICES, HOLDOUT, MANY_CHAINS, SUPERCHAINS
 from soilbayes.exceptions import InputError, check_whole_number, unknown
-from soilbayes.fitting.search import USUAL_STARTS
-from soilbayes.runtime.devices import DEVICES
 
 _CHAINS, _BATCHED_CHAINS, _MOST_CHAINS = 4, 256, 4096
 #: Up to this many times `starts` run, until enough of them agree on the best mode.
@@ -132,6 +128,8 @@ class Config:
     @property
     def most_starts(self) -> int:
         """The number of starts at which the search gives up."""
+        from soilbayes.fitting.search import USUAL_STARTS  # Only here: it imports JAX.
+
         return _SEARCH_FACTOR * (self.starts or USUAL_STARTS)
 
     @property
@@ -142,7 +140,8 @@ class Config:
     def stored(self, only_decisive: bool = False) -> dict[str, Any]:
         """The options that a fit stores, or those that decide its draws, as plain values."""
         names = [name for name, o in OPTIONS.items() if (o.decisive if only_decisive else o.group)]
-        return {name: np.asarray(getattr(self, name)).item() for name in names}
+        values = {name: getattr(self, name) for name in names}
+        return {name: v.item() if hasattr(v, "item") else v for name, v in values.items()}
 
 
 OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Config)}

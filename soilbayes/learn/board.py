@@ -12,7 +12,8 @@ from sklearn.metrics import r2_score
 from threadpoolctl import threadpool_limits
 
 from soilbayes import models as catalogue
-from soilbayes.bayes.posing import HOLDOUT, calibration_end
+from soilbayes.choices import HOLDOUT
+from soilbayes.data.holdout import calibration_end
 from soilbayes.data.site import Site
 from soilbayes.diagnostics.scores import score
 from soilbayes.exceptions import InputError, check_distinct, labelled_elsewhere, unknown

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool
 
-from soilbayes.bayes.posing import HOLDOUT
+from soilbayes.choices import HOLDOUT
 from soilbayes.exceptions import InputError, unknown
 
 Mask = Bool[np.ndarray, " row"]

@@ -12,7 +12,7 @@ from sklearn.model_selection import ParameterGrid, cross_val_predict
 from sklearn.pipeline import Pipeline
 from threadpoolctl import threadpool_limits
 
-from soilbayes.bayes.posing import MIN_OBSERVATIONS
+from soilbayes.data.holdout import MIN_OBSERVATIONS
 from soilbayes.diagnostics.scores import pointwise
 from soilbayes.exceptions import InputError, check_whole_number
 from soilbayes.learn.learners import Learner, learner

@@ -9,6 +9,7 @@ from functools import cache, partial
 from numbers import Real
 from typing import Any
 
+from soilbayes.choices import DEFAULT_MODEL
 from soilbayes.exceptions import InputError, unknown
 from soilbayes.models.allison import awb
 from soilbayes.models.base import Model
@@ -20,8 +21,6 @@ from soilbayes.models.pulse import pulse_model
 from soilbayes.models.regression import Regression, damm, exponential_regression, scaled_regression
 from soilbayes.models.roots import with_roots
 from soilbayes.models.zhang import zhang_model
-
-DEFAULT_MODEL = "pulse"
 
 _ZHANG = {
     "4C": ("four pools, no moisture factors (Zhang's 4C_NOSM)", 4, False),

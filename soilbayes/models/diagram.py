@@ -1,16 +1,18 @@
 """Draw a model's pools, and the fluxes between them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from soilbayes.drawing import BLUE, GREY, SERIES, VERMILION, legend_below, panels
 from soilbayes.models.declaration import CO2, INPUT, Flux
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-def draw_pools(names: Sequence[str], fluxes: Sequence[Flux], title: str, ax: Any = None) -> Axes:
+
+def draw_pools(names: Sequence[str], fluxes: Sequence[Flux], title: str, ax: Any = None) -> "Axes":
     """Draw the pools on a ring, with the transfers inside it, and inputs and CO2 outside."""
     grid = panels(ax, 1, 1, (6.0, 5.0 if len(names) > 2 else 2.4))
     ax = grid[0, 0]

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+import scipy
 from jaxtyping import ArrayLike, Float
-from scipy.signal import lfilter
 
 from soilbayes.data.columns import MARKS
 from soilbayes.data.gridding.seasons import seen_steps
@@ -100,7 +100,9 @@ def _moisture_readings(readings: Readings, probe: Probe, step: float) -> Reading
                 "This model reads the rain, and the site has none; give it with --drivers "
                 "(drivers=), and name its column with --extra rain=NAME (extra=)."
             )
-        rain[_RECENT_RAIN] = lfilter([step], [1, -np.exp(-step / 24)], readings["rain"])
+        rain[_RECENT_RAIN] = scipy.signal.lfilter(
+            [step], [1, -np.exp(-step / 24)], readings["rain"]
+        )
     settled = _settled(moisture, probe.wobble) if probe.wobble else moisture
     return {**rain, "moisture": moisture, "settled_moisture": settled}
 
@@ -124,9 +126,9 @@ def trailing_mean(values: np.ndarray, hours: float, step: float) -> np.ndarray:
 
     The values are `step` hours apart. The average starts from their mean over the first `hours`.
     """
-    decay = np.exp(-step / hours)
     first = values[: max(round(hours / step), 1)].mean()
-    return first + lfilter([1 - decay], [1, -decay], values - first)
+    average = pd.Series(np.append(first, values)).ewm(alpha=-np.expm1(-step / hours), adjust=False)
+    return average.mean().to_numpy()[1:]
 
 
 def _settled(moisture: np.ndarray, wobble: float) -> np.ndarray:

@@ -12,7 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jaxtyping import Array, ArrayLike, Float
-from matplotlib.axes import Axes
 
 from soilbayes.data.gridding.seasons import seen_steps
 from soilbayes.data.notation.units import GRAMS_PER_HOUR, STOCK_UNITS
@@ -125,7 +124,7 @@ class PoolModel(DynamicModel):
         depth = parameters["depth"] if self.unit == "mg C cm-3" else 1.0
         return depth * STOCK_UNITS[self.unit] / GRAMS_PER_HOUR
 
-    def diagram(self, ax: Any = None) -> Axes:
+    def diagram(self, ax: Any = None) -> Any:
         """Draw the pools and the fluxes."""
         return draw_pools([pool.name for pool in self.pools], self.fluxes, self.name, ax)
 

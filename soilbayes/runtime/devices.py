@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import jax
 
+from soilbayes.choices import DEVICES
 from soilbayes.exceptions import InputError, unknown
-
-DEVICES = ("auto", "cpu", "gpu", "cpu-batched")
 
 #: Parameter sets per pass: one AVX-512 register, or two narrower ones whose latencies overlap.
 LANES = 8

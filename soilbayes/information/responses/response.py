@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 from jaxtyping import ArrayLike, Float
-from scipy.signal import fftconvolve
 
 from soilbayes.answers.projection import summarise
 from soilbayes.diagnostics.convergence import Diagnostics
@@ -97,7 +97,7 @@ class Response:
         table = as_sources(source, self.step)
         weights = kernel(self.members, len(table)) * self.conversion * self.step
         total = sum(np.outer(self.scales.get(name, 1.0), flux) for name, flux in table.items())
-        rise = fftconvolve(weights, total, axes=1)[:, : len(table)]
+        rise = scipy.signal.fftconvolve(weights, total, axes=1)[:, : len(table)]
         return _summary(np.reshape(self.baseline, (-1, 1)) + rise, level).set_axis(table.index)
 
     def deconvolve(
@@ -169,7 +169,7 @@ class Response:
         weights = kernel(deviations, len(source)) * self.conversion * self.step
         baselines = np.broadcast_to(self.baseline, len(self.members))
         offsets = baselines[picks, None] - baselines.mean()
-        return offsets + fftconvolve(weights, source[None], axes=1)[:, : len(source)]
+        return offsets + scipy.signal.fftconvolve(weights, source[None], axes=1)[:, : len(source)]
 
     @property
     def _heading(self) -> str:

@@ -1,0 +1,24 @@
+"""The names and defaults that the command's help shows. They need no library, so it is quick."""
+
+#: The keys of `soilbayes.models.CATALOGUE`.
+# fmt: off
+MODELS = (
+    "pulse", "hybrid", "4C", "4C-SM", "5C-NOSM", "5C", "6C", "AWB", "series", "parallel",
+    "feedback", "ICBM", "RothC", "Century", "DAMM", "Lloyd-Taylor", "Q10", "EXP",
+)
+# fmt: on
+DEFAULT_MODEL = "pulse"
+DEFAULT_ERRORS = "WSEP-EFF"
+#: The share of a record's period, at its end, on which a forecast is scored.
+HOLDOUT = 1 / 3
+
+#: The soil models of Elshall et al. (2019), which a study fits by default.
+PAPER_MODELS = ("4C", "5C", "6C")
+STUDY_SAMPLER = "dream"
+
+#: From so many chains up, they start in this many groups, each from one point.
+MANY_CHAINS, SUPERCHAINS = 32, 8
+DEVICES = ("auto", "cpu", "gpu", "cpu-batched")
+
+#: What a budget can be summed over.
+PERIODS = ("year", "water year", "season", "month", "day", "total")
