@@ -1,20 +1,24 @@
 """Test an error model's three assumptions on its residuals, and say which to relax next."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
 from typing import NamedTuple
 
+import jax
 import numpy as np
 import pandas as pd
+from jax.tree_util import Partial
 from numpyro.distributions import Distribution
 from scipy.special import pdtr
 
 from soilbayes.diagnostics.statistics import autocorrelation, distance_from_uniform, spread_ratio
+from soilbayes.distributions.quantiles import DensityTable
 from soilbayes.errors import ErrorModel, Scale
 from soilbayes.runtime.devices import CPU
-from soilbayes.runtime.kernels import compile_kernel
+from soilbayes.runtime.kernels import compile_kernel, compile_with_data
 
 # A long record rejects every assumption, so a fault must be both large and beyond chance.
 _SPREAD_RATIO, _DISTANCE, _CORRELATION = 1.5, 0.03, 0.2
@@ -44,14 +48,19 @@ class Residuals:
         table: ``time``, ``simulated`` (µmol CO2 m-2 s-1), ``residual``, and ``lag``, the typical
             intervals since the row before.
         errors: The error model.
-        family: The member of its family at that draw, with mean 0 and variance 1.
+        values: Its parameters at that draw.
         interval: The typical time between observations, in hours.
     """
 
     table: pd.DataFrame
     errors: ErrorModel
-    family: Distribution
+    values: Mapping[str, float]
     interval: float
+
+    @property
+    def family(self) -> Distribution:
+        """The member of the error model's family at that draw, with mean 0 and variance 1."""
+        return self.errors.family.standardised(self.values)[0]
 
     @cached_property
     def autocorrelation(self) -> pd.DataFrame:
@@ -67,12 +76,12 @@ class Residuals:
         found = np.sort(self.table["residual"])
         spaced = (1 - np.cos(np.linspace(0, np.pi, count))) / 2
         ranks = np.rint(spaced * (len(found) - 1)).astype(int)
-        assumed = self._of_family("icdf", (ranks + 0.5) / len(found))
+        assumed = self._assumed.icdf((ranks + 0.5) / len(found))
         return pd.DataFrame({"assumed": assumed, "found": found[ranks]}).drop_duplicates()
 
     def assumed_density(self, residuals: np.ndarray) -> np.ndarray:
         """The density that the error model gives them."""
-        return np.exp(self._of_family("log_prob", residuals))
+        return self._assumed.pdf(residuals)
 
     @cached_property
     def assumptions(self) -> tuple[Assumption, Assumption, Assumption]:
@@ -118,11 +127,16 @@ class Residuals:
         advice, *lines = escape(repr(self)).split("\n- ")
         return f"<p><b>{advice}</b></p><ul>{''.join(f'<li>{line}</li>' for line in lines)}</ul>"
 
-    def _of_family(self, method: str, values: np.ndarray) -> np.ndarray:
-        """Call a method of the family in one kernel, or each small operation is compiled apart."""
+    @cached_property
+    def _assumed(self) -> DensityTable:
+        """The `family`, from one small kernel that serves every record."""
+        shapes = {p.name: np.float64(self.values[p.name]) for p in self.errors.family.parameters}
+        member = Partial(self.errors.family.standardised, shapes)
         with CPU.active():
-            kernel = compile_kernel(getattr(type(self.family), method), self.family, values)
-            return np.asarray(kernel(self.family, values))
+            # What a user's family computes may change with a global variable, so it is not kept.
+            if not self.errors.in_catalogue:
+                return jax.device_get(compile_kernel(_tabulated, member)(member))
+            return jax.device_get(compile_with_data(_tabulated, member)())
 
     def _spread(self) -> Assumption:
         ratio, error = spread_ratio(*self.table[["residual", "simulated"]].to_numpy().T)
@@ -134,7 +148,7 @@ class Residuals:
 
     def _shape(self) -> Assumption:
         residuals = self.table["residual"].to_numpy()
-        shares = self._of_family("cdf", residuals)
+        shares = self._assumed.cdf(residuals)
         distance = distance_from_uniform(shares)
         holds = distance < max(_DISTANCE, _KOLMOGOROV_999 / np.sqrt(len(shares)))
         # That distance is blind to the tails.
@@ -156,3 +170,8 @@ class Residuals:
         if self.errors.weighted:
             return Assumption("correlation", True, f"{evidence}, and the weight allows for it")
         return Assumption("independence", bool(excess.max() < 1), evidence)
+
+
+def _tabulated(member: Partial) -> DensityTable:
+    standard, _ = member()
+    return DensityTable.of(standard)

@@ -1,5 +1,7 @@
 """Normal scores, and the quantiles of any distribution from a table of its density."""
 
+from typing import Any, NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,12 +20,44 @@ def normal_scores(values: Float[np.ndarray, " value"]) -> Float[np.ndarray, " va
     return special.ndtri((pd.Series(values).rank().to_numpy() - 0.5) / len(values))
 
 
+class DensityTable(NamedTuple):
+    """A standardised distribution as its density on a fine grid, from which all else follows.
+
+    The methods are NumPy's, and need nothing compiled. Probabilities are good to about 1e-5.
+    """
+
+    density: Float[Any, " value"]
+
+    @classmethod
+    def of(cls, standard: Distribution) -> "DensityTable":
+        """Tabulate a distribution with mean 0 and variance 1."""
+        return cls(jnp.exp(standard.log_prob(_VALUES)))
+
+    @property
+    def cumulative(self) -> Float[Any, " value-1"]:
+        """The distribution function at all but the first of the grid's values, by trapezoids."""
+        mass = ((self.density[1:] + self.density[:-1]) * np.diff(_VALUES)).cumsum()
+        return mass / mass[-1]
+
+    def pdf(self, values: np.ndarray) -> np.ndarray:
+        """The density at each value."""
+        return np.interp(values, _VALUES, self.density)
+
+    def cdf(self, values: np.ndarray) -> np.ndarray:
+        """The probability below each value."""
+        return np.interp(values, _VALUES[1:], self.cumulative)
+
+    def icdf(self, probabilities: np.ndarray) -> np.ndarray:
+        """The quantile at each probability."""
+        return np.interp(probabilities, self.cumulative, _VALUES[1:])
+
+
 def from_normal_scores(standard: Distribution, scores: Array) -> Array:
     """The quantiles of a standardised distribution at normal scores.
 
     They come from a table, since exact ones cost a thousand times more.
     """
-    table = jnp.interp(_SCORES, ndtri(_cumulative(standard).clip(1e-15, 1 - 1e-15)), _VALUES[1:])
+    table = jnp.interp(special.ndtr(_SCORES), DensityTable.of(standard).cumulative, _VALUES[1:])
     place = ((scores - _SCORES[0]) / (_SCORES[1] - _SCORES[0])).clip(0, len(table) - 1.001)
     below = place.astype(int)
     return table[below] + (place - below) * (table[below + 1] - table[below])
@@ -62,7 +96,7 @@ class Standardised(Distribution):
 
     def cdf(self, value: ArrayLike) -> Array:
         """The probability below each value."""
-        return jnp.interp(value, _VALUES[1:], _cumulative(self))
+        return jnp.interp(value, _VALUES[1:], DensityTable.of(self).cumulative)
 
     def icdf(self, q: ArrayLike) -> Array:
         """The quantile at each probability."""
@@ -71,10 +105,3 @@ class Standardised(Distribution):
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:
         """Draw by inverting the distribution function."""
         return from_normal_scores(self, jax.random.normal(key, sample_shape))
-
-
-def _cumulative(standard: Distribution) -> Array:
-    """The distribution function at all but the first of the table's values, by trapezoids."""
-    density = jnp.exp(standard.log_prob(_VALUES))
-    mass = jnp.cumsum(np.diff(_VALUES) * (density[1:] + density[:-1]))
-    return mass / mass[-1]

@@ -182,9 +182,8 @@ class Fit(FitContents):
     def residuals(self) -> Residuals:
         """The standardised residuals, which assumptions they fail, and what to try next."""
         self.warn_if_unconverged()
-        family, _ = self.errors.family.standardised(self.best)
         interval = self.fitted_site.observation_interval * (self.site.step / HOUR)
-        return Residuals(self.best_residuals.copy(), self.errors, family, interval)
+        return Residuals(self.best_residuals.copy(), self.errors, self.best, interval)
 
     def gap_filled(self, start: Moment = None, end: Moment = None) -> Projection:
         """The efflux at every step: as measured, and in the gaps as the model and its errors allow.
