@@ -94,7 +94,9 @@ class DriftingSeries(Distribution):
 
     def sample_copula(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:
         """Draw series in which `innovation` is each value's own law, and normal scores drift."""
-        scores = self._from_shocks(jax.random.normal(key, sample_shape + self.event_shape))
+        # Single precision reaches as far into the tails as the table of quantiles does.
+        shocks = jax.random.normal(key, sample_shape + self.event_shape, jnp.float32)
+        scores = self._from_shocks(shocks.astype(float))
         return self.loc + self.scale * from_normal_scores(self.innovation, scores)
 
     def _from_shocks(self, shocks: Float[Array, "... time"]) -> Float[Array, "... time"]:
