@@ -10,13 +10,12 @@ import numpy as np
 import pandas as pd
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int
-from scipy.special import logsumexp
 
 from soilbayes.bayes.likelihood import Likelihood
 from soilbayes.bayes.streams import Values
 from soilbayes.data.site import Site
 from soilbayes.data.spacing import HOUR
-from soilbayes.diagnostics.scores import pointwise
+from soilbayes.diagnostics.scores import log_sum_exp, pointwise
 from soilbayes.errors import ErrorModel
 from soilbayes.errors.level import Level
 from soilbayes.models import Model
@@ -32,6 +31,10 @@ _MOST_DRAWS, _FEWEST_DRAWS = 1000, 200
 
 #: ``function(likelihood, values, key)``: something that one draw predicts.
 OfDraw: TypeAlias = Callable[..., Any]
+#: ``keep(rows, results)``: what to keep of the results of a batch of members.
+Keep: TypeAlias = Callable[[np.ndarray, Any], Any]
+#: ``further(rows)``: any further arguments of a batch of members.
+Further: TypeAlias = Callable[[np.ndarray], tuple[Any, ...]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,20 +92,22 @@ class Predictor:
         def keep(rows: np.ndarray, results: Any) -> np.ndarray:
             alone[rows], total[rows], log_densities = results
             advance(len(rows))
-            return logsumexp(log_densities, axis=0).astype(np.float32)
+            return log_sum_exp(log_densities, axis=0)
 
         if one_step:
-            parts = self._map(_one_step_ahead, members, keep)
+            parts = self._at_readings(_one_step_ahead, members, keep)
         else:
-            parts = self._map(_free_running, members, keep, self._levels(split, members))
-        densities = logsumexp(parts, axis=0).astype(float)
+            parts = self._at_readings(_free_running, members, keep, self._levels(split, members))
+        densities = log_sum_exp(np.array(parts, float), axis=0)
         unsolved, counts = ~np.isfinite(alone).all(axis=0), len(members)
         alone[:, unsolved] = total[:, unsolved] = 0.0
         if positive:
             total[total < 0] = np.nan
             counts = np.maximum((total >= 0).sum(axis=0), 1)
             densities[observed < 0] = -np.inf
-        of_alone, table = (pointwise(part, observed, level) for part in (alone, total))
+        of_alone, table = in_parallel(
+            lambda ensemble, _: pointwise(ensemble, observed, level), (alone, total), self._threads
+        )
         if not (one_step or positive or self.errors.scale.transforms):
             # Errors have mean zero, and would only add noise.
             table["mean"] = of_alone["mean"]
@@ -116,18 +121,26 @@ class Predictor:
 
     def simulated(self, picks: Int[np.ndarray, " member"]) -> Float[np.ndarray, "member reading"]:
         """The soil model's value at each reading, for some of the draws."""
-        return self.gather(_simulated, picks)
+        return np.concatenate(self._at_readings(_simulated, picks))
 
     def replicates(self) -> Float[np.ndarray, "draw reading"]:
         """For every draw, a record that might have been observed."""
-        return self.gather(_replicate, np.arange(self.n_draws))
+        return np.concatenate(self._at_readings(_replicate, np.arange(self.n_draws)))
 
     def gather(self, function: OfDraw, picks: np.ndarray, kind: Any = np.float32) -> Any:
-        """``function(likelihood, values, key)`` at some draws; by default in single precision."""
-        parts = self._map(function, picks, lambda _, results: jax.tree.map(kind, results))
+        """``function(likelihood, values, key)`` at some draws; by default in single precision.
+
+        A `function` at the top of a module is compiled only once, and a closure at each call.
+        """
+        bound = Partial(function, self.likelihood)
+        parts = self._map(bound, picks, lambda _, results: jax.tree.map(kind, results))
         return jax.tree.map(lambda *each: np.concatenate(each), *parts)
 
-    def _levels(self, split: pd.Timestamp, picks: np.ndarray) -> Callable[[np.ndarray], Any]:
+    @property
+    def _threads(self) -> int:
+        return self.cores or available_cores()
+
+    def _levels(self, split: pd.Timestamp, picks: np.ndarray) -> Further:
         """Build what draws a batch's factors on the efflux, which wander after the `split`."""
         since = ((self.site.observations["time"] - split) / HOUR).to_numpy()
         interval = self.site.observation_interval * (self.site.step / HOUR)
@@ -145,14 +158,34 @@ class Predictor:
 
         return draw
 
-    def _map(
+    def _at_readings(
         self,
         function: OfDraw,
         picks: Int[np.ndarray, " member"],
-        keep: Callable[[np.ndarray, Any], Any],
-        further: Callable[[np.ndarray], tuple[Any, ...]] = lambda rows: (),
+        keep: Keep = lambda _, results: results,
+        further: Further = lambda _: (),
     ) -> list[Any]:
-        """Evaluate `function`, with any `further` arguments, and hand each batch to `keep`."""
+        """`_map` a function whose results and `further` arguments have a value for each reading.
+
+        The results are in single precision, and without any readings that only pad the likelihood.
+        """
+        likelihood, count = self.likelihood, len(self.likelihood.observed)
+        padding = (0, 0), (0, len(likelihood.observed) - count)
+        return self._map(
+            Partial(_in_single_precision, Partial(function), likelihood),
+            picks,
+            lambda rows, results: keep(rows, jax.tree.map(lambda x: x[:, :count], results)),
+            lambda rows: tuple(np.pad(each, padding, "edge") for each in further(rows)),
+        )
+
+    def _map(
+        self,
+        function: Partial,
+        picks: Int[np.ndarray, " member"],
+        keep: Keep,
+        further: Further = lambda _: (),
+    ) -> list[Any]:
+        """Evaluate ``function(values, key, *further)`` in batches, and hand each to `keep`."""
 
         def arguments(rows: np.ndarray) -> tuple[Any, ...]:
             drawn = {name: draws[picks[rows]] for name, draws in self.draws.items()}
@@ -164,16 +197,20 @@ class Predictor:
 
         groups = batches(len(picks), self.device.width(self.likelihood.n_steps))
         fixed = {name: np.float64(value) for name, value in self.fixed.items()}
-        data = Partial(function, self.likelihood), fixed, np.uint64(self.seed)
+        data = function, fixed, np.uint64(self.seed)
         with self.device.active():
             kernel = compile_with_data(_of_batch, data, *arguments(groups[0]))
-            return in_parallel(run, groups, self.cores or available_cores())
+            return in_parallel(run, groups, self._threads)
 
 
 def _of_batch(data: Any, *batch: Any) -> Any:
     function, fixed, seed = data
     key_for = partial(jax.random.fold_in, jax.random.key(seed))
     return jax.vmap(lambda draw, row, *rest: function(fixed | draw, key_for(row), *rest))(*batch)
+
+
+def _in_single_precision(function: OfDraw, *arguments: Any) -> Any:
+    return jax.tree.map(lambda x: x.astype(np.float32), function(*arguments))
 
 
 def _simulated(likelihood: Likelihood, values: Values, key: Array) -> Array:

@@ -3,12 +3,16 @@
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from soilbayes.diagnostics.statistics import distance_from_uniform
 
-_VALUES_AT_ONCE = 500_000
+#: So many doubles stay in a core's cache.
+_VALUES_AT_ONCE = 65_000
 _NARROWEST_KERNEL = 1e-6
+_COLUMNS = ["mean", "lower", "upper", "crps", "pit", "log_kernel"]
+#: The log of a term that is lost in rounding beside 1. Far smaller ones are slow to compute.
+_NEGLIGIBLE = -60.0
 
 
 def pointwise(
@@ -28,7 +32,15 @@ def pointwise(
         _of_chunk(ensemble[:, first : first + width].T, observed[first : first + width], level)
         for first in range(0, len(observed), width)
     ]
-    return pd.concat(chunks, ignore_index=True)
+    return pd.DataFrame(np.concatenate(chunks), columns=_COLUMNS)
+
+
+def log_sum_exp(logs: np.ndarray, axis: int) -> np.ndarray:
+    """``log sum exp(logs)`` along an axis, several times as fast as SciPy's. NaN is passed on."""
+    largest = logs.max(axis, keepdims=True)
+    with np.errstate(invalid="ignore"):  # As where all are minus infinity.
+        terms = np.exp(np.fmax(logs - largest, _NEGLIGIBLE))
+    return largest.squeeze(axis) + np.log(terms.sum(axis))
 
 
 def score(rows: pd.DataFrame) -> dict[str, float]:
@@ -89,14 +101,11 @@ def _of_chunk(
     members: Float[np.ndarray, "observation member"],
     observed: Float[np.ndarray, " observation"],
     level: float,
-) -> pd.DataFrame:
+) -> Float[np.ndarray, "observation column"]:
+    """The `_COLUMNS` of `pointwise`. Below, ``fmax`` also drops NaN, faster than a mask would."""
     members = np.sort(np.ascontiguousarray(members)).astype(float)  # NaN goes last.
-    present = ~np.isnan(members)
-    count = np.maximum(present.sum(axis=1), 2)
-    ranks = np.arange(1, members.shape[1] + 1)
-
-    def mean(values: np.ndarray) -> np.ndarray:
-        return values.sum(axis=1, where=present) / count
+    absent = np.isnan(members)
+    count = np.maximum(members.shape[1] - np.count_nonzero(absent, axis=1), 2)
 
     def quantile(share: float) -> np.ndarray:
         # Ranks at share x (n + 1) give a band its stated coverage, however few the members.
@@ -105,19 +114,21 @@ def _of_chunk(
         low, high = (members[np.arange(len(members)), below + side] for side in (0, 1))
         return low + (rank - below) * (high - low)
 
-    centre, misses = mean(members), members - observed[:, None]
-    sd = np.sqrt(mean((members - centre[:, None]) ** 2) * count / (count - 1))
+    lower, upper = quantile((1 - level) / 2), quantile((1 + level) / 2)
+    pit = np.count_nonzero(members < observed[:, None], axis=1) / count
+    distances = np.abs(members - observed[:, None])
+
+    members[absent] = 0
+    mean = members.sum(axis=1) / count
+    deviations = members - mean[:, None]
+    deviations[absent] = 0
+    # Of sorted members, E|X - X'| / 2 = 2 sum(rank x deviation) / (n (n - 1)).
+    ranks = np.arange(members.shape[1], dtype=float)
+    half_spread = 2 * np.vecdot(deviations, ranks) / (count * (count - 1))
+    crps = np.fmax(distances, 0).sum(axis=1) / count - half_spread
+
+    sd = np.sqrt(np.vecdot(deviations, deviations) / (count - 1))
     bandwidth = np.maximum(sd * count**-0.2, _NARROWEST_KERNEL)
-    kernels = np.where(present, -0.5 * (misses / bandwidth[:, None]) ** 2, -np.inf)
-    half_spread = mean((2 * ranks - count[:, None] - 1) * members) / (count - 1)
-    return pd.DataFrame(
-        {
-            "mean": centre,
-            "lower": quantile((1 - level) / 2),
-            "upper": quantile((1 + level) / 2),
-            "crps": mean(np.abs(misses)) - half_spread,
-            "pit": mean(misses < 0),
-            "log_kernel": logsumexp(kernels, axis=1)
-            - np.log(count * bandwidth * np.sqrt(2 * np.pi)),
-        }
-    )
+    kernels = np.fmax(distances**2 * (-0.5 / bandwidth**2)[:, None], -np.inf)
+    log_kernel = log_sum_exp(kernels, axis=1) - np.log(count * bandwidth * np.sqrt(2 * np.pi))
+    return np.column_stack([mean, lower, upper, crps, pit, log_kernel])

@@ -18,6 +18,7 @@ class _Shape(NamedTuple):
 
     half: Array  # (1 + beta) / 2, the inverse of the exponent
     log_width: Array  # c |y|^(1 / half) = (|y| / width)^(1 / half); c underflows near beta = -1
+    log_area: Array  # Of the integral of exp(-d^(1 / half)) over d > 0
     shift: Array
     spread: Array
 
@@ -66,7 +67,7 @@ class SkewExponentialPower(Distribution):
         """The log density. Its gradient is finite at the mode."""
         shape = self._shape()
         peak = shape.spread / (self.xi + 1 / self.xi)
-        constant = jnp.log(peak) - shape.log_width - gammaln(1 + shape.half)
+        constant = jnp.log(peak) - shape.log_width - shape.log_area
         _, distance = self._distance(value, shape)
         return constant - log(self.scale) - _power(distance, shape.half)
 
@@ -157,10 +158,12 @@ class SkewExponentialPower(Distribution):
 @jax.jit
 def _shape_of(xi: Array, beta: Array) -> _Shape:
     half = (1 + beta) / 2
-    log_width = (gammaln(half) - gammaln(3 * half)) / 2
-    mean_size = jnp.exp(gammaln(2 * half) - gammaln(half) + log_width)
+    # One call compiles much faster than four.
+    single, double, triple, log_area = gammaln(jnp.stack([half, 2 * half, 3 * half, 1 + half]))
+    log_width = (single - triple) / 2
+    mean_size = jnp.exp(double - single + log_width)
     spread = jnp.sqrt((1 - mean_size**2) * (xi**2 + 1 / xi**2) + 2 * mean_size**2 - 1)
-    return _Shape(half, log_width, mean_size * (xi - 1 / xi), spread)
+    return _Shape(half, log_width, log_area, mean_size * (xi - 1 / xi), spread)
 
 
 @jax.jit

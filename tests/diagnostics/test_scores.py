@@ -10,13 +10,13 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpyro.distributions import Normal
-from scipy import stats
+from numpyro.distributions import Logistic
+from scipy import special, stats
 from scipy.signal import lfilter
 
 import soilbayes as sb
 from soilbayes.diagnostics.residuals import Residuals
-from soilbayes.diagnostics.scores import pointwise, relative_model_score, score
+from soilbayes.diagnostics.scores import log_sum_exp, pointwise, relative_model_score, score
 from soilbayes.diagnostics.statistics import autocorrelation
 from soilbayes.distributions import SkewExponentialPower
 from tests.helpers import predictor_of, site_with
@@ -44,6 +44,12 @@ def test_an_ensemble_is_summed_up_as_the_definitions_say(seed, size, level, abse
     expected["pit"] = (members < observed).mean()
     expected["log_kernel"] = stats.gaussian_kde(members).logpdf(observed)[0]
     assert row.to_dict() == pytest.approx(expected)
+
+
+def test_sums_of_exponentials_are_scipys_even_where_they_are_not_finite():
+    logs = np.random.default_rng(0).normal(-900, 50, (6, 5))
+    logs[0, 0], logs[:, 1], logs[2, 2], logs[3, 3] = -np.inf, -np.inf, np.nan, np.inf
+    np.testing.assert_allclose(log_sum_exp(logs, 0), special.logsumexp(logs, 0), rtol=1e-14)
 
 
 def test_relative_scores_share_100_even_where_every_density_underflows():
@@ -122,6 +128,7 @@ def test_autocorrelation_pairs_residuals_by_elapsed_time(lags, longest):
 SIMULATED = np.linspace(0.2, 3, 3000)
 NOISE = np.random.default_rng(0).normal(size=3000)
 DAILY = stats.zscore(lfilter([1], np.r_[1, np.zeros(23), -0.6], NOISE))
+NORMAL = {"xi": 1.0, "beta": 0.0, "skew": 0.0, "df": 1e4, "peak": 2.0}
 
 
 def skewed():
@@ -144,8 +151,24 @@ def skewed():
 )
 def test_advice_names_the_assumption_that_fails(errors, values, failed, following):
     table = pd.DataFrame({"simulated": SIMULATED, "residual": values(), "lag": 1})
-    residuals = Residuals(table, sb.error_model(errors), Normal(0, 1), interval=1.0)
+    residuals = Residuals(table, sb.error_model(errors), NORMAL, interval=1.0)
     assert [a.name for a in residuals.assumptions if not a.holds][:1] == failed
     assert residuals.next_errors == following
     assert (following or ("soil model" if failed else "meet")) in residuals.advice
     assert ("at 24 h" in repr(residuals)) == (failed == ["independence"])
+
+
+@pytest.mark.parametrize(
+    ("errors", "values", "exact"),
+    [
+        ("WSEP", {"xi": 1.0, "beta": 1.0}, stats.laplace(scale=0.5**0.5)),
+        ("WT", {"df": 2.5}, stats.t(2.5, scale=0.2**0.5)),
+        (sb.ErrorModel("linear", Logistic(3.0, 2.0)), {}, stats.logistic(scale=3**0.5 / np.pi)),
+    ],
+)
+def test_the_assumed_quantiles_and_density_are_scipys(errors, values, exact):
+    found = exact.ppf((np.arange(3000) + 0.5) / 3000)
+    residuals = Residuals(pd.DataFrame({"residual": found}), sb.error_model(errors), values, 1.0)
+    table = residuals.quantiles()
+    np.testing.assert_allclose(table["assumed"], table["found"], rtol=1e-3, atol=1e-5)
+    np.testing.assert_allclose(residuals.assumed_density(found), exact.pdf(found), rtol=1e-3)
