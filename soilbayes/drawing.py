@@ -27,6 +27,8 @@ BLUE, SKY, VERMILION, GREY = "#0072B2", "#56B4E9", "#D55E00", "#999999"
 SERIES = (BLUE, "#E69F00", "#009E73", "#CC79A7", SKY, VERMILION, "#F0E442", "black")
 DASHES = ("-", "--", "-.", ":")
 EFFLUX_LABEL = "Efflux (µmol CO$_2$ m$^{-2}$ s$^{-1}$)"
+#: Harder compression takes half as long again, to save a tenth of the size.
+_PNG: dict[str, Any] = {"metadata": {"Software": "soilbayes"}, "pil_kwargs": {"compress_level": 3}}
 
 
 def new_figure(size: tuple[float, float] | None) -> Figure:
@@ -126,6 +128,6 @@ def embedded(figure: Figure, dpi: int = 150) -> str:
 def as_image(figure: Figure, file_type: str, dpi: int | None = None) -> bytes:
     """Return the figure as a ``png``, ``pdf`` or ``svg`` file. A PNG is signed as ours."""
     image = io.BytesIO()
-    metadata = {"Software": "soilbayes"} if file_type == "png" else None
-    figure.savefig(image, format=file_type, dpi=dpi, metadata=metadata)
+    options = _PNG if file_type == "png" else {}
+    figure.savefig(image, format=file_type, dpi=dpi, **options)
     return image.getvalue()

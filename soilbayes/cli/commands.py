@@ -76,7 +76,7 @@ def study(arguments: Namespace) -> int:
         progress=not arguments.quiet,
         **given(arguments, "errors", "positive", *_FITTING),
     )
-    page = sb.report.write_study(result, progress=not arguments.quiet)
+    page = sb.report.write_study(result, cores=arguments.cores, progress=not arguments.quiet)
     print(f"\n{result}\n\nOpen {page}")
     if result.converged:
         return 0

@@ -9,7 +9,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from jaxtyping import Float
-from scipy.special import log_ndtr, logsumexp, ndtri, ndtri_exp
+from scipy.special import log_ndtr, ndtri, ndtri_exp
+
+from soilbayes.diagnostics.scores import log_sum_exp
 
 Draws: TypeAlias = Float[np.ndarray, "draw axis"]
 Values: TypeAlias = Float[np.ndarray, " draw"]
@@ -111,8 +113,10 @@ class Mixture(NamedTuple):
 
     def fitted(self, draws: Draws, rounds: int = _MOST_ROUNDS) -> "Mixture":
         """Return the mixture after at most `rounds` of expectation-maximisation on the draws."""
+        if len(self.weights) == 1:
+            return Mixture.from_shares(draws, np.ones((1, len(draws))))
         mixture, previous = self, -np.inf
-        for iteration in range(rounds if len(self.weights) > 1 else 1):
+        for iteration in range(rounds):
             terms = mixture.log_terms(draws)
             top = terms.max(axis=0)
             shares = np.exp(terms - top)
@@ -153,7 +157,7 @@ class Density(NamedTuple):
         """Return the log density at each draw, on the original axes."""
         mapped, log_slopes = _transformed(self.transforms, draws)
         terms = self.mixture.log_terms((mapped - self.centre) / self.scale)
-        return logsumexp(terms, axis=0) + log_slopes - np.log(self.scale).sum()
+        return log_sum_exp(terms, axis=0) + log_slopes - np.log(self.scale).sum()
 
     def refitted(self, draws: Draws, rounds: int = _MOST_ROUNDS) -> "Density":
         """Return the density with the same transforms, and its mixture refitted to `draws`."""

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from soilbayes.answers.projection import Projection, warned
 from soilbayes.arguments import checked
-from soilbayes.drawing import as_image, drawn
+from soilbayes.drawing import as_image, drawn, hidden_figure
 from soilbayes.exceptions import labelled_elsewhere
 from soilbayes.information import Design
 from soilbayes.report.figures.answers import plot_budget, plot_projection
@@ -20,6 +19,7 @@ from soilbayes.report.figures.information import plot_design
 from soilbayes.report.figures.labels import WIDTH
 from soilbayes.report.folders import Contents, write_outputs
 from soilbayes.report.pages import comparison_page, fit_page, measurement_table
+from soilbayes.report.painter import Painter
 from soilbayes.report.tables import as_csv, as_text
 from soilbayes.results import storage
 from soilbayes.results.comparison import Comparison
@@ -61,12 +61,14 @@ def write(
     if not fit.converged:
         rows = rows.assign(warning="NOT CONVERGED")
     rows = rows.round(dict.fromkeys(["mean", "lower", "upper"], 6))
-    contents: Contents = {
-        "fit.nc": storage.as_bytes(fit),
-        "summary.json": json.dumps(_summary(fit, table, truth), indent=2) + "\n",
-        "predictions.csv": rows.to_csv(index=False),
-        "report.html": fit_page(fit, truth),
-    }
+    with Painter(fit.cores) as painter:
+        page = fit_page(fit, truth, painter)
+        contents: Contents = {
+            "fit.nc": storage.as_bytes(fit),
+            "summary.json": json.dumps(_summary(fit, table, truth), indent=2) + "\n",
+            "predictions.csv": rows.to_csv(index=False),
+        }
+    contents["report.html"] = page()
     return write_outputs(folder, contents, overwrite) / "report.html"
 
 
@@ -94,7 +96,7 @@ def write_budget(
     overwrite: bool = False,
 ) -> None:
     """Write ``budget.csv``, ``efflux.csv`` and ``budget.png``, none until all are complete."""
-    figure = Figure((WIDTH, 7), layout="constrained")
+    figure = hidden_figure((WIDTH, 7))
     above, below = figure.subplots(2)
     plot_projection(projection, above)
     plot_budget(projection, below, by)

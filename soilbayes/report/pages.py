@@ -1,6 +1,7 @@
 """Self-contained HTML pages. All text from the user's files is escaped."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -16,29 +17,34 @@ from soilbayes.report.figures.information import plot_taught
 from soilbayes.report.figures.marginals import plot_marginals, plot_priors
 from soilbayes.report.figures.residuals import plot_residuals
 from soilbayes.report.figures.scores import plot_pit
+from soilbayes.report.painter import Painter
 from soilbayes.results.comparison import Comparison
 from soilbayes.results.fit import Fit
 
 
-def fit_page(fit: Fit, truth: Mapping[str, float] | None) -> str:
-    """The report of a fit, with a part for each record."""
+def fit_page(fit: Fit, truth: Mapping[str, float] | None, painter: Painter) -> Callable[[], str]:
+    """Prepare the report of a fit. The result gives its text, once the painter has finished."""
     with labelled_elsewhere():
+        records = [_record_part(label, share, truth, painter) for label, share in fit.fits.items()]
         # Draws that have not converged would say nothing of the data.
         content = taught(fit) if fit.converged and len(fit.fits) == 1 else None
         pooled = any(name.endswith(SPREAD) for name in fit.described)
-        return render(
+        return partial(
+            render,
             "fit.html",
             fit=fit,
-            records=[_record_part(label, share, truth) for label, share in fit.fits.items()],
+            records=records,
             parameters=fit.summary().to_dict("index"),
             truth=truth,
             content=content,
-            taught=content and embedded(drawn(plot_taught, content), dpi=120),
-            pooling=len(fit.fits) > 1 and pooled and embedded(drawn(plot_pooling, fit)),
+            taught=content and painter.embed(drawn(plot_taught, content), dpi=120),
+            pooling=len(fit.fits) > 1 and pooled and painter.embed(drawn(plot_pooling, fit)),
         )
 
 
-def _record_part(label: str, fit: Fit, truth: Mapping[str, float] | None) -> dict[str, Any]:
+def _record_part(
+    label: str, fit: Fit, truth: Mapping[str, float] | None, painter: Painter
+) -> dict[str, Any]:
     scores = {ensemble: fit.scores(ensemble) for ensemble in ("total", "parameter")}
     return {
         "of": f": {fit.site.name}" if label else "",
@@ -46,12 +52,12 @@ def _record_part(label: str, fit: Fit, truth: Mapping[str, float] | None) -> dic
         "scores": pd.concat(scores, names=["ensemble", "period"]).reset_index(),
         "residuals": fit.residuals(),
         "measurements": measurement_table(fit),
-        "overview": embedded(fit.site.figure(), dpi=110),
-        "bands": embedded(drawn(plot_bands, fit)),
-        "pit": embedded(drawn(plot_pit, fit)),
-        "residual_figure": embedded(drawn(plot_residuals, fit)),
-        "learned": fit.learned and fit.has_code and embedded(drawn(plot_learned, fit)),
-        "priors": embedded(drawn(plot_priors, fit, truth=truth)),
+        "overview": painter.embed(fit.site.figure(), dpi=110),
+        "bands": painter.embed(drawn(plot_bands, fit)),
+        "pit": painter.embed(drawn(plot_pit, fit)),
+        "residual_figure": painter.embed(drawn(plot_residuals, fit)),
+        "learned": fit.learned and fit.has_code and painter.embed(drawn(plot_learned, fit)),
+        "priors": painter.embed(drawn(plot_priors, fit, truth=truth)),
     }
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from soilbayes.arguments import checked
 from soilbayes.batch import Study
 from soilbayes.batch.folder import file_name
 from soilbayes.batch.result import with_saved_cells
-from soilbayes.drawing import as_image, drawn, embedded
+from soilbayes.drawing import as_image, drawn
 from soilbayes.exceptions import InputError
 from soilbayes.files import as_path
 from soilbayes.progress import Progress
@@ -23,6 +24,7 @@ from soilbayes.report.figures.residuals import plot_quantiles, plot_residuals
 from soilbayes.report.figures.scores import plot_scores
 from soilbayes.report.folders import Contents, check_folder, write_outputs
 from soilbayes.report.pages import render
+from soilbayes.report.painter import Painter
 from soilbayes.report.tables import as_csv, as_latex
 
 _TABLES = ("cells", "scores", "parameters")
@@ -42,6 +44,7 @@ def write_study(
     folder: str | os.PathLike[str] | None = None,
     *,
     overwrite: bool = False,
+    cores: int | None = None,
     progress: bool = True,
 ) -> Path:
     """Write a study's ``report.html``, its tables as CSV and LaTeX, and its figures as PDF.
@@ -53,6 +56,7 @@ def write_study(
         folder: Where to write. By default the study's own folder, whose report is renewed and
             covers every cell saved there.
         overwrite: Whether a report in another folder may be replaced. A file of your own never is.
+        cores: With 1, no second process helps to draw.
         progress: Whether to show progress.
     """
     folder = folder or study.folder
@@ -64,7 +68,8 @@ def write_study(
     check_folder(folder, STUDY_FILES, overwrite)
 
     contents: Contents = {}
-    with closing(Progress(progress)) as bar:
+    pdfs: dict[str, Future[bytes]] = {}
+    with closing(Progress(progress)) as bar, Painter(cores) as painter:
         bar.stage("Scoring", len(study.fits))
         for cell in study.fits:
             study.pointwise(cell, "total")
@@ -76,14 +81,16 @@ def write_study(
 
         entries = {site: list(_figures(study.at(site))) for site in study.sites}
         bar.stage("Drawing", sum(map(len, entries.values())))
-        figures: dict[str, list[tuple[str, str]]] = {site: [] for site in entries}
+        figures: dict[str, list[tuple[str, Future[str]]]] = {site: [] for site in entries}
         for site, site_entries in entries.items():
             for name, caption, draw in site_entries:
                 figure = draw()
-                contents[f"figures/{file_name(site)}/{name}.pdf"] = as_image(figure, "pdf")
-                figures[site].append((caption, embedded(figure, dpi=120)))
-                bar.advance()
+                pdf = painter.submit(as_image, figure, "pdf")
+                pdf.add_done_callback(lambda _: bar.advance())
+                pdfs[f"figures/{file_name(site)}/{name}.pdf"] = pdf
+                figures[site].append((caption, painter.embed(figure, dpi=120)))
 
+    contents |= {path: pdf.result() for path, pdf in pdfs.items()}
     contents["report.html"] = render("study.html", study=study, figures=figures, **tables)
     return write_outputs(folder, contents, overwrite) / "report.html"
 
