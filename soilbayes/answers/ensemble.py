@@ -112,8 +112,11 @@ class Ensemble:
         at_readings = self.predictor.simulated(self._simulator.picks)
         used = (observed > 0) & (at_readings > 0).all(axis=0)
 
+        warmth = temperature[used] - temperature[used].mean()
+
         def apparent(series: np.ndarray) -> Any:
-            return np.exp(10 * np.polyfit(temperature[used], np.log(series[..., used]).T, 1)[0])
+            slope = np.log(series[..., used]) @ warmth / (warmth @ warmth)
+            return np.exp(10 * slope)
 
         change = partial(changed_climate, warming=1.0, rain=1.0, wettest=self._wettest)
         seen = seen_steps(self._simulator.site.drivers)

@@ -17,6 +17,9 @@ Members = Float[np.ndarray, "member step"]
 Steps = Float[np.ndarray, " step"]
 Mask = Bool[np.ndarray, " step"]
 
+#: In normal scores.
+_KNOT_SPACING = 0.02
+
 
 class ErrorProcess(NamedTuple):
     """Scaled errors whose normal `scores` follow a `process`, and map onto the `residuals`."""
@@ -34,6 +37,10 @@ class ErrorProcess(NamedTuple):
         scores[measured] = normal_scores(seen)
         knots, firsts = np.unique(seen, return_index=True)
         ranked = scores[measured][firsts]
+        # Knots that lie closer tell nothing more, and are slow to search.
+        _, kept = np.unique(ranked // _KNOT_SPACING, return_index=True)
+        kept = np.union1d(kept, len(knots) - 1)
+        knots, ranked = knots[kept], ranked[kept]
         # Errors may go beyond the worst residual, at the pace of the others.
         reach = 1e3 * np.array([-1, 1])
         ends = knots[[0, -1]] + reach * max(seen.std(), 1e-9), ranked[[0, -1]] + reach

@@ -18,8 +18,8 @@ from soilbayes.data.gridding.weather import Weather
 from soilbayes.data.site import Site
 from soilbayes.data.spacing import HOUR, VISITS, typical_interval
 from soilbayes.exceptions import InputError
-from soilbayes.models.base import Method
-from soilbayes.runtime.kernels import compile_kernel
+from soilbayes.models.base import Inputs
+from soilbayes.runtime.kernels import compile_with_data
 from soilbayes.runtime.threads import available_cores, batches, in_parallel
 
 Pools = Mapping[str, Float[np.ndarray, " member"]]
@@ -115,8 +115,9 @@ class Simulator:
             name: uniform_filter1d(drivers[name], round(3 * hours * HOUR / self.site.step))
             for name, hours in self._visits.items()
         }
-        drivers = drivers.assign(**smooth, restart=self._restarts)
-        return replace(self.site, drivers=drivers.assign(probe_temperature=drivers["temperature"]))
+        at_probe = smooth.get("temperature", drivers["temperature"])
+        drivers = drivers.assign(**smooth, restart=self._restarts, probe_temperature=at_probe)
+        return replace(self.site, drivers=drivers)
 
     def _arguments(self, rows: np.ndarray) -> tuple[Pools, Pools]:
         draws = {name: values[self.picks[rows]] for name, values in self._predictor.draws.items()}
@@ -135,18 +136,29 @@ class Simulator:
     @cached_property
     def _kernel(self) -> Callable[..., Any]:
         """The compiled run of a batch. The weather is an argument, so that scenarios share it."""
-        likelihood, fixed = self._predictor.likelihood, self._predictor.fixed
-        model, site = likelihood.model, self._member(0)
-        method = Method(self._substeps, likelihood.compiled)
+        predictor, rows = self._predictor, self._batches[0]
+        unfed = replace(predictor.likelihood, inputs=None, streams=(), substeps=self._substeps)
+        fixed = {name: np.float64(value) for name, value in predictor.fixed.items()}
+        function, inputs = _in_one_weather, predictor.model.inputs(self._member(0))
+        if self._weather.varies:
+            function, inputs = _in_own_weather, _stacked([inputs] * len(rows))
+        data = unfed, fixed, np.int64(self._last)
+        return compile_with_data(function, data, *self._arguments(rows), inputs)
 
-        def run(draw: Any, initial: Any, readings: Any) -> tuple[Array, dict[str, Array]]:
-            solved = model.run(readings, {**fixed, **draw}, initial, method)
-            return solved.efflux, {name: pool[self._last] for name, pool in solved.pools.items()}
 
-        rows, readings, varies = self._batches[0], model.inputs(site), self._weather.varies
-        example = _stacked([readings] * len(rows)) if varies else readings
-        batched = jax.vmap(run, (0, 0, 0 if varies else None))
-        return compile_kernel(batched, *self._arguments(rows), example)
+def _run_member(data: Any, draw: Pools, initial: Any, inputs: Inputs) -> tuple[Array, Any]:
+    """Return one member's efflux, and its pools at the step that is `last`."""
+    likelihood, fixed, last = data
+    solved = replace(likelihood, inputs=inputs).run({**fixed, **draw}, initial)
+    return solved.efflux, {name: pool[last] for name, pool in solved.pools.items()}
+
+
+def _in_one_weather(*arguments: Any) -> Any:
+    return jax.vmap(_run_member, (None, 0, 0, None))(*arguments)
+
+
+def _in_own_weather(*arguments: Any) -> Any:
+    return jax.vmap(_run_member, (None, 0, 0, 0))(*arguments)
 
 
 def _stacked(members: list[Any]) -> Any:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from numbers import Real
 
+import numpy as np
 from scipy.ndimage import grey_opening
 
 from soilbayes.data.site import Site
@@ -26,8 +27,9 @@ def changed_climate(site: Site, warming: float, rain: float, wettest: float) -> 
         **({"rain": rain * drivers["rain"]} if "rain" in drivers else {}),
     }
     if site.has_moisture:
-        driest = drivers["moisture"].min()
-        changes["moisture"] = (driest + rain * (drivers["moisture"] - driest)).clip(upper=wettest)
+        moisture = drivers["moisture"].to_numpy()
+        driest = moisture.min()
+        changes["moisture"] = np.minimum(driest + rain * (moisture - driest), wettest)
     elif rain != 1:
         raise _needs_moisture(site, "more or less rain")
     return replace(site, drivers=drivers.assign(**changes), baseline=site.first_year)

@@ -43,7 +43,7 @@ class Scale:
 
     def sd(self, simulated: Array, values: Values) -> Array:
         """The scale of the errors in the transformed efflux."""
-        return jnp.asarray(values["sigma0"])
+        return values["sigma0"]
 
     def in_efflux(self, simulated: Any, values: Values) -> np.ndarray:
         """The scale of the errors, carried back to the efflux itself."""
@@ -58,9 +58,9 @@ class Scale:
         """The efflux that has this transform."""
         return transformed
 
-    def log_slope(self, efflux: Array, values: Values) -> Array:
+    def log_slope(self, efflux: Array, values: Values) -> Array | float:
         """The logarithm of the transform's derivative."""
-        return jnp.zeros(())
+        return 0.0
 
 
 class Linear(Scale):
@@ -73,7 +73,7 @@ class Linear(Scale):
         return (*super().parameters, sigma1)
 
     def sd(self, simulated: Array, values: Values) -> Array:  # noqa: D102
-        return jnp.asarray(values["sigma0"] + values["sigma1"] * simulated)
+        return values["sigma0"] + values["sigma1"] * simulated
 
 
 class BoxCox(Scale):
