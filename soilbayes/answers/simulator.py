@@ -137,12 +137,13 @@ class Simulator:
     def _kernel(self) -> Callable[..., Any]:
         """The compiled run of a batch. The weather is an argument, so that scenarios share it."""
         predictor, rows = self._predictor, self._batches[0]
-        unfed = replace(predictor.likelihood, inputs=None, streams=(), substeps=self._substeps)
+        unread: Any = {"inputs": None, "streams": ()}
+        likelihood = replace(predictor.likelihood, substeps=self._substeps, **unread)
         fixed = {name: np.float64(value) for name, value in predictor.fixed.items()}
         function, inputs = _in_one_weather, predictor.model.inputs(self._member(0))
         if self._weather.varies:
             function, inputs = _in_own_weather, _stacked([inputs] * len(rows))
-        data = unfed, fixed, np.int64(self._last)
+        data = likelihood, fixed, np.int64(self._last)
         return compile_with_data(function, data, *self._arguments(rows), inputs)
 
 

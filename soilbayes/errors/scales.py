@@ -41,7 +41,7 @@ class Scale:
             Parameter("sigma0", 0.5, UNITS["efflux"], meaning, SCHOUPS, within_factor(0.1, 30)),
         )
 
-    def sd(self, simulated: Array, values: Values) -> Array:
+    def sd(self, simulated: Array, values: Values) -> ArrayLike:
         """The scale of the errors in the transformed efflux."""
         return values["sigma0"]
 
@@ -72,7 +72,7 @@ class Linear(Scale):
         sigma1 = Parameter("sigma1", 0.3, "-", meaning, SCHOUPS, within_factor(0.2, 10))
         return (*super().parameters, sigma1)
 
-    def sd(self, simulated: Array, values: Values) -> Array:  # noqa: D102
+    def sd(self, simulated: Array, values: Values) -> ArrayLike:  # noqa: D102
         return values["sigma0"] + values["sigma1"] * simulated
 
 

@@ -28,6 +28,14 @@ def test_scikit_learns_checks(estimator):
     check_estimator(estimator, on_skip=None)
 
 
+def test_a_tuned_svm_repeats_the_winner_of_the_search():
+    x = np.random.default_rng(0).uniform(size=(90, 1))
+    y = np.sin(9 * x[:, 0])
+    searched = SVMRegressor(grid={"gamma": [0.01, 30]}).fit(x, y)
+    assert searched.tuned().grid == {"gamma": [30]}
+    np.testing.assert_array_equal(searched.tuned().fit(x, y).predict(x), searched.predict(x))
+
+
 @pytest.mark.parametrize("trainer", TRAINERS)
 def test_every_trainer_reaches_the_optimum(trainer):
     x = np.linspace(-2, 2, 60)

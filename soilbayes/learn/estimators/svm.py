@@ -3,7 +3,8 @@
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import GridSearchCV
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, ParameterGrid
 from sklearn.svm import SVR
 
 from soilbayes.exceptions import InputError, unknown
@@ -32,6 +33,10 @@ class SVMRegressor(ScaledRegressor):
     def __init__(self, kernel: str = "rbf", *, grid: Any = None, random_state: Any = 0) -> None:
         self.kernel, self.grid, self.random_state = kernel, grid, random_state
 
+    def tuned(self) -> "SVMRegressor":
+        """Return an unfitted copy that takes the parameters found here, without a search."""
+        return clone(self).set_params(grid={k: [v] for k, v in self.best_params_.items()})
+
     def _train(self, training: Rows, validation: Rows, rng: np.random.RandomState) -> None:
         if self.kernel not in KERNELS:
             raise unknown("kernel", self.kernel, KERNELS)
@@ -40,8 +45,12 @@ class SVMRegressor(ScaledRegressor):
                 f"An SVM takes at most {_MOST_ROWS:,} rows; use daily means, or an ANN."
             )
         grid = self.grid or KERNELS[self.kernel] | {"epsilon": _BANDS}
-        search = GridSearchCV(SVR(kernel=self.kernel), grid, scoring="neg_mean_squared_error", cv=3)
-        self.svr_ = search.fit(training.x, training.y).best_estimator_
+        svr = SVR(kernel=self.kernel)
+        self.best_params_, *others = ParameterGrid(grid)
+        if others:
+            search = GridSearchCV(svr, grid, scoring="neg_mean_squared_error", cv=3, refit=False)
+            self.best_params_ = search.fit(training.x, training.y).best_params_
+        self.svr_ = svr.set_params(**self.best_params_).fit(training.x, training.y)
 
     def _predict(self, x: Inputs) -> Any:
         return self.svr_.predict(x)

@@ -16,6 +16,7 @@ from soilbayes.data.tower import FLUXES, INPUTS, read_tower
 from soilbayes.diagnostics.scores import point_scores
 from soilbayes.exceptions import InputError, check_distinct, unknown
 from soilbayes.learn.estimators.catalogue import BUILDERS
+from soilbayes.learn.estimators.svm import SVMRegressor
 from soilbayes.learn.learners import Learner, learner
 from soilbayes.learn.towers.filling import fill_gpp
 from soilbayes.learn.training import check_seed_and_cores
@@ -81,7 +82,9 @@ class TowerStudy:
         """Return the whole record's GPP, with gaps filled by the chosen model. See `fill_gpp`."""
         if "GPP" not in self.predictions:
             raise InputError("This study has no GPP; run it with that flux.")
-        return fill_gpp(self.days, self.estimators["GPP", self.chosen["GPP"]])
+        model = self.estimators["GPP", self.chosen["GPP"]]
+        # Another search, of the whole record, would take longer than the study did.
+        return fill_gpp(self.days, model.tuned() if isinstance(model, SVMRegressor) else model)
 
     def __repr__(self) -> str:
         return f"{self._heading}\n{self.table()['test'].to_string(float_format='{:.3f}'.format)}"
