@@ -41,9 +41,9 @@ class Scale:
             Parameter("sigma0", 0.5, UNITS["efflux"], meaning, SCHOUPS, within_factor(0.1, 30)),
         )
 
-    def sd(self, simulated: Array, values: Values) -> Array:
+    def sd(self, simulated: Array, values: Values) -> ArrayLike:
         """The scale of the errors in the transformed efflux."""
-        return jnp.asarray(values["sigma0"])
+        return values["sigma0"]
 
     def in_efflux(self, simulated: Any, values: Values) -> np.ndarray:
         """The scale of the errors, carried back to the efflux itself."""
@@ -58,9 +58,9 @@ class Scale:
         """The efflux that has this transform."""
         return transformed
 
-    def log_slope(self, efflux: Array, values: Values) -> Array:
+    def log_slope(self, efflux: Array, values: Values) -> Array | float:
         """The logarithm of the transform's derivative."""
-        return jnp.zeros(())
+        return 0.0
 
 
 class Linear(Scale):
@@ -72,8 +72,8 @@ class Linear(Scale):
         sigma1 = Parameter("sigma1", 0.3, "-", meaning, SCHOUPS, within_factor(0.2, 10))
         return (*super().parameters, sigma1)
 
-    def sd(self, simulated: Array, values: Values) -> Array:  # noqa: D102
-        return jnp.asarray(values["sigma0"] + values["sigma1"] * simulated)
+    def sd(self, simulated: Array, values: Values) -> ArrayLike:  # noqa: D102
+        return values["sigma0"] + values["sigma1"] * simulated
 
 
 class BoxCox(Scale):
