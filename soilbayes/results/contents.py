@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, NamedTuple, Self
+from functools import cached_property, wraps
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -14,15 +14,24 @@ from soilbayes.bayes.likelihood import Likelihood
 from soilbayes.bayes.prediction import Predictor
 from soilbayes.bayes.problem import Problem
 from soilbayes.data.site import Site
-from soilbayes.diagnostics.skill import Skill
+from soilbayes.diagnostics.skill import FAILED, Skill
 from soilbayes.diagnostics.verdict import Verdict
 from soilbayes.errors import ErrorModel
-from soilbayes.exceptions import InputError, check_whole_number, unknown
+from soilbayes.exceptions import (
+    ConvergenceWarning,
+    ForecastWarning,
+    InputError,
+    check_whole_number,
+    unknown,
+    warn_the_user,
+)
 from soilbayes.models import Model
 from soilbayes.models.signature import differing_parts, signature
 from soilbayes.results import rebuilding
 from soilbayes.results.settings import Settings
 from soilbayes.runtime.devices import CPU, Device
+
+_Method = TypeVar("_Method", bound=Callable[..., pd.DataFrame])
 
 
 class Record(NamedTuple):
@@ -43,7 +52,7 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FitContents:
-    """The fields of `Fit`, which explains them, and what follows from them without a verdict."""
+    """The fields of `Fit`, which explains them, and what follows directly from them."""
 
     records: Mapping[str, Record]
     verdict: Verdict
@@ -164,6 +173,37 @@ class FitContents:
         }
 
     @property
+    def converged(self) -> bool:
+        """Whether every check of the sampler passed."""
+        return self.verdict.converged
+
+    @cached_property
+    def skill(self) -> Skill:
+        """Whether the model describes the record: print it, or ask whether it ``failed``."""
+        return Skill.of(self.prediction)
+
+    @property
+    def title(self) -> str:
+        """The model, the errors and the site, and whether the forecast failed."""
+        sites = [record.site for record in self.records.values()]
+        where = sites[0].name if len(sites) == 1 else f"{len(sites)} records"
+        where += " (simulated data)" * any(site.simulated for site in sites)
+        where += f" ({FAILED})" * any(skill.failed for skill in self.verdict.skills.values())
+        return f"{self.settings.model} with {self.settings.errors} errors on {where}"
+
+    def warn_if_unconverged(self) -> None:
+        """Give a `ConvergenceWarning`, as all that takes numbers from the fit must."""
+        if not self.converged:
+            warn_the_user(self.verdict.headline, ConvergenceWarning)
+
+    def warn_of_failures(self) -> None:
+        """Give a `ConvergenceWarning` or a `ForecastWarning`, for an answer from the model."""
+        self.warn_if_unconverged()
+        for label, skill in self.verdict.skills.items():
+            if self.converged and skill.failed:
+                warn_the_user(f"{f'At {label}: ' * bool(label)}{skill}.", ForecastWarning)
+
+    @property
     def has_code(self) -> bool:
         """Whether it can be solved again: its models are the catalogue's, or were given."""
         has_model = self.settings.recipe or self.soil_model
@@ -246,3 +286,16 @@ class FitContents:
         mean = forecaster.simulated(forecaster.members).mean(axis=0, dtype=float)
         same = np.isclose(mean, predicted, rtol=1e-4, atol=1e-6) | predicted.isna()
         return None if same.all() else "the efflux that it predicts"
+
+
+def by_record(method: _Method) -> _Method:
+    """Let a method of one record serve several, with their tables under the index ``record``."""
+
+    @wraps(method)
+    def of_any(fit: FitContents, *arguments: Any, **keywords: Any) -> pd.DataFrame:
+        tables = {label: method(share, *arguments, **keywords) for label, share in fit.fits.items()}
+        if len(tables) == 1:
+            return tables.popitem()[1]
+        return pd.concat(tables, names=["record"]).fillna({"warning": "", "reason": ""})
+
+    return cast(_Method, of_any)

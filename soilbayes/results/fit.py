@@ -1,46 +1,32 @@
-"""A finished fit."""
+"""A finished fit: its parameters, its predictions and their scores, and its file."""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property, wraps
+from dataclasses import dataclass
+from functools import cached_property
 from html import escape
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from soilbayes import models
-from soilbayes.answers.ensemble import Ensemble
-from soilbayes.answers.learned import learned_response
-from soilbayes.answers.periods import reaching
-from soilbayes.answers.projection import Projection, summarise, warned
 from soilbayes.bayes.axes import CENTRE, EFFLUX, SPREAD, labelled
-from soilbayes.bayes.measurements import predict_measured
 from soilbayes.bayes.prediction import BAND
-from soilbayes.data.formats import Source
-from soilbayes.data.period import Moment, Period
-from soilbayes.data.read import read
-from soilbayes.data.site import Site
 from soilbayes.data.spacing import HOUR
 from soilbayes.diagnostics.arviz_adapter import container
 from soilbayes.diagnostics.convergence import parameter_table
 from soilbayes.diagnostics.residuals import Residuals
 from soilbayes.diagnostics.scores import score
-from soilbayes.diagnostics.skill import FAILED, Skill
 from soilbayes.errors import Correlation, ErrorModel
 from soilbayes.exceptions import (
-    ConvergenceWarning,
-    ForecastWarning,
     InputError,
     check_whole_number,
     labelled_elsewhere,
     unknown,
-    warn_the_user,
 )
 from soilbayes.results import storage
+from soilbayes.results.answers import FitAnswers
 from soilbayes.results.arviz_groups import predictive_groups, stored_groups
-from soilbayes.results.contents import FitContents
+from soilbayes.results.contents import by_record
 from soilbayes.runtime.devices import named_device
 
 ENSEMBLES = ("total", "parameter", "one-step")
@@ -49,24 +35,9 @@ _POINTWISE = ["mean", "lower", "upper", "crps", "pit", "log_kernel", "log_densit
 
 _SHOWN = ["mean", "sd", "2.5%", "97.5%", "r_hat", "ess_bulk", "unit"]
 
-_Method = TypeVar("_Method", bound=Callable[..., pd.DataFrame])
-
-
-def _by_record(method: _Method) -> _Method:
-    """Let a method of one record serve several, with their tables under the index ``record``."""
-
-    @wraps(method)
-    def of_any(fit: "Fit", *arguments: Any, **keywords: Any) -> pd.DataFrame:
-        tables = {label: method(share, *arguments, **keywords) for label, share in fit.fits.items()}
-        if len(tables) == 1:
-            return tables.popitem()[1]
-        return pd.concat(tables, names=["record"]).fillna({"warning": "", "reason": ""})
-
-    return cast(_Method, of_any)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(FitContents):
+class Fit(FitAnswers):
     """Posterior draws, the data and settings behind them, and the verdict on them.
 
     A fit of several records gives each table by record. ``fit["name"]`` is one record's share.
@@ -89,25 +60,6 @@ class Fit(FitContents):
         longer: What `extend` calls, unless the fit was loaded from a file.
     """
 
-    @property
-    def converged(self) -> bool:
-        """Whether every check of the sampler passed."""
-        return self.verdict.converged
-
-    @cached_property
-    def skill(self) -> Skill:
-        """Whether the model describes the record: print it, or ask whether it ``failed``."""
-        return Skill.of(self.prediction)
-
-    @property
-    def title(self) -> str:
-        """The model, the errors and the site, and whether the forecast failed."""
-        sites = [record.site for record in self.records.values()]
-        where = sites[0].name if len(sites) == 1 else f"{len(sites)} records"
-        where += " (simulated data)" * any(site.simulated for site in sites)
-        where += f" ({FAILED})" * any(skill.failed for skill in self.verdict.skills.values())
-        return f"{self.settings.model} with {self.settings.errors} errors on {where}"
-
     def extend(self, draws: int) -> "Fit":
         """The fit with so many more draws of each chain, as if it had never stopped."""
         check_whole_number("draws", draws, 1)
@@ -128,7 +80,7 @@ class Fit(FitContents):
         self.warn_of_failures()
         return self._table.copy()
 
-    @_by_record
+    @by_record
     def predict(
         self, level: float = BAND, *, positive: bool = False, stream: str = EFFLUX
     ) -> pd.DataFrame:
@@ -153,7 +105,7 @@ class Fit(FitContents):
         )
         return rows[[*_BANDS, "parameter_lower", "parameter_upper"]].copy()
 
-    @_by_record
+    @by_record
     def pointwise(self, ensemble: str = "total", *, positive: bool = False) -> pd.DataFrame:
         """Each observation's 95 % band, CRPS, PIT and log densities. See `scores`."""
         self.warn_if_unconverged()
@@ -164,7 +116,7 @@ class Fit(FitContents):
         columns = {name: rows[prefix + name] for name in _POINTWISE}
         return rows[["time", "period", "observed"]].assign(**columns)
 
-    @_by_record
+    @by_record
     def scores(self, ensemble: str = "total", *, positive: bool = False) -> pd.DataFrame:
         """NSME, RMSE, bias, coverage, sharpness, CRPS, log score and PIT distance, by period.
 
@@ -185,108 +137,6 @@ class Fit(FitContents):
         family, _ = self.errors.family.standardised(self.best)
         interval = self.fitted_site.observation_interval * (self.site.step / HOUR)
         return Residuals(self.best_residuals.copy(), self.errors, family, interval)
-
-    def gap_filled(self, start: Moment = None, end: Moment = None) -> Projection:
-        """The efflux at every step: as measured, and in the gaps as the model and its errors allow.
-
-        Errors in a gap are drawn given the readings on both sides, the held-out ones included.
-        It spans the logger's period, and any other that `start` and `end` name for its budgets.
-        """
-        self.warn_of_failures()
-        return replace(self._reaching(start, end).filled, period=Period(start, end))
-
-    @_by_record
-    def budget(
-        self, by: str = "year", level: float = BAND, *, start: Moment = None, end: Moment = None
-    ) -> pd.DataFrame:
-        """The carbon respired in each period, in g C m-2, with its interval.
-
-        `by` is ``"year"``, ``"water year"``, ``"season"``, ``"month"``, ``"day"`` or ``"total"``.
-        `start` and `end` are dates, or a month and a day such as ``"05-01"`` for a growing season.
-        `Projection.budget` explains the table.
-        """
-        self.warn_of_failures()
-        return self._reaching(start, end).filled.budget(by, level, start=start, end=end)
-
-    def scenario(
-        self, warming: float = 0.0, rain: float = 1.0, *, start: Moment = None, end: Moment = None
-    ) -> Projection:
-        """The gap-filled record in another climate, from the same initial pools.
-
-        Its budget shows the baseline, the scenario and the change together.
-
-        Args:
-            warming: Added to the soil temperature, in °C. It does not dry the soil.
-            rain: A factor on the rain, and on the moisture above the record's driest.
-            start: The first day of its budgets, as for `budget`.
-            end: Their last day.
-        """
-        self.warn_of_failures()
-        scenario = self._reaching(start, end).scenario(warming, rain)
-        return replace(scenario, period=Period(start, end))
-
-    def project(self, drivers: Site | Source) -> Projection:
-        """The efflux under new drivers: a site, or a file or table that needs no efflux.
-
-        If they begin after the record, the pools carry on from its end. If not, they start afresh.
-        """
-        self.warn_of_failures()
-        return self._ensemble.project(
-            drivers if isinstance(drivers, Site) else read(drivers=drivers)
-        )
-
-    @_by_record
-    def pulse_share(self, by: str = "total", days: float = 14, level: float = BAND) -> pd.DataFrame:
-        """The share of the efflux that is due to rain pulses.
-
-        It is ``1 - efflux without them / efflux``, where every peak of the moisture is cut down
-        to the level that lasted `days`.
-        """
-        self.warn_of_failures()
-        return self._ensemble.pulse_share(by, days, level)
-
-    @_by_record
-    def apparent_q10(self, level: float = BAND) -> pd.DataFrame:
-        """``exp(10 b)``, with b the slope of the log efflux on the temperature at the readings.
-
-        It mixes in whatever varies with temperature. So the table also gives the Q10 that the
-        model shows ``under warming``: the total efflux's factor for 1 °C more, to the tenth power.
-        """
-        self.warn_of_failures()
-        return self._ensemble.q10(level)
-
-    @_by_record
-    def learned_response(
-        self, driver: str | None = None, output: str | None = None, level: float = BAND
-    ) -> pd.DataFrame:
-        """For a hybrid: a rate along one driver, with the others at their medians.
-
-        By default the `driver` is the moisture, or the temperature if the record has no moisture.
-        The rate is that of a flux which the network's `output` acts on, to CO2 if there is one.
-        ``textbook`` is the same rate in the best fit without a network.
-        """
-        self.warn_of_failures()
-        parts = {name.partition("textbook.")[2]: value for name, value in self.learned.items()}
-        textbook = {name: float(parts[name]) for name in self.settings.priors if name in parts}
-        calibration = self.predictor(self.fitted_site)
-        table = learned_response(calibration, textbook, output, driver, level)
-        return warned(table, FAILED * self.skill.failed)
-
-    def measurements(self, level: float = BAND) -> pd.DataFrame:
-        """The site's occasional measurements, beside the model's mean and interval for each."""
-        self.warn_of_failures()
-        if self.site.measurements is None:
-            raise InputError("The site has no measurements; add them with site.with_measurements.")
-        site, predictor = self.site, self.predictor(self.site)
-        members = predictor.gather(
-            lambda likelihood, values, _: predict_measured(
-                site, self.model, likelihood.run(values), values
-            ),
-            predictor.members,
-        )
-        used = self.site.measurements.index.isin(self.fitted_site.measurements.index)  # type: ignore[union-attr]
-        table = self.site.measurements.join(summarise(members, level).drop(columns="sd"))
-        return table.assign(period=np.where(used, "calibration", "validation"))
 
     def to_arviz(self, log_likelihood: bool = False) -> Any:
         """The fit as ArviZ holds one: ``InferenceData`` in 0.23, ``DataTree`` from 1.0.
@@ -366,32 +216,6 @@ class Fit(FitContents):
         if level == BAND and not one_step and not positive:
             return self.prediction
         return self.forecaster().forecast(self.split, level, one_step, positive)
-
-    @cached_property
-    def _ensemble(self) -> Ensemble:
-        grid = pd.DatetimeIndex(self.site.known_drivers.index)
-        learnt = self.fitted_site.observations["time"].max()
-        return Ensemble(
-            self.predictor(self.site), self.title, self.converged, self.skill, learnt, grid
-        )
-
-    def _reaching(self, start: Moment, end: Moment) -> Ensemble:
-        """The ensemble, on a longer grid if a named period needs one."""
-        grid = reaching(self._ensemble.grid, start, end)
-        longer = len(grid) > len(self._ensemble.grid)
-        return replace(self._ensemble, grid=grid) if longer else self._ensemble
-
-    def warn_if_unconverged(self) -> None:
-        """Give a `ConvergenceWarning`, as all that takes numbers from the fit must."""
-        if not self.converged:
-            warn_the_user(self.verdict.headline, ConvergenceWarning)
-
-    def warn_of_failures(self) -> None:
-        """Give a `ConvergenceWarning` or a `ForecastWarning`, for an answer from the model."""
-        self.warn_if_unconverged()
-        for label, skill in self.verdict.skills.items():
-            if self.converged and skill.failed:
-                warn_the_user(f"{f'At {label}: ' * bool(label)}{skill}.", ForecastWarning)
 
 
 def load(
