@@ -29,7 +29,7 @@ from soilbayes.solve.ode import DIFFRAX_OPTIONS
 
 @partial(
     jax.tree_util.register_dataclass,
-    data_fields=["efflux", "pools", "initial"],
+    data_fields=["efflux", "pools", "initial", "losses"],
     meta_fields=["path"],
 )
 @dataclass(frozen=True)
@@ -41,12 +41,15 @@ class Run:
         pools: Each pool at the end of each step, in the model's unit.
         initial: Each pool at the start.
         path: How it was solved: ``compiled``, ``portable``, ``diffrax`` or ``closed form``.
+        losses: The carbon that left in each step other than as CO2, by the name of the loss and in
+            the model's unit.
     """
 
     efflux: Float[Array, " step"]
     pools: dict[str, Float[Array, " step"]]
     initial: dict[str, Float[Array, ""]]
     path: str
+    losses: dict[str, Float[Array, " step"]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -366,9 +369,9 @@ class Model(abc.ABC):
 
 def _joined(runs: Sequence[Run]) -> Run:
     """Join the runs of successive stretches into one."""
-    series = [(run.efflux, run.pools) for run in runs]
-    efflux, pools = jax.tree.map(lambda *parts: jnp.concatenate(parts), *series)
-    return Run(efflux, pools, runs[0].initial, runs[0].path)
+    series = [(run.efflux, run.pools, run.losses) for run in runs]
+    efflux, pools, losses = jax.tree.map(lambda *parts: jnp.concatenate(parts), *series)
+    return Run(efflux, pools, runs[0].initial, runs[0].path, losses)
 
 
 def _by_name(values: Any) -> dict[str, Any]:

@@ -49,7 +49,7 @@ class Pool:
 
 @dataclass(frozen=True)
 class Flux:
-    """Carbon that moves from a pool, or from `INPUT`, to a pool or to `CO2`.
+    """Carbon that moves from a pool, or from `INPUT`, to a pool, to `CO2` or to one of the losses.
 
     `rate` is per unit of the source and of time. For an input it is in the model's unit of carbon
     per unit of time. That is the hour, unless the model states another `time_unit`.

@@ -1,6 +1,7 @@
 """Draw a model's pools, and the fluxes between them."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,12 @@ from matplotlib.axes import Axes
 from soilbayes.drawing import BLUE, GREY, SERIES, VERMILION, legend_below, panels
 from soilbayes.models.declaration import CO2, INPUT, Flux
 
+#: The colour of CO2, and then of each loss.
+_OF_EXITS = (VERMILION, BLUE, SERIES[3], SERIES[1], "black")
+
 
 def draw_pools(names: Sequence[str], fluxes: Sequence[Flux], title: str, ax: Any = None) -> Axes:
-    """Draw the pools on a ring, with the transfers inside it, and inputs and CO2 outside."""
+    """Draw the pools on a ring, with the transfers inside it, and the ways in and out around."""
     grid = panels(ax, 1, 1, (6.0, 5.0 if len(names) > 2 else 2.4))
     ax = grid[0, 0]
     angles = dict(zip(names, np.pi - 2 * np.pi * np.arange(len(names)) / len(names), strict=True))
@@ -24,11 +28,13 @@ def draw_pools(names: Sequence[str], fluxes: Sequence[Flux], title: str, ax: Any
         name: ax.text(*at(name), name, ha="center", va="center", bbox=style, parse_math=False)
         for name in names
     }
-    colours = {"input": SERIES[2], "transfer": GREY, "CO₂": VERMILION}
+    exits = dict.fromkeys([CO2, *(f.destination for f in fluxes if f.destination not in names)])
+    turns = {way: -0.13 - 0.24 * number for number, way in enumerate(exits)}
+    colours = {INPUT: SERIES[2], "transfer": GREY} | dict(zip(exits, cycle(_OF_EXITS)))
     for source, destination in dict.fromkeys((flux.source, flux.destination) for flux in fluxes):
-        kind = "input" if source == INPUT else "CO₂" if destination == CO2 else "transfer"
+        kind = INPUT if source == INPUT else destination if destination in exits else "transfer"
         tail = at(destination, 1.55, 0.13) if source == INPUT else at(source)
-        head = at(source, 1.55, -0.13) if destination == CO2 else at(destination)
+        head = at(source, 1.55, turns[destination]) if destination in exits else at(destination)
         arrow = {
             "arrowstyle": "-|>",
             "color": colours[kind],
@@ -39,8 +45,9 @@ def draw_pools(names: Sequence[str], fluxes: Sequence[Flux], title: str, ax: Any
         }
         ax.annotate("", head, tail, arrowprops=arrow)
     for kind, colour in colours.items():
-        ax.plot([], [], color=colour, label=kind)
-    ax.set(xlim=(-2, 2), ylim=(-1.65, 1.65) if len(names) > 2 else (-0.6, 0.6), aspect="equal")
+        ax.plot([], [], color=colour, label="CO₂" if kind == CO2 else kind)
+    reach = 1.65 if len(names) > 2 else 0.25 + 0.35 * len(exits)
+    ax.set(xlim=(-2, 2), ylim=(-reach, reach), aspect="equal")
     ax.set_axis_off()
     ax.set_title(title, parse_math=False)
     legend_below(grid)

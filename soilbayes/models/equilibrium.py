@@ -1,6 +1,6 @@
 """A pool model at steady state: how old its carbon is, and how much radiocarbon it holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -12,6 +12,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from soilbayes.data.measurements import read_atmosphere
 from soilbayes.exceptions import InputError
+from soilbayes.models.declaration import CO2
 
 HOURS_PER_YEAR = 8766.0
 _DECAY = 1 / 8267  # Of radiocarbon, per year.
@@ -32,6 +33,7 @@ class Equilibrium:
         inputs: The input to each pool, u, in `unit` per year.
         inert: The carbon in each inert pool.
         unit: The model's unit of carbon.
+        losses: For each way out other than CO2, its rate from each pool, per year.
     """
 
     names: tuple[str, ...]
@@ -40,6 +42,7 @@ class Equilibrium:
     inputs: Float[Array, " pool"]
     inert: dict[str, Array]
     unit: str
+    losses: dict[str, Float[Array, " pool"]] = field(default_factory=dict)
 
     @property
     def pools(self) -> dict[str, Array]:
@@ -48,7 +51,7 @@ class Equilibrium:
 
     @property
     def transit_time(self) -> Array:
-        """The mean years from entering the soil to leaving it: ``sum x / sum u``."""
+        """The mean years from entering the soil to leaving it in any way: ``sum x / sum u``."""
         return self.stocks.sum() / self.inputs.sum()
 
     @property
@@ -60,6 +63,25 @@ class Equilibrium:
     def age(self) -> Array:
         """The mean age of the carbon in the pools that turn over, in years."""
         return self.pool_ages @ self.stocks / self.stocks.sum()
+
+    def outflows(self) -> pd.DataFrame:
+        """Tabulate the carbon that leaves in a year as ``CO2`` and as each loss.
+
+        With that way's rate r from each pool, the amount is ``r x``, in `unit` per year. Its mean
+        ``transit_time`` in years is the mean of the `pool_ages`, weighted by those fluxes.
+        """
+        fluxes = jnp.stack(list(self._exit_rates.values())) * self.stocks
+        amounts = fluxes.sum(axis=1)
+        columns = {
+            f"{self.unit} yr-1": amounts,
+            "share": amounts / amounts.sum(),
+            "transit_time": fluxes @ self.pool_ages / amounts,
+        }
+        return pd.DataFrame(columns, list(self._exit_rates))
+
+    @property
+    def _exit_rates(self) -> dict[str, Float[Array, " pool"]]:
+        return {CO2: -self.matrix.sum(axis=0) - sum(self.losses.values()), **self.losses}
 
     def densities(self, years: Float[ArrayLike, " age"]) -> pd.DataFrame:
         """Tabulate the probability densities, per year, of ``age`` and ``transit_time``.
@@ -76,7 +98,7 @@ class Equilibrium:
         return pd.DataFrame(table, pd.Index(np.asarray(years), name="years"))
 
     def radiocarbon(self, atmosphere: Any) -> pd.DataFrame:
-        """Tabulate Δ14C in per mil by year, for each pool, the ``bulk`` soil and the ``CO2``.
+        """Tabulate Δ14C in per mil by year: of each pool, the ``bulk`` soil, ``CO2`` and each loss.
 
         Args:
             atmosphere: The air's Δ14C by calendar year, as a Series, a table or a file. The soil
@@ -111,12 +133,11 @@ class Equilibrium:
 
         _, excess = jax.lax.scan(advance, 0 * steady, np.diff(air, append=air[-1]) / _STEP)
         carbon14 = excess + air[:, None] * steady
-        respired = -self.matrix.sum(axis=0)
         ratios = {
             **dict(zip(self.names, (carbon14 / self.stocks).T, strict=True)),
             **dict.fromkeys(self.inert, 0 * air),
             "bulk": carbon14.sum(axis=1) / sum(self.pools.values()),
-            "CO2": carbon14 @ respired / (self.stocks @ respired),
+            **{way: carbon14 @ r / (self.stocks @ r) for way, r in self._exit_rates.items()},
         }
         return {name: 1000 * (jnp.interp(years, edges, f) - 1) for name, f in ratios.items()}
 
@@ -127,8 +148,10 @@ class Equilibrium:
         return carbon.to_frame(self.unit).join(pd.DataFrame(columns, list(self.names)))
 
     def __repr__(self) -> str:
+        tables = [self.table(), self.outflows()] if self.losses else [self.table()]
+        text = "\n\n".join(table.to_string(float_format="{:.4g}".format) for table in tables)
         return (
-            f"{self.table().to_string(float_format='{:.4g}'.format)}\n"
+            f"{text}\n"
             f"Mean transit time {self.transit_time:.4g} years; mean age {self.age:.4g} years."
         )
 

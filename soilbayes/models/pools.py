@@ -39,9 +39,12 @@ from soilbayes.models.forcing import Forcing
 from soilbayes.solve import OdeProblem, PoolSystem, integrate
 from soilbayes.solve.equilibrium import active_pools, mean_system, periodic_state, steady_state
 from soilbayes.solve.integrate import uncompilable_operation
+from soilbayes.solve.network import Edge
 from soilbayes.solve.ode import check_options
 
 STARTS = ("given", "steady", "periodic")
+#: Tables give these beside the pools and the losses.
+_TAKEN = ("efflux", "total", "bulk", "respired", "stored", "unaccounted")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -51,6 +54,8 @@ class PoolModel(DynamicModel):
     Attributes:
         pools: The stocks of carbon.
         fluxes: The ways in, between and out of them.
+        losses: The names of any ways out of the soil other than CO2, such as ``["leached"]``. A
+            flux may end in one. Its carbon is no efflux, and a run gives it as ``losses``.
         unit: Of the pools: ``g C m-2``, ``kg C m-2``, ``t C ha-1``, or ``mg C cm-3`` with a
             parameter ``depth`` in m.
         start: The pools start as each one is ``"given"``; at the ``"steady"`` state of the first
@@ -59,6 +64,7 @@ class PoolModel(DynamicModel):
 
     pools: Sequence[Pool]
     fluxes: Sequence[Flux]
+    losses: Sequence[str] = ()
     unit: str = "g C m-2"
     start: Literal["given", "steady", "periodic"] = "given"
 
@@ -66,12 +72,15 @@ class PoolModel(DynamicModel):
         super().__post_init__()
         names = [pool.name for pool in self.pools]
         check_distinct("pool", [*names, INPUT, CO2])
+        self._check_losses()
         for flux in self.fluxes:
             if flux.source not in (sources := [*names, INPUT]):
                 raise unknown("pool", flux.source, sources)
             destinations = [name for name in names if name != flux.source]
-            destinations += [CO2] * (flux.source != INPUT)
+            destinations += [CO2, *self.losses] * (flux.source != INPUT)
             if flux.destination not in destinations:
+                if flux.source != INPUT and flux.destination not in sources:
+                    destinations.append("or name it in losses= if it leaves the soil")
                 raise unknown(f"way from {flux.source} to", flux.destination, destinations)
             check_function(flux.rate, flux, "c, d, p")
         if all(flux.destination != CO2 for flux in self.fluxes):
@@ -82,6 +91,18 @@ class PoolModel(DynamicModel):
             raise InputError(f"Pools in {self.unit} need a depth; add that parameter, in m.")
         if self.start not in STARTS:
             raise unknown("start", self.start, STARTS)
+
+    def _check_losses(self) -> None:
+        if not isinstance(self.losses, list | tuple) or not all(
+            isinstance(name, str) for name in self.losses
+        ):
+            raise InputError(f"losses is {self.losses!r}; give a list, such as ['leached'].")
+        check_distinct("loss", self.losses)
+        for name in self.losses:
+            if name in (*self.state_names, INPUT, CO2, *_TAKEN):
+                raise InputError(f"A loss cannot be called {name!r}; choose a new word.")
+            if all(flux.destination != name for flux in self.fluxes):
+                raise InputError(f"No flux ends in the loss {name!r}; add one, or leave it out.")
 
     @property
     def unused(self) -> list[str]:
@@ -127,7 +148,7 @@ class PoolModel(DynamicModel):
 
     def diagram(self, ax: Any = None) -> Axes:
         """Draw the pools and the fluxes."""
-        return draw_pools([pool.name for pool in self.pools], self.fluxes, self.name, ax)
+        return draw_pools(self.state_names, self.fluxes, self.name, ax)
 
     def equilibrium(
         self, site: Site, parameters: Mapping[str, ArrayLike] | None = None
@@ -142,20 +163,22 @@ class PoolModel(DynamicModel):
             self._check_rates(times, guess, drivers, values)
             raise self._no_equilibrium()
         active = active_pools(self._problem(drivers, 1.0, values), len(self.pools))
-        names = np.array([pool.name for pool in self.pools])
+        names, turning = np.array(self.state_names), np.flatnonzero(active)
+        from_pools = matrix[:, turning] * HOURS_PER_YEAR
         return Equilibrium(
             tuple(names[active].tolist()),
             stocks[active],
-            matrix[active][:, active] * HOURS_PER_YEAR,
-            inputs[active] * HOURS_PER_YEAR,
+            from_pools[turning],
+            inputs[turning] * HOURS_PER_YEAR,
             dict(zip(names[~active].tolist(), stocks[~active], strict=True)),
             self.unit,
+            dict(zip(self.losses, from_pools[len(names) :], strict=True)),
         )
 
     def balance(
         self, site: Site, parameters: Mapping[str, ArrayLike] | None = None, substeps: int = 1
     ) -> pd.Series:
-        """The carbon that entered, was respired and was stored over a record, in `unit`.
+        """The carbon that entered, was respired, was lost and was stored over a record, in `unit`.
 
         What is ``unaccounted`` is rounding error, or the step's error if an input reads a pool.
         """
@@ -169,26 +192,28 @@ class PoolModel(DynamicModel):
         middles = (states[:, 1:] + states[:, :-1]) / 2
         rates = jax.vmap(problem.network.rates)(list(middles), problem.drivers)
         entered = sum(r.sum() for r, f in zip(rates, self.fluxes, strict=True) if f.source == INPUT)
-        totals = {
-            "input": float(hours * entered),
+        fates = {
             "respired": float(hours * run.efflux.sum() / self.efflux_per_loss(values)),
+            **{name: float(lost.sum()) for name, lost in run.losses.items()},
             "stored": float((states[:, -1] - states[:, 0]).sum()),
         }
-        unaccounted = totals["input"] - totals["respired"] - totals["stored"]
-        return pd.Series({**totals, "unaccounted": unaccounted}, name=self.unit)
+        supplied = float(hours * entered)
+        unaccounted = supplied - sum(fates.values())
+        return pd.Series({"input": supplied, **fates, "unaccounted": unaccounted}, name=self.unit)
 
     def ode(
         self, site: Site, parameters: Mapping[str, ArrayLike] | None = None
     ) -> tuple[Float[Array, " pool+1"], OdeProblem]:
         """``y0`` and ``args`` for ``diffrax.diffeqsolve`` with `soilbayes.solve.vector_field`.
 
-        Time is in hours from the start of the first step. The state is the pools and, last, the
-        carbon respired so far.
+        Time is in hours from the start of the first step. The state is the pools, then each of the
+        `losses` so far, and last the carbon respired so far.
         """
         values, step = self._values(site, parameters), site.step / HOUR
         drivers, first_year = (self.forcing(site, values, flag) for flag in (False, True))
         start = self._start(drivers, first_year, step, values, {}, vars(Method()))
-        return jnp.append(start, 0.0), self._problem(drivers, step, values)
+        state, problem = self._with_sinks(start, self._problem(drivers, step, values))
+        return jnp.append(state, 0.0), problem
 
     def uncompilable(self, site: Site) -> list[str]:
         """Describe each rate that keeps the model off the compiled path, with its operation."""
@@ -202,15 +227,33 @@ class PoolModel(DynamicModel):
         return found
 
     def _problem(self, drivers: Forcing, step: float, values: Mapping[str, Array]) -> OdeProblem:
-        index = {pool.name: number for number, pool in enumerate(self.pools)}
+        """The ODE of the pools alone, to which all ways out of the soil are alike."""
 
         def rates(pools: Sequence[Array], now: Mapping[str, Array]) -> list[Array]:
             found = self.rates(pools, now, values)
             # The scheme stays positive only on rates that are. The catalogue's always are.
             return found if self.recipe else [jnp.where(r < 0, jnp.nan, r) for r in found]
 
-        edges = tuple((index.get(flux.source), index.get(flux.destination)) for flux in self.fluxes)
-        return OdeProblem(PoolSystem(edges, rates), jax.tree.map(jnp.asarray, dict(drivers)), step)
+        system = PoolSystem(self._edges(self.state_names), rates)
+        return OdeProblem(system, jax.tree.map(jnp.asarray, dict(drivers)), step)
+
+    def _with_sinks(self, pools: Array, problem: OdeProblem) -> tuple[Array, OdeProblem]:
+        """Add an empty pool for each loss, which collects it.
+
+        The solver then keeps the losses out of the efflux, and conserves them like any transfer.
+        Such a pool never stops growing, so equilibria are found without it.
+        """
+        if not self.losses:
+            return pools, problem
+        system = PoolSystem(
+            self._edges([*self.state_names, *self.losses]),
+            lambda state, now: problem.network.rates(state[: len(self.pools)], now),
+        )
+        return jnp.append(pools, jnp.zeros(len(self.losses))), problem._replace(network=system)
+
+    def _edges(self, names: Sequence[str]) -> tuple[Edge, ...]:
+        index = {name: number for number, name in enumerate(names)}
+        return tuple((index.get(flux.source), index.get(flux.destination)) for flux in self.fluxes)
 
     def rates(
         self, pools: Sequence[Array], now: Mapping[str, Array], values: Mapping[str, Array]
@@ -332,13 +375,16 @@ def _solve(
     method: Mapping[str, Any],
 ) -> Run:
     start = model._start(drivers, first_year, step, values, initial, method)
-    pools, respired, path = integrate(model._problem(drivers, step, values), start, **method)
-    names = [pool.name for pool in model.pools]
+    state, problem = model._with_sinks(start, model._problem(drivers, step, values))
+    pools, respired, path = integrate(problem, state, **method)
+    names = model.state_names
+    sinks = enumerate(model.losses, len(names))
     return Run(
         respired * (model.efflux_per_loss(values) / step),
         {name: pools[:, index] for index, name in enumerate(names)},
         dict(zip(names, start, strict=True)),
         path,
+        {name: jnp.diff(pools[:, index], prepend=0.0) for index, name in sinks},
     )
 
 
@@ -346,6 +392,8 @@ def _solve(
 def _equilibrium(
     model: PoolModel, drivers: Forcing, step: float, values: Mapping[str, Array]
 ) -> tuple[Array, Array, Array]:
+    """The steady pools, and there the matrix and the inputs, with a row for each loss too."""
     problem = model._problem(drivers, step, values)
     stocks = steady_state(problem, model.starting_states(drivers, values, {}))
-    return stocks, *mean_system(problem, len(stocks))(stocks)
+    state, problem = model._with_sinks(stocks, problem)
+    return stocks, *mean_system(problem, len(state))(state)
