@@ -43,7 +43,7 @@ class DynamicModel(Model):
 
     Attributes:
         time_unit: What its rates are per: ``"s"``, ``"min"``, ``"h"``, ``"d"``, ``"week"``,
-            ``"month"`` or ``"yr"``. Its functions get the driver ``step`` in that unit too.
+            ``"month"`` or ``"yr"``. Its functions get the drivers ``step`` and ``time`` in it too.
     """
 
     time_unit: str = "h"
@@ -130,7 +130,7 @@ class DynamicModel(Model):
     def _named_drivers(self, now: Mapping[str, Any]) -> Named:
         """One step's drivers, as the model's functions get them."""
         if self.time_unit != "h":
-            now = {**now, "step": now["step"] / self.hours_per_unit}
+            now = {**now, **{name: now[name] / self.hours_per_unit for name in ("step", "time")}}
         return Named("driver", now)
 
     def _per_hour(self, rate: Array) -> Array:

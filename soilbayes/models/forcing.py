@@ -14,6 +14,7 @@ from soilbayes.data.columns import MARKS
 from soilbayes.data.gridding.seasons import seen_steps
 from soilbayes.data.spacing import HOUR
 from soilbayes.exceptions import InputError, unknown
+from soilbayes.models.clock import clock_drivers
 from soilbayes.models.parameter import Parameter, within_factor
 
 Readings: TypeAlias = dict[str, Float[np.ndarray, " step"]]
@@ -79,7 +80,8 @@ def probe_readings(drivers: pd.DataFrame, baseline: pd.DataFrame, probe: Probe) 
     readings["daily_temperature"] = trailing_mean(temperature, 24, step)
     readings["warming"] = temperature - trailing_mean(temperature, 3, step)
     readings["step"] = np.full(len(temperature), step)
-    return readings
+    clock = clock_drivers(pd.DatetimeIndex(drivers.index), pd.DatetimeIndex(baseline.index))
+    return readings | {name: series for name, series in clock.items() if name not in readings}
 
 
 def _moisture_readings(readings: Readings, probe: Probe, step: float) -> Readings:

@@ -43,7 +43,7 @@ def signature(
     values = {
         name: _thinned(draws[name] if name in draws else fixed[name]) for name in model.defaults
     }
-    hours = _log_uniform("time", 1e-1, 1e6)
+    hours = _driver("time")
     states = [_log_uniform(f"state {name}", 1e-6, 1e6) for name in model.state_names]
     with CPU.active(), np.errstate(all="ignore"):
         drivers: Forcing = {name: _driver(name) for name in model.forcing(site, model.defaults)}
@@ -99,6 +99,8 @@ def _driver(name: str) -> Float[np.ndarray, " point"]:
         return _uniform(name) ** 2  # Responses bend most in dry soil.
     if name == "step":
         return _log_uniform(name, 0.1, 24.0)
+    if name == "time":
+        return _log_uniform(name, 1e-1, 1e6)
     # Any other may be zero, as rain mostly is, or negative.
     signs = np.array([-1.0, 0.0, 1.0, 1.0, 1.0])[(5 * _uniform(f"sign of {name}")).astype(int)]
     return signs * _log_uniform(name, 1e-3, 1e5)
