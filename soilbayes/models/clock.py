@@ -26,9 +26,11 @@ def clock_drivers(
     offset = _standard_offset(times if record.tz is None else record)
     clock, (first, second) = _on_clock(times, offset), _on_clock(record[:2], offset)
     start = first - (second - first) / 2
+    years = np.arange(clock[0].astype("M8[Y]"), clock[-1].astype("M8[Y]") + 1).astype(clock.dtype)
+    new_year = np.repeat(years, np.diff(np.searchsorted(clock, years), append=len(clock)))
     return {
         "time": (clock - start) / HOUR.to_timedelta64(),
-        "day_of_year": 1 + (clock - clock.astype("datetime64[Y]")) / _DAY,
+        "day_of_year": 1 + (clock - new_year) / _DAY,
     }
 
 

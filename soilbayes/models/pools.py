@@ -194,7 +194,7 @@ class PoolModel(DynamicModel):
         entered = sum(r.sum() for r, f in zip(rates, self.fluxes, strict=True) if f.source == INPUT)
         fates = {
             "respired": float(hours * run.efflux.sum() / self.efflux_per_loss(values)),
-            **{name: float(lost.sum()) for name, lost in run.losses.items()},
+            **{name: float(run.losses[name].sum()) for name in self.losses},
             "stored": float((states[:, -1] - states[:, 0]).sum()),
         }
         supplied = float(hours * entered)
