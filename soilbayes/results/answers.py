@@ -77,6 +77,26 @@ class FitAnswers(FitContents):
         )
 
     @by_record
+    def pools(
+        self, level: float = BAND, *, warming: float = 0.0, rain: float = 1.0
+    ) -> pd.DataFrame:
+        """Each pool through the record, with the band that the parameters' uncertainty gives it.
+
+        Args:
+            level: The probability of the equal-tailed band.
+            warming: For a scenario, what is added to the soil temperature; see `scenario`.
+            rain: For a scenario, the factor on the rain.
+
+        Returns:
+            ``time``, ``pool``, ``mean``, ``lower``, ``upper`` and ``unit``, at the start and after
+            each step, or at some 20,000 of a longer grid. After the pools come their ``total``
+            and any loss, such as leaching, summed from the start. A season that was never seen is
+            NaN, and adds nothing to a loss. Gaps in the drivers hold the expected weather.
+        """
+        self.warn_of_failures()
+        return self._ensemble.pools(level, warming, rain, self.predictor)
+
+    @by_record
     def pulse_share(self, by: str = "total", days: float = 14, level: float = BAND) -> pd.DataFrame:
         """The share of the efflux that is due to rain pulses.
 

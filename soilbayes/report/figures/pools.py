@@ -1,0 +1,43 @@
+"""A fit's pools through time."""
+
+from typing import Any
+
+import numpy as np
+
+from soilbayes.arguments import checked
+from soilbayes.drawing import BLUE, SKY, date_axis, legend_below
+from soilbayes.exceptions import labelled_elsewhere
+from soilbayes.report.figures.labels import headline, wrapped_panels
+from soilbayes.results.fit import Fit
+
+
+@checked
+def plot_pools(
+    fit: Fit, axes: Any = None, *, warming: float = 0.0, rain: float = 1.0
+) -> np.ndarray:
+    """Plot each pool and each loss of `Fit.pools`, with its 95 % band.
+
+    With `warming` or `rain` it shows that scenario, beside the mean in the record's own climate.
+    """
+    zone, is_scenario = fit.site.time.tz, (warming, rain) != (0, 1)
+    with labelled_elsewhere():
+        table = fit.pools(warming=warming, rain=rain)
+        baseline = fit.pools()["mean"] if is_scenario else None
+    pools = table.groupby("pool", sort=False)
+    grid = wrapped_panels(axes, len(pools), 2.3)
+    for ax, (name, rows) in zip(grid.flat, pools, strict=False):
+        times = rows["time"]
+        ax.fill_between(times, rows["lower"], rows["upper"], color=SKY, lw=0, label="95 % band")
+        ax.plot(times, rows["mean"], color=BLUE, lw=0.9, label="mean")
+        if baseline is not None:
+            ax.plot(times, baseline[rows.index], color="black", lw=0.7, label="baseline")
+        is_loss = name in getattr(fit.model, "losses", ())
+        ax.set_title(
+            f"{name}, cumulative" if is_loss else str(name), size="medium", parse_math=False
+        )
+        ax.set(ylabel=rows["unit"].iloc[0], xlim=times.iloc[[0, -1]])
+        date_axis(ax, zone, most_ticks=5)
+    climate = f", {warming:+g} °C and {rain:g} x the rain" * is_scenario
+    headline(grid, fit.title + climate, fit.converged)
+    legend_below(grid)
+    return grid
