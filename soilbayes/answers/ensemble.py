@@ -1,5 +1,6 @@
 """Ask a fit's draws what a paper would: budgets, scenarios, pulses and the Q10."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -9,6 +10,7 @@ import pandas as pd
 
 from soilbayes.answers.filling import Mask, Members, Steps
 from soilbayes.answers.misfit import Efflux, Misfit, near_readings
+from soilbayes.answers.pools import pools_through_time
 from soilbayes.answers.projection import Projection, summarise, warned
 from soilbayes.answers.simulator import Simulator, count_members, read_at_visits
 from soilbayes.bayes.prediction import Predictor
@@ -85,6 +87,15 @@ class Ensemble:
         unmeasured = np.zeros(len(known), bool)
         projection = self._projection(f"on {site.name}", simulator.site, members, unmeasured)
         return self._against_data(projection)
+
+    def pools(
+        self, level: float, warming: float, rain: float, predictor_of: Callable[[Site], Predictor]
+    ) -> pd.DataFrame:
+        """The pools through the record, in its own climate or a changed one."""
+        if (warming, rain) == (0, 1):
+            return warned(pools_through_time(self.predictor, level), self._warning)
+        site = changed_climate(self._site, warming, rain, self._wettest)
+        return warned(pools_through_time(predictor_of(site), level), self._proviso)
 
     def pulse_share(self, by: str, days: float, level: float) -> pd.DataFrame:
         """The share of each period's efflux that goes if the pulses are cut from the moisture."""
