@@ -16,6 +16,7 @@ from soilbayes.fitting.prior_check import PriorCheck, prior_check
 from soilbayes.models import Model, model
 from soilbayes.results.comparison import Comparison, compare
 from soilbayes.results.fit import Fit, load
+from soilbayes.sensitivity.analysis import SensitivityAnalysis, sensitivity_analysis
 
 #: A fit of several records is a fit like any other.
 JointFit = Fit
@@ -41,6 +42,7 @@ __all__ = [
     "PriorCheck",
     "Problem",
     "Projection",
+    "SensitivityAnalysis",
     "Site",
     "Stream",
     "Study",
@@ -60,6 +62,7 @@ __all__ = [
     "read",
     "read_table",
     "report",
+    "sensitivity_analysis",
     "simulated_site",
     "slurm",
     "study",
