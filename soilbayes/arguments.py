@@ -27,6 +27,7 @@ _SOURCES = {
     "Projection": "get one from fit.gap_filled(), fit.scenario or fit.project",
     "Response": "get one from information.pulse_response(fit) or calibrate_response",
     "Sensitivities": "information.sensitivities(fit) gives one",
+    "SensitivityAnalysis": "sb.sensitivity_analysis(site, model) gives one",
     "Site": "get one from sb.read or fit.site",
     "Spectrum": "make one as Spectrum.ar1(variance, time)",
     "Study": "get one from sb.study or sb.load_study",

@@ -20,8 +20,10 @@ from soilbayes.report.figures.information import (
     plot_taught,
 )
 from soilbayes.report.figures.marginals import plot_marginals, plot_parameter, plot_priors
+from soilbayes.report.figures.pools import plot_pools
 from soilbayes.report.figures.residuals import plot_quantiles, plot_residuals
 from soilbayes.report.figures.scores import plot_pit, plot_scores
+from soilbayes.report.figures.sensitivity import plot_local_sensitivity, plot_sobol
 from soilbayes.report.outputs import write, write_budget, write_comparison, write_design
 from soilbayes.report.study import write_study
 from soilbayes.report.tables import export
@@ -34,10 +36,12 @@ __all__ = [
     "plot_design",
     "plot_filters",
     "plot_learned",
+    "plot_local_sensitivity",
     "plot_marginals",
     "plot_parameter",
     "plot_pit",
     "plot_pooling",
+    "plot_pools",
     "plot_prior_check",
     "plot_priors",
     "plot_projection",
@@ -47,6 +51,7 @@ __all__ = [
     "plot_response",
     "plot_scores",
     "plot_sensitivities",
+    "plot_sobol",
     "plot_taught",
     "write",
     "write_budget",
