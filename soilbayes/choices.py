@@ -15,6 +15,8 @@ HOLDOUT = 1 / 3
 #: The soil models of Elshall et al. (2019), which a study fits by default.
 PAPER_MODELS = ("4C", "5C", "6C")
 STUDY_SAMPLER = "dream"
+#: The optimiser starts of a search whose first ones disagree.
+USUAL_STARTS = 128
 
 #: From so many chains up, they start in this many groups, each from one point.
 MANY_CHAINS, SUPERCHAINS = 32, 8

@@ -77,5 +77,4 @@ def validate(
         calibration_end(part, holdout := (end - origin) / (end - first))
         plans.append((part, holdout))
     jobs = [job_of(part, *choices, holdout=share, **options) for part, share in plans]
-    longest = max(jobs, key=lambda job: job.splits(job.config.scored_share)[""]).calibration
-    return Validation(tuple(run(job._replace(longer=longest)) for job in jobs))
+    return Validation(tuple(map(run, jobs)))

@@ -11,7 +11,6 @@ from soilbayes.bayes.default_priors import resolve_priors
 from soilbayes.bayes.hierarchy import with_axes
 from soilbayes.bayes.problem import Problem
 from soilbayes.bayes.streams import MEASUREMENTS, Stream
-from soilbayes.choices import HOLDOUT as HOLDOUT
 from soilbayes.data.holdout import calibration_end
 from soilbayes.data.site import Site
 from soilbayes.diagnostics.verdict import Finding

@@ -12,6 +12,7 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int
 
 from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.resizing import padded
 from soilbayes.bayes.streams import Values
 from soilbayes.data.site import Site
 from soilbayes.data.spacing import HOUR
@@ -169,7 +170,7 @@ class Predictor:
 
         The results are in single precision, and without any readings that only pad the likelihood.
         """
-        likelihood, count = self.likelihood, len(self.likelihood.observed)
+        likelihood, count = padded(self.likelihood), len(self.likelihood.observed)
         padding = (0, 0), (0, len(likelihood.observed) - count)
         return self._map(
             Partial(_in_single_precision, Partial(function), likelihood),

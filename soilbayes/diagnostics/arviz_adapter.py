@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
 import xarray as xr
 
 
@@ -38,6 +39,19 @@ def _hidden(library: str) -> Iterator[None]:
     finally:
         if sys.modules[library] is None:
             del sys.modules[library]
+
+
+def pareto_smoothed(log_weights: np.ndarray) -> tuple[np.ndarray, float]:
+    """Smooth importance weights' tail, and estimate its Pareto k (Vehtari et al. 2024)."""
+    log_weights = np.maximum(log_weights - log_weights.max(), -500)
+    with warnings.catch_warnings(action="ignore"):  # The caller judges k.
+        if arviz().__version__.startswith("0."):
+            smoothed, k = arviz().psislw(log_weights)
+        else:
+            from arviz_stats.base import array_stats
+
+            smoothed, k = array_stats.psislw(-log_weights)  # It takes a log likelihood.
+    return np.asarray(smoothed), float(k)
 
 
 def container(groups: Mapping[str, xr.Dataset]) -> Any:

@@ -15,6 +15,8 @@ MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_DIVERGENT = 0.01
 _ROUGH_RHAT, _ROUGH_ESS = 1.05, 100
+#: An importance sample is good up to this Pareto k, and from so many effective draws.
+MAX_PARETO_K, MIN_IMPORTANCE_ESS = 0.7, 150
 
 
 class Diagnostics(NamedTuple):
@@ -23,6 +25,7 @@ class Diagnostics(NamedTuple):
     Many chains get `nested_rhat`. A sampler that follows no trajectories has no `divergent` share,
     no share of trees `at_max_depth`, and no `min_bfmi`: the least of the chains' energy Bayesian
     fractions of missing information, ``mean (E_n - E_n-1)^2 / var E`` (Betancourt 2016).
+    An importance sample has no R-hat. It has Kish's effective size, and a `pareto_k`.
     """
 
     max_rhat: float
@@ -31,6 +34,7 @@ class Diagnostics(NamedTuple):
     divergent: float | None
     min_bfmi: float | None = None
     at_max_depth: float | None = None
+    pareto_k: float | None = None
 
     @property
     def diverges(self) -> bool:
@@ -40,6 +44,8 @@ class Diagnostics(NamedTuple):
     @property
     def converged(self) -> bool:
         """Whether all diagnostics are within their limits."""
+        if self.pareto_k is not None:
+            return self.pareto_k <= MAX_PARETO_K and self.min_ess_bulk >= MIN_IMPORTANCE_ESS
         enough = min(self.min_ess_bulk, self.min_ess_tail) >= MIN_ESS
         return self.max_rhat <= MAX_RHAT and enough and not self.diverges
 
@@ -47,7 +53,7 @@ class Diagnostics(NamedTuple):
     def roughly_converged(self) -> bool:
         """Whether the draws suffice to score a forecast, which needs no parameter's tails."""
         enough = min(self.min_ess_bulk, self.min_ess_tail) >= _ROUGH_ESS
-        return self.max_rhat <= _ROUGH_RHAT and enough and not self.diverges
+        return self.converged or (self.max_rhat <= _ROUGH_RHAT and enough and not self.diverges)
 
     @property
     def shortfall(self) -> float:
@@ -56,6 +62,8 @@ class Diagnostics(NamedTuple):
         return max(MIN_ESS / least, (self.max_rhat - 1) / (MAX_RHAT - 1))
 
     def __str__(self) -> str:
+        if self.pareto_k is not None:
+            return f"Pareto k {self.pareto_k:.2f}, {self.min_ess_bulk:.0f} effective draws"
         divergent = "" if self.divergent is None else f", {self.divergent:.1%} divergent"
         if self.min_bfmi is not None:
             divergent += f", E-BFMI {self.min_bfmi:.2f}, {self.at_max_depth:.0%} at max tree depth"

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from soilbayes.diagnostics.convergence import MAX_DIVERGENT, MAX_RHAT, MIN_ESS, Diagnostics
+from soilbayes.diagnostics.convergence import MAX_DIVERGENT, MAX_PARETO_K, MAX_RHAT, MIN_ESS, MIN_IMPORTANCE_ESS, Diagnostics
 from soilbayes.diagnostics.skill import Skill
 from soilbayes.distributions.truncated import ends_of
 from soilbayes.errors import ErrorModel
@@ -20,9 +20,9 @@ from soilbayes.optimise.secondary_modes import SecondaryMode
 #: The solver's error may move an estimate by at most this many posterior standard deviations.
 MAX_STEP_ERROR = 0.5
 #: An unsampled mode with more of the posterior's mass than this fails the fit.
-MAX_RIVAL_SHARE = 0.05
+MAX_RIVAL_SHARE = 0.02
 #: The topics of the failures that more draws may cure.
-MIXING = {"rhat", "ess", "divergences"}
+MIXING = {"rhat", "ess", "divergences", "stalled"}
 _NOTABLE_CORRELATION = 0.2
 #: Betancourt's (2016) limit on E-BFMI, and the share of cut trajectories that is worth a note.
 _LEAST_BFMI, _MOST_AT_MAX_DEPTH = 0.3, 0.25
@@ -68,6 +68,11 @@ class Verdict:
         return not self.at("failure")
 
     @property
+    def approximate(self) -> bool:
+        """Whether the draws are from Laplace's approximation, and from no sampler's chains."""
+        return self.diagnostics.pareto_k is not None
+
+    @property
     def trusted(self) -> bool:
         """Whether it converged, and no forecast failed."""
         return self.converged and not any(skill.failed for skill in self.skills.values())
@@ -80,18 +85,21 @@ class Verdict:
     def headline(self) -> str:
         """Both answers in a line, with any failure first."""
         if not self.converged:
-            return f"NOT CONVERGED, so do not use these numbers: {self.diagnostics}."
+            kind = "APPROXIMATE and " * self.approximate
+            return f"{kind}NOT CONVERGED, so do not use these numbers: {self.diagnostics}."
+        passed = "Approximate, and good" if self.approximate else "Converged"
         failed = {label: skill for label, skill in self.skills.items() if skill.failed}
         forecasts = [
             f"{f'At {label}: ' * bool(label)}{skill}."
             for label, skill in (failed or self.skills).items()
         ]
         if failed:
-            return " ".join([*forecasts, f"The sampler converged: {self.diagnostics}."])
+            passed = passed if self.approximate else "The sampler converged"
+            return " ".join([*forecasts, f"{passed}: {self.diagnostics}."])
         if len(forecasts) > 1:
             tested = any(skill.n_held_out for skill in self.skills.values())
             forecasts = ["No record failed its forecast." if tested else "No forecast was tested."]
-        return " ".join([f"Converged: {self.diagnostics}.", *forecasts])
+        return " ".join([f"{passed}: {self.diagnostics}.", *forecasts])
 
     def __repr__(self) -> str:
         return "\n".join(
@@ -106,6 +114,9 @@ class Verdict:
 
 def check_mixing(state: Diagnostics, max_draws: int) -> Iterator[Finding]:
     """R-hat, effective sample size and divergences."""
+    if state.pareto_k is not None:
+        yield from _check_approximation(state, "this posterior")
+        return
     more = f"raise max_draws above {max_draws}"
     if not state.max_rhat <= MAX_RHAT:
         yield Finding(
@@ -128,9 +139,34 @@ def check_mixing(state: Diagnostics, max_draws: int) -> Iterator[Finding]:
         )
 
 
+def _check_approximation(state: Diagnostics, of: str) -> Iterator[Finding]:
+    if not state.converged:
+        yield Finding(
+            "failure",
+            "approximation",
+            f"Laplace's approximation is poor for {of} ({state}; it needs a k up to {MAX_PARETO_K} "
+            f"and {MIN_IMPORTANCE_ESS} draws). Run NUTS, which can start from this fit: "
+            "sb.fit(site, ..., start=fit), or the same command without --sampler.",
+        )
+
+
+def check_stall(slowest: Sequence[str], gradients: float) -> Iterator[Finding]:
+    """Say why chains stopped before their budget of draws, given a draw's mean `gradients`."""
+    cost = f", and a draw took {gradients:.0f} gradients" * bool(gradients)
+    yield Finding(
+        "failure",
+        "stalled",
+        f"The chains were stopped early, since they would not have converged within the budget. "
+        f"They move most slowly in {', '.join(slowest)}{cost}. Fix one of those parameters or "
+        "narrow its prior, or try the other sampler. A larger max_draws goes on from these draws.",
+    )
+
+
 def check_scoring(state: Diagnostics, max_draws: int) -> Iterator[Finding]:
     """Check the chains behind the forecast, in a fit that went on to the whole record."""
-    if not state.roughly_converged:
+    if state.pareto_k is not None:
+        yield from _check_approximation(state, "the forecast's posterior")
+    elif not state.roughly_converged:
         yield Finding(
             "failure",
             "scoring",
@@ -159,7 +195,7 @@ def check_trajectories(state: Diagnostics) -> Iterator[Finding]:
         )
 
 
-def check_modes(rivals: Sequence[SecondaryMode], hits: int, starts: int) -> Iterator[Finding]:
+def check_modes(rivals: Sequence[SecondaryMode], hits: int, starts: int, approximate: bool = False) -> Iterator[Finding]:
     """Whether the sampled mode is the only one that matters."""
     if hits < CONFIRMATIONS:
         yield Finding(
@@ -177,6 +213,7 @@ def check_modes(rivals: Sequence[SecondaryMode], hits: int, starts: int) -> Iter
     if (share := odds / (1 + odds)) > MAX_RIVAL_SHARE:
         stalled = rival.drop < -SAME_HEIGHT
         remedy = "start the chains at the mode" if stalled else "choose between them by a prior"
+        remedy = "run NUTS" if approximate else remedy
         yield Finding(
             "failure",
             "rival modes",

@@ -101,7 +101,7 @@ class Chains(abc.ABC):
 
     @staticmethod
     @abc.abstractmethod
-    def prepare(target: Target, lanes: int) -> None:
+    def prepare(target: Target) -> None:
         """Ask for the kernels early, so that they compile while other work goes on."""
 
     @abc.abstractmethod

@@ -1,6 +1,6 @@
 """Gather the evidence that a verdict rests on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import jax
 import numpy as np
@@ -15,10 +15,12 @@ from soilbayes.fitting.chains import Draws
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.posterior import Posterior
 from soilbayes.fitting.search import descend
+from soilbayes.fitting.schedule import Kept
+from soilbayes.fitting.target import Target
 from soilbayes.models import PoolModel
 from soilbayes.models.parameter import describe_prior
-from soilbayes.optimise.bfgs import Evaluate, Point, Points
-from soilbayes.optimise.modes import Optimum, hits
+from soilbayes.optimise.bfgs import Point, Points
+from soilbayes.optimise.modes import Optimum, distinct, hits
 from soilbayes.optimise.secondary_modes import find_secondary_modes
 from soilbayes.runtime.kernels import compile_with_data
 
@@ -29,35 +31,31 @@ _NOTABLE_FAILURES = 0.02
 
 def diagnose_fit(
     posterior: Posterior,
-    draws: Draws,
-    optima: list[Optimum],
+    kept: Kept,
     prior_points: Points,
     failed_solves: int,
     max_draws: int,
     earlier: Sequence[Finding],
+    driver: Driver,
 ) -> Verdict:
-    """Check the `draws`, given where the optimiser's runs ended. Keep the `earlier` findings."""
-    problem, target = posterior.problem, posterior.target
-    points, evaluate = np.concatenate(draws.points), Driver().evaluator(target)
-    state = diagnose(target.parameters(draws.points), draws.stats)
-
-    def climb() -> Optimum:
-        return descend(target, draws.best[None], Driver())[0]
-
-    rivals = find_secondary_modes(evaluate, optima, points, climb, problem.priors.names)
+    """Check the draws that were `kept`. The `earlier` findings are added."""
+    problem, (draws, state, stalled) = posterior.problem, kept
+    points = np.concatenate(draws.points)
     tables = posterior.residual_tables(draws.best).values()
     apart = np.concatenate([np.append(2, table["lag"][1:]) for table in tables])
-    [correlation], _ = autocorrelation(posterior.residuals(draws.best), apart[1:], 1)
-    step_error = float(np.median([posterior.step_error(u) for u in points[:: len(points) // 16]]))
-    failure = _failure_nearby(posterior, points) if draws.stats["failed_solve"].any() else None
-    blind = _without_gradient(problem, evaluate, optima[0].point)
+    residuals = np.concatenate([table["residual"] for table in tables])
+    [correlation], _ = autocorrelation(residuals, apart[1:], 1)
+    step_error = posterior.step_error(points[:: -(-len(points) // 16)])
+    failed = draws.stats["failed_solve"].any()
+    failure = _failure_nearby(posterior, points, driver) if failed else None
+    blind = _without_gradient(posterior, draws.best, driver)
     findings = [
+        *(_stall(problem, draws) if stalled else ()),
         *checks.check_mixing(state, max_draws),
         *checks.check_trajectories(state),
         *checks.check_residuals(correlation, problem.errors),
         *checks.check_gradients(blind, own_model=not problem.model.recipe),
         *checks.check_priors(_against_priors(problem, points, prior_points)),
-        *checks.check_modes(rivals, hits(optima), len(optima)),
         *checks.check_solver(step_error, problem.substeps, failure, _uncompiled(posterior)),
         *earlier,
     ]
@@ -65,6 +63,35 @@ def diagnose_fit(
     return Verdict(
         state, divergences, failed_solves, float(correlation), step_error, tuple(findings)
     )
+
+
+def check_rivals(
+    target: Target,
+    optima: list[Optimum],
+    kept: Kept,
+    explored: Points,
+    posterior: Posterior,
+    driver: Driver,
+) -> Iterator[Finding]:
+    """Check the search, and weigh the optima that lie beyond the draws and all that was `explored`."""
+    driver = Driver(driver.cores, driver.device)  # None of this is worth a checkpoint.
+
+    def climb() -> Optimum:
+        return descend(target, kept.draws.best[None], driver)[0]
+
+    ends = [optima[group[0]] for group in distinct(optima)]
+    heights = driver.evaluator(target)(np.array([end.point for end in ends]))[0]
+    ends = [end._replace(potential=height) for end, height in zip(ends, heights, strict=True)]
+    points, names = np.vstack([*kept.draws.points, explored]), posterior.problem.priors.names
+    rivals = find_secondary_modes(driver.evaluator(target), ends, points, climb, names)
+    approximate = kept.diagnostics.pareto_k is not None
+    return checks.check_modes(rivals, hits(optima), len(optima), approximate)
+
+
+def _stall(problem: Problem, draws: Draws) -> Iterator[Finding]:
+    worth = [diagnose(draws.points[..., [i]]).min_ess_bulk for i in range(draws.points.shape[-1])]
+    slowest = [problem.priors.names[i] for i in np.argsort(worth)[:3]]
+    return checks.check_stall(slowest, float(np.mean(draws.stats.get("n_steps", 0))))
 
 
 def _against_priors(
@@ -88,11 +115,11 @@ def _against_priors(
     ]
 
 
-def _without_gradient(problem: Problem, evaluate: Evaluate, point: Point) -> list[str]:
+def _without_gradient(posterior: Posterior, point: Point, driver: Driver) -> list[str]:
     """Name the estimated parameters in which the likelihood's gradient is exactly zero."""
-    priors = problem.priors
+    problem, priors = posterior.problem, posterior.problem.priors
     of_prior = compile_with_data(_prior_gradient, priors, point)(point)
-    slopes = evaluate(point[None])[1][0] - np.asarray(of_prior)
+    slopes = driver.evaluator(posterior.target)(point[None])[1][0] - np.asarray(of_prior)
     # A network that has learnt nothing leaves its parameters idle, and has a finding of its own.
     idle = {p.name for network in problem.model.networks for p in network.parameters}
     read = {p.name for p in (*problem.model.parameters, *problem.errors.parameters)} - idle
@@ -105,14 +132,10 @@ def _without_gradient(problem: Problem, evaluate: Evaluate, point: Point) -> lis
 
 
 def _prior_gradient(priors: Priors, point: Point) -> Point:
-    def potential(point: jax.Array) -> jax.Array:
-        values, log_jacobian = priors.constrain(point)
-        return -(priors.log_prob(values) + log_jacobian)
-
-    return jax.grad(potential)(point)
+    return jax.grad(lambda point: -priors.at(point)[1])(point)
 
 
-def _failure_nearby(posterior: Posterior, points: Points) -> str | None:
+def _failure_nearby(posterior: Posterior, points: Points, driver: Driver) -> str | None:
     """Explain why the model cannot be solved just beyond the draws, if that is so.
 
     Optimisers and diverging trajectories also reach absurd values, where any model overflows.
@@ -121,7 +144,7 @@ def _failure_nearby(posterior: Posterior, points: Points) -> str | None:
     centre = points.mean(axis=0)
     some = points[:: max(len(points) // _PROBED_DRAWS, 1)]
     widened = centre + _WIDENING * (some - centre)
-    failed = [point for point in widened if not posterior.target.solves(point)]
+    failed = widened[np.isnan(posterior.potentials(widened, driver))]
     return posterior.failure_at(failed[0]) if len(failed) >= _NOTABLE_FAILURES * len(some) else None
 
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from soilbayes.choices import DEVICES, HOLDOUT, MANY_CHAINS, SUPERCHAINS
+from soilbayes.choices import DEVICES, HOLDOUT, MANY_CHAINS, SUPERCHAINS, USUAL_STARTS
 from soilbayes.exceptions import InputError, check_whole_number, unknown
 
 _CHAINS, _BATCHED_CHAINS, _MOST_CHAINS = 4, 256, 4096
@@ -52,8 +52,9 @@ class Config:
 
     # fmt: off
     sampler: str = _option(
-        "nuts", "nuts for a fit and dream, MT-DREAM(ZS), for a study; both sample one posterior.",
-        "sampling", decisive=True, choices=("nuts", "dream"))
+        "nuts", "nuts for a fit and dream, MT-DREAM(ZS), for a study; both sample one posterior. "
+        "laplace approximates it in seconds, and says how well.",
+        "sampling", decisive=True, choices=("nuts", "dream", "laplace"))
     holdout: float | None = _option(
         None, "The share of the period, at its end, that is never learnt from. By default a fit "
         "is scored on the last third and then learns from it too, but a study holds it out.",
@@ -100,6 +101,8 @@ class Config:
                 check_whole_number(name, value, option.least)
         if self.from_prior and self.sampler != "dream":
             raise InputError("Only DREAM can start from the prior; choose the sampler dream.")
+        if self.min_draws and self.sampler == "laplace":
+            raise InputError("An approximation has no chains to extend; choose the sampler nuts.")
         if self.checkpoint is not None and (
             not isinstance(self.checkpoint, str | os.PathLike) or Path(self.checkpoint).is_dir()
         ):
@@ -128,8 +131,6 @@ class Config:
     @property
     def most_starts(self) -> int:
         """The number of starts at which the search gives up."""
-        from soilbayes.fitting.search import USUAL_STARTS  # Only here: it imports JAX.
-
         return _SEARCH_FACTOR * (self.starts or USUAL_STARTS)
 
     @property

@@ -41,7 +41,7 @@ class DreamChains(Chains):
         self._crossover = np.ones((2, len(CROSSOVERS)))
 
     @staticmethod
-    def prepare(target: Target, lanes: int) -> None:
+    def prepare(target: Target) -> None:
         """Compile one draw of a batch."""
         _kernel(target)
 

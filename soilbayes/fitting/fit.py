@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from soilbayes.bayes.axes import scalars
 from soilbayes.bayes.posing import Sites, pose
 from soilbayes.bayes.problem import Problem
 from soilbayes.bayes.streams import Stream
@@ -14,6 +17,7 @@ from soilbayes.fitting.job import Job
 from soilbayes.fitting.pipeline import prepare, run
 from soilbayes.models import DEFAULT_MODEL, Model
 from soilbayes.models.parameter import Prior
+from soilbayes.optimise.bfgs import Points
 from soilbayes.results.fit import Fit
 
 _OF_SEARCH = ("substeps", "starts", "seed", "cores", "progress")
@@ -29,6 +33,7 @@ def fit(  # noqa: D417
     priors: str | Mapping[str, Prior] | None = None,
     vary: str | Sequence[str] | None = None,
     streams: Sequence[Stream] = (),
+    start: Fit | None = None,
     **options: Any,
 ) -> Fit:
     """Calibrate a soil model and an error model to a record, or to several together.
@@ -43,15 +48,17 @@ def fit(  # noqa: D417
             is fitted without its moisture terms, and the verdict says so.
         errors: An error model or its name.
         sampler: ``"nuts"``, or ``"dream"`` for MT-DREAM(ZS). Both sample the same posterior.
+            ``"laplace"`` approximates it in seconds, and its verdict says how well.
         priors: By parameter name, a numpyro distribution to estimate it or a number to fix it.
             Or the name of a preset: ``"elshall2019"`` is the paper's.
         vary: The parameters that differ between several records, or ``"all"``. By default, the
             model's `local` ones. The prior of such a parameter is that of its centre.
         streams: Further series of readings of the same soil; see `Stream`.
+        start: An earlier fit of the same parameters, such as a quick one. Its draws shorten the
+            search and the warm-up, and do not change the posterior.
     """
-    return run(
-        job_of(site, model, errors, sampler, priors=priors, vary=vary, streams=streams, **options)
-    )
+    posing = {"priors": priors, "vary": vary, "streams": streams}
+    return run(job_of(site, model, errors, sampler, **posing, start=start, **options))
 
 
 def job_of(
@@ -65,9 +72,29 @@ def job_of(
     posing = {
         name: keywords.pop(name) for name in ("priors", "vary", "streams") if name in keywords
     }
+    start = keywords.pop("start", None)
     config = Config.of(sampler=sampler, **keywords)
     posed, notes = pose(site, model, errors, **posing, holdout=config.scored_share)
-    return Job(replace(posed, substeps=int(config.substeps or 1)), notes, config)
+    posed = replace(posed, substeps=int(config.substeps or 1))
+    return Job(posed, notes, config, () if start is None else _draws_of(start, posed, config))
+
+
+def _draws_of(start: Fit, posed: Problem, config: Config) -> list[Points]:
+    """An earlier fit's draws on a problem's coordinates, for each stage of a new one."""
+    if not isinstance(start, Fit):
+        raise InputError(f"start is a {type(start).__name__}; give an earlier fit, or leave it out.")
+    if config.from_prior:
+        raise InputError("Chains cannot start both from the prior and from a fit; leave one out.")
+    if missing := [name for name in posed.priors.names if name not in start.posterior]:
+        raise InputError(
+            f"The fit given as start did not estimate {', '.join(missing)}; give it the same "
+            "model, errors and priors, or leave start out."
+        )
+    both = [scalars(start.scoring_draws or start.draws), start.posterior]
+    stages = both if config.holdout is None else [both[config.holdout == 0]]
+    tables = [np.column_stack([np.ravel(s[name]) for name in posed.priors.names]) for s in stages]
+    points = map(posed.priors.unconstrained, tables)
+    return [np.unique(each[np.isfinite(each).all(axis=1)], axis=0) for each in points]
 
 
 def fit_together(

@@ -12,13 +12,14 @@ import numpy as np
 import pandas as pd
 
 from soilbayes.bayes.axes import EFFLUX
-from soilbayes.bayes.posing import calibration_end
 from soilbayes.bayes.problem import Problem
+from soilbayes.data.holdout import calibration_end
 from soilbayes.diagnostics.verdict import Finding
 from soilbayes.errors.distribution import error_signature
 from soilbayes.exceptions import InputError
 from soilbayes.fitting.config import Config
 from soilbayes.models.parameter import Parameter, describe_prior
+from soilbayes.optimise.bfgs import Points
 from soilbayes.runtime.devices import CPU
 
 Request: TypeAlias = dict[str, Any]
@@ -39,13 +40,13 @@ class Job(NamedTuple):
         problem: The problem of the whole records.
         notes: What was adapted to them.
         config: How to fit.
-        longer: A like problem on longer records, whose kernels the fit should share if it can.
+        start: Draws of an earlier fit to begin from, for each stage in turn.
     """
 
     problem: Problem
     notes: Sequence[Finding]
     config: Config
-    longer: Problem | None = None
+    start: Sequence[Points] = ()
 
     @property
     def calibration(self) -> Problem:
@@ -77,6 +78,7 @@ class Job(NamedTuple):
             "order of the parameters": priors.names,
             "fixed values": {**priors.fixed, **priors.fixed_by_record},
             **self.config.stored(only_decisive=True),
+            "start": " ".join(f"{points.mean():.8g}" for points in self.start) or None,
         }
         return dict(json.loads(json.dumps(found, default=dict)))
 
@@ -111,7 +113,7 @@ def differences(earlier: Request, now: Request, keys: Iterable[str] | None = Non
 
     def described(key: str) -> str:
         old, new = earlier.get(key), now[key]
-        if key in ("data", "rate laws", "order of the parameters"):
+        if key in ("data", "rate laws", "order of the parameters", "start"):
             return key
         if isinstance(old, dict):
             return f"{key} ({', '.join(k for k in old | new if old.get(k) != new.get(k))})"

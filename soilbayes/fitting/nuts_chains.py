@@ -45,7 +45,7 @@ class NutsChains(Chains):
         return chains * max(_FEWEST_LANES // chains, 1)
 
     @staticmethod
-    def prepare(target: Target, lanes: int) -> None:
+    def prepare(target: Target) -> None:
         """Compile the tick."""
         _kernels(target.width, blank_transport(target.dim), _tuning(0.0, 0, 0.0))
 

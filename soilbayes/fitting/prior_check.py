@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 from soilbayes import models
 from soilbayes.bayes.axes import EFFLUX
 from soilbayes.bayes.likelihood import Likelihood
-from soilbayes.bayes.posing import HOLDOUT
+from soilbayes.choices import HOLDOUT
 from soilbayes.bayes.streams import Values
 from soilbayes.data.site import Site
 from soilbayes.errors import DEFAULT_ERRORS, ErrorModel

@@ -7,6 +7,7 @@ rule for independent proposals. So each region is visited in proportion to its m
 
 from collections.abc import Sequence
 from functools import reduce
+from itertools import compress
 
 import jax
 import numpy as np
@@ -16,14 +17,16 @@ from soilbayes.fitting.chains import Chains, Draws, start_at_mode
 from soilbayes.fitting.search import descend
 from soilbayes.fitting.target import Target
 from soilbayes.optimise.bfgs import Points
-from soilbayes.optimise.modes import SAME_HEIGHT, Optimum, distinct, whitening
+from soilbayes.optimise.modes import SAME_HEIGHT, Optimum, beyond, distinct, whitening
 from soilbayes.samplers.gate import MOST_REGIONS, Ellipsoid, Gate
 
 #: Between two rounds of so many proposals, a chain makes so many draws.
-_PROPOSALS, _BETWEEN_JUMPS = 32, 12
+_PROPOSALS, _BETWEEN_JUMPS = 48, 8
+#: So many rounds share the chains among the regions, before any draw is kept.
+_SETTLING = 3
 #: A candidate gets a region if Laplace's method gives it these odds against the main one, and if
 #: every map understates its density by so many log units more than it does any usual draw's.
-_LEAST_ODDS, _UNMAPPED = 0.003, 4.0
+_LEAST_ODDS, _UNMAPPED = 0.005, 4.0
 #: No plausible volume makes up for a density so many log units lower.
 _NEGLIGIBLE = 15.0
 _MOST_WEIGHED = 8
@@ -35,7 +38,7 @@ class Regions:
     Args:
         first: Chains that start at the best mode.
         mode: That mode.
-        candidates: Where else there may be mass: other optima, and the ends of a profile.
+        leads: Where else there may be mass: other optima, and the ends of a profile.
 
     Attributes:
         target: All of the density, and not a region's share.
@@ -43,11 +46,11 @@ class Regions:
     """
 
     def __init__(
-        self, first: Chains, mode: Optimum | None = None, candidates: Sequence[Optimum] = ()
+        self, first: Chains, mode: Optimum | None = None, leads: Sequence[Optimum] = ()
     ) -> None:
         self.target, self.driver, self.parts = first.target, first.driver, [first]
         self.points, self._labels = first.points, np.zeros(len(first.points), int)
-        self._mode, self._candidates, self._rng = mode, list(candidates), first.rng
+        self._mode, self._leads, self._rng = mode, list(leads), first.rng
         self._shapes: list[Ellipsoid] = []
         self.n_draws = 0
 
@@ -72,7 +75,7 @@ class Regions:
         first.warm_up()
         self.points, self.n_draws = first.points, first.n_draws
         self._shapes = [Ellipsoid.around(first.recent)]
-        self._adapt(self._candidates, first.recent)
+        self._adapt(self._leads, first.recent)
 
     def warm_up_again(self, draws: Draws, why: str) -> None:
         """Learn from draws that mixed too badly to keep. Their strays may need a region."""
@@ -126,7 +129,10 @@ class Regions:
         return draws
 
     def _jump(self) -> None:
+        """Draw each chain's region given its point, and then try points from all the maps."""
         lanes, dim = self.points.shape
+        shares = self._gate.log_shares(self.points)
+        self._labels = (shares + self._rng.gumbel(size=shares.shape)).argmax(axis=-1)
         labels = self._rng.integers(len(self.parts), size=(_PROPOSALS, lanes))
         normals = self._rng.standard_normal((*labels.shape, dim))
         thresholds = np.log(self._rng.random(labels.shape))
@@ -150,21 +156,20 @@ class Regions:
             now = np.where(weights[number] > weights[now, lane] + threshold, number, now)
         self.points, self._labels = points[now, lane], labels[now, lane]
 
-    def _adapt(self, candidates: Sequence[Optimum], draws: Points) -> None:
-        """Add regions for the weightiest candidates, and fit any stand-in to all of them."""
-        regions = len(self.parts)
-        while self._mode and len(self.parts) < MOST_REGIONS:
-            if (found := self._weightiest([*self._above_mode(draws), *candidates])) is None:
-                break
+    def _adapt(self, leads: Sequence[Optimum], draws: Points) -> None:
+        """Add regions for the weightiest places that `leads` point to, and fit any stand-in."""
+        regions, candidates = len(self.parts), self._candidates(leads, draws) if self._mode else []
+        while len(self.parts) < MOST_REGIONS and (found := self._weightiest(candidates)):
             self._add(*found)
+            candidates = [end for end in candidates if end is not found[0]]
         added = [part.recent[:: len(self.parts)] for part in self.parts[regions:]]
         self.use(self.target.refined(np.concatenate([draws, *added]), self.driver))
-        if added:  # Any region may be the point's, and the chains should start from their mass.
-            self._labels = self._gate.log_shares(self.points).argmax(axis=-1)
-            for _ in range(3):
-                self._jump()
+        for _ in range(_SETTLING * bool(added)):
+            self._jump()
 
     def _add(self, candidate: Optimum, root: Float[np.ndarray, "dim dim"]) -> None:
+        assert self._mode
+        self._mode = min(self._mode, candidate, key=lambda end: end.potential)
         self._shapes.append(Ellipsoid(candidate.point, root))
         confined = self.target.confined(self._gate, len(self.parts))
         start = start_at_mode(confined, [candidate], len(self.points), self._rng, self.driver, root)
@@ -174,17 +179,36 @@ class Regions:
         self.driver.progress.prefix = self.driver.progress.prefix.removesuffix(note)
         self._shapes[-1] = Ellipsoid.around(part.recent)
 
-    def _weightiest(self, candidates: Sequence[Optimum]) -> tuple[Optimum, np.ndarray] | None:
-        """The unmapped candidate of most mass, with a root of its covariance; None if slight."""
+    def _candidates(self, leads: Sequence[Optimum], draws: Points) -> list[Optimum]:
+        """The modes that unmapped leads climb to, and those leads that lie beyond the draws.
+
+        Any other lead is in a tail of a known mode, which chains reach by themselves.
+        """
+        some = draws[:: -(-len(draws) // 256)]
+        potentials = self.driver.evaluator(self.target)(some)[0]
+        best_draw = Optimum(potentials.min(), some[potentials.argmin()])
+        if not (missed := self._missed([best_draw, *leads])):
+            return []
+        modes = descend(self.target, np.array([end.point for end in missed]), self.driver)
+        return [*modes, *(end for end in missed if beyond(end.point, draws))]
+
+    def _missed(self, places: Sequence[Optimum]) -> list[Optimum]:
+        """The highest distinct places that no map covers, or that are above the best mode."""
         assert self._mode
-        near = [end for end in candidates if end.potential < self._mode.potential + _NEGLIGIBLE]
+        height = self._mode.potential
+        near = [end for end in places if end.potential < height + _NEGLIGIBLE]
         if not near:
-            return None
+            return []
         near.sort(key=lambda end: end.potential)
         unmapped = self._unmapped(np.array([end.point for end in near])) > _UNMAPPED
-        near = [end for end, missed in zip(near, unmapped, strict=True) if missed]
-        ends = [near[group[0]] for group in distinct(near)[:_MOST_WEIGHED]]
-        if not ends:
+        above = [end.potential < height - SAME_HEIGHT for end in near]
+        near = [*compress(near, unmapped | above)]
+        return [near[group[0]] for group in distinct(near)[:_MOST_WEIGHED]]
+
+    def _weightiest(self, candidates: Sequence[Optimum]) -> tuple[Optimum, np.ndarray] | None:
+        """The missed candidate of most mass, with a root of its covariance; None if slight."""
+        ends = self._missed(candidates) if candidates else []
+        if not (ends and self._mode):
             return None
         evaluate = self.driver.evaluator(self.target)
         roots = np.array([whitening(evaluate, end.point) for end in [self._mode, *ends]])
@@ -204,14 +228,6 @@ class Regions:
             middle, high = np.quantile(ratios[: len(usual)], [0.5, 0.84])
             excess.append(np.nan_to_num(ratios[len(usual) :] - 3 * high + 2 * middle, nan=np.inf))
         return np.min(excess, axis=0)
-
-    def _above_mode(self, draws: Points) -> list[Optimum]:
-        """The mode that the best draw leads to, if that draw is above the one that was known."""
-        assert self._mode
-        potentials = self.driver.evaluator(self.target)(draws := draws[:: -(-len(draws) // 256)])[0]
-        if potentials.min() > self._mode.potential - SAME_HEIGHT:
-            return []
-        return descend(self.target, draws[potentials.argmin(keepdims=True)], self.driver)
 
     def _strays(self, points: Points, potentials: np.ndarray) -> list[Optimum]:
         """The draws that the maps miss most."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from soilbayes.choices import USUAL_STARTS
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.target import Target
 from soilbayes.optimise import bfgs
@@ -20,8 +21,8 @@ from soilbayes.optimise.modes import (
     hits,
 )
 
-#: The usual number of starts. Fewer do, where the first of them leave little doubt.
-USUAL_STARTS, _FIRST_STARTS, _LITTLE_DOUBT = 128, 48, 7 / 8
+#: So many starts do, if this share of them agree.
+_FIRST_STARTS, _LITTLE_DOUBT = 48, 7 / 8
 _MORE_STARTS = 32
 #: A search that follows another takes up so many of its optima, beside so many new starts.
 _REUSED, _FRESH = 16, 16

@@ -69,7 +69,7 @@ def train(posterior: Posterior, prior_points: Points, config: Config, driver: Dr
     """
     soil = posterior.problem.model
     soil = _with_weights(soil, [None] * len(soil.networks))
-    posterior = Posterior(replace(posterior.problem, model=soil), posterior.device)
+    posterior = posterior.changed(model=soil)
     driver.stage("Compiling the process model")
     starts = min(config.starts or _STARTS, _STARTS)
     origins = posterior.starts(prior_points)[: 4 * starts]

@@ -45,6 +45,12 @@ def distinct(optima: Sequence[Optimum]) -> list[list[int]]:
     return groups
 
 
+def beyond(point: Point, draws: Points) -> bool:
+    """Whether a point lies over one sd outside the range of some draws, in any coordinate."""
+    spread = draws.std(axis=0) + 1e-12
+    return bool(((point < draws.min(axis=0) - spread) | (point > draws.max(axis=0) + spread)).any())
+
+
 def approach(evaluate: Evaluate, points: Points) -> Points:
     """Find the best point of Adam's path from each start. Adam is blind to the gradient's size."""
     # Five lines of NumPy, since optax takes longer to import and compile than all the steps.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from soilbayes.optimise.bfgs import Evaluate, Point, Points
-from soilbayes.optimise.modes import SAME_HEIGHT, Optimum, whitening
+from soilbayes.optimise.modes import SAME_HEIGHT, Optimum, beyond, whitening
 
 #: Below this many log units under the sampled mode, no plausible volume gives a mode any mass.
 _NEGLIGIBLE = 20.0
@@ -33,14 +33,10 @@ def find_secondary_modes(
     """
     centre, spread = draws.mean(axis=0), draws.std(axis=0) + 1e-12
 
-    def beyond(end: Optimum, points: Points) -> bool:
-        low, high = points.min(axis=0) - spread, points.max(axis=0) + spread
-        return bool(((end.point < low) | (end.point > high)).any())
-
     # The chains' own mode lies uphill of their best draw. In a funnel it is far from every draw.
-    sampled = climb() if beyond(optima[0], draws) else optima[0]
+    sampled = climb() if beyond(optima[0].point, draws) else optima[0]
     reach = np.vstack([draws, sampled.point])
-    outside = [end for end in optima if beyond(end, reach)]
+    outside = [end for end in optima if beyond(end.point, reach)]
 
     def log_mass(end: Optimum) -> float:
         return float(np.linalg.slogdet(whitening(evaluate, end.point))[1] - end.potential)

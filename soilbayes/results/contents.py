@@ -189,7 +189,8 @@ class FitContents:
         where = sites[0].name if len(sites) == 1 else f"{len(sites)} records"
         where += " (simulated data)" * any(site.simulated for site in sites)
         where += f" ({FAILED})" * any(skill.failed for skill in self.verdict.skills.values())
-        return f"{self.settings.model} with {self.settings.errors} errors on {where}"
+        kind = "Approximate: " * self.verdict.approximate
+        return f"{kind}{self.settings.model} with {self.settings.errors} errors on {where}"
 
     def warn_if_unconverged(self) -> None:
         """Give a `ConvergenceWarning`, as all that takes numbers from the fit must."""

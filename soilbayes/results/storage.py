@@ -26,7 +26,7 @@ from soilbayes.results.migration import implied_options, with_record_axis
 from soilbayes.results.settings import Settings
 from soilbayes.results.used_data import used_site
 
-FORMAT = 3
+FORMAT = 4
 _ABOUT = ("name", "notes", "simulated", "component", "dated_visits")
 _SITE_TABLES = ("record", "readings", "flagged", "measurements", "disputed", "hours_read")
 _GRIDS = ("drivers", "baseline", "logged")

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import jax
 import numpy as np
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
+from numpyro.distributions import Distribution
 
 from soilbayes.runtime import cache
 from soilbayes.runtime.devices import current_device
@@ -39,12 +40,13 @@ def compile_kernel(function: Kernel, *example: Any, name: str | None = None) -> 
     """The function for arguments like `example`, fit to be called on every core at once.
 
     It is traced here. XLA then compiles it on another thread, and the first call waits for that.
-    A kernel is cached under the text of its program, or under a `name` that tells all about it,
-    which saves the tracing too.
+    A kernel is cached under the text of its program. A `name` that tells all about it leads
+    there without the tracing.
     """
     _keep_scratch_memory()
     device = current_device()
-    if name and (known := _recalled(_key(name, device), example, device)):
+    key = name and cache.recall(_key(name, device))
+    if key and (known := _recalled(key.decode(), example, device)):
         return known
     # Unused arguments must stay in the program, whose text is the key to the cache.
     jitted = jax.jit(function, keep_unused=True, compiler_options=_options(device))
@@ -62,7 +64,9 @@ def compile_with_data(function: Kernel, data: Any, *example: Any) -> Kernel:
     shapes, device = jax.tree.map(_shape, (leaves, example)), current_device()
     flat_shapes, arguments = jax.tree.flatten(shapes)
     described = function, structure, arguments, tuple((s.shape, s.dtype.name) for s in flat_shapes)
-    name = identity(*described)
+    # numpyro orders a distribution's leaves differently in each process.
+    nodes = jax.tree.leaves((data, example), is_leaf=lambda node: isinstance(node, Distribution))
+    name = None if any(isinstance(node, Distribution) for node in nodes) else identity(*described)
 
     def flat(leaves: list[Any], *arguments: Any) -> Any:
         return function(jax.tree.unflatten(structure, leaves), *arguments)
@@ -121,9 +125,9 @@ def _compiled(lowered: Any, name: str | None, example: Any, device: Any) -> Kern
     program = lowered.as_text()
     if "callback" in program:  # The program does not say which Python function it calls.
         return lowered.compile()
-    if calls_libraries(program):  # Only tracing makes those ready to be called.
-        name = None
-    key = _key(name or f"{program} {lowered.out_tree}", device)
+    key = _key(f"{program} {lowered.out_tree}", device)
+    if name and not calls_libraries(program):  # Only tracing makes those ready to be called.
+        cache.remember(_key(name, device), key.encode())
     if known := _recalled(key, example, device):
         return known
     compiled = lowered.compile()

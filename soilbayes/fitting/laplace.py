@@ -1,0 +1,76 @@
+"""A quick approximation: the mode, its curvature, and importance resampling."""
+
+import numpy as np
+from jaxtyping import Float
+from scipy.stats import multivariate_t
+
+from soilbayes.diagnostics.arviz_adapter import pareto_smoothed
+from soilbayes.diagnostics.convergence import Diagnostics
+from soilbayes.fitting.chains import Draws
+from soilbayes.fitting.driver import Driver
+from soilbayes.fitting.schedule import Kept
+from soilbayes.fitting.target import Target
+from soilbayes.optimise.bfgs import Point, Points
+from soilbayes.optimise.modes import whitening
+from soilbayes.samplers.importance import efficiency, resample
+from soilbayes.samplers.transport import Transport, learn_transport, linear_transport
+
+#: The proposals of each round that bends the normal, and then of the sample itself.
+_ROUNDS, _TRIAL, _PROPOSALS = 3, 1024, 3072
+_KEPT = 1000
+#: Proposals have the tails of a Student's t, which keeps their weights from growing far out.
+_DEGREES_OF_FREEDOM = 12
+#: A round learns from weights that are flattened until they keep this share of the proposals.
+_LEAST_EFFICIENCY = 0.3
+
+
+def approximate(
+    target: Target, mode: Point, chains: int, rng: np.random.Generator, driver: Driver
+) -> tuple[Kept, int]:
+    """Draw from the normal at a mode, bent towards the target, and resample by importance.
+
+    Returns the draws, in random order and shared among so many `chains`, and the evaluations.
+    """
+    driver.stage("Approximating the posterior", _ROUNDS * _TRIAL + _PROPOSALS)
+    transport = linear_transport(mode, whitening(driver.evaluator(target), mode), rng)
+    for _ in range(_ROUNDS):
+        points, log_weights, _, gradients = _propose(target, transport, _TRIAL, rng, driver)
+        picks = resample(_flattened(log_weights), _TRIAL // 2)
+        if len(np.unique(picks)) > 3 * target.dim + 10:
+            transport = learn_transport(points[picks], gradients[picks], target.bounds)
+
+    target = target.refined(points[np.unique(picks)], driver)
+    points, log_weights, lp, _ = _propose(target, transport, _PROPOSALS, rng, driver)
+    # Only a proposal with some chance of being kept needs the exact density.
+    heavy = log_weights >= np.quantile(log_weights, 0.4)
+    corrections = np.zeros(len(points))
+    corrections[heavy] = target.log_weights(points[heavy], lp[heavy], driver)
+    corrections[~heavy] = np.median(corrections[heavy])
+    log_weights, pareto_k = pareto_smoothed(log_weights + corrections)
+    picks = rng.permutation(resample(log_weights, chains * -(-_KEPT // chains)))
+    picks = picks.reshape(chains, -1)
+    worth = min(efficiency(log_weights) * _PROPOSALS, _KEPT)
+    stats = {"lp": (lp + corrections)[picks], "failed_solve": np.zeros(picks.shape, bool)}
+    diagnostics = Diagnostics(np.nan, worth, worth, None, pareto_k=pareto_k)
+    return Kept(Draws(points[picks], stats), diagnostics), _ROUNDS * _TRIAL + _PROPOSALS
+
+
+def _propose(
+    target: Target, transport: Transport, count: int, rng: np.random.Generator, driver: Driver
+) -> tuple[Points, Float[np.ndarray, " draw"], Float[np.ndarray, " draw"], Points]:
+    """Draw points, with their log weights, log densities and the potential's gradients."""
+    student = multivariate_t(shape=np.eye(target.dim), df=_DEGREES_OF_FREEDOM)
+    normals = student.rvs(count, rng).reshape(count, -1)
+    points = transport.points(normals)
+    potentials, gradients = driver.evaluator(target)(points)
+    driver.progress.advance(count)
+    log_weights = transport.log_jacobian(normals) - student.logpdf(normals) - potentials
+    return points, log_weights, -potentials, gradients
+
+
+def _flattened(log_weights: Float[np.ndarray, " draw"]) -> Float[np.ndarray, " draw"]:
+    """Cap the weights at the highest level that leaves `_LEAST_EFFICIENCY`."""
+    for cap in np.quantile(log_weights, np.linspace(1, 0.7, 31), method="higher"):
+        if efficiency(capped := np.minimum(log_weights, cap)) >= _LEAST_EFFICIENCY:
+            break
+    return capped
