@@ -13,7 +13,7 @@ from soilbayes.bayes.streams import DenseStream
 from soilbayes.errors import Spacing
 from soilbayes.models.base import Inputs
 from soilbayes.models.forcing import Readings
-from soilbayes.models.observing import Interpolation
+from soilbayes.models.observing import EachStep, Interpolation
 
 #: The padded lengths: so many to each doubling, and readings in these shares of the steps.
 _PER_DOUBLING, _SHARES = 4, 4
@@ -78,7 +78,7 @@ def thinned(likelihood: Likelihood, cells: int) -> Likelihood:
     spacing = stream.spacing
     rough = DenseStream(
         stream.observed[picks],
-        Interpolation.at(np.arange(len(times), dtype=float), len(times)),
+        EachStep(),
         Spacing(spacing.hours[picks], spacing.wet[picks], 1.0 * counts, None, spacing.compiled),
         stream.estimates,
         stream.errors,

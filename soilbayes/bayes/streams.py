@@ -17,7 +17,7 @@ from soilbayes.errors import ErrorModel, Spacing
 from soilbayes.errors.distribution import ReadingsDistribution
 from soilbayes.exceptions import InputError
 from soilbayes.models import Model, Parameter, Run
-from soilbayes.models.observing import Interpolation, WindowMeans, observer
+from soilbayes.models.observing import EachStep, Interpolation, WindowMeans, observer
 from soilbayes.models.wetting import wetted
 
 Values: TypeAlias = Mapping[str, Any]
@@ -105,7 +105,7 @@ class DenseStream(eqx.Module):
     """
 
     observed: Float[np.ndarray, " reading"]
-    observer: Interpolation | WindowMeans
+    observer: Interpolation | WindowMeans | EachStep
     spacing: Spacing
     estimates: dict[str, Any]
     errors: ErrorModel = eqx.field(static=True)

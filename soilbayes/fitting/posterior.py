@@ -1,7 +1,7 @@
 """A problem's posterior, compiled for a device."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -25,9 +25,8 @@ from soilbayes.runtime.devices import CPU, LANES, Device
 #: The first starts are drawn in towards the middle of the prior. The rest are thrown far out, since
 #: a long record can outweigh the prior, and put the best mode where a process is switched off.
 _NEAR_STARTS, _NEAR_SPREAD, _FAR_SPREAD = 16, 0.7, 2.5
-#: A record is thinned to so many cells, if it has this many times as many steps, and is worth no
-#: more than so many independent readings.
-_CELLS, _WORTH_THINNING, _MOST_WORTH = 1024, 2, 2048
+#: A record is first thinned to so many cells, and to this many times more if that is too rough.
+_CELLS, _FINER = 640, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,18 +56,7 @@ class Posterior:
     @cached_property
     def target(self) -> Target:
         """What to explore: the `exact` one, or a stand-in if the record is worth far less."""
-        likelihoods, exact = self.problem.likelihoods.values(), self.exact
-        streams = [likelihood.streams[0] for likelihood in likelihoods]
-        steps = [each.n_steps // each.substeps for each in likelihoods]
-        if not all(map(can_be_thinned, likelihoods)) or np.mean(steps) < _WORTH_THINNING * _CELLS:
-            return exact
-        if max(stream.weight * len(stream.observed) for stream in streams) > _MOST_WORTH:
-            return exact
-        # The thinning is cruder than any solver step.
-        rough = [thinned(replace(each, substeps=1), min(_CELLS, n)) for each, n in zip(likelihoods, steps, strict=True)]
-        first = replace(self._density, likelihoods=tuple(rough))
-        shared = exact.bounds, exact.parameters, self._width(first)
-        return StandIn(first, *shared, original=exact, potentials=self.potentials, first=first)
+        return self._stand_in(_CELLS)
 
     def potentials(self, points: Points, driver: Driver) -> Float[np.ndarray, " draw"]:
         """The exact potential at many points; NaN where the model cannot be solved."""
@@ -171,6 +159,23 @@ class Posterior:
     def _density(self) -> JointDensity:
         density = self.problem.density
         return replace(density, likelihoods=tuple(map(padded, density.likelihoods)))
+
+    def _stand_in(self, cells: int) -> Target:
+        """One of so many cells a record, or more if it is worth more; or else the exact target."""
+        likelihoods, exact = self.problem.likelihoods.values(), self.exact
+        steps = [each.n_steps // each.substeps for each in likelihoods]
+        if not all(map(can_be_thinned, likelihoods)) or np.mean(steps) < 2 * cells:
+            return exact
+        finer = partial(self._stand_in, _FINER * cells)
+        worth = max(stream.weight * len(stream.observed) for stream in self.dense_streams)
+        if self.problem.estimates and worth > cells / 2:
+            return finer()
+        # The thinning is cruder than any solver step.
+        pairs = zip(likelihoods, steps, strict=True)
+        rough = tuple(thinned(replace(each, substeps=1), min(cells, n)) for each, n in pairs)
+        first = replace(self._density, likelihoods=rough)
+        shared = exact.bounds, exact.parameters, self._width(first)
+        return StandIn(first, *shared, finer=finer, potentials=self.potentials, first=first)
 
     def _width(self, density: JointDensity) -> int:
         most = self.device.width(sum(likelihood.n_steps for likelihood in density.likelihoods))

@@ -17,7 +17,7 @@ from soilbayes.fitting.chains import Chains, Draws, start_at_mode
 from soilbayes.fitting.search import descend
 from soilbayes.fitting.target import Target
 from soilbayes.optimise.bfgs import Points
-from soilbayes.optimise.modes import SAME_HEIGHT, Optimum, beyond, distinct, whitening
+from soilbayes.optimise.modes import SAME_HEIGHT, Optimum, distinct, whitening
 from soilbayes.samplers.gate import MOST_REGIONS, Ellipsoid, Gate
 
 #: Between two rounds of so many proposals, a chain makes so many draws.
@@ -180,17 +180,16 @@ class Regions:
         self._shapes[-1] = Ellipsoid.around(part.recent)
 
     def _candidates(self, leads: Sequence[Optimum], draws: Points) -> list[Optimum]:
-        """The modes that unmapped leads climb to, and those leads that lie beyond the draws.
+        """The modes that the missed leads climb to.
 
-        Any other lead is in a tail of a known mode, which chains reach by themselves.
+        A lead that climbs back to a known mode is in its tail, which chains reach by themselves.
         """
         some = draws[:: -(-len(draws) // 256)]
         potentials = self.driver.evaluator(self.target)(some)[0]
         best_draw = Optimum(potentials.min(), some[potentials.argmin()])
         if not (missed := self._missed([best_draw, *leads])):
             return []
-        modes = descend(self.target, np.array([end.point for end in missed]), self.driver)
-        return [*modes, *(end for end in missed if beyond(end.point, draws))]
+        return descend(self.target, np.array([end.point for end in missed]), self.driver)
 
     def _missed(self, places: Sequence[Optimum]) -> list[Optimum]:
         """The highest distinct places that no map covers, or that are above the best mode."""

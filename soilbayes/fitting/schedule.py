@@ -1,5 +1,7 @@
 """Warm chains up, then sample until they converge, stall, or have spent their budget."""
 
+import math
+from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -9,6 +11,7 @@ from soilbayes.diagnostics.convergence import Diagnostics, diagnose
 from soilbayes.fitting.chains import Draws
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.regions import Regions
+from soilbayes.fitting.stand_in import StandIn
 from soilbayes.samplers.importance import efficiency, resample
 
 #: The first block: so many draws in all, within these bounds for each chain.
@@ -59,45 +62,47 @@ def sample(lanes: Regions, budget: Budget, chains: int | None = None) -> Kept:
     driver, chains = lanes.driver, chains or len(lanes.points)
     strands = len(lanes.points) // chains
     first = np.clip(_BLOCK // chains, _FEWEST, _MOST) * (_ROUGH_SHARE if budget.rough else 1)
-    first, whole = -(-int(first) // strands), -(-budget.max_draws // strands)
-    left, block, fresh_starts, detail = whole, _noted(driver, _Block(first), whole), 0, ""
+    first, whole = math.ceil(first / strands), math.ceil(budget.max_draws / strands)
+    block, blocks = _noted(driver, _Block(first), whole), list[Draws]()
+    left, overspent, fresh_starts, detail = whole, 0, 0, ""
     while True:
-        more = _draw(lanes, block.draws, detail)
-        drawn = more if block.afresh or not detail else drawn.then(more)  # noqa: F821
-        left -= max(block.draws, int(_gradients(more).mean(axis=0).sum() / _GRADIENTS_A_DRAW))
+        blocks.append(_draw(lanes, block.draws, detail))
+        left -= block.draws
+        overspent += _surcharge(blocks[-1])
+        drawn = reduce(Draws.then, blocks)
         kept = jax.tree.map(lambda x: x[:, : budget.max_draws], _in_chains(drawn, chains))
         state = diagnose(lanes.target.parameters(kept.points), kept.stats)
         unlike = efficiency(drawn.stats["log_weight"]) < _LEAST_LIKENESS
-        done = not unlike and (state.roughly_converged if budget.rough else state.converged)
+        done = state.roughly_converged if budget.rough else state.converged
         length, detail = drawn.points.shape[1], str(state)
         due = length * (state.shortfall - 1)
-        stalled = fresh_starts >= _FRESH_STARTS and due > _HOPELESS * max(left, length)
-        if done or stalled or left <= 0:
+        hopeless = fresh_starts >= _FRESH_STARTS and due > _HOPELESS * max(left, length)
+        if (done and not unlike) or hopeless or left <= overspent:
             break
         poor = state.min_ess_bulk < _POOR_EFFICIENCY * kept.stats["lp"].size
         worth_it = state.diverges or (poor and due > _FAR_OFF * first)
-        if unlike or (worth_it and left >= max(whole / 2, first)):
+        if (unlike or worth_it) and left - overspent >= max(whole / 2, first):
             block = _noted(driver, _Block(first, afresh=True), left)
         else:  # As many as the diagnostics suggest, but at most as many again.
-            block = _noted(driver, _Block(int(np.clip(due, 0.4 * length, length)) or 1), left)
+            block = _noted(driver, _Block(math.ceil(np.clip(due, 0.4 * length, length))), left)
         if block.afresh:
             if unlike and fresh_starts:
-                lanes.use(lanes.target.exact())
+                lanes.use(lanes.target.closer())
             lanes.warm_up_again(drawn, detail)
-            fresh_starts += 1
+            blocks, fresh_starts = [], fresh_starts + 1
 
     if (lacking := budget.min_draws - kept.points.shape[1]) > 0:
         # It takes a block's place, so that its draws serve a later block too.
         driver.checkpoint.loop("extension")
         kept = kept.then(_extension(lanes, chains, lacking, length, detail))
         state = diagnose(lanes.target.parameters(kept.points), kept.stats)
-    return Kept(kept, state, not done and (stalled or length < whole / 2 and left <= 0 < _gradients(more).mean() - _GRADIENTS_A_DRAW))
+    return Kept(kept, state, stalled=not (done or state.converged) and left > 0)
 
 
 def _extension(lanes: Regions, chains: int, count: int, length: int, detail: str) -> Draws:
     """So many more draws of each chain, which begin with those of any shorter extension."""
     strands = len(lanes.points) // chains
-    if strands == 1 and len(lanes.parts) == 1 and lanes.target is lanes.target.exact():
+    if strands == 1 and len(lanes.parts) == 1 and not isinstance(lanes.target, StandIn):
         return _in_chains(_draw(lanes, count, detail), chains)
     # Lanes are joined in pieces as long as they have proved enough.
     drawn = _draw(lanes, length * -(-count // (length * strands)), detail)
@@ -120,8 +125,10 @@ def _draw(lanes: Regions, n_draws: int, detail: str) -> Draws:
     return Draws(points, stats | {"log_weight": weights.reshape(stats["lp"].shape)})
 
 
-def _gradients(draws: Draws) -> np.ndarray:
-    return draws.stats.get("n_steps", np.zeros_like(draws.stats["lp"]))
+def _surcharge(draws: Draws) -> int:
+    """How many more draws of a lane these count as, for the gradients that they took."""
+    gradients = np.mean(draws.stats.get("n_steps", 0))
+    return int(max(gradients / _GRADIENTS_A_DRAW - 1, 0) * draws.points.shape[1])
 
 
 def _in_chains(by_lane: Draws, chains: int) -> Draws:

@@ -17,7 +17,7 @@ from soilbayes.fitting.target import Target
 from soilbayes.optimise.bfgs import Points
 
 #: The weights learn from so many draws, under this ridge penalty on their relative changes.
-_DRAWS, _RIDGE = 256, 0.1
+_DRAWS, _RIDGE = 256, 0.05
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -25,20 +25,20 @@ class StandIn(Target):
     """A target whose `potential` is a thinned `JointDensity`.
 
     Attributes:
-        original: The target of the whole records.
-        potentials: The original's potential at many points, without the cost of its gradient.
+        finer: Builds a target that is nearer to that of the whole records, or is that.
+        potentials: The exact potential at many points, without the cost of its gradient.
         first: The thinned density before it was `refined`.
     """
 
-    original: Target
+    finer: Callable[[], Target]
     potentials: Callable[[Points, Driver], Float[np.ndarray, " draw"]]
     first: JointDensity
 
     def refined(self, points: Points, driver: Driver) -> "StandIn":
-        """Weigh the thinned readings anew, so that over these draws they sum to the original.
+        """Weigh the thinned readings anew, so that over these draws they sum to the whole.
 
         That makes them a coreset (Campbell and Broderick 2019). The change is a ridge regression of
-        the original's log density on their terms, and no weight may become negative.
+        the exact log density on their terms, and no weight may become negative.
         """
         points = points[:: -(-len(points) // _DRAWS)]
 
@@ -58,8 +58,8 @@ class StandIn(Target):
         weights = np.split(weights, np.cumsum([*map(len, counts)])[:-1])
         return replace(self, potential=eqx.tree_at(_counts, self.first, weights))
 
-    def exact(self) -> Target:  # noqa: D102
-        return self.original
+    def closer(self) -> Target:  # noqa: D102
+        return self.finer()
 
     def log_weights(self, points: Points, lp: np.ndarray, driver: Driver) -> np.ndarray:  # noqa: D102
         exact = driver.once("exact", lambda: self.potentials(points, driver), like=0)

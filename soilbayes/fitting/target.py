@@ -51,8 +51,8 @@ class Target:
         """The target to go on with, after these draws. Only a stand-in has anything to learn."""
         return self
 
-    def exact(self) -> "Target":
-        """The target that this one stands in for, or else itself."""
+    def closer(self) -> "Target":
+        """A target that is nearer to the one that this stands in for, or else itself."""
         return self
 
     def log_weights(self, points: Points, lp: np.ndarray, driver: Any) -> Float[np.ndarray, " draw"]:

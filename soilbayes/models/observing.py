@@ -40,6 +40,14 @@ class WindowMeans(NamedTuple):
         return (self.end(total) - self.start(total)) / self.width
 
 
+class EachStep(NamedTuple):
+    """A reading at every step of the series."""
+
+    def __call__(self, series: Float[Array, " step"]) -> Float[Array, " step"]:
+        """Return the series itself."""
+        return series
+
+
 def observer(
     positions: Float[np.ndarray, " place"], widths: Float[np.ndarray, " place"], n_steps: int
 ) -> Interpolation | WindowMeans:

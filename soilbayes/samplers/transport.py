@@ -85,9 +85,10 @@ class Transport(NamedTuple):
         """Map many normal coordinates to the target's, with nothing to compile."""
         standard = self._residuals(normals, np)
         features = np.zeros((*normals.shape, _FEATURES))
-        for k, row in enumerate(zip(self.linear, self.quadratic, strict=True)):
-            standard[..., k] += _trend(features, *row)
-            features[..., k, :] = Basis(*(part[k] for part in self.basis))(standard[..., k])
+        with np.errstate(all="ignore"):  # Far beyond the draws, which is never worth a visit.
+            for k, row in enumerate(zip(self.linear, self.quadratic, strict=True)):
+                standard[..., k] += _trend(features, *row)
+                features[..., k, :] = Basis(*(part[k] for part in self.basis))(standard[..., k])
         return (self.basis.centre + self.basis.spread * standard)[..., self.places]
 
     def pull_back(
@@ -254,7 +255,7 @@ def _residual_shape(residual: Float[np.ndarray, " draw"]) -> tuple[float, float,
         terms = normal**2 - np.log1p(normal**2) + np.log1p(bent**2)
         return terms.mean() / 2 + log_scale + 0.02 * skew**2
 
-    shift, log_scale, skew = minimize(cost, np.zeros(3), bounds=[(-2, 2)] * 3).x
+    shift, log_scale, skew = minimize(cost, np.zeros(3), bounds=[(-2, 2)] * 3, tol=1e-3).x
     return mean + sd * shift, sd * np.exp(log_scale), skew
 
 
