@@ -24,7 +24,7 @@ from soilbayes.fitting.dream_chains import DreamChains
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.posterior import Posterior
 from soilbayes.models.declaration import Named
-from soilbayes.native.translate import trace
+from soilbayes.native.scalarise import trace
 from soilbayes.runtime.threads import available_cores
 from soilbayes.samplers.transport import learn_transport
 from soilbayes.solve.patankar import patankar_step

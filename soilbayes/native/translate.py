@@ -1,11 +1,8 @@
-"""Translate a scalar JAX function into straight-line LLVM code."""
+"""Straight-line programs on scalars, and their translation into LLVM code."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax.extend.core import Literal, jaxprs_in_params
 from llvmlite import binding, ir
 
 DOUBLE = ir.DoubleType()
@@ -23,21 +20,12 @@ _INTRINSICS = {
     "tanh": "tanh",
 }
 _OTHERS = {"constant", "div", "logistic", "ne", "neg", "select_n"}
-_PRIMITIVES = {*_ARITHMETIC, *_COMPARISONS, *_INTRINSICS, *_OTHERS}
-_CALLS = {"jit", "closed_call", "custom_jvp_call", "custom_vjp_call"}
-_COPIES = {"broadcast_in_dim", "convert_element_type", "copy", "stop_gradient"}
+#: All that an `Operation` can be.
+PRIMITIVES = {*_ARITHMETIC, *_COMPARISONS, *_INTRINSICS, *_OTHERS}
 
 
 class NotCompilable(Exception):
     """A function uses something that the compiled loop lacks. The message names it."""
-
-
-def operation_name(equation: Any) -> str:
-    """Name an equation of a jaxpr as its author would: ``softplus``, and not ``jit``."""
-    if equation.primitive.name in _CALLS:
-        called = next(iter(jaxprs_in_params(equation.params)))
-        return str(called.debug_info.func_name).lstrip("_")
-    return str(equation.primitive.name)
 
 
 class Operation(NamedTuple):
@@ -61,73 +49,6 @@ class Program(NamedTuple):
     def numbered(self) -> Iterable[tuple[int, Operation]]:
         """Pair each operation with the number of its value."""
         return enumerate(self.operations, self.n_inputs)
-
-
-def trace(function: Callable[..., Any], *sizes: int) -> Program:
-    """Trace a function into a `Program`. It takes lists of scalars, of the given `sizes`."""
-    traced = jax.make_jaxpr(function)(*([jnp.zeros(())] * size for size in sizes))
-    n_inputs = sum(sizes)
-    numbers: dict[Operation, int] = {}
-
-    def record(primitive: str, *operands: int, constant: float = 0.0) -> int:
-        if primitive not in _PRIMITIVES:
-            raise NotCompilable(primitive)
-        operation = Operation(primitive, operands, constant)
-        return numbers.setdefault(operation, n_inputs + len(numbers))
-
-    def power(base: int, exponent: int) -> int:
-        if exponent < 0:
-            return power(record("div", record("constant", constant=1.0), base), -exponent)
-        if exponent == 0:
-            return record("constant", constant=1.0)
-        return base if exponent == 1 else record("mul", base, power(base, exponent - 1))
-
-    def call(equation: Any, operands: Sequence[int]) -> list[int]:
-        try:
-            return inline(next(iter(jaxprs_in_params(equation.params))), operands)
-        except NotCompilable as error:
-            if (name := operation_name(equation)) in str(error):
-                raise
-            raise NotCompilable(f"{name}, which needs {error}") from None
-
-    def inline(jaxpr: Any, arguments: Sequence[int]) -> list[int]:
-        if jaxpr.constvars:
-            raise NotCompilable("an array constant")
-        values = dict(zip(jaxpr.invars, arguments, strict=True))
-
-        def read(atom: Any) -> int:
-            if isinstance(atom, Literal):
-                return record("constant", constant=float(atom.val))
-            return values[atom]
-
-        for equation in jaxpr.eqns:
-            name = equation.primitive.name
-            avals = [var.aval for var in equation.outvars]
-            if any(aval.shape or aval.dtype not in (jnp.float64, jnp.bool_) for aval in avals):
-                kind = "an array" if avals[0].shape else f"numbers of type {avals[0].dtype}"
-                raise NotCompilable(f"{operation_name(equation)} with {kind}")
-            operands = [read(atom) for atom in equation.invars]
-            if name in _CALLS:
-                results = call(equation, operands)
-            elif name == "convert_element_type" and avals[0].dtype == jnp.bool_:
-                results = [record("ne", *operands, record("constant"))]
-            elif name in _COPIES:
-                results = operands
-            elif name in ("integer_pow", "square"):
-                results = [power(operands[0], equation.params.get("y", 2))]
-            elif name == "one_minus_square":  # The derivative of tanh, from JAX 0.12.
-                results = [record("sub", power(operands[0], 0), power(operands[0], 2))]
-            elif name in ("and", "or"):
-                results = [record("min" if name == "and" else "max", *operands)]
-            elif name == "select_n" and equation.invars[0].aval.dtype != jnp.bool_:
-                raise NotCompilable("a choice among several values")
-            else:
-                results = [record(name, *operands)]
-            values.update(zip(equation.outvars, results, strict=True))
-        return [read(atom) for atom in jaxpr.outvars]
-
-    outputs = inline(traced.jaxpr, range(n_inputs))
-    return Program(n_inputs, tuple(numbers), tuple(outputs))
 
 
 def emit(

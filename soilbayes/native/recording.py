@@ -1,0 +1,78 @@
+"""Write a `Program` one operation at a time, and leave out those that it does not need."""
+
+import operator
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from soilbayes.native.translate import PRIMITIVES, NotCompilable, Operation, Program
+
+#: These are worked out at once on constants, which is how indices and masks become known.
+_FOLDED: dict[str, Callable[..., float]] = {
+    **{name: getattr(operator, name) for name in "add sub mul neg lt le gt ge eq ne".split()},
+    "max": np.maximum,
+    "min": np.minimum,
+}
+
+
+class Recorder:
+    """A program in the making. Values are numbered as in `Program`.
+
+    A product with the constant zero is zero, so a sparse matrix costs only its other entries.
+
+    Attributes:
+        constants: By its number, each value that is known already.
+    """
+
+    def __init__(self, n_inputs: int) -> None:
+        self.constants: dict[int, float] = {}
+        self._n_inputs = n_inputs
+        self._numbers: dict[Operation, int] = {}
+
+    def constant(self, value: float) -> int:
+        """Return the number of a constant."""
+        number = self._number(Operation("constant", constant=float(value)))
+        self.constants[number] = float(value)
+        return number
+
+    def record(self, primitive: str, *operands: int) -> int:
+        """Return the number of a primitive's result, or raise `NotCompilable`."""
+        if primitive not in PRIMITIVES:
+            raise NotCompilable(primitive)
+        known = [self.constants.get(operand) for operand in operands]
+        if primitive in _FOLDED and None not in known:
+            return self.constant(_FOLDED[primitive](*known))
+        match primitive, *known:
+            case ("add" | "sub", _, 0) | ("mul" | "div", _, 1) | ("mul" | "div", 0, _):
+                return operands[0]
+            case ("add", 0, _) | ("mul", 1, _) | ("mul", _, 0):
+                return operands[1]
+            case ("select_n", which, _, _) if which is not None or operands[1] == operands[2]:
+                return operands[2 if which else 1]
+        return self._number(Operation(primitive, operands))
+
+    def power(self, base: int, exponent: int) -> int:
+        """Return the number of a whole power."""
+        if exponent < 0:
+            return self.power(self.record("div", self.constant(1), base), -exponent)
+        if exponent == 0:
+            return self.constant(1)
+        return self.record("mul", base, self.power(base, exponent - 1))
+
+    def program(self, outputs: Sequence[int]) -> Program:
+        """Return the operations from which the `outputs` follow."""
+        needed = set(outputs)
+        for operation, number in reversed(self._numbers.items()):
+            if number in needed:
+                needed.update(operation.operands)
+        renumbered = {number: number for number in range(self._n_inputs)}
+        kept = []
+        for operation, number in self._numbers.items():
+            if number in needed:
+                operands = tuple(renumbered[operand] for operand in operation.operands)
+                kept.append(operation._replace(operands=operands))
+                renumbered[number] = len(renumbered)
+        return Program(self._n_inputs, tuple(kept), tuple(renumbered[n] for n in outputs))
+
+    def _number(self, operation: Operation) -> int:
+        return self._numbers.setdefault(operation, self._n_inputs + len(self._numbers))
