@@ -99,7 +99,7 @@ def _in_blocks(
 
 
 def _is_compiled_loop(primitive: Any, *_: Any, **__: Any) -> bool:
-    return primitive.name in ("custom_vmap_call", "ffi_call")
+    return primitive.name == "compiled_scan"
 
 
 def _at_once(
