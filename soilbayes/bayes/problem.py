@@ -38,7 +38,7 @@ class Problem:
         priors: The estimated variables and the fixed values.
         streams: Any series of readings beside the efflux.
         substeps: Solver steps to each step of the drivers.
-        compiled: Whether the solver may take the compiled path, which has no forward derivative.
+        compiled: Whether the solver may take the compiled path.
         estimates: By record and stream, the weight and the drift that two-step errors found.
     """
 
@@ -82,7 +82,7 @@ class Problem:
     def log_density(self, values: Values) -> Float[Array, ""]:
         """The log prior plus the log likelihood, at the estimated parameters' `values` by name.
 
-        It works under ``jax.jit``, ``grad`` and ``vmap``. It is minus infinity outside the priors,
+        It works under ``jit``, ``vmap`` and any derivative. It is minus infinity outside the priors
         and where the model cannot be solved. A value for a fixed parameter takes its place.
         """
         self._check_complete(values)

@@ -288,8 +288,8 @@ def check_solver(
             "note",
             "solver path",
             f"The portable solver ran, which is tens of times slower: {'; '.join(uncompiled)}. "
-            "On the pools the compiled one takes only scalar arithmetic, powers, exp, log, sqrt, "
-            "tanh, sigmoid, abs, minimum, maximum, clip and where.",
+            "On the pools the compiled one takes only arithmetic, powers, exp, log, sqrt, tanh, "
+            "sigmoid, abs, minimum, maximum, clip and where, and small arrays with fixed indices.",
         )
     if not step_error <= 2 * MAX_STEP_ERROR:  # Slack, since the step was chosen at the mode alone.
         yield Finding(

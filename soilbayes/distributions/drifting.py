@@ -33,7 +33,7 @@ class DriftingSeries(Distribution):
         shares: The share of the variance in each drift. They sum to at most 1.
         fading: :math:`r_{kt}`: the time since the value before, over that drift's time scale.
         innovation: A law with mean 0 and variance 1. By default, normal.
-        compiled: False takes the portable JAX path, which forward-mode derivatives need.
+        compiled: False takes the portable JAX path, which is tens of times slower.
     """
 
     arg_constraints: ClassVar = {

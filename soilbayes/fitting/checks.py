@@ -15,7 +15,6 @@ from soilbayes.fitting.chains import Draws
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.posterior import Posterior
 from soilbayes.fitting.search import descend
-from soilbayes.models import PoolModel
 from soilbayes.models.parameter import describe_prior
 from soilbayes.optimise.bfgs import Evaluate, Point, Points
 from soilbayes.optimise.modes import Optimum, hits
@@ -130,5 +129,4 @@ def _uncompiled(posterior: Posterior) -> list[str]:
     model = posterior.problem.model
     if posterior.path != "portable" or posterior.device.batched:
         return []
-    assert isinstance(model, PoolModel)
     return model.uncompilable(next(iter(posterior.problem.sites.values())))

@@ -176,6 +176,10 @@ class Model(abc.ABC):
         """Find the parameters that have no effect on a simulation of this site."""
         return self.defaults.keys() - self._effective(self.reads(site))
 
+    def uncompilable(self, site: Site) -> list[str]:
+        """Describe each function that keeps the model off the compiled path, with its operation."""
+        return []
+
     def _reads(self, drivers: pd.DataFrame, baseline: pd.DataFrame) -> Equations[frozenset[str]]:
         def evaluate(values: Mapping[str, Array]) -> Equations[Array]:
             ones = np.ones(len(drivers))
@@ -202,14 +206,14 @@ class Model(abc.ABC):
         solver: diffrax.AbstractSolver | None = None,
         **options: Any,
     ) -> Run:
-        """Run the model over a site's drivers. Works under ``jax.jit``, ``grad`` and ``vmap``.
+        """Run the model over a site's drivers. Works under ``jit``, ``vmap`` and any derivative.
 
         Args:
             site: Supplies the drivers, each of which holds for one step of its grid.
             parameters: Values by name; the others keep their defaults.
             initial: Starting pools by name, in place of the model's own.
             substeps: Solver steps to each step of the grid. The error falls as its square.
-            compiled: False takes the portable JAX path, which forward-mode derivatives need.
+            compiled: False takes the portable JAX path, which is tens of times slower.
             solver: Any diffrax solver, in place of MPRK22.
             options: For ``diffrax.diffeqsolve``, such as ``stepsize_controller`` or ``adjoint``.
         """
