@@ -1,7 +1,7 @@
 """Pools that a stretch of weather leaves unchanged, on average or from end to end.
 
 Both are roots in the logarithms of the pools, which keeps the pools positive and makes power laws
-linear. Gradients follow from the implicit function theorem. Where there is no root they are NaN.
+linear. Derivatives follow from the implicit function theorem. Without a root they are NaN.
 """
 
 from collections.abc import Callable
@@ -79,8 +79,7 @@ def _root(
 ) -> Pools:
     """Find the pools that zero a `residual` of their logarithms, by damped Newton steps.
 
-    Inert pools take their values from `inert`. The Jacobian comes from reverse mode, as the
-    compiled loop needs.
+    Inert pools take their values from `inert`.
     """
     active = active_pools(problem, len(guess))
     start = jnp.log(jax.lax.stop_gradient(jnp.where(guess == 0, 1.0, guess)))
@@ -97,8 +96,21 @@ def _root(
 
     solver: Any = optx.FixedPointIteration(rtol=0.0, atol=1e-7)
     search: Any = optx.fixed_point(newton, solver, start, frozen, max_steps=_MAX_STEPS, throw=False)
-    root = jax.lax.stop_gradient(search.value)
-    # One more step polishes the root and carries its gradient.
-    root -= jnp.linalg.solve(jax.jacrev(frozen)(root), function(root))
+    root = _implicit(function, jax.lax.stop_gradient(search.value))
     exists = (search.result == optx.RESULTS.successful) & (root.max() < -np.log(_EMPTY) / 2)
     return jnp.where(active, jnp.where(exists, jnp.exp(root), jnp.nan), inert)
+
+
+@eqx.filter_custom_jvp
+def _implicit(function: Callable[[Pools], Pools], root: Pools) -> Pools:
+    """Return a function's root, with derivatives of every order in the arrays that it holds."""
+    return root
+
+
+@_implicit.def_jvp
+def _implicit_jvp(primals: Any, tangents: Any) -> tuple[Pools, Pools]:
+    function, root = primals[0], _implicit(*primals)
+    _, change = eqx.filter_jvp(lambda varied: varied(root), (function,), tangents[:1])
+    if change is None:
+        return root, jnp.zeros_like(root)
+    return root, -jnp.linalg.solve(jax.jacrev(function)(root), change)
