@@ -141,7 +141,9 @@ def _adjoint_as_scan(states: Array, *rest: Array, derivative: Derivative) -> lis
     return [last[..., : wanted.state], *d_series, *_columns(last[..., end:])]
 
 
-def _jvp_of(function: Callable[..., list[Array]], primals: Any, tangents: Any, **params: Any) -> Any:
+def _jvp_of(
+    function: Callable[..., list[Array]], primals: Any, tangents: Any, **params: Any
+) -> Any:
     """Differentiate a function in those arguments whose tangents are not zero."""
     varies = [not isinstance(tangent, ad.Zero) for tangent in tangents]
     return jax.jvp(

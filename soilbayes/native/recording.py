@@ -9,7 +9,8 @@ from soilbayes.native.translate import PRIMITIVES, NotCompilable, Operation, Pro
 
 #: These are worked out at once on constants, which is how indices and masks become known.
 _FOLDED: dict[str, Callable[..., float]] = {
-    **{name: getattr(operator, name) for name in "add sub mul neg lt le gt ge eq ne".split()},
+    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg")},
+    **{name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")},
     "max": np.maximum,
     "min": np.minimum,
 }

@@ -7,6 +7,7 @@ the program. Indexing and stacking then cost nothing in the loop.
 import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 import jax
@@ -93,7 +94,8 @@ def _check_types(equation: Any) -> None:
         if dtype in (np.float64, np.bool_):
             continue
         rounds = name == "convert_element_type" and equation.invars[0].aval.dtype == np.float64
-        if rounds or name in ("div", "and", "or", "not") or not jax.dtypes.issubdtype(dtype, np.integer):
+        is_exact = not rounds and name not in ("div", "and", "or", "not")
+        if not (is_exact and jax.dtypes.issubdtype(dtype, np.integer)):
             raise NotCompilable(f"{_operation_name(equation)} with numbers of type {dtype}")
 
 
@@ -107,6 +109,8 @@ def _apply(recorder: Recorder, equation: Any, operands: list[_Numbers]) -> Any:
         return _index(recorder, equation, operands)
     if name in _REDUCTIONS:
         return _reduce(recorder, name.removeprefix("reduce_"), operands[0], params["axes"])
+    if name == "cumsum":
+        return _running_sums(recorder, operands[0], **params)
     if name == "dot_general":
         return _dot(recorder, *operands, *params["dimension_numbers"])
     if name == "iota":
@@ -160,7 +164,8 @@ def _index(recorder: Recorder, equation: Any, operands: list[_Numbers]) -> _Numb
         moved = indexed(equation, arguments)
         return np.where(np.isnan(moved), recorder.constant(np.nan), moved).astype(int)
     totals = operands[0].flatten()
-    for place, update in zip(destinations(equation, arguments[1]).flat, operands[2].flat, strict=True):
+    places = destinations(equation, arguments[1])
+    for place, update in zip(places.flat, operands[2].flat, strict=True):
         if place >= 0:
             totals[place] = recorder.record("add", int(totals[place]), int(update))
     return totals.reshape(operands[0].shape)
@@ -172,6 +177,13 @@ def _reduce(recorder: Recorder, name: str, array: _Numbers, axes: Sequence[int])
     if not array.size:
         return np.full(moved.shape[len(axes) :], recorder.constant(name in ("prod", "and")))
     return reduce(combine, moved.reshape(-1, *moved.shape[len(axes) :]))
+
+
+def _running_sums(recorder: Recorder, array: _Numbers, axis: int, reverse: bool) -> _Numbers:
+    order = slice(None, None, -1 if reverse else 1)
+    add = partial(_each, partial(recorder.record, "add"))
+    sums = list(accumulate(np.moveaxis(array, axis, 0)[order], add))
+    return np.stack(sums[order], axis)
 
 
 def _dot(recorder: Recorder, left: _Numbers, right: _Numbers, summed: Any, shared: Any) -> _Numbers:

@@ -133,4 +133,6 @@ def split(items: Sequence[Any], *sizes: int) -> list[list[Any]]:
 def merge(flags: Sequence[bool], flagged: Sequence[Any], others: Sequence[Any]) -> list[Any]:
     """Copy `others`, with the next of `flagged` in each place where a flag is set."""
     replacements = iter(flagged)
-    return [next(replacements) if flag else other for flag, other in zip(flags, others, strict=True)]
+    return [
+        next(replacements) if flag else other for flag, other in zip(flags, others, strict=True)
+    ]

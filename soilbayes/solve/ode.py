@@ -8,6 +8,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from soilbayes.exceptions import InputError
+from soilbayes.solve.any_solver import (
+    check_controller,
+    default_controller,
+    drivers_at,
+    solve_across_jumps,
+)
 from soilbayes.solve.network import PoolSystem, Scalar, Series
 from soilbayes.solve.patankar import patankar_step
 
@@ -36,10 +42,7 @@ class OdeProblem(NamedTuple):
 
     def drivers_at(self, time: Any) -> dict[str, Scalar]:
         """Return the drivers in force at `time`, counted from the start of the first step."""
-        # Compared with the nearest jump time itself, since time / step may round across it.
-        nearest = jnp.rint(time / self.step)
-        index = jnp.clip(nearest.astype(int) - (time < self.step * nearest), 0, self.n_steps - 1)
-        return {name: values[index] for name, values in self.drivers.items()}
+        return drivers_at(self.drivers, self.step, time)
 
 
 def vector_field(
@@ -108,11 +111,7 @@ def check_options(
     if substeps > 1 and (adaptive or controller is not None):
         chooser = type(solver if controller is None else controller).__name__
         raise InputError(f"{chooser} chooses the steps itself; leave out substeps.")
-    if isinstance(controller, diffrax.AbstractAdaptiveStepSizeController) and not adaptive:
-        raise InputError(
-            f"{type(controller).__name__} needs an adaptive solver; give one too, such as "
-            "solver=diffrax.Tsit5()."
-        )
+    check_controller(solver, controller)
 
 
 def diffrax_states(
@@ -127,28 +126,8 @@ def diffrax_states(
     An adaptive solver gets PID control that knows where the drivers jump. Any other takes
     `substeps` equal steps within each driver step. `options` go to ``diffrax.diffeqsolve``.
     """
-    times = problem.step * jnp.arange(problem.n_steps + 1)
-    controller: diffrax.AbstractStepSizeController
     if isinstance(solver, diffrax.AbstractAdaptiveSolver):
-        controller = diffrax.ClipStepSizeController(
-            diffrax.PIDController(rtol=1e-7, atol=1e-10), jump_ts=times[1:-1]
-        )
-        max_steps = 4096 + 256 * problem.n_steps
-    else:
-        # A stage at a step's end would read the next step's drivers, unless it stops just short.
-        within = times[:-1, None] + problem.step * jnp.arange(substeps) / substeps
-        short = times[1:, None] - 1e-9 * problem.step
-        controller = diffrax.StepTo(jnp.append(jnp.hstack([within, short]).ravel(), times[-1]))
-        max_steps = (substeps + 1) * problem.n_steps
-    solution = diffrax.diffeqsolve(
-        diffrax.ODETerm(vector_field),
-        solver,
-        times[0],
-        times[-1],
-        None,
-        jnp.append(initial, 0.0),
-        problem,
-        saveat=diffrax.SaveAt(ts=times),
-        **{"stepsize_controller": controller, "max_steps": max_steps, "throw": False, **options},
-    )
-    return jnp.asarray(solution.ys)
+        options = {"stepsize_controller": default_controller(), **options}
+    edges = problem.step * jnp.arange(problem.n_steps + 1)
+    start = jnp.append(initial, 0.0)
+    return solve_across_jumps(vector_field, problem, start, edges, solver, substeps, options)

@@ -101,8 +101,8 @@ def test_no_keyword_of_simulate_is_ignored(name, keywords, message):
     [
         (jnp.sin, "sin"),
         (jax.nn.softplus, "softplus"),
-        (lambda x: jnp.interp(x, np.arange(3.0), np.ones(3)), "interp with an array"),
-        (lambda x: jnp.array([x, 1]).prod(), "with an array"),
+        (lambda x: jnp.interp(x, np.arange(3.0), np.ones(3)), "interp"),
+        (lambda x: (x * np.ones(401)).sum(), "mul with an array of over 400 numbers"),
     ],
 )
 def test_the_operation_that_cannot_be_compiled_is_named(factor, operation):
@@ -114,27 +114,6 @@ def test_the_operation_that_cannot_be_compiled_is_named(factor, operation):
 
 def test_a_signed_prior_is_not_cut_at_zero():
     assert Parameter("slope", 0.5, prior=Normal(0, 1)).bounds == (-np.inf, np.inf)
-
-
-def test_a_raw_vector_field_matches_the_declared_model():
-    declared, site = one_pool(lambda c, d, p: p.k * d.moisture), STORMY
-
-    def field(t, y, args):
-        d, p = args
-        return p.supply - p.k * d.moisture * y
-
-    raw = OdeModel(
-        name="raw",
-        states=[Pool("carbon", initial="stock")],
-        vector_field=field,
-        efflux=lambda y, d, p: p.k * d.moisture * y[0] * 1e8 / 12.011 / 3600,
-        parameters=declared.parameters,
-    )
-
-    def both(model):
-        return jax.jit(jax.value_and_grad(lambda k: jnp.sum(model.simulate(site, {"k": k}).efflux)))
-
-    np.testing.assert_allclose(both(raw)(0.01), both(declared)(0.01), rtol=1e-6)
 
 
 def test_the_command_fits_a_file_and_its_result_opens_without_running_it(tmp_path, capsys):

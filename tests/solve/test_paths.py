@@ -59,15 +59,14 @@ def test_every_parameter_matches_central_differences(name):
     np.testing.assert_allclose(gradient, differences, rtol=1e-5, atol=1e-8)
 
 
-@pytest.mark.parametrize("name", ["4C", "6C", "Q10"])  # These have every rate law.
-def test_second_derivatives_on_the_portable_path(name):
+@pytest.mark.parametrize(("name", "compiled"), [("4C", False), ("6C", True), ("Q10", True)])
+def test_second_derivatives_of_every_rate_law(name, compiled):
     model = sb.model(name)
     values = dict(list(plausible(model).items())[:1])
-    function, at = loss(model, values, compiled=False)
+    function, at = loss(model, values, compiled=compiled)
     value = jax.jit(function)
     difference = (value(at + 1e-3) - 2 * value(at) + value(at - 1e-3)) / 1e-6
-    second = jax.hessian(function) if name == "4C" else jax.jacfwd(jax.jacfwd(function))  # Quicker.
-    np.testing.assert_allclose(jax.jit(second)(at), difference, rtol=1e-5)
+    np.testing.assert_allclose(jax.jit(jax.hessian(function))(at), difference, rtol=1e-5)
 
 
 @pytest.mark.parametrize("size", [0, 1, 11])
