@@ -55,6 +55,8 @@ def model_of(
         soil = models.model(given)
         if settings.model.startswith(f"{soil.name}+"):
             soil = models.model(soil, **split_name(settings.model.removeprefix(soil.name))[1])
+        if isinstance(soil, models.OdeModel):
+            soil = soil.as_fitted(settings.signature)
     return with_weights(soil, learned)
 
 
