@@ -101,7 +101,7 @@ class OdeModel(DynamicModel):
             return replace(self, solver=diffrax.Heun())
         return self
 
-    def simulate(  # type: ignore[override]
+    def simulate(
         self,
         site: Site,
         parameters: Mapping[str, ArrayLike] | None = None,
@@ -258,7 +258,7 @@ class _StepTooLong(InputError):
 def _agree(coarse: Run, fine: Run) -> bool:
     """Whether the efflux and the states agree, relative to each value plus its series' mean."""
     pairs = [(coarse.efflux, fine.efflux), *((coarse.pools[n], fine.pools[n]) for n in fine.pools)]
-    starts = [0.0, *(fine.initial[name] for name in fine.pools)]
+    starts: list[ArrayLike] = [0.0, *(fine.initial[name] for name in fine.pools)]
     return all(
         np.allclose(rough, exact, _TOLERANCE, _TOLERANCE * np.abs(np.append(start, exact)).mean())
         for (rough, exact), start in zip(pairs, starts, strict=True)
@@ -291,7 +291,7 @@ def _solve(
     if solver is None:
         fine = {name: jnp.repeat(column, substeps) for name, column in series.items()}
         size = step / substeps
-        fine[_HOURS] = size * (0.5 + np.arange(len(fine["step"])))
+        fine[_HOURS] = size * (0.5 + jnp.arange(len(fine["step"])))
         states, released, path = rosenbrock_states(in_middle, fine, size, start, compiled)
         states = states[substeps - 1 :: substeps]
         released = released.reshape(-1, substeps).sum(axis=1)

@@ -40,7 +40,7 @@ def native_scan(
 
     traced = TracedStep(typed_step, Layout(len(initial), len(series), len(constants)))
     # A custom derivative may leave the table. Find that out while another path can still be taken.
-    traced.derivative([dtype == jnp.float64 for dtype in dtypes]).pullback  # noqa: B018
+    traced.pullback  # noqa: B018
     arguments = [jnp.asarray(values, float) for values in (initial, *series, *constants)]
     states, last, outputs = scan_p.bind(*arguments, step=traced, lean=True)
     return states, last, outputs

@@ -18,12 +18,12 @@ def _reshape(array: np.ndarray, *, new_sizes: Any, dimensions: Any, **_: Any) ->
 
 
 def _slice(array: np.ndarray, *, start_indices: Any, limit_indices: Any, strides: Any) -> Any:
-    return array[*map(slice, start_indices, limit_indices, strides or [1] * array.ndim), ...]
+    return array[tuple(map(slice, start_indices, limit_indices, strides or [1] * array.ndim))]
 
 
 def _pad(array: np.ndarray, filler: np.ndarray, *, padding_config: Any) -> np.ndarray:
     for axis, (before, after, between) in enumerate(padding_config):
-        length = array.shape[axis]
+        length: int = array.shape[axis]
         sources = {before + index * (between + 1): index for index in range(length)}
         size = before + length + max(length - 1, 0) * between + after
         extended = np.insert(array, length, filler, axis)
@@ -63,9 +63,9 @@ def indexed(equation: JaxprEqn, operands: Sequence[np.ndarray]) -> np.ndarray:
         return np.asarray(equation.primitive.bind(*operands, **equation.params))
 
 
-def destinations(equation: JaxprEqn, indices: np.ndarray) -> np.ndarray:
+def destinations(equation: Any, indices: np.ndarray) -> np.ndarray:
     """Find the flat position to which a ``scatter-add`` adds each update; -1 if it is dropped."""
-    target, _, updates = (np.zeros(np.shape(atom.aval)) for atom in equation.invars)
+    target, _, updates = (np.zeros(atom.aval.shape) for atom in equation.invars)
 
     def scatter(updates: jax.Array) -> jax.Array:
         return equation.primitive.bind(target, indices, updates, **equation.params)

@@ -62,18 +62,7 @@ class Recorder:
 
     def program(self, outputs: Sequence[int]) -> Program:
         """Return the operations from which the `outputs` follow."""
-        needed = set(outputs)
-        for operation, number in reversed(self._numbers.items()):
-            if number in needed:
-                needed.update(operation.operands)
-        renumbered = {number: number for number in range(self._n_inputs)}
-        kept = []
-        for operation, number in self._numbers.items():
-            if number in needed:
-                operands = tuple(renumbered[operand] for operand in operation.operands)
-                kept.append(operation._replace(operands=operands))
-                renumbered[number] = len(renumbered)
-        return Program(self._n_inputs, tuple(kept), tuple(renumbered[n] for n in outputs))
+        return Program(self._n_inputs, tuple(self._numbers), ()).giving(outputs)
 
     def _number(self, operation: Operation) -> int:
         return self._numbers.setdefault(operation, self._n_inputs + len(self._numbers))

@@ -29,17 +29,8 @@ _Numbers: TypeAlias = np.ndarray
 
 
 def trace(function: Callable[..., Any], *sizes: int) -> Program:
-    """Trace a function into a `Program`. It takes lists of scalars, of the given `sizes`."""
-    return scalarise(trace_scalars(function, *sizes))
-
-
-def trace_scalars(function: Callable[..., Any], *sizes: int) -> ClosedJaxpr:
-    """Trace a function that takes lists of scalars, of the given `sizes`."""
-    return jax.make_jaxpr(function)(*([jax.ShapeDtypeStruct((), float)] * size for size in sizes))
-
-
-def scalarise(traced: ClosedJaxpr) -> Program:
-    """Turn a traced function from scalars to scalars into a `Program`, or raise `NotCompilable`."""
+    """Trace a function of lists of scalars, of the given `sizes`, or raise `NotCompilable`."""
+    traced = jax.make_jaxpr(function)(*([jax.ShapeDtypeStruct((), float)] * n for n in sizes))
     recorder = Recorder(len(traced.in_avals))
     inputs = [np.array(number) for number in range(len(traced.in_avals))]
     return recorder.program([int(output) for output in _inline(recorder, traced, inputs)])
@@ -200,4 +191,6 @@ def _dot(recorder: Recorder, left: _Numbers, right: _Numbers, summed: Any, share
 
 def _each(function: Callable[..., int], *arrays: np.ndarray) -> _Numbers:
     """Apply a function to each element of some arrays, which are broadcast together."""
+    if not any(array.ndim for array in arrays):  # The usual case, and quicker.
+        return np.array(function(*(array.item() for array in arrays)))
     return np.asarray(np.frompyfunc(function, len(arrays), 1)(*arrays), int)

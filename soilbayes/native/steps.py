@@ -8,11 +8,10 @@ from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import jaxpr_as_fun
 from jaxtyping import Array, Float
 
 from soilbayes.native.loops import Layout
-from soilbayes.native.scalarise import scalarise, trace, trace_scalars
+from soilbayes.native.scalarise import trace
 from soilbayes.native.translate import Program
 
 Scalar: TypeAlias = Float[Array, ""]
@@ -31,15 +30,25 @@ class TracedStep:
     """
 
     def __init__(self, step: Step, layout: Layout) -> None:
-        traced = trace_scalars(step, *layout)
         self.layout = layout
-        self.program = scalarise(traced)
-        self._function = jaxpr_as_fun(traced)
+        self.program = trace(step, *layout)
+        self._step = step
         self._derivatives: dict[tuple[bool, ...], Derivative] = {}
 
     def __call__(self, state: Scalars, inputs: Scalars) -> list[Scalar]:
         """Return the next state and, last, the output. The `inputs` are series, then constants."""
-        return self._function(*state, *inputs)
+        following, output = self._step(state, *split(inputs, self.layout.series))
+        return [*following, output]
+
+    @cached_property
+    def pullback(self) -> Program:
+        """The vector-Jacobian product, for the state and every input."""
+
+        def pullback(state: Scalars, inputs: Scalars, cotangents: Scalars) -> Any:
+            return jax.vjp(self.__call__, state, inputs)[1](cotangents)
+
+        n_states, n_series, n_constants = self.layout
+        return trace(pullback, n_states, n_series + n_constants, n_states + 1)
 
     def derivative(self, perturbed: Sequence[bool]) -> "Derivative":
         """Return its derivative in the state, and in the series and constants that are flagged."""
@@ -64,11 +73,9 @@ class Derivative:
     @cached_property
     def pullback(self) -> Program:
         """The vector-Jacobian product, as `reverse_loop` takes it."""
-
-        def pullback(state: Scalars, now: Scalars, fixed: Scalars, cotangents: Scalars) -> Any:
-            return self._pull(state, [*now, *fixed], cotangents)
-
-        return trace(pullback, *self.step.layout, self.wanted.state + 1)
+        whole = self.step.pullback
+        wanted = [True] * self.wanted.state + list(self.perturbed)
+        return whole.giving(list(compress(whole.outputs, wanted)))
 
     @cached_property
     def tangent_step(self) -> TracedStep:
@@ -104,16 +111,13 @@ class Derivative:
             d_following, _, totals = split(carried, wanted.state, wanted.series)
             state, series, direct, d_output = split(now, layout.state, layout.series, layout.state)
             cotangents = [*map(add, d_following, direct), *d_output]
-            d_state, d_inputs = self._pull(state, [*series, *fixed], cotangents)
+            function, varied = self._of_perturbed([*series, *fixed])
+            d_state, d_inputs = jax.vjp(function, state, varied)[1](cotangents)
             d_series, d_constants = split(d_inputs, wanted.series)
             return [*d_state, *d_series, *map(add, totals, d_constants)], jnp.zeros(())
 
         n_series = 2 * layout.state + layout.series + 1
         return TracedStep(step, Layout(sum(wanted), n_series, layout.constants))
-
-    def _pull(self, state: Scalars, inputs: Scalars, cotangents: Scalars) -> Any:
-        function, varied = self._of_perturbed(inputs)
-        return jax.vjp(function, list(state), varied)[1](list(cotangents))
 
     def _of_perturbed(self, inputs: Scalars) -> tuple[Callable[..., list[Scalar]], list[Scalar]]:
         """Return the step as a function of the state and the perturbed inputs, and those inputs."""

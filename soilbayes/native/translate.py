@@ -1,6 +1,6 @@
 """Straight-line programs on scalars, and their translation into LLVM code."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from llvmlite import binding, ir
@@ -49,6 +49,20 @@ class Program(NamedTuple):
     def numbered(self) -> Iterable[tuple[int, Operation]]:
         """Pair each operation with the number of its value."""
         return enumerate(self.operations, self.n_inputs)
+
+    def giving(self, outputs: Sequence[int]) -> "Program":
+        """Return the program with these `outputs`, less the operations that they do not need."""
+        needed = set(outputs)
+        for number, operation in reversed(list(self.numbered())):
+            if number in needed:
+                needed.update(operation.operands)
+        renumbered = {number: number for number in range(self.n_inputs)}
+        kept = []
+        for number, (primitive, operands, constant) in self.numbered():
+            if number in needed:
+                kept.append(Operation(primitive, tuple(renumbered[n] for n in operands), constant))
+                renumbered[number] = len(renumbered)
+        return Program(self.n_inputs, tuple(kept), tuple(renumbered[n] for n in outputs))
 
 
 def emit(

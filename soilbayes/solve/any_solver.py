@@ -123,7 +123,7 @@ def _field_states(
     options: Mapping[str, Any],
 ) -> tuple[Float[Array, "step state"], Series]:
     start = jnp.append(initial, 0.0)
-    edges = step * jnp.arange(len(next(iter(drivers.values()))) + 1)
+    edges = jnp.arange(len(next(iter(drivers.values()))) + 1) * step
     if options:
         states = solve_across_jumps(
             lambda time, y, series: field(time, y[:-1], drivers_at(series, step, time)),

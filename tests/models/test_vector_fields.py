@@ -120,7 +120,7 @@ def test_a_failed_draw_of_an_implicit_solver_spoils_no_other():
         return model.simulate(SITE, {"k": k}).efflux.sum()
 
     rates = np.array([2.0, 2.0 - 1e-4, 2.0 + 1e-4, np.nan])
-    totals, slopes = jax.jit(jax.vmap(jax.value_and_grad(total)))(rates)
+    totals, slopes = np.array(jax.jit(jax.vmap(jax.value_and_grad(total)))(rates))
     assert slopes[0] == pytest.approx((totals[2] - totals[1]) / 2e-4, rel=1e-5)
     assert np.isnan([totals[3], slopes[3]]).all()
 
