@@ -150,9 +150,11 @@ class OdeModel(DynamicModel):
 
         def with_jacobian(part: int, state: Sequence[Array], now: Any) -> list[Array]:
             def function(y: Array) -> Array:
-                return self._change_and_efflux(now[_HOURS], y, now, values)[part]
+                found = self._change_and_efflux(now[_HOURS], y, now, values)[part]
+                return jnp.append(found, 0.0)  # The solver's Jacobian has a row for the efflux.
 
-            return [function(y := jnp.stack(state)).sum(), jax.jacfwd(function)(y).sum()]
+            y = jnp.stack(state)
+            return [function(y).sum(), jax.jacfwd(function)(y).sum()]
 
         found = []
         for part, name in enumerate(["the vector field", "the efflux"]):

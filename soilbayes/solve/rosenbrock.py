@@ -9,15 +9,17 @@ rate z / h by 1 / (1 - z + z^2 / 2), as MPRK22 does, so a decay never overshoots
 so the step compiles. Any sum of states that the field conserves is conserved.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float
+from jax.scipy.linalg import lu_factor, lu_solve
+from jaxtyping import Array, ArrayLike, Float
 
 from soilbayes.native import scan
+from soilbayes.native.scalarise import MOST_ELEMENTS
 from soilbayes.solve.hoist import hoist
 from soilbayes.solve.network import Rates, Scalar, Series
 
@@ -54,8 +56,11 @@ class _Complex(NamedTuple):
         return _Complex(self.real * scale, -self.imag * scale)
 
 
-def _real(values: Array) -> _Complex:
-    return _Complex(values, jnp.zeros_like(values))
+class _System(NamedTuple):
+    """A step's linear system: its solver, and about how many e-folds each mode grows by."""
+
+    solve: Callable[[Float[Array, " state"]], _Complex]
+    growth: Float[Array, " state"]
 
 
 class _Elimination(NamedTuple):
@@ -104,35 +109,47 @@ def _step(increments: Any, state: Float[Array, " state"]) -> tuple[Float[Array, 
     """Advance the state, given h f as its function. The integral is NaN if the step is refused."""
     start, linear = jax.linearize(increments, state)
     jacobian = jax.vmap(linear, out_axes=1)(np.eye(len(state)))
-    half = jacobian[:-1] / 2
-    matrix = _Complex(np.eye(len(state)) - half, -half)
-    factors = _factorise(matrix)
-    change = _solve(matrix, factors, _real(start[:-1]))
+    system = _unrolled if jacobian.size <= MOST_ELEMENTS else _dense
+    solve, growth = system(jacobian[:-1])
+    change = solve(start[:-1])
     # The flux's own row of the system. No rate depends on its integral.
     integral = start[-1] + jacobian[-1] @ (change.real - change.imag) / 2
     following = state + change.real
-    is_sound = _is_sound(increments, start, jacobian, factors, state, following)
-    return following, integral + jnp.where(is_sound, 0.0, jnp.nan)
 
-
-def _is_sound(
-    increments: Any,
-    start: Float[Array, " state+1"],
-    jacobian: Float[Array, "state+1 state"],
-    factors: Sequence[_Elimination],
-    before: Float[Array, " state"],
-    after: Float[Array, " state"],
-) -> Bool[Array, ""]:
-    """Whether the field was near enough to linear over a step, and nothing grew too fast."""
     # Saturating uptake looks linear again beyond its pole, so a state is tested where it ran out.
-    end = jnp.where(before * after < 0, 0.0, after)
-    remainder = increments(end) - start - jacobian @ (end - before)
-    error = jnp.abs(_substitute(factors, _real(remainder[:-1] / 2)).real)
-    first, last = jnp.abs(before), jnp.abs(end)
-    sizes = jnp.where(last >= first, jnp.maximum(last, _SMALL * last.max()), first)
-    # A mode of rate z / h has the pivot 1 - z / 2 - i z / 2.
-    growth = jnp.stack([-2 * factor.pivot.imag for factor in factors])
-    return ((error <= _GROSS_ERROR * sizes) & (growth <= _FASTEST_GROWTH)).all()
+    end = jnp.where(state * following < 0, 0.0, following)
+    remainder = increments(end) - start - jacobian @ (end - state)
+    error = jnp.abs(solve(remainder[:-1] / 2).real)
+    is_sound = (error <= _GROSS_ERROR * _sizes(state, end)) & (growth <= _FASTEST_GROWTH)
+    return following, integral + jnp.where(is_sound.all(), 0.0, jnp.nan)
+
+
+def _sizes(before: Array, after: Array) -> Float[Array, " state"]:
+    """The size of each state over a step, against which its error is judged."""
+    first, last = jnp.abs(before), jnp.abs(after)
+    return jnp.where(last >= first, jnp.maximum(last, _SMALL * last.max()), first)
+
+
+def _unrolled(jacobian: Float[Array, "state state"]) -> _System:
+    """Prepare a step's system in operations that a compiled loop has."""
+    matrix = _Complex(np.eye(len(jacobian)) - jacobian / 2, -jacobian / 2)
+    factors = _factorise(matrix)
+    return _System(
+        lambda right: _solve(matrix, factors, _Complex(right, jnp.zeros_like(right))),
+        # A mode of rate z / h has the pivot 1 - z / 2 - i z / 2.
+        jnp.stack([-2 * factor.pivot.imag for factor in factors]),
+    )
+
+
+def _dense(jacobian: Float[Array, "state state"]) -> _System:
+    """Prepare a system that is too large to compile, and would take minutes to unroll."""
+    factors = lu_factor(np.eye(len(jacobian)) - (0.5 + 0.5j) * jacobian)
+
+    def solve(right: Array) -> _Complex:
+        solution = lu_solve(factors, right.astype(complex))
+        return _Complex(solution.real, solution.imag)
+
+    return _System(solve, jnp.diag(jacobian))
 
 
 def _factorise(matrix: _Complex) -> list[_Elimination]:

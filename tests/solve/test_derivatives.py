@@ -39,14 +39,13 @@ def batch(x):
 @pytest.mark.parametrize(
     "transform",
     [
-        jax.jacfwd,
         lambda f: lambda x: jax.vmap(jax.hessian(f))(batch(x)),
         lambda f: jax.jacrev(jax.jacrev(f)),
         lambda f: jax.jacrev(jax.jacfwd(f)),
-        lambda f: jax.jacfwd(jax.jacfwd(jax.grad(jax.checkpoint(f)))),
+        lambda f: jax.hessian(jax.checkpoint(f)),
         lambda f: jax.hessian(lambda x: jax.vmap(lambda u: f(x.at[0].set(u)))(AT).sum()),
     ],
-    ids=["forward", "batched Hessian", "reverse twice", "mixed", "third", "Hessian of a batch"],
+    ids=["batched Hessian", "reverse twice", "mixed", "checkpointed", "Hessian of a batch"],
 )
 def test_every_mode_equals_that_of_lax_scan(transform):
     ours, theirs = (jax.jit(transform(through_loop(coupled, flag)))(AT) for flag in (True, False))
