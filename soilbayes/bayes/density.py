@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -40,7 +39,9 @@ class JointDensity(eqx.Module):
 
     def log_prob(self, values: Values) -> Float[Array, ""]:
         """The log prior plus each stream's weighted log likelihood; -inf if a solve fails."""
-        return finite_log_density(self.priors.log_prob(values) + _weighed(self.observations(values)))
+        return finite_log_density(
+            self.priors.log_prob(values) + _weighed(self.observations(values))
+        )
 
     def __call__(self, point: Float[Array, " free"]) -> Float[Array, ""]:
         """Minus the log density of the unconstrained coordinates; NaN if a solve fails."""

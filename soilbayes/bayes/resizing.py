@@ -11,6 +11,7 @@ from jaxtyping import Float
 from soilbayes.bayes.likelihood import Likelihood
 from soilbayes.bayes.streams import DenseStream
 from soilbayes.errors import Spacing
+from soilbayes.models import OdeModel
 from soilbayes.models.base import Inputs
 from soilbayes.models.forcing import Readings
 from soilbayes.models.observing import EachStep, Interpolation
@@ -45,9 +46,15 @@ def padded(likelihood: Likelihood) -> Likelihood:
 
 
 def can_be_thinned(likelihood: Likelihood) -> bool:
-    """Whether it is of one series of spot readings, which it weighs as far fewer than they are."""
+    """Whether it weighs one series of spot readings as far fewer, and can take long steps."""
     [stream, *others] = likelihood.streams
-    return not others and stream.errors.weighted and isinstance(stream.observer, Interpolation)
+    stable = not isinstance(likelihood.model, OdeModel)
+    return (
+        stable
+        and not others
+        and stream.errors.weighted
+        and isinstance(stream.observer, Interpolation)
+    )
 
 
 def thinned(likelihood: Likelihood, cells: int) -> Likelihood:

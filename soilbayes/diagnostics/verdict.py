@@ -9,7 +9,14 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from soilbayes.diagnostics.convergence import MAX_DIVERGENT, MAX_PARETO_K, MAX_RHAT, MIN_ESS, MIN_IMPORTANCE_ESS, Diagnostics
+from soilbayes.diagnostics.convergence import (
+    MAX_DIVERGENT,
+    MAX_PARETO_K,
+    MAX_RHAT,
+    MIN_ESS,
+    MIN_IMPORTANCE_ESS,
+    Diagnostics,
+)
 from soilbayes.diagnostics.skill import Skill
 from soilbayes.distributions.truncated import ends_of
 from soilbayes.errors import ErrorModel
@@ -195,7 +202,9 @@ def check_trajectories(state: Diagnostics) -> Iterator[Finding]:
         )
 
 
-def check_modes(rivals: Sequence[SecondaryMode], hits: int, starts: int, approximate: bool = False) -> Iterator[Finding]:
+def check_modes(
+    rivals: Sequence[SecondaryMode], hits: int, starts: int, approximate: bool = False
+) -> Iterator[Finding]:
     """Whether the sampled mode is the only one that matters."""
     if hits < CONFIRMATIONS:
         yield Finding(
@@ -325,8 +334,8 @@ def check_solver(
             "note",
             "solver path",
             f"The portable solver ran, which is tens of times slower: {'; '.join(uncompiled)}. "
-            "On the pools the compiled one takes only scalar arithmetic, powers, exp, log, sqrt, "
-            "tanh, sigmoid, abs, minimum, maximum, clip and where.",
+            "On the pools the compiled one takes only arithmetic, powers, exp, log, sqrt, tanh, "
+            "sigmoid, abs, minimum, maximum, clip and where, and small arrays with fixed indices.",
         )
     if not step_error <= 2 * MAX_STEP_ERROR:  # Slack, since the step was chosen at the mode alone.
         yield Finding(

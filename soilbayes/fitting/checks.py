@@ -14,10 +14,9 @@ from soilbayes.diagnostics.verdict import Finding, Verdict
 from soilbayes.fitting.chains import Draws
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.posterior import Posterior
-from soilbayes.fitting.search import descend
 from soilbayes.fitting.schedule import Kept
+from soilbayes.fitting.search import descend
 from soilbayes.fitting.target import Target
-from soilbayes.models import PoolModel
 from soilbayes.models.parameter import describe_prior
 from soilbayes.optimise.bfgs import Point, Points
 from soilbayes.optimise.modes import Optimum, distinct, hits
@@ -153,5 +152,4 @@ def _uncompiled(posterior: Posterior) -> list[str]:
     model = posterior.problem.model
     if posterior.path != "portable" or posterior.device.batched:
         return []
-    assert isinstance(model, PoolModel)
     return model.uncompilable(next(iter(posterior.problem.sites.values())))

@@ -27,7 +27,6 @@ _WARM_UP = (15, 15, 25, 40, 60, 100)
 _CAPACITY = 2000
 
 
-
 class DreamChains(Chains):
     """Chains that run in pairs, or on a GPU all in one batch. Runs end by pooling archives."""
 

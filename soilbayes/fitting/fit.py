@@ -82,7 +82,9 @@ def job_of(
 def _draws_of(start: Fit, posed: Problem, config: Config) -> list[Points]:
     """An earlier fit's draws on a problem's coordinates, for each stage of a new one."""
     if not isinstance(start, Fit):
-        raise InputError(f"start is a {type(start).__name__}; give an earlier fit, or leave it out.")
+        raise InputError(
+            f"start is a {type(start).__name__}; give an earlier fit, or leave it out."
+        )
     if config.from_prior:
         raise InputError("Chains cannot start both from the prior and from a fit; leave one out.")
     if missing := [name for name in posed.priors.names if name not in start.posterior]:
@@ -138,8 +140,8 @@ def problem(
 
     Nothing is sampled. Two-step errors, such as the default, need a weight and a drift from the
     residuals, and a hybrid needs its networks. For those the best mode is searched for, which takes
-    some seconds and also sets the solver's step; otherwise `substeps` is 1 unless you give it. A
-    finished fit's own is ``fit.problem``.
+    some seconds and also sets the solver's step; otherwise `substeps` is 1, or for an `OdeModel`
+    what its default values need. A finished fit's own is ``fit.problem``.
 
     The arguments are those of `fit`. Of its options, ``substeps``, ``starts``, ``seed``, ``cores``
     and ``progress`` apply. The last `holdout` of the period is left out of the problem.

@@ -93,7 +93,9 @@ class NutsChains(Chains):
         }
         stats["lp"] -= self.transport.log_jacobian(normals)
         self._step_size = float(np.exp(np.log(stats["step_size"][:, n_draws // 2 :]).mean()))
-        return self._tally(Draws(self.transport.points(normals), stats), int(stats["n_steps"].sum()))
+        return self._tally(
+            Draws(self.transport.points(normals), stats), int(stats["n_steps"].sum())
+        )
 
 
 def _tuning(step_size: float, max_depth: int, acceptance: float) -> lanes.Tuning:

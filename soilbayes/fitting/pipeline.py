@@ -15,8 +15,6 @@ from soilbayes.bayes.density import JointDensity
 from soilbayes.bayes.problem import Problem
 from soilbayes.diagnostics.verdict import check_scoring
 from soilbayes.fitting.chains import Chains, start_at_mode
-from soilbayes.fitting.laplace import approximate
-from soilbayes.fitting.regions import Regions
 from soilbayes.fitting.checkpoint import Arrays, Checkpoint
 from soilbayes.fitting.checkpoint_file import checkpoint_request, with_checkpoint
 from soilbayes.fitting.checks import check_rivals, diagnose_fit
@@ -25,21 +23,24 @@ from soilbayes.fitting.dream_chains import DreamChains
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.from_prior import start_from_prior
 from soilbayes.fitting.job import Job, fingerprint
+from soilbayes.fitting.laplace import approximate
 from soilbayes.fitting.mode import find_mode, refine_step
 from soilbayes.fitting.nuts_chains import NutsChains
 from soilbayes.fitting.posterior import Posterior
+from soilbayes.fitting.regions import Regions
 from soilbayes.fitting.schedule import Budget, Kept, sample
 from soilbayes.fitting.search import profile
 from soilbayes.fitting.target import Target
 from soilbayes.fitting.training import Training, train
+from soilbayes.models import OdeModel
 from soilbayes.optimise.bfgs import Points
 from soilbayes.optimise.modes import Optimum, distinct
-from soilbayes.samplers.transport import Transport, learn_transport
 from soilbayes.progress import Progress
 from soilbayes.results.assembly import Sample, assemble
 from soilbayes.results.fit import Fit
 from soilbayes.runtime.devices import CPU, named_device
 from soilbayes.runtime.threads import available_cores
+from soilbayes.samplers.transport import Transport, learn_transport
 
 _PRIOR_DRAWS = 4000
 #: In prior sd, how far each parameter is pulled: to find better modes, and to find arms.
@@ -101,6 +102,10 @@ def prepare(job: Job) -> Problem:
     problem = job.calibration
     posterior = Posterior(problem)
     if not (problem.model.networks or posterior.dense_streams[0].estimates):
+        if isinstance(model := problem.model, OdeModel) and job.config.substeps is None:
+            fixed = {k: v for k, v in problem.priors.fixed.items() if k in model.defaults}
+            needed = [model.substeps_for(site, fixed) for site in problem.sites.values()]
+            problem = replace(problem, substeps=max(needed))
         # Tracing refuses now what could never be solved.
         jax.eval_shape(JointDensity.__call__, problem.density, np.zeros(len(problem.priors.free)))
         return problem

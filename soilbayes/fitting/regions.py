@@ -147,7 +147,9 @@ class Regions:
             with np.errstate(all="ignore"):
                 weights += self._gate.log_shares(flat)[np.arange(len(flat)), regions]
                 for region, part in enumerate(self.parts):
-                    weights[regions == region] -= part.transport.log_density(flat[regions == region])
+                    weights[regions == region] -= part.transport.log_density(
+                        flat[regions == region]
+                    )
             return np.where(np.isfinite(weights), weights, -np.inf).reshape(labels.shape)
 
         weights = self.driver.once("jumps", weigh, like=0)

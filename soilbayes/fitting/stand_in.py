@@ -78,7 +78,9 @@ def _counts(density: JointDensity) -> list[Any]:
 def _of_batch(density: JointDensity, points: Array) -> tuple[Array, Array, Array]:
     def with_terms(point: Array) -> tuple[Array, Array]:
         potential, observations = density.evaluate(point)
-        terms = [stream.weight * each.counted_terms(stream.observed) for _, stream, each in observations]
+        terms = [
+            stream.weight * each.counted_terms(stream.observed) for _, stream, each in observations
+        ]
         return potential, jnp.concatenate(terms)
 
     (potentials, terms), gradients = jax.vmap(jax.value_and_grad(with_terms, has_aux=True))(points)

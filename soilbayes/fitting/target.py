@@ -55,7 +55,9 @@ class Target:
         """A target that is nearer to the one that this stands in for, or else itself."""
         return self
 
-    def log_weights(self, points: Points, lp: np.ndarray, driver: Any) -> Float[np.ndarray, " draw"]:
+    def log_weights(
+        self, points: Points, lp: np.ndarray, driver: Any
+    ) -> Float[np.ndarray, " draw"]:
         """The exact log density at some draws, less this target's, which is `lp`."""
         return np.zeros(len(points))
 

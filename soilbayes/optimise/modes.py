@@ -37,7 +37,10 @@ def distinct(optima: Sequence[Optimum]) -> list[list[int]]:
     for index, end in enumerate(end for end in optima if np.isfinite(end.potential)):
         for group in groups:
             first = optima[group[0]]
-            if end.potential - first.potential < _LEVEL and max(abs(end.point - first.point)) < _NEAR:
+            if (
+                end.potential - first.potential < _LEVEL
+                and max(abs(end.point - first.point)) < _NEAR
+            ):
                 group.append(index)
                 break
         else:
