@@ -14,7 +14,6 @@ from hypothesis import HealthCheck, settings
 import soilbayes as sb
 from soilbayes.runtime import kernels
 from tests.helpers import regression_site
-from tests.samplers.targets import OPTIMISED
 
 # Most of the tests' time is compilation, which these more than halve.
 QUICK_TO_COMPILE = (
@@ -73,7 +72,7 @@ def unconverged_fit():
 @pytest.fixture
 def optimised(monkeypatch):
     """For a test that samples for longer than it compiles."""
-    monkeypatch.setattr(kernels, "_CPU_OPTIONS", kernels._CPU_OPTIONS | OPTIMISED)
+    monkeypatch.setattr(kernels, "_options", lambda _: kernels._CPU_OPTIONS)
 
 
 @pytest.fixture

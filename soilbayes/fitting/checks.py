@@ -72,7 +72,7 @@ def check_rivals(
     posterior: Posterior,
     driver: Driver,
 ) -> Iterator[Finding]:
-    """Check the search, and weigh the optima that lie beyond the draws and all that was `explored`."""
+    """Check the search, and weigh the optima beyond the draws and all that was `explored`."""
     driver = Driver(driver.cores, driver.device)  # None of this is worth a checkpoint.
 
     def climb() -> Optimum:

@@ -22,7 +22,8 @@ class Target:
 
     Attributes:
         potential: Minus the log density, as a JAX function. It is infinite where impossible,
-            and NaN where the model behind it cannot be solved. If it is a pytree, then its arrays can change without a new compilation.
+            and NaN where the model behind it cannot be solved. If it is a pytree, then its arrays
+            can change without a new compilation.
         bounds: The range of the parameter behind each coordinate, which hints at its shape.
         parameters: The parameters at many points, on which convergence is judged.
         width: How many points to evaluate in one ``vmap``.

@@ -30,7 +30,14 @@ _CPU_OPTIONS = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander",
     # YNNPACK splits too, and is slow to sum rows of doubles.
     "xla_cpu_experimental_ynn_fusion_type": "",
+    # Higher levels take a third longer to compile, and give code that is no faster.
+    "xla_backend_optimization_level": 1,
 }
+if jax.__version_info__ < (0, 11):  # These take half as long again, for a tenth in speed.
+    _CPU_OPTIONS |= {
+        "xla_cpu_use_fusion_emitters": False,
+        "xla_cpu_parallel_codegen_split_count": 1,
+    }
 
 _kernels: OrderedDict[Any, Kernel] = OrderedDict()
 _tracing = RLock()
@@ -95,7 +102,9 @@ def _keep_scratch_memory() -> None:
 
 
 def _options(device: Any) -> dict[str, Any]:
-    return _CPU_OPTIONS if device.platform == "cpu" else {}
+    """The compiler's options, but for any that the user has set."""
+    options = _CPU_OPTIONS if device.platform == "cpu" else {}
+    return {k: v for k, v in options.items() if k not in os.environ.get("XLA_FLAGS", "")}
 
 
 def _key(name: str, device: Any) -> str:
