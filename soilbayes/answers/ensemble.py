@@ -20,7 +20,7 @@ from soilbayes.data.notation.units import UNITS
 from soilbayes.data.scenarios import changed_climate, without_pulses
 from soilbayes.data.site import Site
 from soilbayes.data.spacing import HOUR
-from soilbayes.diagnostics.skill import FAILED, Skill
+from soilbayes.diagnostics.skill import Skill
 from soilbayes.exceptions import InputError
 
 #: A scenario is said to leave the data if this share of its time does.
@@ -37,6 +37,7 @@ class Ensemble:
         title: The fit's title.
         converged: Whether the fit converged.
         skill: How well it forecast.
+        warning: What must go with every table of its answers.
         split: The end of the readings that it learnt from.
         grid: The steps to cover: those of the logger, and any others that were asked for.
     """
@@ -45,6 +46,7 @@ class Ensemble:
     title: str
     converged: bool
     skill: Skill
+    warning: str
     split: pd.Timestamp
     grid: pd.DatetimeIndex
 
@@ -93,7 +95,7 @@ class Ensemble:
     ) -> pd.DataFrame:
         """The pools through the record, in its own climate or a changed one."""
         if (warming, rain) == (0, 1):
-            return warned(pools_through_time(self.predictor, level), self._warning)
+            return warned(pools_through_time(self.predictor, level), self.warning)
         site = changed_climate(self._site, warming, rain, self._wettest)
         return warned(pools_through_time(predictor_of(site), level), self._proviso)
 
@@ -139,7 +141,7 @@ class Ensemble:
         table = table.set_axis(["apparent", "under warming"])
         table.loc["apparent, of the readings", "mean"] = apparent(observed)
         if self._proviso:
-            table["warning"] = [self._warning, self._proviso, ""]
+            table["warning"] = [self.warning, self._proviso, ""]
         return table
 
     @property
@@ -162,13 +164,9 @@ class Ensemble:
         return "gpp" in self._site.drivers and "roots" in self.predictor.model.state_names
 
     @property
-    def _warning(self) -> str:
-        return FAILED * self.skill.failed
-
-    @property
     def _proviso(self) -> str:
         """What goes with an answer about a change in the weather."""
-        return "; ".join(filter(None, [self._warning, _SAME_GPP * self._follows_gpp]))
+        return "; ".join(filter(None, [self.warning, _SAME_GPP * self._follows_gpp]))
 
     @property
     def _wettest(self) -> float:
@@ -222,7 +220,7 @@ class Ensemble:
             members,
             measured,
             notes=tuple(notes),
-            warning=self._warning,
+            warning=self.warning,
         )
 
     def _of_model(self, efflux: Members) -> Projection:

@@ -15,6 +15,7 @@ from soilbayes.arguments import checked
 from soilbayes.batch.folder import Cell, Folder
 from soilbayes.batch.workers import TRACEBACK
 from soilbayes.diagnostics.scores import relative_model_score, score
+from soilbayes.diagnostics.verdict import APPROXIMATE
 from soilbayes.exceptions import DamagedFile, InputError, labelled_elsewhere, unknown
 from soilbayes.models import Model
 from soilbayes.results.fit import Fit, load
@@ -69,7 +70,8 @@ class Study:
         statuses = [self.status(cell) for cell in self.cells]
         others = {"did NOT CONVERGE": UNCONVERGED, "FAILED": FAILED, "NOT RUN": NOT_RUN}
         rest = [f"; {statuses.count(s)} {words}" for words, s in others.items() if s in statuses]
-        return f"{statuses.count(CONVERGED)} of {len(statuses)} cells converged{''.join(rest)}."
+        count = f"{statuses.count(CONVERGED)} of {len(statuses)} cells converged{''.join(rest)}."
+        return count + f" The fits are {APPROXIMATE}." * self._approximate
 
     def status(self, cell: Cell) -> str:
         """Return a cell's status: ``converged``, ``NOT CONVERGED``, ``FAILED`` or ``NOT RUN``."""
@@ -216,7 +218,12 @@ class Study:
         return f"{reason} (the traceback is in cells/{Folder(self.folder).failure_file(cell).name})"
 
     def _label(self, cell: Cell) -> dict[str, str]:
-        return {**cell._asdict(), "status": self.status(cell)}
+        warning = {"warning": APPROXIMATE} if self._approximate else {}
+        return {**cell._asdict(), "status": self.status(cell), **warning}
+
+    @property
+    def _approximate(self) -> bool:
+        return any(fit.verdict.approximate for fit in self.fits.values())
 
 
 @checked

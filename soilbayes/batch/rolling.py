@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from soilbayes.answers.projection import warned
 from soilbayes.data import Site
 from soilbayes.data.holdout import calibration_end
+from soilbayes.diagnostics.verdict import APPROXIMATE
 from soilbayes.exceptions import InputError, labelled_elsewhere
 from soilbayes.fitting.fit import job_of
 from soilbayes.fitting.pipeline import run
@@ -32,7 +34,8 @@ class Validation:
             [f.converged for f in self.fits],
         )
         table.loc[~np.array(converged), table.columns[1:]] = np.nan
-        return table.astype({"n": int}).assign(converged=converged)
+        table = table.astype({"n": int}).assign(converged=converged)
+        return warned(table, APPROXIMATE * self.fits[0].verdict.approximate)
 
     def __repr__(self) -> str:
         return f"{self.fits[0].title}\n{self.scores().to_string(float_format='{:.3f}'.format)}"

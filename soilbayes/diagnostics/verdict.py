@@ -30,6 +30,8 @@ MAX_STEP_ERROR = 0.5
 MAX_RIVAL_SHARE = 0.02
 #: The topics of the failures that more draws may cure.
 MIXING = {"rhat", "ess", "divergences", "stalled"}
+#: What marks the tables of a fit that no chains sampled.
+APPROXIMATE = "APPROXIMATE"
 _NOTABLE_CORRELATION = 0.2
 #: Betancourt's (2016) limit on E-BFMI, and the share of cut trajectories that is worth a note.
 _LEAST_BFMI, _MOST_AT_MAX_DEPTH = 0.3, 0.25
@@ -92,7 +94,7 @@ class Verdict:
     def headline(self) -> str:
         """Both answers in a line, with any failure first."""
         if not self.converged:
-            kind = "APPROXIMATE and " * self.approximate
+            kind = f"{APPROXIMATE} and " * self.approximate
             return f"{kind}NOT CONVERGED, so do not use these numbers: {self.diagnostics}."
         passed = "Approximate, and good" if self.approximate else "Converged"
         failed = {label: skill for label, skill in self.skills.items() if skill.failed}
@@ -123,6 +125,8 @@ def check_mixing(state: Diagnostics, max_draws: int) -> Iterator[Finding]:
     """R-hat, effective sample size and divergences."""
     if state.pareto_k is not None:
         yield from _check_approximation(state, "this posterior")
+        text = "These draws are from Laplace's approximation; run NUTS before you publish them."
+        yield from [Finding("caution", "approximate", text)] * state.converged
         return
     more = f"raise max_draws above {max_draws}"
     if not state.max_rhat <= MAX_RHAT:

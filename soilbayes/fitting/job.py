@@ -78,8 +78,9 @@ class Job(NamedTuple):
             "order of the parameters": priors.names,
             "fixed values": {**priors.fixed, **priors.fixed_by_record},
             **self.config.stored(only_decisive=True),
-            "start": " ".join(f"{points.mean():.8g}" for points in self.start) or None,
         }
+        if self.start:
+            found["start"] = " ".join(f"{points.mean():.8g}" for points in self.start)
         return dict(json.loads(json.dumps(found, default=dict)))
 
     def rng(self) -> np.random.Generator:
@@ -106,13 +107,13 @@ def fingerprint(request: Request) -> str:
 
 def differences(earlier: Request, now: Request, keys: Iterable[str] | None = None) -> str:
     """What has changed, by name; empty if nothing has."""
-    changed = [key for key in keys or now if now[key] != earlier.get(key)]
+    changed = [key for key in keys or now | {"start": None} if now.get(key) != earlier.get(key)]
     for causes, effects in _CONSEQUENCES:
         if causes & {*changed}:
             changed = [key for key in changed if key not in effects]
 
     def described(key: str) -> str:
-        old, new = earlier.get(key), now[key]
+        old, new = earlier.get(key), now.get(key)
         if key in ("data", "rate laws", "order of the parameters", "start"):
             return key
         if isinstance(old, dict):

@@ -2,7 +2,6 @@
 
 import numpy as np
 from jaxtyping import Float
-from scipy.stats import multivariate_t
 
 from soilbayes.diagnostics.arviz_adapter import pareto_smoothed
 from soilbayes.diagnostics.convergence import Diagnostics
@@ -18,8 +17,6 @@ from soilbayes.samplers.transport import Transport, learn_transport, linear_tran
 #: The proposals of each round that bends the normal, and then of the sample itself.
 _ROUNDS, _TRIAL, _PROPOSALS = 3, 1024, 3072
 _KEPT = 1000
-#: Proposals have the tails of a Student's t, which keeps their weights from growing far out.
-_DEGREES_OF_FREEDOM = 12
 #: A round learns from weights that are flattened until they keep this share of the proposals.
 _LEAST_EFFICIENCY = 0.3
 
@@ -42,7 +39,7 @@ def approximate(
     target = target.refined(points[np.unique(picks)], driver)
     points, log_weights, lp, _ = _propose(target, transport, _PROPOSALS, rng, driver)
     # Only a proposal with some chance of being kept needs the exact density.
-    heavy = log_weights >= np.quantile(log_weights, 0.4)
+    heavy = log_weights > np.quantile(log_weights, 0.4, method="lower")
     corrections = np.zeros(len(points))
     corrections[heavy] = target.log_weights(points[heavy], lp[heavy], driver)
     corrections[~heavy] = np.median(corrections[heavy])
@@ -59,12 +56,12 @@ def _propose(
     target: Target, transport: Transport, count: int, rng: np.random.Generator, driver: Driver
 ) -> tuple[Points, Float[np.ndarray, " draw"], Float[np.ndarray, " draw"], Points]:
     """Draw points, with their log weights, log densities and the potential's gradients."""
-    student = multivariate_t(shape=np.eye(target.dim), df=_DEGREES_OF_FREEDOM)
-    normals = student.rvs(count, rng).reshape(count, -1)
-    points = transport.points(normals)
+    points = transport.propose(count, rng)
     potentials, gradients = driver.evaluator(target)(points)
     driver.progress.advance(count)
-    log_weights = transport.log_jacobian(normals) - student.logpdf(normals) - potentials
+    log_weights = np.nan_to_num(
+        -potentials - transport.log_density(points), nan=-np.inf, neginf=-np.inf
+    )
     return points, log_weights, -potentials, gradients
 
 

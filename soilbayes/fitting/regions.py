@@ -24,9 +24,9 @@ from soilbayes.samplers.gate import MOST_REGIONS, Ellipsoid, Gate
 _PROPOSALS, _BETWEEN_JUMPS = 48, 8
 #: So many rounds share the chains among the regions, before any draw is kept.
 _SETTLING = 3
-#: A candidate gets a region if Laplace's method gives it these odds against the main one, and if
-#: every map understates its density by so many log units more than it does any usual draw's.
-_LEAST_ODDS, _UNMAPPED = 0.005, 4.0
+#: A candidate gets a region if Laplace's method gives it these odds against the main one, and if it
+#: lies this many times as far out, under every map, as that map's outer draws do.
+_LEAST_ODDS, _UNMAPPED = 0.005, 1.15
 #: No plausible volume makes up for a density so many log units lower.
 _NEGLIGIBLE = 15.0
 _MOST_WEIGHED = 8
@@ -134,11 +134,10 @@ class Regions:
         shares = self._gate.log_shares(self.points)
         self._labels = (shares + self._rng.gumbel(size=shares.shape)).argmax(axis=-1)
         labels = self._rng.integers(len(self.parts), size=(_PROPOSALS, lanes))
-        normals = self._rng.standard_normal((*labels.shape, dim))
         thresholds = np.log(self._rng.random(labels.shape))
-        points = np.empty_like(normals)
+        points = np.empty((*labels.shape, dim))
         for region, part in enumerate(self.parts):
-            points[labels == region] = part.transport.points(normals[labels == region])
+            points[labels == region] = part.transport.propose(np.sum(labels == region), self._rng)
         points, labels = np.vstack([self.points[None], points]), np.vstack([self._labels, labels])
 
         def weigh() -> np.ndarray:
@@ -219,16 +218,15 @@ class Regions:
         return (ends[best], roots[1 + best]) if worth else None
 
     def _unmapped(self, points: Points) -> Float[np.ndarray, " draw"]:
-        """By how many log units the best map understates the density, beyond the usual."""
-        evaluate, excess = self.driver.evaluator(self.target), []
-        for part in self.parts:
-            usual = part.recent[:: -(-len(part.recent) // 128)]
-            both = np.vstack([usual, points])
-            with np.errstate(all="ignore"):
-                ratios = -evaluate(both)[0] - part.transport.log_density(both)
-            middle, high = np.quantile(ratios[: len(usual)], [0.5, 0.84])
-            excess.append(np.nan_to_num(ratios[len(usual) :] - 3 * high + 2 * middle, nan=np.inf))
-        return np.min(excess, axis=0)
+        """How far outside the nearest map each point lies, over the reach of that map's draws."""
+        with np.errstate(all="ignore"):
+            ratios = []
+            for part in self.parts:
+                usual, given = (
+                    np.linalg.norm(part.transport.inverse(x), axis=1) for x in (part.recent, points)
+                )
+                ratios.append(np.nan_to_num(given / np.quantile(usual, 0.9), nan=np.inf))
+        return np.min(ratios, axis=0)
 
     def _strays(self, points: Points, potentials: np.ndarray) -> list[Optimum]:
         """The draws that the maps miss most."""

@@ -60,7 +60,8 @@ def search(
     The `earlier` optima of a like density, good and bad, stand in for most of those first starts.
     Where the starts disagree, the search goes on from the best mode with each of the `pins`.
     """
-    reused = [earlier[group[0]] for group in distinct(earlier)[:_REUSED]]
+    # As many runs of each mode go on as had confirmed it.
+    reused = [earlier[i] for group in distinct(earlier) for i in group[:CONFIRMATIONS]][:_REUSED]
     least = min(least or _FRESH, _FRESH) if earlier else least
     used, wanted = 0, least or _FIRST_STARTS
     driver.stage("Searching for the best mode", wanted + len(reused))

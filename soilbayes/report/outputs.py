@@ -11,6 +11,7 @@ import pandas as pd
 
 from soilbayes.answers.projection import Projection, warned
 from soilbayes.arguments import checked
+from soilbayes.diagnostics.verdict import APPROXIMATE
 from soilbayes.drawing import as_image, drawn, hidden_figure
 from soilbayes.exceptions import labelled_elsewhere
 from soilbayes.information import Design
@@ -58,8 +59,8 @@ def write(
     if len(fit.fits) > 1:
         rows = rows.reset_index("record")
         rows["record"] = rows["record"].map(as_text)
-    if not fit.converged:
-        rows = rows.assign(warning="NOT CONVERGED")
+    rows = warned(rows, APPROXIMATE * fit.verdict.approximate)
+    rows = warned(rows, "NOT CONVERGED" * (not fit.converged))
     rows = rows.round(dict.fromkeys(["mean", "lower", "upper"], 6))
     with Painter(fit.cores) as painter:
         page = fit_page(fit, truth, painter)
@@ -143,6 +144,8 @@ def _summary(fit: Fit, table: pd.DataFrame, truth: Mapping[str, float] | None) -
             "divergences": verdict.divergences,
             "min_bfmi": verdict.diagnostics.min_bfmi,
             "at_max_tree_depth": verdict.diagnostics.at_max_depth,
+            "approximate": verdict.approximate,
+            "pareto_k": verdict.diagnostics.pareto_k,
             "chains": fit.posterior.sizes["chain"],
             "draws": fit.posterior.sizes["draw"],
             "failed_solves": verdict.failed_solves,

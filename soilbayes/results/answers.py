@@ -16,7 +16,6 @@ from soilbayes.data.formats import Source
 from soilbayes.data.period import Moment, Period
 from soilbayes.data.read import read
 from soilbayes.data.site import Site
-from soilbayes.diagnostics.skill import FAILED
 from soilbayes.exceptions import (
     InputError,
 )
@@ -131,7 +130,7 @@ class FitAnswers(FitContents):
         textbook = {name: float(parts[name]) for name in self.settings.priors if name in parts}
         calibration = self.predictor(self.fitted_site)
         table = learned_response(calibration, textbook, output, driver, level)
-        return warned(table, FAILED * self.skill.failed)
+        return warned(table, self.warning)
 
     def measurements(self, level: float = BAND) -> pd.DataFrame:
         """The site's occasional measurements, beside the model's mean and interval for each."""
@@ -154,7 +153,13 @@ class FitAnswers(FitContents):
         grid = pd.DatetimeIndex(self.site.known_drivers.index)
         learnt = self.fitted_site.observations["time"].max()
         return Ensemble(
-            self.predictor(self.site), self.title, self.converged, self.skill, learnt, grid
+            self.predictor(self.site),
+            self.title,
+            self.converged,
+            self.skill,
+            self.warning,
+            learnt,
+            grid,
         )
 
     def _reaching(self, start: Moment, end: Moment) -> Ensemble:

@@ -43,10 +43,7 @@ class Comparison:
         That is ``z = (second - first) / sqrt(mcse_first^2 + mcse_second^2)``.
         """
         names = _shared(self.first, self.second)
-        a, b = (
-            pd.DataFrame({name: moments(fit.posterior[name].to_numpy()) for name in names}).T
-            for fit in self.fits.values()
-        )
+        a, b = (_moments(fit, names) for fit in self.fits.values())
         columns = {}
         for moment in ("mean", "sd"):
             for label, moments_of_fit in zip(self.fits, (a, b), strict=True):
@@ -59,7 +56,7 @@ class Comparison:
     def cost(self) -> pd.DataFrame:
         """What an effective draw of the worst parameter cost, compilation and warm-up included.
 
-        An evaluation is of the gradient for NUTS, and of the density alone for DREAM.
+        An evaluation is of the density alone for DREAM, and otherwise of its gradient.
         """
         rows = {}
         for label, fit in self.fits.items():
@@ -117,6 +114,14 @@ def compare(first: Fit, second: Fit) -> Comparison:
     if not _shared(first, second):
         raise InputError("The fits share no estimated parameter; compare their scores instead.")
     return Comparison(first, second)
+
+
+def _moments(fit: Fit, names: list[str]) -> pd.DataFrame:
+    table = pd.DataFrame({name: moments(fit.posterior[name].to_numpy()) for name in names}).T
+    if fit.verdict.approximate:  # Its draws are worth fewer than they seem to be.
+        repeats = fit.sample_stats["lp"].size / fit.verdict.diagnostics.min_ess_bulk
+        table[["mcse_mean", "mcse_sd"]] *= np.sqrt(repeats)
+    return table
 
 
 def _shared(first: Fit, second: Fit) -> list[str]:

@@ -15,7 +15,7 @@ from soilbayes.bayes.prediction import Predictor
 from soilbayes.bayes.problem import Problem
 from soilbayes.data.site import Site
 from soilbayes.diagnostics.skill import FAILED, Skill
-from soilbayes.diagnostics.verdict import Verdict
+from soilbayes.diagnostics.verdict import APPROXIMATE, Verdict
 from soilbayes.errors import ErrorModel
 from soilbayes.exceptions import (
     ConvergenceWarning,
@@ -191,6 +191,12 @@ class FitContents:
         where += f" ({FAILED})" * any(skill.failed for skill in self.verdict.skills.values())
         kind = "Approximate: " * self.verdict.approximate
         return f"{kind}{self.settings.model} with {self.settings.errors} errors on {where}"
+
+    @property
+    def warning(self) -> str:
+        """What must go with any table of answers: an approximation, or a failed forecast."""
+        marks = APPROXIMATE * self.verdict.approximate, FAILED * self.skill.failed
+        return "; ".join(filter(None, marks))
 
     def warn_if_unconverged(self) -> None:
         """Give a `ConvergenceWarning`, as all that takes numbers from the fit must."""

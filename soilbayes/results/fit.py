@@ -204,6 +204,12 @@ class Fit(FitAnswers):
     @cached_property
     def _table(self) -> pd.DataFrame:
         table = parameter_table({str(k): draws.to_numpy() for k, draws in self.posterior.items()})
+        if self.verdict.approximate:  # Resampled draws look independent, and hide their worth.
+            worth = self.verdict.diagnostics.min_ess_bulk
+            error = table["sd"] / worth**0.5
+            table = table.assign(
+                mcse_mean=error, r_hat=float("nan"), ess_bulk=worth, ess_tail=worth
+            )
         return table.assign(unit=[self.described[label]["unit"] for label in table.index])
 
     def _forecast(

@@ -16,6 +16,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 from scipy.linalg import qr
 from scipy.optimize import minimize
+from scipy.special import gammaln
 
 from soilbayes.optimise.bfgs import Point, Points
 
@@ -24,6 +25,7 @@ _PAIRED = 20
 _FEATURES = 4
 #: Far beyond the draws an exponential of an exponential would overflow.
 _STEEPEST = 12.0
+_DEGREES_OF_FREEDOM = 12
 
 
 class Basis(NamedTuple):
@@ -128,11 +130,21 @@ class Transport(NamedTuple):
         trends = [_trend(features, *row) for row in zip(self.linear, self.quadratic, strict=True)]
         return _bend((standard - np.stack(trends, axis=-1) - self.shift) / self.scale, -self.skew)
 
+    def propose(self, count: int, rng: np.random.Generator) -> Points:
+        """Map draws of a Student's t, whose tails keep importance weights from growing far out."""
+        dim = len(self.order)
+        widening = np.sqrt(_DEGREES_OF_FREEDOM / rng.chisquare(_DEGREES_OF_FREEDOM, (count, 1)))
+        return self.points(widening * rng.standard_normal((count, dim)))
+
     def log_density(self, points: Float[np.ndarray, "*draw dim"]) -> Float[np.ndarray, " *draw"]:
-        """The density of what a standard normal is mapped to, normalised."""
-        normal = self.inverse(points)
-        constant = np.log(np.sqrt(2 * np.pi) * self.scale * self.basis.spread).sum()
-        return -(normal**2).sum(axis=-1) / 2 - self.log_jacobian(normal) - constant
+        """The density of what `propose` draws, normalised. It is NaN absurdly far from them."""
+        with np.errstate(all="ignore"):
+            normal = self.inverse(points)
+            half, dim = _DEGREES_OF_FREEDOM / 2, normal.shape[-1]
+            height = gammaln(half + dim / 2) - gammaln(half) - dim / 2 * np.log(2 * half * np.pi)
+            fall = (half + dim / 2) * np.log1p((normal**2).sum(axis=-1) / (2 * half))
+            stretch = self.log_jacobian(normal) + np.log(self.scale * self.basis.spread).sum()
+        return height - fall - stretch
 
     def _residuals(self, normal: Any, xp: ModuleType) -> Any:
         return self.shift + self.scale * _bend(normal, self.skew, xp)
