@@ -116,7 +116,7 @@ def differences(earlier: Request, now: Request, keys: Iterable[str] | None = Non
         old, new = earlier.get(key), now.get(key)
         if key in ("data", "rate laws", "order of the parameters", "start"):
             return key
-        if isinstance(old, dict):
+        if isinstance(old, dict) and isinstance(new, dict):
             return f"{key} ({', '.join(k for k in old | new if old.get(k) != new.get(k))})"
         return f"{key} (then {'default' if old is None else old})"
 

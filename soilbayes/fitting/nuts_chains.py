@@ -26,8 +26,8 @@ _ON_THE_WAY_IN = 4
 _ACCEPTANCES = (0.8, 0.9, 0.95, 0.98)
 _HALVINGS = 4
 _FEWEST_LANES = 2 * LANES
-_KINDS = {"failed_solve": bool, "reached_max_treedepth": bool, "diverging": bool}
-_KINDS |= {"n_steps": int, "tree_depth": int}
+_FLAGS = ("failed_solve", "reached_max_treedepth", "diverging")
+_KINDS = {**dict.fromkeys(_FLAGS, bool), "n_steps": int, "tree_depth": int}
 
 
 class NutsChains(Chains):

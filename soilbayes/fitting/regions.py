@@ -24,9 +24,9 @@ from soilbayes.samplers.gate import MOST_REGIONS, Ellipsoid, Gate
 _PROPOSALS, _BETWEEN_JUMPS = 48, 8
 #: So many rounds share the chains among the regions, before any draw is kept.
 _SETTLING = 3
-#: A candidate gets a region if Laplace's method gives it these odds against the main one, and if it
-#: lies this many times as far out, under every map, as that map's outer draws do.
-_LEAST_ODDS, _UNMAPPED = 0.005, 1.15
+#: A candidate gets a region if Laplace's method gives it these odds against the main one, and if
+#: every map understates its density by so many log units more than it does its own draws'.
+_LEAST_ODDS, _UNMAPPED = 0.005, 2.0
 #: No plausible volume makes up for a density so many log units lower.
 _NEGLIGIBLE = 15.0
 _MOST_WEIGHED = 8
@@ -104,8 +104,11 @@ class Regions:
         self.n_draws += n_draws
         if len(self.parts) == 1:
             return self._within_regions(n_draws)
-        spells = np.diff([*range(0, n_draws, _BETWEEN_JUMPS), n_draws])
-        return reduce(Draws.then, (self._jump() or self._within_regions(n) for n in spells))
+        spells = []
+        for length in np.diff([*range(0, n_draws, _BETWEEN_JUMPS), n_draws]):
+            self._jump()
+            spells.append(self._within_regions(length))
+        return reduce(Draws.then, spells)
 
     @property
     def _gate(self) -> Gate:
@@ -218,15 +221,17 @@ class Regions:
         return (ends[best], roots[1 + best]) if worth else None
 
     def _unmapped(self, points: Points) -> Float[np.ndarray, " draw"]:
-        """How far outside the nearest map each point lies, over the reach of that map's draws."""
-        with np.errstate(all="ignore"):
-            ratios = []
-            for part in self.parts:
-                usual, given = (
-                    np.linalg.norm(part.transport.inverse(x), axis=1) for x in (part.recent, points)
-                )
-                ratios.append(np.nan_to_num(given / np.quantile(usual, 0.9), nan=np.inf))
-        return np.min(ratios, axis=0)
+        """By how many log units the best map understates the density, beyond the usual."""
+        evaluate, excess = self.driver.evaluator(self.target), []
+        for part in self.parts:
+            usual = part.recent[:: -(-len(part.recent) // 128)]
+            both = np.vstack([usual, points])
+            ratios = -evaluate(both)[0] - np.nan_to_num(
+                part.transport.log_density(both), nan=-1e300
+            )
+            middle, high = np.quantile(ratios[: len(usual)], [0.5, 0.84])
+            excess.append(ratios[len(usual) :] - (middle + 2 * (high - middle)))
+        return np.min(excess, axis=0)
 
     def _strays(self, points: Points, potentials: np.ndarray) -> list[Optimum]:
         """The draws that the maps miss most."""

@@ -17,7 +17,7 @@ from soilbayes.fitting.target import Target
 from soilbayes.optimise.bfgs import Points
 
 #: The weights learn from so many draws, under this ridge penalty on their relative changes.
-_DRAWS, _RIDGE = 256, 0.05
+_DRAWS, _RIDGE = 400, 0.05
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -44,8 +44,8 @@ class Gate(NamedTuple):
     @classmethod
     def between(cls, regions: Sequence[Ellipsoid]) -> "Gate":
         """Build the gate of up to `MOST_REGIONS`. Any number of them share its compiled code."""
-        spare = MOST_REGIONS - len(regions)
-        centres, roots = map(np.array, zip(*regions, *regions[:1] * spare, strict=True))
+        filled = [*regions, *[regions[0]] * (MOST_REGIONS - len(regions))]
+        centres, roots = map(np.array, zip(*filled, strict=True))
         used = np.arange(MOST_REGIONS) < len(regions)
         heights = np.where(used, -np.linalg.slogdet(roots)[1], -np.inf)
         return cls(centres, np.linalg.inv(roots), heights)

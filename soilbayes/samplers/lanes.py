@@ -102,7 +102,9 @@ def tick(
     chains = jax.vmap(unflatten)(flat)
     filled = ended[:, None] & ((chains.draws[:, None] - 1) % _QUEUE == jnp.arange(_QUEUE))
     # Robbins-Monro, on the logarithm.
-    surplus = jnp.where(ended & (tuning.acceptance > 0), rates - tuning.acceptance, 0).mean()
+    surplus = jnp.where(
+        ended & jnp.greater(tuning.acceptance, 0), rates - tuning.acceptance, 0
+    ).mean()
     following = Lanes(
         points=jax.vmap(lambda state: transport.forward(nuts.asked(state))[0])(chains.state),
         chains=flat,

@@ -103,7 +103,8 @@ class Transport(NamedTuple):
         """
         standard = (point[self.order] - self.basis.centre) / self.basis.spread
         functions = jax.jvp(lambda s: self.basis(s, jnp), [standard], [jnp.ones_like(standard)])
-        ridges = _ridge(*jax.lax.optimization_barrier(functions), self.linear, self.quadratic, jnp)
+        features, slopes = jax.lax.optimization_barrier(functions)
+        ridges = _ridge(features, slopes, self.linear, self.quadratic, jnp)
 
         def shear(gradient: Array, row: Any) -> tuple[Array, None]:
             return gradient + gradient[row[0]] * row[1], None
