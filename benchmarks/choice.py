@@ -28,6 +28,7 @@ from soilbayes.errors.level import Level
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.mode import find_mode
 from soilbayes.fitting.posterior import Posterior
+from soilbayes.fitting.search import again
 from soilbayes.optimise.modes import whitening
 
 ORIGINS = (1 / 2, 2 / 3)
@@ -54,7 +55,8 @@ def forecast(candidate, name, port, origin):
     problem, _ = pose(site, soil, errors, widened(soil) if change == ["wide"] else None)
     posterior, priors = Posterior(problem.until({"": split})), problem.priors
     starts = posterior.starts(priors.sample(rng, 400))[:8]
-    posterior, [best, *_] = find_mode(posterior, starts, 8, Driver())
+    posterior, optima = find_mode(posterior, starts, 8, Driver())
+    [best, *_] = again(posterior.exact, optima[:1], Driver())  # The search may have thinned it.
     likelihood = replace(posterior.problem, sites=problem.sites).likelihoods[""]
     [fitted] = posterior.dense_streams
 
@@ -62,7 +64,7 @@ def forecast(candidate, name, port, origin):
         return priors.select(priors.constrain(point)[0], "", EFFLUX)
 
     log_efflux = jax.jit(lambda u: jnp.log(likelihood.distribution(values_at(u)).simulated + 1e-12))
-    root = whitening(Driver().evaluator(posterior.target), best.point)
+    root = whitening(Driver().evaluator(posterior.exact), best.point)
     centre = log_efflux(best.point)
     slopes = np.array([log_efflux(best.point + 1e-3 * axis) - centre for axis in root.T]) / 1e-3
     efflux = np.exp(centre + rng.standard_normal((200, len(root))) @ slopes)

@@ -74,14 +74,19 @@ def fit_command(out, port=3, seed=0, *options, holdout=HOLDOUT):
     return [*command, "--quiet", "--out", out, *options]
 
 
-def timed(command, cache=None, **how):
+def timed(command, cache=None, env=os.environ, **how):
     """A whole process's seconds and peak memory. Its kernel cache is empty, unless given."""
     with tempfile.TemporaryDirectory() as empty:
-        environment, began = {**os.environ, "SOILBAYES_CACHE": cache or empty}, time.perf_counter()
+        environment, began = {**env, "SOILBAYES_CACHE": cache or empty}, time.perf_counter()
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment, **how)
         _, status, usage = os.wait4(process.pid, 0)
     assert os.waitstatus_to_exitcode(status) in (0, 3), f"{command} failed."
-    return {"wall": time.perf_counter() - began, "gigabytes": usage.ru_maxrss / 1e6}
+    return {"wall": time.perf_counter() - began, "gigabytes": gigabytes(usage)}
+
+
+def gigabytes(usage):
+    """The peak resident memory in a `resource.struct_rusage`."""
+    return usage.ru_maxrss * 1024 / 1e9
 
 
 def timed_fit(command, out, **how):
@@ -106,8 +111,8 @@ def least_squares_rmse(site, split):
     return float(np.sqrt(np.mean((np.exp(design[~early] @ found) - observed[~early]) ** 2)))
 
 
-def run_jobs(work, jobs, path):
-    """A row for each job, run on all cores. Each is added to the file as it ends."""
+def run_jobs(work, jobs, path, show=False):
+    """A row for each job, run on all cores. Each is saved, and may be shown, as it ends."""
     Path(path).touch()
 
     def saved(job):
@@ -117,8 +122,11 @@ def run_jobs(work, jobs, path):
     with ProcessPoolExecutor() as pool:
         due = {pool.submit(_on_one_core, work, job): job for job in jobs if not saved(job)}
         for ended in tqdm(as_completed(due), total=len(due), mininterval=60):
+            row = json.dumps(due[ended] | ended.result())
             with Path(path).open("a") as file:
-                print(json.dumps(due[ended] | ended.result()), file=file)
+                print(row, file=file)
+            if show:
+                print(row, flush=True)
     return pd.DataFrame(map(saved, jobs))
 
 

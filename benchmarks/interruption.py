@@ -42,7 +42,7 @@ def checkpoints():
         print(f"Saving took {share:.1%} of the fit; the file has {size:.1f} MB", flush=True)
 
         command, rows = fit_command(out, 3, 0, f"--min-draws={DRAWS}"), [0]
-        for seconds in np.random.default_rng(0).uniform(4, 18, KILLS):
+        for seconds in np.random.default_rng(0).uniform(2, 8, KILLS):
             with contextlib.suppress(subprocess.TimeoutExpired):  # Which is raised after SIGKILL.
                 subprocess.run(command, timeout=seconds, stdout=subprocess.DEVNULL)
                 break

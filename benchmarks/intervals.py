@@ -22,13 +22,13 @@ import soilbayes as sb
 from soilbayes.bayes.axes import EFFLUX
 from soilbayes.bayes.posing import pose
 from soilbayes.demo import dryland_weather
-from soilbayes.diagnostics.convergence import diagnose
 from soilbayes.fitting.chains import start_at_mode
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.mode import find_mode
 from soilbayes.fitting.nuts_chains import NutsChains
 from soilbayes.fitting.posterior import Posterior
-from soilbayes.fitting.schedule import sample
+from soilbayes.fitting.regions import Regions
+from soilbayes.fitting.schedule import Budget, sample
 
 #: The data inform a parameter if they narrow its prior's sd to less than this share.
 INFORMED = 0.7
@@ -65,9 +65,9 @@ def replicates(name, count):
         rng, truth = np.random.default_rng(seed), truths.values(points[seed])
         posterior = Posterior(replace(problem, sites={"": record}))
         posterior, optima = find_mode(posterior, posterior.starts(prior_points)[:32], 16, driver)
-        start = start_at_mode(posterior.target, optima, 2, rng, driver)
-        kept = sample(NutsChains(posterior.target, start, rng, driver), 250)
-        state = diagnose(posterior.target.parameters(kept.points), kept.stats)
+        start = start_at_mode(posterior.target, optima, NutsChains.lanes_for(2), rng, driver)
+        lanes = Regions(NutsChains(posterior.target, start, rng, driver))
+        kept, state, _ = sample(lanes, Budget(250), chains=2)
         narrowed = kept.points.std(axis=(0, 1)) / prior_points.std(axis=0)
         for (parameter, draws), share in zip(
             priors.values(kept.points).items(), narrowed, strict=True

@@ -5,7 +5,7 @@ import sys
 import time
 
 import pandas as pd
-from common import records, santa_rita, stack
+from common import gigabytes, records, santa_rita, stack
 
 import soilbayes as sb
 
@@ -17,14 +17,14 @@ SITES = {
 if __name__ == "__main__":
     name, folder, *errors = sys.argv[1:]
     began = time.perf_counter()
-    study = sb.study(SITES[name](), errors=errors or "all", out=folder, starts=16)
+    study = sb.study(SITES[name](), errors=errors or "all", out=folder)
     sb.report.write_study(study)
     minutes = (time.perf_counter() - began) / 60
     peak = max(
-        resource.getrusage(who).ru_maxrss
+        gigabytes(resource.getrusage(who))
         for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
     )
-    print(f"{stack()}\n{study}\n{minutes:.1f} minutes; at most {peak / 1e6:.2f} GB a process")
+    print(f"{stack()}\n{study}\n{minutes:.1f} minutes; at most {peak:.2f} GB a process")
 
     cue = study.parameters().query("parameter == 'cue'").set_index(["model", "errors"])
     scores = study.table().query("ensemble == 'total'")

@@ -129,7 +129,7 @@ if __name__ == "__main__":
     fit = sb.fit(
         santa_rita(), "6C", "WSEP", "dream", holdout=1 / 3, starts=16, substeps=1, progress=False
     )
-    priors, target = fit.problem.priors, Posterior(fit.problem).target
+    priors, target = fit.problem.priors, Posterior(fit.problem).exact
     lp = fit.sample_stats["lp"].to_numpy().ravel()
     picks = np.random.default_rng(0).permutation(len(lp))[:1000]
     draws = np.column_stack([fit.posterior[name].to_numpy().ravel() for name in priors.names])
