@@ -125,9 +125,10 @@ class Race:
         self._show_rate(state.min_ess_bulk / seconds)
         a, b = (parameter_table(dict(enumerate(u.transpose(2, 0, 1)))) for u in (self.draws, draws))
         apart, ratios = (a["mean"] - b["mean"]).abs(), b["sd"] / a["sd"]
+        errors_apart = apart / np.hypot(a["mcse_mean"], b["mcse_mean"])
         print(
-            f"Means differ by at most {(apart / np.hypot(a['mcse_mean'], b['mcse_mean'])).max():.1f}"
-            f" Monte Carlo errors, or {(apart / a['sd']).max():.2f} sd; its sds are "
+            f"Means differ by at most {errors_apart.max():.1f} Monte Carlo errors, or "
+            f"{(apart / a['sd']).max():.2f} sd; its sds are "
             f"{ratios.min():.2f} to {ratios.max():.2f} of ours",
             flush=True,
         )
