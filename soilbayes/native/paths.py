@@ -7,8 +7,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from soilbayes.native.compiled import Scalar, Scanned, Step, native_scan
+from soilbayes.native.shooting import parallel_scan
 from soilbayes.native.translate import NotCompilable
-from soilbayes.runtime.devices import current_device
+from soilbayes.runtime.devices import is_parallel_in_time
 
 
 def scan(
@@ -20,10 +21,13 @@ def scan(
 ) -> tuple[Scanned, str]:
     """Run `step` over the series, and return the result with the name of the path that ran.
 
-    The path is ``"compiled"`` where it can be. It is ``"portable"``, the same step under
-    ``lax.scan``, on a GPU, for a step outside the table of primitives, or if not `compiled`.
+    The path is ``"parallel"`` on a GPU. On a CPU it is ``"compiled"`` where it can be, and
+    ``"portable"``, the same step under ``lax.scan``, for a step outside the table of primitives or
+    if not `compiled`.
     """
-    if compiled and current_device().platform == "cpu":
+    if is_parallel_in_time():
+        return parallel_scan(step, initial, series, constants), "parallel"
+    if compiled:
         with suppress(NotCompilable):
             return native_scan(step, initial, series, constants), "compiled"
 

@@ -12,9 +12,16 @@ DEVICES = ("auto", "cpu", "gpu", "cpu-batched")
 
 #: Parameter sets per pass: one AVX-512 register, or two narrower ones whose latencies overlap.
 LANES = 8
+#: A wider batch gains nothing on a GPU.
 _GPU_WIDTH = 1024
-#: Solver steps in one batch. A gradient keeps some 50 doubles of each, so this is 8 GB.
-_GPU_STEPS = 20_000_000
+#: The working memory of a gradient for each solver step and parameter set, in bytes, from XLA's
+#: plans for the catalogue's pool models. Predictions and larger models get a margin on top.
+_BYTES_PER_STEP, _MARGIN = 150, 6
+#: For an allocator that states no limit, such as ``XLA_PYTHON_CLIENT_ALLOCATOR=platform``.
+_ASSUMED_MEMORY = 16 * 10**9
+
+# Unlike a global variable, this is part of the key under which ``jit`` keeps a trace.
+_imitating_gpu = jax.make_user_context(False)
 
 
 class Device(NamedTuple):
@@ -31,13 +38,24 @@ class Device(NamedTuple):
         """How many parameter sets to evaluate in one call, on a record of so many `steps`."""
         if self.name != "gpu":
             return LANES
-        return max(min(_GPU_WIDTH, _GPU_STEPS // steps), LANES)
+        # A power of two, so that records of about one length get the same batches.
+        fitting = max(self.capacity(steps) // _MARGIN, 1)
+        return min(1 << (fitting.bit_length() - 1), _GPU_WIDTH)
+
+    def capacity(self, steps: int) -> int:
+        """At most how many gradients, over so many solver `steps`, fit in a GPU's memory."""
+        return self.memory // (_BYTES_PER_STEP * max(steps, 1))
+
+    @property
+    def memory(self) -> int:
+        """The bytes that JAX may take on a GPU: by default, three quarters of the card's."""
+        return int((self._hardware.memory_stats() or {}).get("bytes_limit", _ASSUMED_MEMORY))
 
     @contextmanager
     def active(self) -> Iterator[None]:
         """Make this device JAX's default on the current thread, and explain a lack of memory."""
         try:
-            with jax.default_device(jax.devices("gpu" if self.name == "gpu" else "cpu")[0]):
+            with jax.default_device(self._hardware), _imitating_gpu(self.name == "cpu-batched"):
                 yield
         except jax.errors.JaxRuntimeError as error:
             if "RESOURCE_EXHAUSTED" not in str(error):
@@ -45,6 +63,10 @@ class Device(NamedTuple):
             raise InputError(
                 f"The {self.name} has too little memory; run fewer chains, or a shorter record."
             ) from error
+
+    @property
+    def _hardware(self) -> Any:
+        return jax.devices("gpu" if self.name == "gpu" else "cpu")[0]
 
 
 CPU = Device()
@@ -79,3 +101,8 @@ def current_device() -> Any:
     """Return the JAX device on which this thread's next computation will run."""
     chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
     return chosen if isinstance(chosen, jax.Device) else jax.devices(chosen)[0]
+
+
+def is_parallel_in_time() -> bool:
+    """Return whether loops over time are now traced as for a GPU."""
+    return _imitating_gpu.value or current_device().platform != "cpu"

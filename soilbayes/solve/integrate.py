@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 from soilbayes.native import scan
 from soilbayes.native.compiled import native_scan
 from soilbayes.native.translate import NotCompilable
+from soilbayes.runtime.devices import is_parallel_in_time
 from soilbayes.solve.hoist import hoist
 from soilbayes.solve.network import Rates, Scalar, Series
 from soilbayes.solve.ode import MPRK22, OdeProblem, diffrax_states
@@ -48,7 +49,7 @@ def integrate(
         states = diffrax_states(problem, initial, solver or MPRK22(), substeps, options or {})
         return Solution(states[1:, :-1], jnp.diff(states[:, -1]), "diffrax")
 
-    if problem.n_steps * substeps > _LONG:
+    if problem.n_steps * substeps > _LONG and not is_parallel_in_time():
         return _in_blocks(problem, initial, substeps, compiled)
     return _at_once(problem, initial, substeps, compiled)[0]
 
