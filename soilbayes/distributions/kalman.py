@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import toeplitz
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 Belief: TypeAlias = tuple[Float[Array, " order"], Float[Array, "order order"]]
 
@@ -54,15 +54,18 @@ def one_step_ahead(
 
     def advance(belief: Belief, inputs: Any) -> tuple[Belief, tuple[Array, Array]]:
         jump, noise, state, restart, value = inputs
-        predicted = jump @ jnp.where(restart, state, belief[0])
-        covariance = jump @ jnp.where(restart, 0.0, belief[1]) @ jump.T + noise
+        predicted = (jump * jnp.where(restart, state, belief[0])).sum(axis=1)
+        covariance = _transformed(jnp.where(restart, 0.0, belief[1]), jump) + noise
         return _observe((predicted, covariance), value), (predicted[0], jnp.sqrt(covariance[0, 0]))
 
     if order == 1:  # Each value is the whole state, so nothing is sequential.
         means, sds = jumps[:, 0, 0] * known[:, 0], jnp.sqrt(noises[:, 0, 0])
     else:
         inputs = jumps, noises, known, from_known, values[irregular]
-        _, (means, sds) = jax.lax.scan(advance, (known[0], stationary), inputs)
+        # Runs that start from a known state are independent, so they go side by side in rows.
+        rows, places = _packed(from_known)
+        along_row = jax.vmap(lambda row: jax.lax.scan(advance, (known[0], stationary), row)[1])
+        means, sds = (x.ravel()[places] for x in along_row([x[rows] for x in inputs]))
     return jnp.asarray(mean).at[irregular].set(means), scale[steps].at[irregular].set(sds)
 
 
@@ -96,9 +99,7 @@ def variances(
     transition = _companion(coefficients)
 
     def advance(covariance: Array, sd: Array) -> tuple[Array, Array]:
-        # Products by broadcasting fuse into one kernel, where tiny matrix products would not.
-        left = (transition[..., None] * covariance).sum(axis=1)
-        covariance = (left[:, None] * transition).sum(axis=2).at[0, 0].add(sd**2)
+        covariance = _transformed(covariance, transition).at[0, 0].add(sd**2)
         return covariance, covariance[0, 0]
 
     return jax.lax.scan(advance, scale[0] ** 2 * stationary, scale)[1]
@@ -106,6 +107,33 @@ def variances(
 
 def _companion(coefficients: Float[Array, " order"]) -> Float[Array, "order order"]:
     return jnp.eye(len(coefficients), k=-1).at[0].set(coefficients)
+
+
+def _transformed(
+    covariance: Float[Array, "order order"], transition: Float[Array, "order order"]
+) -> Float[Array, "order order"]:
+    # Products by broadcasting fuse into one kernel, where tiny matrix products would not.
+    left = (transition[..., None] * covariance).sum(axis=1)
+    return (left[:, None] * transition).sum(axis=2)
+
+
+def _packed(
+    begins: Bool[np.ndarray, " item"],
+) -> tuple[Int[np.ndarray, "row place"], Int[np.ndarray, " item"]]:
+    """Pack whole runs of items into rows as long as the longest run; `begins` marks their starts.
+
+    Return the item at each place of each row, and each item's own place in the flattened rows.
+    A row is filled up with the items that follow, and the last with those from the beginning.
+    """
+    bounds = np.append(np.flatnonzero(begins), len(begins))
+    width = np.diff(bounds).max()
+    firsts = [0]
+    while firsts[-1] + width < len(begins):
+        firsts.append(bounds[np.searchsorted(bounds, firsts[-1] + width, "right") - 1])
+    items = np.arange(len(begins))
+    row = np.searchsorted(firsts, items, "right") - 1
+    rows = np.add.outer(firsts, np.arange(width)) % len(begins)
+    return rows, row * width + items - np.take(firsts, row)
 
 
 def _observe(belief: Belief, value: Array) -> Belief:
