@@ -1,5 +1,9 @@
 """The GPU's batched path, run on the CPU, and the choice of device."""
 
+import re
+from types import SimpleNamespace
+
+import jax
 import numpy as np
 import pytest
 
@@ -7,9 +11,9 @@ import soilbayes as sb
 from soilbayes.cli import main
 from soilbayes.fitting import devices as placement
 from soilbayes.fitting.checkpoint import Checkpoint
+from soilbayes.fitting.devices import GPU, Tick
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.fit import job_of
-from soilbayes.fitting.posterior import Posterior
 from soilbayes.runtime.devices import CPU, Device, has_gpu
 from tests.helpers import one_pool, regression_site, stormy_site
 
@@ -39,7 +43,7 @@ def reference():
 @pytest.mark.parametrize("sampler", ["nuts", "dream"])
 def test_many_short_chains_agree_with_four_long_ones(reference, sampler):
     fit = sb.fit(observed(), SOIL, "SLS", sampler, chains=64, device=BATCHED.name, **QUICK)
-    assert (fit.settings.path, fit.settings.device) == ("portable", BATCHED.name)
+    assert (fit.settings.path, fit.settings.device) == ("parallel", BATCHED.name)
     assert fit.posterior.sizes["chain"] == 64
     assert fit.converged
     assert sb.compare(fit, reference).agree
@@ -56,22 +60,10 @@ def test_a_joint_fit_runs_batched_and_extends():
     sites = {"a": observed(1), "b": observed(2)}
     options = {"vary": "k", "chains": 32, "max_draws": 10, "device": BATCHED.name, **QUICK}
     joint = sb.fit_together(sites, SOIL, "SLS", **options)
-    assert joint["b"].settings.path == "portable"
+    assert joint["b"].settings.path == "parallel"
     longer = joint.extend(5).posterior
     assert longer.isel(draw=slice(10)).identical(joint.posterior)
     assert dict(longer.sizes) == {"chain": 32, "draw": 15}
-
-
-def test_both_paths_give_the_same_gradients():
-    problem, _, points = posed("4C")
-
-    def evaluated(device):
-        posterior = Posterior(problem, device).changed(compiled=not device.batched)
-        assert posterior.path == ("portable" if device.batched else "compiled")
-        return Driver(1, device).evaluator(posterior.target)(points)
-
-    for ours, theirs in zip(evaluated(CPU), evaluated(BATCHED), strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=1e-7)
 
 
 @pytest.mark.skipif(has_gpu(), reason="There is a GPU.")
@@ -85,22 +77,66 @@ def test_an_absent_gpu_is_an_error(tmp_path, capsys):
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize(
-    ("chains", "gpu_seconds", "chosen"), [(4, 0.1, "cpu"), (64, 0.1, "gpu"), (64, 9.0, "cpu")]
-)
-def test_auto_takes_the_faster_device_and_keeps_to_it(monkeypatch, chains, gpu_seconds, chosen):
-    seconds = {CPU: 1.0, Device("gpu"): gpu_seconds}
+@pytest.fixture
+def card(monkeypatch):
+    """A stand-in for a GPU. Its `memory`, and what its `tick` gives, can be changed."""
+    card = SimpleNamespace(memory=10**10, tick=lambda: Tick(0.1, np.ones(64)))
+
+    def time_tick(device, *_):
+        return Tick(1.0, np.ones(64)) if device == CPU else card.tick()
+
     monkeypatch.setattr("soilbayes.runtime.devices.has_gpu", lambda: True)
     monkeypatch.setattr(placement, "has_gpu", lambda: True)
-    monkeypatch.setattr(placement, "time_gradients", lambda *_: seconds)
-    job, first = posed(chains=chains), Driver()
-    assert placement.choose_device(*job, first).name == chosen
-    seconds[Device("gpu")] = 1 / gpu_seconds
+    monkeypatch.setattr(placement, "time_tick", time_tick)
+    monkeypatch.setattr(Device, "memory", property(lambda _: card.memory))
+    return card
+
+
+def broken():
+    raise jax.errors.JaxRuntimeError("INTERNAL: no kernel image")
+
+
+def test_auto_takes_a_faster_gpu_for_many_chains_and_keeps_to_it(card):
+    assert placement.choose_device(*posed(chains=4), Driver()) == CPU
+    job, first = posed(chains=64), Driver()
+    assert placement.choose_device(*job, first) == GPU
+    card.tick = broken
     resumed = Driver(checkpoint=Checkpoint(first.checkpoint.arrays()))
-    assert placement.choose_device(*job, resumed).name == chosen
+    assert placement.choose_device(*job, resumed) == GPU
 
 
-def test_the_race_times_each_device():
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"tick": lambda: Tick(9.0, np.ones(64))},
+        {"tick": lambda: Tick(0.1, np.full(64, np.nan))},
+        {"tick": broken},
+        {"memory": 10**5},
+    ],
+)
+def test_auto_falls_back_on_the_cpu(card, fault):
+    vars(card).update(fault)
+    assert placement.choose_device(*posed(chains=64), Driver()) == CPU
+
+
+def test_chains_that_cannot_fit_are_refused_with_a_number_that_can(card):
+    card.memory = 10**6
+    with pytest.raises(sb.InputError, match=r"0\.001 GB; run at most \d+ chains") as refusal:
+        sb.fit(regression_site(10), device="gpu", chains=256)
+    most = int(re.search(r"at most (\d+)", str(refusal.value))[1])
+    assert placement.choose_device(*posed(device="gpu", chains=most), Driver()) == GPU
+
+
+def test_batches_follow_the_memory(card):
+    widths = []
+    for card.memory in (10**3, 4 * 10**9, 8 * 10**9, 10**12):
+        widths.append(GPU.width(20_000))
+    assert widths == [1, 128, 256, 1024]
+
+
+@pytest.mark.parametrize("sampler", ["nuts", "dream"])
+def test_the_race_gives_each_chain_its_potential(sampler):
     problem, _, points = posed("Q10", "SLS")
-    seconds = placement.time_gradients([CPU, BATCHED], problem, points, 2)
-    assert list(seconds) == [CPU, BATCHED]
+    cpu, batched = (placement.time_tick(d, problem, sampler, points, 2) for d in (CPU, BATCHED))
+    assert cpu.potentials.shape == (20,)
+    np.testing.assert_allclose(batched.potentials, cpu.potentials, rtol=1e-10)
