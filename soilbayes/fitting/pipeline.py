@@ -111,7 +111,7 @@ def _fit(job: Job, driver: Driver, request: str, began: float) -> Fit:
     """Fit the calibration period and, unless the rest is held out, go on to the whole record."""
     config, rng = job.config, job.rng()
     prior_points = _prior_points(job, rng)
-    driver = replace(driver, device=choose_device(job.calibration, config, prior_points, driver))
+    driver = replace(driver, device=choose_device(job.problem, config, prior_points, driver))
     goes_on = config.holdout is None
     whole = job.problem.until(job.splits(0))
     first = Posterior(job.calibration, driver.device, whole if goes_on else job.longer)
