@@ -113,7 +113,8 @@ def stored_fit(name):
     if not path.exists():
         path.parent.mkdir(exist_ok=True)
         with warnings.catch_warnings(action="ignore", category=sb.ConvergenceWarning):
-            sb.fit(santa_rita(), name, holdout=1 / 3, max_draws=100, progress=False).save(path)
+            short = {"starts": 8, "chains": 2, "max_draws": 100, "substeps": 1}
+            sb.fit(santa_rita(), name, holdout=1 / 3, progress=False, **short).save(path)
     return sb.load(path)
 
 

@@ -40,7 +40,8 @@ class Run:
         efflux: The mean over each step, in µmol CO2 m-2 s-1.
         pools: Each pool at the end of each step, in the model's unit.
         initial: Each pool at the start.
-        path: How it was solved: ``compiled``, ``portable``, ``diffrax`` or ``closed form``.
+        path: How it was solved: ``compiled``, ``parallel``, ``portable``, ``diffrax`` or
+            ``closed form``.
     """
 
     efflux: Float[Array, " step"]

@@ -232,6 +232,15 @@ def _tangent_sweep(
     d_constants: Sequence[Array | None],
 ) -> tuple[States, Any]:
     """Carry tangents along every chunk of a trajectory. None stands for a tangent of zero."""
+    # Each chunk gets a copy of a scalar. Transposed, the chunks' shares of its cotangent are then
+    # summed once, where a sum at each step would split the step into many kernels.
+    axes = [0 if d is not None and d.ndim == 0 else None for d in d_constants]
+
+    def copied(values: Sequence[Any]) -> list[Any]:
+        pairs = zip(values, axes, strict=True)
+        return [x if axis is None else jnp.broadcast_to(x, d_starts.shape[1:]) for x, axis in pairs]
+
+    constants, d_constants = copied(constants), copied(d_constants)
 
     # Redoing a step costs less than passing all that it computed through memory.
     @partial(jax.checkpoint, prevent_cse=False)
@@ -243,7 +252,7 @@ def _tangent_sweep(
 
         def of_varied(values: dict[int, Array]) -> Any:
             merged = [values.get(place, value) for place, value in enumerate(inputs)]
-            return jax.vmap(step, (0, 0, None))(*jax.tree.unflatten(structure, merged))
+            return jax.vmap(step, (0, 0, axes))(*jax.tree.unflatten(structure, merged))
 
         point = {place: inputs[place] for place in varied}
         d_following, d_output = jax.jvp(of_varied, (point,), (varied,))[1]

@@ -28,7 +28,7 @@ class Settings:
         streams: For each stream beside the efflux, any drift and weight of its errors.
         n_records: How many records were fitted together.
         starts: The optimiser starts that ran.
-        path: How the model was solved: ``compiled``, ``portable`` or ``closed form``.
+        path: How the model was solved: ``compiled``, ``parallel``, ``portable`` or ``closed form``.
         device: Where: ``cpu``, ``gpu`` or ``cpu-batched``.
         cores: How many cores it could use.
         warm_up: The draws per chain that were discarded.

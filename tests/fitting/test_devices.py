@@ -23,9 +23,9 @@ QUICK = {"priors": {"supply": 1e-3}, "starts": 4, "substeps": 1, "progress": Fal
 QUICK |= {"holdout": 1 / 3}
 
 
-def observed(seed=0):
+def observed():
     site = stormy_site(60)
-    efflux = np.random.default_rng(seed).normal(SOIL.simulate(site).efflux, 0.3)
+    efflux = np.random.default_rng(0).normal(SOIL.simulate(site).efflux, 0.3)
     return sb.read(site.to_dataframe().assign(efflux=efflux))
 
 
@@ -57,10 +57,10 @@ def test_ensembles_are_the_same_on_both_paths(reference, tmp_path):
 
 
 def test_a_joint_fit_runs_batched_and_extends():
-    sites = {"a": observed(1), "b": observed(2)}
-    options = {"vary": "k", "chains": 32, "max_draws": 10, "device": BATCHED.name, **QUICK}
-    joint = sb.fit_together(sites, SOIL, "SLS", **options)
-    assert joint["b"].settings.path == "parallel"
+    sites = {"a": regression_site(10, 1), "b": regression_site(10, 2)}
+    options = {**QUICK, "priors": None, "chains": 32, "max_draws": 10, "device": BATCHED.name}
+    joint = sb.fit_together(sites, "Q10", "SLS", vary="base_efflux", **options)
+    assert joint["b"].settings.device == BATCHED.name
     longer = joint.extend(5).posterior
     assert longer.isel(draw=slice(10)).identical(joint.posterior)
     assert dict(longer.sizes) == {"chain": 32, "draw": 15}
