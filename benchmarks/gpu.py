@@ -29,7 +29,7 @@ import soilbayes as sb
 from soilbayes.fitting.devices import time_tick, typical_points
 from soilbayes.models import PoolModel
 from soilbayes.models.catalogue import CATALOGUE
-from soilbayes.native import shooting
+from soilbayes.native import parallel, shooting
 from soilbayes.runtime.devices import CPU, LANES, Device, named_device
 
 TOLERANCE = 1e-8
@@ -99,10 +99,10 @@ def depths(device, options):
             with counted_iterations() as counts, Device("cpu-batched").active():
                 sb.model(name).simulate(weather(years))
             with Device("cpu-batched").active():
-                parallel, trips = depth(lowered(name, years), *counts)
+                ours, trips = depth(lowered(name, years), *counts)
             print(
-                f"{name}, {years:>2} yr: {parallel:,} operations in {counts[0]} iterations, and no "
-                f"loop of over {trips} trips; step by step, {sequential / parallel:.0f} x as many"
+                f"{name}, {years:>2} yr: {ours:,} operations in {counts[0]} iterations, and no "
+                f"loop of over {trips} trips; step by step, {sequential / ours:.0f} x as many"
             )
     return True
 
@@ -129,7 +129,7 @@ def counted_iterations():
         return found
 
     jax.clear_caches()
-    with patch.object(shooting, "shoot", counting):
+    with patch.object(parallel, "shoot", counting):
         yield counts
         jax.effects_barrier()
     jax.clear_caches()

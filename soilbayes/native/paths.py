@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from soilbayes.native.compiled import Scalar, Scanned, Step, native_scan
-from soilbayes.native.shooting import parallel_scan
+from soilbayes.native.parallel import parallel_scan
 from soilbayes.native.translate import NotCompilable
 from soilbayes.runtime.devices import is_parallel_in_time
 

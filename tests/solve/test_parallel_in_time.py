@@ -11,9 +11,10 @@ from jax.flatten_util import ravel_pytree
 
 import soilbayes as sb
 from soilbayes.distributions import DriftingSeries
-from soilbayes.native import scan, shooting
+from soilbayes.native import scan
 from soilbayes.native.fold import fold
-from soilbayes.native.shooting import CHUNK, MAX_ITERATIONS, parallel_scan
+from soilbayes.native.parallel import parallel_scan
+from soilbayes.native.shooting import CHUNK, MAX_ITERATIONS, in_chunks, shoot
 from soilbayes.runtime.devices import CPU, Device
 from tests.helpers import site_with
 from tests.solve.test_paths import loss
@@ -65,7 +66,7 @@ def test_only_a_member_that_newton_cannot_solve_falls_back():
 
     def solve(growth, inputs):
         arguments = jnp.array([0.3]), [inputs], [growth]
-        found = shooting.shoot(logistic, arguments[0], [shooting._in_chunks(inputs)], [growth])
+        found = shoot(logistic, arguments[0], [in_chunks(inputs)], [growth])
         return parallel_scan(logistic, *arguments)[0][:, 0], found.iterations
 
     states, iterations = jax.jit(jax.vmap(solve))(growth, inputs)
