@@ -231,7 +231,7 @@ def _unpack(group: Any) -> pd.DataFrame:
         table[name] = stored.to_numpy()
         if "labels" in stored.attrs:
             labels = pd.array(_json(stored, "labels"), "str")
-            table[name] = labels.take(table[name], allow_fill=True)
+            table[name] = labels.take(table[name].to_numpy(), allow_fill=True)
     table["time"] = table["time"].dt.as_unit("us")
     if zone := group.attrs.get("time_zone"):
         table["time"] = in_zone(table["time"].dt.tz_localize("UTC"), zone)
