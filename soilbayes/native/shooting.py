@@ -21,7 +21,7 @@ from soilbayes.native.compiled import Scalars, Step
 from soilbayes.native.fold import fold
 
 #: Steps in a chunk.
-CHUNK = 16
+CHUNK = 32
 #: Newton's method has this many iterations, before the chunks are run one after another.
 MAX_ITERATIONS = 16
 #: The last correction, relative to a state plus `_FLOOR` times its largest value.
