@@ -190,12 +190,8 @@ class Posterior:
 
 
 def _of_batch(density: JointDensity, points: Array) -> tuple[Array, list[Array]]:
-    def at(point: Array) -> tuple[Array, list[Array]]:
-        (potential, observations), found = density.evaluate(point), []
-        for _, stream, readings in observations:
-            if isinstance(stream, DenseStream):
-                residuals = readings.residuals(stream.observed, readings.factors(stream.observed))
-                found.append(jax.numpy.stack([readings.centre, residuals]))
-        return potential, found
+    def simulated_and_residuals(stream: DenseStream, readings: Any) -> Array:
+        residuals = readings.residuals(stream.observed, readings.factors(stream.observed))
+        return jax.numpy.stack([readings.centre, residuals])
 
-    return jax.vmap(at)(points)
+    return jax.vmap(lambda point: density.evaluate(point, simulated_and_residuals))(points)

@@ -16,7 +16,7 @@ from jax.experimental.serialize_executable import deserialize_and_load, serializ
 from numpyro.distributions import Distribution
 
 from soilbayes.runtime import cache
-from soilbayes.runtime.devices import current_device
+from soilbayes.runtime.devices import current_device, is_parallel_in_time
 from soilbayes.runtime.handlers import calls_libraries, handlers_in, recall_handler
 from soilbayes.runtime.identity import identity
 from soilbayes.runtime.threads import result_of
@@ -70,7 +70,8 @@ def compile_with_data(function: Kernel, data: Any, *example: Any) -> Kernel:
     leaves, structure = jax.tree.flatten(data)
     shapes, device = jax.tree.map(_shape, (leaves, example)), current_device()
     flat_shapes, arguments = jax.tree.flatten(shapes)
-    described = function, structure, arguments, tuple((s.shape, s.dtype.name) for s in flat_shapes)
+    sizes = tuple((shape.shape, shape.dtype.name) for shape in flat_shapes)
+    described = function, structure, arguments, sizes, is_parallel_in_time()
     # numpyro orders a distribution's leaves differently in each process.
     nodes = jax.tree.leaves((data, example), is_leaf=lambda node: isinstance(node, Distribution))
     name = None if any(isinstance(node, Distribution) for node in nodes) else identity(*described)
