@@ -3,7 +3,8 @@
 It ends with an error if they disagree. With the device cpu-batched it needs no GPU. The parts:
 
     gradients  agreement, and gradients a second against one core
-    fits       whole fits by NUTS and by DREAM
+    fits       whole fits of Santa Rita, by NUTS and by DREAM
+    collars    a pooled fit; run it with --device cpu too, and compare the two files
     solves     every pool model on Santa Rita: agreement, Newton's iterations and the fallbacks
     depth      the sequential operations of a gradient, as lowered for CUDA
 
@@ -23,6 +24,7 @@ import jax
 import numpy as np
 from common import santa_rita, stack
 from depth import depth, lowered, weather
+from scaling import simulated
 from threadpoolctl import threadpool_limits
 
 import soilbayes as sb
@@ -55,19 +57,33 @@ def gradients(device, options):
 
 
 def fits(device, options):
-    site = sb.read(sb.simulated_site().to_dataframe()[:960:4])
+    site = santa_rita()
     fit, passed = partial(sb.fit, site, holdout=1 / 3, progress=False), True
-    for sampler in ("nuts", "dream"):
+    for sampler in options.samplers:
         usual = fit(sampler=sampler, device="cpu")
         ours = fit(sampler=sampler, device=device.name, chains=options.chains)
         comparison = sb.compare(usual, ours)
         totals = [replace(ours, device=d).scenario(2).budget("total") for d in (CPU, device)]
-        passed &= comparison.agree and np.allclose(*totals, rtol=1e-5)
+        passed &= comparison.agree and np.allclose(*(t[["mean", "sd"]] for t in totals), rtol=1e-5)
         print(
             f"{sampler}: {comparison.verdict} {usual.settings.seconds:.0f} s on the CPU, and "
             f"{ours.settings.seconds:.0f} s with {options.chains} chains on {device.name}"
         )
     return passed
+
+
+def collars(device, options):
+    """Half a year of 20 simulated collars, on the device or, with the device cpu, on two cores."""
+    sites = [simulated(182, seed, "1h") for seed in range(options.collars)]
+    how = {"cores": 2} if device == CPU else {"chains": options.chains}
+    fit = sb.fit(sites, holdout=1 / 3, device=device.name, **how)
+    settings = fit.settings
+    print(
+        f"{len(sites)} collars on {device.name}: {fit.verdict.diagnostics}. {settings.seconds:.0f} s, "
+        f"{settings.sampling_seconds:.0f} of them for {settings.evaluations:,} gradients"
+    )
+    fit.save(f"collars-{device.name}.nc")
+    return fit.converged
 
 
 def solves(device, options):
@@ -158,13 +174,21 @@ def disagreement(problem, draws, device):
     return np.select([failed.all(axis=0), failed.any(axis=0)], [0.0, np.inf], errors)
 
 
-PARTS = {"gradients": gradients, "fits": fits, "solves": solves, "depth": depths}
+PARTS = {
+    "gradients": gradients,
+    "fits": fits,
+    "collars": collars,
+    "solves": solves,
+    "depth": depths,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("parts", nargs="*", default=["gradients", "fits"])
     parser.add_argument("--device", default="gpu")
     parser.add_argument("--chains", type=int, default=1024)
+    parser.add_argument("--collars", type=int, default=20)
+    parser.add_argument("--samplers", nargs="+", default=["nuts", "dream"])
     parser.add_argument("--models", nargs="+")
     options = parser.parse_args()
     device = named_device(options.device)
