@@ -15,7 +15,9 @@ from soilbayes.samplers.importance import efficiency, resample
 from soilbayes.samplers.transport import Transport, learn_transport, linear_transport
 
 #: The proposals of each round that bends the normal, and then of the sample itself.
-_ROUNDS, _TRIAL, _PROPOSALS = 3, 1024, 3072
+_TRIAL, _PROPOSALS = 1024, 3072
+#: Rounds go on until their weights keep this share of the proposals.
+_MOST_ROUNDS, _GOOD_ENOUGH = 6, 0.12
 _KEPT = 1000
 #: A round learns from weights that are flattened until they keep this share of the proposals.
 _LEAST_EFFICIENCY = 0.3
@@ -28,13 +30,18 @@ def approximate(
 
     Returns the draws, in random order and shared among so many `chains`, and the evaluations.
     """
-    driver.stage("Approximating the posterior", _ROUNDS * _TRIAL + _PROPOSALS)
+    driver.stage("Approximating the posterior", _MOST_ROUNDS * _TRIAL + _PROPOSALS)
     transport = linear_transport(mode, whitening(driver.evaluator(target), mode), rng)
-    for _ in range(_ROUNDS):
+    lessons: list[Float[np.ndarray, "2 draw dim"]] = []
+    while len(lessons) < _MOST_ROUNDS:
         points, log_weights, _, gradients = _propose(target, transport, _TRIAL, rng, driver)
         picks = resample(_flattened(log_weights), _TRIAL // 2)
+        lessons.append(np.array([points[picks], gradients[picks]]))
         if len(np.unique(picks)) > 3 * target.dim + 10:
-            transport = learn_transport(points[picks], gradients[picks], target.bounds)
+            recent = np.hstack(lessons[len(lessons) // 2 :])
+            transport = learn_transport(recent[0], recent[1], target.bounds)
+        if efficiency(log_weights) >= _GOOD_ENOUGH:
+            break
 
     target = target.refined(points[np.unique(picks)], driver)
     points, log_weights, lp, _ = _propose(target, transport, _PROPOSALS, rng, driver)
@@ -49,7 +56,7 @@ def approximate(
     worth = min(efficiency(log_weights) * _PROPOSALS, _KEPT)
     stats = {"lp": (lp + corrections)[picks], "failed_solve": np.zeros(picks.shape, bool)}
     diagnostics = Diagnostics(np.nan, worth, worth, None, pareto_k=pareto_k)
-    return Kept(Draws(points[picks], stats), diagnostics), _ROUNDS * _TRIAL + _PROPOSALS
+    return Kept(Draws(points[picks], stats), diagnostics), len(lessons) * _TRIAL + _PROPOSALS
 
 
 def _propose(
