@@ -1,4 +1,3 @@
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from threading import current_thread
 
@@ -13,6 +12,7 @@ import soilbayes as sb
 from soilbayes.bayes.default_priors import resolve_priors
 from soilbayes.bayes.likelihood import Likelihood
 from soilbayes.errors import PAPER_ERRORS
+from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.posterior import Posterior
 from soilbayes.models import Parameter, Regression
 from tests.helpers import log_likelihood, one_pool, regression_site, site_with
@@ -131,8 +131,7 @@ def test_a_chains_thread_traces_nothing():
     model = Regression(name="flat", parameters=[Parameter("level", 1.0)], efflux=efflux)
     sites = {"": site_with(20, [0.2, 0.3])}
     target = Posterior(sb.Problem(sites, model, sb.error_model("SLS"), resolved(model)[0])).target
-    with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(target.solves, np.zeros(2)).result()
+    assert np.isfinite(Driver(2).evaluator(target)(np.zeros((32, 2)))[0]).all()
     assert threads == {current_thread()}
 
 

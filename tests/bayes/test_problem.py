@@ -188,18 +188,16 @@ def test_a_problem_can_be_pickled_and_takes_draws_of_what_it_has_fixed():
     assert pickle.loads(pickle.dumps(sb.problem(SITE, "pulse", "SLS"))).model is sb.model()
 
 
-def test_other_records_and_shorter_folds_share_a_kernel_but_no_data(monkeypatch):
-    def potential(problem, longer=None):
-        return Posterior(problem, longer=longer).target.batch_kernel(np.zeros((8, 5)))[0][0]
+def test_records_of_like_length_share_a_kernel_but_no_data(monkeypatch):
+    def potential(problem):
+        return Posterior(problem).target.batch_kernel(np.zeros((8, 5)))[0][0]
 
-    whole, other = (sb.problem(regression_site(seed=seed), "Q10", "WLS") for seed in (1, 2))
-    fold = sb.problem(SITE, "Q10", "WLS", holdout=1 / 3)
-    expected = [
-        jax.jit(lambda u, p=problem: p.density(u))(np.zeros(5)) for problem in (other, fold)
-    ]
-    potential(whole)
+    first, *others = (sb.problem(regression_site(days, days), "Q10", "WLS") for days in (45, 47))
+    others.append(sb.problem(SITE, "Q10", "WLS", holdout=0.03))
+    expected = [jax.jit(lambda u, p=problem: p.density(u))(np.zeros(5)) for problem in others]
+    potential(first)
     monkeypatch.setattr(kernels, "compile_kernel", None)
-    np.testing.assert_allclose([potential(other), potential(fold, other)], expected)
+    np.testing.assert_allclose([*map(potential, others)], expected)
 
 
 def test_a_users_function_is_traced_again_for_each_problem():

@@ -190,7 +190,7 @@ def test_a_fit_stopped_in_its_second_stage_goes_on_from_there(two_stages, tmp_pa
 
     def interrupt_once(self, only_if_due=False):
         rows.append(stages[-1])
-        if only_if_due and rows.count("Whole record: Sampling") == 300:
+        if only_if_due and rows.count("Whole record: Sampling") == 60:
             raise KeyboardInterrupt
         save(self, only_if_due)
 

@@ -8,8 +8,6 @@ from soilbayes import information
 from soilbayes.cli import main
 from soilbayes.cli.campaigns import campaign_from
 from soilbayes.errors.drift import Drift
-from soilbayes.fitting.fit import job_of
-from soilbayes.fitting.pipeline import run
 from soilbayes.information import Campaign, design
 from soilbayes.information.linear import DRAWS
 from soilbayes.information.noise import Noise, noise_of
@@ -67,8 +65,7 @@ def test_thinning_costs_what_a_refit_loses(regression_fit):
     campaign = Campaign(every="10h")
     expected = design(regression_fit, campaign, instead=True).parameters.loc[str(campaign)]
     thinned = campaign.thin(regression_fit.site)
-    job = job_of(thinned, "Q10", "WLS", holdout=1 / 3, starts=4, progress=False)
-    refit = run(job._replace(longer=regression_fit.problem))  # With that fit's kernels.
+    refit = sb.fit(thinned, "Q10", "WLS", holdout=1 / 3, starts=4, progress=False)
     after, before = (scaled_draws(f.posterior).std() for f in (refit, regression_fit))
     # The refit's own estimate of the errors' size rests on 72 readings.
     np.testing.assert_allclose(np.log(after / before), np.log(expected), atol=3 / np.sqrt(2 * 72))
