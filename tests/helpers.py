@@ -5,6 +5,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 
 import soilbayes as sb
 from soilbayes.bayes.axes import EFFLUX
@@ -41,6 +42,19 @@ def regression_site(days=45, seed=1):
     return sb.read(regression_table(days, seed, "2h"), name="regression")
 
 
+def drifting_site(hours):
+    """The regression site's soil, with errors that last about ten hours."""
+    rng = np.random.default_rng(3)
+    table = dryland_weather(hours // 24, rng, "1h")
+    mean = regression_mean(table)
+    errors = lfilter([np.sqrt(1 - 0.9**2)], [1, -0.9], rng.normal(size=len(table)))
+    return sb.read(table.assign(efflux=mean + (0.1 + 0.1 * mean) * errors))
+
+
+def regression_mean(table):
+    return 2.5 * 1.8 ** ((table["temperature"] - 20) / 10) * (table["moisture"] / 0.2) ** 0.8
+
+
 def seasonal_table():
     """Two years of the regression site's soil, every six hours."""
     return regression_table(730, 2, "6h")
@@ -49,7 +63,7 @@ def seasonal_table():
 def regression_table(days, seed, step):
     rng = np.random.default_rng(seed)
     table = dryland_weather(days, rng, step)
-    mean = 2.5 * 1.8 ** ((table["temperature"] - 20) / 10) * (table["moisture"] / 0.2) ** 0.8
+    mean = regression_mean(table)
     return table.assign(efflux=rng.normal(mean, 0.1 + 0.1 * mean))
 
 

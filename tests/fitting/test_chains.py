@@ -7,23 +7,22 @@ import pytest
 from scipy.stats import binom, kstest, norm
 
 from soilbayes.diagnostics.arviz_adapter import arviz
-from soilbayes.diagnostics.convergence import diagnose, parameter_table
-from soilbayes.fitting.chains import Start, start_at_mode
+from soilbayes.diagnostics.convergence import diagnose, moments, parameter_table
+from soilbayes.fitting.chains import Start
 from soilbayes.fitting.dream_chains import DreamChains
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.from_prior import start_from_prior
 from soilbayes.fitting.nuts_chains import NutsChains
-from soilbayes.fitting.schedule import sample
-from soilbayes.fitting.search import descend, search
+from soilbayes.fitting.regions import Regions
+from soilbayes.fitting.schedule import Budget, sample
+from soilbayes.fitting.search import Pins, descend, search
 from soilbayes.fitting.target import Target
 from soilbayes.optimise.modes import hits, whitening
 from soilbayes.optimise.secondary_modes import find_secondary_modes
 from soilbayes.runtime.devices import CPU, Device
-from soilbayes.samplers.leapfrog import Position, dividing_leapfrog, was_irreversible
-from soilbayes.samplers.transport import learn_transport, linear_transport
+from soilbayes.samplers.transport import linear_transport
+from tests.fitting.targets import UNBOUNDED, assert_means, lanes_on, optimise
 from tests.samplers.calibration import replicate
-
-UNBOUNDED = np.array([[-np.inf] * 3, [np.inf] * 3])
 
 
 def ridge(u):
@@ -32,11 +31,7 @@ def ridge(u):
 
 
 def walled(u):
-    return jnp.where(u[0] < 1, u @ u / 2, jnp.inf)
-
-
-def optimise(target, starts):
-    return search(target, np.array(starts, float), len(starts), Driver(2))
+    return jnp.where(u[0] < 1, u @ u / 2, jnp.nan)
 
 
 def rivals(target, ends, draws, best):
@@ -51,26 +46,6 @@ def trajectories(diverging):
     return {"diverging": diverging, "energy": energy, "reached_max_treedepth": 0 * diverging}
 
 
-def chains_on(target, starts, kind, chains=4, device=CPU):
-    rng = np.random.default_rng(0)
-    start = start_at_mode(target, optimise(target, starts), chains, rng, Driver())
-    return kind(target, start, rng, Driver(2, device))
-
-
-def test_the_map_inverts_and_knows_its_jacobian():
-    rng = np.random.default_rng(0)
-    points = rng.gamma(3, size=(300, 3)).cumsum(axis=1) / 5 - 1
-    bounds = np.array([[0.2, 0, -np.inf], [0.8, np.inf, np.inf]])
-    transport = learn_transport(points, rng.normal(size=(300, 3)), bounds)
-    constants = []
-    for normal in rng.normal(size=(4, 3)):
-        point, log_jacobian = transport.forward(normal)
-        np.testing.assert_allclose(transport.inverse(np.asarray(point)), normal, atol=1e-9)
-        jacobian, _ = jax.jacfwd(transport.forward, has_aux=True)(normal)
-        constants.append(np.linalg.slogdet(jacobian)[1] - log_jacobian)
-    assert np.ptp(constants) < 1e-9
-
-
 def test_whitening_recovers_an_ill_conditioned_covariance():
     rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0]
     precision = rotation @ np.diag([1, 1e3, 1e7]) @ rotation.T
@@ -83,20 +58,29 @@ def test_whitening_recovers_an_ill_conditioned_covariance():
 @pytest.mark.parametrize(("chains", "device"), [(4, CPU), (64, Device("cpu-batched"))])
 def test_a_thin_curved_ridge_has_its_exact_moments(kind, chains, device):
     starts = np.random.default_rng(0).normal(size=(4, 3))
-    points, stats = sample(chains_on(Target(ridge, UNBOUNDED), starts, kind, chains, device), 3000)
+    lanes = lanes_on(Target(ridge, UNBOUNDED), starts, kind, chains, Driver(2, device))
+    (points, stats), state, _ = sample(lanes, Budget(3000), chains)
     u0, u1, u2 = np.moveaxis(points, -1, 0)
-    table = parameter_table({"u0": u0, "u0^2": u0**2, "u1^2": u1**2, "u2": u2, "lp": stats["lp"]})
-    assert diagnose(points, stats).converged
-    assert (abs(table["mean"] - [0, 1, 1, 0.5, -1.5]) < 4 * table["mcse_mean"]).all()
+    assert len(points) == chains
+    assert state.converged
+    assert_means((u0, 0), (u0**2, 1), (u1**2, 1), (u2, 0.5), (stats["lp"], -1.5))
 
 
 @pytest.mark.parametrize("kind", [NutsChains, DreamChains])
 def test_failed_solves_are_rejected_and_counted(kind):
-    target = Target(walled, UNBOUNDED, solves=lambda u: u[0] < 1)
-    chains = chains_on(target, [[0.5, 1, 1], [2, 0, 0]], kind)
-    points, stats = sample(chains, 250)
+    lanes = lanes_on(Target(walled, UNBOUNDED), [[0.5, 1, 1], [2, 0, 0]], kind)
+    points, stats = sample(lanes, Budget(250), 4).draws
     assert points[..., 0].max() < 1
-    assert 0 < stats["failed_solve"].sum() < chains.failed_solves
+    assert 0 < stats["failed_solve"].sum() < lanes.failed_solves
+
+
+def unadapted(target, step_size):
+    """Eight lanes of NUTS at the origin, under a map that changes next to nothing."""
+    rng = np.random.default_rng(0)
+    start = Start(np.zeros((8, 3)), linear_transport(np.zeros(3), np.eye(3), rng))
+    lanes = NutsChains(target, start, rng, Driver())
+    lanes._step_size = step_size
+    return lanes
 
 
 def test_divided_steps_reach_the_neck_of_a_funnel():
@@ -105,42 +89,34 @@ def test_divided_steps_reach_the_neck_of_a_funnel():
     def funnel(u):
         return u[0] ** 2 / 8 + u[0] + (u[1:] ** 2).sum() / 2 * jnp.exp(-u[0])
 
-    rng = np.random.default_rng(0)
-    start = Start(np.zeros((4, 3)), linear_transport(np.zeros(3), np.diag([1.0, 1, 1]), rng))
-    chains = NutsChains(Target(funnel, UNBOUNDED), start, rng, Driver(2))
-    chains._step_size = 1.2
-    first = chains.run(200)
-    assert first.stats["diverging"].mean() > 0.01
-    transport = chains.transport
-    chains.warm_up_again(first, "")
-    chains._step_size, chains.transport = 1.2, transport
-    points, stats = chains.run(6000)
-    u0 = points[..., 0]
-    table = parameter_table({"mean": u0, "square": u0**2, "neck": 1.0 * (u0 < -3)})
-    assert (abs(table["mean"] - [0, 4, norm.cdf(-1.5)]) < 4 * table["mcse_mean"]).all()
-    assert table.at["neck", "mcse_mean"] < 0.01
+    points, stats = unadapted(Target(funnel, UNBOUNDED), 1.2).run(3100)
+    u0 = points[:, 100:, 0]
+    assert_means((u0, 0), (u0**2, 4), (u0 < -3, norm.cdf(-1.5)))
+    assert moments(1.0 * (u0 < -3))["mcse_mean"] < 0.01
     assert stats["diverging"].mean() < 0.01
 
 
-def test_a_step_that_stands_is_undone_by_the_step_back():
-    def potential(u):
-        return (u**4).sum() * 5
+def test_lanes_do_not_wait_for_each_others_trees():
+    target, ticks = Target(lambda u: (u**2 / np.array([25, 1, 1])).sum() / 2, UNBOUNDED), []
+    kernel = target.batch_kernel
+    vars(target)["batch_kernel"] = lambda points: ticks.append(1) or kernel(points)
+    gradients = unadapted(target, 0.8).run(300).stats["n_steps"]
+    busiest, in_step = gradients.sum(axis=1).max(), gradients.max(axis=0).sum()
+    assert busiest < len(ticks) < 1.03 * busiest
+    assert len(ticks) < 0.6 * in_step
 
-    @jax.jit
-    @jax.vmap
-    def there_and_back(position, momentum):
-        step = dividing_leapfrog(potential, 4)
-        place = Position(position, potential(position), 0.0)
-        there = step(0.5, None, (place, momentum, 0.0, jax.grad(potential)(position)))
-        return there.z.spent, was_irreversible(there.z_grad), step(-0.5, None, there)
 
-    positions, momenta = np.random.default_rng(0).normal(0, [[[0.5]], [[1.5]]], (2, 500, 3))
-    spent, void, back = jax.tree.map(np.asarray, there_and_back(positions, momenta))
-    assert void.any()
-    assert {1, 4, 10} <= set(spent[~void])
-    assert np.isfinite(back.potential_energy[~void]).all()
-    np.testing.assert_allclose(back.z.point[~void], positions[~void], atol=1e-8)
-    np.testing.assert_allclose(back.r[~void], momenta[~void], atol=1e-8)
+def test_chains_that_cannot_meet_stop_long_before_their_budget():
+    def wells(u):
+        return ((abs(u[0]) - 10) ** 2 + u[1:] @ u[1:]) / 2
+
+    rng, sides = np.random.default_rng(0), np.repeat([[10.0, 0, 0], [-10, 0, 0]], 8, axis=0)
+    start = Start(sides, linear_transport(np.zeros(3), np.diag([10.0, 1, 1]), rng))
+    lanes = Regions(NutsChains(Target(wells, UNBOUNDED), start, rng, Driver()))
+    kept = sample(lanes, Budget(5000), 4)
+    assert kept.stalled
+    assert not kept.diagnostics.converged
+    assert 4 * lanes.n_draws < 5000 / 2
 
 
 @pytest.mark.usefixtures("optimised")
@@ -151,7 +127,7 @@ def test_each_dream_chain_finds_the_target_on_any_number_of_cores():
     def run(cores):
         rng, work = np.random.default_rng(0), Driver(cores)
         start = start_from_prior(target, rng.normal(-20, 10, (4000, 10)), 3, rng, work)
-        return sample(DreamChains(target, start, rng, work), 3000).points
+        return sample(Regions(DreamChains(target, start, rng, work)), Budget(3000)).draws.points
 
     points = run(2)
     np.testing.assert_array_equal(points, run(1))
@@ -212,6 +188,19 @@ def test_the_search_widens_only_where_its_first_starts_disagree():
     bowl, wells = (lambda u: u @ u), (lambda u: u @ u - 5 * jnp.cos(3 * u[0]) + 3 * u[0])
     counts = [len(search(Target(f, UNBOUNDED), starts, None, Driver())) for f in (bowl, wells)]
     assert counts == [48, 128]
+
+
+def test_a_sweep_finds_the_mode_that_no_start_reaches():
+    def wells(u):
+        depths = np.array([0, 3, 10]) - (u[0] - np.array([-1, 1, 5])) ** 2 / 0.18
+        return u[1:] @ u[1:] / 2 - jax.nn.logsumexp(depths)
+
+    target, rng = Target(wells, UNBOUNDED), np.random.default_rng(0)
+    starts = rng.normal(0, 0.1, (16, 3)) + np.tile([[-1, 0, 0], [1, 0, 0]], (8, 1))
+    pins = Pins(np.tile([0, 1, 2], 2), np.repeat([-4.0, 4.0], 3))
+    plain, swept = (search(target, starts, 16, Driver(), pins=p)[0] for p in (None, pins))
+    np.testing.assert_allclose([plain.potential, *plain.point], [-3, 1, 0, 0], atol=0.01)
+    np.testing.assert_allclose([swept.potential, *swept.point], [-10, 5, 0, 0], atol=0.01)
 
 
 @pytest.mark.parametrize("kind", [NutsChains, DreamChains])

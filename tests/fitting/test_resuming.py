@@ -14,10 +14,12 @@ from soilbayes.fitting.dream_chains import DreamChains
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.from_prior import start_from_prior
 from soilbayes.fitting.nuts_chains import NutsChains
-from soilbayes.fitting.schedule import sample
+from soilbayes.fitting.regions import Regions
+from soilbayes.fitting.schedule import Budget, sample
 from soilbayes.fitting.search import search
 from soilbayes.fitting.target import Target
 from soilbayes.runtime.devices import Device
+from tests.fitting.targets import Fuse
 
 BANANA = Target(
     lambda u: u[0] ** 2 / 2 + jnp.abs(u[1] - u[0] ** 2), np.tile([[-np.inf], [np.inf]], 2)
@@ -25,29 +27,15 @@ BANANA = Target(
 LEARNED = {NutsChains: ["_step_size"], DreamChains: ["_past", "_crossover"]}
 
 
-class Fuse(Checkpoint):
-    """Counts the rows that are computed, and interrupts after so many."""
-
-    def __init__(self, earlier=None, rows=np.inf):
-        super().__init__(earlier)
-        self.rows, self.limit = 0, rows
-
-    def save(self, only_if_due=False):
-        with self.lock:
-            self.rows += 1
-            if self.rows >= self.limit:
-                raise KeyboardInterrupt
-
-
 def run(kind, checkpoint, device="cpu", from_prior=False, cores=2, budget=(60, 0)):
     rng, driver = np.random.default_rng(0), Driver(cores, Device(device), checkpoint=checkpoint)
-    prior = rng.normal(size=(500, 2))
+    prior, lanes = rng.normal(size=(500, 2)), kind.lanes_for(3)
     if from_prior:
-        start = start_from_prior(BANANA, prior, 3, rng, driver)
+        start = start_from_prior(BANANA, prior, lanes, rng, driver)
     else:
-        start = start_at_mode(BANANA, search(BANANA, prior, 6, driver), 3, rng, driver)
+        start = start_at_mode(BANANA, search(BANANA, prior, 6, driver), lanes, rng, driver)
     chains = kind(BANANA, start, rng, driver)
-    draws = sample(chains, *budget)
+    draws = sample(Regions(chains), Budget(*budget), 3).draws
     learned = [getattr(chains, name) for name in LEARNED[kind]]
     return [draws.points, *draws.stats.values(), chains.evaluations, *learned, rng.random()]
 

@@ -91,16 +91,17 @@ def replicate(kind, replicates, max_draws, hurried=0):
     The last few are `hurried` through a single round of warm-up, at half the cost.
     """
     rng, truths, draws = np.random.default_rng(0), [], []
+    lanes = kind.lanes_for(4) // 2  # One core's share.
     for truth, target, optima in map(_record, range(replicates)):
-        start = start_at_mode(target, optima, 2, rng, driver := Driver())
+        start = start_at_mode(target, optima, lanes, rng, driver := Driver())
         chains = kind(target, start, rng, driver)
         if len(draws) < replicates - hurried:
             chains.warm_up()
         else:
             chains.run(10, adapt=True)
-            chains._learn(chains.run(40, adapt=True).points)
+            chains._learn(chains.run(80 // lanes, adapt=True).points)
             chains.run(10, adapt=True)
-        points, stats = chains.run(max_draws)
+        points, stats = chains.run(2 * max_draws // lanes)
         truths.append([*truth, -driver.evaluator(target)(truth[None])[0][0]])
         draws.append(np.concatenate(np.dstack([points, stats["lp"]])))
     return Replicates([*_density().priors.names, "lp"], np.array(truths), np.array(draws))

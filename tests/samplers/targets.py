@@ -1,4 +1,4 @@
-"""DREAM's customary targets, with functions of a draw whose expectations are known."""
+"""A correlated normal, and DREAM's customary targets with their known expectations."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,6 +12,13 @@ from soilbayes.samplers import dream
 
 #: A long run repays the optimisation that the tests otherwise leave out.
 OPTIMISED = {"xla_backend_optimization_level": 1}
+MEAN, COVARIANCE = np.array([1.0, -2.0]), np.array([[1.0, 1.2], [1.2, 4.0]])
+
+
+def quadratic(points):
+    """That normal's potential and gradient at many points."""
+    gradients = (points - MEAN) @ np.linalg.inv(COVARIANCE)
+    return ((points - MEAN) * gradients).sum(axis=1) / 2, gradients
 
 
 class Case(NamedTuple):
