@@ -88,6 +88,13 @@ def log_likelihood(likelihood, values):
     return jax.jit(lambda each: JointDensity((each,), ("",), priors).log_prob({}))(likelihood)
 
 
+def contents(priors):
+    """All that some `Priors` say, as plain values."""
+    numbers = [sorted(np.hstack(jax.tree.leaves(parameter.prior))) for parameter in priors.free]
+    fixed = dict(priors.fixed), dict(priors.fixed_by_record)
+    return priors.names, priors.describe(), priors.bounds.tolist(), numbers, fixed
+
+
 def predictor_of(site, model, errors, draws, fixed):
     likelihood = Likelihood.of(site, sb.model(model), sb.error_model(errors))
     return Predictor(site, likelihood, draws, fixed)

@@ -15,7 +15,7 @@ from soilbayes.batch.workers import Task
 from soilbayes.data.notation.units import GRAMS_PER_HOUR
 from soilbayes.models import CATALOGUE, catalogue
 from soilbayes.report.ownership import is_our_output
-from tests.helpers import made_up_fit, regression_site
+from tests.helpers import contents, made_up_fit, regression_site
 
 pytestmark = [
     pytest.mark.xdist_group("released"),
@@ -186,7 +186,7 @@ def test_a_stored_fit_outlives_the_catalogues_defaults(age, request, monkeypatch
     assert fit.model.name == before.model.name
     assert fit.model.defaults == {name: v / 2 for name, v in before.model.defaults.items()}
     assert before.priors.fixed.keys() & before.model.defaults.keys(), "No default is at stake."
-    assert fit.problem.priors == before.priors
+    assert contents(fit.problem.priors) == contents(before.priors)
     np.testing.assert_allclose(fit.predict(0.5)["mean"], fit.prediction["mean"], rtol=1e-5)
 
 

@@ -17,7 +17,7 @@ import soilbayes as sb
 from soilbayes.diagnostics.convergence import moments
 from soilbayes.fitting.posterior import Posterior
 from soilbayes.runtime import kernels
-from tests.helpers import REGRESSION_TRUTH, regression_site
+from tests.helpers import REGRESSION_TRUTH, contents, regression_site
 
 pytestmark = pytest.mark.xdist_group("problem")
 
@@ -181,7 +181,7 @@ def test_a_problem_can_be_pickled_and_takes_draws_of_what_it_has_fixed():
     problem = sb.problem(SITE, "Q10", "SLS-AC2", priors={"q10": 2.0})
     values = REGRESSION_TRUTH | {"sigma0": 1e-9, "pacf1": 0.1, "pacf2": 0.1, "phi1": 0.09}
     copied = pickle.loads(pickle.dumps(problem))
-    assert (copied.model, copied.priors) == (problem.model, problem.priors)
+    assert (copied.model, contents(copied.priors)) == (problem.model, contents(problem.priors))
     assert jax.eval_shape(copied.log_density, values).shape == ()
     records = copied.posterior_predictive({name: [value] for name, value in values.items()})
     np.testing.assert_allclose(records["efflux"][0], simulated(SITE), rtol=1e-5)

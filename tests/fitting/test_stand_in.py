@@ -60,9 +60,8 @@ def test_a_fit_of_a_thinned_record_agrees_with_quadrature_of_the_whole():
         warmth = log_q10[..., None] * (rows["temperature"] - 20) / 10
         mean = np.exp(log_base[..., None] + warmth) * (rows["moisture"] / 0.2) ** 0.8
         terms = norm.logpdf(rows["efflux"], mean, 0.1 + 0.1 * mean).sum(axis=-1)
-        return (
-            fit.settings.fixed["weight"] * terms - ((log_base - 1) ** 2 + (log_q10 - 0.5) ** 2) / 2
-        )
+        prior = -((log_base - 1) ** 2 + (log_q10 - 0.5) ** 2) / 2
+        return prior + fit.settings.fixed["weight"] * terms
 
     draws = np.log([fit.posterior["base_efflux"], fit.posterior["q10"]])
     grid = np.meshgrid(*(x.mean() + x.std() * np.linspace(-6, 6, 41) for x in draws))

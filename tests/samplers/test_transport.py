@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy.stats import multivariate_normal, norm
+from scipy.stats import f, kstest, multivariate_t
 
 from soilbayes.samplers.importance import efficiency, resample
-from soilbayes.samplers.transport import learn_transport, linear_transport
+from soilbayes.samplers.transport import _DEGREES_OF_FREEDOM, learn_transport
 
 
 def potential(point):
@@ -45,19 +45,12 @@ def test_the_map_inverts_and_knows_its_jacobian_density_and_pullback(dim):
     np.testing.assert_allclose(transport.inverse(points), normals, atol=1e-9)
     volumes = np.linalg.slogdet(jacobians)[1]
     assert np.ptp(volumes - log_jacobians) < 1e-9
-    exact = norm.logpdf(normals).sum(axis=1) - volumes
+    exact = multivariate_t(shape=np.eye(dim), df=_DEGREES_OF_FREEDOM).logpdf(normals) - volumes
     np.testing.assert_allclose(transport.log_density(points), exact, atol=1e-8)
     for found, expected in zip(quick, slow, strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-9)
-
-
-def test_the_map_of_a_normal_has_nearly_its_density():
-    rng, root = np.random.default_rng(0), np.array([[2.0, 0], [3.0, 0.01]])
-    normal = multivariate_normal([1, -5], root @ root.T)
-    points = normal.rvs(2000, rng)
-    ratios = normal.logpdf(points) - linear_transport(normal.mean, root, rng).log_density(points)
-    # Fitting k numbers to n draws loses k / 2n on average, and here that is 0.035.
-    assert -4 * ratios.std() / np.sqrt(2000) < ratios.mean() < 0.15
+    squares = (transport.inverse(transport.propose(4000, rng)) ** 2).mean(axis=1)
+    assert kstest(squares, f(dim, _DEGREES_OF_FREEDOM).cdf).pvalue > 1e-4
 
 
 def test_resampling_keeps_the_order_and_gives_each_draw_its_share():
