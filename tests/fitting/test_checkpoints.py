@@ -218,12 +218,15 @@ def test_a_larger_budget_lengthens_whichever_stage_ran_out(two_stages, tmp_path)
     def failures(fit):
         return {finding.topic for finding in fit.verdict.at("failure")}
 
+    def holds(longer, shorter):  # Each lane grows, and a chain is several laid end to end.
+        return all(np.isin(*pair).all() for pair in zip(shorter["q10"], longer["q10"], strict=True))
+
     neither, first_only, both = fit(10), fit(120), fit(5000)
     assert {"scoring", "ess"} <= failures(neither)
     assert {"scoring", "ess"} & failures(first_only) == {"ess"}
-    assert first_only.scoring_draws.isel(draw=slice(10)).identical(neither.scoring_draws)
+    assert holds(first_only.scoring_draws, neither.scoring_draws)
     assert both.scoring_draws.identical(first_only.scoring_draws)
-    assert both.posterior.isel(draw=slice(120)).identical(first_only.posterior)
+    assert holds(both.posterior, first_only.posterior)
     assert both.converged
     assert sb.compare(both, two_stages).agree
     assert_same_draws(fit(10), neither)

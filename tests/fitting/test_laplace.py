@@ -75,7 +75,8 @@ def test_it_is_labelled_also_when_loaded(quick, tmp_path):
 def test_the_command_labels_its_message_and_its_files(tmp_path, capsys):
     SITE.to_dataframe().to_csv(record := tmp_path / "site.csv", index=False)
     options = ["--model=Q10", "--errors=WLS", "--starts=4", "--sampler=laplace"]
-    assert main(["fit", str(record), *options, "--out", str(out := tmp_path / "out")]) == 0
+    out = tmp_path / "out"
+    assert main(["fit", str(record), *options, "--out", str(out)]) == 0
     assert "Approximate, and good" in "".join(capsys.readouterr())
     summary = json.loads((out / "summary.json").read_text(), parse_constant=pytest.fail)
     assert (summary["approximate"], summary["max_rhat"]) == (True, None)
