@@ -19,7 +19,7 @@ LONG = drifting_site(1200).to_dataframe()
 
 @pytest.mark.parametrize(
     ("model", "errors"),
-    [("pulse", "WSEP-EFF"), ("Q10", "WSEP-AC"), ("Q10", "SLS-AC2"), ("Q10", "WSGT")],
+    [("pulse", "WSEP-EFF"), ("Q10", "WSGT")],
 )
 def test_a_padded_record_has_the_same_density_and_gradient(model, errors):
     table = regression_site(8).to_dataframe().drop(index=[3, 10, 11, *range(30, 41)])

@@ -44,4 +44,6 @@ def assert_means(*pairs):
     """Check that the draws in each pair average its exact value, within 4 Monte Carlo errors."""
     draws, exact = zip(*pairs, strict=True)
     table = parameter_table({number: 1.0 * each for number, each in enumerate(draws)})
-    assert (abs(table["mean"] - exact) < 4 * table["mcse_mean"]).all(), table.assign(exact=exact)
+    assert (abs(table["mean"] - [*exact]) < 4 * table["mcse_mean"]).all(), table.assign(
+        exact=[*exact]
+    )

@@ -1,6 +1,7 @@
 """The quick approximation: how good it is, how it is labelled, and NUTS that starts from it."""
 
 import json
+from functools import partialmethod
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from numpyro.distributions import Normal, Uniform
 import soilbayes as sb
 from soilbayes.batch.workers import Task
 from soilbayes.cli import main
+from soilbayes.fitting.nuts_chains import NutsChains
 from soilbayes.models import Parameter, Regression
 from tests.helpers import regression_site, site_with
 
@@ -53,7 +55,8 @@ def test_a_ring_fails_and_is_sent_to_nuts():
     assert "Run NUTS" in failures(fit)["approximation"]
 
 
-def test_chains_that_crawl_round_that_ring_are_stopped_and_say_so():
+def test_chains_that_crawl_round_that_ring_are_stopped_and_say_so(monkeypatch):
+    monkeypatch.setattr(NutsChains, "run", partialmethod(NutsChains.run, max_depth=2))  # Quicker.
     fit = sb.fit(**RING)
     assert "They move most slowly in" in failures(fit)["stalled"]
     assert fit.settings.warm_up + fit.posterior.sizes["draw"] < 5000

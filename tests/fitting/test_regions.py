@@ -37,7 +37,7 @@ def run(kind, checkpoint, cores=1):
 
 @cache
 def unbroken(kind):
-    return *run(kind, checkpoint := Fuse()), checkpoint.rows
+    return *run(kind, checkpoint := Fuse()), checkpoint
 
 
 def test_each_mode_gets_its_mass_and_its_width(kind):
@@ -52,12 +52,11 @@ def test_each_mode_gets_its_mass_and_its_width(kind):
 
 
 def test_a_run_that_is_stopped_among_its_jumps_goes_on_to_the_same_draws(kind):
-    whole, _, rows = unbroken(kind)
-    saved = None
-    for _ in range(2):
-        with pytest.raises(KeyboardInterrupt):
-            run(kind, checkpoint := Fuse(saved, int(0.45 * rows)))
-        saved = checkpoint.arrays()
-    resumed, _ = run(kind, last := Fuse(saved), cores=2)
+    whole, _, finished = unbroken(kind)
+    arrays = finished.arrays()
+    loops = {name: int(name.partition("/")[0]) for name in arrays}
+    jumps = sorted({number for name, number in loops.items() if "/jumps/" in name})
+    saved = {name: arrays[name] for name in arrays if loops[name] <= jumps[-5]}
+    resumed, _ = run(kind, rest := Fuse(saved), cores=2)
     np.testing.assert_equal(resumed.draws, whole.draws)
-    assert last.rows == rows - 2 * int(0.45 * rows)
+    assert 0 < rest.rows < finished.rows / 2

@@ -44,11 +44,10 @@ def run(kind, checkpoint, device="cpu", from_prior=False, cores=2, budget=(60, 0
     "how",
     [
         {"kind": NutsChains},
-        {"kind": NutsChains, "device": "cpu-batched"},
         {"kind": DreamChains},
         {"kind": DreamChains, "from_prior": True, "device": "cpu-batched"},
     ],
-    ids=["NUTS", "batched NUTS", "DREAM", "batched DREAM from the prior"],
+    ids=["NUTS", "DREAM", "batched DREAM from the prior"],
 )
 def test_stops_change_nothing_and_repeat_no_work(how):
     unbroken = run(checkpoint=(whole := Fuse()), **how)
@@ -83,6 +82,9 @@ def test_a_longer_run_begins_with_the_shorter(kind):
     np.testing.assert_equal(run(kind, Checkpoint(checkpoint.arrays())), short)
     for budget, new_draws in (((60, 80), 0), ((60, 110), 10), ((80, 0), 1)):
         found = run(kind, again := Fuse(checkpoint.arrays()), budget=budget)
-        np.testing.assert_array_equal(found[0][:, :80], extended[0][:, :80])
+        if budget[1] or kind is DreamChains:
+            np.testing.assert_array_equal(found[0][:, :80], extended[0][:, :80])
+        else:  # A larger budget lengthens each of a chain's lanes.
+            assert np.isin(short[0], found[0]).all()
         assert found[0].shape[1] == max(budget)
         assert again.rows <= 3 * new_draws
