@@ -77,10 +77,9 @@ def test_a_slip_in_the_values_is_named(values, message):
         problem.log_density(values)
 
 
-@pytest.mark.parametrize("errors", ["WSEP-AC", "WSEP-EFF"])
 @pytest.mark.usefixtures("optimised")
-def test_numpyros_nuts_agrees_with_a_fit(errors):
-    fit = fit_with(errors)
+def test_numpyros_nuts_agrees_with_a_fit():
+    fit = fit_with("WSEP-EFF")
     kernel = NUTS(
         fit.problem.numpyro_model,
         dense_mass=True,

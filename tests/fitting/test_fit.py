@@ -9,6 +9,7 @@ from scipy import stats
 import soilbayes as sb
 from soilbayes.demo import TRUTH
 from soilbayes.diagnostics.verdict import check_modes
+from soilbayes.fitting import nuts_chains
 from soilbayes.optimise.secondary_modes import SecondaryMode
 from tests.helpers import one_pool, regression_site, stormy_site
 
@@ -115,6 +116,15 @@ def test_a_model_that_never_solves_names_time_pool_and_parameters():
     model = one_pool(lambda c, d, p: p.k * jnp.sqrt(0.2 - d.moisture))
     with pytest.raises(sb.InputError, match=r"k=.*On 2020-01-02 16:00.*carbon to CO2 is nan"):
         sb.fit(observed_with(one_pool(lambda c, d, p: p.k), {}, 0.1), model, "SLS", **QUICK)
+
+
+def test_chains_that_crawl_are_stopped_early_and_say_where(monkeypatch):
+    timid = nuts_chains._tuning(step_size=0.01, max_depth=1, acceptance=0.0)
+    monkeypatch.setattr(nuts_chains, "_tuning", lambda *_: timid)
+    fit = sb.fit(regression_site(), "Q10", "WLS", **QUICK)
+    [stalled] = [f.text for f in fit.verdict.at("failure") if f.topic == "stalled"]
+    assert sum(name in stalled for name in fit.posterior) == 3
+    assert fit.settings.warm_up + fit.posterior.sizes["draw"] < 5000
 
 
 def test_a_rival_with_mass_fails_the_fit():

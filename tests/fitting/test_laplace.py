@@ -1,7 +1,6 @@
 """The quick approximation: how good it is, how it is labelled, and NUTS that starts from it."""
 
 import json
-from functools import partialmethod
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,6 @@ from numpyro.distributions import Normal, Uniform
 import soilbayes as sb
 from soilbayes.batch.workers import Task
 from soilbayes.cli import main
-from soilbayes.fitting.nuts_chains import NutsChains
 from soilbayes.models import Parameter, Regression
 from tests.helpers import regression_site, site_with
 
@@ -38,10 +36,6 @@ def quick():
     return sb.fit(SITE, "Q10", "WLS", "laplace", **QUICK)
 
 
-def failures(fit):
-    return {finding.topic: finding.text for finding in fit.verdict.at("failure")}
-
-
 def test_a_nearly_normal_posterior_is_good_and_agrees_with_nuts(quick, regression_fit):
     assert quick.converged
     assert quick.verdict.headline.startswith("Approximate, and good: Pareto k")
@@ -52,14 +46,7 @@ def test_a_nearly_normal_posterior_is_good_and_agrees_with_nuts(quick, regressio
 def test_a_ring_fails_and_is_sent_to_nuts():
     fit = sb.fit(**RING, sampler="laplace")
     assert fit.verdict.headline.startswith("APPROXIMATE and NOT CONVERGED")
-    assert "Run NUTS" in failures(fit)["approximation"]
-
-
-def test_chains_that_crawl_round_that_ring_are_stopped_and_say_so(monkeypatch):
-    monkeypatch.setattr(NutsChains, "run", partialmethod(NutsChains.run, max_depth=2))  # Quicker.
-    fit = sb.fit(**RING)
-    assert "They move most slowly in" in failures(fit)["stalled"]
-    assert fit.settings.warm_up + fit.posterior.sizes["draw"] < 5000
+    assert all("run nuts" in finding.text.lower() for finding in fit.verdict.at("failure"))
 
 
 def test_it_is_labelled_also_when_loaded(quick, tmp_path):
