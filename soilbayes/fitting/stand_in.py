@@ -76,12 +76,9 @@ def _counts(density: JointDensity) -> list[Any]:
 
 
 def _of_batch(density: JointDensity, points: Array) -> tuple[Array, Array, Array]:
-    def with_terms(point: Array) -> tuple[Array, Array]:
-        potential, observations = density.evaluate(point)
-        terms = [
-            stream.weight * each.counted_terms(stream.observed) for _, stream, each in observations
-        ]
-        return potential, jnp.concatenate(terms)
+    def weighted_terms(stream: Any, readings: Any) -> Array:
+        return stream.weight * readings.counted_terms(stream.observed)
 
-    (potentials, terms), gradients = jax.vmap(jax.value_and_grad(with_terms, has_aux=True))(points)
-    return potentials, gradients, terms
+    gradient = jax.value_and_grad(lambda u: density.evaluate(u, weighted_terms), has_aux=True)
+    (potentials, terms), gradients = jax.vmap(gradient)(points)
+    return potentials, gradients, jnp.hstack(terms)
