@@ -80,7 +80,7 @@ class Job(NamedTuple):
             **self.config.stored(only_decisive=True),
         }
         if self.start:
-            found["start"] = " ".join(f"{points.mean():.8g}" for points in self.start)
+            found["start"] = " ".join(f"{points.sum():.8g}" for points in self.start)
         return dict(json.loads(json.dumps(found, default=dict)))
 
     def rng(self) -> np.random.Generator:
