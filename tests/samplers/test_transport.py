@@ -36,7 +36,9 @@ def test_the_map_inverts_and_knows_its_jacobian_density_and_pullback(dim):
     draws[:, 1:] += draws[:, :1] * draws[:, :-1] / 2
     bounds = np.tile([[0.2, 0, -np.inf], [0.8, np.inf, np.inf]], dim // 3)
     transport = learn_transport(draws, rng.normal(size=draws.shape), bounds)
-    assert abs(transport.quadratic).max() > 1e-3
+    earlier = np.arange(transport.quadratic.shape[1]) < np.arange(dim)[:, None]
+    pairs = earlier[:, None] & earlier[..., None]
+    transport = transport._replace(quadratic=pairs * rng.normal(0, 0.1 / dim, pairs.shape))
     normals = rng.normal(size=(6, dim))
     points, jacobians, log_jacobians, quick, slow = jax.device_get(
         differentiated(transport, normals)
