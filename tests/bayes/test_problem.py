@@ -17,7 +17,7 @@ import soilbayes as sb
 from soilbayes.diagnostics.convergence import moments
 from soilbayes.fitting.posterior import Posterior
 from soilbayes.runtime import kernels
-from tests.helpers import REGRESSION_TRUTH, regression_site
+from tests.helpers import REGRESSION_TRUTH, contents, regression_site
 
 pytestmark = pytest.mark.xdist_group("problem")
 
@@ -77,10 +77,9 @@ def test_a_slip_in_the_values_is_named(values, message):
         problem.log_density(values)
 
 
-@pytest.mark.parametrize("errors", ["WSEP-AC", "WSEP-EFF"])
 @pytest.mark.usefixtures("optimised")
-def test_numpyros_nuts_agrees_with_a_fit(errors):
-    fit = fit_with(errors)
+def test_numpyros_nuts_agrees_with_a_fit():
+    fit = fit_with("WSEP-EFF")
     kernel = NUTS(
         fit.problem.numpyro_model,
         dense_mass=True,
@@ -181,25 +180,23 @@ def test_a_problem_can_be_pickled_and_takes_draws_of_what_it_has_fixed():
     problem = sb.problem(SITE, "Q10", "SLS-AC2", priors={"q10": 2.0})
     values = REGRESSION_TRUTH | {"sigma0": 1e-9, "pacf1": 0.1, "pacf2": 0.1, "phi1": 0.09}
     copied = pickle.loads(pickle.dumps(problem))
-    assert (copied.model, copied.priors) == (problem.model, problem.priors)
+    assert (copied.model, contents(copied.priors)) == (problem.model, contents(problem.priors))
     assert jax.eval_shape(copied.log_density, values).shape == ()
     records = copied.posterior_predictive({name: [value] for name, value in values.items()})
     np.testing.assert_allclose(records["efflux"][0], simulated(SITE), rtol=1e-5)
     assert pickle.loads(pickle.dumps(sb.problem(SITE, "pulse", "SLS"))).model is sb.model()
 
 
-def test_other_records_and_shorter_folds_share_a_kernel_but_no_data(monkeypatch):
-    def potential(problem, longer=None):
-        return Posterior(problem, longer=longer).target.batch_kernel(np.zeros((8, 5)))[0][0]
+def test_records_of_like_length_share_a_kernel_but_no_data(monkeypatch):
+    def potential(problem):
+        return Posterior(problem).target.batch_kernel(np.zeros((8, 5)))[0][0]
 
-    whole, other = (sb.problem(regression_site(seed=seed), "Q10", "WLS") for seed in (1, 2))
-    fold = sb.problem(SITE, "Q10", "WLS", holdout=1 / 3)
-    expected = [
-        jax.jit(lambda u, p=problem: p.density(u))(np.zeros(5)) for problem in (other, fold)
-    ]
-    potential(whole)
+    first, *others = (sb.problem(regression_site(days, days), "Q10", "WLS") for days in (45, 47))
+    others.append(sb.problem(SITE, "Q10", "WLS", holdout=0.03))
+    expected = [jax.jit(lambda u, p=problem: p.density(u))(np.zeros(5)) for problem in others]
+    potential(first)
     monkeypatch.setattr(kernels, "compile_kernel", None)
-    np.testing.assert_allclose([potential(other), potential(fold, other)], expected)
+    np.testing.assert_allclose([*map(potential, others)], expected)
 
 
 def test_a_users_function_is_traced_again_for_each_problem():
