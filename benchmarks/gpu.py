@@ -79,8 +79,9 @@ def collars(device, options):
     fit = sb.fit(sites, holdout=1 / 3, device=device.name, **how)
     settings = fit.settings
     print(
-        f"{len(sites)} collars on {device.name}: {fit.verdict.diagnostics}. {settings.seconds:.0f} s, "
-        f"{settings.sampling_seconds:.0f} of them for {settings.evaluations:,} gradients"
+        f"{len(sites)} collars on {device.name}: {fit.verdict.diagnostics}. "
+        f"{settings.seconds:.0f} s, {settings.sampling_seconds:.0f} of them for "
+        f"{settings.evaluations:,} gradients"
     )
     fit.save(f"collars-{device.name}.nc")
     return fit.converged

@@ -69,7 +69,7 @@ class JointDensity(eqx.Module):
         """Sum over the records. Those of one shape share a ``vmap``, and so are compiled once."""
         pairs = zip(self.likelihoods, self.records, strict=True)
         given = [(likelihood, self._selected(values, record)) for likelihood, record in pairs]
-        groups = defaultdict(list)
+        groups: defaultdict[Any, list[int]] = defaultdict(list)
         for number, (leaves, structure) in enumerate(map(jax.tree.flatten, given)):
             groups[structure, *map(np.shape, leaves)].append(number)
 

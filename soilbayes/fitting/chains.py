@@ -69,7 +69,7 @@ def start_at_mode(
         whitening(evaluate, optima[0].point) if root is None else root,
         superchains(chains),
     )
-    transport = linear_transport(optima[0].point, root, rng)
+    transport = linear_transport(optima[0].point, root)
     best = [optima[index].point for index in distinct(optima)[0]]
     ends = np.array(best)[np.linspace(0, len(best) - 1, count).round().astype(int)]
     offsets = 2 * rng.standard_normal(ends.shape) @ root.T

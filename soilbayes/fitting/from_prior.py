@@ -76,7 +76,7 @@ def start_from_prior(
     recent = np.concatenate(ranked[-_REMEMBERED:])
     root = np.linalg.cholesky(np.atleast_2d(np.cov(recent.T)) + 1e-12 * np.eye(target.dim))
     best = ranked[-1, np.linspace(0, max(size // 2, count) - 1, count).astype(int)]
-    transport = linear_transport(recent.mean(axis=0), root, rng)
+    transport = linear_transport(recent.mean(axis=0), root)
     return Start(np.repeat(best, chains // count, axis=0), transport)
 
 

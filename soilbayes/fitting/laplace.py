@@ -31,7 +31,7 @@ def approximate(
     Returns the draws, in random order and shared among so many `chains`, and the evaluations.
     """
     driver.stage("Approximating the posterior", _MOST_ROUNDS * _TRIAL + _PROPOSALS)
-    transport = linear_transport(mode, whitening(driver.evaluator(target), mode), rng)
+    transport = linear_transport(mode, whitening(driver.evaluator(target), mode))
     lessons: list[Float[np.ndarray, "2 draw dim"]] = []
     while len(lessons) < _MOST_ROUNDS:
         points, log_weights, _, gradients = _propose(target, transport, _TRIAL, rng, driver)

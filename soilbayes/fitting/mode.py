@@ -10,6 +10,7 @@ from soilbayes.exceptions import InputError
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.posterior import Posterior
 from soilbayes.fitting.search import Pins, again, search
+from soilbayes.fitting.stand_in import StandIn
 from soilbayes.optimise.bfgs import Point, Points
 from soilbayes.optimise.modes import Optimum
 
@@ -57,7 +58,7 @@ def refine_step(
             and posterior.step_error(optima[0].point[None]) > MAX_STEP_ERROR
         ):
             posterior = posterior.finer
-        if posterior is coarse:
+        if posterior is coarse or isinstance(posterior.target, StandIn):  # It has its own steps.
             return posterior, optima
         optima = _again(posterior, optima, f"with {posterior.problem.substeps} substeps", driver)
 

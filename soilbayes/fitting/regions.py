@@ -17,7 +17,7 @@ from soilbayes.fitting.chains import Chains, Draws, start_at_mode
 from soilbayes.fitting.search import descend
 from soilbayes.fitting.target import Target
 from soilbayes.optimise.bfgs import Points
-from soilbayes.optimise.modes import SAME_HEIGHT, Optimum, distinct, whitening
+from soilbayes.optimise.modes import SAME_HEIGHT, Optimum, distinct, same, whitening
 from soilbayes.samplers.gate import MOST_REGIONS, Ellipsoid, Gate
 
 #: Between two rounds of so many proposals, a chain makes so many draws.
@@ -30,6 +30,8 @@ _LEAST_ODDS, _UNMAPPED = 0.005, 2.0
 #: No plausible volume makes up for a density so many log units lower.
 _NEGLIGIBLE = 15.0
 _MOST_WEIGHED = 8
+#: In more dimensions no jump would be accepted, and the verdict alone weighs the modes.
+_MOST_DIMENSIONS = 48
 
 
 class Regions:
@@ -50,7 +52,8 @@ class Regions:
     ) -> None:
         self.target, self.driver, self.parts = first.target, first.driver, [first]
         self.points, self._labels = first.points, np.zeros(len(first.points), int)
-        self._mode, self._leads, self._rng = mode, list(leads), first.rng
+        self._modes = [mode] if mode and first.target.dim <= _MOST_DIMENSIONS else []
+        self._leads, self._rng = list(leads), first.rng
         self._shapes: list[Ellipsoid] = []
         self.n_draws = 0
 
@@ -162,7 +165,7 @@ class Regions:
 
     def _adapt(self, leads: Sequence[Optimum], draws: Points) -> None:
         """Add regions for the weightiest places that `leads` point to, and fit any stand-in."""
-        regions, candidates = len(self.parts), self._candidates(leads, draws) if self._mode else []
+        regions, candidates = len(self.parts), self._candidates(leads, draws) if self._modes else []
         while len(self.parts) < MOST_REGIONS and (found := self._weightiest(candidates)):
             self._add(*found)
             candidates = [end for end in candidates if end is not found[0]]
@@ -172,8 +175,7 @@ class Regions:
             self._jump()
 
     def _add(self, candidate: Optimum, root: Float[np.ndarray, "dim dim"]) -> None:
-        assert self._mode
-        self._mode = min(self._mode, candidate, key=lambda end: end.potential)
+        self._modes.append(candidate)
         self._shapes.append(Ellipsoid(candidate.point, root))
         confined = self.target.confined(self._gate, len(self.parts))
         start = start_at_mode(confined, [candidate], len(self.points), self._rng, self.driver, root)
@@ -193,12 +195,13 @@ class Regions:
         best_draw = Optimum(potentials.min(), some[potentials.argmin()])
         if not (missed := self._missed([best_draw, *leads])):
             return []
-        return descend(self.target, np.array([end.point for end in missed]), self.driver)
+        ends = descend(self.target, np.array([end.point for end in missed]), self.driver)
+        # The neck of a funnel is unmapped too, and is no other mode.
+        return [end for end in ends if not any(same(end, known) for known in self._modes)]
 
     def _missed(self, places: Sequence[Optimum]) -> list[Optimum]:
         """The highest distinct places that no map covers, or that are above the best mode."""
-        assert self._mode
-        height = self._mode.potential
+        height = min(mode.potential for mode in self._modes)
         near = [end for end in places if end.potential < height + _NEGLIGIBLE]
         if not near:
             return []
@@ -211,11 +214,11 @@ class Regions:
     def _weightiest(self, candidates: Sequence[Optimum]) -> tuple[Optimum, np.ndarray] | None:
         """The missed candidate of most mass, with a root of its covariance; None if slight."""
         ends = self._missed(candidates) if candidates else []
-        if not (ends and self._mode):
+        if not ends:
             return None
-        evaluate = self.driver.evaluator(self.target)
-        roots = np.array([whitening(evaluate, end.point) for end in [self._mode, *ends]])
-        masses = np.linalg.slogdet(roots)[1] - [end.potential for end in [self._mode, *ends]]
+        main, evaluate = self._modes[0], self.driver.evaluator(self.target)
+        roots = np.array([whitening(evaluate, end.point) for end in [main, *ends]])
+        masses = np.linalg.slogdet(roots)[1] - [end.potential for end in [main, *ends]]
         best = masses[1:].argmax()
         worth = masses[1 + best] - masses[0] > np.log(_LEAST_ODDS)
         return (ends[best], roots[1 + best]) if worth else None

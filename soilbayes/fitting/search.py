@@ -24,6 +24,8 @@ from soilbayes.optimise.modes import (
 #: So many starts do, if this share of them agree.
 _FIRST_STARTS, _LITTLE_DOUBT = 48, 7 / 8
 _MORE_STARTS = 32
+#: Beyond this, as with many records, a start costs too much to begin with so many.
+_MANY_DIMENSIONS = 48
 #: A search that follows another takes up so many of its optima, beside so many new starts.
 _REUSED, _FRESH = 16, 16
 _WINDOWS, _WINDOW = 20, 40
@@ -63,7 +65,7 @@ def search(
     # As many runs of each mode go on as had confirmed it.
     reused = [earlier[i] for group in distinct(earlier) for i in group[:CONFIRMATIONS]][:_REUSED]
     least = min(least or _FRESH, _FRESH) if earlier else least
-    used, wanted = 0, least or _FIRST_STARTS
+    used, wanted = 0, least or (_FIRST_STARTS if target.dim <= _MANY_DIMENSIONS else _FRESH)
     driver.stage("Searching for the best mode", wanted + len(reused))
     optima: list[Optimum] = []
     while used < min(wanted, len(starts)):

@@ -31,20 +31,19 @@ def hits(optima: list[Optimum]) -> int:
     return sum(optimum.potential - optima[0].potential < SAME_HEIGHT for optimum in optima)
 
 
+def same(first: Optimum, second: Optimum) -> bool:
+    """Whether two runs ended at one mode."""
+    level = abs(first.potential - second.potential) < _LEVEL
+    return bool(level and np.abs(first.point - second.point).max() < _NEAR)
+
+
 def distinct(optima: Sequence[Optimum]) -> list[list[int]]:
     """Group the indices of the sorted, finite optima by where they ended."""
     groups: list[list[int]] = []
     for index, end in enumerate(end for end in optima if np.isfinite(end.potential)):
-        for group in groups:
-            first = optima[group[0]]
-            if (
-                end.potential - first.potential < _LEVEL
-                and max(abs(end.point - first.point)) < _NEAR
-            ):
-                group.append(index)
-                break
-        else:
-            groups.append([index])
+        if (group := next((g for g in groups if same(end, optima[g[0]])), None)) is None:
+            groups.append(group := [])
+        group.append(index)
     return groups
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from soilbayes.arguments import checked
 from soilbayes.diagnostics.convergence import moments
+from soilbayes.errors.two_step import TwoStep
 from soilbayes.exceptions import InputError
 from soilbayes.results.fit import Fit
 from soilbayes.results.used_data import holds_data_of, used_site
@@ -138,11 +139,19 @@ def _unlike(first: Fit, second: Fit) -> list[str]:
         and all(_same_data(share, second.fits[k]) for k, share in first.fits.items()),
         "soil model": (a.model, a.recipe) == (b.model, b.recipe),
         "error model": (a.errors, a.error_signature) == (b.errors, b.error_signature),
-        "priors": (a.priors, a.fixed) == (b.priors, b.fixed),
+        "priors": a.priors == b.priors and _same_fixed(a.fixed, b.fixed),
         "holdout": a.holdout == b.holdout,
         "substeps": a.substeps == b.substeps,
     }
     return [name for name, equal in same.items() if not equal]
+
+
+def _same_fixed(first: dict[str, float], second: dict[str, float]) -> bool:
+    """Whether fixed values agree. What two-step errors find depends a little on the search."""
+    found = TwoStep(weighted=True).first_estimates(np.zeros(1))
+    given = [{k: v for k, v in each.items() if k not in found} for each in (first, second)]
+    weights = first.get("weight", 1.0), second.get("weight", 1.0)
+    return given[0] == given[1] and bool(np.isclose(*weights, rtol=0.05))
 
 
 def _same_data(first: Fit, second: Fit) -> bool:

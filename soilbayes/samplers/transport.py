@@ -20,7 +20,7 @@ from scipy.special import gammaln
 
 from soilbayes.optimise.bfgs import Point, Points
 
-#: Only the loosest coordinates enter in pairs, or a large posterior would take minutes to map.
+#: Only the loosest coordinates bend the others, or a large posterior would take minutes to map.
 _PAIRED = 20
 _FEATURES = 4
 #: Far beyond the draws an exponential of an exponential would overflow.
@@ -152,7 +152,7 @@ class Transport(NamedTuple):
 
 
 def learn_transport(
-    points: Points, gradients: Points, bounds: Float[np.ndarray, "2 dim"], curved: bool = True
+    points: Points, gradients: Points, bounds: Float[np.ndarray, "2 dim"]
 ) -> Transport:
     """Fit a transport map to draws and to the potential's gradients at them.
 
@@ -162,7 +162,7 @@ def learn_transport(
     """
     n_draws, dim = points.shape
     order = qr(points - points.mean(axis=0), mode="r", pivoting=True)[1].astype(int)
-    basis = _basis(points[:, order], bounds[:, order], curved)
+    basis = _basis(points[:, order], bounds[:, order])
     standard = (points[:, order] - basis.centre) / basis.spread
     gradients = gradients[:, order] * basis.spread
     features = basis(standard)
@@ -175,28 +175,32 @@ def learn_transport(
     linear, quadratic = np.zeros((dim, *basis.sd.shape)), np.zeros((dim, paired, paired))
     shapes = np.zeros((dim, 3))
     for k in reversed(range(dim)):
-        i, j = np.tril_indices(min(k, _PAIRED))
+        i, j = np.tril_indices(bent := min(k, _PAIRED))
         plain = np.column_stack([features[:, :k, 0], np.ones(n_draws), gradients[:, k]])
-        bends = np.hstack([features[:, :k, 1:].reshape(n_draws, 3 * k), logs[:, i] * logs[:, j]])
-        sizes = curved * np.concatenate([np.ones(3 * k), reach[i] * reach[j]])
+        bends = np.hstack(
+            [features[:, :bent, 1:].reshape(n_draws, 3 * bent), logs[:, i] * logs[:, j]]
+        )
+        sizes = np.concatenate([np.ones(3 * bent), reach[i] * reach[j]])
         slope, bend = _regress(standard[:, k], plain, bends * sizes)
         bend *= sizes
-        linear[k, :k] = np.column_stack([slope[:k], bend[: 3 * k].reshape(k, 3)])
-        quadratic[k, i, j] = bend[3 * k :]
+        linear[k, :k, 0], linear[k, :bent, 1:] = slope[:k], bend[: 3 * bent].reshape(bent, 3)
+        quadratic[k, i, j] = bend[3 * bent :]
 
         shapes[k] = _residual_shape(standard[:, k] - _trend(features, linear[k], quadratic[k]))
         gradients += gradients[:, k, None] * _ridge(features, slopes, linear[k], quadratic[k])
     return Transport(order, np.argsort(order), basis, linear, quadratic, *shapes.T)
 
 
-def linear_transport(
-    centre: Point, root: Float[np.ndarray, "dim dim"], rng: np.random.Generator
-) -> Transport:
-    """Fit the map that whitens a normal distribution, given a square root of its covariance."""
-    normal = rng.standard_normal((50 * len(root), len(root)))
-    unbounded = np.tile([[-np.inf], [np.inf]], len(root))
-    points = centre + normal @ root.T
-    return learn_transport(points, normal @ np.linalg.inv(root), unbounded, curved=False)
+def linear_transport(centre: Point, root: Float[np.ndarray, "dim dim"]) -> Transport:
+    """Build the map that whitens a normal distribution, given a square root of its covariance."""
+    upper, order = qr(root.T, mode="r", pivoting=True)
+    spread, blank = np.linalg.norm(upper, axis=0), blank_transport(len(root))
+    lower = (upper * np.sign(np.diag(upper))[:, None] / spread).T  # Cholesky's, of the correlation.
+    scale, linear = np.diag(lower), blank.linear
+    linear[..., 0] = np.tril(-scale[:, None] * np.linalg.inv(lower), -1) / spread
+    basis = blank.basis._replace(centre=centre[order], spread=spread, sd=blank.basis.sd + 1)
+    order = order.astype(int)
+    return blank._replace(order=order, places=np.argsort(order), basis=basis, scale=scale)
 
 
 def blank_transport(dim: int) -> Transport:
@@ -208,9 +212,9 @@ def blank_transport(dim: int) -> Transport:
     return Transport(np.arange(dim), np.arange(dim), basis, *weights, vector, vector, vector)
 
 
-def _basis(points: Points, bounds: Float[np.ndarray, "2 dim"], curved: bool) -> Basis:
+def _basis(points: Points, bounds: Float[np.ndarray, "2 dim"]) -> Basis:
     low, high = bounds
-    bounded = np.isfinite(high - low) & curved
+    bounded = np.isfinite(high - low)
     offset = np.divide(low, high - low, out=np.zeros_like(low), where=bounded & (low > 0))
     centre, spread = points.mean(axis=0), points.std(axis=0)
     raw = Basis(centre, spread, bounded, offset, np.zeros(1), np.ones(1))

@@ -75,7 +75,7 @@ def test_failed_solves_are_rejected_and_counted(kind):
 def unadapted(target, step_size):
     """Eight lanes of NUTS at the origin, under a map that changes next to nothing."""
     rng = np.random.default_rng(0)
-    start = Start(np.zeros((8, 3)), linear_transport(np.zeros(3), np.eye(3), rng))
+    start = Start(np.zeros((8, 3)), linear_transport(np.zeros(3), np.eye(3)))
     lanes = NutsChains(target, start, rng, Driver())
     lanes._step_size = step_size
     return lanes
@@ -109,7 +109,7 @@ def test_chains_that_cannot_meet_stop_long_before_their_budget():
         return ((abs(u[0]) - 10) ** 2 + u[1:] @ u[1:]) / 2
 
     rng, sides = np.random.default_rng(0), np.repeat([[10.0, 0, 0], [-10, 0, 0]], 8, axis=0)
-    start = Start(sides, linear_transport(np.zeros(3), np.diag([10.0, 1, 1]), rng))
+    start = Start(sides, linear_transport(np.zeros(3), np.diag([10.0, 1, 1])))
     lanes = Regions(NutsChains(Target(wells, UNBOUNDED), start, rng, Driver()))
     kept = sample(lanes, Budget(5000), 4)
     assert kept.stalled
