@@ -73,7 +73,7 @@ class JointDensity(eqx.Module):
         for number, (leaves, structure) in enumerate(map(jax.tree.flatten, given)):
             groups[structure, *map(np.shape, leaves)].append(number)
 
-        total, solved, details = 0.0, True, {}
+        total, solved, details = 0.0, True, dict[int, list[Array]]()
         for group in groups.values():
             found = _side_by_side(partial(_of_record, detail), [given[number] for number in group])
             total, solved = total + found[0].sum(), solved & found[1].all()
@@ -105,5 +105,6 @@ def _side_by_side(function: Callable[[Any], Any], trees: list[Any]) -> Any:
     columns = [*zip(*map(jax.tree.leaves, trees), strict=True)]
     shared = [all(leaf is column[0] for leaf in column) for column in columns]
     leaves = [c[0] if same else jnp.stack(c) for c, same in zip(columns, shared, strict=True)]
-    rebuilt, axes = jax.tree.structure(trees[0]).unflatten, [None if s else 0 for s in shared]
+    rebuilt = partial(jax.tree.unflatten, jax.tree.structure(trees[0]))
+    axes = [None if same else 0 for same in shared]
     return jax.vmap(lambda each: function(rebuilt(each)), [axes], axis_size=len(trees))(leaves)
