@@ -85,7 +85,7 @@ def runs(release, record, seeds, cases):
             cache.mkdir(mode=0o700)
             if warmed:
                 other = RECORDS[record][2]
-                fit_by_command(CHECKOUT, record, cache, **options, port=other, max_draws=10)
+                fit_by_command(CHECKOUT, record, cache, **options, port=other)
         for seed in seeds:
             for case in cases:
                 code = release if case == "release" else CHECKOUT

@@ -14,6 +14,7 @@ from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.target import Target
 from soilbayes.optimise.bfgs import Point, Points
 from soilbayes.optimise.modes import Optimum, distinct, whitening
+from soilbayes.samplers.importance import at_most
 from soilbayes.samplers.transport import Transport, learn_transport, linear_transport
 
 #: A map still suits chains whose starts lie within this many of its sds, in the root mean square.
@@ -148,7 +149,7 @@ class Chains(abc.ABC):
     def _learn(self, points: Float[np.ndarray, "chain draw dim"]) -> None:
         """Fit the map afresh, to these points and the ones before."""
         driver, flat = self.driver, np.concatenate(points)
-        fresh = np.unique(flat[:: -(-len(flat) // _MEMORY)], axis=0)
+        fresh = np.unique(at_most(flat, _MEMORY), axis=0)
         gradients = driver.once(
             "gradients", lambda: driver.evaluator(self.target)(fresh)[1], like=0
         )

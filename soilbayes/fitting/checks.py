@@ -22,6 +22,7 @@ from soilbayes.optimise.bfgs import Point, Points
 from soilbayes.optimise.modes import Optimum, distinct, hits
 from soilbayes.optimise.secondary_modes import find_secondary_modes
 from soilbayes.runtime.kernels import compile_with_data
+from soilbayes.samplers.importance import at_most
 
 #: So many draws are moved this many times as far from their mean, to look for unsolvable points.
 _PROBED_DRAWS, _WIDENING = 200, 1.5
@@ -44,7 +45,7 @@ def diagnose_fit(
     apart = np.concatenate([np.append(2, table["lag"][1:]) for table in tables])
     residuals = np.concatenate([table["residual"] for table in tables])
     [correlation], _ = autocorrelation(residuals, apart[1:], 1)
-    step_error = posterior.step_error(points[:: -(-len(points) // 16)])
+    step_error = posterior.step_error(at_most(points, 16))
     failed = draws.stats["failed_solve"].any()
     failure = _failure_nearby(posterior, points, driver) if failed else None
     blind = _without_gradient(posterior, draws.best, driver)

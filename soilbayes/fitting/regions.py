@@ -7,29 +7,22 @@ rule for independent proposals. So each region is visited in proportion to its m
 
 from collections.abc import Sequence
 from functools import reduce
-from itertools import compress
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from soilbayes.fitting.chains import Chains, Draws, start_at_mode
-from soilbayes.fitting.search import descend
+from soilbayes.fitting.scouting import Scout
 from soilbayes.fitting.target import Target
 from soilbayes.optimise.bfgs import Points
-from soilbayes.optimise.modes import SAME_HEIGHT, Optimum, distinct, same, whitening
+from soilbayes.optimise.modes import Optimum
 from soilbayes.samplers.gate import MOST_REGIONS, Ellipsoid, Gate
 
 #: Between two rounds of so many proposals, a chain makes so many draws.
 _PROPOSALS, _BETWEEN_JUMPS = 48, 8
 #: So many rounds share the chains among the regions, before any draw is kept.
 _SETTLING = 3
-#: A candidate gets a region if Laplace's method gives it these odds against the main one, and if
-#: every map understates its density by so many log units more than it does its own draws'.
-_LEAST_ODDS, _UNMAPPED = 0.005, 2.0
-#: No plausible volume makes up for a density so many log units lower.
-_NEGLIGIBLE = 15.0
-_MOST_WEIGHED = 8
 #: In more dimensions no jump would be accepted, and the verdict alone weighs the modes.
 _MOST_DIMENSIONS = 48
 
@@ -85,7 +78,7 @@ class Regions:
         points = np.concatenate(draws.points)
         labels = self._gate.log_shares(points).argmax(axis=-1)
         regions = len(self.parts)
-        self._adapt(self._strays(points, -draws.stats["lp"].ravel()), points)
+        self._adapt(self._scout.strays(points) if self._modes else [], points)
         if len(self.parts) > regions:
             return
         for region, part in enumerate(self.parts):
@@ -116,6 +109,10 @@ class Regions:
     @property
     def _gate(self) -> Gate:
         return Gate.between(self._shapes)
+
+    @property
+    def _scout(self) -> Scout:
+        return Scout(self.target, self.driver, self._modes, self.parts)
 
     def _spread(self, points: Points) -> Points:
         return points[np.linspace(0, len(points) - 1, len(self.points)).astype(int)]
@@ -152,9 +149,8 @@ class Regions:
             with np.errstate(all="ignore"):
                 weights += self._gate.log_shares(flat)[np.arange(len(flat)), regions]
                 for region, part in enumerate(self.parts):
-                    weights[regions == region] -= part.transport.log_density(
-                        flat[regions == region]
-                    )
+                    own = regions == region
+                    weights[own] -= part.transport.log_density(flat[own])
             return np.where(np.isfinite(weights), weights, -np.inf).reshape(labels.shape)
 
         weights = self.driver.once("jumps", weigh, like=0)
@@ -164,9 +160,12 @@ class Regions:
         self.points, self._labels = points[now, lane], labels[now, lane]
 
     def _adapt(self, leads: Sequence[Optimum], draws: Points) -> None:
-        """Add regions for the weightiest places that `leads` point to, and fit any stand-in."""
-        regions, candidates = len(self.parts), self._candidates(leads, draws) if self._modes else []
-        while len(self.parts) < MOST_REGIONS and (found := self._weightiest(candidates)):
+        """Add regions for the weightiest modes that `leads` point to, and fit any stand-in."""
+        regions = len(self.parts)
+        candidates = self._scout.new_modes(leads, draws) if self._modes else []
+        while candidates and len(self.parts) < MOST_REGIONS:
+            if (found := self._scout.weightiest(candidates)) is None:
+                break
             self._add(*found)
             candidates = [end for end in candidates if end is not found[0]]
         added = [part.recent[:: len(self.parts)] for part in self.parts[regions:]]
@@ -184,60 +183,3 @@ class Regions:
         part.warm_up()
         self.driver.progress.prefix = self.driver.progress.prefix.removesuffix(note)
         self._shapes[-1] = Ellipsoid.around(part.recent)
-
-    def _candidates(self, leads: Sequence[Optimum], draws: Points) -> list[Optimum]:
-        """The modes that the missed leads climb to.
-
-        A lead that climbs back to a known mode is in its tail, which chains reach by themselves.
-        """
-        some = draws[:: -(-len(draws) // 256)]
-        potentials = self.driver.evaluator(self.target)(some)[0]
-        best_draw = Optimum(potentials.min(), some[potentials.argmin()])
-        if not (missed := self._missed([best_draw, *leads])):
-            return []
-        ends = descend(self.target, np.array([end.point for end in missed]), self.driver)
-        # The neck of a funnel is unmapped too, and is no other mode.
-        return [end for end in ends if not any(same(end, known) for known in self._modes)]
-
-    def _missed(self, places: Sequence[Optimum]) -> list[Optimum]:
-        """The highest distinct places that no map covers, or that are above the best mode."""
-        height = min(mode.potential for mode in self._modes)
-        near = [end for end in places if end.potential < height + _NEGLIGIBLE]
-        if not near:
-            return []
-        near.sort(key=lambda end: end.potential)
-        unmapped = self._unmapped(np.array([end.point for end in near])) > _UNMAPPED
-        above = [end.potential < height - SAME_HEIGHT for end in near]
-        near = [*compress(near, unmapped | above)]
-        return [near[group[0]] for group in distinct(near)[:_MOST_WEIGHED]]
-
-    def _weightiest(self, candidates: Sequence[Optimum]) -> tuple[Optimum, np.ndarray] | None:
-        """The missed candidate of most mass, with a root of its covariance; None if slight."""
-        ends = self._missed(candidates) if candidates else []
-        if not ends:
-            return None
-        main, evaluate = self._modes[0], self.driver.evaluator(self.target)
-        roots = np.array([whitening(evaluate, end.point) for end in [main, *ends]])
-        masses = np.linalg.slogdet(roots)[1] - [end.potential for end in [main, *ends]]
-        best = masses[1:].argmax()
-        worth = masses[1 + best] - masses[0] > np.log(_LEAST_ODDS)
-        return (ends[best], roots[1 + best]) if worth else None
-
-    def _unmapped(self, points: Points) -> Float[np.ndarray, " draw"]:
-        """By how many log units the best map understates the density, beyond the usual."""
-        evaluate, excess = self.driver.evaluator(self.target), []
-        for part in self.parts:
-            usual = part.recent[:: -(-len(part.recent) // 128)]
-            both = np.vstack([usual, points])
-            ratios = -evaluate(both)[0] - np.nan_to_num(
-                part.transport.log_density(both), nan=-1e300
-            )
-            middle, high = np.quantile(ratios[: len(usual)], [0.5, 0.84])
-            excess.append(ratios[len(usual) :] - (middle + 2 * (high - middle)))
-        return np.min(excess, axis=0)
-
-    def _strays(self, points: Points, potentials: np.ndarray) -> list[Optimum]:
-        """The draws that the maps miss most."""
-        some: Int[np.ndarray, " draw"] = np.arange(0, len(points), -(-len(points) // 512))
-        worst = some[np.argsort(-self._unmapped(points[some]))[:_MOST_WEIGHED]]
-        return [Optimum(float(potentials[i]), points[i]) for i in worst]

@@ -15,6 +15,7 @@ from soilbayes.bayes.density import JointDensity
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.target import Target
 from soilbayes.optimise.bfgs import Points
+from soilbayes.samplers.importance import at_most
 
 #: The weights learn from so many draws, under this ridge penalty on their relative changes.
 _DRAWS, _RIDGE = 400, 0.05
@@ -40,7 +41,7 @@ class StandIn(Target):
         That makes them a coreset (Campbell and Broderick 2019). The change is a ridge regression of
         the exact log density on their terms, and no weight may become negative.
         """
-        points = points[:: -(-len(points) // _DRAWS)]
+        points = at_most(points, _DRAWS)
 
         def factors() -> Float[np.ndarray, " cell"]:
             kernel = replace(self, potential=self.first).batch_kernel

@@ -20,3 +20,8 @@ def resample(log_weights: Float[np.ndarray, " draw"], count: int) -> Int[np.ndar
     """Pick so many draws systematically. They keep their order, so a chain stays a chain."""
     cumulative = normalised(log_weights).cumsum()
     return np.searchsorted(cumulative, (np.arange(count) + 0.5) / count)
+
+
+def at_most(draws: Float[np.ndarray, "draw ..."], count: int) -> Float[np.ndarray, "some ..."]:
+    """Thin some draws evenly, to no more than so many."""
+    return draws[:: -(-len(draws) // count)]

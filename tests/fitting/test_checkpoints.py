@@ -76,7 +76,7 @@ def test_an_edited_rate_law_is_refused(tmp_path, monkeypatch):
     def interrupted(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("soilbayes.fitting.pipeline._sample", interrupted)
+    monkeypatch.setattr("soilbayes.fitting.pipeline.run_stage", interrupted)
     options = {"site": SITE, "checkpoint": tmp_path / "fit.npz"}
     with pytest.raises(KeyboardInterrupt):
         sb.fit(model=one_pool(lambda c, d, p: p.k * d.moisture), **options)
