@@ -17,7 +17,7 @@ SITES = {
 if __name__ == "__main__":
     name, folder, *errors = sys.argv[1:]
     began = time.perf_counter()
-    study = sb.study(SITES[name](), errors=errors or "all", out=folder)
+    study = sb.study(SITES[name](), errors=errors or "all", sampler="nuts", out=folder)
     sb.report.write_study(study)
     minutes = (time.perf_counter() - began) / 60
     peak = max(

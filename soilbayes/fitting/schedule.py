@@ -30,11 +30,15 @@ _FRESH_STARTS, _HOPELESS = 2, 4
 
 
 class Budget(NamedTuple):
-    """Draws per chain. If `rough`, it is enough that they can score a forecast."""
+    """Draws per chain. If `rough`, it is enough that they can score a forecast.
+
+    A gradient is charged as so many ordinary ones, its `cost`.
+    """
 
     max_draws: int
     min_draws: int = 0
     rough: bool = False
+    cost: float = 1.0
 
 
 class Kept(NamedTuple):
@@ -68,7 +72,7 @@ def sample(lanes: Regions, budget: Budget, chains: int | None = None) -> Kept:
     while True:
         blocks.append(_draw(lanes, block.draws, detail))
         left -= block.draws
-        overspent += _surcharge(blocks[-1])
+        overspent += _surcharge(blocks[-1], budget.cost)
         drawn = reduce(Draws.then, blocks)
         kept = jax.tree.map(lambda x: x[:, : budget.max_draws], _in_chains(drawn, chains))
         state = diagnose(lanes.target.parameters(kept.points), kept.stats)
@@ -125,9 +129,9 @@ def _draw(lanes: Regions, n_draws: int, detail: str) -> Draws:
     return Draws(points, stats | {"log_weight": weights.reshape(stats["lp"].shape)})
 
 
-def _surcharge(draws: Draws) -> int:
+def _surcharge(draws: Draws, cost: float) -> int:
     """How many more draws of a lane these count as, for the gradients that they took."""
-    gradients = np.mean(draws.stats.get("n_steps", 0))
+    gradients = cost * np.mean(draws.stats.get("n_steps", 0))
     return int(max(gradients / _GRADIENTS_A_DRAW - 1, 0) * draws.points.shape[1])
 
 

@@ -19,6 +19,7 @@ from soilbayes.fitting.posterior import Posterior
 from soilbayes.fitting.regions import Regions
 from soilbayes.fitting.schedule import Budget, Kept, sample
 from soilbayes.fitting.search import profile
+from soilbayes.fitting.stand_in import StandIn
 from soilbayes.fitting.target import Target
 from soilbayes.fitting.training import Training, train
 from soilbayes.optimise.bfgs import Points
@@ -29,6 +30,8 @@ from soilbayes.samplers.transport import Transport, learn_transport
 #: In prior sd, how far each parameter is pulled: to find better modes, and to find arms.
 _FAR_PINS, _NEAR_PINS = 4.0, 2.5
 _STARTS_FROM_DRAWS = 8
+#: Beyond so many substeps, a gradient takes more of the budget of draws.
+_USUAL_SUBSTEPS = 8
 _SAMPLERS: dict[str, type[Chains]] = {"nuts": NutsChains, "dream": DreamChains}
 
 
@@ -138,9 +141,11 @@ def run_stage(
             driver.stage("Looking for arms of the posterior", len(pins.values))
             leads += profile(target, optima[0], pins, driver)
         lanes = Regions(kind(target, start, rng, driver), optima[0], leads)
-    kept = sample(
-        lanes, Budget(config.max_draws, 0 if rough else config.min_draws, rough), config.n_chains
+    cost = (
+        1.0 if isinstance(target, StandIn) else max(posterior.problem.substeps / _USUAL_SUBSTEPS, 1)
     )
+    budget = Budget(config.max_draws, 0 if rough else config.min_draws, rough, cost)
+    kept = sample(lanes, budget, config.n_chains)
     return Sampled(
         located,
         kept,
