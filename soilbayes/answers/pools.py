@@ -11,7 +11,7 @@ from soilbayes.answers.projection import summarise
 from soilbayes.bayes.likelihood import Likelihood
 from soilbayes.bayes.prediction import Predictor
 from soilbayes.bayes.streams import Values
-from soilbayes.data.gridding.seasons import seen_steps
+from soilbayes.data.gridding.seasons import followed_steps
 from soilbayes.exceptions import InputError
 from soilbayes.models import PoolModel
 
@@ -24,7 +24,7 @@ def pools_through_time(predictor: Predictor, level: float) -> pd.DataFrame:
     if not model.state_names:
         raise InputError(f"{model.name} has no pools; fit a model that has, such as pulse.")
     # States lie on the edges of the steps. Those at which an unseen season begins or ends are kept.
-    n_steps, seen = len(site.time), seen_steps(site.drivers)
+    n_steps, seen = len(site.time), followed_steps(site.drivers)
     spaced = np.arange(0, n_steps, math.ceil(n_steps / _MOST_TIMES))
     edges = np.union1d(spaced, [*np.flatnonzero(np.diff(seen)) + 1, n_steps])
     times = site.time[0] + site.step * pd.Index(edges) - site.step / 2

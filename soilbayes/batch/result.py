@@ -71,7 +71,7 @@ class Study:
         others = {"did NOT CONVERGE": UNCONVERGED, "FAILED": FAILED, "NOT RUN": NOT_RUN}
         rest = [f"; {statuses.count(s)} {words}" for words, s in others.items() if s in statuses]
         count = f"{statuses.count(CONVERGED)} of {len(statuses)} cells converged{''.join(rest)}."
-        return count + f" The fits are {APPROXIMATE}." * self._approximate
+        return count + f" The fits are {APPROXIMATE}." * self.approximate
 
     def status(self, cell: Cell) -> str:
         """Return a cell's status: ``converged``, ``NOT CONVERGED``, ``FAILED`` or ``NOT RUN``."""
@@ -218,11 +218,12 @@ class Study:
         return f"{reason} (the traceback is in cells/{Folder(self.folder).failure_file(cell).name})"
 
     def _label(self, cell: Cell) -> dict[str, str]:
-        warning = {"warning": APPROXIMATE} if self._approximate else {}
+        warning = {"warning": APPROXIMATE} if self.approximate else {}
         return {**cell._asdict(), "status": self.status(cell), **warning}
 
     @property
-    def _approximate(self) -> bool:
+    def approximate(self) -> bool:
+        """Whether the cells are Laplace's approximations."""
         return any(fit.verdict.approximate for fit in self.fits.values())
 
 

@@ -25,7 +25,7 @@ class Validation:
     fits: tuple[Fit, ...]
 
     def scores(self) -> pd.DataFrame:
-        """The scores of each forecast, by origin. An unconverged fit has none."""
+        """The scores of each forecast, by origin. An unconverged fit has none, and a ``reason``."""
         with labelled_elsewhere():
             rows = [each.scores().loc["validation"] for each in self.fits]
         origins = pd.Index([pd.Timestamp(each.settings.split) for each in self.fits], name="origin")
@@ -35,6 +35,10 @@ class Validation:
         )
         table.loc[~np.array(converged), table.columns[1:]] = np.nan
         table = table.astype({"n": int}).assign(converged=converged)
+        if not all(converged):
+            table["reason"] = [
+                " ".join(f.text for f in each.verdict.at("failure")) for each in self.fits
+            ]
         return warned(table, APPROXIMATE * self.fits[0].verdict.approximate)
 
     def __repr__(self) -> str:

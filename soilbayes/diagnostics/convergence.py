@@ -63,7 +63,8 @@ class Diagnostics(NamedTuple):
 
     def __str__(self) -> str:
         if self.pareto_k is not None:
-            return f"Pareto k {self.pareto_k:.2f}, {self.min_ess_bulk:.0f} effective draws"
+            k = np.ceil(100 * self.pareto_k) / 100  # So that none over its limit shows as on it.
+            return f"Pareto k {k:.2f}, {int(self.min_ess_bulk)} effective draws"
         divergent = "" if self.divergent is None else f", {self.divergent:.1%} divergent"
         if self.min_bfmi is not None:
             divergent += f", E-BFMI {self.min_bfmi:.2f}, {self.at_max_depth:.0%} at max tree depth"

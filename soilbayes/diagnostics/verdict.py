@@ -95,7 +95,10 @@ class Verdict:
         """Both answers in a line, with any failure first."""
         if not self.converged:
             kind = f"{APPROXIMATE} and " * self.approximate
-            return f"{kind}NOT CONVERGED, so do not use these numbers: {self.diagnostics}."
+            # Passing diagnostics would not say what failed.
+            cause = self.findings[0].text.partition(". ")[0].removesuffix(".")
+            cause = cause if self.diagnostics.converged else str(self.diagnostics)
+            return f"{kind}NOT CONVERGED, so do not use these numbers: {cause}."
         passed = "Approximate, and good" if self.approximate else "Converged"
         failed = {label: skill for label, skill in self.skills.items() if skill.failed}
         forecasts = [
@@ -230,7 +233,7 @@ def check_modes(
         yield Finding(
             "failure",
             "rival modes",
-            f"Modes that no chain visited hold about {share:.0%} of the posterior. The strongest "
+            f"Modes that the draws miss hold about {share:.0%} of the posterior. The strongest "
             f"is {where} and differs most in {rival.differs_in}; {remedy}.",
         )
 

@@ -82,6 +82,7 @@ def check_rivals(
     ends = [optima[group[0]] for group in distinct(optima)]
     heights = driver.evaluator(target)(np.array([end.point for end in ends]))[0]
     ends = [end._replace(potential=height) for end, height in zip(ends, heights, strict=True)]
+    ends = target.confirmed(ends, driver)
     points, names = np.vstack([*kept.draws.points, explored]), posterior.problem.priors.names
     rivals = find_secondary_modes(driver.evaluator(target), ends, points, climb, names)
     approximate = kept.diagnostics.pareto_k is not None

@@ -28,7 +28,7 @@ def approximate(
 ) -> tuple[Kept, int]:
     """Draw from the normal at a mode, bent towards the target, and resample by importance.
 
-    Returns the draws, in random order and shared among so many `chains`, and the evaluations.
+    Returns the draws, shared among so many `chains`, and the evaluations.
     """
     driver.stage("Approximating the posterior", _MOST_ROUNDS * _TRIAL + _PROPOSALS)
     transport = linear_transport(mode, whitening(driver.evaluator(target), mode))
@@ -45,14 +45,11 @@ def approximate(
 
     target = target.refined(points[np.unique(picks)], driver)
     points, log_weights, lp, _ = _propose(target, transport, _PROPOSALS, rng, driver)
-    # Only a proposal with some chance of being kept needs the exact density.
-    heavy = log_weights > np.quantile(log_weights, 0.4, method="lower")
-    corrections = np.zeros(len(points))
-    corrections[heavy] = target.log_weights(points[heavy], lp[heavy], driver)
-    corrections[~heavy] = np.median(corrections[heavy])
+    possible, corrections = np.isfinite(log_weights), np.zeros(len(points))
+    corrections[possible] = target.log_weights(points[possible], lp[possible], driver)
     log_weights, pareto_k = pareto_smoothed(log_weights + corrections)
-    picks = rng.permutation(resample(log_weights, chains * -(-_KEPT // chains)))
-    picks = picks.reshape(chains, -1)
+    # Repeats stay side by side, where other libraries' diagnostics can see them.
+    picks = resample(log_weights, chains * -(-_KEPT // chains)).reshape(chains, -1)
     worth = min(efficiency(log_weights) * _PROPOSALS, _KEPT)
     stats = {"lp": (lp + corrections)[picks], "failed_solve": np.zeros(picks.shape, bool)}
     diagnostics = Diagnostics(np.nan, worth, worth, None, pareto_k=pareto_k)

@@ -97,7 +97,8 @@ def again(target: Target, optima: Sequence[Optimum], driver: Driver) -> list[Opt
     later = [end for end, group in zip(ends, groups, strict=True) for _ in group]
     lost = [end._replace(potential=np.inf) for end in optima[len(later) :]]
     failed = sum(end.failed_solves for end in [*ends, *optima])
-    best, *others = (end._replace(failed_solves=0) for end in _sorted([*later, *lost]))
+    ranked = target.confirmed(_sorted([*later, *lost]), driver)
+    best, *others = (end._replace(failed_solves=0) for end in ranked)
     return [best._replace(failed_solves=failed), *others]
 
 
@@ -105,7 +106,8 @@ def descend(
     target: Target, starts: Points, driver: Driver, pins: Pins | None = None
 ) -> list[Optimum]:
     """Go downhill from each start by BFGS, held by any `pins`, and sort the optima."""
-    return _sorted(_descents(target, starts, driver, pins))
+    ends = _sorted(_descents(target, starts, driver, pins))
+    return ends if pins else target.confirmed(ends, driver)
 
 
 def _swept(target: Target, optima: list[Optimum], pins: Pins, driver: Driver) -> list[Optimum]:

@@ -15,10 +15,16 @@ from soilbayes.bayes.density import JointDensity
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.target import Target
 from soilbayes.optimise.bfgs import Points
+from soilbayes.optimise.modes import Optimum, distinct
 from soilbayes.samplers.importance import at_most
 
 #: The weights learn from so many draws, under this ridge penalty on their relative changes.
 _DRAWS, _RIDGE = 400, 0.05
+#: A draw at which the two densities part by so many more log units than usual teaches nothing.
+_OUTLYING = 15.0
+#: At a mode they may part by as much, and by this for each reading that the record is worth.
+_SLACK = 0.25
+_CONFIRMED = 16
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -48,6 +54,8 @@ class StandIn(Target):
             own, _, terms = driver.in_batches(kernel, points, self.width)
             errors = own - self.potentials(points, driver)
             usable = np.isfinite(errors)
+            if usable.any():
+                usable &= abs(errors - np.median(errors[usable])) < _OUTLYING
             if not usable.any():
                 return np.ones(terms.shape[1])
             terms, errors = (x[usable] - x[usable].mean(axis=0) for x in (terms, errors))
@@ -58,6 +66,22 @@ class StandIn(Target):
         weights = np.concatenate(counts) * driver.once("weights", factors, like=0)
         weights = np.split(weights, np.cumsum([*map(len, counts)])[:-1])
         return replace(self, potential=eqx.tree_at(_counts, self.first, weights))
+
+    def confirmed(self, optima: list[Optimum], driver: Driver) -> list[Optimum]:
+        """Give the exact potential to the optima that only the thinning made good."""
+        groups = distinct(optima)[:_CONFIRMED]
+        if not groups:
+            return optima
+        points = np.array([optima[group[0]].point for group in groups])
+        exact = np.nan_to_num(self.potentials(points, driver), nan=np.inf, posinf=np.inf)
+        streams = [likelihood.streams[0] for likelihood in self.first.likelihoods]
+        worth = sum(stream.weight * stream.spacing.counted.sum() for stream in streams)
+        checked = list(optima)
+        for group, potential in zip(groups, exact.tolist(), strict=True):
+            if potential > optima[group[0]].potential + _OUTLYING + _SLACK * worth:
+                for index in group:
+                    checked[index] = optima[index]._replace(potential=potential)
+        return sorted(checked, key=lambda end: end.potential)
 
     def closer(self) -> Target:  # noqa: D102
         return self.finer()

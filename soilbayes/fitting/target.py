@@ -11,6 +11,7 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Float
 
 from soilbayes.optimise.bfgs import Points
+from soilbayes.optimise.modes import Optimum
 from soilbayes.runtime.devices import LANES
 from soilbayes.runtime.kernels import compile_with_data
 from soilbayes.samplers.gate import Confined, Gate
@@ -51,6 +52,10 @@ class Target:
     def refined(self, points: Points, driver: Any) -> "Target":
         """The target to go on with, after these draws. Only a stand-in has anything to learn."""
         return self
+
+    def confirmed(self, optima: list[Optimum], driver: Any) -> list[Optimum]:
+        """The sorted optima, with any put down that are a stand-in's alone."""
+        return optima
 
     def closer(self) -> "Target":
         """A target that is nearer to the one that this stands in for, or else itself."""

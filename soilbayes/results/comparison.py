@@ -118,11 +118,7 @@ def compare(first: Fit, second: Fit) -> Comparison:
 
 
 def _moments(fit: Fit, names: list[str]) -> pd.DataFrame:
-    table = pd.DataFrame({name: moments(fit.posterior[name].to_numpy()) for name in names}).T
-    if fit.verdict.approximate:  # Its draws are worth fewer than they seem to be.
-        repeats = fit.sample_stats["lp"].size / fit.verdict.diagnostics.min_ess_bulk
-        table[["mcse_mean", "mcse_sd"]] *= np.sqrt(repeats)
-    return table
+    return pd.DataFrame({name: moments(fit.posterior[name].to_numpy()) for name in names}).T
 
 
 def _shared(first: Fit, second: Fit) -> list[str]:

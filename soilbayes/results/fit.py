@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from soilbayes import models
+from soilbayes.answers.projection import warned
 from soilbayes.bayes.axes import CENTRE, EFFLUX, SPREAD, labelled
 from soilbayes.bayes.prediction import BAND
 from soilbayes.data.spacing import HOUR
@@ -16,6 +17,7 @@ from soilbayes.diagnostics.arviz_adapter import container
 from soilbayes.diagnostics.convergence import parameter_table
 from soilbayes.diagnostics.residuals import Residuals
 from soilbayes.diagnostics.scores import score
+from soilbayes.diagnostics.verdict import APPROXIMATE
 from soilbayes.errors import Correlation, ErrorModel
 from soilbayes.exceptions import (
     InputError,
@@ -78,7 +80,7 @@ class Fit(FitAnswers):
         each record's value as ``name[record]``.
         """
         self.warn_of_failures()
-        return self._table.copy()
+        return self._labelled(self._table)
 
     @by_record
     def predict(
@@ -103,7 +105,7 @@ class Fit(FitAnswers):
             if stream == EFFLUX
             else self.record.predictions[stream]
         )
-        return rows[[*_BANDS, "parameter_lower", "parameter_upper"]].copy()
+        return self._labelled(rows[[*_BANDS, "parameter_lower", "parameter_upper"]])
 
     @by_record
     def pointwise(self, ensemble: str = "total", *, positive: bool = False) -> pd.DataFrame:
@@ -180,6 +182,9 @@ class Fit(FitAnswers):
             + scores.to_html(float_format="{:.3f}".format)
         )
 
+    def _labelled(self, table: pd.DataFrame) -> pd.DataFrame:
+        return warned(table.copy(), APPROXIMATE * self.verdict.approximate)
+
     def _shown(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         with labelled_elsewhere():
             return self._table[_SHOWN].round({"ess_bulk": 0}), self.scores()
@@ -204,7 +209,7 @@ class Fit(FitAnswers):
     @cached_property
     def _table(self) -> pd.DataFrame:
         table = parameter_table({str(k): draws.to_numpy() for k, draws in self.posterior.items()})
-        if self.verdict.approximate:  # Resampled draws look independent, and hide their worth.
+        if self.verdict.approximate:  # It has no chains to compare, and its weights give its worth.
             worth = self.verdict.diagnostics.min_ess_bulk
             error = table["sd"] / worth**0.5
             table = table.assign(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array, Float
 
-from soilbayes.data.gridding.seasons import seen_steps
+from soilbayes.data.gridding.seasons import followed_steps
 from soilbayes.data.site import Site
 from soilbayes.exceptions import InputError, unknown
 from soilbayes.models import Model, PoolModel, Run
@@ -47,7 +47,7 @@ class Output:
             raise unknown(f"output of {model.name} called", name, valid)
         self.name, self.model, self.site = name, model, site
         self._parameters, self._fixed, self._substeps = parameters, fixed, substeps
-        self._seen = seen_steps(site.drivers)
+        self._seen = followed_steps(site.drivers)
         self.times: pd.DatetimeIndex = site.time[self._seen]
 
         def of_batch(inputs: Inputs, batch: Float[Array, "lane parameter"]) -> Array:

@@ -52,6 +52,16 @@ def seen_steps(drivers: pd.DataFrame) -> Mask:
     return ~drivers["unseen"].to_numpy() if "unseen" in drivers else np.ones(len(drivers), bool)
 
 
+def followed_steps(drivers: pd.DataFrame) -> Mask:
+    """Mark the steps at which the pools are known: not from an unseen season until they restart."""
+    seen, steps = seen_steps(drivers), np.arange(len(drivers))
+    restarts = drivers["restart"].to_numpy() if "restart" in drivers else ~seen
+    last_unseen, last_restart = (
+        np.maximum.accumulate(np.where(m, steps, -1)) for m in (~seen, restarts)
+    )
+    return seen & (last_restart >= last_unseen)
+
+
 def expected_weather(known: pd.DataFrame) -> pd.DataFrame:
     """Fill the gaps in the drivers, and add the columns that mark those gaps.
 

@@ -43,7 +43,7 @@ def headline(axes: np.ndarray, text: str, converged: bool = True) -> None:
 def site_label(study: Study) -> str:
     """The name of a study's one site."""
     simulated = any(fit.site.simulated for fit in study.fits.values())
-    return study.sites[0] + " (simulated data)" * simulated
+    return "Approximate: " * study.approximate + study.sites[0] + " (simulated data)" * simulated
 
 
 def with_unit(fit: Fit, name: str) -> str:
