@@ -1,6 +1,6 @@
 """Draws from a stand-in are reweighted to the exact posterior, or the stand-in is given up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -9,11 +9,13 @@ from numpyro.distributions import LogNormal
 from scipy.stats import norm
 
 import soilbayes as sb
+from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.nuts_chains import NutsChains
 from soilbayes.fitting.posterior import Posterior
 from soilbayes.fitting.schedule import Budget, sample
 from soilbayes.fitting.stand_in import StandIn
 from soilbayes.fitting.target import Target
+from soilbayes.optimise.modes import Optimum
 from tests.fitting.targets import UNBOUNDED, assert_means, lanes_on
 from tests.helpers import drifting_site
 
@@ -72,3 +74,19 @@ def test_a_fit_of_a_thinned_record_agrees_with_quadrature_of_the_whole():
         variance = np.average((nodes - mean) ** 2, weights=weights)
         assert_means((found, mean), ((found - mean) ** 2, variance))
     assert np.ptp(fit.sample_stats["lp"][0].to_numpy() - log_density(*draws[:, 0])) < 1e-6
+
+
+def test_a_mode_of_the_thinned_record_alone_is_put_down_and_teaches_nothing():
+    problem = sb.problem(drifting_site(3000), "Q10", "WLS-EFF", starts=4, progress=False)
+    stand_in, driver = Posterior(problem).target, Driver()
+    points = problem.priors.sample(np.random.default_rng(0), 100)[:40] / 10
+    own = driver.evaluator(stand_in)(points)[0]
+
+    def exact(asked, driver):  # As if a reading that was thinned out ruled the first point out.
+        return driver.evaluator(stand_in)(asked)[0] + 1e30 * (asked == points[0]).all(axis=1)
+
+    spoilt = replace(stand_in, potentials=exact)
+    optima = [Optimum(own[1] - 1, points[0]), Optimum(own[1], points[1])]
+    np.testing.assert_array_equal(spoilt.confirmed(optima, driver)[0].point, points[1])
+    after = driver.evaluator(spoilt.refined(points, driver))(points)[0]
+    np.testing.assert_allclose(after, own)
