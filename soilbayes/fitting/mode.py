@@ -9,12 +9,14 @@ from soilbayes.diagnostics.verdict import MAX_STEP_ERROR
 from soilbayes.exceptions import InputError
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.posterior import Posterior
-from soilbayes.fitting.search import Pins, again, search
+from soilbayes.fitting.search import Pins, again, descend, search
 from soilbayes.fitting.stand_in import StandIn
+from soilbayes.fitting.target import Target
 from soilbayes.optimise.bfgs import Point, Points
-from soilbayes.optimise.modes import Optimum
+from soilbayes.optimise.modes import Optimum, whitening
 
 _MAX_SUBSTEPS = 32
+_AROUND = 96
 
 
 def find_mode(
@@ -38,7 +40,7 @@ def find_mode(
         if not before[0].estimates:
             return posterior, optima
         driver.stage("Measuring how long the errors last")
-        posterior = _with_estimates(posterior, optima[0].point)
+        posterior = _with_estimates(posterior, _polished(posterior.target, optima[0].point, driver))
         pairs = list(zip(before, posterior.dense_streams, strict=True))
         if all(old.weight == new.weight for old, new in pairs):
             return posterior, optima
@@ -61,6 +63,16 @@ def refine_step(
         if posterior is coarse or isinstance(posterior.target, StandIn):  # It has its own steps.
             return posterior, optima
         optima = _again(posterior, optima, f"with {posterior.problem.substeps} substeps", driver)
+
+
+def _polished(target: Target, mode: Point, driver: Driver) -> Point:
+    """Move a stand-in's mode to the exact one, by fitting it to the whole record around there."""
+    if not isinstance(target, StandIn):
+        return mode
+    root = whitening(driver.evaluator(target), mode)
+    # Ridges curve, so points along straight lines must keep well within the posterior.
+    offsets = 0.5 * np.random.default_rng(0).standard_normal((_AROUND, len(mode))) @ root.T
+    return descend(target.refined(mode + offsets, driver), mode[None], driver)[0].point
 
 
 def _with_estimates(posterior: Posterior, mode: Point) -> Posterior:
