@@ -26,7 +26,8 @@ def clock_drivers(
     offset = _standard_offset(times if record.tz is None else record)
     clock, (first, second) = _on_clock(times, offset), _on_clock(record[:2], offset)
     start = first - (second - first) / 2
-    years = np.arange(clock[0].astype("M8[Y]"), clock[-1].astype("M8[Y]") + 1).astype(clock.dtype)
+    earliest, latest = clock[[0, -1]].astype("M8[Y]")
+    years = np.arange(earliest, latest + np.timedelta64(1, "Y")).astype(clock.dtype)
     new_year = np.repeat(years, np.diff(np.searchsorted(clock, years), append=len(clock)))
     return {
         "time": (clock - start) / HOUR.to_timedelta64(),
