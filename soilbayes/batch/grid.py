@@ -52,7 +52,7 @@ def study(
         sites: A site, several, or several by name.
         models: Soil models or their names.
         errors: Error models or their names; ``"all"`` is the paper's eight.
-        sampler: ``"dream"`` as in the paper, ``"nuts"``, which is usually faster, or ``"laplace"``.
+        sampler: ``"dream"`` as in the paper, ``"nuts"``, or for a quick look ``"laplace"``.
         out: A folder in which each cell is saved as it ends. A rerun fits only the cells that
             are missing or failed, and the unconverged ones that a raised `max_draws` or
             `starts` may cure. Each goes on from its checkpoint.
