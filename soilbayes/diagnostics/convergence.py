@@ -37,6 +37,11 @@ class Diagnostics(NamedTuple):
     pareto_k: float | None = None
 
     @property
+    def approximate(self) -> bool:
+        """Whether they are of an importance sample, and not of chains."""
+        return self.pareto_k is not None
+
+    @property
     def diverges(self) -> bool:
         """Whether too many draws diverged."""
         return (self.divergent or 0) >= MAX_DIVERGENT

@@ -79,7 +79,7 @@ class Verdict:
     @property
     def approximate(self) -> bool:
         """Whether the draws are from Laplace's approximation, and from no sampler's chains."""
-        return self.diagnostics.pareto_k is not None
+        return self.diagnostics.approximate
 
     @property
     def trusted(self) -> bool:
@@ -126,10 +126,11 @@ class Verdict:
 
 def check_mixing(state: Diagnostics, max_draws: int) -> Iterator[Finding]:
     """R-hat, effective sample size and divergences."""
-    if state.pareto_k is not None:
+    if state.approximate:
         yield from _check_approximation(state, "this posterior")
         text = "These draws are from Laplace's approximation; run NUTS before you publish them."
-        yield from [Finding("caution", "approximate", text)] * state.converged
+        if state.converged:
+            yield Finding("caution", "approximate", text)
         return
     more = f"raise max_draws above {max_draws}"
     if not state.max_rhat <= MAX_RHAT:
@@ -178,7 +179,7 @@ def check_stall(slowest: Sequence[str], gradients: float) -> Iterator[Finding]:
 
 def check_scoring(state: Diagnostics, max_draws: int) -> Iterator[Finding]:
     """Check the chains behind the forecast, in a fit that went on to the whole record."""
-    if state.pareto_k is not None:
+    if state.approximate:
         yield from _check_approximation(state, "the forecast's posterior")
     elif not state.roughly_converged:
         yield Finding(

@@ -66,11 +66,9 @@ def start_at_mode(
     The `root` of the covariance there is measured, unless it is given.
     """
     evaluate = driver.evaluator(target)
-    root, count = (
-        whitening(evaluate, optima[0].point) if root is None else root,
-        superchains(chains),
-    )
-    transport = linear_transport(optima[0].point, root)
+    if root is None:
+        root = whitening(evaluate, optima[0].point)
+    transport, count = linear_transport(optima[0].point, root), superchains(chains)
     best = [optima[index].point for index in distinct(optima)[0]]
     ends = np.array(best)[np.linspace(0, len(best) - 1, count).round().astype(int)]
     offsets = 2 * rng.standard_normal(ends.shape) @ root.T

@@ -85,8 +85,7 @@ def check_rivals(
     ends = target.confirmed(ends, driver)
     points, names = np.vstack([*kept.draws.points, explored]), posterior.problem.priors.names
     rivals = find_secondary_modes(driver.evaluator(target), ends, points, climb, names)
-    approximate = kept.diagnostics.pareto_k is not None
-    return checks.check_modes(rivals, hits(optima), len(optima), approximate)
+    return checks.check_modes(rivals, hits(optima), len(optima), kept.diagnostics.approximate)
 
 
 def _stall(problem: Problem, draws: Draws) -> Iterator[Finding]:

@@ -49,7 +49,7 @@ class Posterior:
 
     @cached_property
     def exact(self) -> Target:
-        """All that an optimiser or a sampler may know."""
+        """The posterior of the whole records, as an optimiser or a sampler knows it."""
         priors = self.problem.priors
         return Target(self._density, priors.bounds, priors.constrained, self._width(self._density))
 
@@ -127,12 +127,12 @@ class Posterior:
         )
         return np.where(of_errors & np.isfinite(wide), wide, starts)
 
-    def pins(self, prior_points: Points, *reaches: float) -> Pins | None:
+    def pins(self, prior_points: Points, reach: float) -> Pins | None:
         """Hold each soil parameter in turn at so many prior sd to either side, for one record."""
         soil = np.isin(self.problem.priors.names, list(self.problem.model.defaults))
         if len(self.problem.sites) > 1 or self.problem.model.networks or not soil.any():
             return None
-        sides = np.outer([*reaches, *-np.array(reaches)], prior_points.std(axis=0))
+        sides = np.outer([reach, -reach], prior_points.std(axis=0))
         values = (prior_points.mean(axis=0) + sides)[:, soil]
         return Pins(np.tile(np.flatnonzero(soil), len(values)), values.ravel())
 

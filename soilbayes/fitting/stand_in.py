@@ -24,6 +24,7 @@ _DRAWS, _RIDGE = 400, 0.05
 _OUTLYING = 15.0
 #: At a mode they may part by as much, and by this for each reading that the record is worth.
 _SLACK = 0.25
+#: So many of the best distinct optima are checked against the whole record.
 _CONFIRMED = 16
 
 

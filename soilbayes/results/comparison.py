@@ -44,7 +44,10 @@ class Comparison:
         That is ``z = (second - first) / sqrt(mcse_first^2 + mcse_second^2)``.
         """
         names = _shared(self.first, self.second)
-        a, b = (_moments(fit, names) for fit in self.fits.values())
+        a, b = (
+            pd.DataFrame({name: moments(fit.posterior[name].to_numpy()) for name in names}).T
+            for fit in self.fits.values()
+        )
         columns = {}
         for moment in ("mean", "sd"):
             for label, moments_of_fit in zip(self.fits, (a, b), strict=True):
@@ -115,10 +118,6 @@ def compare(first: Fit, second: Fit) -> Comparison:
     if not _shared(first, second):
         raise InputError("The fits share no estimated parameter; compare their scores instead.")
     return Comparison(first, second)
-
-
-def _moments(fit: Fit, names: list[str]) -> pd.DataFrame:
-    return pd.DataFrame({name: moments(fit.posterior[name].to_numpy()) for name in names}).T
 
 
 def _shared(first: Fit, second: Fit) -> list[str]:

@@ -33,7 +33,8 @@ _CPU_OPTIONS = {
     # Higher levels take a third longer to compile, and give code that is no faster.
     "xla_backend_optimization_level": 1,
 }
-if jax.__version_info__ < (0, 11):  # These take half as long again, for a tenth in speed.
+if jax.__version_info__ < (0, 11):
+    # The older code generator compiles in two thirds of the time, and runs a tenth slower.
     _CPU_OPTIONS |= {
         "xla_cpu_use_fusion_emitters": False,
         "xla_cpu_parallel_codegen_split_count": 1,
