@@ -45,7 +45,9 @@ def as_vector_field(model):
 
 def compare_gradients(site, first, second):
     def gradient(model, batch):
-        function = jax.grad(lambda values: (model.simulate(site, values).efflux ** 2).sum())
+        function = jax.grad(
+            lambda values: (model.simulate(site, values, substeps=1).efflux ** 2).sum()
+        )
         compiled = jax.jit(jax.vmap(function) if batch else function)
         values = {name: jnp.full(batch, value, float) for name, value in model.defaults.items()}
         return lambda: compiled(values)

@@ -30,6 +30,7 @@ from soilbayes.models.declaration import (
 from soilbayes.models.dynamic import DynamicModel, Failure
 from soilbayes.models.forcing import Forcing
 from soilbayes.models.parameter import Parameter
+from soilbayes.runtime.threads import in_parallel
 from soilbayes.solve.any_solver import (
     check_controller,
     default_controller,
@@ -115,15 +116,26 @@ class OdeModel(DynamicModel):
         substeps that four times as many confirm to 0.5 %. Failing that, a model with no solver of
         its own takes adaptive steps of ``diffrax.Kvaerno5``.
 
-        Under ``jit``, ``vmap`` or a derivative no run can be looked at, and `substeps` is 1. The
-        result is then NaN from the first step that is far too long for the field.
+        Under ``jit``, ``vmap`` or a derivative no run can be looked at. The substeps are then those
+        that it takes with each traced parameter at its default. The result is NaN from the first
+        step that is still far too long for the field.
         """
         simulate = partial(super().simulate, site, parameters, **options)
         is_controlled = options.get("stepsize_controller") or self.stepsize_controller
         if substeps is not None or is_controlled:
             return simulate(substeps=1 if substeps is None else substeps)
         if confirmed := _confirmed(simulate):
-            return confirmed[1]
+            if not isinstance(confirmed[1].efflux, jax.core.Tracer):
+                return confirmed[1]
+            known = {
+                name: value
+                for name, value in dict(parameters or {}).items()
+                if not isinstance(value, jax.core.Tracer)
+            }
+            solved = replace(self, solver=options.get("solver") or self.solver)
+            # JAX's tracing holds for one thread, so on another a run gives numbers.
+            [count] = in_parallel(lambda values, _: solved.substeps_for(site, values), [known], 1)
+            return confirmed[1] if count == confirmed[0] else simulate(substeps=count)
         if solver := options.get("solver") or self.solver:
             raise InputError(
                 f"With {_SUBSTEPS[-1]} substeps of {type(solver).__name__}, the run of {self.name} "
@@ -132,7 +144,7 @@ class OdeModel(DynamicModel):
             )
         return simulate(solver=diffrax.Kvaerno5(), stepsize_controller=default_controller())
 
-    def substeps_for(self, site: Site, values: Mapping[str, float]) -> int:
+    def substeps_for(self, site: Site, values: Mapping[str, ArrayLike]) -> int:
         """The substeps that `simulate` takes at these values, or the most that it tries."""
         if self.stepsize_controller is not None:
             return 1

@@ -103,8 +103,14 @@ def test_a_step_that_is_far_too_long_is_never_silent(field, start, end):
     model, site = raw(field, [start]), site_with(np.full(4, 20.0), 0.2)
     with pytest.raises(sb.InputError, match=r"01-01 00:00.*too fast.*raise substeps"):
         model.simulate(site, substeps=1)
-    traced = jax.value_and_grad(lambda k: model.simulate(site, {"k": k}).pools["y0"][-1])
+
+    def last(k, **options):
+        return model.simulate(site, {"k": k}, **options).pools["y0"][-1]
+
+    traced = jax.value_and_grad(lambda k: last(k, substeps=1))
     assert np.isnan(jax.jit(traced)(1.0)).all()
+    if end is None:  # Unless told otherwise, a traced run takes enough steps to reach the capacity.
+        assert jax.jit(last)(1.0) == pytest.approx(1.0)
     if end:
         assert model.simulate(site).pools["y0"][-1] == pytest.approx(end, rel=1e-3)
 
