@@ -54,6 +54,10 @@ class Site:
             each was ``kept``. Budgets show what turns on them.
         dated_visits: Whether each reading stands for a day, but was taken at some hour of it.
         hours_read: For daily means, the mean harmonics of the hours that each one saw.
+        replicates: For a mean of collars, the readings behind it: the ``time`` of the row of the
+            `record` that each went into, the number of that ``round``, the reading's own ``delay``
+            in hours, its ``collar``, ``plot`` and ``block``, and its ``efflux``.
+        treatment: Its name in an `Experiment`, whose treatments number their rounds alike.
     """
 
     name: str
@@ -71,6 +75,8 @@ class Site:
     disputed: pd.DataFrame | None = None
     dated_visits: bool = False
     hours_read: pd.DataFrame | None = None
+    replicates: pd.DataFrame | None = None
+    treatment: str | None = None
 
     @property
     def time(self) -> pd.DatetimeIndex:
@@ -142,6 +148,7 @@ class Site:
             baseline=self.first_year,
             logged=None if self.logged is None else self.logged[: drivers.index[-1]],
             disputed=None if self.disputed is None else self.disputed.query("time <= @end"),
+            replicates=None if self.replicates is None else self.replicates.query("time <= @end"),
         )
 
     def stretches(self) -> list["Site"]:
