@@ -20,11 +20,13 @@ from soilbayes.exceptions import InputError
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.legend import Legend
 
 # From the palette of Okabe and Ito, which colour-blind readers can tell apart.
 BLUE, SKY, VERMILION, GREY = "#0072B2", "#56B4E9", "#D55E00", "#999999"
-#: One for each of several models or fits, with a line style so that they also differ in print.
-SERIES = (BLUE, "#E69F00", "#009E73", "#CC79A7", SKY, VERMILION, "#F0E442", "black")
+#: One for each of several models, fits or treatments. Olive replaces a yellow too pale for lines.
+SERIES = (BLUE, "#E69F00", "#009E73", "#CC79A7", SKY, VERMILION, "#999933", "black")
+#: So that they also differ in print.
 DASHES = ("-", "--", "-.", ":")
 EFFLUX_LABEL = "Efflux (µmol CO$_2$ m$^{-2}$ s$^{-1}$)"
 #: Harder compression takes half as long again, to save a tenth of the size.
@@ -74,12 +76,17 @@ def line_style(index: int) -> dict[str, str]:
     return {"color": SERIES[index % len(SERIES)], "linestyle": DASHES[index % len(DASHES)]}
 
 
+def dot_size(count: int) -> float:
+    """Return the size in points of the marker ``"."``, at which so many can be told apart."""
+    return float(np.clip(75 / np.sqrt(max(count, 1)), 1.6, 9))
+
+
 def fills_its_figure(axes: np.ndarray) -> bool:
     """Return whether these are the only axes in their figure."""
     return set(axes.flat[0].figure.axes) <= set(axes.flat)
 
 
-def legend_below(axes: np.ndarray, markerscale: float = 3) -> None:
+def legend_below(axes: np.ndarray) -> Legend:
     """Draw one legend for all the axes: below the figure, or in the last if it holds others."""
     handles: dict[str, Any] = {}
     for ax in axes.flat:
@@ -90,11 +97,16 @@ def legend_below(axes: np.ndarray, markerscale: float = 3) -> None:
         owner, options = figure, {"loc": loc, "ncols": 5}
     else:
         owner, options = [ax for ax in axes.flat if ax.get_visible()][-1], {"fontsize": "small"}
-    legend = owner.legend(
-        handles.values(), handles, frameon=False, markerscale=markerscale, **options
-    )
+    return make_legible(owner.legend(handles.values(), handles, frameon=False, **options))
+
+
+def make_legible(legend: Legend) -> Legend:
+    """Enlarge a legend's small markers, and keep its text from being read as mathematics."""
     for text in legend.get_texts():
         text.set_parse_math(False)
+    for handle in legend.get_lines():
+        handle.set_markersize(max(handle.get_markersize(), 8))
+    return legend
 
 
 def drawn(plot: Callable[..., Any], subject: Any, **options: Any) -> Figure:

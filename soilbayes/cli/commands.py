@@ -23,8 +23,9 @@ from soilbayes.files import as_path
 from soilbayes.fitting.checkpoint_file import saved_fingerprint
 from soilbayes.fitting.config import OPTIONS
 from soilbayes.models import Regression
+from soilbayes.report.experiment import EXPERIMENT_FILES, Answers
 from soilbayes.report.folders import check_folder
-from soilbayes.report.outputs import BUDGET_FILES, COMPARISON_FILES, DESIGN_FILES, FILES
+from soilbayes.report.outputs import BUDGET_FILES, COMPARISON_FILES, DESIGN_FILES, FILES, write_fit, write_treatments
 from soilbayes.report.study import STUDY_FILES
 
 CHECKPOINT = "checkpoint.npz"
@@ -34,7 +35,7 @@ _RUNNING = [name for name, option in OPTIONS.items() if option.group == "running
 
 
 def fit(arguments: Namespace) -> int:
-    """Calibrate one model to one record or to several together, going on from any checkpoint."""
+    """Calibrate one model to a record, to several or to an experiment, from any checkpoint on."""
     soil = model_from(arguments.model)
     _check_substeps(arguments, [soil])
     # A user's own files are refused first, since no checkpoint or option can make them ours.
@@ -44,12 +45,18 @@ def fit(arguments: Namespace) -> int:
     check_folder(arguments.out, FILES, overwrite)
     priors = _priors(arguments, [soil])
     sites = _records(arguments)
-    print(*sites.values(), sep="\n\n", flush=True)
+    if is_experiment := isinstance(sites, sb.Experiment):
+        check_folder(arguments.out, EXPERIMENT_FILES, overwrite)
+    print(*([sites] if is_experiment else sites.values()), sep="\n\n", flush=True)
     options = given(arguments, "errors", "vary", "overwrite", *_FITTING)
     options |= {name: max(options.get(name, n), n) for name, n in (reached or {}).items()}
     result = sb.fit(
         sites, soil, priors=priors, checkpoint=checkpoint, progress=not arguments.quiet, **options
     )
+    if is_experiment:
+        answers = Answers(result)
+        print(f"\n{result.title}\n{result.verdict}\n\n{answers.describe()}", flush=True)
+        return _finish(result, arguments.out, overwrite, answers=answers)
     print(f"\n{result}")
     for label, share in result.fits.items():
         print(f"\n{f'At {label}: ' * bool(label)}{share.residuals()}")
@@ -63,7 +70,7 @@ def study(arguments: Namespace) -> int:
     executor = sb.slurm(arguments.out / ".slurm", **arguments.slurm) if on_slurm else None
     soils = [model_from(text) for text in arguments.models.split(",")]
     _check_substeps(arguments, soils)
-    sites = [read_site(arguments, path) for path in arguments.file]
+    sites = [_one_site(arguments, path) for path in arguments.file]
     if max(Counter(site.name for site in sites).values()) > 1:  # Such as a/data.csv, b/data.csv.
         sites = [replace(site, name=path) for site, path in zip(sites, arguments.file, strict=True)]
     print(*sites, sep="\n\n", flush=True)
@@ -95,7 +102,7 @@ def leaderboard(arguments: Namespace) -> int:
         _refuse_idle(arguments, "there is no learner", "schemes", "untuned", "all_features")
     files = [*learn.page.FILES, *(learn.page.fit_file(soil.name) for soil in soils)]
     check_folder(arguments.out, files, arguments.overwrite)
-    site = read_site(arguments, arguments.file)
+    site = _one_site(arguments, arguments.file)
     print(site, flush=True)
     options = given(arguments, "learners", "schemes", "errors", "holdout", *_RUNNING)
     options |= {"tune": not arguments.untuned, "select": not arguments.all_features}
@@ -142,14 +149,30 @@ def budget(arguments: Namespace) -> int:
     saved = sb.load(arguments.fit, soil, **given(arguments, "device", "cores"))
     saved = saved[arguments.record] if arguments.record else saved
     changes, period = given(arguments, "warming", "rain"), given(arguments, "start", "end")
+    if arguments.collar:
+        _refuse_idle(arguments, "a scenario is of a treatment, not of a collar", "warming", "rain")
     print(saved.verdict.headline)
-    for share in [saved] if arguments.out else saved.fits.values():
-        result = share.scenario(**changes, **period) if changes else share.gap_filled(**period)
+    if len(saved.experiment or ()) > 1 and not (changes or arguments.collar):
+        _sum_treatments(arguments, Answers(saved, arguments.by, **period))
+        return 0 if saved.converged else NOT_CONVERGED
+    filling = given(arguments, "collar") | period
+    for share in [saved] if arguments.out or arguments.collar else saved.fits.values():
+        result = share.scenario(**changes, **period) if changes else share.gap_filled(**filling)
         print(f"\n{result.describe(arguments.by)}")
     if arguments.out:
         sb.report.write_budget(result, arguments.out, arguments.by, overwrite=arguments.overwrite)
         print(f"\nSaved {', '.join(BUDGET_FILES)} in {arguments.out}")
     return 0 if saved.converged else NOT_CONVERGED
+
+
+def _sum_treatments(arguments: Namespace, answers: Answers) -> None:
+    _check_optional_folder(arguments, EXPERIMENT_FILES)
+    if answers.budgets is None:
+        raise InputError(answers.refusals[0])
+    print(f"\n{answers.describe(divided=True)}")
+    if arguments.out:
+        names = write_treatments(answers, arguments.out, arguments.overwrite)
+        print(f"\nSaved {', '.join(names)} in {arguments.out}")
 
 
 def design(arguments: Namespace) -> int:
@@ -230,19 +253,37 @@ def _holds_demo(folder: Path) -> bool:
 
 
 def _finish(
-    result: sb.Fit, folder: Path, overwrite: bool, truth: Mapping[str, float] | None = None
+    result: sb.Fit,
+    folder: Path,
+    overwrite: bool,
+    truth: Mapping[str, float] | None = None,
+    answers: Answers | None = None,
 ) -> int:
-    page = sb.report.write(result, folder, overwrite=overwrite, truth=truth)
+    page = write_fit(result, answers, folder, overwrite, truth)
     print(f"\nSaved after {result.settings.seconds:.0f} s. Open {page}")
     if not result.verdict.trusted:
         print(f"soilbayes: {result.verdict.headline}", file=sys.stderr)
     return 0 if result.converged else NOT_CONVERGED
 
 
-def _records(arguments: Namespace) -> dict[str, sb.Site]:
-    """Read what is to be fitted: one record, or with --pool each collar or each file as its own."""
+def _one_site(arguments: Namespace, source: str | list[str], **more: Any) -> sb.Site:
+    """Read a record for a command that cannot take an experiment."""
+    found = read_site(arguments, source, **more)
+    if isinstance(found, sb.Experiment):
+        needing = "--pool" if arguments.command == "fit" else f"soilbayes {arguments.command}"
+        raise InputError(
+            f"{found.name} was read as a whole experiment, and {needing} takes single records; "
+            "choose a collar or a mean with --port, such as --port Rs, or fit the experiment with "
+            "soilbayes fit --port all."
+        )
+    return found
+
+
+def _records(arguments: Namespace) -> Mapping[str, sb.Site]:
+    """Read what is to be fitted: a record, an experiment, or with --pool each collar or file."""
     if arguments.pool is None:
-        return {"": read_site(arguments, arguments.file)}
+        found = read_site(arguments, arguments.file)
+        return found if isinstance(found, sb.Experiment) else {"": found}
     ports = [port.strip() for port in arguments.pool.split(",") if port.strip()]
     labels = ports or [Path(path).stem for path in arguments.file]
     labels = labels if ports or len(set(labels)) == len(labels) else arguments.file
@@ -254,7 +295,7 @@ def _records(arguments: Namespace) -> dict[str, sb.Site]:
         )
     if not ports:
         return {
-            k: read_site(arguments, path) for k, path in zip(labels, arguments.file, strict=True)
+            k: _one_site(arguments, path) for k, path in zip(labels, arguments.file, strict=True)
         }
     _refuse_idle(arguments, "--pool names the collars", "port")
-    return {port: read_site(arguments, arguments.file, port=port) for port in ports}
+    return {port: _one_site(arguments, arguments.file, port=port) for port in ports}

@@ -57,7 +57,7 @@ def parser() -> argparse.ArgumentParser:
     check.add_argument("--figure", type=_figure, metavar="PATH", help=f"default: {CHECK_FIGURE}")
     _add_reading(check, "the record, or cosore:NAME")
 
-    fit = command("fit", "calibrate a model to a record")
+    fit = command("fit", "calibrate a model to a record or an experiment")
     fit.set_defaults(after_ctrl_c="the same command goes on from there")
     fit.add_argument(
         "--out",
@@ -144,7 +144,9 @@ def parser() -> argparse.ArgumentParser:
     budget = command("budget", "sum a saved fit's efflux: gap-filled, or in a scenario")
     add = budget.add_argument
     add("fit", help="a fit's folder, or its fit.nc")
-    add("--record", metavar="NAME", help="of a fit of several")
+    add_part = budget.add_mutually_exclusive_group().add_argument
+    add_part("--record", metavar="NAME", help="one record of several, or one treatment")
+    add_part("--collar", metavar="NAME", help="one of an experiment, filled from its neighbours")
     add("--by", default="year", choices=PERIODS, help=_DEFAULT)
     add("--start", metavar="DATE", help="first day to count; 05-01 is that day of every year")
     add("--end", metavar="DATE", help="last day to count, likewise")
@@ -217,8 +219,9 @@ def _add_reading(parser: argparse.ArgumentParser, files: str) -> None:
     add(
         "--port",
         type=lambda text: _text(text).split(","),
-        help="a collar; 1,2,3, Rs or Rh for a mean; Ra",
+        help="a collar; 1,2,3, Rs or Rh for a mean; Ra; all for the whole experiment",
     )
+    add("--design", metavar="FILE", help="a table of each collar's plot, block and treatment")
     add("--start", metavar="DATE", help="first day to keep")
     add("--end", metavar="DATE", help="last day to keep")
     add("--timezone", metavar="ZONE", help="of the record's clock, such as UTC-07:00")

@@ -49,7 +49,7 @@ def plot_benchmark(found: Benchmark, axes: Any = None) -> np.ndarray:
         ax.axvline(0, color="black", lw=0.5)
         ax.set(xlabel="R$^2$ of the rows left out", title=component)
     headline(grid, found.title)
-    legend_below(grid, markerscale=1)
+    legend_below(grid)
     return grid
 
 

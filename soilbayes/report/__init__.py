@@ -21,9 +21,11 @@ from soilbayes.report.figures.information import (
 )
 from soilbayes.report.figures.marginals import plot_marginals, plot_parameter, plot_priors
 from soilbayes.report.figures.pools import plot_pools
+from soilbayes.report.figures.ratios import plot_contrast, plot_partition
 from soilbayes.report.figures.residuals import plot_quantiles, plot_residuals
 from soilbayes.report.figures.scores import plot_pit, plot_scores
 from soilbayes.report.figures.sensitivity import plot_local_sensitivity, plot_sobol
+from soilbayes.report.figures.treatments import plot_responses, plot_treatments
 from soilbayes.report.outputs import write, write_budget, write_comparison, write_design
 from soilbayes.report.study import write_study
 from soilbayes.report.tables import export
@@ -33,12 +35,14 @@ __all__ = [
     "plot_band_grid",
     "plot_bands",
     "plot_budget",
+    "plot_contrast",
     "plot_design",
     "plot_filters",
     "plot_learned",
     "plot_local_sensitivity",
     "plot_marginals",
     "plot_parameter",
+    "plot_partition",
     "plot_pit",
     "plot_pooling",
     "plot_pools",
@@ -49,10 +53,12 @@ __all__ = [
     "plot_record",
     "plot_residuals",
     "plot_response",
+    "plot_responses",
     "plot_scores",
     "plot_sensitivities",
     "plot_sobol",
     "plot_taught",
+    "plot_treatments",
     "write",
     "write_budget",
     "write_comparison",

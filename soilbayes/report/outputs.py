@@ -14,11 +14,15 @@ from soilbayes.arguments import checked
 from soilbayes.diagnostics.verdict import APPROXIMATE
 from soilbayes.drawing import as_image, drawn, hidden_figure
 from soilbayes.exceptions import labelled_elsewhere
+from soilbayes.files import as_path
 from soilbayes.information import Design
+from soilbayes.report.experiment import EXPERIMENT_FILES, Answers
 from soilbayes.report.figures.answers import plot_budget, plot_projection
 from soilbayes.report.figures.information import plot_design
 from soilbayes.report.figures.labels import WIDTH
+from soilbayes.report.figures.treatments import plot_treatments
 from soilbayes.report.folders import Contents, write_outputs
+from soilbayes.report.ownership import is_of_an_experiment
 from soilbayes.report.pages import comparison_page, fit_page, measurement_table
 from soilbayes.report.painter import Painter
 from soilbayes.report.tables import as_csv, as_text
@@ -45,7 +49,9 @@ def write(
 ) -> Path:
     """Write ``fit.nc``, ``summary.json``, ``predictions.csv`` and ``report.html``.
 
-    None replaces an earlier file until all four are complete. Returns the report's path.
+    The fit of an experiment adds ``budget.csv``, ``contrasts.csv`` and, if it has trenched collars,
+    ``partition.csv``. None replaces an earlier file until all are complete. Returns the report's
+    path.
 
     Args:
         fit: The fit, converged or not. Every file says which.
@@ -53,21 +59,34 @@ def write(
         overwrite: Whether an earlier result may be replaced. A file of your own never is.
         truth: Parameter values to show beside the estimates, where they are known.
     """
+    answers = None if fit.experiment is None else Answers(fit)
+    return write_fit(fit, answers, folder, overwrite, truth)
+
+
+def write_fit(
+    fit: Fit,
+    answers: Answers | None,
+    folder: str | os.PathLike[str],
+    overwrite: bool,
+    truth: Mapping[str, float] | None = None,
+) -> Path:
+    """Do the work of `write`, with an experiment's `answers`."""
     with labelled_elsewhere():
         table = fit.summary()
         rows = fit.predict()[["time", "observed", "mean", "lower", "upper", "period"]]
     if len(fit.fits) > 1:
-        rows = rows.reset_index("record")
-        rows["record"] = rows["record"].map(as_text)
+        rows = rows.reset_index(fit.axis)
+        rows[fit.axis] = rows[fit.axis].map(as_text)
     rows = warned(rows, APPROXIMATE * fit.verdict.approximate)
     rows = warned(rows, "NOT CONVERGED" * (not fit.converged))
     rows = rows.round(dict.fromkeys(["mean", "lower", "upper"], 6))
     with Painter(fit.cores) as painter:
-        page = fit_page(fit, truth, painter)
+        page = fit_page(fit, answers, truth, painter)
         contents: Contents = {
             "fit.nc": storage.as_bytes(fit),
             "summary.json": json.dumps(_summary(fit, table, truth), indent=2) + "\n",
             "predictions.csv": rows.to_csv(index=False),
+            **(answers.files() if answers else _left_by_an_experiment(as_path(folder))),
         }
     contents["report.html"] = page()
     return write_outputs(folder, contents, overwrite) / "report.html"
@@ -113,6 +132,18 @@ def write_budget(
     write_outputs(folder, contents, overwrite)
 
 
+def write_treatments(answers: Answers, folder: str | os.PathLike[str], overwrite: bool) -> list[str]:
+    """Write the files of `write_budget` for all treatments, and the contrasts. Return the names."""
+    efflux = pd.concat({k: p.efflux() for k, p in answers.projections.items()}, names=["treatment"])
+    contents: Contents = {
+        **answers.files(),
+        "efflux.csv": as_csv(warned(efflux, "NOT CONVERGED" * (not answers.fit.converged)), "%.6g"),
+        "budget.png": as_image(drawn(plot_treatments, answers.fit), "png", dpi=150),
+    }
+    write_outputs(folder, contents, overwrite)
+    return [name for name, content in contents.items() if content]
+
+
 @checked
 def write_design(
     design: Design, folder: str | os.PathLike[str], *, overwrite: bool = False
@@ -125,6 +156,11 @@ def write_design(
         "design.png": as_image(drawn(plot_design, design), "png", dpi=150),
     }
     write_outputs(folder, contents, overwrite)
+
+
+def _left_by_an_experiment(folder: Path) -> Contents:
+    """The tables of an earlier fit, which must not stay beside a new one that has none."""
+    return dict.fromkeys(name for name in EXPERIMENT_FILES if is_of_an_experiment(folder / name))
 
 
 def _summary(fit: Fit, table: pd.DataFrame, truth: Mapping[str, float] | None) -> dict[str, Any]:

@@ -20,6 +20,14 @@ def _csv(header: bytes) -> bytes:
 # A study in which no cell has a fit has no columns of parameters.
 _STUDY_TABLE = _csv(rb"(site,model,errors,status,[^\n]*)?")
 
+#: The rest of the header of any table of an experiment's answers.
+_OF_ANSWERS = rb"mean,(sd,)?lower,upper(,(with_outliers|days|measured|drivers_filled|reason))+"
+_EXPERIMENT_TABLES = {
+    "budget.csv": _csv(rb"treatment,period," + _OF_ANSWERS),
+    "contrasts.csv": _csv(rb"treatment,reference,quantity,period," + _OF_ANSWERS),
+    "partition.csv": _csv(rb"season," + _OF_ANSWERS),
+}
+
 #: By a file's name or else its suffix, what ours begins with.
 _PATTERNS = {
     ".nc": rb"\x89HDF.*soilbayes_format",
@@ -31,14 +39,14 @@ _PATTERNS = {
     ".tex": rb"\\begin\{tabular\}\{[lr]*\}\s+\\toprule\s+"
     rb"(site & model & errors & status|\\midrule)",
     "summary.json": rb'\{\s*"format": \d+,\s*"converged": .*"max_rhat": ',
-    "predictions.csv": _csv(rb"(record,)?time,observed,mean,lower,upper,period"),
+    "predictions.csv": _csv(rb"((record|treatment),)?time,observed,mean,lower,upper,period"),
     "comparison.csv": _csv(rb'parameter,"mean, [^\n]*,"sd, z"'),
     "budget.csv": _csv(
         rb"[\w ]+,mean,sd,lower,upper,(baseline,baseline_lower,baseline_upper,)?"
         rb"(change,change_lower,change_upper,)?(with_outliers,)?days,measured,drivers_filled"
         rb"(,beyond_data)?(,reason)?"
     ),
-    "efflux.csv": _csv(rb"time,mean,lower,upper,measured,drivers_filled"),
+    "efflux.csv": _csv(rb"(treatment,)?time,mean,lower,upper,measured,drivers_filled"),
     "design.csv": _csv(
         rb"campaign,readings,independent,gain,gain_sd,target_sd,narrowing,[^\n]* sd"
     ),
@@ -64,13 +72,23 @@ _UNSIGNED_IMAGES = {
 
 def is_our_output(path: Path) -> bool:
     """Return whether `path` is a file that some release of soilbayes wrote under that name."""
-    with reading(path):
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
-    if re.match(_PATTERNS.get(path.name) or _PATTERNS[path.suffix], head, re.DOTALL):
+    head, pattern = _head(path), _PATTERNS.get(path.name) or _PATTERNS.get(path.suffix)
+    if (pattern and re.match(pattern, head, re.DOTALL)) or is_of_an_experiment(path):
         return True
     if path.name in _UNSIGNED_IMAGES and re.match(_UNSIGNED_IMAGES[path.name], head, re.DOTALL):
         return is_our_output(path.with_suffix(".csv"))
     return False
+
+
+def is_of_an_experiment(path: Path) -> bool:
+    """Return whether `path` is one of the tables that soilbayes writes for an experiment."""
+    pattern = _EXPERIMENT_TABLES.get(path.name)
+    return bool(pattern and re.match(pattern, _head(path)))
+
+
+def _head(path: Path) -> bytes:
+    with reading(path):
+        if not path.is_file():
+            return b""
+        with path.open("rb") as file:
+            return file.read(_HEAD_BYTES)

@@ -1,6 +1,7 @@
 """Self-contained HTML pages. All text from the user's files is escaped."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
@@ -11,54 +12,87 @@ from soilbayes.bayes.axes import SPREAD
 from soilbayes.drawing import drawn, embedded
 from soilbayes.exceptions import labelled_elsewhere
 from soilbayes.information import taught
+from soilbayes.report.experiment import TOTAL, Answers
 from soilbayes.report.figures.answers import plot_learned, plot_pooling
 from soilbayes.report.figures.bands import plot_bands
 from soilbayes.report.figures.information import plot_taught
 from soilbayes.report.figures.marginals import plot_marginals, plot_priors
+from soilbayes.report.figures.ratios import draw_contrasts, draw_partition
 from soilbayes.report.figures.residuals import plot_residuals
 from soilbayes.report.figures.scores import plot_pit
+from soilbayes.report.figures.treatments import draw_responses, plot_treatments
 from soilbayes.report.painter import Painter
 from soilbayes.results.comparison import Comparison
 from soilbayes.results.fit import Fit
 
+#: If the records have more parameters of their own than these, their rows are folded away.
+_MOST_OWN_ROWS = 16
 
-def fit_page(fit: Fit, truth: Mapping[str, float] | None, painter: Painter) -> Callable[[], str]:
+
+def fit_page(
+    fit: Fit, answers: Answers | None, truth: Mapping[str, float] | None, painter: Painter
+) -> Callable[[], str]:
     """Prepare the report of a fit. The result gives its text, once the painter has finished."""
+    alone = len(fit.fits) == 1
     with labelled_elsewhere():
-        records = [_record_part(label, share, truth, painter) for label, share in fit.fits.items()]
+        records = [_record_part(label, share, painter) for label, share in fit.fits.items()]
+        ensembles = ("total", "parameter") if alone else ("total",)
+        scores = pd.concat({ensemble: fit.scores(ensemble) for ensemble in ensembles})
         # Draws that have not converged would say nothing of the data.
-        content = taught(fit) if fit.converged and len(fit.fits) == 1 else None
-        pooled = any(name.endswith(SPREAD) for name in fit.described)
+        content = taught(fit) if fit.converged and alone else None
+        pooled = not alone and any(name.endswith(SPREAD) for name in fit.described)
+        own = [name for name in fit.described if name.endswith("]")]
         return partial(
             render,
             "fit.html",
             fit=fit,
             records=records,
+            scores=(scores if alone else scores.droplevel(0)).reset_index(
+                names=["ensemble" if alone else fit.axis, "period"]
+            ),
+            pit=painter.embed(drawn(plot_pit, fit)),
+            priors=painter.embed(drawn(plot_priors, fit, truth=truth)),
             parameters=fit.summary().to_dict("index"),
+            folded=own if len(own) > _MOST_OWN_ROWS else [],
             truth=truth,
             content=content,
             taught=content and painter.embed(drawn(plot_taught, content), dpi=120),
-            pooling=len(fit.fits) > 1 and pooled and painter.embed(drawn(plot_pooling, fit)),
+            pooling=pooled and painter.embed(drawn(plot_pooling, fit)),
+            answers=answers,
+            figures=answers and _figures_of(answers, painter),
         )
 
 
-def _record_part(
-    label: str, fit: Fit, truth: Mapping[str, float] | None, painter: Painter
-) -> dict[str, Any]:
-    scores = {ensemble: fit.scores(ensemble) for ensemble in ("total", "parameter")}
+def _record_part(label: str, fit: Fit, painter: Painter) -> dict[str, Any]:
     return {
-        "of": f": {fit.site.name}" if label else "",
+        "label": label,
         "fit": fit,
-        "scores": pd.concat(scores, names=["ensemble", "period"]).reset_index(),
         "residuals": fit.residuals(),
         "measurements": measurement_table(fit),
-        "overview": painter.embed(fit.site.figure(), dpi=110),
+        "overview": fit.experiment is None and painter.embed(fit.site.figure(), dpi=110),
         "bands": painter.embed(drawn(plot_bands, fit)),
-        "pit": painter.embed(drawn(plot_pit, fit)),
         "residual_figure": painter.embed(drawn(plot_residuals, fit)),
         "learned": fit.learned and fit.has_code and painter.embed(drawn(plot_learned, fit)),
-        "priors": painter.embed(drawn(plot_priors, fit, truth=truth)),
     }
+
+
+def _figures_of(answers: Answers, painter: Painter) -> dict[str, Future[str]]:
+    """Order the figures of an experiment that its answers allow."""
+    fit = answers.fit
+    assert fit.experiment is not None
+    images = {
+        "design": painter.embed(fit.experiment.figure(), dpi=110),
+        "treatments": painter.embed(drawn(plot_treatments, fit)),
+    }
+    if answers.contrasts and answers.is_divided:
+        ratios = {k: table.loc["budget"].drop(TOTAL) for k, table in answers.contrasts.items()}
+        figure = drawn(draw_contrasts, fit, ratios=ratios, reference=answers.control)
+        images["contrasts"] = painter.embed(figure)
+    if answers.partition is not None:
+        images["partition"] = painter.embed(drawn(draw_partition, fit, table=answers.partition))
+    if answers.responses:
+        images["responses"] = painter.embed(drawn(draw_responses, fit, responses=answers.responses))
+    return images
 
 
 def measurement_table(fit: Fit) -> pd.DataFrame | None:

@@ -26,11 +26,11 @@ def export(table: pd.DataFrame | pd.Series | dict, path: str | os.PathLike[str])
     write_files({path: formats[path.suffix.lower()](pd.DataFrame(table))})
 
 
-def as_csv(table: pd.DataFrame | pd.Series) -> bytes:
+def as_csv(table: pd.DataFrame | pd.Series, float_format: str | None = None) -> bytes:
     """Return a table as the bytes of a CSV file, with spreadsheet formulas made harmless."""
     safe = _with_index(table).map(as_text).rename(columns=as_text)
-    # Without the byte-order mark, Excel takes UTF-8 for the local code page.
-    return safe.to_csv(index=False, lineterminator="\n").encode("utf-8-sig")
+    text = safe.to_csv(index=False, float_format=float_format, lineterminator="\n")
+    return text.encode("utf-8-sig")  # Without the mark, Excel takes UTF-8 for the local code page.
 
 
 def as_latex(table: pd.DataFrame | pd.Series) -> bytes:

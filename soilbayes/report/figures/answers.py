@@ -1,16 +1,14 @@
 """Gap-filled and projected efflux, budgets, prior checks, pooled parameters and learnt rates."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 
 from soilbayes.answers.projection import KNOWN_PART, Projection
 from soilbayes.arguments import checked
 from soilbayes.bayes.axes import scalar_label
-from soilbayes.data.notation.units import GRAMS_PER_HOUR, UNITS
+from soilbayes.data.notation.units import UNITS
 from soilbayes.data.period import WHOLE
 from soilbayes.drawing import (
     BLUE,
@@ -25,21 +23,26 @@ from soilbayes.drawing import (
 )
 from soilbayes.exceptions import InputError, labelled_elsewhere
 from soilbayes.fitting.prior_check import PriorCheck
+from soilbayes.report.figures.curves import NOON, daily_curve, draw_band, draw_readings, is_sparse
 from soilbayes.report.figures.labels import WIDTH, headline, title, with_unit, wrapped_panels
 from soilbayes.results.fit import Fit
-
-_NOON = pd.Timedelta(hours=12)
 
 
 @checked
 def plot_projection(projection: Projection, ax: Any = None) -> Axes:
-    """The daily mean efflux of a gap-filled record or a scenario, with its 95 % band."""
+    """The daily mean efflux of a gap-filled record or a scenario, with its 95 % band.
+
+    The readings behind a gap-filled record are marked, if they came in visits.
+    """
     grid = panels(ax, 1, 1, (WIDTH, 3.6))
-    ax, days = grid[0, 0], _daily(projection)
+    ax, days = grid[0, 0], daily_curve(projection)
     ax.fill_between(days.index, days["lower"], days["upper"], color=SKY, lw=0, label="95 % band")
     ax.plot(days.index, days["mean"], color=BLUE, lw=0.9, label="daily mean")
     if projection.reference is not None:
         ax.plot(days["baseline"], color="black", lw=0.7, label="baseline")
+    readings = projection.site.record.set_index("time")["efflux"].dropna()
+    if projection.measured.any() and is_sparse(readings.index):
+        draw_readings(ax, readings)
     unseen = days["mean"].isna()
     stretches = (
         ((days["drivers_filled"] > 0.5) & ~unseen, GREY, "drivers filled"),
@@ -50,10 +53,11 @@ def plot_projection(projection: Projection, ax: Any = None) -> Axes:
         if marked.any():
             style = {"alpha": 0.2} if colour != "none" else {"hatch": "//", "edgecolor": "0.8"}
             style |= {"facecolor": colour, "lw": 0, "transform": ax.get_xaxis_transform()}
-            edges = np.append(days.index - _NOON, days.index[-1:] + _NOON)
+            edges = (days.index - NOON).append(days.index[-1:] + NOON)
             ax.fill_between(edges, 0, np.append(marked, False), step="post", label=label, **style)
-    ax.set(ylabel=EFFLUX_LABEL, xlim=days.index[[0, -1]])
-    date_axis(ax, None)
+    ax.set_ylabel(EFFLUX_LABEL)
+    ax.margins(x=0.005)
+    date_axis(ax, days.index.tz)
     ax.set_title(**title(projection.title, projection.converged))
     legend_below(grid)
     return ax
@@ -100,15 +104,14 @@ def plot_prior_check(check: PriorCheck, ax: Any = None) -> Axes:
     grid = panels(ax, 1, 1, (WIDTH, 3.6))
     ax, rows = grid[0, 0], broken_at_gaps(check.table)
     for low, high, alpha, label in (("lower", "upper", 0.3, "95 %"), ("q25", "q75", 0.8, "50 %")):
-        ax.fill_between(
-            rows.index, rows[low], rows[high], color=SKY, alpha=alpha, lw=0, label=label
-        )
-    ax.plot(rows.index, rows["observed"], "k.", ms=1.6, mew=0, label="observed")
+        draw_band(ax, rows[low], rows[high], color=SKY, alpha=alpha, label=label)
+    draw_readings(ax, rows["observed"])
     ax.set_yscale("asinh", linear_width=0.3)
     bottom, top = ax.get_ylim()
     ticks = [t for t in (-10, -1, 0, 1, 3, 10, 30, 100, 1000) if bottom <= t <= top]
     ax.set_yticks(ticks, map(str, ticks))
-    ax.set(ylabel=EFFLUX_LABEL, xlim=rows.index[[0, -1]])
+    ax.set_ylabel(EFFLUX_LABEL)
+    ax.margins(x=0.005)
     date_axis(ax, rows.index.tz)
     ax.set_title(**title(f"Priors of {check.title}"))
     legend_below(grid)
@@ -154,12 +157,3 @@ def plot_learned(fit: Fit, axes: Any = None, output: str | None = None) -> np.nd
     headline(grid, fit.title, fit.converged)
     legend_below(grid)
     return grid
-
-
-def _daily(projection: Projection) -> Any:
-    """Each day's mean efflux, at its noon."""
-    table = replace(projection, period=WHOLE).budget("day")
-    table = table[~table.index.str.endswith(KNOWN_PART)]
-    flows = table.columns.intersection(["mean", "lower", "upper", "baseline"])
-    table[flows] = table[flows].div(24 * table["days"] * GRAMS_PER_HOUR, axis=0)
-    return table.set_axis(pd.to_datetime(table.index) + _NOON)

@@ -18,10 +18,13 @@ from soilbayes.drawing import (
     SKY,
     broken_at_gaps,
     date_axis,
+    dot_size,
     legend_below,
+    make_legible,
     panels,
 )
 from soilbayes.exceptions import InputError
+from soilbayes.report.figures.curves import draw_band, draw_gap_filled, draw_readings, is_sparse
 from soilbayes.report.figures.labels import WIDTH, headline, site_label, title
 from soilbayes.results.fit import Fit
 
@@ -50,19 +53,29 @@ def plot_record(fit: Fit, axes: Any = None) -> np.ndarray:
 
 @checked
 def plot_bands(fit: Fit, ax: Any = None, start: str | None = None, end: str | None = None) -> Axes:
-    """Plot the observations, the mean prediction and its 95 % bands, from `start` to `end`."""
+    """Plot the observations, the mean prediction and its 95 % bands, from `start` to `end`.
+
+    Readings that came in visits get the total band as a bar each. Behind them runs the daily mean
+    of `Fit.gap_filled`, which has seen every reading and so is no forecast.
+    """
     [[ax]] = panels(ax, 1, 1, (WIDTH, 4))
     rows = fit.prediction.set_index("time").loc[start:end]
     if rows.empty:
         raise InputError(f"No observation lies between {start} and {end}; widen the period.")
-    rows = broken_at_gaps(rows)
-    _draw_band(ax, rows["lower"], rows["upper"], "total")
-    _draw_observations(ax, fit, rows)
-    _draw_band(ax, rows["parameter_lower"], rows["parameter_upper"], "parameter")
-    ax.plot(rows.index, rows["mean"], color=BLUE, lw=0.6, label="mean")
+    if is_sparse(fit.prediction["time"]):
+        draw_gap_filled(ax, fit)
+        bars = {"color": "0.55", "lw": 0.15 * dot_size(len(rows)), "zorder": 2.5}
+        ax.vlines(rows.index, rows["lower"], rows["upper"], label="predicted reading, 95 %", **bars)
+        _draw_observations(ax, fit, rows)
+    else:
+        rows = broken_at_gaps(rows)
+        _draw_band(ax, rows["lower"], rows["upper"], "total")
+        _draw_observations(ax, fit, rows)
+        _draw_band(ax, rows["parameter_lower"], rows["parameter_upper"], "parameter")
+        ax.plot(rows.index, rows["mean"], color=BLUE, lw=0.6, label="mean")
     _draw_time_axis(ax, fit, rows)
     ax.set_ylabel(EFFLUX_LABEL)
-    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=5, frameon=False, markerscale=4)
+    make_legible(ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=5, frameon=False))
     ax.set_title(**title(fit.title, fit.converged))
     return ax
 
@@ -105,7 +118,8 @@ def plot_band_grid(
         rows = broken_at_gaps(table.set_index("time"))
         _draw_observations(ax, fit, rows)
         _draw_band(ax, rows["lower"], rows["upper"], ensemble)
-        ax.plot(rows.index, rows["mean"], color=BLUE, lw=0.5, label="mean")
+        line = "_" if is_sparse(table["time"]) else "-"
+        ax.plot(rows.index, rows["mean"], line, color=BLUE, lw=0.5, label="mean")
         _draw_time_axis(ax, fit, rows, most_ticks=max(16 // columns, 4))
         ax.set_title(**title(name, fit.converged))
         text = "{} NSME {nsme:.2f}\ncoverage {coverage:.0%}\nsharpness {sharpness:.2f}"
@@ -128,20 +142,23 @@ _CORNER = {"xycoords": "axes fraction", "ha": "right", "va": "top", "fontsize": 
 
 
 def _draw_observations(ax: Axes, fit: Fit, rows: pd.DataFrame) -> None:
-    label = "simulated data" if fit.site.simulated else "observed"
-    ax.plot(rows.index, rows["observed"], "k.", ms=1.6, mew=0, label=label)
+    draw_readings(ax, rows["observed"], "simulated data" if fit.site.simulated else "observed")
 
 
 def _draw_band(ax: Axes, lower: pd.Series, upper: pd.Series, ensemble: str) -> None:
     colour, alpha, order = (BLUE, 0.6, 2) if ensemble == "parameter" else (SKY, 0.45, 1)
-    style: dict[str, Any] = {"color": colour, "alpha": alpha, "lw": 0, "zorder": order}
-    ax.fill_between(lower.index, lower, upper, label=f"95 % {ensemble} band", **style)
+    label = f"95 % {ensemble} band"
+    draw_band(ax, lower, upper, label=label, color=colour, alpha=alpha, zorder=order)
 
 
 def _draw_time_axis(ax: Axes, fit: Fit, rows: pd.DataFrame, most_ticks: int = 12) -> None:
     split = pd.Timestamp(fit.settings.split)
     first, last = rows.index[[0, -1]]
-    if last > split:
+    is_tested = last > split
+    if is_sparse(fit.prediction["time"]):  # Leave room for the outermost markers.
+        margin = max((last - first) / 100, pd.Timedelta(days=1))
+        first, last = first - margin, last + margin
+    if is_tested:
         start = max(split, first)
         ax.axvspan(
             start,

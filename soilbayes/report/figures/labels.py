@@ -1,25 +1,33 @@
 """Titles and marks, so that no figure passes off an unconverged fit or simulated data."""
 
 import math
+import textwrap
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from soilbayes.batch import Study
 from soilbayes.diagnostics.skill import FAILED
-from soilbayes.drawing import VERMILION, fills_its_figure, line_style, panels
+from soilbayes.drawing import GREY, VERMILION, fills_its_figure, legend_below, line_style, panels
+from soilbayes.exceptions import InputError
 from soilbayes.results.fit import Fit
 
 WIDTH = 11
+NEUTRAL = "0.35"
 _COLUMNS = 4
+_LETTERS_PER_INCH = 11.5
 
 
-def title(text: str, converged: bool = True) -> dict[str, Any]:
-    """The arguments of ``set_title``."""
+def title(text: str, converged: bool = True, width: float = WIDTH) -> dict[str, Any]:
+    """The arguments of ``set_title``, with the text wrapped to a `width` in inches."""
+    lines = ("NOT CONVERGED: " * (not converged) + text).splitlines()
+    letters = round(_LETTERS_PER_INCH * width)
     return {
-        "label": text if converged else f"NOT CONVERGED: {text}",
+        "label": "\n".join(textwrap.fill(line, letters, break_on_hyphens=False) for line in lines),
         "color": "black" if converged and FAILED not in text else VERMILION,
         "fontsize": "medium",
         "parse_math": False,
@@ -28,7 +36,8 @@ def title(text: str, converged: bool = True) -> dict[str, Any]:
 
 def headline(axes: np.ndarray, text: str, converged: bool = True) -> None:
     """Title the figure or, if it holds other plots too, the first of these axes."""
-    style, first = title(text, converged), axes.flat[0]
+    first = axes.flat[0]
+    style = title(text, converged, first.figure.bbox.width / first.figure.dpi)
     if fills_its_figure(axes) and not first.figure.get_suptitle():
         first.figure.suptitle(style.pop("label"), **style)
     else:
@@ -44,6 +53,30 @@ def site_label(study: Study) -> str:
     """The name of a study's one site."""
     simulated = any(fit.site.simulated for fit in study.fits.values())
     return "Approximate: " * study.approximate + study.sites[0] + " (simulated data)" * simulated
+
+
+def treatments_of(fit: Fit) -> list[str]:
+    """The names of an experiment's treatments. Any other fit is refused."""
+    if fit.experiment is None:
+        raise InputError(
+            "This fit is not of an experiment; read the collars with port='all' (--port all), and "
+            "fit that."
+        )
+    return list(fit.experiment)
+
+
+def record_colour(fit: Fit, record: str) -> str:
+    """The colour that a record or a treatment has in every figure."""
+    return line_style(list(fit.experiment or fit.records).index(record))["color"]
+
+
+def neutral_legend_below(axes: np.ndarray) -> None:
+    """Draw a legend whose keys are grey wherever they stand for every record's own colour."""
+    for handle in legend_below(axes).legend_handles:
+        if isinstance(handle, Patch):
+            handle.set_color(NEUTRAL)
+        elif isinstance(handle, Line2D) and handle.get_color() not in ("black", GREY):
+            handle.set(color=NEUTRAL, markerfacecolor=NEUTRAL)
 
 
 def with_unit(fit: Fit, name: str) -> str:

@@ -9,11 +9,13 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFor
 
 from soilbayes.arguments import checked
 from soilbayes.batch import Study
+from soilbayes.bayes.axes import scalar_label
 from soilbayes.drawing import BLUE, GREY, VERMILION, legend_below, line_style
 from soilbayes.exceptions import unknown
 from soilbayes.report.figures.labels import (
     converged_models,
     headline,
+    record_colour,
     site_label,
     with_unit,
     wrapped_panels,
@@ -29,20 +31,29 @@ PHYSICAL_CUE = (0.0, 0.6)
 def plot_priors(fit: Fit, axes: Any = None, truth: Mapping[str, float] | None = None) -> np.ndarray:
     """Plot each estimated parameter's prior and posterior, both scaled to the same height.
 
+    A parameter that differs between records has an outline for each.
+
     Args:
         fit: The fit.
         axes: An axis for each parameter.
         truth: Values to mark, where they are known.
     """
-    grid = wrapped_panels(axes, len(fit.settings.priors), 1.55)
-    for ax, name in zip(grid.flat, fit.settings.priors, strict=False):
-        _histogram(ax, fit, name, "prior", fill=True, color=GREY, alpha=0.4, label="prior")
-        # The outline keeps a posterior visible that is narrower than a pixel.
-        outlined: dict[str, Any] = {"fill": True, "fc": BLUE, "ec": BLUE, "lw": 0.8}
-        _histogram(ax, fit, name, alpha=0.85, label="posterior", **outlined)
+    shares = {name: share for share in fit.fits.values() for name in share.settings.priors}
+    grid = wrapped_panels(axes, len(shares), 1.55)
+    colour, label = (BLUE, "posterior") if len(fit.fits) == 1 else ("0.25", "shared posterior")
+    for ax, (name, share) in zip(grid.flat, shares.items(), strict=False):
+        _histogram(ax, share, name, "prior", fill=True, color=GREY, alpha=0.4, label="prior")
+        differing = [k for k in fit.fits if k and scalar_label(name, k) in fit.posterior]
+        for record in differing:
+            style = {"color": record_colour(fit, record), "lw": 1.2, "label": record}
+            _histogram(ax, fit[record], name, bins=20, **style)
+        if not differing:
+            # The outline keeps a posterior visible that is narrower than a pixel.
+            outlined: dict[str, Any] = {"fill": True, "fc": colour, "ec": colour, "lw": 0.8}
+            _histogram(ax, share, name, alpha=0.85, label=label, **outlined)
         if truth and name in truth:
             ax.axvline(truth[name], color=VERMILION, ls="--", label="true value")
-        _format_axis(ax, fit, name)
+        _format_axis(ax, share, name)
     headline(grid, fit.title, fit.converged)
     legend_below(grid)
     return grid

@@ -1,6 +1,5 @@
 """A fit's pools through time."""
 
-import textwrap
 from typing import Any
 
 import numpy as np
@@ -39,6 +38,6 @@ def plot_pools(
         ax.set(ylabel=rows["unit"].iloc[0], xlim=times.iloc[[0, -1]])
         date_axis(ax, zone, most_ticks=5)
     climate = f", {warming:+g} °C and {rain:g} x the rain" * is_scenario
-    headline(grid, textwrap.fill(fit.title + climate, 32 * max(grid.shape[1], 2)), fit.converged)
+    headline(grid, fit.title + climate, fit.converged)
     legend_below(grid)
     return grid

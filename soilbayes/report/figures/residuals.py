@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from soilbayes.arguments import checked
 from soilbayes.batch import Study
 from soilbayes.diagnostics.residuals import Residuals
-from soilbayes.drawing import BLUE, GREY, SKY, VERMILION, legend_below, panels
+from soilbayes.drawing import BLUE, GREY, SKY, VERMILION, dot_size, legend_below, panels
 from soilbayes.exceptions import labelled_elsewhere
 from soilbayes.report.figures.labels import (
     WIDTH,
@@ -34,17 +34,19 @@ def plot_residuals(fit: Fit, axes: Any = None) -> np.ndarray:
         residuals = fit.residuals()
     values = residuals.table["residual"]
 
-    spread.plot(residuals.table["simulated"], values, ".", color=BLUE, ms=2, mew=0, alpha=0.6)
+    size = max(dot_size(len(values)), 2)
+    spread.plot(residuals.table["simulated"], values, ".", color=BLUE, ms=size, mew=0, alpha=0.6)
     spread.axhline(0, color=GREY, lw=0.8)
     spread.set(xlabel="Simulated (µmol CO$_2$ m$^{-2}$ s$^{-1}$)", ylabel=_RESIDUAL)
 
-    acf = residuals.autocorrelation.dropna()
+    unit, hours = ("d", 24) if residuals.interval >= 24 else ("h", 1)
+    acf = residuals.autocorrelation.dropna().rename(lambda lag: lag / hours)
     chance = 1.96 / np.sqrt(acf["pairs"])
     lags.fill_between(
         acf.index, -chance, chance, color=GREY, alpha=0.35, lw=0, label="95 % by chance"
     )
     lags.plot(acf.index, acf["correlation"], ".-", color=BLUE, ms=3, lw=0.8)
-    lags.set(xlabel="Lag (h)", ylabel="Autocorrelation", xlim=(0, None), ylim=(None, 1))
+    lags.set(xlabel=f"Lag ({unit})", ylabel="Autocorrelation", xlim=(0, None), ylim=(None, 1))
 
     low, high = np.quantile(values, [0.002, 0.998])
     counts, edges = np.histogram(values, int(np.clip(len(values) ** 0.5, 10, 60)), (low, high))

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
 from soilbayes.arguments import checked
@@ -26,16 +27,20 @@ def plot_pit(fit: Fit, ax: Any = None) -> Axes:
     """Plot a histogram of the probability integral transform (PIT) in each period.
 
     The PIT is the share of the total ensemble below an observation. A calibrated forecast gives a
-    flat line.
+    flat line. The observations of several records are counted together.
     """
-    [[ax]] = panels(ax, 1, 1, (WIDTH * 0.6, 3))
-    for index, (period, rows) in enumerate(fit.prediction.groupby("period")):
-        heights, edges = np.histogram(rows["pit"], 20, (0, 1), density=True)
+    width = 0.6 * WIDTH
+    grid = panels(ax, 1, 1, (width, 3.2))
+    ax = grid[0, 0]
+    periods = pd.concat(share.prediction for share in fit.fits.values()).groupby("period")
+    bins = int(np.clip(periods.size().min() // 5, 4, 20))
+    for index, (period, rows) in enumerate(periods):
+        heights, edges = np.histogram(rows["pit"], bins, (0, 1), density=True)
         ax.stairs(heights, edges, lw=1.4, label=period, **line_style(index))
     ax.axhline(1, color=GREY, lw=0.8, zorder=0)
     ax.set(xlabel="Share of the ensemble below the observation (PIT)", ylabel="Density")
-    ax.legend(frameon=False)
-    ax.set_title(**title(fit.title, fit.converged))
+    ax.set_title(**title(fit.title, fit.converged, width))
+    legend_below(grid)
     return ax
 
 
