@@ -59,6 +59,7 @@ def fit_page(
             taught=content and painter.embed(drawn(plot_taught, content), dpi=120),
             pooling=pooled and painter.embed(drawn(plot_pooling, fit)),
             answers=answers,
+            q10=answers and answers.q10,  # Asked for now, so that any refusal is listed.
             figures=answers and _figures_of(answers, painter),
         )
 
