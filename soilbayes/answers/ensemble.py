@@ -1,19 +1,24 @@
 """Ask a fit's draws what a paper would: budgets, scenarios, pulses and the Q10."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from soilbayes.answers.filling import Mask, Members, Steps
 from soilbayes.answers.misfit import Efflux, Misfit, near_readings
+from soilbayes.answers.neighbours import blended, collar_and_neighbours
 from soilbayes.answers.pools import pools_through_time
 from soilbayes.answers.projection import Projection, summarise, warned
+from soilbayes.answers.replication import Design, Replication
 from soilbayes.answers.simulator import Simulator, count_members, read_at_visits
+from soilbayes.answers.treatments import absences
 from soilbayes.bayes.prediction import Predictor
+from soilbayes.bayes.streams import Values
 from soilbayes.data.columns import DRIVERS
 from soilbayes.data.gridding.seasons import seen_steps
 from soilbayes.data.notation.units import UNITS
@@ -40,6 +45,7 @@ class Ensemble:
         warning: What must go with every table of its answers.
         split: The end of the readings that it learnt from.
         grid: The steps to cover: those of the logger, and any others that were asked for.
+        treatments: For a mean of collars, the sites of all the treatments, this one included.
     """
 
     predictor: Predictor
@@ -49,6 +55,7 @@ class Ensemble:
     warning: str
     split: pd.Timestamp
     grid: pd.DatetimeIndex
+    treatments: Sequence[Site] = ()
 
     @cached_property
     def filled(self) -> Projection:
@@ -74,6 +81,7 @@ class Ensemble:
         if self._site.has_moisture and not site.has_moisture:
             raise InputError("The fit was made with moisture; give it with the new drivers too.")
         known = site.known_drivers.filter(self._site.drivers.columns)
+        site = replace(site, replicates=self._site.replicates, treatment=self._site.treatment)
         values = {**self.predictor.fixed, "porosity": self._wettest}
         self.predictor.model.check(site, values)
         begins, ends, fitted = (
@@ -116,8 +124,53 @@ class Ensemble:
         table = summarise(shares.to_numpy(), level).set_axis(shares.columns)
         return warned(table.join(whole.budget(by).filter(["reason"])), self._proviso)
 
-    def q10(self, level: float) -> pd.DataFrame:
-        """The apparent Q10 of the readings and of the model, and that of a uniform warming."""
+    def q10(self, level: float, draws: Values | None = None) -> pd.DataFrame:
+        """The apparent Q10 of the readings and of the model, and that of a uniform warming.
+
+        The model's are of the members, or of any other `draws` of the parameters.
+        """
+        members, of_readings = self._q10s
+        table = summarise(members if draws is None else self.q10_at(draws), level)
+        table = table.set_axis(["apparent", "under warming"])
+        table.loc["apparent, of the readings", "mean"] = of_readings
+        if self._proviso:
+            table["warning"] = [self.warning, self._proviso, ""]
+        return table
+
+    def q10_at(self, draws: Values) -> Float[np.ndarray, "draw 2"]:
+        """The apparent Q10 and that of a warming, if the fit's draws had been these.
+
+        A regression of the members' log Q10 on their parameters carries each to the new values.
+        """
+        own, picks = self.predictor.draws, self._simulator.picks
+        names = [name for name in own if name in self.predictor.model.defaults]
+        logged = [min(own[name].min(), draws[name].min()) > 0 for name in names]
+
+        def features(values: Values) -> Float[np.ndarray, "draw feature"]:
+            pairs = zip(names, logged, strict=True)
+            columns = [np.log(values[name]) if log else values[name] for name, log in pairs]
+            return np.column_stack([*columns, np.ones(self.predictor.n_draws)])
+
+        logs, fitted = np.log(self._q10s[0]), features(own)[picks]
+        slopes = np.linalg.lstsq(fitted, logs)[0]
+        nearest = np.searchsorted(picks, np.arange(self.predictor.n_draws))
+        return np.exp(features(draws) @ slopes + (logs - fitted @ slopes)[nearest])
+
+    def collar(self, name: str, others: Sequence["Ensemble"]) -> Projection:
+        """One collar's record, with its gaps filled from its neighbours and other treatments."""
+        site, model = self._simulator.site, self._simulator.unchanged[0]
+        own, neighbours = collar_and_neighbours(site, name)
+        sources = [model, *(other._efflux.members for other in others)]
+        if neighbours is not None and len(neighbours.observations) > 1:
+            sources.append(Misfit(self.predictor, neighbours, model).filled().members)
+        expected = blended(own, sources, np.random.default_rng([self.predictor.seed, 8]))
+        misfit = Misfit(self.predictor, own, expected)
+        label = f"collar {name}, gap-filled"
+        return self._projection(label, own, misfit.filled().members, misfit.measured)
+
+    @cached_property
+    def _q10s(self) -> tuple[Float[np.ndarray, "member 2"], float]:
+        """Each member's apparent Q10 and that of a warming, and the readings' apparent Q10."""
         observed = self.predictor.likelihood.observed
         temperature = self._site.driver_at("temperature", self._site.observations["time"])
         if np.ptp(temperature) < 1:
@@ -137,12 +190,7 @@ class Ensemble:
             members.sum(axis=1, dtype=float, where=seen)
             for members in (self._simulator.unchanged[0], self._simulator.changed(change))
         )
-        table = summarise(np.column_stack([apparent(at_readings), (warmer / efflux) ** 10]), level)
-        table = table.set_axis(["apparent", "under warming"])
-        table.loc["apparent, of the readings", "mean"] = apparent(observed)
-        if self._proviso:
-            table["warning"] = [self.warning, self._proviso, ""]
-        return table
+        return np.column_stack([apparent(at_readings), (warmer / efflux) ** 10]), apparent(observed)
 
     @property
     def _site(self) -> Site:
@@ -197,8 +245,16 @@ class Ensemble:
 
     def _projection(self, label: str, site: Site, members: Members, measured: Mask) -> Projection:
         """Label an ensemble, and withhold the steps that neither drivers nor readings support."""
-        members[:, ~seen_steps(site.drivers) & ~near_readings(measured, site.step)] = np.nan
-        notes = [f"{self.skill}."] * self.skill.failed
+        notes, read, absent = [f"{self.skill}."] * self.skill.failed, measured.copy(), {}
+        if site.treatment is not None and site.time.equals(self.grid):
+            absent = absences(self.treatments, site.time)
+            for peer in self.treatments if measured.any() else ():
+                steps = np.rint(site.position(peer.observations["time"])).astype(int)
+                read[steps.clip(0, len(read) - 1)] = True
+        unseen = ~seen_steps(site.drivers) & ~near_readings(read, site.step)
+        members[:, unseen | absent.get(site.treatment, False)] = np.nan
+        if site.replicates is not None:
+            notes.append(self._design.describe(site.treatment))
         if self._misfit.cycles.unseen:
             daily = self._interval == 24 * HOUR and not self._site.dated_visits
             notes.append(
@@ -221,7 +277,16 @@ class Ensemble:
             measured,
             notes=tuple(notes),
             warning=self.warning,
+            replication=None if site.replicates is None else self._replication(site),
+            absences=absent,
         )
+
+    @cached_property
+    def _design(self) -> Design:
+        return Design.of(self.treatments)
+
+    def _replication(self, site: Site) -> Replication:
+        return Replication(self._design, site, self.predictor.seed)
 
     def _of_model(self, efflux: Members) -> Projection:
         """The soil model's own efflux, which is known wherever its drivers are."""

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from soilbayes.distributions.quantiles import normal_scores
-from soilbayes.errors.drift import Drift, Sampler
+from soilbayes.errors.drift import Drift, Noise, Sampler
 from soilbayes.errors.drift_estimation import variogram_drift
 
 Members = Float[np.ndarray, "member step"]
@@ -53,7 +53,7 @@ class ErrorProcess(NamedTuple):
         self,
         sampler: Sampler,
         known: Float[np.ndarray, "member measured"],
-        rng: np.random.Generator,
+        rng: Noise,
     ) -> Members:
         """Errors at every step, given the `known` ones at the sampler's measured steps."""
         scores = sampler.draw(np.interp(known, self.residuals, self.scores), rng)

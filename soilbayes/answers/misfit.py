@@ -5,6 +5,7 @@ what the residuals cannot show: the hours that were never read, and the drift of
 far from any reading.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +16,14 @@ from scipy.sparse import csr_array
 from soilbayes.answers.daily_cycle import daily_cycles
 from soilbayes.answers.filling import ErrorProcess, Mask, Members, Steps
 from soilbayes.bayes.prediction import Predictor
+from soilbayes.bayes.shared_misfit import SHARE
 from soilbayes.data.site import Site
 from soilbayes.data.spacing import HOUR, runs
 from soilbayes.errors.level import Level, level_parameter
 
 _AT_ONCE = 25
 #: The residuals show how errors grow over a pause of this length, and carry a budget through it.
-_LONGEST_PAUSE = pd.Timedelta(weeks=5)
+LONGEST_PAUSE = pd.Timedelta(weeks=5)
 #: The level drifts by at most this many times the model's relative misfit of a week.
 _DRIFT_PER_MISFIT = 3.0
 #: One member in so many takes every doubtful reading for a fault.
@@ -66,8 +68,27 @@ class _Readings(NamedTuple):
         return (self.over_readings @ (observed.T - self.over_steps @ simulated.T)).T
 
 
+class _Noise:
+    """Standard normal numbers, of whose variance a site has a `share` in common with its peers."""
+
+    def __init__(self, seed: Sequence[int], treatment: str | None, share: float) -> None:
+        self._common, self._share = np.random.default_rng(seed), share
+        self._own = np.random.default_rng([*seed, 1, *(treatment or "").encode()])
+
+    def standard_normal(self, size: tuple[int, ...]) -> np.ndarray:
+        common = self._common.standard_normal(size)
+        if self._share == 1:
+            return common
+        return self._share**0.5 * common + (1 - self._share) ** 0.5 * self._own.standard_normal(
+            size
+        )
+
+
 class Misfit:
     """What every reading of a site says of the errors of a `simulated` ensemble on its grid.
+
+    The treatments of an experiment draw the same daily cycles, and in part the same errors and
+    levels, member by member. So what they share drops out of their ratios.
 
     Attributes:
         measured: The steps that have a reading.
@@ -114,6 +135,8 @@ class Misfit:
     def filled(self) -> Efflux:
         """The efflux that follows the readings, and in the gaps is drawn given all of them."""
         site, rng = self._site, np.random.default_rng([self._seed, 3])
+        share = float(self._typical.get(SHARE, 1.0))
+        of_levels, of_errors = (_Noise([self._seed, 3, n], site.treatment, share) for n in (1, 2))
         doubts = site.disputed["time"][site.disputed["kept"]] if site.disputed is not None else []
         sure = _Readings.of(site, self._rows, ~self._rows["time"].isin(doubts).to_numpy())
         hours = _hours(site)
@@ -122,7 +145,7 @@ class Misfit:
         members, factors = np.empty((2, *self._simulated.shape), np.float32)
         for rows in self._groups():
             factors[rows] = self.cycles.over(site.time, rows) * level.factors(
-                self._drift, len(rows), rng
+                self._drift, len(rows), of_levels
             )
             smooth = self._simulated[rows].astype(float) * factors[rows]
             size, observed = self.size(smooth), self._observed * self.cycles.to_step_means[rows]
@@ -130,7 +153,7 @@ class Misfit:
                 scatter = self._scatter * (self._every.over_steps @ size.T).T * self.cycles.spots
                 observed = observed + scatter * rng.standard_normal(scatter.shape)
             known = sure.misses(observed, smooth) / size[:, sure.measured]
-            efflux = smooth + size * self._errors.draw(sampler, known, rng)
+            efflux = smooth + size * self._errors.draw(sampler, known, of_errors)
             if len(doubts):
                 believers = rows % _SCEPTICS > 0
                 read = smooth[:, self.measured] + self._every.misses(observed, smooth)
@@ -171,7 +194,7 @@ def near_readings(measured: Mask, step: pd.Timedelta) -> Mask:
     near = measured.copy()
     for first, stop in runs(~measured):
         between_readings = first > 0 and stop < len(measured)
-        near[first:stop] = between_readings and (stop - first) * step <= _LONGEST_PAUSE
+        near[first:stop] = between_readings and (stop - first) * step <= LONGEST_PAUSE
     return near
 
 

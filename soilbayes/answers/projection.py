@@ -1,6 +1,7 @@
 """An ensemble of the efflux at every step, and its sums."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from html import escape
 from numbers import Real
 from typing import NamedTuple
@@ -8,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 
 from soilbayes.answers.periods import divide
+from soilbayes.answers.replication import Replication
 from soilbayes.data.notation.units import GRAMS_PER_HOUR
 from soilbayes.data.period import WHOLE, Moment, Period
 from soilbayes.data.site import Site
@@ -19,6 +21,19 @@ from soilbayes.exceptions import InputError
 
 KNOWN_PART = ", known part"
 _INTERVAL = ["mean", "lower", "upper"]
+#: The variation between plots has heavy tails, so a sum gets this many draws of it.
+_DRAWS_OF_PLOTS = 4000
+
+
+class Sums(NamedTuple):
+    """Each member's sums for the collars that were `read`, and `varied` as other plots would be."""
+
+    read: Float[np.ndarray, "member row"]
+    varied: Float[np.ndarray, "draw row"]
+
+    def table(self, level: float) -> pd.DataFrame:
+        """The mean of the collars that were read, with the sd and the interval of any plots'."""
+        return summarise(self.varied, level).assign(mean=self.read.mean(axis=0, dtype=float))
 
 
 class _Rows(NamedTuple):
@@ -28,6 +43,7 @@ class _Rows(NamedTuple):
     steps: csr_array
     n_beyond: np.ndarray
     n_unseen: np.ndarray
+    n_absent: np.ndarray
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,6 +63,8 @@ class Projection:
         notes: What a reader of its budget must know.
         warning: A few words that go with each of its tables, if the model failed its forecast.
         period: What its budgets sum over, unless they are given another.
+        replication: For a mean of collars, what adds the variation between plots to its intervals.
+        absences: In an experiment, the steps before each treatment began and after it ended.
     """
 
     title: str
@@ -60,6 +78,8 @@ class Projection:
     notes: tuple[str, ...] = ()
     warning: str = ""
     period: Period = WHOLE
+    replication: Replication | None = None
+    absences: Mapping[str | None, Bool[np.ndarray, " step"]] = field(default_factory=dict)
 
     @property
     def unseen(self) -> Bool[np.ndarray, " step"]:
@@ -71,14 +91,20 @@ class Projection:
 
         ``measured`` marks the steps with a reading, and ``drivers_filled`` those in a long gap.
         """
-        table = summarise(self.members, level).set_axis(self.site.time).drop(columns="sd")
+        varied = self._varied(eye_array(len(self.measured), format="csr"), self.members)
+        table = Sums(self.members, varied).table(level).set_axis(self.site.time).drop(columns="sd")
         table = table.assign(measured=self.measured, drivers_filled=self.site.drivers["filled"])
         return warned(table, self.warning)
 
     def totals(self, by: str = "year", *, start: Moment = None, end: Moment = None) -> pd.DataFrame:
         """Return each member's g C m-2 in each period, which keeps the periods' correlation."""
         rows = self._rows(by, start, end)
-        return pd.DataFrame(self._sums(rows, self.members), columns=rows.labels)
+        totals = self._varied(rows.steps, self._sums(rows, self.members))
+        return pd.DataFrame(totals, columns=rows.labels)
+
+    def sums(self, weights: csr_array) -> Sums:
+        """Return each member's sums of the efflux, under each row of `weights` on the steps."""
+        return self._with_plots(weights, np.array([weights @ member for member in self.members]))
 
     def budget(
         self, by: str = "year", level: float = 0.95, *, start: Moment = None, end: Moment = None
@@ -86,7 +112,8 @@ class Projection:
         """The carbon respired in each period, in g C m-2, with its equal-tailed interval.
 
         A period that holds a season which was never seen is NaN, with the ``reason`` beside it.
-        The next row then sums its known part.
+        The next row then sums its known part, which is the same for all of an experiment's
+        treatments. The interval of a mean of collars holds the variation between their plots.
 
         Args:
             by: ``"year"``, ``"water year"`` (from October), ``"season"``, ``"month"``, ``"day"``
@@ -103,13 +130,15 @@ class Projection:
         """
         rows = self._rows(by, start, end)
         totals = self._sums(rows, self.members)
-        table = summarise(totals, level).set_axis(rows.labels)
+        table = self._with_plots(rows.steps, totals).table(level).set_axis(rows.labels)
         if self.reference is not None:
             baseline = self._sums(rows, self.reference.members)
-            changes = {"baseline": baseline, "change": 100 * (totals - baseline) / np.abs(baseline)}
-            for name, members in changes.items():
-                columns = [name, f"{name}_lower", f"{name}_upper"]
-                table[columns] = summarise(members, level)[_INTERVAL].to_numpy()
+            changes = {
+                "baseline": self._with_plots(rows.steps, baseline).table(level),
+                "change": summarise(100 * (totals - baseline) / np.abs(baseline), level),
+            }
+            for name, summary in changes.items():
+                table[[name, f"{name}_lower", f"{name}_upper"]] = summary[_INTERVAL].to_numpy()
         if self.outliers is not None:
             restored = table["mean"] + self._sums(rows, self.outliers[None])[0]
             if ((restored < table["lower"]) | (restored > table["upper"])).any():
@@ -122,8 +151,12 @@ class Projection:
         if self.beyond_data is not None:
             table["beyond_data"] = rows.steps @ self.beyond_data / counts
         if (rows.n_unseen + rows.n_beyond).any():
-            reasons = ["season never seen; give drivers=", "beyond the drivers; give drivers="]
-            table["reason"] = np.select([rows.n_unseen > 0, rows.n_beyond > 0], reasons, "")
+            reasons = {
+                "this treatment was not read throughout": rows.n_absent > 0,
+                "season never seen; give drivers=": rows.n_unseen > 0,
+                "beyond the drivers; give drivers=": rows.n_beyond > 0,
+            }
+            table["reason"] = np.select([*reasons.values()], [*reasons], "")
         return warned(table, self.warning)
 
     def describe(self, by: str = "year") -> str:
@@ -167,7 +200,10 @@ class Projection:
 
     def _why_no_number(self) -> str:
         """Explain why a budget has a period without a number, and how to get one."""
-        times, stretches = self.site.time, runs(self.unseen)
+        times, stretches = self.site.time, runs(self.unseen & ~self._absent)
+        if self._absent.any():
+            first, last = times[~self._absent][[0, -1]]
+            return f"This treatment was read only from {first:%F} to {last:%F}."
         if not len(stretches):
             return "No number can be given beyond the drivers; give them for the whole period."
         spans = [f"{times[first]:%F} to {times[stop - 1]:%F}" for first, stop in stretches]
@@ -192,19 +228,35 @@ class Projection:
         n_periods = len(labels.categories)
         n_steps = len(self.measured)
         inside = (steps >= 0) & (steps < n_steps)
-        unseen = inside & self.unseen[steps.clip(0, n_steps - 1)]
+        nearest = steps.clip(0, n_steps - 1)
+        unseen = inside & self.unseen[nearest]
         known = inside & ~unseen
-        n_beyond, n_unseen, n_known = (
-            np.bincount(codes, mask, n_periods) for mask in (~inside, unseen, known)
+        for absent in (mask[nearest] for mask in self.absences.values()):
+            # A treatment that misses a whole period does not shorten it for the others.
+            known &= ~absent | (np.bincount(codes, ~absent, n_periods) == 0)[codes]
+        n_beyond, n_unseen, n_absent, n_known = (
+            np.bincount(codes, mask, n_periods)
+            for mask in (~inside, unseen, self._absent[nearest], known)
         )
         # Each period has two rows, the whole and its known part, of which the second is seldom due.
         places = np.r_[2 * codes[inside], 2 * codes[known] + 1], np.r_[steps[inside], steps[known]]
         summing = csr_array((np.ones(len(places[0])), places), shape=(2 * n_periods, n_steps))
-        in_part = (n_known > 0) & (n_beyond + n_unseen > 0)
+        in_part = (n_known > 0) & (n_known < np.bincount(codes, minlength=n_periods))
         shown = np.flatnonzero(np.column_stack([np.ones(n_periods), in_part]))
         names = [name + suffix for name in labels.categories for suffix in ("", KNOWN_PART)]
-        lacking = (np.kron(counts, [1, 0])[shown] for counts in (n_beyond, n_unseen))
+        lacking = (np.kron(counts, [1, 0])[shown] for counts in (n_beyond, n_unseen, n_absent))
         return _Rows(pd.Index(names, name=by)[shown], summing[shown], *lacking)
+
+    @property
+    def _absent(self) -> Bool[np.ndarray, " step"]:
+        return self.absences.get(self.site.treatment, np.zeros(len(self.measured), bool))
+
+    def _varied(self, weights: csr_array, sums: np.ndarray) -> Float[np.ndarray, "member row"]:
+        return sums * self.replication.factors(weights, len(sums)) if self.replication else sums
+
+    def _with_plots(self, weights: csr_array, sums: Float[np.ndarray, "member row"]) -> Sums:
+        repeats = _DRAWS_OF_PLOTS // len(sums) if self.replication else 1
+        return Sums(sums, self._varied(weights, np.tile(sums, (repeats, 1))))
 
     def _sums(
         self, rows: _Rows, series: Float[np.ndarray, "member step"]

@@ -1,13 +1,15 @@
 """Give the priors their axes: which parameters differ between records and streams, and how."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from soilbayes.bayes.axes import CENTRE, SPREAD
 from soilbayes.bayes.priors import Priors, Variable
+from soilbayes.data.holdout import are_treatments
 from soilbayes.data.site import Site
+from soilbayes.diagnostics.verdict import Finding
 from soilbayes.errors import ErrorModel
 from soilbayes.exceptions import InputError, check_distinct, unknown
 from soilbayes.models import Model
@@ -27,10 +29,15 @@ def with_axes(
     errors: ErrorModel,
     vary: str | Sequence[str] | None,
 ) -> Priors:
-    """Give each record and stream its own error scale, and pool the parameters that `vary`."""
+    """Give each record and stream its own error scale, and pool the parameters that `vary`.
+
+    An experiment's treatments share one error scale, and are not pooled: each has the parameter's
+    own prior, so that nothing draws them towards each other.
+    """
     if len(sites) == 1 and vary is not None:
         raise InputError("vary needs two records or more; give several, or leave it out.")
-    varying = _varying(vary, shared, model) if len(sites) > 1 else []
+    experiment = are_treatments(sites.values())
+    varying = _varying(vary, shared, model, experiment) if len(sites) > 1 else []
     fixed_by_record = _trenched(sites, model)
     scales = {parameter.name for parameter in errors.scale.parameters}
     widths = shared.sample(np.random.default_rng(0), 4000).std(axis=0) if varying else []
@@ -39,10 +46,12 @@ def with_axes(
         name = variable.name
         records = tuple(label for label in sites if name not in fixed_by_record.get(label, {}))
         if name in scales:
-            axes = {"record": records, "stream": tuple(streams)}
+            axes = {"record": () if experiment else records, "stream": tuple(streams)}
             variables.append(
                 replace(variable, coords={k: v for k, v in axes.items() if len(v) > 1})
             )
+        elif name in varying and experiment:
+            variables.append(replace(variable, coords={"record": records}))
         elif name in varying and len(records) > 1:
             usual = float(f"{_USUAL_SPREAD * widths[number]:.2g}")
             meaning = f"sd of {name} between records"
@@ -64,10 +73,29 @@ def with_axes(
     return priors
 
 
-def _varying(vary: str | Sequence[str] | None, shared: Priors, model: Model) -> list[str]:
+def describe_trenched(sites: Mapping[str, Site], model: Model, priors: Priors) -> Iterator[Finding]:
+    """Say what a model's roots stand for in a collar that has none."""
+    estimated = {variable.name for variable in priors.variables}
+    names = [name for name in model.presets.get("trenched", {}) if name in estimated]
+    trenched = [label for label, site in sites.items() if site.component == "Rh"]
+    if names and set(trenched) - priors.fixed_by_record.keys():
+        yield Finding(
+            "note",
+            "trenched",
+            f"In a trenched collar, {' and '.join(names)} and the pool called roots stand for the "
+            "soil's slow memory of the weather. All of its efflux is heterotrophic.",
+        )
+
+
+def _varying(
+    vary: str | Sequence[str] | None, shared: Priors, model: Model, experiment: bool
+) -> list[str]:
+    """The estimated parameters that differ between records, or between treatments."""
     estimated = [name for name in shared.names if name in model.defaults]
     if vary is None:
-        return [name for name in estimated if model.local is None or name in model.local]
+        usual = {*(estimated if model.local is None else model.local)}
+        usual.update(model.thermal or estimated if experiment else ())
+        return [name for name in estimated if name in usual]
     names = estimated if vary == "all" else vary.split(",") if isinstance(vary, str) else vary
     for name in set(names) - set(estimated):
         raise unknown(f"estimated parameter of {model.name} called", name, estimated)
@@ -78,6 +106,11 @@ def _trenched(sites: Mapping[str, Site], model: Model) -> dict[str, dict[str, fl
     """The values that switch off the roots of each Rh collar, if it is paired with Rs collars."""
     components = {site.component for site in sites.values()}
     if len(components) == 1:
+        return {}
+    # Without GPP, the drivers cannot tell roots from a slow memory, which a trenched plot has too.
+    # An experiment needs no such assumption, since its partition comes from its budgets.
+    has_roots = "trenched" in model.presets and all("gpp" in s.drivers for s in sites.values())
+    if are_treatments(sites.values()) and not has_roots:
         return {}
     if components != {"Rs", "Rh"} or "trenched" not in model.presets:
         raise InputError(

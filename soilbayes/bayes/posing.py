@@ -8,10 +8,12 @@ import pandas as pd
 from soilbayes import models
 from soilbayes.bayes.axes import EFFLUX
 from soilbayes.bayes.default_priors import resolve_priors
-from soilbayes.bayes.hierarchy import with_axes
+from soilbayes.bayes.hierarchy import describe_trenched, with_axes
 from soilbayes.bayes.problem import Problem
+from soilbayes.bayes.shared_misfit import share_parameter
 from soilbayes.bayes.streams import MEASUREMENTS, Stream
-from soilbayes.data.holdout import calibration_end
+from soilbayes.data.columns import MARKS
+from soilbayes.data.holdout import are_treatments, calibration_ends
 from soilbayes.data.site import Site
 from soilbayes.diagnostics.verdict import Finding
 from soilbayes.errors import ErrorModel, error_model
@@ -45,8 +47,11 @@ def pose(
     if not all(str(name).isidentifier() for name in names):
         raise InputError("A stream needs a plain name, such as 'rh'.")
     further = [parameter for stream in streams for parameter in stream.parameters]
+    if len(named) > 1 and are_treatments(named.values()):
+        further.append(share_parameter())
     shared, notes = resolve_priors(list(named.values()), soil, errors, priors, further)
     assumed = with_axes(shared, named, names, soil, errors, vary)
+    notes += describe_trenched(named, soil, assumed)
     return Problem(named, soil, errors, assumed, tuple(streams)), notes
 
 
@@ -56,14 +61,25 @@ def _by_label(sites: Any, holdout: float) -> dict[str, Site]:
     else:
         several = isinstance(sites, Iterable) and not isinstance(sites, str | pd.DataFrame)
         given = list(sites) if several else [sites]
-    for site in given:
-        calibration_end(site, holdout)
     if not given:
         raise InputError("There is no record to fit; give a site from sb.read.")
+    calibration_ends({str(number): site for number, site in enumerate(given)}, holdout)
     if len(given) == 1:
         return {"": given[0]}
     labels = [*map(str, sites)] if isinstance(sites, Mapping) else [site.name for site in given]
+    if are_treatments(given):
+        _check_one_grid(given)
+        labels = labels if isinstance(sites, Mapping) else [site.treatment for site in given]
     check_distinct("record", labels)
     if not all(labels):
         raise InputError("A record has an empty name; give each its own.")
     return dict(zip(labels, given, strict=True))
+
+
+def _check_one_grid(treatments: Sequence[Site]) -> None:
+    first, *others = (site.drivers.filter(MARKS) for site in treatments)
+    if not all(map(first.equals, others)):
+        raise InputError(
+            "These treatments are of different experiments, whose rounds cannot be paired; read "
+            "their files in one call of sb.read, with port='all'."
+        )

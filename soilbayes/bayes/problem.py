@@ -17,8 +17,11 @@ from soilbayes.bayes.density import JointDensity
 from soilbayes.bayes.likelihood import Likelihood
 from soilbayes.bayes.prediction import Predictor
 from soilbayes.bayes.priors import Priors
+from soilbayes.bayes.shared_misfit import DIFFERENCE_WEIGHT, SharedMisfit
 from soilbayes.bayes.streams import MEASUREMENTS, DenseStream, Stream, Values
+from soilbayes.data.holdout import are_treatments
 from soilbayes.data.site import Site
+from soilbayes.distributions.masking import finite_log_density
 from soilbayes.errors import ErrorModel
 from soilbayes.exceptions import InputError, check_whole_number, unknown
 from soilbayes.models import Model
@@ -29,7 +32,8 @@ class Problem:
     """Records, a soil model, priors and observation streams. `soilbayes.problem` makes one.
 
     Its posterior is ``prior x product over streams of likelihood^weight``. The weight is 1 but for
-    ``-EFF`` errors, where it is the effective number of readings over their count.
+    ``-EFF`` errors, where it is the effective number of readings over their count. The
+    treatments of an experiment have one likelihood, since they share part of their misfit.
 
     Attributes:
         sites: The records that it learns from, by name. A single one has the name "".
@@ -57,7 +61,8 @@ class Problem:
 
         It has a site for each estimated parameter, and the observed site ``efflux``: all readings
         in µmol CO2 m-2 s-1, as one event. With several records that is ``efflux[name]``.
-        Any stocks and radiocarbon are the site ``measurements``.
+        Any stocks and radiocarbon are the site ``measurements``. In an experiment, the factor
+        ``sharing`` ties the treatments' errors together.
 
         Args:
             observed: False draws the readings, in place of conditioning on them.
@@ -73,10 +78,16 @@ class Problem:
                 values |= self._one_draw(
                     {variable.name: numpyro.sample(variable.name, prior, infer=axes)}
                 )
-        for record, stream, distribution in self.density.observations(values):
+        observations = list(self.density.observations(values))
+        for record, stream, distribution in observations:
             readings = stream.observed if observed else None
             with numpyro.handlers.scale(scale=stream.weight):
                 numpyro.sample(_site_name(record, stream.name), distribution, obs=readings)
+        if observed and self.density.shared:
+            apart = sum(s.weight * each.log_prob(s.observed) for _, s, each in observations)
+            numpyro.factor(
+                "sharing", finite_log_density(self.density.log_likelihood(values) - apart)
+            )
         return values
 
     def log_density(self, values: Values) -> Float[Array, ""]:
@@ -158,7 +169,18 @@ class Problem:
     @cached_property
     def density(self) -> JointDensity:
         """The joint density, in the form that compiled code takes as an argument."""
-        return JointDensity(tuple(self.likelihoods.values()), tuple(self.sites), self.priors)
+        likelihoods, shared = tuple(self.likelihoods.values()), None
+        if len(self.sites) > 1 and self.is_experiment:
+            weight = float(np.mean([each.streams[0].weight for each in likelihoods]))
+            found = self.estimates.get((next(iter(self.sites)), EFFLUX), {})
+            weights = weight, found.get(DIFFERENCE_WEIGHT, weight)
+            shared = SharedMisfit.of(list(self.sites.values()), weights)
+        return JointDensity(likelihoods, tuple(self.sites), self.priors, shared)
+
+    @property
+    def is_experiment(self) -> bool:
+        """Whether the records are the treatments of an experiment."""
+        return are_treatments(self.sites.values())
 
     def __repr__(self) -> str:
         lines = [f"{self.model.name} with {self.errors.name} errors"]

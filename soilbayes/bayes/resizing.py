@@ -2,13 +2,15 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
+from soilbayes.bayes.density import JointDensity
 from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.shared_misfit import SharedMisfit
 from soilbayes.bayes.streams import DenseStream
 from soilbayes.errors import Spacing
 from soilbayes.models import OdeModel
@@ -21,11 +23,59 @@ _PER_DOUBLING, _SHARES = 4, 4
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-def padded(likelihood: Likelihood) -> Likelihood:
+class _Cells(NamedTuple):
+    """Spans of time, each with one reading that stands for all in it.
+
+    Attributes:
+        edges: For each stretch of the record, the edges of its cells, in steps.
+        width: Their usual length.
+        picks: The reading of each cell.
+        counts: How many it stands for, which may be none.
+        times: Where it lies, or some place in a cell that has no reading.
+    """
+
+    edges: list[Float[np.ndarray, " edge"]]
+    width: float
+    picks: Int[np.ndarray, " cell"]
+    counts: Float[np.ndarray, " cell"]
+    times: Float[np.ndarray, " cell"]
+
+    @classmethod
+    def of(cls, inputs: Inputs, positions: Float[np.ndarray, " reading"], count: int) -> "_Cells":
+        """Pick a reading at another place in each cell, so that no time of day is favoured."""
+        ends = np.cumsum([len(stretch["step"]) for stretch in inputs.stretches])
+        width = ends[-1] / min(count, ends[-1])
+        parts = [_edges(*span, width) for span in zip([0, *ends[:-1]], ends, strict=True)]
+        edges = np.concatenate([*(part[:-1] for part in parts), parts[-1][-1:]])
+        firsts = np.searchsorted(positions + 0.5, edges)
+        counts, places = np.diff(firsts), _GOLDEN * np.arange(len(edges) - 1) % 1
+        picks = np.minimum(firsts[:-1] + (places * counts).astype(int), len(positions) - 1)
+        times = np.where(counts > 0, positions[picks], edges[:-1] + places * np.diff(edges) - 0.5)
+        return cls(parts, width, picks, 1.0 * counts, times)
+
+
+def padded_density(density: JointDensity) -> JointDensity:
+    """The same density with each record `padded`; an experiment's all to one length."""
+    shared = density.shared
+    if shared is None:
+        return replace(density, likelihoods=tuple(map(padded, density.likelihoods)))
+    rounds = shared.rows.shape[1]
+    padding = (0, 0), (0, _round_up(rounds) - rounds)
+    longer = SharedMisfit(
+        np.pad(shared.rows, padding, "edge"),
+        np.pad(shared.read, padding, "edge"),
+        np.pad(shared.counted, padding),
+        shared.weights,
+    )
+    likelihoods = tuple(padded(likelihood, rounds) for likelihood in density.likelihoods)
+    return replace(density, likelihoods=likelihoods, shared=longer)
+
+
+def padded(likelihood: Likelihood, least: int = 0) -> Likelihood:
     """The same likelihood on arrays of a round length, so that like records share their kernels.
 
-    The last drivers are repeated, and the added readings count for nothing. It is left as it is
-    where its kernels could serve no other record anyway.
+    The last drivers are repeated, and readings that count for nothing are added, to `least` or
+    more in all. It is left as it is where its kernels could serve no other record anyway.
     """
     [stream, *others], inputs = likelihood.streams, likelihood.inputs
     if others or likelihood.code or likelihood.model.networks or stream.errors.correlation.joint:
@@ -34,7 +84,8 @@ def padded(likelihood: Likelihood) -> Likelihood:
     before = sum(len(stretch["step"]) for stretch in earlier)
     steps = _round_up(before + len(last["step"]))
     share = math.ceil(steps / _SHARES)
-    readings = share * math.ceil(count / share) if count > share / 2 else _round_up(count)
+    least = max(least, count)
+    readings = share * math.ceil(least / share) if least > share / 2 else _round_up(least)
 
     stream = _lengthened(stream, readings)
     counted = np.where(np.arange(readings) < count, stream.spacing.counted, 0.0)
@@ -57,24 +108,36 @@ def can_be_thinned(likelihood: Likelihood) -> bool:
     )
 
 
-def thinned(likelihood: Likelihood, cells: int) -> Likelihood:
-    """A rough copy of a likelihood, in which each of so many `cells` of time is one solver step.
+def thinned(density: JointDensity, cells: int) -> JointDensity:
+    """A rough copy of a density, in which each of so many `cells` of a record is one solver step.
 
     One reading stands for all in its cell, and the drivers at that reading hold throughout the
-    cell. It is picked at another place in each, so that no time of day is favoured.
+    cell. An experiment's treatments all take theirs from one round.
     """
+    likelihoods, shared = density.likelihoods, density.shared
+    observers = [likelihood.streams[0].observer for likelihood in likelihoods]
+    positions = [observer.before + observer.weight for observer in observers]
+    if shared is None:
+        pairs = zip(likelihoods, positions, strict=True)
+        rough = [_on_cells(each, _Cells.of(each.inputs, at, cells)) for each, at in pairs]
+        return replace(density, likelihoods=tuple(rough))
+
+    by_round = shared.by_round(positions)
+    common = _Cells.of(likelihoods[0].inputs, np.maximum.accumulate(shared.mean(by_round)), cells)
+    read, rough = shared.read[:, common.picks], []
+    for number, likelihood in enumerate(likelihoods):
+        counts = read[number] * common.counts
+        times = np.where(counts > 0, by_round[number, common.picks], common.times)
+        own = common._replace(picks=shared.rows[number, common.picks], counts=counts, times=times)
+        rough.append(_on_cells(likelihood, own))
+    rows = np.indices(read.shape)[1]
+    in_cells = SharedMisfit(rows, read, np.tile(common.counts, (2, 1)), shared.weights)
+    return replace(density, likelihoods=tuple(rough), shared=in_cells)
+
+
+def _on_cells(likelihood: Likelihood, cells: _Cells) -> Likelihood:
     inputs, [stream] = likelihood.inputs, likelihood.streams
-    ends = np.cumsum([len(stretch["step"]) for stretch in inputs.stretches])
-    width = ends[-1] / cells
-    parts = [_edges(*span, width) for span in zip([0, *ends[:-1]], ends, strict=True)]
-    edges = np.concatenate([*(part[:-1] for part in parts), parts[-1][-1:]])
-
-    positions = stream.observer.before + stream.observer.weight
-    firsts = np.searchsorted(positions + 0.5, edges)
-    counts, places = np.diff(firsts), _GOLDEN * np.arange(len(edges) - 1) % 1
-    picks = np.minimum(firsts[:-1] + (places * counts).astype(int), len(positions) - 1)
-    times = np.where(counts > 0, positions[picks], edges[:-1] + places * np.diff(edges) - 0.5)
-
+    parts, width, picks, counts, times = cells
     starts = np.cumsum([len(part) - 1 for part in parts])[:-1]
     stretches = [
         _sampled(stretch, at - part[0], width)
@@ -86,12 +149,13 @@ def thinned(likelihood: Likelihood, cells: int) -> Likelihood:
     rough = DenseStream(
         stream.observed[picks],
         EachStep(),
-        Spacing(spacing.hours[picks], spacing.wet[picks], 1.0 * counts, None, spacing.compiled),
+        Spacing(spacing.hours[picks], spacing.wet[picks], counts, None, spacing.compiled),
         stream.estimates,
         stream.errors,
     )
     coarse = Inputs(stretches, year, inputs.step * width)
-    return replace(likelihood, inputs=coarse, streams=(rough,))
+    # The thinning is cruder than any solver step.
+    return replace(likelihood, inputs=coarse, streams=(rough,), substeps=1)
 
 
 def _round_up(length: int) -> int:

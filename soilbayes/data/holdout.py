@@ -1,5 +1,6 @@
 """Split a record into the period to fit and the period to forecast."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 
 import pandas as pd
@@ -9,37 +10,81 @@ from soilbayes.data.site import Site
 from soilbayes.exceptions import InputError
 
 MIN_OBSERVATIONS, _MIN_CALIBRATED = 30, 18
+#: However many collars were read, a treatment must have been visited so often.
+_MIN_ROUNDS = 4
+
+
+def are_treatments(sites: Iterable[Site]) -> bool:
+    """Whether all the sites are treatments of an experiment."""
+    return all(site.treatment is not None for site in sites)
 
 
 def calibration_end(site: Site, holdout: float = HOLDOUT) -> pd.Timestamp:
     """The time that leaves `holdout` of the period after it. Refuses a record unfit to fit."""
+    return calibration_ends({"": site}, holdout)[""]
+
+
+def calibration_ends(sites: Mapping[str, Site], holdout: float) -> dict[str, pd.Timestamp]:
+    """Each record's `calibration_end`. Treatments share theirs, and their readings add up."""
+    for site in sites.values():
+        _check_site(site)
+    if not isinstance(holdout, Real) or not 0 <= holdout < 1:
+        raise InputError(f"holdout is {holdout!r}; give a share from 0 to below 1, such as 0.33.")
+    if are_treatments(sites.values()):
+        return dict.fromkeys(sites, _common_end(list(sites.values()), holdout))
+    return {label: _common_end([site], holdout) for label, site in sites.items()}
+
+
+def _check_site(site: Site) -> None:
+    if isinstance(site, Mapping) and site and all(isinstance(s, Site) for s in site.values()):
+        raise InputError(
+            "This needs one series, and was given a whole experiment; choose a collar with "
+            f"--port (port=), or a treatment as in experiment[{next(iter(site))!r}]."
+        )
     if not isinstance(site, Site):
         raise InputError(
             f"A fit needs a Site, not a {type(site).__name__}; pass it to sb.read first."
         )
-    if not isinstance(holdout, Real) or not 0 <= holdout < 1:
-        raise InputError(f"holdout is {holdout!r}; give a share from 0 to below 1, such as 0.33.")
     if site.record["efflux"].isna().all():
         raise InputError(
             f"{site.name} holds no efflux to fit; name it with --column efflux=NAME, or pass "
             "this file as --drivers (drivers=) beside the chamber record."
         )
-    times, efflux = site.observations["time"], site.observations["efflux"]
-    end = times.max() - holdout * (times.max() - times.min()) if len(times) else pd.NaT
-    calibration = efflux[times <= end]
-    if len(efflux) < MIN_OBSERVATIONS:
+
+
+def _common_end(sites: Sequence[Site], holdout: float) -> pd.Timestamp:
+    times = pd.concat([_reading_times(site) for site in sites])
+    if len(times) < MIN_OBSERVATIONS:
         raise InputError(
-            f"Only {len(efflux)} observations have drivers, and a fit needs {MIN_OBSERVATIONS}; "
+            f"Only {len(times)} observations have drivers, and a fit needs {MIN_OBSERVATIONS}; "
             "use a longer record."
         )
-    if len(calibration) < _MIN_CALIBRATED:
+    end = times.max() - holdout * (times.max() - times.min())
+    for site in (site for site in sites if site.replicates is not None):
+        if len(rounds := site.observations["time"]) < _MIN_ROUNDS:
+            raise InputError(
+                f"{site.name} has only {len(rounds)} rounds of readings with drivers, and a fit "
+                f"needs {_MIN_ROUNDS}; use a longer record, or leave those collars out."
+            )
+        end = max(end, rounds.iloc[_MIN_ROUNDS - 1])  # A treatment may have begun late.
+    if (count := (times <= end).sum()) < _MIN_CALIBRATED:
         raise InputError(
-            f"Only {len(calibration)} observations fall in the calibration period, and a fit needs "
+            f"Only {count} observations fall in the calibration period, and a fit needs "
             f"{_MIN_CALIBRATED} there; use a longer record or a smaller holdout."
         )
-    if calibration.min() == calibration.max() or calibration.mean() <= 0:
-        raise InputError(
-            "The efflux is constant or on average negative, which no soil model can follow; "
-            "check that the column is the efflux, counted positive towards the air."
-        )
+    for rows in (site.observations for site in sites):
+        calibration = rows["efflux"][rows["time"] <= end]
+        if calibration.min() == calibration.max() or calibration.mean() <= 0:
+            raise InputError(
+                "The efflux is constant or on average negative, which no soil model can follow; "
+                "check that the column is the efflux, counted positive towards the air."
+            )
     return pd.Timestamp(end).as_unit("us")
+
+
+def _reading_times(site: Site) -> pd.Series:
+    """The time of each observation, once for every collar that it is a mean of."""
+    times = site.observations["time"]
+    if site.replicates is None:
+        return times
+    return site.replicates["time"][site.replicates["time"].isin(times)]

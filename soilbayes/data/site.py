@@ -194,6 +194,8 @@ class Site:
             checksum.update(table.fillna(0).to_numpy("<f4").tobytes())
         for extra in (self.measurements, self.atmosphere):
             checksum.update(b"" if extra is None else extra.to_csv(lineterminator="\n").encode())
+        if self.replicates is not None:
+            checksum.update(self.replicates[["round", "plot", "block"]].to_numpy(str).tobytes())
         return checksum.hexdigest()
 
     def to_dataframe(self) -> pd.DataFrame:

@@ -1,12 +1,19 @@
 """The drift of errors in time: one Gaussian process for fitting, gap filling and projection."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from celerite2 import GaussianProcess, terms
 from jaxtyping import Bool, Float
 
 Hours = Float[np.ndarray, " time"]
+
+
+class Noise(Protocol):
+    """A source of standard normal numbers, such as NumPy's generator."""
+
+    def standard_normal(self, size: tuple[int, ...]) -> np.ndarray:
+        """Draw an array of them."""
 
 
 class Drift(NamedTuple):
@@ -62,7 +69,7 @@ class Sampler(NamedTuple):
     given: GaussianProcess | None
 
     def draw(
-        self, known: Float[np.ndarray, "member measured"], rng: np.random.Generator
+        self, known: Float[np.ndarray, "member measured"], rng: Noise
     ) -> Float[np.ndarray, "member time"]:
         """Draw series that pass through the `known` values.
 

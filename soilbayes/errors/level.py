@@ -7,7 +7,7 @@ benchmarks/choice.py.
 import numpy as np
 from jaxtyping import Bool, Float
 
-from soilbayes.errors.drift import Drift, Hours
+from soilbayes.errors.drift import Drift, Hours, Noise
 from soilbayes.models.parameter import Parameter
 
 #: The time scale of the drift.
@@ -37,7 +37,7 @@ class Level:
         return cls(np.append(-1e-3, hours), np.arange(len(hours) + 1) == 0)
 
     def factors(
-        self, sd: Float[np.ndarray, "member 1"] | float, count: int, rng: np.random.Generator
+        self, sd: Float[np.ndarray, "member 1"] | float, count: int, rng: Noise
     ) -> Float[np.ndarray, "member time"]:
         """Draw `count` series, whose logarithm has that `sd` far from any pin."""
         pinned = self._sampler.measured

@@ -92,7 +92,7 @@ def _draws_of(start: Fit, posed: Problem, config: Config) -> list[Points]:
             f"The fit given as start did not estimate {', '.join(missing)}; give it the same "
             "model, errors and priors, or leave start out."
         )
-    both = [scalars(start.scoring_draws or start.draws), start.posterior]
+    both = [scalars(start.scoring_draws or start.draws), start.sampled]
     stages = both if config.holdout is None else [both[config.holdout == 0]]
     tables = [np.column_stack([np.ravel(s[name]) for name in posed.priors.names]) for s in stages]
     points = map(posed.priors.unconstrained, tables)

@@ -13,7 +13,7 @@ import pandas as pd
 
 from soilbayes.bayes.axes import EFFLUX
 from soilbayes.bayes.problem import Problem
-from soilbayes.data.holdout import calibration_end
+from soilbayes.data.holdout import calibration_ends
 from soilbayes.diagnostics.verdict import Finding
 from soilbayes.errors.distribution import error_signature
 from soilbayes.exceptions import InputError
@@ -55,7 +55,7 @@ class Job(NamedTuple):
 
     def splits(self, share: float) -> dict[str, pd.Timestamp]:
         """For each record, the time that leaves this `share` of its period after it."""
-        return {label: calibration_end(site, share) for label, site in self.problem.sites.items()}
+        return calibration_ends(self.problem.sites, share)
 
     def with_options(self, **options: Any) -> "Job":
         """The same job with some options changed."""

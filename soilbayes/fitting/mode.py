@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from soilbayes.bayes.streams import reading_hours
+from soilbayes.bayes.estimates import estimates_from
 from soilbayes.diagnostics.verdict import MAX_STEP_ERROR
 from soilbayes.exceptions import InputError
 from soilbayes.fitting.driver import Driver
@@ -42,7 +42,7 @@ def find_mode(
         driver.stage("Measuring how long the errors last")
         posterior = _with_estimates(posterior, _polished(posterior.target, optima[0].point, driver))
         pairs = list(zip(before, posterior.dense_streams, strict=True))
-        if all(old.weight == new.weight for old, new in pairs):
+        if not posterior.problem.errors.weighted:
             return posterior, optima
         if all(correlation.settled(old.estimates, new.estimates) for old, new in pairs):
             return posterior, _again(posterior, optima, "with that weight", driver)
@@ -77,13 +77,8 @@ def _polished(target: Target, mode: Point, driver: Driver) -> Point:
 
 def _with_estimates(posterior: Posterior, mode: Point) -> Posterior:
     problem = posterior.problem
-    estimates = {
-        key: problem.errors.correlation.estimates(
-            table["residual"].to_numpy(), reading_hours(problem.series[key])
-        )
-        for key, table in posterior.residual_tables(mode).items()
-    }
-    return posterior.changed(estimates=estimates)
+    residuals = {k: t["residual"].to_numpy() for k, t in posterior.residual_tables(mode).items()}
+    return posterior.changed(estimates=estimates_from(problem, residuals))
 
 
 def _again(posterior: Posterior, optima: list[Optimum], how: str, driver: Driver) -> list[Optimum]:

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 from soilbayes.bayes.axes import EFFLUX
 from soilbayes.bayes.density import JointDensity
 from soilbayes.bayes.problem import Problem
-from soilbayes.bayes.resizing import can_be_thinned, padded, thinned
+from soilbayes.bayes.resizing import can_be_thinned, padded_density, thinned
 from soilbayes.bayes.streams import DenseStream, reading_lags
 from soilbayes.exceptions import InputError
 from soilbayes.fitting.driver import Driver
@@ -157,8 +157,7 @@ class Posterior:
 
     @cached_property
     def _density(self) -> JointDensity:
-        density = self.problem.density
-        return replace(density, likelihoods=tuple(map(padded, density.likelihoods)))
+        return padded_density(self.problem.density)
 
     def _stand_in(self, cells: int) -> Target:
         """One of so many cells a record, or more if it is worth more; or else the exact target."""
@@ -170,10 +169,7 @@ class Posterior:
         worth = max(stream.weight * len(stream.observed) for stream in self.dense_streams)
         if self.problem.estimates and worth > cells / 2:
             return finer()
-        # The thinning is cruder than any solver step.
-        pairs = zip(likelihoods, steps, strict=True)
-        rough = tuple(thinned(replace(each, substeps=1), min(cells, n)) for each, n in pairs)
-        first = replace(self._density, likelihoods=rough)
+        first = thinned(self.problem.density, cells)
         shared = exact.bounds, exact.parameters, self._width(first)
         return StandIn(first, *shared, finer=finer, potentials=self.potentials, first=first)
 

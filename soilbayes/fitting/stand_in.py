@@ -7,7 +7,6 @@ from typing import Any
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -63,10 +62,10 @@ class StandIn(Target):
             duals = np.linalg.solve(terms @ terms.T + _RIDGE * np.eye(len(terms)), errors)
             return np.maximum(1 + duals @ terms, 0)
 
-        counts = _counts(self.first)
-        weights = np.concatenate(counts) * driver.once("weights", factors, like=0)
-        weights = np.split(weights, np.cumsum([*map(len, counts)])[:-1])
-        return replace(self, potential=eqx.tree_at(_counts, self.first, weights))
+        counts, changes = self.first.counts(), driver.once("weights", factors, like=0)
+        parts = np.split(changes, np.cumsum([each.size for each in counts])[:-1])
+        weights = [old * new.reshape(old.shape) for old, new in zip(counts, parts, strict=True)]
+        return replace(self, potential=eqx.tree_at(JointDensity.counts, self.first, weights))
 
     def confirmed(self, optima: list[Optimum], driver: Driver) -> list[Optimum]:
         """Give the exact potential to the optima that only the thinning made good."""
@@ -97,14 +96,7 @@ class StandIn(Target):
         return self.compile(_of_batch, np.zeros((self.width, self.dim)))
 
 
-def _counts(density: JointDensity) -> list[Any]:
-    return [likelihood.streams[0].spacing.counted for likelihood in density.likelihoods]
-
-
 def _of_batch(density: JointDensity, points: Array) -> tuple[Array, Array, Array]:
-    def weighted_terms(stream: Any, readings: Any) -> Array:
-        return stream.weight * readings.counted_terms(stream.observed)
-
-    gradient = jax.value_and_grad(lambda u: density.evaluate(u, weighted_terms), has_aux=True)
+    gradient = jax.value_and_grad(density.termwise, has_aux=True)
     (potentials, terms), gradients = jax.vmap(gradient)(points)
-    return potentials, gradients, jnp.hstack(terms)
+    return potentials, gradients, terms

@@ -99,6 +99,8 @@ class Model(abc.ABC):
         parameters: Its parameters.
         presets: Named sets of priors and fixed values, which `soilbayes.fit` takes as ``priors``.
         local: The parameters that differ between collars that are fitted together. By default, all.
+        thermal: Those that set its response to temperature. An experiment's treatments differ in
+            these and the `local` ones. By default, all.
         probe: How it takes the moisture readings; the options of `soilbayes.model` set this.
         networks: Those whose outputs its rate laws read as drivers. They make it a hybrid.
         recipe: The arguments of `soilbayes.model` that build it, if it is in the catalogue.
@@ -109,6 +111,7 @@ class Model(abc.ABC):
     parameters: Sequence[Parameter]
     presets: Mapping[str, Mapping[str, Prior]] = field(default_factory=dict)
     local: Sequence[str] | None = None
+    thermal: Sequence[str] = ()
     probe: Probe = field(default_factory=Probe)
     networks: Sequence[Neural] = ()
     recipe: Mapping[str, Any] | None = field(default=None, init=False)  # A changed copy has none.

@@ -13,7 +13,7 @@ from numpyro.distributions import Normal
 from soilbayes.data.notation.units import GRAMS_PER_HOUR, UNITS
 from soilbayes.models.declaration import CO2, INPUT, Flux, Pool
 from soilbayes.models.forcing import WOBBLE, Probe
-from soilbayes.models.modifiers import climate
+from soilbayes.models.modifiers import TEMPERATURE, climate
 from soilbayes.models.parameter import Parameter, within_factor
 from soilbayes.models.pools import PoolModel
 from soilbayes.models.responses import DRIEST, shrinkage
@@ -71,7 +71,7 @@ def pulse_model(
         *response.parameters,
         Parameter("lead", 0.0, "-", "how far the respiring layer warms ahead of the probe",
                   prior=Normal(0.0, 0.5)),
-        Parameter("root_ratio", 1.0, "-", "root respiration over that from SOC",
+        Parameter("root_ratio", 1.0, "-", "lagged respiration over that from SOC",
                   prior=within_factor(1.0, 7)),
         root_time,
         Parameter("pulse_store", 3.0, "g C m-2", "protected carbon after a long drought",
@@ -91,6 +91,7 @@ def pulse_model(
         fluxes=fluxes,
         parameters=parameters,
         local=("soil_efflux", "half_moisture", "root_ratio", "pulse_store"),
+        thermal=TEMPERATURE[temperature.lower()][1].split()[:1],
         probe=Probe(frost=True, wobble=WOBBLE),
         presets={"trenched": {"root_ratio": 0.0}},
     )

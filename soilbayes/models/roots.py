@@ -33,12 +33,14 @@ def root_parts(
         return 24 * p.root_time * strength(p) * growth
 
     fluxes = [
-        Flux(INPUT, "roots", lambda c, d, p: supply(d, p), "photosynthate"),
-        Flux("roots", CO2, lambda c, d, p: 1 / (24 * p.root_time), "root respiration"),
+        Flux(INPUT, "roots", lambda c, d, p: supply(d, p), "supply"),
+        Flux("roots", CO2, lambda c, d, p: 1 / (24 * p.root_time), "lagged respiration"),
     ]
-    meaning = "how long roots respire what they were fed"
+    meaning = "how long the lagged respiration lasts"
     lifetime = Parameter("root_time", 20.0, "d", meaning, prior=within_factor(20.0, 3.2))
-    pool = Pool("roots", "recent photosynthate, in roots and around them", initial_size)
+    pool = Pool(
+        "roots", "what is respired with a lag: by roots, or as the soil's slow memory", initial_size
+    )
     return pool, fluxes, lifetime
 
 

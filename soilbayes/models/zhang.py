@@ -104,6 +104,7 @@ def zhang_model(
         fluxes=tuple(fluxes),
         parameters=parameters,
         local=("uptake_rate", "initial_doc", "initial_biomass", "initial_enzyme"),
+        thermal=("uptake_energy",),
         unit="mg C cm-3",
         presets={"elshall2019": elshall_preset(parameters)},
     )

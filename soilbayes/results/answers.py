@@ -10,6 +10,7 @@ from soilbayes.answers.ensemble import Ensemble
 from soilbayes.answers.learned import learned_response
 from soilbayes.answers.periods import reaching
 from soilbayes.answers.projection import Projection, summarise, warned
+from soilbayes.answers.treatments import response
 from soilbayes.bayes.measurements import predict_measured
 from soilbayes.bayes.prediction import BAND
 from soilbayes.data.formats import Source
@@ -26,14 +27,23 @@ from soilbayes.results.contents import FitContents, by_record
 class FitAnswers(FitContents):
     """The methods of `Fit` that solve the soil model again."""
 
-    def gap_filled(self, start: Moment = None, end: Moment = None) -> Projection:
+    def gap_filled(
+        self, start: Moment = None, end: Moment = None, *, collar: object = None
+    ) -> Projection:
         """The efflux at every step: as measured, and in the gaps as the model and its errors allow.
 
         Errors in a gap are drawn given the readings on both sides, the held-out ones included.
         It spans the logger's period, and any other that `start` and `end` name for its budgets.
+        In an experiment, a `collar` also borrows from the others that were read in its gaps.
         """
         self.warn_of_failures()
-        return replace(self._reaching(start, end).filled, period=Period(start, end))
+        if collar is None:
+            filled = self._reaching(start, end).filled
+        else:
+            owner = self.treatment_of(collar)
+            others = [f._reaching(start, end) for f in self.fits.values() if f is not owner]
+            filled = owner._reaching(start, end).collar(str(collar), others)
+        return replace(filled, period=Period(start, end))
 
     @by_record
     def budget(
@@ -113,7 +123,19 @@ class FitAnswers(FitContents):
         model shows ``under warming``: the total efflux's factor for 1 °C more, to the tenth power.
         """
         self.warn_of_failures()
-        return self._ensemble.q10(level)
+        if self.treatment_draws is None:
+            return self._ensemble.q10(level)
+        return self._ensemble.q10(level, self.predictor(self.site, self.posterior).draws)
+
+    @by_record
+    def response(self, driver: str = "temperature", level: float = BAND) -> pd.DataFrame:
+        """The mean gap-filled efflux in bins of a driver, in µmol CO2 m-2 s-1, with its interval.
+
+        The bins hold equal shares of the time, within the range in which readings were made. As in
+        a plot of the readings, the curve mixes in whatever varies with that driver.
+        """
+        self.warn_of_failures()
+        return warned(response(self._ensemble.filled, driver, level), self.warning)
 
     @by_record
     def learned_response(
@@ -160,6 +182,7 @@ class FitAnswers(FitContents):
             self.warning,
             learnt,
             grid,
+            self.peers or [self.site],
         )
 
     def _reaching(self, start: Moment, end: Moment) -> Ensemble:

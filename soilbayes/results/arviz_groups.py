@@ -8,6 +8,7 @@ import xarray as xr
 from soilbayes.bayes.leave_one_out import leave_one_out_terms
 from soilbayes.bayes.prediction import MOST_VALUES
 from soilbayes.data.columns import DRIVERS
+from soilbayes.exceptions import InputError
 from soilbayes.results.contents import FitContents
 
 _PRIOR_DRAWS = 500
@@ -37,12 +38,17 @@ def predictive_groups(fit: FitContents, log_likelihood: bool) -> dict[str, xr.Da
 
     On a long record only every few draws are used, unless the `log_likelihood` needs them all.
     """
+    if log_likelihood and fit.experiment is not None and len(fit.records) > 1:
+        raise InputError(
+            "az.loo and az.compare would be wrong for this fit, since its treatments share their "
+            "errors; compare fits by fit.scores(), and leave out log_likelihood."
+        )
     readings = sum(len(share.best_residuals) for share in fit.fits.values())
     stride = 1 if log_likelihood else -(-fit.sample_stats["lp"].size * readings // MOST_VALUES)
     thinned = {"draw": slice(None, None, stride)}
     first = {"draw": slice(min(_PRIOR_DRAWS, -(-MOST_VALUES // readings)))}
-    plans = [("log_likelihood", "posterior", thinned)] * log_likelihood
-    plans += [("posterior_predictive", "posterior", thinned), ("prior_predictive", "prior", first)]
+    plans = [("log_likelihood", "sampled", thinned)] * log_likelihood
+    plans += [("posterior_predictive", "sampled", thinned), ("prior_predictive", "prior", first)]
     groups = {}
     for group, source, chosen in plans:
         parts = {}

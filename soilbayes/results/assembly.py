@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from soilbayes.answers.treatment_parameters import TreatmentParameters
 from soilbayes.bayes.axes import EFFLUX, of_record, series_label
 from soilbayes.bayes.prediction import Predictor
 from soilbayes.bayes.problem import Problem
@@ -56,6 +57,15 @@ class Sample(NamedTuple):
         """Build what runs the draws over one stream of a like `problem`."""
         values = problem.priors.values(np.concatenate(self.points))
         return problem.predictor(values, record, stream, **running)
+
+    def of_treatments(self, seed: int) -> xr.Dataset | None:
+        """For an experiment, the draws of its treatments' parameters."""
+        if not self.problem.is_experiment:
+            return None
+        points, best = np.concatenate(self.points), int(self.stats["lp"].argmax())
+        treatments = TreatmentParameters(self.problem, points, best, seed)
+        moved = treatments.overall().reshape(self.points.shape)
+        return self.problem.priors.dataset(moved)[treatments.names]
 
     def fixed(self, record: str) -> dict[str, float]:
         """The values that a record's efflux has fixed, with any estimates of its errors."""
@@ -118,6 +128,7 @@ def assemble(
         learned=final.learned,
         scoring_draws=scoring.dataset() if scoring else None,
         scoring_learned=scoring.learned if scoring else {},
+        treatment_draws=final.of_treatments(options["seed"]),
         soil_model=final.problem.model,
         given_errors=whole.errors,
         device=device,

@@ -1,6 +1,6 @@
 """What a fit holds, and the models and the problem that are rebuilt from it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from typing import Any, NamedTuple, Self, TypeVar, cast
@@ -13,6 +13,8 @@ from soilbayes.bayes.axes import EFFLUX, of_record, scalars, series_label
 from soilbayes.bayes.likelihood import Likelihood
 from soilbayes.bayes.prediction import Predictor
 from soilbayes.bayes.problem import Problem
+from soilbayes.data.experiment import Experiment
+from soilbayes.data.holdout import are_treatments
 from soilbayes.data.site import Site
 from soilbayes.diagnostics.skill import FAILED, Skill
 from soilbayes.diagnostics.verdict import APPROXIMATE, Verdict
@@ -32,6 +34,7 @@ from soilbayes.results.settings import Settings
 from soilbayes.runtime.devices import CPU, Device
 
 _Method = TypeVar("_Method", bound=Callable[..., pd.DataFrame])
+_GROUPS = ("draws", "prior_draws", "scoring_draws", "treatment_draws")
 
 
 class Record(NamedTuple):
@@ -62,6 +65,8 @@ class FitContents:
     learned: Mapping[str, np.ndarray] = field(default_factory=dict)
     scoring_draws: xr.Dataset | None = None
     scoring_learned: Mapping[str, np.ndarray] = field(default_factory=dict)
+    treatment_draws: xr.Dataset | None = None
+    peers: Sequence[Site] = ()
     soil_model: Model | None = None
     given_errors: ErrorModel | None = None
     device: Device = CPU
@@ -85,24 +90,59 @@ class FitContents:
         """Each record's share, as a fit of its own. ``fit["name"]`` gives one of them."""
         if len(self.records) == 1:
             return dict.fromkeys(self.records, self)
-        groups = [name for name in ("draws", "prior_draws", "scoring_draws") if getattr(self, name)]
+        groups = [name for name in _GROUPS if getattr(self, name)]
+        peers = list((self.experiment or {}).values())
         return {
             label: replace(
                 self,
                 records={"": record},
                 posed=None,
                 longer=None,
+                peers=peers,
                 **{name: of_record(getattr(self, name), label) for name in groups},  # type: ignore[arg-type]
             )
             for label, record in self.records.items()
         }
 
     def __getitem__(self, name: object) -> Self:
-        if str(name) not in self.fits:
-            raise unknown(
-                "record", name, filter(None, self.fits) if len(self.fits) > 1 else ["none"]
+        if str(name) in self.fits:
+            return self.fits[str(name)]
+        if len(self.fits) == 1 and self.site.treatment == str(name):
+            return self
+        if str(name) in self._collars:
+            raise InputError(
+                f"{name} is a collar, and the fit is of their means; for its own efflux, "
+                f"use fit.gap_filled(collar={name!r}) or --collar {name}."
             )
-        return self.fits[str(name)]
+        raise unknown(self.axis, name, filter(None, self.fits) if len(self.fits) > 1 else ["none"])
+
+    @cached_property
+    def experiment(self) -> Experiment | None:
+        """The experiment whose treatments the records are, if they are."""
+        sites = {label: record.site for label, record in self.records.items()}
+        if not are_treatments(sites.values()):
+            return None
+        first = next(iter(sites.values()))
+        name = first.name.removesuffix(f", {first.treatment}")
+        return Experiment(name, {k or str(s.treatment): s for k, s in sites.items()}, first.notes)
+
+    @property
+    def axis(self) -> str:
+        """What tables and messages call a record."""
+        return "record" if self.experiment is None else "treatment"
+
+    def treatment_of(self, collar: object) -> Self:
+        """The share of the fit whose mean holds a collar."""
+        if str(collar) not in self._collars:
+            raise unknown("collar in this fit's means called", collar, self._collars or ["none"])
+        return self.fits[self._collars[str(collar)]]
+
+    @cached_property
+    def _collars(self) -> dict[str, str]:
+        tables = {label: record.site.replicates for label, record in self.records.items()}
+        return {
+            c: k for k, rows in tables.items() if rows is not None for c in rows["collar"].unique()
+        }
 
     @property
     def record(self) -> Record:
@@ -110,7 +150,7 @@ class FitContents:
         first, *others = self.records
         if others:
             raise InputError(
-                f"This fit has the records {', '.join(self.records)}; choose one, as in "
+                f"This fit has the {self.axis}s {', '.join(self.records)}; choose one, as in "
                 f"fit[{first!r}] or --record {first}."
             )
         return self.records[first]
@@ -149,7 +189,12 @@ class FitContents:
     @cached_property
     def posterior(self) -> xr.Dataset:
         """The draws by chain and draw, with a variable for each row of `summary`."""
-        return scalars(self.draws)
+        return scalars(self.draws.assign(self.treatment_draws or {}))
+
+    @cached_property
+    def sampled(self) -> xr.Dataset:
+        """The `posterior` as the chains drew it: in an experiment, of the plots that were read."""
+        return self.posterior if self.treatment_draws is None else scalars(self.draws)
 
     @cached_property
     def prior(self) -> xr.Dataset:
@@ -160,7 +205,7 @@ class FitContents:
     def best(self) -> dict[str, float]:
         """Every parameter of one record's efflux, at the draw of highest density."""
         settings, best = self.record.settings, self.sample_stats["lp"].argmax(...)
-        drawn = {name: float(self.posterior[name][best]) for name in settings.priors}
+        drawn = {name: float(self.sampled[name][best]) for name in settings.priors}
         return {**settings.fixed, **drawn}
 
     @property
@@ -187,6 +232,8 @@ class FitContents:
         """The model, the errors and the site, and whether the forecast failed."""
         sites = [record.site for record in self.records.values()]
         where = sites[0].name if len(sites) == 1 else f"{len(sites)} records"
+        if self.experiment is not None and len(sites) > 1:
+            where = f"{self.experiment.name}, {len(sites)} treatments"
         where += " (simulated data)" * any(site.simulated for site in sites)
         where += f" ({FAILED})" * any(skill.failed for skill in self.verdict.skills.values())
         kind = "Approximate: " * self.verdict.approximate
@@ -239,12 +286,12 @@ class FitContents:
         if self.posed is not None:
             return self.posed
         records = {label: (fit.site, fit.settings) for label, fit in self.fits.items()}
-        whole = rebuilding.problem_of(records, self.model, self.errors)
+        whole = rebuilding.problem_of(records, self.model, self.errors, self.treatment_draws)
         return replace(whole, sites={label: fit.fitted_site for label, fit in self.fits.items()})
 
     def predictor(self, site: Site, draws: xr.Dataset | None = None) -> Predictor:
         """Build what runs the posterior's draws, or other `draws`, over any site."""
-        return self._predictor(site, self.model, self.record.settings, draws or self.posterior)
+        return self._predictor(site, self.model, self.record.settings, draws or self.sampled)
 
     def forecaster(self) -> Predictor:
         """Build what runs the draws that had seen only the readings before the `split`."""
@@ -276,7 +323,7 @@ class FitContents:
         """Name what sets a model apart from the one that was fitted, if anything does."""
         if added := [name for name in soil.defaults if name not in self.best]:
             return f"the parameters {', '.join(added)}"
-        fitted = self._predictor(self.fitted_site, soil, self.settings, self.posterior)
+        fitted = self._predictor(self.fitted_site, soil, self.settings, self.sampled)
         stored = self.settings.signature
         if stored and (
             parts := differing_parts(stored, signature(soil, self.site, fitted.draws, fitted.fixed))
@@ -303,6 +350,6 @@ def by_record(method: _Method) -> _Method:
         tables = {label: method(share, *arguments, **keywords) for label, share in fit.fits.items()}
         if len(tables) == 1:
             return tables.popitem()[1]
-        return pd.concat(tables, names=["record"]).fillna({"warning": "", "reason": ""})
+        return pd.concat(tables, names=[fit.axis]).fillna({"warning": "", "reason": ""})
 
     return cast(_Method, of_any)

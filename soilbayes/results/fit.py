@@ -7,6 +7,7 @@ from html import escape
 from typing import Any
 
 import pandas as pd
+import xarray as xr
 
 from soilbayes import models
 from soilbayes.answers.projection import warned
@@ -26,9 +27,9 @@ from soilbayes.exceptions import (
     unknown,
 )
 from soilbayes.results import storage
-from soilbayes.results.answers import FitAnswers
 from soilbayes.results.arviz_groups import predictive_groups, stored_groups
 from soilbayes.results.contents import by_record
+from soilbayes.results.treatments import TreatmentAnswers
 from soilbayes.runtime.devices import named_device
 
 ENSEMBLES = ("total", "parameter", "one-step")
@@ -36,13 +37,15 @@ _BANDS = ["time", "observed", "mean", "lower", "upper", "period"]
 _POINTWISE = ["mean", "lower", "upper", "crps", "pit", "log_kernel", "log_density"]
 
 _SHOWN = ["mean", "sd", "2.5%", "97.5%", "r_hat", "ess_bulk", "unit"]
+_MIXING = ["r_hat", "ess_bulk", "ess_tail"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(FitAnswers):
+class Fit(TreatmentAnswers):
     """Posterior draws, the data and settings behind them, and the verdict on them.
 
     A fit of several records gives each table by record. ``fit["name"]`` is one record's share.
+    The records of an experiment are its treatments.
 
     Attributes:
         records: Each record's site, settings, predictions and residuals, by name.
@@ -54,6 +57,9 @@ class Fit(FitAnswers):
         learned: A hybrid's weights, and how its training went.
         scoring_draws: The posterior before the last third, if the fit went on to learn from that.
         scoring_learned: A hybrid's weights at that point.
+        treatment_draws: In an experiment, `draws` is the posterior of the plots that were read.
+            These are the treatments' parameters, which also hold the variation between plots.
+        peers: For one treatment's share of a fit, the sites of all the treatments.
         soil_model: The soil model, unless the fit was loaded without it.
         given_errors: The error model, likewise.
         device: Where its ensembles run.
@@ -153,6 +159,7 @@ class Fit(FitAnswers):
         """
         self.warn_if_unconverged()
         groups = stored_groups(self)
+        groups["posterior"] = groups["posterior"].assign(self.treatment_draws or {}).copy(deep=True)
         for label, record in self.records.items():  # ArviZ cannot plot a trenched collar's NaN.
             for name in record.settings.fixed.keys() & self.draws.keys():
                 for draws in (groups[group][name] for group in ("posterior", "prior")):
@@ -208,7 +215,9 @@ class Fit(FitAnswers):
 
     @cached_property
     def _table(self) -> pd.DataFrame:
-        table = parameter_table({str(k): draws.to_numpy() for k, draws in self.posterior.items()})
+        table = _summary_of(self.posterior)
+        if self.treatment_draws is not None:  # The variation between plots would hide the chains'.
+            table[_MIXING] = _summary_of(self.sampled)[_MIXING]
         if self.verdict.approximate:  # It has no chains to compare, and its weights give its worth.
             worth = self.verdict.diagnostics.min_ess_bulk
             error = table["sd"] / worth**0.5
@@ -226,6 +235,10 @@ class Fit(FitAnswers):
         if level == BAND and not one_step and not positive:
             return self.prediction
         return self.forecaster().forecast(self.split, level, one_step, positive)
+
+
+def _summary_of(draws: xr.Dataset) -> pd.DataFrame:
+    return parameter_table({str(name): values.to_numpy() for name, values in draws.items()})
 
 
 def load(

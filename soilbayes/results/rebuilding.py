@@ -1,7 +1,7 @@
 """Rebuild a stored fit's soil model, error model and problem from its settings."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from soilbayes import models
 from soilbayes.bayes.axes import EFFLUX
 from soilbayes.bayes.posing import pose
 from soilbayes.bayes.problem import Problem
+from soilbayes.bayes.shared_misfit import SHARE
 from soilbayes.data.site import Site
 from soilbayes.errors import ErrorModel, error_model
 from soilbayes.errors.distribution import error_signature
@@ -85,9 +86,15 @@ def errors_of(settings: Settings, given: ErrorModel | None) -> ErrorModel:
 
 
 def problem_of(
-    records: Mapping[str, tuple[Site, Settings]], soil: models.Model, errors: ErrorModel
+    records: Mapping[str, tuple[Site, Settings]],
+    soil: models.Model,
+    errors: ErrorModel,
+    by_treatment: Iterable[Any] | None,
 ) -> Problem:
-    """Pose the problem of some whole records again, or say why a file cannot."""
+    """Pose the problem of some whole records again, or say why a file cannot.
+
+    In an experiment, the parameters named in `by_treatment` differ between the records.
+    """
     sites = {label: site for label, (site, _) in records.items()}
     every = [settings for _, settings in records.values()]
     if every[0].n_records > len(records):
@@ -99,11 +106,13 @@ def problem_of(
     arguments = {name: given for s in every for name, given in s.prior_arguments.items()}
     idle = set.intersection(*(soil.idle(site) for site in sites.values()))
     declared = {p.name for p in (*soil.parameters, *errors.parameters)} - idle - described.keys()
+    declared |= {SHARE} - described.keys()
     # Of several values, that of a collar with roots is the one that the records share.
     rooted_last = sorted(records.values(), key=lambda record: record[0].component == "Rs")
     chosen = {k: v for _, s in rooted_last for k, v in s.fixed.items() if k in declared}
     chosen |= {name: _from_arguments(given) for name, given in arguments.items() if given}
     vary = [name for name, text in described.items() if text.endswith(", pooled")]
+    vary += map(str, by_treatment or ())
     problem, _ = pose(sites, soil, errors, chosen, vary if len(sites) > 1 else None)
     rebuilt = problem.priors.describe()
     if lost := [k for k, text in described.items() if rebuilt.get(k, {}).get("prior") != text]:

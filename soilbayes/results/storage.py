@@ -26,13 +26,17 @@ from soilbayes.results.migration import implied_options, with_record_axis
 from soilbayes.results.settings import Settings
 from soilbayes.results.used_data import used_site
 
-FORMAT = 4
-_ABOUT = ("name", "notes", "simulated", "component", "dated_visits")
-_SITE_TABLES = ("record", "readings", "flagged", "measurements", "disputed", "hours_read")
+FORMAT = 5
+_ABOUT = ("name", "notes", "simulated", "component", "dated_visits", "treatment")
+_SITE_TABLES = (
+    *("record", "readings", "flagged", "measurements"),
+    *("disputed", "hours_read", "replicates"),
+)
 _GRIDS = ("drivers", "baseline", "logged")
 _WEIGHTS = ("learned", "scoring_learned")
 #: The fields of a fit that ArviZ's groups hold.
 _DRAWS = {"draws": "posterior", "prior_draws": "prior", "sample_stats": "sample_stats"}
+_FURTHER_DRAWS = ("scoring_draws", "treatment_draws")
 
 _Record = TypeVar("_Record")
 
@@ -61,8 +65,9 @@ def as_bytes(fit: FitContents) -> bytes:
         "records": json.dumps(list(fit.records)),
     }
     groups = {"/": xr.Dataset(attrs=about), **stored_groups(fit)}
-    if fit.scoring_draws is not None:
-        groups["scoring_draws"] = fit.scoring_draws
+    groups |= {
+        name: getattr(fit, name) for name in _FURTHER_DRAWS if getattr(fit, name) is not None
+    }
     for name in (name for name in _WEIGHTS if getattr(fit, name)):
         arrays = getattr(fit, name).items()
         groups[name] = xr.Dataset({k: ([f"{k} {n}" for n in range(v.ndim)], v) for k, v in arrays})
@@ -179,7 +184,7 @@ def _read_shared(tree: Any) -> dict[str, Any]:
     verdict = _json(tree, "verdict")
     verdict["diagnostics"] = _build(Diagnostics, _member(verdict, "diagnostics"))
     verdict["findings"] = tuple(_build(Finding, each) for each in _member(verdict, "findings"))
-    draws = _DRAWS | {name: name for name in {"scoring_draws"} & groups.keys()}
+    draws = _DRAWS | {name: name for name in _FURTHER_DRAWS if name in groups}
     return {
         "verdict": _build(Verdict, verdict),
         **{name: {k: v.to_numpy() for k, v in groups.get(name, {}).items()} for name in _WEIGHTS},

@@ -26,7 +26,8 @@ def fitted_series(site: Site) -> Site:
     # Site.until shortens the record, but neither the readings nor what was set aside.
     last = max(record["time"].max(), site.known_drivers.index[-1])
     flagged = site.flagged[site.flagged["time"] <= last]
-    return replace(site, record=record, readings=_own_readings(site), flagged=flagged)
+    readings = _own_readings(site) if site.treatment is None else site.readings
+    return replace(site, record=record, readings=readings, flagged=flagged)
 
 
 def holds_data_of(site: Site, fit: FitContents) -> bool:
