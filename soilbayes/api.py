@@ -6,7 +6,7 @@ from soilbayes.answers.projection import Projection
 from soilbayes.batch import Study, Validation, load_study, slurm, study, validate
 from soilbayes.bayes.problem import Problem
 from soilbayes.bayes.streams import Stream
-from soilbayes.data import Site, read, read_table
+from soilbayes.data import Experiment, Site, read, read_table
 from soilbayes.demo import simulated_site
 from soilbayes.errors import ErrorModel, Family, error_model
 from soilbayes.exceptions import ConvergenceWarning, ForecastWarning, InputError
@@ -32,6 +32,7 @@ __all__ = [
     "Comparison",
     "ConvergenceWarning",
     "ErrorModel",
+    "Experiment",
     "Family",
     "Fit",
     "ForecastWarning",

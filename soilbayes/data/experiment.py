@@ -2,9 +2,24 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from html import escape
+from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
+from soilbayes.data.columns import DRIVERS
+from soilbayes.data.design_figure import draw_experiment, heights
+from soilbayes.data.meaning.labels import in_order
+from soilbayes.data.notation.times import describe_span
 from soilbayes.data.site import Site
+from soilbayes.data.spacing import HOUR
+from soilbayes.drawing import embedded, hidden_figure, panels
 from soilbayes.exceptions import unknown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_WIDTH = 11
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,3 +52,83 @@ class Experiment(Mapping[str, Site]):
 
     def __len__(self) -> int:
         return len(self.treatments)
+
+    @property
+    def simulated(self) -> bool:
+        """Whether the efflux came from a model rather than from chambers."""
+        return any(site.simulated for site in self.values())
+
+    @property
+    def readings(self) -> pd.DataFrame:
+        """Every collar's efflux in time order, with its treatment, block and plot."""
+        rows = pd.concat([site.readings for site in self.values()])
+        return rows.sort_values("time", kind="stable", ignore_index=True)
+
+    @property
+    def collars(self) -> pd.DataFrame:
+        """Each collar's treatment, block and plot, number of readings, period and mean efflux."""
+        shown = ["treatment", "block", "plot", "readings", "first", "last", "mean_efflux"]
+        tables = []
+        for site in self.values():
+            table = site.collars[shown]
+            places = table["block"] + "\t" + table["plot"]
+            ranks = places.map({place: rank for rank, place in enumerate(in_order(set(places)))})
+            tables.append(table.loc[ranks.sort_values(kind="stable").index])
+        return pd.concat(tables)
+
+    def plot(self, axes: Any = None) -> Any:
+        """Draw the design, with when each collar was read, and each treatment's efflux and drivers.
+
+        It takes four `axes`, or three for an experiment without moisture; or a figure.
+        """
+        collars, site = self.collars, next(iter(self.values()))
+        inches = heights(collars, sum(role in site.drivers for role in DRIVERS))
+        size = _WIDTH, sum(inches) + 1
+        axes = panels(axes, len(inches), 1, size, sharex=True, height_ratios=inches)[:, 0]
+        draw_experiment(axes, collars, self.treatments)
+        axes[0].set_title(self._title, loc="left", fontsize="medium", parse_math=False)
+        return axes
+
+    def figure(self) -> "Figure":
+        """Return a new figure of the design and the efflux, without opening a window."""
+        figure = hidden_figure()
+        self.plot(figure)
+        return figure
+
+    @property
+    def _title(self) -> str:
+        return self.name + " (simulated)" * self.simulated
+
+    def __repr__(self) -> str:
+        replicates = {name: site.replicates for name, site in self.items()}
+        every = pd.concat([rows for rows in replicates.values() if rows is not None])
+        step = next(iter(self.values())).step / HOUR
+        lines = [
+            f"{self._title}: {_counted(len(self), 'treatment')}, {_extent(every)} "
+            f"{describe_span(every['time'])}, on a grid of {step:g} h",
+            *(
+                f"  {name} ({self[name].component}): {_extent(rows)}"
+                for name, rows in replicates.items()
+            ),
+            *(f"- {note}" for note in self.notes),
+        ]
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        table = self.collars.to_html(float_format="{:.2f}".format)
+        return (
+            f"<pre style='white-space: pre-wrap'>{escape(repr(self))}</pre>"
+            f"<details><summary>The collars</summary>{table}</details>"
+            f"<img alt='The design and the efflux' src='{embedded(self.figure(), dpi=80)}'>"
+        )
+
+
+def _extent(replicates: pd.DataFrame) -> str:
+    """Count the blocks, plots, collars and rounds of some readings."""
+    counts = replicates[["block", "plot", "collar", "round"]].nunique()
+    counts = counts if counts["block"] > 1 else counts.drop("block")
+    return ", ".join(_counted(count, str(name)) for name, count in counts.items())
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -8,12 +8,16 @@ from soilbayes.data.site import Site
 from soilbayes.data.spacing import HOUR, runs
 
 
-def describe_gaps(site: Site) -> list[str]:
-    """Return notes on negative fluxes, on gaps in the drivers, and on the logger's period."""
+def describe_gaps(*sites: Site) -> list[str]:
+    """Return notes on negative fluxes, on gaps in the drivers, and on the logger's period.
+
+    Several `sites` are the treatments of one experiment, which have the same gaps.
+    """
+    site = sites[0]
     filled = site.drivers["filled"].to_numpy()
     unseen = ~seen_steps(site.drivers)
     notes = []
-    if negative := (site.observations["efflux"] < 0).sum():
+    if negative := sum((each.observations["efflux"] < 0).sum() for each in sites):
         notes.append(f"Kept {negative:,} negative fluxes.")
     if len(days := np.diff(runs(filled & ~unseen)).ravel() * (site.step / HOUR) / 24):
         notes.append(
@@ -30,7 +34,7 @@ def describe_gaps(site: Site) -> list[str]:
             "season, give a logger's with --drivers (drivers=)"
             f"{', or leave the moisture unread with --ignore (ignore=)' * bool(only_moisture)}."
         )
-    if unfitted := site.record["efflux"].notna().sum() - len(site.observations):
+    if unfitted := sum(each.record["efflux"].count() - len(each.observations) for each in sites):
         notes.append(f"Fluxes without drivers count in budgets, but not in a fit: {unfitted:,}.")
     known = site.record.loc[site.record.filter(DRIVERS).notna().all(axis=1), "time"]
     read = np.isin(np.arange(len(filled)), np.rint(site.position(known)).astype(int))

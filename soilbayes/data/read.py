@@ -1,15 +1,17 @@
-"""Read files of efflux and drivers into a `Site`."""
+"""Read files of efflux and drivers into a `Site`, or an `Experiment`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal, overload
 
 import pandas as pd
 
 from soilbayes.data.cleaning.collars import Port
 from soilbayes.data.cleaning.downloads import merge_times, stack
+from soilbayes.data.cleaning.means import fill_by_offsets
 from soilbayes.data.cleaning.steps import CleanRecord, Request, clean
+from soilbayes.data.experiment import Experiment
 from soilbayes.data.formats import Source
 from soilbayes.data.formats.table import Stamp
 from soilbayes.data.gaps import describe_gaps
@@ -19,9 +21,11 @@ from soilbayes.data.gridding.extras import (
     extras_on_grid,
     rain_amounts,
 )
-from soilbayes.data.gridding.grid import lay_grid, probes_on_grid, widened
+from soilbayes.data.gridding.grid import lay_grid, lay_shared_grid, probes_on_grid, widened
 from soilbayes.data.gridding.rain import Gauge, find_gauges
 from soilbayes.data.gridding.seasons import expected_weather
+from soilbayes.data.holdout import MIN_OBSERVATIONS
+from soilbayes.data.meaning.files import FILE
 from soilbayes.data.meaning.options import Options
 from soilbayes.data.meaning.sources import (
     ForDrivers,
@@ -35,14 +39,21 @@ from soilbayes.data.period import Moment, Period
 from soilbayes.data.site import Site
 
 
+@overload
 def read(
+    source: Source | Sequence[Source], *, port: Literal["all"], **options: Any
+) -> Experiment: ...
+@overload
+def read(source: Source | Sequence[Source] = (), **options: Any) -> Any: ...
+def read(  # type: ignore[misc]
     source: Source | Sequence[Source] = (),
     *,
     drivers: Source | Sequence[Source] = (),
     port: Port = None,
+    design: Source | None = None,
     start: Moment = None,
     end: Moment = None,
-    columns: Mapping[str, str] | None = None,
+    columns: Mapping[str, str | Sequence[str]] | None = None,
     units: Mapping[str, str] | None = None,
     extra: Mapping[str, str] | None = None,
     ignore: str | Sequence[str] = (),
@@ -59,21 +70,27 @@ def read(
     sheet: str | None = None,
     drivers_sheet: str | None = None,
     name: str | None = None,
-) -> Site:
+) -> Site | Experiment:
     """Read, clean and align a record. Print the result to see all that was done.
+
+    The result is a `Site`, or for ``port="all"`` an `Experiment` with a site for each treatment.
 
     Args:
         source: A file, a COSORE folder, ``"cosore:NAME"``, a DataFrame or an xarray Dataset; or a
             list of them, such as successive downloads.
         drivers: Further sources of temperature, moisture or other drivers, at any rate. Given
             alone, they make a site without efflux, for simulations.
-        port: A collar; a list of collars, or ``"Rs"`` or ``"Rh"``, for their mean; or ``"Ra"``.
-            By default, the Rs collar with the most usable readings.
+        port: A collar; a list of collars, or ``"Rs"`` or ``"Rh"``, for their mean; ``"Ra"``; or
+            ``"all"``, for the whole experiment. By default, the Rs collar with the most usable
+            readings, or the experiment if no collar has enough for a fit of its own.
+        design: A table of each collar's or plot's ``plot``, ``block`` and ``treatment``. It is
+            joined on the labels that the source has too.
         start: The first day or time to keep.
         end: The last day or time to keep. A day is kept whole.
         columns: The heading for any of ``time``, ``date``, ``efflux``, ``temperature``,
-            ``moisture``, ``collar``, ``plot`` and ``treatment``, where it is not recognised. A key
-            such as ``drivers_time`` is for the files of drivers alone, here and in `units`.
+            ``moisture``, ``collar``, ``plot``, ``block`` and ``treatment``, where it is not
+            recognised. A list of headings for the treatment crosses those factors. A key such as
+            ``drivers_time`` is for the files of drivers alone, here and in `units`.
         units: The unit of ``efflux``, ``temperature`` or ``moisture``, or of one column by its
             heading, where the file gives none.
         extra: The heading of ``gpp``, of ``rain``, or of any other driver that a model reads.
@@ -96,19 +113,21 @@ def read(
         drivers_sheet: The drivers' sheet, where the source is a workbook too.
         name: What reports call the site.
     """
+    headings, factors = _with_factors_apart(columns or {})
     options = Options(
-        dict(columns or {}),
+        headings,
         dict(units or {}),
         dayfirst,
         time_format,
         timezone,
         averaged,
+        factors=factors,
         ignore=[ignore] if isinstance(ignore, str) else ignore,
         porosity=porosity,
         bulk_density=bulk_density,
     )
     for_drivers = ForDrivers(drivers_timezone, drivers_averaged, drivers_sheet)
-    sources = open_sources(source, drivers, options, sheet, for_drivers)
+    sources = open_sources(source, drivers, options, sheet, for_drivers, design)
     check_roles(sources, options)
     notes = [note for part in sources.parts for note in part.notes]
 
@@ -116,14 +135,21 @@ def read(
     gauges = find_gauges(sources.parts, extra)
     amounts = partial(rain_amounts, named=extra, gauges=gauges)
     period = Period(start, end)
-    request = Request(port, period, daily, keep_outliers, needed_drivers(options), amounts)
+    needed = needed_drivers(options)
+    request = Request(port, period, daily, keep_outliers, needed, amounts, MIN_OBSERVATIONS)
     cleaned = clean(sources, request, notes)
-    notes += describe_assumed(sources, cleaned.record)
-
-    name = name or ", ".join(filter(None, [sources.main[0].table.name, cleaned.label]))
+    notes += describe_assumed(sources, pd.concat([each.record for each in cleaned]))
     notes += describe_idle(sources.drivers, extra.values(), gauges)
-    site = _on_grid(cleaned, name, extra, gauges, notes)
-    return replace(site, notes=tuple(dict.fromkeys([*notes, *describe_gaps(site)])))
+
+    sites = _on_grid(cleaned, extra, gauges, notes)
+    told = tuple(dict.fromkeys([*notes, *describe_gaps(*sites)]))
+    table = sources.main[0].table.name
+    if sites[0].treatment is None:
+        name = name or ", ".join(filter(None, [table, cleaned[0].label]))
+        return replace(sites[0], name=name, notes=told)
+    name = name or ("experiment" if FILE in sources.main[0].facets else table)
+    treatments = {s.name: replace(s, name=f"{name}, {s.name}", notes=told) for s in sites}
+    return Experiment(name, treatments, told)
 
 
 def read_table(source: Source, *, sheet: str | None = None, **options: Any) -> pd.DataFrame:
@@ -140,28 +166,49 @@ def read_table(source: Source, *, sheet: str | None = None, **options: Any) -> p
     return rows
 
 
+def _with_factors_apart(columns: Mapping[str, Any]) -> tuple[dict[str, str], Sequence[str]]:
+    """Return one heading for each role, and any further headings of the treatment."""
+    factors = columns.get("treatment")
+    if isinstance(factors, list | tuple) and factors:
+        return {**columns, "treatment": factors[0]}, factors[1:]
+    return dict(columns), ()
+
+
 def _on_grid(
-    cleaned: CleanRecord,
-    name: str,
+    cleaned: Sequence[CleanRecord],
     extra: Mapping[str, str],
     gauges: Mapping[str, Gauge],
     notes: list[str],
-) -> Site:
-    """Build the `Site` of a clean record, with its probes and `extra` drivers on a grid."""
-    record, logged = cleaned.record, cleaned.logged
-    grid = lay_grid(record)
-    wide = widened(grid, *logged["time"].iloc[[0, -1]])
-    extras = extras_on_grid(logged, wide, extra_drivers(record, grid, extra, notes, gauges), gauges)
-    known = probes_on_grid(logged, wide).join(extras)
-    return Site(
-        name=name,
-        record=record,
-        drivers=expected_weather(known).loc[grid[0] : grid[-1]],
-        readings=cleaned.readings,
-        flagged=cleaned.flagged,
-        component=cleaned.component,
-        logged=known,
-        disputed=cleaned.disputed,
-        dated_visits=cleaned.dated_visits,
-        hours_read=cleaned.hours_read,
-    )
+) -> list[Site]:
+    """Build the `Site` of each clean record, with its probes and `extra` drivers on one grid."""
+    records = [each.record for each in cleaned]
+    grid = lay_grid(records[0]) if cleaned[0].treatment is None else lay_shared_grid(records)
+    ends = pd.concat([each.logged["time"].iloc[[0, -1]] for each in cleaned])
+    wide = widened(grid, ends.min(), ends.max())
+    headings = extra_drivers(records[0], grid, extra, notes, gauges)
+    known = [
+        probes_on_grid(each.logged, wide).join(extras_on_grid(each.logged, wide, headings, gauges))
+        for each in cleaned
+    ]
+    # Treatments are read minutes or days apart, so their gaps differ at the edges until this.
+    for name in list(known[0]) if len(known) > 1 else []:
+        table = pd.concat([drivers[name] for drivers in known], axis=1, ignore_index=True)
+        filled = fill_by_offsets(table, name)
+        known = [drivers.assign(**{name: filled[n]}) for n, drivers in enumerate(known)]
+    return [
+        Site(
+            name=each.label,
+            record=each.record,
+            drivers=expected_weather(logged).loc[grid[0] : grid[-1]],
+            readings=each.readings,
+            flagged=each.flagged,
+            component=each.component,
+            logged=logged,
+            disputed=each.disputed,
+            dated_visits=each.dated_visits,
+            hours_read=each.hours_read,
+            replicates=each.replicates,
+            treatment=each.treatment,
+        )
+        for each, logged in zip(cleaned, known, strict=True)
+    ]

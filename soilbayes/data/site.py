@@ -16,6 +16,7 @@ from soilbayes.data.cleaning import collars
 from soilbayes.data.cleaning.repeats import average_repeats
 from soilbayes.data.columns import DRIVERS, MARKS
 from soilbayes.data.formats import Source
+from soilbayes.data.meaning.labels import in_order
 from soilbayes.data.measurements import read_atmosphere, read_measurements
 from soilbayes.data.spacing import HOUR, typical_interval
 from soilbayes.drawing import embedded, hidden_figure, new_figure
@@ -214,7 +215,7 @@ class Site:
             last=("time", "max"),
             mean_efflux=("efflux", "mean"),
         )
-        return table.loc[collars.in_order(table.index)]
+        return table.loc[in_order(table.index)]
 
     @property
     def visits(self) -> pd.DataFrame:

@@ -1,40 +1,42 @@
-"""The choice among collars, their means, and Ra."""
+"""The choice among collars, and Ra."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
 import pandas as pd
 
-from soilbayes.data.meaning.labels import NOT_SOIL, component_of, measured_by, tidy_label
-from soilbayes.data.spacing import HOUR, SHORT_GAP, typical_interval
+from soilbayes.data.cleaning.rounds import mean_times, number_rounds
+from soilbayes.data.meaning.labels import (
+    NOT_SOIL,
+    component_of,
+    in_order,
+    listing,
+    measured_by,
+    tidy_label,
+)
 from soilbayes.exceptions import InputError, unknown
 
 Port: TypeAlias = int | str | Sequence[int | str] | None
 
 #: The column that keeps the efflux as it was before screening, through any mean of collars.
 AS_READ = "efflux before screening"
-_LABELS = ["collar", "component"]
 
 
 class Choice(NamedTuple):
-    """The rows to fit, what to call them if there was a choice, and the collars they came from."""
+    """The collars whose efflux is to be fitted, what to call them, and what they measure."""
 
-    record: pd.DataFrame
-    label: str
     collars: list[str]
+    label: str = ""
     component: str = "Rs"
 
 
 def choose(rows: pd.DataFrame, port: Port, usable: pd.Series, notes: list[str]) -> Choice:
-    """Select the rows to fit: one collar's, the mean of several like collars, or Ra."""
+    """Choose what to fit: one collar, the mean of several like collars, or Ra."""
     components = rows.groupby("collar")["component"].first().astype(str)
     if port is None:
         _check_soil(components)
     if port is None and len(components) == 1:
-        kind = measured_by(components.iloc[0])
-        return Choice(rows.drop(columns=_LABELS), "", list(components.index), kind)
+        return Choice(list(components.index), "", measured_by(components.iloc[0]))
     if port is None:
         counts = usable.groupby(rows["collar"]).sum()
         port = _fullest(components, counts.mask(_takes_up(rows) & (counts > 0), 0.5), notes)
@@ -46,12 +48,7 @@ def choose(rows: pd.DataFrame, port: Port, usable: pd.Series, notes: list[str]) 
             notes.append(
                 "The efflux is Ra: the mean of the Rs collars less that of the Rh collars."
             )
-            controls = components.index[components == "Rs"]
-            drivers = mean_of(_in_rounds(rows[rows["component"].isin(["Rs", "Rh"])]), controls)
-            fluxes = rows.filter(["efflux", AS_READ])
-            roots = {name: partition(rows.assign(efflux=rows[name]))["Ra"] for name in fluxes}
-            record = drivers.set_index("time").assign(**roots).reset_index()
-            return Choice(record, "Ra", list(controls), "Ra")
+            return Choice(list(components.index[components == "Rs"]), "Ra", "Ra")
         wanted = list(components.index[components == wanted[0]]) or wanted
     for label in set(wanted) - set(components.index) or [None] * (not wanted):
         raise unknown("collar", label, dict.fromkeys([*components.index, *components]))
@@ -70,17 +67,40 @@ def choose(rows: pd.DataFrame, port: Port, usable: pd.Series, notes: list[str]) 
         name = f"collar {wanted[0]} ({kind})"
     else:
         name = f"mean of {len(wanted)} {kind} collars"
-        listed = ", ".join(wanted)
-        notes.append(f"Averaged the collars {listed}: at each time, those that were read.")
-    return Choice(of_collars(rows, wanted), name, wanted, measured_by(kind))
+        listed = listing(wanted)
+        notes.append(
+            f"Averaged the collars {listed} in each round. One that was missed counts with its "
+            "usual share."
+        )
+    return Choice(wanted, name, measured_by(kind))
 
 
-def of_collars(rows: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
-    """Return the rows of one collar, or the mean of several in each round of readings."""
-    chosen = rows[rows["collar"].isin(wanted)]
-    if chosen["collar"].nunique() > 1:
-        return mean_of(_in_rounds(chosen), wanted)
-    return chosen.drop(columns=_LABELS, errors="ignore")
+def of_the_soil(rows: pd.DataFrame, notes: list[str]) -> pd.Series:
+    """Return by collar Rs or Rh, for each that has an efflux and measures the soil's own."""
+    read = rows[rows["efflux"].notna()].astype({"collar": str})
+    kinds = read.groupby("collar")["component"].first().astype(str).map(measured_by)
+    reasons = {
+        "they include the plants": kinds.isin(NOT_SOIL),
+        "Ra is a difference of other collars": kinds == "Ra",
+        "they mostly take up CO2, as clear chambers do": _takes_up(read),
+    }
+    for reason, left_out in reasons.items():
+        if len(names := kinds.index[left_out[kinds.index]]):
+            notes.append(f"Left out the collars {listing(in_order(names))}, since {reason}.")
+            kinds = kinds.drop(names)
+    if (kinds == "ER").any():
+        notes.append("The dark half of a pair counts as Rs, though it includes any plants.")
+    return kinds.where(kinds == "Rh", "Rs")
+
+
+def roots(rows: pd.DataFrame, controls: Sequence[str]) -> pd.DataFrame:
+    """Return a record of Ra, with the mean drivers of the `controls`."""
+    rounds = _in_rounds(rows[rows["component"].isin(["Rs", "Rh"])])
+    chosen = rounds[rounds["collar"].isin(controls)]
+    drivers = chosen.groupby(["time", "collar"]).mean(numeric_only=True).groupby("time").mean()
+    fluxes = rows.filter(["efflux", AS_READ])
+    shares = {name: partition(rows.assign(efflux=rows[name]))["Ra"] for name in fluxes}
+    return drivers.assign(**shares).reset_index()
 
 
 def partition(readings: pd.DataFrame) -> pd.DataFrame:
@@ -91,18 +111,6 @@ def partition(readings: pd.DataFrame) -> pd.DataFrame:
     by_collar = rows.groupby(["time", "component", "collar"])["efflux"].mean()
     table = by_collar.groupby(["time", "component"]).mean().unstack()[["Rs", "Rh"]]
     return table.rename_axis(columns=None).assign(Ra=table["Rs"] - table["Rh"])
-
-
-def mean_of(rounds: pd.DataFrame, wanted: Iterable[str]) -> pd.DataFrame:
-    """Average the `wanted` collars at each time, with every collar weighing the same."""
-    chosen = rounds[rounds["collar"].isin(wanted)]
-    by_collar = chosen.groupby(["time", "collar"]).mean(numeric_only=True)
-    return by_collar.groupby("time").mean().reset_index()
-
-
-def in_order(labels: Iterable[str]) -> list[str]:
-    """Sort labels by their letters and numbers, with 2 before 10."""
-    return sorted(labels, key=lambda label: re.sub(r"\d+", lambda n: n[0].zfill(12), label))
 
 
 def _takes_up(rows: pd.DataFrame) -> pd.Series:
@@ -127,11 +135,10 @@ def _fullest(components: pd.Series, counts: pd.Series, notes: list[str]) -> str:
     merits = pd.DataFrame({"read": counts > 0, "control": of_soil == "Rs", "count": counts})
     ranked = merits.loc[of_soil.index].sort_values(list(merits), ascending=False, kind="stable")
     best = ranked.index[0]
-    listed = ", ".join(f"{c} ({components[c]})" for c in in_order(components.index)[:16])
-    listed += f" and {len(components) - 16:,} more" * (len(components) > 16)
+    listed = listing([f"{c} ({components[c]})" for c in in_order(components.index)])
     notes.append(
         f"Of the collars {listed}, chose {best}, the {components[best]} collar with the most "
-        "usable readings. Choose another with --port (port=)."
+        "usable readings. Choose another with --port (port=), or all with --port all."
     )
     if measured_by(components[best]) == "ER":
         notes.append("It is the dark half of a pair, and includes any plants inside the collar.")
@@ -140,13 +147,5 @@ def _fullest(components: pd.Series, counts: pd.Series, notes: list[str]) -> str:
 
 def _in_rounds(rows: pd.DataFrame) -> pd.DataFrame:
     """Set the times of each pass over the collars to their mean."""
-    start = rows["time"].min()
-    hours = (rows["time"] - start) / HOUR
-    step = typical_interval(hours[rows["collar"] == rows["collar"].mode()[0]].to_numpy())
-    # A survey ends with a long pause, whereas a multiplexer may start again at once.
-    pauses = (hours.diff() > min(step / 3, 12)).cumsum()
-    lengths = hours.groupby(pauses).max() - hours.groupby(pauses).min()
-    apart = step > SHORT_GAP or lengths.max() < step
-    rounds = pauses if apart else np.floor(hours / step + 0.02)
-    seconds = (3600 * hours.groupby(rounds).transform("mean")).round()
-    return rows.assign(time=(start + pd.to_timedelta(seconds, "s")).dt.as_unit("us"))
+    rounds = number_rounds(rows)
+    return rows.assign(time=mean_times(rows["time"], rounds)[rounds].set_axis(rows.index))

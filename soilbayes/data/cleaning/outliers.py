@@ -141,6 +141,18 @@ def spikes_and_doubts(record: pd.DataFrame) -> tuple[pd.Index, pd.Index]:
     return rows.index[spikes], rows.index[doubtful]
 
 
+def spikes_by_collar(readings: pd.DataFrame, record: pd.DataFrame) -> pd.Index:
+    """Return the index of each collar's isolated spikes, given the moisture in a `record`."""
+    moisture = record.filter(["time", "moisture"])
+    spikes = readings.index[:0]
+    for _, rows in readings[["time", "efflux"]].groupby(readings["collar"]):
+        if len(rows) >= _NEIGHBOURS and _Excursions.of(rows["efflux"].to_numpy()).large.any():
+            alone = moisture.merge(rows.reset_index(names="reading"), "left", on="time")
+            found = alone["reading"][spikes_and_doubts(alone)[0]]
+            spikes = spikes.append(pd.Index(found, int))
+    return spikes
+
+
 def _out_of_character(rows: pd.DataFrame, excursions: _Excursions) -> Mask:
     """Mark stretches far above the record's peak, well below zero, or suddenly near zero."""
     days = rows["time"].dt.tz_localize(None).dt.floor("D")

@@ -1,11 +1,12 @@
 """Choose the probes that give a record its temperature and its moisture."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from soilbayes.data.cleaning.screening import faults
+from soilbayes.data.cleaning.screening import faults, is_dead
 from soilbayes.data.columns import DRIVERS, POSSIBLE
 from soilbayes.data.meaning.sources import Sources
 from soilbayes.data.meaning.standardise import Standardised
@@ -13,13 +14,22 @@ from soilbayes.data.notation.names import recognise
 from soilbayes.data.notation.units import option
 from soilbayes.data.spacing import HOUR, SHORT_GAP, typical_interval
 
-#: A probe that gives one value in so many readings, and no other, is dead.
-_DEAD = 12
+
+class Joined(NamedTuple):
+    """A record with its drivers' rows, and a mask of the rows within its period or next to it."""
+
+    record: pd.DataFrame
+    kept: pd.Series
 
 
 def probes_of(parts: Sequence[Standardised], role: str) -> list[str]:
     """Return the headings of the probes for a `role`, temperature or moisture, best first."""
     return list(dict.fromkeys(heading for part in parts for heading in part.probes[role]))
+
+
+def roles_of(parts: Sequence[Standardised]) -> dict[str, str]:
+    """Return the role of each column that is a probe's."""
+    return {heading: role for role in DRIVERS for heading in probes_of(parts, role)}
 
 
 def rename_probes(part: Standardised, names: Mapping[str, str]) -> None:
@@ -69,40 +79,54 @@ def explain_absence(role: str, collars_with_it: Sequence[str]) -> str:
 
 
 def choose_probe(
-    record: pd.DataFrame, kept: pd.Series, role: str, sources: Sources, notes: list[str]
-) -> tuple[pd.DataFrame, str | None]:
-    """Choose the probe for a `role`; return the record with it so renamed, and its heading.
+    groups: Sequence[Joined],
+    role: str,
+    sources: Sources,
+    borrowed: Mapping[str, Sequence[float]],
+    notes: list[str],
+) -> tuple[list[Joined], str | None]:
+    """Choose one probe for a `role`; return each record with it so renamed, and its heading.
 
     The first probe whose sound readings cover at least 80 % as many hours as the best one's wins,
-    with files of drivers before the record's own. If any probes are known to be in the soil, only
-    they count, and after them a column headed as the role. Where the chosen probe is silent for
-    days, a probe of the other source stands in. The heading is None if no probe was read.
+    with files of drivers before the record's own. The share that groups `borrowed` from each other
+    does not count. If any probes are known to be in the soil, only they count, and after them a
+    column headed as the role. Where the chosen probe is silent for days, a probe of the other
+    source stands in. The heading is None if no probe was read.
     """
+    record, kept = groups[0]
     loggers = sorted(sources.drivers, key=lambda part: [*map(depth_of, part.probes[role][:1])])
     probes = probes_of(loggers + sources.main, role)
     read = [probe for probe in probes if record.loc[kept, probe].notna().any()]
     if len(read) < 2:
-        return record.rename(columns=dict.fromkeys(read, role)), next(iter(read), None)
+        names = dict.fromkeys(read, role)
+        renamed = [Joined(rows.rename(columns=names), within) for rows, within in groups]
+        return renamed, next(iter(read), None)
     hours = (record["time"] - record["time"].iloc[0]) / HOUR
     sound = {probe: _sound(record[probe], hours, role) for probe in read}
     of_soil = {heading for part in sources.parts for heading in part.of_soil}
     if in_soil := [probe for probe in read if probe in of_soil and sound[probe].notna().any()]:
         named_as_role = [probe for probe in read if _as_headed(probe).partition(" in ")[0] == role]
         read = list(dict.fromkeys(in_soil + named_as_role))
-    covered = {p: (hours[kept & sound[p].notna()] // 1).nunique() for p in read}
+    covered = {
+        p: (hours[kept & sound[p].notna()] // 1).nunique() * (1 - np.mean(borrowed.get(p, 0)))
+        for p in read
+    }
     probe = next(p for p in read if covered[p] >= 0.8 * max(covered.values()))
     notes.append(
         f"The {role} is {_as_headed(probe)!r}. Choose another with --column {role}=NAME (columns=)."
     )
-    record = record.rename(columns={probe: role})
     same_source = probes_of(sources.drivers, role)
     same_source = same_source if probe in same_source else probes_of(sources.main, role)
     spare = next((p for p in read if p not in same_source and covered[p]), None)
-    if spare is not None and len(extra := _stand_in(sound[probe], sound[spare], hours)):
-        record.loc[extra.index, role] = extra.clip(*POSSIBLE[role])
-        if count := kept[extra.index].sum():
-            notes.append(f"Took {count:,} readings in its gaps from {_as_headed(spare)!r}.")
-    return record, probe
+    chosen, count = [], 0
+    for rows, within in groups:
+        chosen.append(Joined(rows.rename(columns={probe: role}), within))
+        if spare is not None and len(extra := _stand_in(rows, probe, spare, role)):
+            chosen[-1].record.loc[extra.index, role] = extra.clip(*POSSIBLE[role])
+            count += within[extra.index].sum()
+    if spare is not None and count:
+        notes.append(f"Took {count:,} readings in its gaps from {_as_headed(spare)!r}.")
+    return chosen, probe
 
 
 def _as_headed(probe: str) -> str:
@@ -114,13 +138,7 @@ def _working(rows: pd.DataFrame, probes: Sequence[str], role: str) -> pd.Series:
     working = pd.Series(False, rows.index)
     for probe in probes:
         possible = rows[probe].between(*POSSIBLE[role])
-        if "collar" in rows:
-            values = rows[probe].where(possible).groupby(rows["collar"])
-            summary = values.agg(["min", "max", "count"])
-            dead = (summary["min"] == summary["max"]) & (summary["count"] >= _DEAD)
-            if dead.any() and (summary["min"] < summary["max"]).any():
-                possible &= ~rows["collar"].isin(summary.index[dead])
-        working |= possible
+        working |= possible & ~is_dead(rows, probe, role) if "collar" in rows else possible
     return working
 
 
@@ -130,8 +148,10 @@ def _sound(values: pd.Series, hours: pd.Series, role: str) -> pd.Series:
     return values.mask(values.index.isin(faulty) | (values.nunique() < 2))
 
 
-def _stand_in(probe: pd.Series, spare: pd.Series, hours: pd.Series) -> pd.Series:
-    """Return the `spare` probe's readings in the `probe`'s long pauses, less their offset."""
+def _stand_in(record: pd.DataFrame, chosen: str, other: str, role: str) -> pd.Series:
+    """Return the `other` probe's readings in the `chosen` one's long pauses, less their offset."""
+    hours = (record["time"] - record["time"].iloc[0]) / HOUR
+    probe, spare = (_sound(record[heading], hours, role) for heading in (chosen, other))
     read, spare = hours[probe.notna()].to_numpy(), spare.dropna()
     times = hours[spare.index].to_numpy()
     later = np.searchsorted(read, times)

@@ -10,14 +10,17 @@ from soilbayes.data.cleaning.collars import AS_READ
 from soilbayes.data.cleaning.screening import listed, screen_drivers
 from soilbayes.data.columns import DRIVERS
 from soilbayes.data.notation.times import describe_span
+from soilbayes.data.replicates import mean_efflux
+from soilbayes.data.spacing import HOUR
 
 
 class Cleaned(NamedTuple):
-    """A record with its faults blanked. `Site` describes ``flagged`` and ``disputed``."""
+    """A record with its faults blanked. `Site` describes the other fields."""
 
     record: pd.DataFrame
     flagged: pd.DataFrame
     disputed: pd.DataFrame | None
+    replicates: pd.DataFrame | None = None
 
 
 def screen_collars(readings: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -40,10 +43,41 @@ def screen_record(record: pd.DataFrame, kept: pd.Series, earlier: pd.DataFrame |
     spikes, doubts = outliers.spikes_and_doubts(record)
     flagged = pd.concat([flagged, earlier, listed(record, "efflux", pd.Series("spike", spikes))])
     record = record.assign(efflux=record["efflux"].drop(spikes))
+    return Cleaned(record, flagged, _disputed(record, kept, as_read, doubts))
+
+
+def screen_mean(
+    record: pd.DataFrame, kept: pd.Series, earlier: pd.DataFrame | None, replicates: pd.DataFrame
+) -> Cleaned:
+    """Do as `screen_record` does for each collar among the `replicates`, and then take their mean.
+
+    The record's efflux as it was read stands only in the rounds in which some was set aside.
+    """
+    record, flagged = screen_drivers(record, kept)
+    if earlier is None:
+        efflux = mean_efflux(replicates).reindex(record["time"]).to_numpy()
+        return Cleaned(record.assign(efflux=efflux), flagged, None, replicates)
+    reasons = pd.Series("spike", outliers.spikes_by_collar(replicates, record))
+    own_times = (replicates["time"] + replicates["delay"] * HOUR).dt.round("s").dt.as_unit("us")
+    spikes = listed(replicates.assign(time=own_times), "efflux", reasons)
+    spiked = replicates[replicates["time"].isin(replicates["time"][reasons.index])]
+    replicates = replicates.drop(reasons.index).reset_index(drop=True)
+    record = record.assign(efflux=mean_efflux(replicates).reindex(record["time"]).to_numpy())
+
+    with_spikes = spiked.groupby("time")["efflux"].mean().reindex(record["time"])
+    as_read = record.pop(AS_READ).fillna(with_spikes.set_axis(record.index))
+    doubts = pd.Index.union(*outliers.spikes_and_doubts(record))
+    disputed = _disputed(record, kept, as_read.fillna(record["efflux"]), doubts)
+    return Cleaned(record, pd.concat([flagged, earlier, spikes]), disputed, replicates)
+
+
+def _disputed(
+    record: pd.DataFrame, kept: pd.Series, as_read: pd.Series, doubts: pd.Index
+) -> pd.DataFrame | None:
     changed = ~np.isclose(as_read, record["efflux"]) & as_read.between(*outliers.POSSIBLE)
     rows = kept & (changed | record.index.isin(doubts))
     disputed = pd.DataFrame({"time": record["time"], "efflux": as_read, "kept": ~changed})[rows]
-    return Cleaned(record, flagged, disputed.reset_index(drop=True) if rows.any() else None)
+    return disputed.reset_index(drop=True) if rows.any() else None
 
 
 def check_units(readings: pd.DataFrame, record: pd.DataFrame) -> None:

@@ -1,5 +1,7 @@
 """Find driver readings that no soil gave."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 from scipy.ndimage import median_filter
@@ -15,6 +17,8 @@ _JUMP = 10.0
 _SPIKE = {"temperature": (12.0, 25.0), "moisture": (0.15, 0.4)}
 #: Hours for which a working instrument may repeat one value.
 _STILL = {"temperature": 72, "moisture": 240, "efflux": 24}
+#: A probe that gives one value in so many readings, and no other, is dead.
+_DEAD = 12
 
 
 def screen_drivers(record: pd.DataFrame, kept: pd.Series) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -36,6 +40,38 @@ def screen_drivers(record: pd.DataFrame, kept: pd.Series) -> tuple[pd.DataFrame,
                 f"{option(role, 'NAME', 'column')}, another collar or another period."
             )
     return record, pd.concat(flagged)
+
+
+def blank_faulty_probes(
+    rows: pd.DataFrame, probes: Mapping[str, str]
+) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
+    """Blank each collar's faulty probes before any mean is taken, and list them by heading.
+
+    `probes` has the role of each column that is a probe's.
+    """
+    hours = (rows["time"] - rows["time"].iloc[0]) / HOUR
+    blank = pd.Series(True, rows.index)
+    for role in DRIVERS:
+        blank &= rows[[h for h in probes if probes[h] == role]].abs().max(axis=1) == 0
+    flagged = {}
+    for heading, role in probes.items():
+        values = rows[heading].dropna().mask(blank, np.inf)
+        dead = values.index[is_dead(rows, heading, role)[values.index]]
+        reasons = pd.concat(
+            [pd.Series("stuck", dead, str)]
+            + [faults(one, hours, role) for _, one in values.drop(dead).groupby(rows["collar"])]
+        )
+        flagged[heading] = listed(rows.assign(**{role: rows[heading]}), role, reasons)
+        rows = rows.assign(**{heading: rows[heading].drop(reasons.index)})
+    return rows, flagged
+
+
+def is_dead(rows: pd.DataFrame, probe: str, role: str) -> pd.Series:
+    """Mark the rows of each collar whose probe never changes, while another collar's does."""
+    values = rows[probe].where(rows[probe].between(*POSSIBLE[role]))
+    summary = values.groupby(rows["collar"]).agg(["min", "max", "count"])
+    dead = (summary["min"] == summary["max"]) & (summary["count"] >= _DEAD)
+    return rows["collar"].isin(summary.index[dead & (summary["min"] < summary["max"]).any()])
 
 
 def listed(rows: pd.DataFrame, role: str, reasons: pd.Series) -> pd.DataFrame:

@@ -22,8 +22,13 @@ from soilbayes.files import as_path
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | xr.Dataset
 
 
-def open_table(source: Source, named: Collection[str] = (), sheet: str | None = None) -> Table:
-    """Open a source as a `Table`. `named` are headings, in lower case, that mark its header."""
+def open_table(
+    source: Source, named: Collection[str] = (), sheet: str | None = None, timed: bool = True
+) -> Table:
+    """Open a source as a `Table`. `named` are headings, in lower case, that mark its header.
+
+    A table of labels, and not of readings, is not `timed`.
+    """
     if isinstance(source, xr.Dataset):
         limits.check_size("The dataset", n_rows=int(pd.Series(dict(source.sizes)).prod()))
         table = open_table(source.to_dataframe())
@@ -43,12 +48,12 @@ def open_table(source: Source, named: Collection[str] = (), sheet: str | None = 
     def read_file(path: Path) -> Table:
         name, content = unpack(path)
         if content.startswith(workbook.SIGNATURES):
-            return workbook.read_workbook(name, content, named, sheet)
+            return workbook.read_workbook(name, content, named, sheet, timed)
         if not content:
             raise no_table(name)
         # A byte-order mark comes before these, and is how UTF-16 is known.
         text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup
-        return read_text(name, text or "", named)
+        return read_text(name, text or "", named, timed)
 
     path = as_path(source)
     if path.name.startswith("data.csv") and path.with_name("ports.csv").exists():

@@ -20,7 +20,7 @@ _SEPARATORS = (",", "\t", ";", "|", " ")
 _ISO_STAMP = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d)?")
 
 
-def read_text(name: str, text: str, named: Collection[str]) -> Table:
+def read_text(name: str, text: str, named: Collection[str], timed: bool = True) -> Table:
     """Read an instrument's file, or else the table under the most convincing header."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -34,7 +34,7 @@ def read_text(name: str, text: str, named: Collection[str]) -> Table:
             return table
     candidates = []
     for separator, sheet in sheets.items():
-        if header := find_header(sheet.rows, named):
+        if header := find_header(sheet.rows, named, timed):
             known, width = header.score
             merit = separator != " " and known > 0, known, separator != " ", width
             candidates.append((merit, sheet, header))

@@ -44,8 +44,13 @@ class Header(NamedTuple):
         return units
 
 
-def find_header(rows: Sequence[Sequence[str]], named: Collection[str]) -> Header | None:
-    """Find the row with the most known or `named` headings. A tie goes to the widest."""
+def find_header(
+    rows: Sequence[Sequence[str]], named: Collection[str], timed: bool = True
+) -> Header | None:
+    """Find the row with the most known or `named` headings. A tie goes to the widest.
+
+    A table that is not `timed` may hold only words, and has no rows of units.
+    """
     scores = {}
     for number, row in enumerate(rows[:HEAD]):
         filled = [cell for cell in row[:_MOST_JUDGED] if cell]
@@ -58,7 +63,8 @@ def find_header(rows: Sequence[Sequence[str]], named: Collection[str]) -> Header
     if not scores:
         return None
     best = max(scores, key=scores.__getitem__)
-    return header_at(rows, best)._replace(score=scores[best])
+    header = header_at(rows, best) if timed else Header(best, best + 1)
+    return header._replace(score=scores[best])
 
 
 def header_at(rows: Sequence[Sequence[str]], row: int) -> Header:

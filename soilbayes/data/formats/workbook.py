@@ -36,10 +36,14 @@ _CLOCKS = {"time", "date", "start", "end", "day_of_year"}
 _MEASURED = ("efflux", "temperature", "moisture")
 
 
-def read_workbook(name: str, content: bytes, named: Collection[str], title: str | None) -> Table:
+def read_workbook(
+    name: str, content: bytes, named: Collection[str], title: str | None, timed: bool = True
+) -> Table:
     """Read the sheet with the `title`, or else the only one that holds the record."""
     sheets = [_sheet(name, *found, named) for found in _load(name, content, title).items()]
-    tables = {sheet.title: table for sheet in sheets if (table := _table(sheet, len(sheets) > 1))}
+    tables = {
+        sheet.title: table for sheet in sheets if (table := _table(sheet, len(sheets) > 1, timed))
+    }
     if not tables:
         raise no_table(name)
     roles = {title: _roles(table, named) for title, table in tables.items()}
@@ -118,12 +122,12 @@ def _sheet(name: str, title: str, cells: pd.DataFrame, named: Collection[str]) -
     return Sheet(name, rows, read_cells, named, title=title)
 
 
-def _table(sheet: Sheet, among_others: bool) -> Table | None:
+def _table(sheet: Sheet, among_others: bool, timed: bool) -> Table | None:
     """Read a sheet's table. If it is `among_others`, one with no data gives None."""
     try:
         if table := read_instrument(sheet):
             return table
-        header = find_header(sheet.rows, sheet.named)
+        header = find_header(sheet.rows, sheet.named, timed)
         return sheet.table(header) if header else None
     except NoRowsError:
         if among_others:

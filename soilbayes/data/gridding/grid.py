@@ -1,5 +1,7 @@
 """Put drivers, read at uneven times and with gaps, on a regular grid."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from scipy.integrate import cumulative_trapezoid
@@ -10,16 +12,18 @@ from soilbayes.data.spacing import Hours, hours_since, in_long_gap, typical_inte
 from soilbayes.exceptions import InputError
 
 
-def lay_grid(record: pd.DataFrame) -> pd.DatetimeIndex:
-    """Return evenly spaced times that span a record and lie close to its drivers' readings."""
+def lay_grid(record: pd.DataFrame, shortest: float = 0.5) -> pd.DatetimeIndex:
+    """Return evenly spaced times that span a record and lie close to its drivers' readings.
+
+    Steps under `shortest` hours cost time, and are taken only if the efflux resolves them.
+    """
     start = record["time"].iloc[0]
     hours = hours_since(start, record["time"])
     probes = list(record.columns.intersection(DRIVERS))
     known = {name: record[name].notna().to_numpy() for name in (*probes, "efflux")}
     intervals = {name: typical_interval(hours[rows]) for name, rows in known.items()}
     finest = min(probes, key=intervals.__getitem__)
-    # Steps finer than half an hour cost time, and only matter if the efflux resolves them.
-    step = min(max(intervals[finest], min(intervals["efflux"], 0.5)), 24)
+    step = min(max(intervals[finest], min(intervals["efflux"], shortest)), 24)
     anchors = hours[known[finest if step == intervals[finest] else "efflux"]]
     phases = 2 * np.pi / step * anchors[:: len(anchors) // 100_000 | 1]
     origin = round(np.angle(np.exp(1j * phases).sum()) / (2 * np.pi) * step * 3600) / 3600
@@ -31,6 +35,18 @@ def lay_grid(record: pd.DataFrame) -> pd.DatetimeIndex:
         )
     seconds = np.rint((origin + step * np.arange(n_steps)) * 3600).astype(int)
     return (start + pd.to_timedelta(seconds, unit="s")).as_unit("us").rename("time")
+
+
+def lay_shared_grid(records: Sequence[pd.DataFrame]) -> pd.DatetimeIndex:
+    """Return one grid for the treatments of an experiment, each of which costs a model run.
+
+    It follows the probe with the most readings, down to steps of an hour.
+    """
+    fullest = max(records, key=lambda record: record["efflux"].count())
+    probe = fullest.filter(DRIVERS).count().idxmax()
+    ends = pd.concat([record[["time"]].iloc[[0, -1]] for record in records])
+    rows = pd.concat([fullest[["time", "efflux", probe]], ends])
+    return lay_grid(rows.sort_values("time", kind="stable"), shortest=1.0)
 
 
 def widened(grid: pd.DatetimeIndex, first: pd.Timestamp, last: pd.Timestamp) -> pd.DatetimeIndex:

@@ -1,14 +1,14 @@
 """Which series each row belongs to: its site, block, plot, collar, treatment and component."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
 from soilbayes.data.meaning.candidates import possible_labels
-from soilbayes.data.meaning.labels import are_treatments, as_labels, components_in
+from soilbayes.data.meaning.labels import are_treatments, as_labels, component_of, components_in
 from soilbayes.data.meaning.tidying import fill_blanks, fold_case
 from soilbayes.data.meaning.turns import Turns
 from soilbayes.data.notation.names import simplified
@@ -28,6 +28,16 @@ _PLACE = re.compile(r"sub_?plot|rep|location|position|point")
 _MANAGEMENT = re.compile(
     r"warming|heating|drought|tillage|irrigat\w+|fertili\w+|manage\w+|manipulation|grazing|litter"
 )
+
+
+def holds_collars(heading: str) -> bool:
+    """Whether a heading names a place that may hold several collars, as ``subplot`` does."""
+    return bool(_PLACE.match(simplified(heading)))
+
+
+def may_be_treatment(heading: str, labels: Collection[str]) -> bool:
+    """Whether a column that is not headed as the treatment holds one, by its heading or labels."""
+    return bool(_MANAGEMENT.fullmatch(simplified(heading))) or are_treatments(labels)
 
 
 class Identity:
@@ -92,7 +102,7 @@ class Identity:
         return [
             heading
             for heading, facet in self.facets.items()
-            if facet == "collar" and not _PLACE.match(simplified(heading))
+            if facet == "collar" and not holds_collars(heading)
         ]
 
     def _is_no_place(self, heading: str) -> bool:
@@ -186,6 +196,13 @@ class Identity:
                 f"column tells collars apart, {remedy}."
             )
 
+    def _is_further_treatment(self, heading: str, labels: Collection[str]) -> bool:
+        """Whether labels are treatments. ``upland trenched`` is not, if the trenching is known."""
+        treatments = [self.labels[h].unique() for h, f in self.facets.items() if f == "treatment"]
+        if any(component_of(label) == "Rh" for column in treatments for label in column):
+            labels = [label for label in labels if component_of(label) != "Rh"]
+        return may_be_treatment(heading, labels)
+
     def _adopt_descriptions(self) -> None:
         """Keep the texts that describe whole series, and know components and treatments by them."""
         for heading, column in list(self._unknown.items()):
@@ -196,7 +213,7 @@ class Identity:
             names = labels.cat.categories
             measured = components_in(names)
             if (measured or len(names) > 1) and labels.groupby(self.series()).nunique().max() == 1:
-                treated = measured or managed or are_treatments(names)
+                treated = measured or self._is_further_treatment(heading, names)
                 self._adopt(heading, "treatment" if treated else DESCRIPTION)
         for heading, facet in self.facets.items():
             if facet in ("collar", "treatment") and components_in(self.labels[heading].unique()):

@@ -1,7 +1,7 @@
 """What the labels in a table's cells say: of the component, the treatment or the gas."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 from unicodedata import normalize
 
@@ -109,6 +109,22 @@ def tidy_label(label: object) -> str:
     """Return a label as text, in which ``1``, ``01`` and ``1.0`` are the same."""
     text = UNLABELLED if pd.isna(label) else " ".join(normalize("NFKC", str(label)).split())
     return re.sub(r"^0*(\d+)(\.0)?$", r"\1", text)
+
+
+def in_order(labels: Iterable[str]) -> list[str]:
+    """Sort labels by their letters and numbers, with 2 before 10."""
+    return sorted(labels, key=lambda label: re.sub(r"\d+", lambda n: n[0].zfill(12), label))
+
+
+def words_of(text: str) -> list[tuple[str, tuple[int, int]]]:
+    """Split a label or a heading into its words and numbers, each with its place in the text."""
+    found = re.finditer(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\dA-Z_]*|\d+|\+", text)
+    return [(tidy_label(word[0]), word.span()) for word in found]
+
+
+def listing(labels: Sequence[str], most: int = 16) -> str:
+    """List labels for a message, and count those beyond the `most` that it shows."""
+    return ", ".join(labels[:most]) + f" and {len(labels) - most:,} more" * (len(labels) > most)
 
 
 def as_labels(column: pd.Series) -> pd.Series:

@@ -29,7 +29,7 @@ class Parsed:
         ignored = {str(heading).lower() for heading in options.ignore}
         kept = [heading for heading in table.cells if heading.lower() not in ignored]
         table = replace(table, cells=table.cells[kept])
-        self.roles = roles = assign_roles(table, options.columns)
+        self.roles = roles = assign_roles(table, options.columns, options.factors)
         self.named = {*options.columns, *table.roles}
         if options.only_drivers:
             roles["efflux"] = []

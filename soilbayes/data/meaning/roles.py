@@ -1,7 +1,7 @@
 """Decide which of a table's columns plays which role."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
@@ -31,18 +31,24 @@ _ABOUT_A_FLUX = re.compile(
 )
 
 
-def assign_roles(table: Table, chosen: Mapping[str, str]) -> dict[str, list[str]]:
-    """Return the headings for each role, best first. One that the user names has no rivals."""
+def assign_roles(
+    table: Table, chosen: Mapping[str, str], factors: Sequence[str] = ()
+) -> dict[str, list[str]]:
+    """Return the headings for each role, best first. One that the user names has no rivals.
+
+    `factors` are further headings of the treatment.
+    """
     by_lower = {heading.lower(): heading for heading in reversed(table.cells.columns)}
     named = {
         role: heading if heading in table.cells else by_lower[heading.lower()]
         for role, heading in {**table.roles, **chosen}.items()
         if heading.lower() in by_lower
     }
+    crossed = [by_lower[heading.lower()] for heading in factors if heading.lower() in by_lower]
     known = {
         heading: found
         for heading in table.cells
-        if heading not in named.values()
+        if heading not in (*named.values(), *crossed)
         and (found := recognise(heading))
         and table.cells[heading].notna().any()
     }
@@ -56,6 +62,8 @@ def assign_roles(table: Table, chosen: Mapping[str, str]) -> dict[str, list[str]
         elif role in ("start", "end"):  # A bare "start" may as well count seconds or ppm.
             rivals = [h for h in rivals if not known[h].rank or table.cells[h].dtype.kind in "OM"]
         roles[role] = rivals
+    if crossed:
+        roles["treatment"] = roles["treatment"] * ("treatment" in named) + crossed
     if "time" in named:
         roles["start"] = roles["end"] = []
     return roles

@@ -12,12 +12,14 @@ import pandas as pd
 from soilbayes.data.formats import Source, open_table
 from soilbayes.data.formats.table import Stamp, Table
 from soilbayes.data.limits import check_size
+from soilbayes.data.meaning.design_table import DesignTable
 from soilbayes.data.meaning.identity import FACETS
 from soilbayes.data.meaning.options import Options
 from soilbayes.data.meaning.parsed import Parsed
 from soilbayes.data.meaning.quantities import PARTICLE_DENSITY
 from soilbayes.data.meaning.roles import assign_roles, missing_column
-from soilbayes.data.meaning.standardise import Standardised, standardise
+from soilbayes.data.meaning.standardise import Standardised, design_of, standardise
+from soilbayes.data.meaning.wide_drivers import stack_places
 from soilbayes.data.notation.names import ROLES, recognise, stated_unit
 from soilbayes.data.notation.times import OptionMismatch
 from soilbayes.data.notation.units import GRAMS_PER_HOUR, UNITS, option
@@ -59,6 +61,7 @@ def open_sources(
     options: Options,
     sheet: str | None,
     for_drivers: ForDrivers,
+    design: Source | None = None,
 ) -> Sources:
     """Open the record and its drivers, and check that every option has found its use.
 
@@ -73,7 +76,8 @@ def open_sources(
     mismatches: list[OptionMismatch] = []
     tables, unused = _open_tables(main, record_options, sheet)
     record_options = _for_unstated(record_options, tables)
-    parts = standardise([_parse(table, record_options, mismatches) for table in tables])
+    plan = None if design is None else _open_design(design, record_options, bool(main))
+    parts = standardise([_parse(table, record_options, mismatches) for table in tables], plan)
 
     driver_options = _options_of_drivers(options, for_drivers, tables)
     with _advice_for_drivers(parts, record_options):
@@ -81,12 +85,15 @@ def open_sources(
         tables, also_unused = _open_tables(others, driver_options, driver_sheet)
         if also_unused and (for_drivers.sheet or not unused):
             raise also_unused
+        if parts:
+            named = {heading.lower() for heading in driver_options.columns.values()}
+            tables = [stack_places(table, design_of(parts), named) for table in tables]
         logged = _by_logger([_parse(table, driver_options, mismatches) for table in tables])
     if unused and (also_unused or for_drivers.sheet or not others):
         raise also_unused if also_unused and not parts[0].table.from_workbook else unused
     if len(mismatches) == len(parts + logged):
         raise mismatches[0]
-    _check_columns(parts, logged, options)
+    _check_columns([each.table for each in (*parts, *logged, plan) if each], options)
     _check_efflux_units(parts)
     _check_soil_properties(parts + logged, options)
     if "temperature" in options.units and f"{_FOR_DRIVERS}temperature" not in options.units:
@@ -143,6 +150,16 @@ def _open_tables(
         return tables, None
     remedy = "leave out --sheet (sheet=)"
     return tables, unused or InputError(f"{tables[0].name} is not a workbook; {remedy}.")
+
+
+def _open_design(source: Source, options: Options, has_record: bool) -> DesignTable:
+    if not has_record:
+        raise InputError("A design labels the collars of a record; give that too, or leave it out.")
+    named = {heading.lower() for heading in (*options.columns.values(), *options.factors)}
+    try:
+        return DesignTable(open_table(source, named, timed=False), options)
+    except InputError as error:
+        raise InputError(f"In the design: {error}") from error
 
 
 def _parse(table: Table, options: Options, mismatches: list[OptionMismatch]) -> Parsed:
@@ -253,7 +270,8 @@ def _check_options(options: Options, for_drivers: ForDrivers, n_main: int, n_dri
         value = getattr(options, name)
         if value is not None and not (isinstance(value, Real) and 0 < float(value) < most):
             raise InputError(f"{name} is {value!r}; give a number between 0 and {most:g}.")
-    for key, text in (*options.columns.items(), *options.units.items()):
+    factors = [("treatment", heading) for heading in options.factors]
+    for key, text in (*options.columns.items(), *factors, *options.units.items()):
         if not isinstance(key, str) or not isinstance(text, str):
             raise InputError(f"The column or unit of {key} is {text!r}; give both as text.")
         if key.startswith(_FOR_DRIVERS) and not n_drivers:
@@ -314,10 +332,10 @@ def _check_soil_properties(parts: Sequence[Standardised], options: Options) -> N
             )
 
 
-def _check_columns(main: list[Standardised], others: list[Standardised], options: Options) -> None:
+def _check_columns(tables: Sequence[Table], options: Options) -> None:
     """Refuse headings that no table has."""
-    headings = {h.lower(): h for part in main + others for h in part.table.cells}
-    for heading in (*options.columns.values(), *options.ignore):
+    headings = {h.lower(): h for table in tables for h in table.cells}
+    for heading in (*options.columns.values(), *options.factors, *options.ignore):
         if str(heading).lower() not in headings:
             raise unknown("column", heading, list(headings.values())[:40])
     for key in _drivers_keys(options.units).keys() - {*UNITS, *headings.values()}:

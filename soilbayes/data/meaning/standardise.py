@@ -9,6 +9,8 @@ import pandas as pd
 from soilbayes.data.columns import DRIVERS
 from soilbayes.data.limits import check_size
 from soilbayes.data.meaning.design import components, design
+from soilbayes.data.meaning.design_table import DesignTable
+from soilbayes.data.meaning.files import are_collars, name_by_file
 from soilbayes.data.meaning.labels import component_of
 from soilbayes.data.meaning.parsed import Parsed
 from soilbayes.data.meaning.series import Series, find_series
@@ -20,9 +22,17 @@ from soilbayes.exceptions import InputError
 RESERVED = ("time", "duration", "collar", "component", "efflux", *DRIVERS)
 
 
-def standardise(parts: Sequence[Parsed]) -> list["Standardised"]:
+def design_of(parts: Sequence["Standardised"]) -> pd.DataFrame:
+    """Return by collar its labels in any of a record's tables."""
+    return pd.concat([part.design for part in parts]).groupby(level=0).first()
+
+
+def standardise(parts: Sequence[Parsed], plan: DesignTable | None = None) -> list["Standardised"]:
     """Standardise the tables of one record, finding their series together."""
-    return [*map(Standardised, parts, find_series(parts))] if parts else []
+    found = find_series(parts) if parts else []
+    if are_collars(parts, found):
+        found = find_series(name_by_file(parts))
+    return [Standardised(part, series, plan) for part, series in zip(parts, found, strict=True)]
 
 
 class Standardised:
@@ -35,12 +45,14 @@ class Standardised:
         probes: For temperature and moisture, the candidate columns, shallowest first.
         of_soil: The probes that are known to be in the soil, and not just assumed to be.
         design: By collar, its labels for site, block, plot, treatment and collar, if it has any.
+        labels: By collar, its labels under their own headings.
+        facets: What each column of `labels` holds.
         labelled: Whether the table itself tells its collars apart.
         quantities: Which units were assumed, and which moistures were not volumetric.
         notes: What was dropped or converted.
     """
 
-    def __init__(self, parsed: Parsed, series: Series) -> None:
+    def __init__(self, parsed: Parsed, series: Series, plan: DesignTable | None) -> None:
         self.table, self.notes, self.quantities = parsed.table, parsed.notes, parsed.quantities
         self._cells, self._roles, self._series = parsed.cells, parsed.roles, series
         roles, rows = parsed.roles, parsed.times
@@ -62,13 +74,14 @@ class Standardised:
             if role in parsed.named or says_soil(h)
         }
         self.labelled = labels is not None or len(parsed.fluxes) > 1
-        self.design = design(series.labels, series.facets)
+        self.labels, self.facets = series.labels, series.facets
         if parsed.fluxes:
-            self.rows = self._stacked(rows, parsed.fluxes)
+            self.rows = self._stacked(rows, parsed.fluxes, plan)
         else:
             self.rows = rows.assign(collar=labels) if len(series.labels) > 1 else rows
             if series.names is not None:
-                self.design = self.design.set_axis(series.names)
+                self.labels = self.labels.set_axis(series.names)
+        self.design = design(self.labels, self.facets)
 
     def _shallowest(self, probes: pd.DataFrame) -> pd.DataFrame:
         """Where a table has a row for each depth, keep each probe's readings nearest the top."""
@@ -96,7 +109,9 @@ class Standardised:
                 continue  # A column of labels, remarks or lists.
         return pd.DataFrame(extras, self._cells.index)
 
-    def _stacked(self, rows: pd.DataFrame, fluxes: dict[str, pd.Series]) -> pd.DataFrame:
+    def _stacked(
+        self, rows: pd.DataFrame, fluxes: dict[str, pd.Series], plan: DesignTable | None
+    ) -> pd.DataFrame:
         """Add the collars and their efflux. A wide table, with a column for each, is stacked."""
         numbers, labels, facets, names = self._series
         paired = self._paired_probes(rows, list(fluxes))
@@ -110,8 +125,10 @@ class Standardised:
             names = names.iloc[label_rows].reset_index(drop=True)
             names = headings + " " + names if len(fluxes) > 1 else names
         telling = headings.where(headings.map(component_of) != "Rs", names)
-        kinds = components(labels.iloc[label_rows].reset_index(drop=True), facets, telling)
-        self.design = self.design.iloc[label_rows].set_axis(names)
+        self.labels = labels.iloc[label_rows].set_axis(names)
+        if plan is not None:
+            self.labels, self.facets = plan.join(self.labels, facets, self.notes)
+        kinds = components(self.labels.reset_index(drop=True), self.facets, telling)
 
         collars = (numbers + len(labels) * np.arange(len(fluxes))[:, None]).ravel()
         if len(fluxes) > 1:
