@@ -5,15 +5,17 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from soilbayes.data import Site, read
+from soilbayes.data import read
 from soilbayes.data.formats.download import cosore_names
 from soilbayes.exceptions import InputError
 
 __all__ = ["cosore", "cosore_names", "path"]
 
 
-def cosore(name: str, **options: Any) -> Site:
+def cosore(name: str, **options: Any) -> Any:
     """Read a COSORE dataset from the data folder, or else download it. Print how to cite it.
+
+    The result is a `Site`, or for ``port="all"`` an `Experiment`.
 
     Args:
         name: One of `cosore_names`, or its ending, such as ``"SCOTT_SRM"``.

@@ -60,7 +60,7 @@ def _thinned(readings: pd.DataFrame) -> pd.DataFrame:
 def _label_plots(ax: Any, collars: pd.DataFrame) -> None:
     """Shade every other plot, and label each collar, or each plot if the collars are many."""
     rows = collars.reset_index()
-    labels = {}
+    labels: dict[float, str] = {}
     for number, (plot, own) in enumerate(rows.groupby("plot", sort=False)):
         if number % 2 == 0:
             ax.axhspan(own.index[0] - 0.5, own.index[-1] + 0.5, color="0.93", lw=0, zorder=0)

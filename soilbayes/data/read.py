@@ -10,7 +10,8 @@ import pandas as pd
 from soilbayes.data.cleaning.collars import Port
 from soilbayes.data.cleaning.downloads import merge_times, stack
 from soilbayes.data.cleaning.means import fill_by_offsets
-from soilbayes.data.cleaning.steps import CleanRecord, Request, clean
+from soilbayes.data.cleaning.result import CleanRecord
+from soilbayes.data.cleaning.steps import Request, clean
 from soilbayes.data.experiment import Experiment
 from soilbayes.data.formats import Source
 from soilbayes.data.formats.table import Stamp
@@ -31,6 +32,7 @@ from soilbayes.data.meaning.sources import (
     ForDrivers,
     check_roles,
     describe_assumed,
+    named_roles,
     needed_drivers,
     open_sources,
 )
@@ -135,8 +137,8 @@ def read(  # type: ignore[misc]
     gauges = find_gauges(sources.parts, extra)
     amounts = partial(rain_amounts, named=extra, gauges=gauges)
     period = Period(start, end)
-    needed = needed_drivers(options)
-    request = Request(port, period, daily, keep_outliers, needed, amounts, MIN_OBSERVATIONS)
+    needed, named = needed_drivers(options), named_roles(options)
+    request = Request(port, period, daily, keep_outliers, needed, named, amounts, MIN_OBSERVATIONS)
     cleaned = clean(sources, request, notes)
     notes += describe_assumed(sources, pd.concat([each.record for each in cleaned]))
     notes += describe_idle(sources.drivers, extra.values(), gauges)

@@ -195,9 +195,10 @@ def test_a_second_flux_and_a_flag_are_named():
 
 def test_the_treatments_of_cosore_ports(records):
     folder = records.parent / "cases/instruments/cosore_port_treatments/ds"
-    for site in (sb.read(folder), sb.read(folder, port="Rs")):
+    for site in (sb.read(folder, port=1), sb.read(folder, port="Rs")):
         assert site.observations["efflux"].tolist() == [2.0] * 23
     assert site.collars["treatment"].tolist() == ["None", "Irrigated", "In-growth core"]
+    assert list(sb.read(folder)) == ["control", "In-growth core", "Irrigated"]
 
 
 SURVEY = campaign("survey", [1, 2, 3, 4], 0, spread=0.1)
@@ -227,9 +228,10 @@ def test_labels_that_are_written_only_where_they_change():
     merged = full.assign(plot=full["plot"].where(full["collar"] == 1))
     assert each_collar(sb.read(merged)) == each_collar(sb.read(full))
     treatment = SURVEY["collar"].map({1: "control", 2: "control", 3: "warm", 4: "warm"})
-    once = sb.read(SURVEY.assign(treatment=treatment[:4]))
+    once = sb.read(SURVEY.assign(treatment=treatment[:4]), port=1)
     assert once.collars["component"].tolist() == ["Rs", "Rs", "warm", "warm"]
-    blank_controls = sb.read(SURVEY.assign(treatment=np.where(SURVEY["collar"] % 2, "warm", None)))
+    blanks = SURVEY.assign(treatment=np.where(SURVEY["collar"] % 2, "warm", None))
+    blank_controls = sb.read(blanks, port=1)
     assert blank_controls.collars["component"].tolist() == ["warm", "Rs", "warm", "Rs"]
 
 
@@ -244,7 +246,9 @@ def test_labels_that_are_written_only_where_they_change():
 )
 def test_other_columns_that_tell_a_collars_readings_apart(columns):
     table = SURVEY.assign(collar=SURVEY["collar"] % 2, **{h: v * 12 for h, v in columns.items()})
-    assert sb.read(table).collars["readings"].tolist() == [12] * 4
+    # An experiment leaves out the clear chambers.
+    of_soil = 2 if {"dark", "measurement"} & set(columns) else 4
+    assert sb.read(table).collars["readings"].tolist() == [12] * of_soil
 
 
 @pytest.mark.parametrize(
@@ -256,7 +260,7 @@ def test_other_columns_that_tell_a_collars_readings_apart(columns):
     ],
 )
 def test_treatments_are_kept_and_are_no_gases(heading, labels):
-    site = sb.read(SURVEY.assign(**{heading: labels * 12}))
+    site = sb.read(SURVEY.assign(**{heading: labels * 12}), port=1)
     assert site.collars["treatment"].tolist() == labels
 
 
@@ -273,7 +277,7 @@ def test_what_describes_a_closure_splits_no_collar():
         notes=np.where(table["collar"] == 2, "next to trench", "ok"),
         chamber=table["time"].dt.day % 2,
     )
-    assert sb.read(table).collars["component"].to_dict() == dict.fromkeys("1234", "Rs")
+    assert sb.read(table).collars["treatment"].to_dict() == dict.fromkeys("1234", "all")
 
 
 def test_a_collar_that_takes_up_carbon_is_neither_chosen_nor_averaged():

@@ -108,8 +108,7 @@ def test_collars_read_in_turn_stay_apart(tmp_path, ours, theirs, port):
 
 
 def test_files_of_different_collars_are_not_interleaved():
-    with pytest.raises(sb.InputError, match="names their collars"):
-        sb.read([TABLE, LATER])
+    assert_holds(sb.read([TABLE, LATER], port=1), TABLE)
     with pytest.raises(sb.InputError, match="names their collars"):
         sb.read(TABLE[["time", "efflux"]], drivers=[TABLE, LATER])
 

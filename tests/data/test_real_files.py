@@ -29,7 +29,8 @@ def test_every_file_loads_or_has_its_defect_named(records):
             with pytest.raises(sb.InputError, match=defect):
                 sb.read(path)
         else:
-            drivers = sb.read(path).drivers
+            found = sb.read(path)
+            drivers = (found["all"] if isinstance(found, sb.Experiment) else found).drivers
             assert ("moisture" in drivers) != path.name.startswith("FLX_US-Los")
             assert drivers.filter(["moisture"]).stack().between(0, 1).all()
 

@@ -42,6 +42,8 @@ def test_an_export_gives_its_readings(cases, monkeypatch, case):
     file, options, collars, observations, first = READ[case]
     monkeypatch.chdir(cases / "instruments" / case)
     site = sb.read(file, **options)
+    if isinstance(site, sb.Experiment):
+        site = sb.read(file, port=site.collars.index[0], **options)
     assert (len(site.collars), len(site.observations)) == (collars, observations)
     assert site.observations["efflux"].iloc[0] == pytest.approx(first, rel=1e-4)
 
@@ -57,12 +59,3 @@ def test_a_table_gives_the_plain_ones_record(cases, name):
     plain, site = (sb.read(cases / f"tables/{file}.csv") for file in ("plain", name))
     expected = plain.record[: 60 if name == "greek_mu" else None]
     pd.testing.assert_frame_equal(site.record[list(expected)], expected, rtol=2e-4)
-
-
-def test_four_columns_name_each_of_fortes_collars(records):
-    path = records / "surveys/forte/fd_soil_efflux.csv"
-    site = sb.read(path, columns={"efflux": "soilCO2Efflux"}, units={"moisture": "%"})
-    rows = pd.read_csv(path).dropna(subset=["date", "soilCO2Efflux"])
-    labels = [rows["Rep_ID"], rows["Plot_ID"], rows["Subplot"].str.upper(), rows["nestedPlot"]]
-    assert sorted(site.collars["readings"]) == sorted(rows.groupby(labels).size())
-    assert len(site.collars) == 160

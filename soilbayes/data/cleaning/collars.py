@@ -79,6 +79,8 @@ def of_the_soil(rows: pd.DataFrame, notes: list[str]) -> pd.Series:
     """Return by collar Rs or Rh, for each that has an efflux and measures the soil's own."""
     read = rows[rows["efflux"].notna()].astype({"collar": str})
     kinds = read.groupby("collar")["component"].first().astype(str).map(measured_by)
+    if unread := set(rows["collar"].unique()) - set(kinds.index):
+        notes.append(f"Left out the collars {listing(in_order(unread))}, which have no efflux.")
     reasons = {
         "they include the plants": kinds.isin(NOT_SOIL),
         "Ra is a difference of other collars": kinds == "Ra",

@@ -17,6 +17,8 @@ from soilbayes.exceptions import InputError
 
 #: A survey goes without its moisture rather than lose more than this share of its readings.
 _MOST_LOST = 0.2
+#: Treatments whose soils differ by so many °C should each have their own temperature.
+_WARMER = 1.0
 
 
 class Group(NamedTuple):
@@ -50,7 +52,8 @@ class Group(NamedTuple):
 def is_experiment(rows: pd.DataFrame, port: Port, enough: int, notes: list[str]) -> bool:
     """Whether to read all collars: on request, or by default if none has `enough` readings."""
     if port is not None:
-        return isinstance(port, str) and port.lower() == ALL
+        ports = port if isinstance(port, list | tuple) else [port]
+        return [str(label).lower() for label in ports] == [ALL]
     counts = rows["efflux"].groupby(rows["collar"]).count()
     if counts.max() >= enough or len(of_the_soil(rows, [])) < 2:
         return False
@@ -138,6 +141,21 @@ def describe_borrowing(
                 "the other treatments."
             )
     return notes
+
+
+def describe_unlike_soils(
+    groups: Sequence[Group], probe: str, joined: Sequence[Joined]
+) -> list[str]:
+    """Say so if treatments share one temperature, though the record's own `probe` differs."""
+    used = [record["temperature"].mean() for record, _ in joined]
+    means = pd.Series({group.treatment: group.record[probe].mean() for group in groups})
+    if np.ptp(means) > _WARMER and np.ptp(used) < _WARMER / 4:
+        return [
+            f"All treatments have the logger's temperature, though their own is {np.ptp(means):.1f} "
+            f"°C higher in {means.idxmax()} than in {means.idxmin()}. Their parameters will absorb "
+            "that, unless a logger's for each is given with --drivers (drivers=)."
+        ]
+    return []
 
 
 def _labels(

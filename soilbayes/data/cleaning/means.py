@@ -1,6 +1,6 @@
 """Average groups of collars, or of probes, in each round, without a jump where one drops out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -27,6 +27,10 @@ class ProbeAccount:
 
     flagged: dict[str, list[pd.DataFrame]] = field(default_factory=dict)
     borrowed: dict[str, list[float]] = field(default_factory=dict)
+
+    def faults(self, headings: Iterable[str], group: int) -> list[pd.DataFrame]:
+        """Return what was set aside of these probes in one group."""
+        return [self.flagged[heading][group] for heading in headings if heading in self.flagged]
 
 
 def in_rounds(rows: pd.DataFrame) -> pd.DataFrame:

@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 
 from soilbayes.data.cleaning import clocks, collars, groups, probes
-from soilbayes.data.cleaning.daily import HARMONICS, daily_means
+from soilbayes.data.cleaning.daily import daily_means
 from soilbayes.data.cleaning.downloads import merge_times, stack
 from soilbayes.data.cleaning.duplicates import count_in_use, describe_repeats
 from soilbayes.data.cleaning.groups import Group
-from soilbayes.data.cleaning.joining import join_drivers, logged_rows
+from soilbayes.data.cleaning.joining import join_drivers
 from soilbayes.data.cleaning.means import ProbeAccount
 from soilbayes.data.cleaning.probes import Joined
 from soilbayes.data.cleaning.record import (
+    Cleaned,
     check_units,
     describe_flagged,
     screen_collars,
@@ -22,12 +23,12 @@ from soilbayes.data.cleaning.record import (
     screen_record,
 )
 from soilbayes.data.cleaning.repeats import Repeats, average_repeats, check_one_collar_each
+from soilbayes.data.cleaning.result import CleanRecord, clean_record
 from soilbayes.data.columns import DRIVERS
 from soilbayes.data.meaning.sources import Sources
 from soilbayes.data.meaning.standardise import design_of
 from soilbayes.data.notation.times import describe_span
 from soilbayes.data.period import Period
-from soilbayes.data.spacing import HOUR
 from soilbayes.exceptions import InputError
 
 
@@ -40,6 +41,7 @@ class Request(NamedTuple):
         daily: Whether to take each day's mean.
         keep_outliers: Whether to leave the efflux unscreened.
         needed: The drivers that the record must have.
+        named: The drivers whose column the user named.
         amounts: Picks the columns that add up over a day, such as the rain.
         enough: The readings that a collar needs for a fit of its own.
     """
@@ -49,29 +51,9 @@ class Request(NamedTuple):
     daily: bool
     keep_outliers: bool
     needed: Collection[str]
+    named: Collection[str]
     amounts: Callable[[pd.Index], Sequence[str]]
     enough: int
-
-
-class CleanRecord(NamedTuple):
-    """A record that is ready for the grid. `Site` describes the fields of the same names.
-
-    Attributes:
-        label: What to call the collars, if there was a choice.
-        logged: The record's rows, and those around them for as long as the logger ran.
-    """
-
-    record: pd.DataFrame
-    label: str
-    component: str
-    logged: pd.DataFrame
-    readings: pd.DataFrame
-    flagged: pd.DataFrame
-    disputed: pd.DataFrame | None
-    dated_visits: bool
-    hours_read: pd.DataFrame | None
-    replicates: pd.DataFrame | None
-    treatment: str | None
 
 
 class _Readings(NamedTuple):
@@ -111,77 +93,70 @@ def clean(sources: Sources, request: Request, notes: list[str]) -> list[CleanRec
     notes += _describe_merging(readings, in_use, wanted)
 
     design = design_of(sources.main)
-    records = [group.record for group in chosen]
-    designs = [design.reindex(group.choice.collars) for group in chosen]
-    period = _times_within(
-        pd.concat([record["time"] for record in records]).drop_duplicates(), wanted
-    )
-    joined = join_drivers(records, designs, sources.drivers, period, wanted, account, notes)
-    headings = {}
-    for role in DRIVERS:
-        joined, heading = probes.choose_probe(joined, role, sources, account.borrowed, notes)
-        if heading is None:
-            elsewhere = rows[covered[role] & wanted.holds(rows["time"])].get("collar", pd.Series())
-            notes.append(_absent(role, elsewhere[~elsewhere.isin(in_use)].unique(), request))
-        else:
-            headings[role] = heading
+    joined, headings = _with_drivers(chosen, design, sources, request, account, notes)
+    for role in (role for role in DRIVERS if role not in headings):
+        elsewhere = rows[covered[role] & wanted.holds(rows["time"])].get("collar", pd.Series())
+        notes.append(_absent(role, elsewhere[~elsewhere.isin(in_use)].unique(), request))
     if chosen[0].treatment is not None:
-        if "moisture" in headings.keys() - request.needed and groups.costs_visits(joined, notes):
+        if "moisture" in headings.keys() - request.named and groups.costs_visits(joined, notes):
             joined = [Joined(record.drop(columns="moisture"), kept) for record, kept in joined]
             del headings["moisture"]
         notes += groups.describe_borrowing(chosen, headings, account)
+        for probe in probes.probes_of(sources.main, "temperature")[:1]:
+            notes += groups.describe_unlike_soils(chosen, probe, joined)
 
-    every_collar = _every_collar(readings.closures, wanted, design)
-    cleaned = []
+    every_collar, cleaned = _every_collar(readings.closures, wanted, design), []
     for number, (group, (record, kept)) in enumerate(zip(chosen, joined, strict=True)):
-        set_aside = readings.set_aside
-        if set_aside is not None:
-            own = group.choice.collars if len(chosen) > 1 else in_use
-            set_aside = set_aside[set_aside["collar"].isin(own)].drop(columns="collar")
-        if group.replicates is None:
-            screened = screen_record(record, kept, set_aside)
-        else:
-            screened = screen_mean(record, kept, set_aside, group.replicates)
-        record = screened.record
-        if number == 0:
-            if set_aside is not None:
-                check_units(rows[rows["collar"].isin(in_use) & wanted.holds(rows["time"])], record)
-            _check_clocks(record[kept], headings["temperature"], sources)
-        logged = record[logged_rows(record, kept, wanted)]
-        faulty_probes = [
-            account.flagged[h][number] for h in headings.values() if h in account.flagged
-        ]
-        flagged = pd.concat([screened.flagged, *faulty_probes])
-        flagged = flagged[flagged["time"].between(*_reach(logged, group))]
-        hours_read = record[kept].filter(["time", *HARMONICS]).dropna().reset_index(drop=True)
-        cleaned.append(
-            CleanRecord(
-                record=_tidy(record[kept].drop(columns=HARMONICS, errors="ignore")),
-                label=group.choice.label,
-                component=group.choice.component,
-                logged=logged,
-                readings=group.readings_among(every_collar),
-                flagged=flagged.reset_index(drop=True),
-                disputed=screened.disputed,
-                dated_visits=dated_visits,
-                hours_read=hours_read if HARMONICS[0] in hours_read else None,
-                replicates=screened.replicates,
-                treatment=group.treatment,
-            )
-        )
+        own = in_use if len(chosen) == 1 else group.choice.collars
+        screened = _screen(record, kept, group, readings.set_aside, own)
+        flagged = pd.concat([screened.flagged, *account.faults(headings.values(), number)])
+        screened = screened._replace(flagged=flagged)
+        cleaned.append(clean_record(group, screened, kept, wanted, every_collar, dated_visits))
+    if not request.keep_outliers and "efflux" in rows:
+        used = rows[rows["collar"].isin(in_use) & wanted.holds(rows["time"])]
+        check_units(used, cleaned[0].logged)
+    _check_clocks(cleaned[0].record, headings["temperature"], sources)
     flagged = pd.concat([record.flagged for record in cleaned])
     # Each treatment lists the faults of a probe that they share.
     notes += describe_flagged(flagged.drop_duplicates() if len(cleaned) > 1 else flagged)
     return cleaned
 
 
-def _reach(logged: pd.DataFrame, group: Group) -> tuple[pd.Timestamp, pd.Timestamp]:
-    """Return the first and last time of a record's rows, or of the readings behind them."""
-    first, last = logged["time"].iloc[[0, -1]]
+def _with_drivers(
+    chosen: Sequence[Group],
+    design: pd.DataFrame,
+    sources: Sources,
+    request: Request,
+    account: ProbeAccount,
+    notes: list[str],
+) -> tuple[list[Joined], dict[str, str]]:
+    """Join the loggers to each group's record; return those, and the probe for each role."""
+    records, wanted = [group.record for group in chosen], request.period
+    designs = [design.reindex(group.choice.collars) for group in chosen]
+    times = pd.concat([record["time"] for record in records]).drop_duplicates()
+    period = _times_within(times, wanted)
+    joined = join_drivers(records, designs, sources.drivers, period, wanted, account, notes)
+    headings = {}
+    for role in DRIVERS:
+        joined, heading = probes.choose_probe(joined, role, sources, account.borrowed, notes)
+        if heading is not None:
+            headings[role] = heading
+    return joined, headings
+
+
+def _screen(
+    record: pd.DataFrame,
+    kept: pd.Series,
+    group: Group,
+    set_aside: pd.DataFrame | None,
+    own: Sequence[str],
+) -> Cleaned:
+    """Screen a group's record, and list with its faults those `set_aside` at its `own` collars."""
+    if set_aside is not None:
+        set_aside = set_aside[set_aside["collar"].isin(own)].drop(columns="collar")
     if group.replicates is None:
-        return first, last
-    longest = group.replicates["delay"].abs().max() * 2 * HOUR
-    return first - longest, last + longest
+        return screen_record(record, kept, set_aside)
+    return screen_mean(record, kept, set_aside, group.replicates)
 
 
 def _check_clocks(record: pd.DataFrame, probe: str, sources: Sources) -> None:
@@ -276,15 +251,6 @@ def _absent(role: str, collars_with_it: Sequence[str], request: Request) -> str:
         f"There is no {role}{scope}, so models are fitted without {role} terms. To include it, "
         f"{remedy}"
     )
-
-
-def _tidy(record: pd.DataFrame) -> pd.DataFrame:
-    """Return the record with the standard columns first, and without empty ones."""
-    first = [name for name in ("time", "efflux", *DRIVERS) if name in record]
-    extras = [name for name in record if name not in first and record[name].notna().any()]
-    record = record[first + extras].reset_index(drop=True)
-    record.attrs = {}
-    return record
 
 
 def _every_collar(readings: pd.DataFrame, wanted: Period, design: pd.DataFrame) -> pd.DataFrame:

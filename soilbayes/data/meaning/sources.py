@@ -101,6 +101,11 @@ def open_sources(
     return Sources(parts, logged) if parts else Sources(logged[:1], logged[1:], False)
 
 
+def named_roles(options: Options) -> list[str]:
+    """The roles whose column the user named, in the record or in its drivers."""
+    return list(_drivers_keys(options.columns))
+
+
 def needed_drivers(options: Options) -> list[str]:
     """The drivers that a record must have: the temperature, and a moisture that the user named."""
     keys = {key.removeprefix(_FOR_DRIVERS) for key in (*options.columns, *options.units)}

@@ -28,6 +28,7 @@ _MARKERS = {
 _LENGTHS = (("cm",), ("mm",), ("m",), ("in",))
 #: Bare numbers, as in T1 and T2, may be depths, unless they are just those of so many plots.
 _ENOUGH_NUMBERS = 4
+_NUMBERED = re.compile(r"(?!.*_(F|PI)_)\D+\d+\D*")  # FLUXNET numbers its layers.
 
 Words = tuple[str, ...]
 
@@ -56,7 +57,8 @@ def stack_places(table: Table, design: pd.DataFrame, named: Collection[str]) -> 
         if not stem or role_of(stem) in DRIVERS or stem.lower() in named
         if not any(column.heading.lower() in named for column in columns)
     }
-    if not families or any(role in FACETS and not re.search(r"\d", h) for h, role in roles.items()):
+    is_long = any(roles[h] in FACETS and table.cells[h].nunique() > 1 for h in roles)
+    if is_long or not families:
         return table
 
     members = [column for columns in families.values() for column in columns]
@@ -91,11 +93,13 @@ def _families(headings: Iterable[str], design: pd.DataFrame) -> dict[str, list[_
         for facet in _MARKERS
         if facet in design and design[facet].nunique() > 1
     }
-    sure, numbered = defaultdict(list), defaultdict(list)
+    sure: dict[str, list[_Column]] = defaultdict(list)
+    numbered: dict[str, list[_Column]] = defaultdict(list)
     for heading in headings if labels else []:
         column = _parse(heading, labels, bare_numbers=False)
         found = sure if column.places else numbered
-        column = column if column.places else _parse(heading, labels, bare_numbers=True)
+        if not column.places and "plot" in labels and _NUMBERED.fullmatch(heading):
+            column = _parse(heading, labels, bare_numbers=True)
         if column.places and _at(design, column.places).any():
             found[column.stem].append(column)
     for stem, columns in numbered.items():
