@@ -175,6 +175,15 @@ def test_named_factors_are_crossed_with_the_control_first():
     assert list(experiment) == ["control + N 0", "control + N 10", "heated + N 0", "heated + N 10"]
 
 
+def test_slips_in_the_treatments_are_mended_or_named():
+    table = survey()
+    table.loc[[8, 16, 24, 33], "treatment"] = ["heated.", None, "Heated", "haeted"]
+    experiment = sb.read(table, drivers=LOGGER)
+    assert list(experiment) == ["control", "haeted", "heated"]
+    assert len(experiment["heated"].replicates) == 39
+    assert "of haeted; is that a mistyped label?" in repr(experiment)
+
+
 def labels_of(experiment):
     return experiment.collars[["treatment", "block", "plot"]].to_dict("index")
 

@@ -17,6 +17,8 @@ from soilbayes.exceptions import InputError
 
 #: A survey goes without its moisture rather than lose more than this share of its readings.
 _MOST_LOST = 0.2
+#: A treatment with no more readings than these may be a slip of the pen.
+_STRAY = 3
 #: Treatments whose soils differ by so many °C should each have their own temperature.
 _WARMER = 1.0
 
@@ -78,6 +80,9 @@ def treatments(
     layouts = [table for _, table in layout.groupby("treatment", sort=False)]
     if lone := [table["treatment"].iloc[0] for table in layouts if table["plot"].nunique() == 1]:
         notes.append(f"There is only one plot, and so no replication, in: {listing(lone)}.")
+    counts = rows["efflux"].groupby(rows["collar"].astype(str).map(layout["treatment"])).count()
+    if len(rare := counts.index[counts <= min(_STRAY, counts.max() / 10)]):
+        notes.append(f"Hardly any readings are of {listing(list(rare))}; is that a mistyped label?")
     return [
         Group(Choice(list(table.index), *table.iloc[0][["treatment", "component"]]), *means, table)
         for table, means in zip(layouts, _means(rows, layouts, parts, account), strict=True)
@@ -151,9 +156,9 @@ def describe_unlike_soils(
     means = pd.Series({group.treatment: group.record[probe].mean() for group in groups})
     if np.ptp(means) > _WARMER and np.ptp(used) < _WARMER / 4:
         return [
-            f"All treatments have the logger's temperature, though their own is {np.ptp(means):.1f} "
-            f"°C higher in {means.idxmax()} than in {means.idxmin()}. Their parameters will absorb "
-            "that, unless a logger's for each is given with --drivers (drivers=)."
+            f"All treatments have the logger's temperature, though their own is "
+            f"{np.ptp(means):.1f} °C higher in {means.idxmax()} than in {means.idxmin()}. Their "
+            "parameters will absorb that, unless --drivers (drivers=) has a probe in each."
         ]
     return []
 

@@ -108,6 +108,7 @@ def gas_of(label: object) -> str | None:
 def tidy_label(label: object) -> str:
     """Return a label as text, in which ``1``, ``01`` and ``1.0`` are the same."""
     text = UNLABELLED if pd.isna(label) else " ".join(normalize("NFKC", str(label)).split())
+    text = re.sub(r"\x00|(?<=[^\W\d]{3})\.$", "", text)  # As in "heated."
     return re.sub(r"^0*(\d+)(\.0)?$", r"\1", text)
 
 
