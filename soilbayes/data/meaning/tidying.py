@@ -19,7 +19,8 @@ def fill_blanks(
     """Return one column of `labels`, with the blanks filled where they can only mean "ditto".
 
     That is so under merged cells, and where each collar has one label, in only its first or its
-    last rows or in nearly all. A treatment other than the control does not hold before it was written.
+    last rows, or in nearly all. A treatment other than the control does not hold before it was
+    written.
     """
     column = labels[heading]
     written = column != UNLABELLED
@@ -29,13 +30,17 @@ def fill_blanks(
     others = [labels[other] for other in labels if other != heading]
     controls = [label for label in known.dropna().unique() if is_control(label)]
     in_order = written.astype(int)[times.sort_values(kind="stable").index]
-    switches = in_order.groupby(others).diff().abs().groupby(others).sum() if others else None
-    ditto = switches is not None and (switches.max() <= 1 or written.mean() > 0.9)
-    if ditto and known.groupby(others).nunique().eq(1).all():
+    one_label, ditto = ~written, False
+    if others:
+        one_label = known.groupby(others).transform("nunique") == 1
+        switches = in_order.groupby(others).diff().abs().groupby(others).sum()
+        ditto = (switches.max() <= 1 and one_label.all()) or written.mean() > 0.9
+    if ditto:
         filled = known.groupby(others).transform("first")
         if facet == "treatment":
             since_written = known[in_order.index].groupby(others).ffill()
             filled = filled.where(filled.isin(controls), since_written)
+        filled = filled.where(one_label, known)
     elif not is_merged(known):
         return column
     elif facet == "treatment" and not controls:
