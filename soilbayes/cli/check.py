@@ -2,9 +2,11 @@
 
 from argparse import Namespace
 
+from soilbayes.choices import HOLDOUT
 from soilbayes.cli.parser import CHECK_FIGURE
 from soilbayes.cli.typed import read_site
-from soilbayes.data.holdout import calibration_end
+from soilbayes.data import Experiment
+from soilbayes.data.holdout import calibration_ends
 from soilbayes.drawing import as_image
 from soilbayes.exceptions import FileError
 from soilbayes.files import as_path, write_files
@@ -24,6 +26,6 @@ def check(arguments: Namespace) -> int:
         if arguments.figure:
             raise
         print(f"\nThe overview was not saved here ({error.reason}); give --figure PATH to see it.")
-    calibration_end(site)
-    print("This record can be fitted.")
+    calibration_ends(site if isinstance(site, Experiment) else {"": site}, HOLDOUT)
+    print(f"This {'experiment' if isinstance(site, Experiment) else 'record'} can be fitted.")
     return 0

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import soilbayes as sb
+from soilbayes.cli import main
 from soilbayes.data.columns import MARKS
 from soilbayes.data.meaning.layout import lay_out
 from soilbayes.data.notation.names import role_of
@@ -71,11 +72,21 @@ def test_a_sparse_survey_is_an_experiment_in_which_plots_weigh_the_same():
 
 
 def test_the_design_is_drawn_with_the_users_text_as_it_is():
-    table = survey(3).replace({"heated": "<b>$x^", "A": "$_"})
+    table = survey(3).replace({"heated": "<b>$x^$", "A": "$_$"})
     experiment = sb.read(table, drivers=LOGGER, port="all")
-    assert "<b>" not in experiment._repr_html_()
-    labels = [label.get_text() for label in experiment.figure().axes[0].get_yticklabels()]
-    assert (labels[0], labels[-1]) == ("block $_, plot 3, collar 5", "block B, plot 2, collar 4")
+    html = experiment._repr_html_()  # Drawing fails if a label is taken for mathematics.
+    assert "<b>" not in html
+    assert "&lt;b&gt;$x^" in html
+
+
+def test_check_shows_and_draws_the_experiment(tmp_path, capsys):
+    survey().assign(temperature=np.arange(80) / 8).to_csv(tmp_path / "survey.csv", index=False)
+    figure = tmp_path / "design.svg"
+    assert (
+        main(["check", str(tmp_path / "survey.csv"), "--port", "all", "--figure", str(figure)]) == 0
+    )
+    assert "heated (Rs): 2 blocks, 2 plots, 4 collars, 10 rounds" in capsys.readouterr().out
+    assert "block B, plot 4, collar 8" in figure.read_text("utf-8")
 
 
 def test_probes_at_the_visits_are_averaged_and_lent_with_their_offsets():

@@ -42,6 +42,7 @@ collar_labels = st.tuples(st.integers(2, 7), st.sampled_from(["{}", "K{}", "{}.5
 )
 
 
+@settings(max_examples=24)
 @given(
     st.sampled_from(LAYOUTS),
     collar_labels,

@@ -32,7 +32,7 @@ def fill_blanks(
     in_order = written.astype(int)[times.sort_values(kind="stable").index]
     one_label, ditto = ~written, False
     if others:
-        one_label = known.groupby(others).transform("nunique") == 1
+        one_label = known.str.casefold().groupby(others).transform("nunique") == 1
         switches = in_order.groupby(others).diff().abs().groupby(others).sum()
         ditto = (switches.max() <= 1 and one_label.all()) or written.mean() > 0.9
     if ditto:
