@@ -174,8 +174,8 @@ class Projection:
         cells = table.to_html(float_format="{:.4g}".format, na_rep="-")
         return f"<h4>{escape(heading)}</h4>{cells}<ul>{items}</ul>"
 
-    def _shown(self, budget: pd.DataFrame) -> tuple[str, pd.DataFrame, list[str]]:
-        """Return a budget's heading, table and notes, as they are printed."""
+    def remarks(self, budget: pd.DataFrame) -> list[str]:
+        """Return what must be said beside one of its budgets."""
         first, last = self.site.time[[0, -1]]
         whole = f"from {first:%Y-%m-%d} to {last:%Y-%m-%d}, and no more"
         notes = [f"The sums run {whole if self.period == WHOLE else self.period}.", *self.notes]
@@ -187,13 +187,18 @@ class Projection:
                 "with_outliers. If they are real, fit again with --keep-outliers "
                 "(keep_outliers=True)."
             )
+        return notes
+
+    def _shown(self, budget: pd.DataFrame) -> tuple[str, pd.DataFrame, list[str]]:
+        """Return a budget's heading, table and notes, as they are printed."""
+        notes = self.remarks(budget)
         table = budget.drop(columns=["reason", "warning"], errors="ignore")
         if self.reference is not None:
             table = pd.DataFrame(
                 {
-                    "baseline": _with_interval(table, "baseline", "baseline_", ".4g"),
-                    "scenario": _with_interval(table, "mean", "", ".4g"),
-                    "change, %": _with_interval(table, "change", "change_", "+.1f"),
+                    "baseline": with_interval(table, ".4g", "baseline"),
+                    "scenario": with_interval(table, ".4g"),
+                    "change, %": with_interval(table, "+.1f", "change"),
                 }
             ).join(table.filter(["days", "beyond_data"]).round(2))
         return f"{'NOT CONVERGED: ' * (not self.converged)}{self.title}, in g C m-2", table, notes
@@ -283,8 +288,9 @@ def warned(table: pd.DataFrame, warning: str) -> pd.DataFrame:
     return table.assign(warning=text)
 
 
-def _with_interval(table: pd.DataFrame, mean: str, prefix: str, form: str) -> pd.Series:
+def with_interval(table: pd.DataFrame, form: str, mean: str = "mean") -> pd.Series:
     """Format each row's mean and interval as text, such as ``12 [10, 14]``."""
+    prefix = "" if mean == "mean" else f"{mean}_"
     rows = table[[mean, f"{prefix}lower", f"{prefix}upper"]]
     text = rows.map(f"{{:{form}}}".format).apply(lambda row: "{} [{}, {}]".format(*row), axis=1)
     return text.where(rows[mean].notna(), "-")

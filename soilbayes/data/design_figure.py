@@ -47,7 +47,7 @@ def draw_experiment(axes: Any, collars: pd.DataFrame, treatments: Mapping[str, S
     axes[1].set_ylabel("Mean of the plots\n" + EFFLUX_LABEL.removeprefix("Efflux "))
     for ax in axes:
         date_axis(ax, site.time.tz)
-    legend_below(axes, markerscale=12 / size)
+    legend_below(axes)
 
 
 def _thinned(readings: pd.DataFrame) -> pd.DataFrame:
