@@ -20,7 +20,7 @@ from soilbayes.results.fit import Fit
 _Answer = TypeVar("_Answer")
 EXPERIMENT_FILES = ("budget.csv", "contrasts.csv", "partition.csv")
 TOTAL = "total"
-_RESPIRED = "respired (g C m-2)"
+_DIFFERENCE = ", difference"
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,18 +119,16 @@ class Answers:
     def totals(self) -> pd.DataFrame:
         """A row for each treatment: its plots and collars, and its total or known part as text."""
         assert self.budgets is not None
-        rows = known_rows(self.budgets).xs(TOTAL, level="period")
+        rows = _known_rows(self.budgets).xs(TOTAL, level="period")
         tables = [share.site.replicates for share in self.treatments.values()]
         counts = pd.DataFrame([each[["plot", "collar"]].nunique() for each in tables], rows.index)
-        respired = {_RESPIRED: with_interval(rows, ".4g"), "days": rows["days"].round()}
-        return counts.add_suffix("s").assign(**respired).reset_index()
+        return counts.add_suffix("s").join(_as_text(rows)).reset_index()
 
     @property
     def by_period(self) -> pd.DataFrame:
         """Each treatment's budget or known part in each period, and its ratio to the control's."""
         assert self.budgets is not None
-        rows = known_rows(self.budgets).drop(TOTAL, level="period")
-        table = pd.DataFrame({_RESPIRED: with_interval(rows, ".4g"), "days": rows["days"].round()})
+        table = _as_text(_known_rows(self.budgets).drop(TOTAL, level="period"))
         if self.contrasts:
             ratios = pd.concat({k: each.loc["budget"] for k, each in self.contrasts.items()})
             table[f"over {self.control}"] = with_interval(ratios, ".2f")
@@ -142,10 +140,17 @@ class Answers:
         """A row for each other treatment's Q10 and each parameter, against the control's."""
         tables = {k: each.xs(TOTAL, level="period") for k, each in self.contrasts.items()}
         rows = pd.concat(tables, names=["treatment"]).drop("budget", level="quantity")
-        no_effect = np.where(rows.index.get_level_values(1).str.endswith("difference"), 0, 1)
+        quantities = rows.index.get_level_values("quantity")
+        no_effect = np.where(quantities.str.endswith(_DIFFERENCE), 0, 1)
         told = [rows["lower"] > no_effect, rows["upper"] < no_effect, rows["mean"].notna()]
         finding = np.select(told, ["higher", "lower", "cannot be told apart"], rows.get("reason", ""))
-        columns = {f"over {self.control}": with_interval(rows, ".2f"), "finding": finding}
+        meanings = {k: v["meaning"] for k, v in self.treatments[self.control].described.items()}
+        meanings["q10"] = "the Q10 under warming"
+        columns = {
+            "meaning": [meanings.get(name.removesuffix(_DIFFERENCE), "") for name in quantities],
+            f"over {self.control}": with_interval(rows, ".2f"),
+            "finding": finding,
+        }
         return pd.DataFrame(columns).reset_index()
 
     @property
@@ -221,10 +226,15 @@ class Answers:
             return None
 
 
-def known_rows(budgets: pd.DataFrame) -> pd.DataFrame:
+def _known_rows(budgets: pd.DataFrame) -> pd.DataFrame:
     """Put each known part of the `Answers.budgets` in the place of the period that has it."""
     rows = budgets.rename(lambda period: period.removesuffix(KNOWN_PART), level="period")
     return rows[~rows.index.duplicated(keep="last")]
+
+
+def _as_text(budgets: pd.DataFrame) -> pd.DataFrame:
+    respired = with_interval(budgets, ".0f" if budgets["mean"].median() >= 50 else ".3g")
+    return pd.DataFrame({"respired (g C m-2)": respired, "days": budgets["days"].round()})
 
 
 def _stacked(tables: dict[Any, pd.DataFrame], names: list[str]) -> pd.DataFrame | None:

@@ -74,7 +74,7 @@ def neutral_legend_below(axes: np.ndarray) -> None:
     """Draw a legend whose keys are grey wherever they stand for every record's own colour."""
     for handle in legend_below(axes).legend_handles:
         if isinstance(handle, Patch):
-            handle.set_color(NEUTRAL)
+            handle.set(color=NEUTRAL, alpha=0.25)
         elif isinstance(handle, Line2D) and handle.get_color() not in ("black", GREY):
             handle.set(color=NEUTRAL, markerfacecolor=NEUTRAL)
 

@@ -46,7 +46,7 @@ def plot_treatments(fit: Fit, axes: Any = None) -> np.ndarray:
             plots, mean = _daily_means(plots), _daily_means(mean)
         draw_gap_filled(ax, fit[name], colour)
         size = dot_size(len(mean) * columns)
-        faint = {"color": GREY, "ms": max(0.55 * size, 1.6), "alpha": 0.7, "zorder": 1.5}
+        faint = {"color": GREY, "ms": max(0.6 * size, 2), "zorder": 1.5}
         draw_readings(ax, plots.stack().droplevel(1), "plots" + ", by day" * by_day, **faint)
         marked = {"color": colour, "ms": size + 1, "mec": "black", "mew": size / 16}
         draw_readings(ax, mean, "mean of the plots", **marked)
