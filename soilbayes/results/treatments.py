@@ -88,7 +88,7 @@ class TreatmentAnswers(FitAnswers):
         while their cut roots decay. Among several treatments of either kind, name the `trenched`
         and the `intact` one; by default they are the first.
         """
-        first = {site.component: k for k, site in reversed((self.experiment or {}).items())}
+        first = {site.component: k for k, site in [*(self.experiment or {}).items()][::-1]}
         if not {"Rh", "Rs"} <= first.keys():
             raise InputError(
                 "Only trenched collars beside intact ones can part roots from microbes, and no "
