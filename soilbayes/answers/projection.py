@@ -21,8 +21,9 @@ from soilbayes.exceptions import InputError
 
 KNOWN_PART = ", known part"
 _INTERVAL = ["mean", "lower", "upper"]
-#: The variation between plots has heavy tails, so a sum gets this many draws of it.
-_DRAWS_OF_PLOTS = 4000
+#: The variation between plots has heavy tails, so a sum gets this many draws of it; or
+#: fewer, where many sums would make more values than these.
+_DRAWS_OF_PLOTS, _MOST_VALUES = 4000, 4_000_000
 
 
 class Sums(NamedTuple):
@@ -260,7 +261,8 @@ class Projection:
         return sums * self.replication.factors(weights, len(sums)) if self.replication else sums
 
     def _with_plots(self, weights: csr_array, sums: Float[np.ndarray, "member row"]) -> Sums:
-        repeats = _DRAWS_OF_PLOTS // len(sums) if self.replication else 1
+        draws = min(_DRAWS_OF_PLOTS, _MOST_VALUES // sums.shape[1])
+        repeats = max(draws // len(sums), 1) if self.replication else 1
         return Sums(sums, self._varied(weights, np.tile(sums, (repeats, 1))))
 
     def _sums(
