@@ -25,7 +25,14 @@ from soilbayes.fitting.config import OPTIONS
 from soilbayes.models import Regression
 from soilbayes.report.experiment import EXPERIMENT_FILES, Answers
 from soilbayes.report.folders import check_folder
-from soilbayes.report.outputs import BUDGET_FILES, COMPARISON_FILES, DESIGN_FILES, FILES, write_fit, write_treatments
+from soilbayes.report.outputs import (
+    BUDGET_FILES,
+    COMPARISON_FILES,
+    DESIGN_FILES,
+    FILES,
+    write_fit,
+    write_treatments,
+)
 from soilbayes.report.study import STUDY_FILES
 
 CHECKPOINT = "checkpoint.npz"

@@ -21,6 +21,7 @@ _Answer = TypeVar("_Answer")
 EXPERIMENT_FILES = ("budget.csv", "contrasts.csv", "partition.csv")
 TOTAL = "total"
 _DIFFERENCE = ", difference"
+_IN_PART = "The totals shown are of the days that are known for every treatment."
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,11 +49,6 @@ class Answers:
         """Each treatment's share of the fit."""
         return {name: self.fit[name] for name in treatments_of(self.fit)}
 
-    @property
-    def control(self) -> str:
-        """The treatment that the others are set against, which is the first."""
-        return next(iter(self.treatments))
-
     @cached_property
     def projections(self) -> dict[str, Projection]:
         """Each treatment's gap-filled efflux."""
@@ -72,10 +68,25 @@ class Answers:
         return _stacked(tables, ["treatment", "period"])
 
     @cached_property
-    def contrasts(self) -> dict[str, pd.DataFrame]:
-        """Each other treatment over the control, by quantity and period."""
-        others = list(self.projections)[1:]
-        return self._tried(lambda: {name: self._contrast(name) for name in others}) or {}
+    def pairs(self) -> list[tuple[str, str]]:
+        """Each treatment with the first, which is any control.
+
+        If that was not read throughout, each of the rest is also paired with the first that was.
+        """
+        names = list(self.projections)
+        lasting = [name for name in names if not self._is_brief(name)]
+        references = list(dict.fromkeys(names[:1] + lasting[:1]))
+        return [
+            (name, reference)
+            for number, reference in enumerate(references)
+            for name in names
+            if name not in references[: number + 1]
+        ]
+
+    @cached_property
+    def contrasts(self) -> dict[tuple[str, str], pd.DataFrame]:
+        """For each of the `pairs`, its ratios by quantity and period."""
+        return self._tried(lambda: {pair: self._contrast(*pair) for pair in self.pairs}) or {}
 
     @cached_property
     def partition(self) -> pd.DataFrame | None:
@@ -129,26 +140,32 @@ class Answers:
         """Each treatment's budget or known part in each period, and its ratio to the control's."""
         assert self.budgets is not None
         table = _as_text(_known_rows(self.budgets).drop(TOTAL, level="period"))
-        if self.contrasts:
-            ratios = pd.concat({k: each.loc["budget"] for k, each in self.contrasts.items()})
-            table[f"over {self.control}"] = with_interval(ratios, ".2f")
-            table["ratio of the readings"] = ratios["measured"].round(2)
+        for reference in dict.fromkeys(reference for _, reference in self.contrasts):
+            tables = {
+                k: t.loc["budget"] for (k, of), t in self.contrasts.items() if of == reference
+            }
+            ratios = pd.concat(tables)
+            table[f"over {reference}"] = with_interval(ratios, ".2f")
+            table[f"readings over {reference}"] = ratios["measured"].round(2)
         return table.reset_index()
 
     @property
     def parameter_ratios(self) -> pd.DataFrame:
-        """A row for each other treatment's Q10 and each parameter, against the control's."""
+        """For each of the `pairs`, a row for the Q10 and for each parameter that differs."""
         tables = {k: each.xs(TOTAL, level="period") for k, each in self.contrasts.items()}
-        rows = pd.concat(tables, names=["treatment"]).drop("budget", level="quantity")
+        rows = pd.concat(tables, names=["treatment", "over"]).drop("budget", level="quantity")
         quantities = rows.index.get_level_values("quantity")
         no_effect = np.where(quantities.str.endswith(_DIFFERENCE), 0, 1)
         told = [rows["lower"] > no_effect, rows["upper"] < no_effect, rows["mean"].notna()]
-        finding = np.select(told, ["higher", "lower", "cannot be told apart"], rows.get("reason", ""))
-        meanings = {k: v["meaning"] for k, v in self.treatments[self.control].described.items()}
+        finding = np.select(
+            told, ["higher", "lower", "cannot be told apart"], rows.get("reason", "")
+        )
+        described = (share.described.items() for share in self.treatments.values())
+        meanings = {name: about["meaning"] for each in described for name, about in each}
         meanings["q10"] = "the Q10 under warming"
         columns = {
             "meaning": [meanings.get(name.removesuffix(_DIFFERENCE), "") for name in quantities],
-            f"over {self.control}": with_interval(rows, ".2f"),
+            "ratio": with_interval(rows, ".2f"),
             "finding": finding,
         }
         return pd.DataFrame(columns).reset_index()
@@ -158,7 +175,8 @@ class Answers:
         """What a reader of the budgets must know, said once if it holds for every treatment."""
         holders: dict[str, list[str]] = {}
         for name, projection in self.projections.items():
-            for note in projection.remarks(projection.budget(TOTAL)):
+            total = projection.budget(TOTAL)
+            for note in [*projection.remarks(total), *[_IN_PART] * (len(total) > 1)]:
                 holders.setdefault(note, []).append(name)
         return [
             note if len(names) == len(self.projections) else f"{', '.join(names)}: {note}"
@@ -167,10 +185,10 @@ class Answers:
 
     @property
     def effects(self) -> list[str]:
-        """A sentence on each other treatment's budget against the control's."""
+        """A sentence on the budgets of each of the `pairs`."""
         return [
-            _effect(name, self.control, table.loc["budget", TOTAL])
-            for name, table in self.contrasts.items()
+            _effect(*pair, table.loc["budget", TOTAL], any(map(self._is_brief, pair)))
+            for pair, table in self.contrasts.items()
         ]
 
     @property
@@ -188,8 +206,7 @@ class Answers:
 
     def files(self) -> Contents:
         """Return the contents of `EXPERIMENT_FILES`."""
-        pairs = {(name, self.control): table for name, table in self.contrasts.items()}
-        contrasts = _stacked(pairs, ["treatment", "reference", "quantity", "period"])
+        contrasts = _stacked(self.contrasts, ["treatment", "reference", "quantity", "period"])
         tables = self.budgets, contrasts, self.partition
         warning = "NOT CONVERGED" * (not self.fit.converged)
         return {
@@ -211,9 +228,13 @@ class Answers:
     def _periods(self) -> list[str]:
         return [TOTAL, self.by] if self.is_divided else [TOTAL]
 
-    def _contrast(self, name: str) -> pd.DataFrame:
+    def _is_brief(self, name: str) -> bool:
+        """Whether a treatment began after others, or ended before them."""
+        return bool(np.any(self.projections[name].absences.get(name, False)))
+
+    def _contrast(self, name: str, reference: str) -> pd.DataFrame:
         period = {"start": self.start, "end": self.end}
-        total, *parts = (self.fit.contrast(name, self.control, by, **period) for by in self._periods)
+        total, *parts = (self.fit.contrast(name, reference, by, **period) for by in self._periods)
         table = pd.concat([pd.concat({TOTAL: total}).swaplevel(), *parts])
         return table.loc[total.index].rename_axis(["quantity", "period"])
 
@@ -246,19 +267,21 @@ def _stacked(tables: dict[Any, pd.DataFrame], names: list[str]) -> pd.DataFrame 
     return pd.concat([table.drop(columns=texts.columns), texts], axis=1)
 
 
-def _effect(name: str, control: str, ratio: Any) -> str:
+def _effect(name: str, reference: str, ratio: Any, is_brief: bool) -> str:
     """Put a ratio of budgets into words."""
     if pd.isna(ratio["mean"]):
-        return f"{name} cannot be compared with {control}: {ratio['reason']}."
+        return f"{name} cannot be compared with {reference}: {ratio['reason']}."
     mean, lower, upper = (100 * (ratio[key] - 1) for key in ("mean", "lower", "upper"))
     if lower > 0:
-        return f"{name} respired {mean:.0f} % more than {control} [{lower:.0f}, {upper:.0f}]."
-    if upper < 0:
-        return f"{name} respired {-mean:.0f} % less than {control} [{-upper:.0f}, {-lower:.0f}]."
-    return (
-        f"The data cannot tell {name} from {control}: it respired anything from {-lower:.0f} % "
-        f"less to {upper:.0f} % more."
-    )
+        text = f"{name} respired {mean:.0f} % more than {reference} [{lower:.0f}, {upper:.0f}]"
+    elif upper < 0:
+        text = f"{name} respired {-mean:.0f} % less than {reference} [{-upper:.0f}, {-lower:.0f}]"
+    else:
+        text = (
+            f"The data cannot tell {name} from {reference}: it respired anything from "
+            f"{-lower:.0f} % less to {upper:.0f} % more"
+        )
+    return text + f", in the {ratio['days']:,.0f} days that they share" * is_brief + "."
 
 
 def _counted(count: int, noun: str) -> str:

@@ -132,7 +132,9 @@ def write_budget(
     write_outputs(folder, contents, overwrite)
 
 
-def write_treatments(answers: Answers, folder: str | os.PathLike[str], overwrite: bool) -> list[str]:
+def write_treatments(
+    answers: Answers, folder: str | os.PathLike[str], overwrite: bool
+) -> list[str]:
     """Write the files of `write_budget` for all treatments, and the contrasts. Return the names."""
     efflux = pd.concat({k: p.efflux() for k, p in answers.projections.items()}, names=["treatment"])
     contents: Contents = {

@@ -87,8 +87,7 @@ def _figures_of(answers: Answers, painter: Painter) -> dict[str, Future[str]]:
     }
     if answers.contrasts and answers.is_divided:
         ratios = {k: table.loc["budget"].drop(TOTAL) for k, table in answers.contrasts.items()}
-        figure = drawn(draw_contrasts, fit, ratios=ratios, reference=answers.control)
-        images["contrasts"] = painter.embed(figure)
+        images["contrasts"] = painter.embed(drawn(draw_contrasts, fit, ratios=ratios))
     if answers.partition is not None:
         images["partition"] = painter.embed(drawn(draw_partition, fit, table=answers.partition))
     if answers.responses:

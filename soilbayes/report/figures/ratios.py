@@ -9,9 +9,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from soilbayes.arguments import checked
-from soilbayes.drawing import BLUE, GREY, legend_below, panels
+from soilbayes.drawing import GREY, legend_below, panels
 from soilbayes.exceptions import labelled_elsewhere
 from soilbayes.report.figures.labels import (
+    NEUTRAL,
     WIDTH,
     headline,
     neutral_legend_below,
@@ -37,7 +38,7 @@ def plot_contrast(
     with labelled_elsewhere():
         table = fit.contrast(treatment, reference, by)
     rows = table.loc[["budget"]].set_axis([by]) if by == "total" else table.loc["budget"]
-    return draw_contrasts(fit, ax, {str(treatment): rows}, str(reference))[0, 0]
+    return draw_contrasts(fit, ax, {(str(treatment), str(reference)): rows})[0, 0]
 
 
 @checked
@@ -47,13 +48,13 @@ def plot_partition(fit: Fit, ax: Any = None, by: str = "season") -> Axes:
         return draw_partition(fit, ax, fit.partition(by))
 
 
-def draw_contrasts(fit: Fit, axes: Any, ratios: Mapping[str, Any], reference: str) -> np.ndarray:
-    """Draw each treatment's ratios by period in an axis of its own, side by side if they fit."""
+def draw_contrasts(fit: Fit, axes: Any, ratios: Mapping[tuple[str, str], Any]) -> np.ndarray:
+    """Draw each pair's ratios by period in an axis of its own, side by side if they fit."""
     letters = max(_letters(rows.index) for rows in ratios.values())
     n_rows = math.ceil(len(ratios) / np.clip(_LETTERS // letters, 1, 4))
     n_columns = math.ceil(len(ratios) / n_rows)
     grid = panels(axes, n_rows, n_columns, (WIDTH, 2.3 * n_rows + 1.1), sharey=True)
-    for ax, (name, rows) in zip(grid.flat, ratios.items(), strict=False):
+    for ax, ((name, reference), rows) in zip(grid.flat, ratios.items(), strict=False):
         _draw_by_period(ax, rows, record_colour(fit, name))
         ax.axhline(1, color=GREY, lw=0.8, zorder=0)
         ax.set_title(**title(f"{name} over {reference}", width=WIDTH / n_columns), loc="left")
@@ -70,7 +71,7 @@ def draw_partition(fit: Fit, ax: Any, table: pd.DataFrame) -> Axes:
     """Draw the table of `Fit.partition`."""
     grid = panels(ax, 1, 1, (WIDTH, 3.2))
     ax = grid[0, 0]
-    _draw_by_period(ax, table, BLUE)
+    _draw_by_period(ax, table, NEUTRAL)
     if len(table) > 1:
         ax.axvline(0.5, color=GREY, lw=0.8)  # It parts the total from the periods.
     ax.set(ylabel="Heterotrophic share", ylim=(0, max(1, ax.get_ylim()[1])))

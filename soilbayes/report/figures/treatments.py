@@ -15,7 +15,15 @@ from soilbayes.data.site import Site
 from soilbayes.drawing import EFFLUX_LABEL, GREY, date_axis, dot_size, legend_below, panels
 from soilbayes.exceptions import labelled_elsewhere
 from soilbayes.report.figures.curves import NOON, draw_gap_filled, draw_readings, is_sparse
-from soilbayes.report.figures.labels import NEUTRAL, WIDTH, headline, neutral_legend_below, record_colour, title, treatments_of
+from soilbayes.report.figures.labels import (
+    NEUTRAL,
+    WIDTH,
+    headline,
+    neutral_legend_below,
+    record_colour,
+    title,
+    treatments_of,
+)
 from soilbayes.results.fit import Fit
 
 Responses = dict[str, dict[str, pd.DataFrame]]
@@ -93,7 +101,7 @@ def draw_responses(fit: Fit, axes: Any, responses: Responses) -> np.ndarray:
         size = WIDTH, 2.3 * len(responses) + 1
         grid = by_driver = panels(axes, len(responses), len(names), size, sharex="row", sharey=True)
     else:
-        grid = panels(axes, 1, len(responses), (WIDTH * (len(responses) + 1) / 3, 4), sharey=True)
+        grid = panels(axes, 1, len(responses), (WIDTH, 4), sharey=True)
         by_driver = np.repeat(grid.T, len(names), axis=1)
     for row, (driver, curves) in zip(by_driver, responses.items(), strict=True):
         for ax, name in zip(row, names, strict=True):
@@ -104,7 +112,7 @@ def draw_responses(fit: Fit, axes: Any, responses: Responses) -> np.ndarray:
                 ax.plot(curves[names[0]]["mean"], "--", lw=1, **style)
         row[len(row) // 2].set_xlabel(DRIVER_LABELS[driver])
     for ax, name in zip(grid[0], names * apart, strict=False):
-        ax.set_title(**title(name, width=WIDTH / len(names)))
+        ax.set_title(**title(name, width=1.4 * WIDTH / len(names)) | {"fontsize": "x-small"})
     grid[0, 0].plot([], [], ".", color=NEUTRAL, label="mean of the plots")
     grid[0, 0].fill_between([], [], color=NEUTRAL, alpha=0.25, lw=0, label="95 % band")
     _label_efflux(grid)
