@@ -22,6 +22,7 @@ from soilbayes.models.wetting import check_wettings
 
 #: Air-filled pore space left at the wettest reading, where the default porosity is too small.
 _AIR_AT_WETTEST = 0.05
+_ROUNDS_FOR_A_SHAPE = 100
 
 
 def resolve_priors(
@@ -54,7 +55,14 @@ def resolve_priors(
     for p in (p for p in every if p.estimated and p.name not in idle):
         usual[p.name] = p.prior_at(temperatures) if p.prior_at and len(temperatures) else p.prior
     measured = {n: parameters[n].prior for site in sites for n in measured_starts(site, model)}
-    assumed = usual | measured | chosen
+    normal = {n: v for n, v in _normal_shapes(sites, errors).items() if n not in chosen}
+    assumed = usual | measured | normal | chosen
+    if normal:
+        text = (
+            "So few rounds cannot show the shape of the errors, which were taken as normal. To "
+            f"estimate it, give {' and '.join(normal)} a prior."
+        )
+        notes.append(Finding("note", "shape", text))
 
     # A porosity above 1 is in a unit of the user's own, which the moisture cannot bound.
     maxima = [float(site.drivers["moisture"].max()) for site in sites if site.has_moisture]
@@ -75,6 +83,13 @@ def resolve_priors(
     for site in sites:
         model.check(site, priors.fixed)
     return priors, notes
+
+
+def _normal_shapes(sites: Sequence[Site], errors: ErrorModel) -> dict[str, float]:
+    """Fix the SEP family at the normal, for a mean of collars that was read in few rounds."""
+    means = all(site.replicates is not None for site in sites)
+    few = max(len(site.observations) for site in sites) < _ROUNDS_FOR_A_SHAPE
+    return {"xi": 1.0, "beta": 0.0} if means and few and errors.family.name == "SEP" else {}
 
 
 def _check_moisture(sites: Sequence[Site], errors: ErrorModel) -> Iterator[Finding]:

@@ -37,7 +37,7 @@ def with_axes(
     if len(sites) == 1 and vary is not None:
         raise InputError("vary needs two records or more; give several, or leave it out.")
     experiment = are_treatments(sites.values())
-    varying = _varying(vary, shared, model, experiment) if len(sites) > 1 else []
+    varying = _varying(vary, shared, model, sites) if len(sites) > 1 else []
     fixed_by_record = _trenched(sites, model)
     scales = {parameter.name for parameter in errors.scale.parameters}
     widths = shared.sample(np.random.default_rng(0), 4000).std(axis=0) if varying else []
@@ -88,13 +88,17 @@ def describe_trenched(sites: Mapping[str, Site], model: Model, priors: Priors) -
 
 
 def _varying(
-    vary: str | Sequence[str] | None, shared: Priors, model: Model, experiment: bool
+    vary: str | Sequence[str] | None, shared: Priors, model: Model, sites: Mapping[str, Site]
 ) -> list[str]:
     """The estimated parameters that differ between records, or between treatments."""
     estimated = [name for name in shared.names if name in model.defaults]
     if vary is None:
         usual = {*(estimated if model.local is None else model.local)}
-        usual.update(model.thermal or estimated if experiment else ())
+        if are_treatments(sites.values()):
+            usual.update(model.thermal or estimated)
+            if len({site.component for site in sites.values()}) == 1 and model.local is not None:
+                # The share of roots would only blur the level, unless some plots are trenched.
+                usual.difference_update(model.presets.get("trenched", ()))
         return [name for name in estimated if name in usual]
     names = estimated if vary == "all" else vary.split(",") if isinstance(vary, str) else vary
     for name in set(names) - set(estimated):

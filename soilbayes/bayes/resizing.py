@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jaxtyping import Float, Int
+from scipy.ndimage import uniform_filter1d
 
 from soilbayes.bayes.density import JointDensity
 from soilbayes.bayes.likelihood import Likelihood
@@ -20,6 +21,8 @@ from soilbayes.models.observing import EachStep, Interpolation
 
 #: The padded lengths: so many to each doubling, and readings in these shares of the steps.
 _PER_DOUBLING, _SHARES = 4, 4
+#: A record is sparse if under this share of its cells have a reading.
+_SPARSE = 0.25
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -32,6 +35,7 @@ class _Cells(NamedTuple):
         picks: The reading of each cell.
         counts: How many it stands for, which may be none.
         times: Where it lies, or some place in a cell that has no reading.
+        sparse: Whether most have no reading. Those then get the means of the drivers.
     """
 
     edges: list[Float[np.ndarray, " edge"]]
@@ -39,6 +43,7 @@ class _Cells(NamedTuple):
     picks: Int[np.ndarray, " cell"]
     counts: Float[np.ndarray, " cell"]
     times: Float[np.ndarray, " cell"]
+    sparse: bool
 
     @classmethod
     def of(cls, inputs: Inputs, positions: Float[np.ndarray, " reading"], count: int) -> "_Cells":
@@ -51,7 +56,12 @@ class _Cells(NamedTuple):
         counts, places = np.diff(firsts), _GOLDEN * np.arange(len(edges) - 1) % 1
         picks = np.minimum(firsts[:-1] + (places * counts).astype(int), len(positions) - 1)
         times = np.where(counts > 0, positions[picks], edges[:-1] + places * np.diff(edges) - 0.5)
-        return cls(parts, width, picks, 1.0 * counts, times)
+        if sparse := np.mean(counts > 0) < _SPARSE:
+            # Each reading then weighs much, so the cells before it must lead up to it evenly.
+            [read], middles = np.nonzero(counts), edges[:-1] + np.diff(edges) / 2 - 0.5
+            shifts = np.interp(np.arange(len(counts)), read, (times - middles)[read])
+            times = middles + shifts
+        return cls(parts, width, picks, 1.0 * counts, times, sparse)
 
 
 def padded_density(density: JointDensity) -> JointDensity:
@@ -137,11 +147,12 @@ def thinned(density: JointDensity, cells: int) -> JointDensity:
 
 def _on_cells(likelihood: Likelihood, cells: _Cells) -> Likelihood:
     inputs, [stream] = likelihood.inputs, likelihood.streams
-    parts, width, picks, counts, times = cells
+    parts, width, picks, counts, times, sparse = cells
     starts = np.cumsum([len(part) - 1 for part in parts])[:-1]
+    pieces = inputs.stretches, parts, np.split(times, starts), np.split(counts, starts)
     stretches = [
-        _sampled(stretch, at - part[0], width)
-        for stretch, at, part in zip(inputs.stretches, np.split(times, starts), parts, strict=True)
+        _sampled(stretch, at - part[0], width, sparse & (read == 0))
+        for stretch, part, at, read in zip(*pieces, strict=True)
     ]
     if year := inputs.first_year:
         year = _sampled(year, np.linspace(0, len(year["step"]) - 1, len(times)), width)
@@ -173,7 +184,13 @@ def _edges(start: int, end: int, width: float) -> Float[np.ndarray, " edge"]:
     return np.linspace(start, end, max(round((end - start) / width), 2) + 1)
 
 
-def _sampled(drivers: Readings, times: Float[np.ndarray, " cell"], width: float) -> Readings:
+def _sampled(
+    drivers: Readings, times: Float[np.ndarray, " cell"], width: float, averaged: Any = False
+) -> Readings:
+    """The drivers at some times or, in the cells that are `averaged`, their means around them."""
     steps = np.arange(len(drivers["step"]))
-    sampled = {name: np.interp(times, steps, values) for name, values in drivers.items()}
+    sampled = {}
+    for name, values in drivers.items():
+        means = uniform_filter1d(values, round(width) | 1) if np.any(averaged) else values
+        sampled[name] = np.where(averaged, *(np.interp(times, steps, v) for v in (means, values)))
     return sampled | {"step": width * sampled["step"]}

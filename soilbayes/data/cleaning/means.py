@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from soilbayes.data.cleaning.daily import HARMONICS
-from soilbayes.data.cleaning.rounds import mean_times, number_rounds
+from soilbayes.data.cleaning.rounds import mean_times, number_rounds, typical_times
 from soilbayes.data.cleaning.screening import blank_faulty_probes
 from soilbayes.data.replicates import COLUMNS
 from soilbayes.data.spacing import HOUR
@@ -44,7 +44,7 @@ def replicates_of(rows: pd.DataFrame, layout: pd.DataFrame) -> pd.DataFrame:
     keys = [read["round"], read["collar"].astype(str)]
     table = read["efflux"].groupby(keys).mean().reset_index()
     own_times = mean_times(read["time"], keys).reset_index(drop=True)
-    times = mean_times(own_times, table["round"])[table["round"]].reset_index(drop=True)
+    times = typical_times(own_times, table["round"])[table["round"]].reset_index(drop=True)
     table = table.assign(time=times, delay=(own_times - times) / HOUR)
     return table.join(layout[["plot", "block"]], "collar")[list(COLUMNS)]
 

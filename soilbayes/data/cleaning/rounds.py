@@ -5,7 +5,7 @@ import pandas as pd
 from jaxtyping import Bool, Int
 
 from soilbayes.data.meaning.labels import in_order
-from soilbayes.data.spacing import Hours, hours_since
+from soilbayes.data.spacing import HOUR, Hours, hours_since
 
 #: In hours: a round may rest for two nights, and a collar may be read again within a day's work.
 _LONGEST_PAUSE, _WORKING_DAY = 60.0, 12.0
@@ -40,6 +40,18 @@ def mean_times(times: pd.Series, groups: pd.Series | Numbers | list[pd.Series]) 
     """Return the mean time of each group, to the second."""
     start = times.min()
     return (start + (times - start).groupby(groups).mean().dt.round("s")).dt.as_unit("us")
+
+
+def typical_times(times: pd.Series, rounds: pd.Series) -> pd.Series:
+    """Return the mean time of each round, but for one of several days at its usual hour of day.
+
+    The mean of two mornings is a night, whose efflux neither of them saw.
+    """
+    means = mean_times(times, rounds)
+    delays = (times - rounds.map(means)) / HOUR
+    waves = pd.Series(np.exp(2j * np.pi * delays / 24)).groupby(rounds).mean()
+    shifts = np.where(delays.abs().groupby(rounds).max() > 6, np.angle(waves) * 12 / np.pi, 0.0)
+    return (means + pd.to_timedelta(shifts, "h").round("s")).dt.as_unit("us")
 
 
 def _starts(hours: Hours, collars: Numbers, cycle: Hours) -> Bool[np.ndarray, " row"]:
