@@ -1,17 +1,21 @@
-"""The command and its four files."""
+"""The command, its files and its report."""
 
 import json
 import re
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import soilbayes as sb
 from soilbayes.cli import main
+from soilbayes.drawing import drawn
+from soilbayes.report.experiment import EXPERIMENT_FILES, _effect
 from soilbayes.report.outputs import FILES
 from soilbayes.report.ownership import is_our_output
-from tests.helpers import changed, regression_site
+from tests.helpers import changed, made_up_fit, regression_site
+from tests.simulated_experiment import simulate
 
 QUICK = ["--model", "Q10", "--errors", "WLS", "--starts", "4", "--quiet"]
 
@@ -95,3 +99,99 @@ def test_the_page_is_self_contained_and_keeps_text_as_text(regression_fit, tmp_p
     assert "<script>" not in page + fit._repr_html_() + fit.site._repr_html_()
     assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 6
     assert "observations are worth" in page
+
+
+@pytest.fixture(scope="module")
+def survey():
+    """Two years of monthly visits. The control ends after one, and a name is like a formula."""
+    visits, logger, _ = simulate(0, effect=2, blocks=3, collars=1, days=728, every=28)
+    control = visits[visits["treatment"] == "control"]
+    trenched = control.assign(treatment="trenched", efflux=control["efflux"] / 2)
+    trenched = trenched.assign(plot=control["plot"] + 10, collar="t" + control["collar"])
+    heated = visits[visits["treatment"] == "heated"].assign(treatment="=heated")
+    visits = pd.concat([control[control["time"] < "2022"], heated, trenched])
+    return visits, logger[12::24]
+
+
+def unsampled(sites, *_, **__):
+    return made_up_fit(sites, draws=10, holdout=0, cores=1)
+
+
+def test_an_experiment_is_reported_and_summed(survey, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sb, "fit", unsampled)
+    monkeypatch.setattr("soilbayes.report.painter.embedded", lambda *_: "data:")  # It is slow.
+    visits, logger = survey
+    visits[["time", "collar", "efflux"]].to_csv("survey.csv", index=False)
+    visits.drop(columns=["time", "efflux"]).drop_duplicates().to_csv("plots.csv", index=False)
+    logger.to_csv("logger.csv", index=False)
+    reading = "survey.csv --drivers logger.csv --design plots.csv --port all"
+
+    def run(command, status=0):
+        assert main(command.split()) == status
+        return capsys.readouterr()[status != 0]
+
+    printed, out = run(f"fit {reading} --out out"), tmp_path / "out"
+    assert all(is_our_output(out / name) for name in (*FILES, *EXPERIMENT_FILES))
+    page = (out / "report.html").read_text("utf-8")
+    for text in (printed, page[: page.index("Checks of the fit")]):
+        more = re.search(r"=heated respired (\d+) % more than control \[(\d+), (\d+)\], in", text)
+        assert int(more[2]) < 100 < int(more[3])
+        assert re.search(r"trenched respired \d+ % less than =heated \[\d+, \d+\]\.", text)
+        assert "the readings alone give 0.50" in text
+    contrasts = pd.read_csv(out / "contrasts.csv", index_col=[0, 1, 2, 3]).sort_index()
+    ratios = contrasts.loc["'=heated", "control", "budget"]
+    assert round(100 * ratios.at["total", "mean"] - 100) == int(more[1])
+    assert ratios["mean"].isna().to_dict() == {"total": False, "2021": False, "2022": True}
+    years = pd.read_csv(out / "budget.csv", index_col=[0, 1]).loc["trenched", "mean"]
+    assert years["total"] == pytest.approx(years["2021"] + years["2022"], rel=1e-4)
+
+    assert "2022 JJA" in run("budget out --by season --out sums")
+    assert all(map(is_our_output, (tmp_path / "sums").glob("[!.]*")))
+    one = run("budget out --record trenched")
+    assert re.findall(r"survey.csv, (\w+).*, gap-filled", one) == ["trenched"]
+    assert "collar 2a, gap-filled" in run("budget out --collar 2a")
+    assert "--warming would have no effect" in run("budget out --collar 2a --warming 1", 2)
+    assert "choose a collar or a mean with --port" in run(f"study {reading} --out study", 2)
+
+
+@pytest.mark.xdist_group("fits")
+def test_another_fit_clears_only_an_experiments_tables(regression_fit, tmp_path, monkeypatch):
+    monkeypatch.setattr("soilbayes.report.outputs.fit_page", lambda *_: lambda: "")
+    (tmp_path / "partition.csv").write_text("season,mean,lower,upper,measured,days\n")
+    (tmp_path / "contrasts.csv").write_text("my,own\n")
+    (tmp_path / "budget.csv").write_text("year,mean,sd,lower,upper,days,measured,drivers_filled\n")
+    sb.report.write(regression_fit, tmp_path, overwrite=True)
+    assert [(tmp_path / name).exists() for name in EXPERIMENT_FILES] == [True, True, False]
+    with pytest.raises(sb.InputError, match="not of an experiment"):
+        sb.report.plot_treatments(regression_fit)
+
+
+@pytest.mark.parametrize(
+    ("ratio", "words"),
+    [
+        ((1.18, 1.06, 1.31), "a respired 18 % more than b [6, 31]."),
+        ((0.6, 0.5, 0.75), "a respired 40 % less than b [25, 50]."),
+        (
+            (1.1, 0.9, 1.3),
+            "cannot tell a from b: it respired anything from 10 % less to 30 % more.",
+        ),
+        ((np.nan,) * 3, "a cannot be compared with b: why."),
+    ],
+)
+def test_a_ratio_is_put_into_words(ratio, words):
+    row = dict(zip(["mean", "lower", "upper"], ratio, strict=True), reason="why", days=1)
+    assert _effect("a", "b", row, is_brief=False).endswith(words)
+
+
+def test_visits_lie_over_a_curve_that_stops_in_winter(survey):
+    visits, logger = (table[table["time"].dt.month.between(4, 10)] for table in survey)
+    fit = unsampled(sb.read(visits.query("treatment == '=heated'"), drivers=logger, port="all"))
+    for plot, label in (("bands", "observed"), ("treatments", "mean of the plots")):
+        [ax] = drawn(getattr(sb.report, f"plot_{plot}"), fit).axes
+        lines = {line.get_label(): line for line in ax.lines}
+        assert lines[label].get_markersize() > 5
+        assert np.array_equal(lines[label].get_ydata(), fit.site.observations["efflux"])
+        days, efflux = lines["gap-filled daily mean"].get_data()
+        by_month = pd.Series(efflux).notna().groupby(pd.DatetimeIndex(days).month).mean()
+        assert by_month[[1, 2, 6, 7, 12]].tolist() == [0, 0, 1, 1, 0]

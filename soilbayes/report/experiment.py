@@ -131,7 +131,7 @@ class Answers:
         """A row for each treatment: its plots and collars, and its total or known part as text."""
         assert self.budgets is not None
         rows = _known_rows(self.budgets).xs(TOTAL, level="period")
-        tables = [share.site.replicates for share in self.treatments.values()]
+        tables: Any = [share.site.replicates for share in self.treatments.values()]
         counts = pd.DataFrame([each[["plot", "collar"]].nunique() for each in tables], rows.index)
         return counts.add_suffix("s").join(_as_text(rows)).reset_index()
 
@@ -233,7 +233,7 @@ class Answers:
         return bool(np.any(self.projections[name].absences.get(name, False)))
 
     def _contrast(self, name: str, reference: str) -> pd.DataFrame:
-        period = {"start": self.start, "end": self.end}
+        period: dict[str, Any] = {"start": self.start, "end": self.end}
         total, *parts = (self.fit.contrast(name, reference, by, **period) for by in self._periods)
         table = pd.concat([pd.concat({TOTAL: total}).swaplevel(), *parts])
         return table.loc[total.index].rename_axis(["quantity", "period"])

@@ -53,8 +53,8 @@ def draw_gap_filled(ax: Axes, fit: Fit, colour: str = BLUE) -> None:
 def draw_readings(ax: Axes, efflux: pd.Series, label: str = "observed", **style: Any) -> None:
     """Draw readings by time, as dots that are the larger the fewer they are."""
     size = dot_size(efflux.count())
-    style = {"color": "black", "ms": size, "mew": 0, "zorder": 3 if size > 2 else 2} | style
-    ax.plot(efflux.index, efflux, ".", label=label, **style)
+    usual: dict[str, Any] = {"color": "black", "ms": size, "mew": 0, "zorder": 2 + (size > 2)}
+    ax.plot(efflux.index, efflux, ".", label=label, **usual | style)
 
 
 def draw_band(ax: Axes, lower: pd.Series, upper: pd.Series, **style: Any) -> None:

@@ -45,8 +45,8 @@ def plot_priors(fit: Fit, axes: Any = None, truth: Mapping[str, float] | None = 
         _histogram(ax, share, name, "prior", fill=True, color=GREY, alpha=0.4, label="prior")
         differing = [k for k in fit.fits if k and scalar_label(name, k) in fit.posterior]
         for record in differing:
-            style = {"color": record_colour(fit, record), "lw": 1.2, "label": record}
-            _histogram(ax, fit[record], name, bins=20, **style)
+            own = record_colour(fit, record)
+            _histogram(ax, fit[record], name, bins=20, color=own, lw=1.2, label=f" {record}")
         if not differing:
             # The outline keeps a posterior visible that is narrower than a pixel.
             outlined: dict[str, Any] = {"fill": True, "fc": colour, "ec": colour, "lw": 0.8}
