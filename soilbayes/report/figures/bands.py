@@ -15,7 +15,6 @@ from soilbayes.drawing import (
     BLUE,
     EFFLUX_LABEL,
     GREY,
-    SKY,
     broken_at_gaps,
     date_axis,
     dot_size,
@@ -25,7 +24,7 @@ from soilbayes.drawing import (
 )
 from soilbayes.exceptions import InputError
 from soilbayes.report.figures.curves import draw_band, draw_gap_filled, draw_readings, is_sparse
-from soilbayes.report.figures.labels import WIDTH, headline, site_label, title
+from soilbayes.report.figures.labels import WIDTH, headline, record_colour, site_label, title
 from soilbayes.results.fit import Fit
 
 
@@ -62,17 +61,18 @@ def plot_bands(fit: Fit, ax: Any = None, start: str | None = None, end: str | No
     rows = fit.prediction.set_index("time").loc[start:end]
     if rows.empty:
         raise InputError(f"No observation lies between {start} and {end}; widen the period.")
+    colour = BLUE if fit.site.treatment is None else record_colour(fit, fit.site.treatment)
     if is_sparse(fit.prediction["time"]):
-        draw_gap_filled(ax, fit)
+        draw_gap_filled(ax, fit, colour)
         bars = {"color": "0.55", "lw": 0.15 * dot_size(len(rows)), "zorder": 2.5}
         ax.vlines(rows.index, rows["lower"], rows["upper"], label="predicted reading, 95 %", **bars)
         _draw_observations(ax, fit, rows)
     else:
         rows = broken_at_gaps(rows)
-        _draw_band(ax, rows["lower"], rows["upper"], "total")
+        _draw_band(ax, rows["lower"], rows["upper"], "total", colour)
         _draw_observations(ax, fit, rows)
-        _draw_band(ax, rows["parameter_lower"], rows["parameter_upper"], "parameter")
-        ax.plot(rows.index, rows["mean"], color=BLUE, lw=0.6, label="mean")
+        _draw_band(ax, rows["parameter_lower"], rows["parameter_upper"], "parameter", colour)
+        ax.plot(rows.index, rows["mean"], color=colour, lw=0.6, label="mean")
     _draw_time_axis(ax, fit, rows)
     ax.set_ylabel(EFFLUX_LABEL)
     make_legible(ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=5, frameon=False))
@@ -145,8 +145,10 @@ def _draw_observations(ax: Axes, fit: Fit, rows: pd.DataFrame) -> None:
     draw_readings(ax, rows["observed"], "simulated data" if fit.site.simulated else "observed")
 
 
-def _draw_band(ax: Axes, lower: pd.Series, upper: pd.Series, ensemble: str) -> None:
-    colour, alpha, order = (BLUE, 0.6, 2) if ensemble == "parameter" else (SKY, 0.45, 1)
+def _draw_band(
+    ax: Axes, lower: pd.Series, upper: pd.Series, ensemble: str, colour: str = BLUE
+) -> None:
+    alpha, order = (0.6, 2) if ensemble == "parameter" else (0.28, 1)
     label = f"95 % {ensemble} band"
     draw_band(ax, lower, upper, label=label, color=colour, alpha=alpha, zorder=order)
 

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from soilbayes.answers.projection import KNOWN_PART, Projection
 from soilbayes.data.notation.units import GRAMS_PER_HOUR
 from soilbayes.data.period import WHOLE
-from soilbayes.drawing import BLUE, dot_size
+from soilbayes.drawing import dot_size
 from soilbayes.exceptions import InputError, labelled_elsewhere
 from soilbayes.results.fit import Fit
 
@@ -37,7 +37,7 @@ def daily_curve(projection: Projection) -> Any:
     return table.set_axis(noons.tz_localize(projection.site.time.tz))
 
 
-def draw_gap_filled(ax: Axes, fit: Fit, colour: str = BLUE) -> None:
+def draw_gap_filled(ax: Axes, fit: Fit, colour: str) -> None:
     """Draw a record's gap-filled daily means and their band, if its model can be solved."""
     if not fit.has_code:
         return

@@ -67,7 +67,8 @@ def treatments_of(fit: Fit) -> list[str]:
 
 def record_colour(fit: Fit, record: str) -> str:
     """The colour that a record or a treatment has in every figure."""
-    return line_style(list(fit.experiment or fit.records).index(record))["color"]
+    names = [site.treatment for site in fit.peers] or list(fit.experiment or fit.records)
+    return line_style(names.index(record))["color"]
 
 
 def neutral_legend_below(axes: np.ndarray) -> None:

@@ -31,10 +31,10 @@ def plot_pools(
         ax.plot(times, rows["mean"], color=BLUE, lw=0.9, label="mean")
         if baseline is not None:
             ax.plot(times, baseline[rows.index], color="black", lw=0.7, label="baseline")
-        is_loss = name in getattr(fit.model, "losses", ())
-        ax.set_title(
-            f"{name}, cumulative" if is_loss else str(name), size="medium", parse_math=False
-        )
+        label = str(name) + ", cumulative" * (name in getattr(fit.model, "losses", ()))
+        if name == "roots" and fit.site.component == "Rh":  # A trenched collar has none.
+            label = "slow memory"
+        ax.set_title(label, size="medium", parse_math=False)
         ax.set(ylabel=rows["unit"].iloc[0], xlim=times.iloc[[0, -1]])
         date_axis(ax, zone, most_ticks=5)
     climate = f", {warming:+g} °C and {rain:g} x the rain" * is_scenario
