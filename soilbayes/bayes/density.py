@@ -152,9 +152,10 @@ def _of_record(
 
 
 def _errors_and_log_scales(stream: DenseStream, readings: Any) -> Float[Array, "2 reading"]:
-    factors = readings.factors(stream.observed)
-    log_scales = log(factors.sd) - stream.errors.scale.log_slope(stream.observed, readings.values)
-    return jnp.stack([readings.residuals(stream.observed, factors), log_scales])
+    observed = jnp.asarray(stream.observed)
+    factors = readings.factors(observed)
+    log_scales = log(factors.sd) - stream.errors.scale.log_slope(observed, readings.values)
+    return jnp.stack([readings.residuals(observed, factors), log_scales])
 
 
 def _weighted_terms(stream: DenseStream, readings: Any) -> Array:

@@ -56,7 +56,8 @@ class _Cells(NamedTuple):
         counts, places = np.diff(firsts), _GOLDEN * np.arange(len(edges) - 1) % 1
         picks = np.minimum(firsts[:-1] + (places * counts).astype(int), len(positions) - 1)
         times = np.where(counts > 0, positions[picks], edges[:-1] + places * np.diff(edges) - 0.5)
-        if sparse := np.mean(counts > 0) < _SPARSE:
+        sparse = bool(np.mean(counts > 0) < _SPARSE)
+        if sparse:
             # Each reading then weighs much, so the cells before it must lead up to it evenly.
             [read], middles = np.nonzero(counts), edges[:-1] + np.diff(edges) / 2 - 0.5
             shifts = np.interp(np.arange(len(counts)), read, (times - middles)[read])

@@ -1,6 +1,5 @@
 """What a fit is asked about an experiment: contrasts, and the partition of the efflux."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -88,7 +87,7 @@ class TreatmentAnswers(FitAnswers):
         while their cut roots decay. Among several treatments of either kind, name the `trenched`
         and the `intact` one; by default they are the first.
         """
-        first = {site.component: k for k, site in reversed((self.experiment or {}).items())}
+        first = {site.component: k for k, site in [*(self.experiment or {}).items()][::-1]}
         if not {"Rh", "Rs"} <= first.keys():
             raise InputError(
                 "Only trenched collars beside intact ones can part roots from microbes, and no "
@@ -126,7 +125,7 @@ class TreatmentAnswers(FitAnswers):
 
     def _parameters_by_period(
         self, pair: tuple[str, str], by: str, period: Period
-    ) -> dict[str, list[Mapping[str, Any]]]:
+    ) -> dict[str, list[dict[str, Any]]]:
         """For each period in which both were read, the draws of both treatments' parameters."""
         if by == "total" and period == Period(None, None):
             assert self.treatment_draws is not None
@@ -144,15 +143,16 @@ class TreatmentAnswers(FitAnswers):
         return found
 
     def _of_parameters(
-        self, pair: tuple[str, str], draws: list[Mapping[str, Any]], level: float
+        self, pair: tuple[str, str], draws: list[dict[str, Any]], level: float
     ) -> pd.DataFrame:
-        varying = [name for name in self.treatment_draws or {} if all(name in d for d in draws)]
-        varying = [name for name in map(str, varying) if all(np.ndim(d[name]) for d in draws)]
+        names = map(str, self.treatment_draws or {})
+        varying = [name for name in names if all(np.ndim(each.get(name, 0)) for each in draws)]
         thermal = set(self.model.thermal or self.model.defaults) & self.settings.priors.keys()
         rows = {"q10": pd.DataFrame({"reason": [_SHARED_Q10]})}
         if thermal and thermal <= set(varying):
-            both = (self[name]._ensemble.q10_at(d) for name, d in zip(pair, draws, strict=True))
-            rows["q10"] = ratio_table(*(q10[:, 1:] for q10 in both), level)  # type: ignore[call-arg]
+            shares = zip(pair, draws, strict=True)
+            above, below = (self[name]._ensemble.q10_at(each)[:, 1:] for name, each in shares)
+            rows["q10"] = ratio_table(above, below, level)
         for name in varying:
             above, below = (each[name][:, None] for each in draws)
             if (self.prior_draws[name] < 0).any():

@@ -92,7 +92,7 @@ def mean_drivers(
         account.flagged[heading] = [
             faulty[rows["collar"][faulty.index].isin(plots.index)] for plots in groups
         ]
-    times = mean_times(rows["time"], rows["round"])
+    times = typical_times(rows["time"], rows["round"])
     return [pd.concat([times, group], axis=1) for group in means]
 
 

@@ -51,7 +51,7 @@ def typical_times(times: pd.Series, rounds: pd.Series) -> pd.Series:
     delays = (times - rounds.map(means)) / HOUR
     waves = pd.Series(np.exp(2j * np.pi * delays / 24)).groupby(rounds).mean()
     shifts = np.where(delays.abs().groupby(rounds).max() > 6, np.angle(waves) * 12 / np.pi, 0.0)
-    return (means + pd.to_timedelta(shifts, "h").round("s")).dt.as_unit("us")
+    return (means + pd.to_timedelta(shifts, "h").round("s")).dt.as_unit("us").rename(times.name)
 
 
 def _starts(hours: Hours, collars: Numbers, cycle: Hours) -> Bool[np.ndarray, " row"]:
