@@ -248,6 +248,8 @@ def _reached(checkpoint: Path) -> dict[str, int] | None:
         return {}
     if not fingerprint or (saved := sb.load(path)).settings.fingerprint != fingerprint:
         return None
+    if saved.verdict.approximate:  # It has no chains.
+        return {}
     return {"max_draws": saved.settings.max_draws, "min_draws": saved.posterior.sizes["draw"]}
 
 
