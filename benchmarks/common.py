@@ -122,7 +122,7 @@ def run_jobs(work, jobs, path, show=False):
     with ProcessPoolExecutor() as pool:
         due = {pool.submit(_on_one_core, work, job): job for job in jobs if not saved(job)}
         for ended in tqdm(as_completed(due), total=len(due), mininterval=60):
-            row = json.dumps(due[ended] | ended.result())
+            row = json.dumps(due[ended] | ended.result(), default=float)
             with Path(path).open("a") as file:
                 print(row, file=file)
             if show:

@@ -29,12 +29,14 @@ def wandering(rng, hours, size):
     return lfilter([1], [1, -kept], shocks)
 
 
-def simulate(seed, effect=1.0, q10_effect=1.0, blocks=4, collars=2, days=364, every=14):
+def simulate(
+    seed, effect=1.0, q10_effect=1.0, blocks=4, collars=2, days=364, every=14, first="2021-01-01"
+):
     """Two treatments in blocks, visited by day. Heating multiplies the efflux and the Q10."""
     rng = np.random.default_rng(seed)
     hours = np.arange(24 * days)
-    time = pd.Timestamp("2021-01-01") + pd.to_timedelta(hours, "h")
-    temperature = 12 - 9 * np.cos(2 * np.pi * (hours / 24 - 15) / 365)
+    time = pd.Timestamp(first) + pd.to_timedelta(hours, "h")
+    temperature = 12 - 9 * np.cos(2 * np.pi * (time.day_of_year.to_numpy() - 15) / 365)
     temperature += 2 * np.cos(2 * np.pi * (hours - 15) / 24) + 2 * wandering(rng, 120, len(hours))
     rain = rng.exponential(0.04, len(hours)) * (rng.random(len(hours)) < 1 / 150)
     moisture = (0.12 + lfilter([1], [1, -np.exp(-1 / 300)], rain)).clip(max=0.4)

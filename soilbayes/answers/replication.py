@@ -6,7 +6,7 @@ analysis of variance of the design, and the treatment's error follows Student's 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -154,6 +154,12 @@ def _projection(columns: np.ndarray) -> Float[np.ndarray, "plot plot"]:
     return columns @ np.linalg.pinv(columns.astype(float), rtol=1e-9)
 
 
+@lru_cache
+def _chi_squares(count: int, freedom: int) -> Float[np.ndarray, " draw"]:
+    """Evenly spaced quantiles, which leave less of the heavy tail to chance than draws would."""
+    return chi2.ppf((np.arange(count) + 0.5) / count, freedom)
+
+
 def _variance(
     stratum: np.ndarray, values: Plots, count: int, rng: np.random.Generator, most: Any
 ) -> tuple[Float[np.ndarray, "draw quantity"], Plots]:
@@ -163,7 +169,6 @@ def _variance(
     """
     residuals, freedom = stratum @ values, max(round(np.trace(stratum)), 1)
     squares = (residuals**2).sum(axis=0)
-    # Evenly spaced quantiles leave less to chance, in the heavy tail of few degrees of freedom.
-    drawn = squares / chi2.ppf((rng.permutation(count)[:, None] + 0.5) / count, freedom)
+    drawn = squares / rng.permutation(_chi_squares(count, freedom))[:, None]
     limit = np.maximum(most**2, 4 * squares / freedom)
     return np.minimum(drawn, limit), residuals / np.sqrt(squares + 1e-24)

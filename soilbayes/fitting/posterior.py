@@ -166,12 +166,20 @@ class Posterior:
         if not all(map(can_be_thinned, likelihoods)) or np.mean(steps) < 2 * cells:
             return exact
         finer = partial(self._stand_in, _FINER * cells)
-        worth = max(stream.weight * len(stream.observed) for stream in self.dense_streams)
-        if self.problem.estimates and worth > cells / 2:
+        if self.problem.estimates and self._cells_needed > cells:
             return finer()
         first = thinned(self.problem.density, cells)
         shared = exact.bounds, exact.parameters, self._width(first)
         return StandIn(first, *shared, finer=finer, potentials=self.potentials, first=first)
+
+    @property
+    def _cells_needed(self) -> float:
+        """How many cells a stand-in needs, for the independent readings that a record is worth."""
+        if shared := self.problem.density.shared:
+            # Differences between treatments are small, and so need a closer stand-in.
+            counts = shared.read.shape[1], shared.read.sum() - shared.read.shape[1]
+            return 6 * float(shared.weights @ counts)
+        return 2 * max(stream.weight * len(stream.observed) for stream in self.dense_streams)
 
     def _width(self, density: JointDensity) -> int:
         most = self.device.width(sum(likelihood.n_steps for likelihood in density.likelihoods))

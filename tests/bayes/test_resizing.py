@@ -6,7 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import soilbayes as sb
+from soilbayes.bayes.density import JointDensity
 from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.priors import Priors
 from soilbayes.bayes.posing import pose
 from soilbayes.bayes.resizing import can_be_thinned, padded, thinned
 from soilbayes.fitting.driver import Driver
@@ -44,7 +46,7 @@ def test_a_thinned_record_counts_every_reading_once(cells, gap_start, gap, lost)
     site = sb.read(table.assign(efflux=table["efflux"].mask(missing)))
     whole = Likelihood.of(site, sb.model("pulse"), sb.error_model("WLS-EFF"))
     assert can_be_thinned(whole)
-    rough = thinned(whole, cells)
+    [rough] = thinned(JointDensity((whole,), ("",), Priors((), {})), cells).likelihoods
     [stream], readings = rough.streams, whole.streams[0].observed
     assert stream.spacing.counted.sum() == len(readings)
     assert len(stream.observed) == rough.n_steps == pytest.approx(cells, abs=2)
