@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from soilbayes.arguments import checked
 from soilbayes.data.columns import DRIVERS
@@ -112,7 +111,7 @@ def draw_responses(fit: Fit, axes: Any, responses: Responses) -> np.ndarray:
                 style = {"color": record_colour(fit, names[0]), "label": f" {names[0]}"}
                 ax.plot(curves[names[0]]["mean"], "--", lw=1, **style)
             if apart:
-                ax.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+                ax.tick_params("x", labelsize="x-small")
         row[len(row) // 2].set_xlabel(DRIVER_LABELS[driver])
     for ax, name in zip(grid[0], names * apart, strict=False):
         ax.set_title(**title(name, width=1.4 * WIDTH / len(names)) | {"fontsize": "x-small"})
