@@ -19,6 +19,7 @@ from soilbayes.exceptions import InputError
 from soilbayes.results.answers import FitAnswers
 
 _INTERVAL = ["mean", "lower", "upper"]
+_ANSWERS = ("budget", "q10")
 _UNREPLICATED = "no treatment has two plots, so chance cannot be told from an effect"
 _SHARED_Q10 = "the treatments share their response to temperature; name it in vary="
 
@@ -158,7 +159,9 @@ class TreatmentAnswers(FitAnswers):
             if (self.prior_draws[name] < 0).any():
                 rows[f"{name}, difference"] = summarise(above - below, level)[_INTERVAL]
             else:
-                rows[name] = ratio_table(above, below, level)
+                rows[f"{name}, parameter" if name in _ANSWERS else name] = ratio_table(
+                    above, below, level
+                )
         return pd.concat(rows).droplevel(1)
 
     def _finished(self, table: pd.DataFrame, pair: tuple[str, str]) -> pd.DataFrame:

@@ -58,8 +58,8 @@ def test_every_form_of_the_density_is_the_same(plots):
     density = problem.density
     longer = padded_density(density)
     assert longer.likelihoods[1].observed.size > density.likelihoods[1].observed.size
-    exact, padded = (log_prob(each, values) for each in (density, longer))
-    assert float(of_numpyro) == pytest.approx(exact, rel=1e-12) == float(padded)
+    exact, padded = (float(log_prob(each, values)) for each in (density, longer))
+    assert float(of_numpyro) == pytest.approx(exact, rel=1e-12) == padded
     # With a cell for each visit and a model without pools, thinning loses only the interpolation.
     rough = thinned(density, 200)
     assert rough.shared.counted[0].sum() == density.shared.rows.shape[1]
