@@ -68,7 +68,7 @@ def simulated(trial):
 
 @cache
 def continuous(number):
-    """The control collars' hourly efflux by collar, and their mean's drivers as a logger's table."""
+    """The control collars' hourly efflux by collar, and their drivers as a logger's table."""
     folder, start, end = COLLARS[number]
     site = sb.read(records() / "chambers" / folder, port="Rs", start=start, end=end)
     rows = site.replicates.assign(time=site.replicates["time"].dt.tz_localize(None).dt.round("h"))

@@ -28,6 +28,7 @@ from soilbayes.fitting.job import fingerprint
 from soilbayes.fitting.posterior import Posterior
 from soilbayes.results.assembly import Sample, assemble
 from tests.helpers import regression_table
+from tests.simulated_experiment import simulate
 
 pytestmark = [
     pytest.mark.notebook,
@@ -99,6 +100,13 @@ def write_chambers(folder):
     pd.DataFrame(logged).to_excel(folder / "z6-01234.xlsx", header=False, index=False)
 
 
+def write_survey(folder):
+    made = simulate(0, 1.2, blocks=2, days=70, every=7)
+    made.survey.to_csv(folder / "survey.csv", index=False)
+    made.logger[::6].to_csv(folder / "logger.csv", index=False)
+    made.survey.replace("heated", "trenched").to_csv(folder / "trenching.csv", index=False)
+
+
 def write_tower(folder):
     days = pd.date_range("2004-01-01", "2021-12-31")
     noise = np.random.default_rng(0).standard_normal((6, len(days)))
@@ -132,7 +140,7 @@ def write_atmosphere(folder):
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stand-ins")
-    for write in (write_chambers, write_tower, write_atmosphere):
+    for write in (write_chambers, write_survey, write_tower, write_atmosphere):
         write(folder)
     return folder
 

@@ -11,12 +11,12 @@ from jaxtyping import Float
 
 from soilbayes.answers.filling import Mask, Members, Steps
 from soilbayes.answers.misfit import Efflux, Misfit, near_readings
-from soilbayes.answers.neighbours import blended, collar_and_neighbours
+from soilbayes.answers.neighbours import Source, blended, collar_and_neighbours, variants
 from soilbayes.answers.pools import pools_through_time
 from soilbayes.answers.projection import Projection, summarise, warned
 from soilbayes.answers.replication import Design, Replication
 from soilbayes.answers.simulator import Simulator, count_members, read_at_visits
-from soilbayes.answers.treatments import absences
+from soilbayes.answers.treatments import absences, slow_departure
 from soilbayes.bayes.prediction import Predictor
 from soilbayes.bayes.streams import Values
 from soilbayes.data.columns import DRIVERS
@@ -45,7 +45,8 @@ class Ensemble:
         warning: What must go with every table of its answers.
         split: The end of the readings that it learnt from.
         grid: The steps to cover: those of the logger, and any others that were asked for.
-        treatments: For a mean of collars, the sites of all the treatments, this one included.
+        peers: The site of this record, or of all its experiment's treatments. Each comes with the
+            table of the best draw's ``simulated`` efflux.
     """
 
     predictor: Predictor
@@ -55,7 +56,7 @@ class Ensemble:
     warning: str
     split: pd.Timestamp
     grid: pd.DatetimeIndex
-    treatments: Sequence[Site] = ()
+    peers: Sequence[tuple[Site, pd.DataFrame]] = ()
 
     @cached_property
     def filled(self) -> Projection:
@@ -160,9 +161,10 @@ class Ensemble:
         """One collar's record, with its gaps filled from its neighbours and other treatments."""
         site, model = self._simulator.site, self._simulator.unchanged[0]
         own, neighbours = collar_and_neighbours(site, name)
-        sources = [model, *(other._efflux.members for other in others)]
+        sources = [Source(model), *(Source(other._efflux.members) for other in others)]
         if neighbours is not None and len(neighbours.observations) > 1:
-            sources.append(Misfit(self.predictor, neighbours, model).filled().members)
+            filled = Misfit(self.predictor, neighbours, model).filled().members
+            sources += variants(site, name, model, filled)
         expected = blended(own, sources, np.random.default_rng([self.predictor.seed, 8]))
         misfit = Misfit(self.predictor, own, expected)
         label = f"collar {name}, gap-filled"
@@ -195,6 +197,10 @@ class Ensemble:
     @property
     def _site(self) -> Site:
         return self.predictor.site
+
+    @property
+    def _treatments(self) -> list[Site]:
+        return [site for site, _ in self.peers]
 
     @property
     def _fitted(self) -> pd.DataFrame:
@@ -233,7 +239,9 @@ class Ensemble:
 
     @cached_property
     def _misfit(self) -> Misfit:
-        return Misfit(self.predictor, self._simulator.site, self._simulator.unchanged[0])
+        site = self._simulator.site
+        trend = slow_departure(site, self.peers, site.time) if len(self.peers) > 1 else 1.0
+        return Misfit(self.predictor, site, self._simulator.unchanged[0], trend)
 
     @property
     def _measured(self) -> Mask:
@@ -247,8 +255,8 @@ class Ensemble:
         """Label an ensemble, and withhold the steps that neither drivers nor readings support."""
         notes, read, absent = [f"{self.skill}."] * self.skill.failed, measured.copy(), {}
         if site.treatment is not None and site.time.equals(self.grid):
-            absent = absences(self.treatments, site.time)
-            for peer in self.treatments if measured.any() else ():
+            absent = absences(self._treatments, site.time)
+            for peer in self._treatments if measured.any() else ():
                 steps = np.rint(site.position(peer.observations["time"])).astype(int)
                 read[steps.clip(0, len(read) - 1)] = True
         unseen = ~seen_steps(site.drivers) & ~near_readings(read, site.step)
@@ -283,7 +291,7 @@ class Ensemble:
 
     @cached_property
     def _design(self) -> Design:
-        return Design.of(self.treatments)
+        return Design.of(self._treatments)
 
     def _replication(self, site: Site) -> Replication:
         return Replication(self._design, site, self.predictor.seed)

@@ -88,15 +88,19 @@ class Misfit:
     """What every reading of a site says of the errors of a `simulated` ensemble on its grid.
 
     The treatments of an experiment draw the same daily cycles, and in part the same errors and
-    levels, member by member. So what they share drops out of their ratios.
+    levels, member by member. So what they share drops out of their ratios. A treatment's own
+    `trend` multiplies the simulated efflux.
 
     Attributes:
         measured: The steps that have a reading.
         cycles: Each member's daily cycle.
     """
 
-    def __init__(self, predictor: Predictor, site: Site, simulated: Members) -> None:
+    def __init__(
+        self, predictor: Predictor, site: Site, simulated: Members, trend: Steps | float = 1.0
+    ) -> None:
         self._site, self._simulated, self._seed = site, simulated, predictor.seed
+        self._trend = trend
         self._scale = predictor.errors.scale
         medians = {name: np.median(values) for name, values in predictor.draws.items()}
         self._typical = {**predictor.fixed, **medians}
@@ -104,7 +108,7 @@ class Misfit:
         self._rows = site.record[site.record["efflux"].notna()]
         self._every = _Readings.of(site, self._rows, np.ones(len(self._rows), bool))
         self.measured = self._every.measured
-        mean, everyone = simulated.mean(axis=0, dtype=float), np.arange(len(simulated))
+        mean, everyone = trend * simulated.mean(axis=0, dtype=float), np.arange(len(simulated))
         at_readings, rng = self._every.over_steps @ mean, np.random.default_rng([self._seed, 2])
         self.cycles = daily_cycles(site, simulated, self._rows, at_readings, rng)
         self._observed = self._rows["efflux"].to_numpy()
@@ -144,9 +148,8 @@ class Misfit:
         level = Level(hours, near_readings(self.measured, site.step))
         members, factors = np.empty((2, *self._simulated.shape), np.float32)
         for rows in self._groups():
-            factors[rows] = self.cycles.over(site.time, rows) * level.factors(
-                self._drift, len(rows), of_levels
-            )
+            levels = self._trend * level.factors(self._drift, len(rows), of_levels)
+            factors[rows] = self.cycles.over(site.time, rows) * levels
             smooth = self._simulated[rows].astype(float) * factors[rows]
             size, observed = self.size(smooth), self._observed * self.cycles.to_step_means[rows]
             if self.cycles.spots.any():

@@ -2,17 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.ndimage import uniform_filter1d
 from scipy.optimize import nnls
 
-from soilbayes.answers.filling import Members
-from soilbayes.data.replicates import mean_efflux
+from soilbayes.answers.filling import Members, Steps
+from soilbayes.data.replicates import collar_efflux, mean_efflux
 from soilbayes.data.site import Site
 from soilbayes.data.spacing import HOUR
 
 _WEEK = 168 * HOUR
+_READINGS_A_NEIGHBOUR, _MOST_NEIGHBOURS = 100, 8
+
+
+class Source(NamedTuple):
+    """An ensemble that a collar may follow, with what is added to every member."""
+
+    members: Members
+    offset: Steps | float = 0.0
 
 
 def collar_and_neighbours(treatment: Site, collar: str) -> tuple[Site, Site | None]:
@@ -25,26 +35,48 @@ def collar_and_neighbours(treatment: Site, collar: str) -> tuple[Site, Site | No
     return alone, None if means is None else _with_efflux(treatment, means)
 
 
-def blended(site: Site, ensembles: Sequence[Members], rng: np.random.Generator) -> Members:
-    """The mixture of some ensembles, without negative shares, that best follows a site's readings.
+def variants(treatment: Site, collar: str, model: Members, neighbours: Members) -> list[Source]:
+    """Ways to follow the neighbours: their mean, its daily level alone, and each one's readings."""
+    assert treatment.replicates is not None
+    mean, modelled = (each.mean(axis=0, dtype=float) for each in (neighbours, model))
+    a_day = max(round(24 * HOUR / treatment.step), 1)
+    level = uniform_filter1d(mean, a_day) / uniform_filter1d(modelled, a_day).clip(1e-6)
+    sources = [Source(neighbours), Source(neighbours, modelled * level - mean)]
+
+    table = collar_efflux(treatment.replicates)
+    others = table.drop(columns=collar)
+    steps = np.rint(treatment.position(table.index.to_series())).astype(int).clip(0, len(mean) - 1)
+    # A few visits could not tell the neighbours apart.
+    count = min(table[collar].count() // _READINGS_A_NEIGHBOUR, _MOST_NEIGHBOURS)
+    for name in others.corrwith(table[collar]).nlargest(count).index:
+        read = others[name].notna().to_numpy()
+        own, at = others[name].to_numpy()[read], steps[read]
+        offset = np.zeros(len(mean))
+        offset[at] = own * mean[at].sum() / own.sum() - mean[at]
+        sources.append(Source(neighbours, offset))
+    return sources
+
+
+def blended(site: Site, sources: Sequence[Source], rng: np.random.Generator) -> Members:
+    """The mixture of some sources, without negative shares, that best follows a site's readings.
 
     Each member's shares come from a Bayesian bootstrap of the weeks (Rubin 1981).
     """
     rows = site.record[site.record["efflux"].notna()]
     positions, steps = site.position(rows["time"]), np.arange(len(site.time))
-    columns = [np.interp(positions, steps, each.mean(axis=0, dtype=float)) for each in ensembles]
-    table = np.column_stack([*columns, rows["efflux"]])
+    means = [members.mean(axis=0, dtype=float) + offset for members, offset in sources]
+    table = np.column_stack([*(np.interp(positions, steps, m) for m in means), rows["efflux"]])
     weeks = pd.factorize((rows["time"] - site.time[0]) // _WEEK)[0]
     products = np.zeros((weeks.max() + 1, table.shape[1], table.shape[1]))
     np.add.at(products, weeks, table[:, :, None] * table[:, None])
 
-    mixture = np.zeros_like(ensembles[0])
+    mixture = np.zeros_like(sources[0].members)
     for number, weights in enumerate(rng.exponential(size=(len(mixture), len(products)))):
         # A square root of the cross products poses the same least squares as all the readings.
         values, vectors = np.linalg.eigh(np.tensordot(weights, products, 1))
         root = (vectors * np.sqrt(values.clip(0))).T
-        for share, ensemble in zip(nnls(root[:, :-1], root[:, -1])[0], ensembles, strict=True):
-            mixture[number] += share * ensemble[number]
+        for share, source in zip(nnls(root[:, :-1], root[:, -1])[0], sources, strict=True):
+            mixture[number] += share * (source.members[number] + source.offset)
     return mixture
 
 

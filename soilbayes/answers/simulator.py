@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import jax
@@ -26,6 +26,8 @@ Pools = Mapping[str, Float[np.ndarray, " member"]]
 Change = Callable[[Site], Site]
 
 _MOST_MEMBERS, _FEWEST_MEMBERS, _MOST_VALUES = 400, 100, 20_000_000
+#: An experiment's intervals turn on its plots, so members share a weather, which is slow to make.
+_MEMBERS_A_WEATHER = 4
 
 
 def count_members(predictor: Predictor, n_steps: int) -> int:
@@ -67,7 +69,9 @@ class Simulator:
     ) -> None:
         self._predictor, self._initial = predictor, dict(initial or {})
         self.picks = np.linspace(0, predictor.n_draws - 1, n_members).astype(int)
-        self._weather = Weather(known, n_members, np.random.default_rng([predictor.seed, 1]))
+        self._sharing = 1 if site.treatment is None else _MEMBERS_A_WEATHER
+        rng = np.random.default_rng([predictor.seed, 1])
+        self._weather = Weather(known, -(-n_members // self._sharing), rng)
         drivers = self._weather.expected
         begins = (drivers.index == site.time[0]) & (drivers.index > drivers.index[0])
         self._restarts = begins | drivers.get("restart", False)
@@ -92,7 +96,8 @@ class Simulator:
         shared = None if self._weather.varies else model.inputs(change(self._member(0)))
 
         def run(rows: np.ndarray, _: object) -> None:
-            readings = shared or _stacked([model.inputs(change(self._member(n))) for n in rows])
+            inputs = cache(lambda weather: model.inputs(change(self._member(weather))))
+            readings = shared or _stacked([*map(inputs, rows // self._sharing)])
             efflux[rows], last = kernel(*self._arguments(rows), readings)
             for name, sizes in last.items():
                 pools[name][rows] = sizes

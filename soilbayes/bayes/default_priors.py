@@ -10,6 +10,7 @@ from numpyro.distributions import Distribution
 
 from soilbayes.bayes.measurements import measured_starts
 from soilbayes.bayes.priors import Priors, Variable, mostly_outside
+from soilbayes.data.holdout import are_treatments
 from soilbayes.data.site import Site
 from soilbayes.diagnostics.verdict import Finding
 from soilbayes.distributions.truncated import ends_of
@@ -97,6 +98,7 @@ def _check_moisture(sites: Sequence[Site], errors: ErrorModel) -> Iterator[Findi
     lacking = [site for site in sites if not site.has_moisture]
     if not lacking:
         return
+    where = "the experiment" if are_treatments(sites) else ", ".join(site.name for site in lacking)
     if isinstance(errors.correlation, WetAndDry):
         for site in lacking:
             check_wettings(site, f"choose errors other than {errors.name}")
@@ -104,7 +106,7 @@ def _check_moisture(sites: Sequence[Site], errors: ErrorModel) -> Iterator[Findi
         "caution",
         "no moisture",
         f"Fitted without moisture terms, since there is no moisture in "
-        f"{', '.join(site.name for site in lacking)}. The model cannot follow drought or rain "
+        f"{where}. The model cannot follow drought or rain "
         "pulses, and its temperature response includes any effect of moisture that varies with "
         "temperature. If you have the moisture, give it with --drivers (drivers=).",
     )

@@ -182,7 +182,7 @@ class FitAnswers(FitContents):
             self.warning,
             learnt,
             grid,
-            self.peers or [self.site],
+            [(each.site, each.best_residuals) for each in self.peers or [self.record]],
         )
 
     def _reaching(self, start: Moment, end: Moment) -> Ensemble:

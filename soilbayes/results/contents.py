@@ -66,7 +66,7 @@ class FitContents:
     scoring_draws: xr.Dataset | None = None
     scoring_learned: Mapping[str, np.ndarray] = field(default_factory=dict)
     treatment_draws: xr.Dataset | None = None
-    peers: Sequence[Site] = ()
+    peers: Sequence[Record] = ()
     soil_model: Model | None = None
     given_errors: ErrorModel | None = None
     device: Device = CPU
@@ -91,7 +91,7 @@ class FitContents:
         if len(self.records) == 1:
             return dict.fromkeys(self.records, self)
         groups = [name for name in _GROUPS if getattr(self, name)]
-        peers = list((self.experiment or {}).values())
+        peers = [] if self.experiment is None else list(self.records.values())
         return {
             label: replace(
                 self,

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import soilbayes as sb
 from soilbayes.bayes.density import JointDensity
 from soilbayes.bayes.likelihood import Likelihood
-from soilbayes.bayes.priors import Priors
 from soilbayes.bayes.posing import pose
+from soilbayes.bayes.priors import Priors
 from soilbayes.bayes.resizing import can_be_thinned, padded, thinned
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.posterior import Posterior
