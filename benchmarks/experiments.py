@@ -149,8 +149,8 @@ def sham(trial):
 
 def gaps(trial):
     efflux, logger = continuous(trial % len(COLLARS))
-    rng = np.random.default_rng(trial)
-    collar = efflux.columns[trial // len(COLLARS) % efflux.shape[1]]
+    rng = np.random.default_rng([trial, 1])
+    collar = efflux.columns[-1 - trial // len(COLLARS)]
     days = (efflux.index - efflux.index[0]).days
     hidden = np.zeros(len(efflux), bool)
     for length in (1, 1, 3, 3, 7, 14):

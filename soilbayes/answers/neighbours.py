@@ -10,12 +10,16 @@ from scipy.ndimage import uniform_filter1d
 from scipy.optimize import nnls
 
 from soilbayes.answers.filling import Members, Steps
+from soilbayes.data.columns import DRIVERS
 from soilbayes.data.replicates import collar_efflux, mean_efflux
 from soilbayes.data.site import Site
 from soilbayes.data.spacing import HOUR
 
 _WEEK = 168 * HOUR
 _READINGS_A_NEIGHBOUR, _MOST_NEIGHBOURS = 100, 8
+#: The change in the log efflux, for one sd of a driver.
+_TILT = 0.3
+_ITERATIONS = 3
 
 
 class Source(NamedTuple):
@@ -36,7 +40,11 @@ def collar_and_neighbours(treatment: Site, collar: str) -> tuple[Site, Site | No
 
 
 def variants(treatment: Site, collar: str, model: Members, neighbours: Members) -> list[Source]:
-    """Ways to follow the neighbours: their mean, its daily level alone, and each one's readings."""
+    """The ways in which a collar may follow its neighbours.
+
+    They are their mean and its daily level alone. With many readings there are also each
+    neighbour's own readings, and the mean with a steeper or a flatter response to each driver.
+    """
     assert treatment.replicates is not None
     mean, modelled = (each.mean(axis=0, dtype=float) for each in (neighbours, model))
     a_day = max(round(24 * HOUR / treatment.step), 1)
@@ -46,8 +54,10 @@ def variants(treatment: Site, collar: str, model: Members, neighbours: Members) 
     table = collar_efflux(treatment.replicates)
     others = table.drop(columns=collar)
     steps = np.rint(treatment.position(table.index.to_series())).astype(int).clip(0, len(mean) - 1)
-    # A few visits could not tell the neighbours apart.
     count = min(table[collar].count() // _READINGS_A_NEIGHBOUR, _MOST_NEIGHBOURS)
+    for _, driver in treatment.drivers.filter(DRIVERS if count else ()).items():
+        anomaly = (driver - driver.mean()).to_numpy() / max(driver.std(), 1e-9)
+        sources += [Source(neighbours, mean * np.expm1(t * anomaly)) for t in (_TILT, -_TILT)]
     for name in others.corrwith(table[collar]).nlargest(count).index:
         read = others[name].notna().to_numpy()
         own, at = others[name].to_numpy()[read], steps[read]
@@ -60,22 +70,31 @@ def variants(treatment: Site, collar: str, model: Members, neighbours: Members) 
 def blended(site: Site, sources: Sequence[Source], rng: np.random.Generator) -> Members:
     """The mixture of some sources, without negative shares, that best follows a site's readings.
 
-    Each member's shares come from a Bayesian bootstrap of the weeks (Rubin 1981).
+    The collar's level is free from one fortnight to the next, so that its slow drift does not
+    decide the shares. Each member's come from a Bayesian bootstrap of the weeks (Rubin 1981).
     """
     rows = site.record[site.record["efflux"].notna()]
     positions, steps = site.position(rows["time"]), np.arange(len(site.time))
     means = [members.mean(axis=0, dtype=float) + offset for members, offset in sources]
-    table = np.column_stack([*(np.interp(positions, steps, m) for m in means), rows["efflux"]])
-    weeks = pd.factorize((rows["time"] - site.time[0]) // _WEEK)[0]
-    products = np.zeros((weeks.max() + 1, table.shape[1], table.shape[1]))
-    np.add.at(products, weeks, table[:, :, None] * table[:, None])
+    columns = np.column_stack([np.interp(positions, steps, mean) for mean in means])
+    observed, weeks = rows["efflux"].to_numpy(), pd.factorize(positions // (_WEEK / site.step))[0]
+    spells = np.arange(len(rows)) // max(2 * len(rows) // (weeks.max() + 1), _READINGS_A_NEIGHBOUR)
+    levels = np.ones(len(rows))
+    for _ in range(_ITERATIONS):
+        expected = columns @ nnls(levels[:, None] * columns, observed)[0]
+        levels = (np.bincount(spells, observed) / np.bincount(spells, expected).clip(1e-9))[spells]
 
+    table = np.column_stack([levels[:, None] * columns, observed])
+    products = np.array([part.T @ part for part in (table[weeks == n] for n in np.unique(weeks))])
+    totals = pd.DataFrame(np.column_stack([columns, observed])).groupby(weeks).sum().to_numpy()
     mixture = np.zeros_like(sources[0].members)
     for number, weights in enumerate(rng.exponential(size=(len(mixture), len(products)))):
         # A square root of the cross products poses the same least squares as all the readings.
         values, vectors = np.linalg.eigh(np.tensordot(weights, products, 1))
-        root = (vectors * np.sqrt(values.clip(0))).T
-        for share, source in zip(nnls(root[:, :-1], root[:, -1])[0], sources, strict=True):
+        root, (*modelled, read) = (vectors * np.sqrt(values.clip(0))).T, weights @ totals
+        shares = nnls(root[:, :-1], root[:, -1])[0]
+        shares *= read / max(shares @ modelled, 1e-9)
+        for share, source in zip(shares, sources, strict=True):
             mixture[number] += share * (source.members[number] + source.offset)
     return mixture
 
