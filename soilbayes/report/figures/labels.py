@@ -67,7 +67,7 @@ def treatments_of(fit: Fit) -> list[str]:
 
 def record_colour(fit: Fit, record: str) -> str:
     """The colour that a record or a treatment has in every figure."""
-    names = [site.treatment for site in fit.peers] or list(fit.experiment or fit.records)
+    names = [peer.site.treatment for peer in fit.peers] or list(fit.experiment or fit.records)
     return line_style(names.index(record))["color"]
 
 
