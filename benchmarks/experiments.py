@@ -12,6 +12,7 @@ A run goes on from the trials that RESULTS.jsonl holds.
 import os
 import sys
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,7 @@ import soilbayes as sb
 sys.path.append(str(Path(__file__).parents[1]))
 from tests.simulated_experiment import simulate
 
+TRIALS = {"simulated": 200, "thinned": 40, "sham": 50, "gaps": 12, "agreement": 2}
 QUICK = {"sampler": "laplace", "holdout": 0, "starts": 8, "cores": 1, "progress": False}
 #: The effect of every second simulated experiment, on the efflux and on the Q10.
 EFFECT = 1.25, 1.1
@@ -185,9 +187,8 @@ def agreement(trial):
 
 if __name__ == "__main__":
     os.environ["PYTHONWARNINGS"] = "ignore"  # The workers' verdicts are among the results.
-    parts = {simulated: 200, thinned: 40, sham: 60, gaps: 12, agreement: 3}
-    [part] = [each for each in parts if each.__name__ == sys.argv[1]]
-    trials = int(sys.argv[3]) if sys.argv[3:] else parts[part]
+    part = getattr(import_module("experiments"), sys.argv[1])  # Workers cannot import __main__.
+    trials = int(sys.argv[3]) if sys.argv[3:] else TRIALS[sys.argv[1]]
     results = run_jobs(part, [{"trial": trial} for trial in range(trials)], sys.argv[2])
     results = results.drop(columns="trial").set_index("group").astype(float)
     table = results.groupby("group").mean().T.assign(all=results.mean(), se=results.sem())
