@@ -42,6 +42,9 @@ def simulate(
     moisture = (0.12 + lfilter([1], [1, -np.exp(-1 / 300)], rain)).clip(max=0.4)
     shared = SHARED * wandering(rng, 240, len(hours)) - SHARED**2 / 2
     course = 2.5 * moisture / (0.08 + moisture) * np.exp(shared)
+    # As in real soils, the daily cycle is not the probe's alone, and visits by day cannot show it.
+    swing, peak = np.random.default_rng([seed, 1]).uniform([0, 9], [0.35, 19])
+    course *= 1 + swing * np.cos(2 * np.pi * (hours - peak) / 24)
     warmth = (temperature - 15) / 10
 
     def factor(sd, size=()):
