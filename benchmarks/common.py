@@ -122,12 +122,15 @@ def run_jobs(work, jobs, path, show=False):
     with ProcessPoolExecutor() as pool:
         due = {pool.submit(_on_one_core, work, job): job for job in jobs if not saved(job)}
         for ended in tqdm(as_completed(due), total=len(due), mininterval=60):
+            if ended.exception():  # The others are still worth saving.
+                print(f"{due[ended]} failed: {ended.exception()!r}", flush=True)
+                continue
             row = json.dumps(due[ended] | ended.result(), default=float)
             with Path(path).open("a") as file:
                 print(row, file=file)
             if show:
                 print(row, flush=True)
-    return pd.DataFrame(map(saved, jobs))
+    return pd.DataFrame(filter(None, map(saved, jobs)))
 
 
 def _on_one_core(work, job):

@@ -143,3 +143,10 @@ def test_a_logger_under_our_own_headings_serves_visits_with_a_soil_probe():
     visits = table[10::24].rename(columns={"temperature": "Tsoil", "moisture": "VWC"})
     site = sb.read(visits, drivers=table.drop(columns="efflux"))
     np.testing.assert_allclose(site.drivers["temperature"], table["temperature"][10:227])
+
+
+def test_a_soil_that_dries_between_two_visits_has_not_changed_its_unit():
+    times = pd.date_range("2021-06-01 10:00", periods=10, freq="14D")
+    efflux = [2.8, 3.1, 3.3, 2.9, 3.2, 3.0, 0.85, 0.8, 0.9, 0.7]
+    table = pd.DataFrame({"time": times, "efflux": efflux, "temperature": 25 + np.arange(10) % 3})
+    assert sb.read(table.assign(moisture=0.06 + np.arange(10) / 1e3)).record["efflux"].count() == 10

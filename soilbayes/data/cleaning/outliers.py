@@ -23,6 +23,8 @@ _NEIGHBOURS, _AROUND = 7, 49
 _WETTING = 0.015
 #: In °C.
 _TURN_OF_WEATHER = 4.0
+#: In more days than these, the weather alone can change the efflux threefold.
+_OVERNIGHT = 3
 #: A spike under this many µmol CO2 m-2 s-1 may be a burst from a rain of the past week.
 _BURST = 6.0
 #: No soil's efflux changes by this factor overnight and stays so, in the same weather.
@@ -204,11 +206,11 @@ def _is_another_unit(before: pd.DataFrame, after: pd.DataFrame) -> bool:
     # Between two visits a soil may also dry, warm or cool.
     change = (after.iloc[0] - before.iloc[-1]).abs()
     turned = change["moisture"] > _WETTING or change["temperature"] > _TURN_OF_WEATHER
-    paused = pause > 30 or (pause > 3 and turned)
+    paused = pause > 30 or (pause > _OVERNIGHT and turned)
     unread = pd.concat([last, first]).isna().any(axis=None)
     if (wetted or frozen or paused or unread) and level < _PLAUSIBLE / 2:
         return bool(jump > _JUMP**2)
     # In a steady record, even the factor between carbon and CO2 stands out.
     steps = np.abs(np.diff(np.log(np.r_[before["size"], after["size"]])))
-    steady = len(steps) >= 8 and np.sort(steps)[-3] < np.log(jump) / 3
+    steady = pause <= _OVERNIGHT and len(steps) >= 8 and np.sort(steps)[-3] < np.log(jump) / 3
     return bool(jump > (_LEAST_JUMP if steady else _JUMP))
