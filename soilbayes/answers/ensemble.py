@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from soilbayes.answers.departures import Peer, departure
 from soilbayes.answers.filling import Mask, Members, Steps
 from soilbayes.answers.misfit import Efflux, Misfit, near_readings
 from soilbayes.answers.neighbours import Source, blended, collar_and_neighbours, variants
@@ -16,7 +17,7 @@ from soilbayes.answers.pools import pools_through_time
 from soilbayes.answers.projection import Projection, summarise, warned
 from soilbayes.answers.replication import Design, Replication
 from soilbayes.answers.simulator import Simulator, count_members, read_at_visits
-from soilbayes.answers.treatments import absences, slow_departure
+from soilbayes.answers.treatments import absences
 from soilbayes.bayes.prediction import Predictor
 from soilbayes.bayes.streams import Values
 from soilbayes.data.columns import DRIVERS
@@ -45,8 +46,7 @@ class Ensemble:
         warning: What must go with every table of its answers.
         split: The end of the readings that it learnt from.
         grid: The steps to cover: those of the logger, and any others that were asked for.
-        peers: The site of this record, or of all its experiment's treatments. Each comes with the
-            table of the best draw's ``simulated`` efflux.
+        peers: This record, or all of its experiment's treatments.
     """
 
     predictor: Predictor
@@ -56,7 +56,7 @@ class Ensemble:
     warning: str
     split: pd.Timestamp
     grid: pd.DatetimeIndex
-    peers: Sequence[tuple[Site, pd.DataFrame]] = ()
+    peers: Sequence[Peer] = ()
 
     @cached_property
     def filled(self) -> Projection:
@@ -200,7 +200,7 @@ class Ensemble:
 
     @property
     def _treatments(self) -> list[Site]:
-        return [site for site, _ in self.peers]
+        return [peer.site for peer in self.peers]
 
     @property
     def _fitted(self) -> pd.DataFrame:
@@ -239,9 +239,11 @@ class Ensemble:
 
     @cached_property
     def _misfit(self) -> Misfit:
-        site = self._simulator.site
-        trend = slow_departure(site, self.peers, site.time) if len(self.peers) > 1 else 1.0
-        return Misfit(self.predictor, site, self._simulator.unchanged[0], trend)
+        simulator, found = self._simulator, None
+        if len(self.peers) > 1:
+            [own] = (peer for peer in self.peers if peer.predictor is self.predictor)
+            found = departure(own, self.peers, simulator.picks, simulator.site.time)
+        return Misfit(self.predictor, simulator.site, simulator.unchanged[0], found)
 
     @property
     def _measured(self) -> Mask:

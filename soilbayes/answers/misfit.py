@@ -37,6 +37,16 @@ class Efflux(NamedTuple):
     factors: Members
 
 
+class Departure(NamedTuple):
+    """A treatment's factor on the model, and the share of its errors that its peers have too.
+
+    Without a share, it is the one that the fit estimated.
+    """
+
+    factors: Members
+    share: float | None
+
+
 class _Readings(NamedTuple):
     """Which steps some readings cover: the means over each one's steps, and over each step's."""
 
@@ -89,7 +99,7 @@ class Misfit:
 
     The treatments of an experiment draw the same daily cycles, and in part the same errors and
     levels, member by member. So what they share drops out of their ratios. A treatment's own
-    `trend` multiplies the simulated efflux.
+    `departure` multiplies the simulated efflux.
 
     Attributes:
         measured: The steps that have a reading.
@@ -97,18 +107,24 @@ class Misfit:
     """
 
     def __init__(
-        self, predictor: Predictor, site: Site, simulated: Members, trend: Steps | float = 1.0
+        self,
+        predictor: Predictor,
+        site: Site,
+        simulated: Members,
+        departure: Departure | None = None,
     ) -> None:
         self._site, self._simulated, self._seed = site, simulated, predictor.seed
-        self._trend = trend
+        self._departure, share = departure or Departure(np.ones((len(simulated), 1)), None)
         self._scale = predictor.errors.scale
         medians = {name: np.median(values) for name, values in predictor.draws.items()}
         self._typical = {**predictor.fixed, **medians}
+        self._share = float(self._typical.get(SHARE, 1.0)) if share is None else share
 
         self._rows = site.record[site.record["efflux"].notna()]
         self._every = _Readings.of(site, self._rows, np.ones(len(self._rows), bool))
         self.measured = self._every.measured
-        mean, everyone = trend * simulated.mean(axis=0, dtype=float), np.arange(len(simulated))
+        mean = sum((simulated[r] * self._departure[r]).sum(axis=0) for r in self._groups())
+        mean, everyone = np.asarray(mean / len(simulated), float), np.arange(len(simulated))
         at_readings, rng = self._every.over_steps @ mean, np.random.default_rng([self._seed, 2])
         self.cycles = daily_cycles(site, simulated, self._rows, at_readings, rng)
         self._observed = self._rows["efflux"].to_numpy()
@@ -139,8 +155,9 @@ class Misfit:
     def filled(self) -> Efflux:
         """The efflux that follows the readings, and in the gaps is drawn given all of them."""
         site, rng = self._site, np.random.default_rng([self._seed, 3])
-        share = float(self._typical.get(SHARE, 1.0))
-        of_levels, of_errors = (_Noise([self._seed, 3, n], site.treatment, share) for n in (1, 2))
+        of_levels, of_errors = (
+            _Noise([self._seed, 3, n], site.treatment, self._share) for n in (1, 2)
+        )
         doubts = site.disputed["time"][site.disputed["kept"]] if site.disputed is not None else []
         sure = _Readings.of(site, self._rows, ~self._rows["time"].isin(doubts).to_numpy())
         hours = _hours(site)
@@ -148,7 +165,7 @@ class Misfit:
         level = Level(hours, near_readings(self.measured, site.step))
         members, factors = np.empty((2, *self._simulated.shape), np.float32)
         for rows in self._groups():
-            levels = self._trend * level.factors(self._drift, len(rows), of_levels)
+            levels = self._departure[rows] * level.factors(self._drift, len(rows), of_levels)
             factors[rows] = self.cycles.over(site.time, rows) * levels
             smooth = self._simulated[rows].astype(float) * factors[rows]
             size, observed = self.size(smooth), self._observed * self.cycles.to_step_means[rows]

@@ -179,7 +179,8 @@ class Projection:
         """Return what must be said beside one of its budgets."""
         first, last = self.site.time[[0, -1]]
         whole = f"from {first:%Y-%m-%d} to {last:%Y-%m-%d}, and no more"
-        notes = [f"The sums run {whole if self.period == WHOLE else self.period}.", *self.notes]
+        span = "The whole period runs" if self.absences else "The sums run"
+        notes = [f"{span} {whole if self.period == WHOLE else self.period}.", *self.notes]
         if "reason" in budget:
             notes.append(self._why_no_number())
         if "with_outliers" in budget:

@@ -22,8 +22,8 @@ Plots = Float[np.ndarray, "plot quantity"]
 
 #: Plots are taken to differ by no more than this sd in their log efflux, unless they show more.
 _MOST_SPREAD = 1.0
-#: No plot's efflux counts as more than this factor from its treatment's, as it may near zero.
-_FURTHEST = 20.0
+#: No plot departs from its treatment by more than this many times its efflux, as it may near zero.
+_FURTHEST = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,8 +134,9 @@ class Replication:
         sums, members = steps @ self._efflux, self.design.members
         means = sums @ (members / members.sum(axis=0)) @ members.T
         ratios = np.divide(sums, means, out=np.ones_like(sums), where=means > 0)
-        logs = np.log(ratios.clip(1 / _FURTHEST, _FURTHEST)).T
-        return np.exp(self.design.errors(self.site.treatment, logs, count, self.seed))
+        # To first order these are the logarithms, which one plot near zero would throw far out.
+        departures = (ratios - 1).clip(-_FURTHEST, _FURTHEST).T
+        return np.exp(self.design.errors(self.site.treatment, departures, count, self.seed))
 
     @cached_property
     def _efflux(self) -> Float[np.ndarray, "step plot"]:

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
-from scipy.ndimage import gaussian_filter1d
 from scipy.sparse import csr_array
 
-from soilbayes.answers.filling import Mask, Steps
+from soilbayes.answers.filling import Mask
 from soilbayes.answers.misfit import LONGEST_PAUSE
 from soilbayes.answers.periods import divide
 from soilbayes.answers.projection import Projection, summarise
@@ -18,8 +17,6 @@ from soilbayes.exceptions import InputError, unknown
 
 _BINS = 14
 _DAY = pd.Timedelta(days=1)
-#: The sd of the window in which a treatment's slow departure is averaged.
-_SLOW_DAYS = 120
 
 
 def absences(treatments: Sequence[Site], grid: pd.DatetimeIndex) -> dict[str | None, Mask]:
@@ -31,34 +28,6 @@ def absences(treatments: Sequence[Site], grid: pd.DatetimeIndex) -> dict[str | N
         before = (grid < first) & (first - start > LONGEST_PAUSE)
         found[name] = before | ((grid > last) & (end - last > LONGEST_PAUSE))
     return found if np.any(list(found.values())) else {}
-
-
-def slow_departure(
-    treatment: Site, fitted: Sequence[tuple[Site, pd.DataFrame]], grid: pd.DatetimeIndex
-) -> Steps:
-    """The factor by which a treatment slowly parts from the model, beyond what all share.
-
-    It is the ratio of two running means: of its readings, and of the model times each round's
-    misfit. So an effect that fades over the years is not drawn back to its mean between the visits.
-
-    Args:
-        treatment: Its site.
-        fitted: Each treatment's site, with the ``simulated`` efflux at each reading's ``time``.
-        grid: The steps at which to give the factor.
-    """
-    tables = {site.treatment: _by_round(site).merge(model) for site, model in fitted}
-    sums = pd.concat(tables).groupby("round")[["efflux", "simulated"]].sum()
-    own = tables[treatment.treatment]
-    expected = own["simulated"] * own["round"].map(sums["efflux"] / sums["simulated"])
-    days = ((grid - grid[0]) // _DAY).to_numpy()
-    read_on = ((own["time"] - grid[0]) // _DAY).clip(0, days[-1])
-    above, below = (
-        gaussian_filter1d(np.bincount(read_on, each, days[-1] + 1), _SLOW_DAYS, mode="constant")
-        for each in (own["efflux"], expected)
-    )
-    # Far from any reading it returns to 1.
-    least = 0.02 * abs(below).max()
-    return ((above.clip(0) + least) / (below.clip(0) + least))[days]
 
 
 def ratio_of_sums(

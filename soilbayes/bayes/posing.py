@@ -1,8 +1,9 @@
 """Pose a problem from what a user gives, and refuse what cannot be fitted."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from soilbayes import models
@@ -12,6 +13,7 @@ from soilbayes.bayes.hierarchy import describe_trenched, with_axes
 from soilbayes.bayes.problem import Problem
 from soilbayes.bayes.shared_misfit import share_parameter
 from soilbayes.bayes.streams import MEASUREMENTS, Stream
+from soilbayes.data.cleaning.daily import hour_of_day
 from soilbayes.data.columns import MARKS
 from soilbayes.data.holdout import are_treatments, calibration_ends
 from soilbayes.data.site import Site
@@ -22,6 +24,8 @@ from soilbayes.models.parameter import Prior
 from soilbayes.models.without_moisture import model_for
 
 Sites = Site | Iterable[Site] | Mapping[Any, Site]
+
+_NOTABLE_MINUTES = 20
 
 
 def pose(
@@ -52,6 +56,8 @@ def pose(
     shared, notes = resolve_priors(list(named.values()), soil, errors, priors, further)
     assumed = with_axes(shared, named, names, soil, errors, vary)
     notes += describe_trenched(named, soil, assumed)
+    if len(named) > 1 and are_treatments(named.values()):
+        notes += _check_hours(named)
     return Problem(named, soil, errors, assumed, tuple(streams)), notes
 
 
@@ -82,4 +88,25 @@ def _check_one_grid(treatments: Sequence[Site]) -> None:
         raise InputError(
             "These treatments are of different experiments, whose rounds cannot be paired; read "
             "their files in one call of sb.read, with port='all'."
+        )
+
+
+def _check_hours(treatments: Mapping[str, Site]) -> Iterator[Finding]:
+    """Say if one treatment was usually read later in the day than another."""
+    waves = {
+        name: np.exp(2j * np.pi * hour_of_day(pd.DatetimeIndex(s.observations["time"])) / 24).mean()
+        for name, s in treatments.items()
+    }
+    if min(map(abs, waves.values())) < 0.5:  # They were read round the clock.
+        return
+    minutes = (
+        pd.Series({k: np.angle(w / sum(waves.values())) for k, w in waves.items()}) * 720 / np.pi
+    )
+    if (apart := minutes.max() - minutes.min()) > _NOTABLE_MINUTES:
+        yield Finding(
+            "note",
+            "hours",
+            f"{minutes.idxmax()} was read {apart:.0f} minutes later in the day than "
+            f"{minutes.idxmin()}, on average. Contrasts allow for the daily cycle, and so are wider "
+            "than if the plots had been read in a changing order.",
         )

@@ -166,7 +166,8 @@ class Residuals:
         limits = np.maximum(_CORRELATION, _STANDARD_ERRORS / np.sqrt(found["pairs"]))
         excess = found["correlation"].abs() / limits
         worst = excess.idxmax()
-        evidence = f"the autocorrelation is {found.at[worst, 'correlation']:.2f} at {worst:.3g} h"
+        lag = f"{worst:.3g} h" if worst < 240 else f"{worst / 24:.0f} days"
+        evidence = f"the autocorrelation is {found.at[worst, 'correlation']:.2f} at {lag}"
         if self.errors.weighted:
             return Assumption("correlation", True, f"{evidence}, and the weight allows for it")
         return Assumption("independence", bool(excess.max() < 1), evidence)

@@ -222,6 +222,7 @@ def _build(
         pools=[Pool(pool) for pool in stocks],
         fluxes=fluxes,
         parameters=tuple(by_name.values()),
+        thermal=response.thermal,
         unit=unit,
         start="steady",
     )

@@ -65,12 +65,14 @@ class Climate(NamedTuple):
     """A temperature response and a moisture response, each a function of (driver, parameters).
 
     The moisture response ``none`` is None, so that a model with it needs no moisture.
+    ``thermal`` names the parameter that sets how steep the temperature response is.
     """
 
     warmth: Callable[[Any, Any], ArrayLike]
     wetness: Callable[[Any, Any], ArrayLike] | None
     parameters: tuple[Parameter, ...]
     description: str
+    thermal: tuple[str, ...]
 
     def factor(self, temperature: ArrayLike, d: Any, p: Any) -> Any:
         """Return the product of both responses, at a `temperature` and the drivers' moisture."""
@@ -84,7 +86,8 @@ def climate(temperature: str = "q10", moisture: str = "power") -> Climate:
     wetness, second = _look_up("moisture", MOISTURE, moisture)
     known = {parameter.name: parameter for parameter in _parameters()}
     parameters = tuple(known[name] for name in f"{first} {second}".split())
-    return Climate(warmth, wetness, parameters, f"{temperature} temperature, {moisture} moisture")
+    description = f"{temperature} temperature, {moisture} moisture"
+    return Climate(warmth, wetness, parameters, description, tuple(first.split()[:1]))
 
 
 def _look_up(kind: str, table: dict[str, tuple[Any, str]], name: str) -> tuple[Any, str]:

@@ -13,7 +13,7 @@ from numpyro.distributions import Normal
 from soilbayes.data.notation.units import GRAMS_PER_HOUR, UNITS
 from soilbayes.models.declaration import CO2, INPUT, Flux, Pool
 from soilbayes.models.forcing import WOBBLE, Probe
-from soilbayes.models.modifiers import TEMPERATURE, climate
+from soilbayes.models.modifiers import climate
 from soilbayes.models.parameter import Parameter, within_factor
 from soilbayes.models.pools import PoolModel
 from soilbayes.models.responses import DRIEST, shrinkage
@@ -91,7 +91,7 @@ def pulse_model(
         fluxes=fluxes,
         parameters=parameters,
         local=("soil_efflux", "half_moisture", "root_ratio", "pulse_store"),
-        thermal=TEMPERATURE[temperature.lower()][1].split()[:1],
+        thermal=response.thermal,
         probe=Probe(frost=True, wobble=WOBBLE),
         presets={"trenched": {"root_ratio": 0.0}},
     )

@@ -72,6 +72,7 @@ def scaled_regression(name: str, temperature: str, moisture: str) -> Regression:
         name=name,
         description=f"base_efflux x f(T) x f(W), with {response.description}",
         parameters=(base, *response.parameters),
+        thermal=response.thermal,
         efflux=lambda d, p: p.base_efflux * response.factor(d.temperature, d, p),
     )
 
@@ -99,6 +100,7 @@ def exponential_regression(*, no_moisture: bool = False) -> Regression:
         description="exp(a + bT)" if no_moisture else "exp(a + bT + cW + dW^2)",
         parameters=[Parameter(k, 0.0, "-", v, prior=Normal(0.0, 2.0)) for k, v in meanings.items()],
         efflux=efflux,
+        thermal=("b",),
     )
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from soilbayes.answers.departures import Peer
 from soilbayes.answers.ensemble import Ensemble
 from soilbayes.answers.learned import learned_response
 from soilbayes.answers.periods import reaching
@@ -175,15 +176,19 @@ class FitAnswers(FitContents):
         grid = pd.DatetimeIndex(self.site.known_drivers.index)
         learnt = self.fitted_site.observations["time"].max()
         return Ensemble(
-            self.predictor(self.site),
+            self._as_peer.predictor,
             self.title,
             self.converged,
             self.skill,
             self.warning,
             learnt,
             grid,
-            [(each.site, each.best_residuals) for each in self.peers or [self.record]],
+            [share._as_peer for share in (self.whole or self).fits.values()],
         )
+
+    @cached_property
+    def _as_peer(self) -> Peer:
+        return Peer(self.predictor(self.site), {})
 
     def _reaching(self, start: Moment, end: Moment) -> Ensemble:
         """The ensemble, on a longer grid if a named period needs one."""

@@ -1,6 +1,6 @@
 """What a fit holds, and the models and the problem that are rebuilt from it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from typing import Any, NamedTuple, Self, TypeVar, cast
@@ -66,7 +66,7 @@ class FitContents:
     scoring_draws: xr.Dataset | None = None
     scoring_learned: Mapping[str, np.ndarray] = field(default_factory=dict)
     treatment_draws: xr.Dataset | None = None
-    peers: Sequence[Record] = ()
+    whole: Self | None = None
     soil_model: Model | None = None
     given_errors: ErrorModel | None = None
     device: Device = CPU
@@ -91,14 +91,13 @@ class FitContents:
         if len(self.records) == 1:
             return dict.fromkeys(self.records, self)
         groups = [name for name in _GROUPS if getattr(self, name)]
-        peers = [] if self.experiment is None else list(self.records.values())
         return {
             label: replace(
                 self,
                 records={"": record},
                 posed=None,
                 longer=None,
-                peers=peers,
+                whole=None if self.experiment is None else self,
                 **{name: of_record(getattr(self, name), label) for name in groups},  # type: ignore[arg-type]
             )
             for label, record in self.records.items()

@@ -59,7 +59,7 @@ class Fit(TreatmentAnswers):
         scoring_learned: A hybrid's weights at that point.
         treatment_draws: In an experiment, `draws` is the posterior of the plots that were read.
             These are the treatments' parameters, which also hold the variation between plots.
-        peers: For one treatment's share of a fit, the records of all the treatments.
+        whole: For one treatment's share of a fit, the fit of all of them.
         soil_model: The soil model, unless the fit was loaded without it.
         given_errors: The error model, likewise.
         device: Where its ensembles run.

@@ -21,7 +21,7 @@ from soilbayes.results.answers import FitAnswers
 _INTERVAL = ["mean", "lower", "upper"]
 _ANSWERS = ("budget", "q10")
 _UNREPLICATED = "no treatment has two plots, so chance cannot be told from an effect"
-_SHARED_Q10 = "the treatments share their response to temperature; name it in vary="
+_SHARED_Q10 = "the treatments share a parameter that may set it; fit with vary='all'"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

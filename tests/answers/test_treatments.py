@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import soilbayes as sb
+from soilbayes.fitting.fit import job_of
 from tests.helpers import made_up_fit
 from tests.simulated_experiment import simulate
 
@@ -67,6 +68,7 @@ def test_an_effect_is_placed_in_its_season():
     doubled = unsampled(SURVEY.assign(efflux=SURVEY["efflux"] * (1 + early)))
     table = doubled.contrast("heated", by="month")
     ratios = table.loc["budget", "mean"]
+    np.testing.assert_allclose(ratios, table.loc["budget", "measured"], rtol=0.1)
     assert ratios["2021-05"] / ratios["2021-08"] == pytest.approx(2, rel=0.15)
     assert table.loc["base_efflux"].index.equals(ratios.index)
     assert (
@@ -91,6 +93,19 @@ def test_treatments_are_summed_over_the_same_days():
     days = budget.xs("total, known part", level=1)["days"]
     assert days["control"] == days["heated"] == fit.contrast("heated")["days"].iloc[0] < 110
     assert fit.contrast("heated", by="month").loc[("budget", "2021-04"), "reason"]
+
+
+def test_a_plot_cannot_change_its_treatment():
+    with pytest.raises(sb.InputError, match="from control to heated on 2021-07"):
+        read(
+            SURVEY.assign(treatment=SURVEY["treatment"].mask(SURVEY["time"] < "2021-07", "control"))
+        )
+
+
+def test_treatments_that_are_read_in_turn_are_named():
+    later = MADE.survey["time"] + pd.to_timedelta(1 * (SURVEY["treatment"] == "heated"), "h")
+    notes = job_of(read(MADE.survey.assign(time=later))).notes
+    assert any("heated was read 68 minutes later" in note.text for note in notes)
 
 
 def test_collars_in_one_plot_are_no_replicates():

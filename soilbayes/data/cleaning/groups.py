@@ -76,7 +76,9 @@ def treatments(
             "No collar has an efflux of the soil alone in this period, so there is no experiment; "
             "to fit one collar all the same, choose it with --port (port=)."
         )
-    layout = lay_out(*_labels(parts, kinds.index), kinds, notes)
+    labels, facets = _labels(parts, kinds.index)
+    _check_treatments_last(rows, labels, facets)
+    layout = lay_out(labels, facets, kinds, notes)
     layouts = [table for _, table in layout.groupby("treatment", sort=False)]
     if lone := [table["treatment"].iloc[0] for table in layouts if table["plot"].nunique() == 1]:
         notes.append(f"There is only one plot, and so no replication, in: {listing(lone)}.")
@@ -101,6 +103,30 @@ def mean_of(
     layout = lay_out(*_labels(parts, kinds.index), kinds, notes)
     [(record, replicates)] = _means(rows, [layout], parts, account)
     return Group(choice, record, replicates if len(replicates) else None)
+
+
+def _check_treatments_last(
+    rows: pd.DataFrame, labels: pd.DataFrame, facets: Mapping[str, str]
+) -> None:
+    """Refuse a collar that changes its treatment, and so would count as two plots.
+
+    Treatments may also number their collars alike, but then those are read side by side.
+    """
+    factors = [heading for heading in labels if facets[heading] == "treatment"]
+    places = [h for h in labels if h not in factors and labels[h].nunique() > 1]
+    if not factors or not places:
+        return
+    spans = rows.groupby(rows["collar"].astype(str))["time"].agg(["min", "max"])
+    spans = spans.loc[labels.index].sort_values("min")
+    for place, own in spans.groupby([labels[heading] for heading in places]):
+        if len(own) > 1 and own["min"].iloc[-1] > own["max"].iloc[:-1].max():
+            before, after = (" ".join(labels.loc[own.index[n], factors]) for n in (0, -1))
+            raise InputError(
+                f"The collar {' '.join(place)} changes from {before} to {after} on "
+                f"{own['min'].iloc[-1]:%Y-%m-%d}, and would count as two plots. Give each plot its "
+                "later treatment in every row; a contrast by year, or from a start, then shows "
+                "the time before and after."
+            )
 
 
 def costs_visits(groups: Sequence[Joined], notes: list[str]) -> bool:

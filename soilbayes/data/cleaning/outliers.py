@@ -21,10 +21,7 @@ _REASONS = ("impossible", "implausible", "stuck", "spike")
 _NEIGHBOURS, _AROUND = 7, 49
 #: A rise of the moisture by this many m3 m-3 is a wetting.
 _WETTING = 0.015
-#: In °C.
-_TURN_OF_WEATHER = 4.0
-#: In more days than these, the weather alone can change the efflux threefold.
-_OVERNIGHT = 3
+_VISITS = pd.Timedelta(days=3)
 #: A spike under this many µmol CO2 m-2 s-1 may be a burst from a rain of the past week.
 _BURST = 6.0
 #: No soil's efflux changes by this factor overnight and stays so, in the same weather.
@@ -202,15 +199,13 @@ def _is_another_unit(before: pd.DataFrame, after: pd.DataFrame) -> bool:
     last, first = before[-2:], after[:2]
     wetted = high is outwards[1] and first["moisture"].max() > last["moisture"].min() + _WETTING
     frozen = min(last["temperature"].min(), first["temperature"].min()) < 2
-    pause = (after.index[0] - before.index[-1]).days
-    # Between two visits a soil may also dry, warm or cool.
-    change = (after.iloc[0] - before.iloc[-1]).abs()
-    turned = change["moisture"] > _WETTING or change["temperature"] > _TURN_OF_WEATHER
-    paused = pause > 30 or (pause > _OVERNIGHT and turned)
+    # From one visit of a survey to the next, the weather can do as much as in a long pause.
+    paused = after.index[0] - before.index[-1] > pd.Timedelta(days=30)
+    paused |= before.index.append(after.index).diff().median() > _VISITS
     unread = pd.concat([last, first]).isna().any(axis=None)
     if (wetted or frozen or paused or unread) and level < _PLAUSIBLE / 2:
         return bool(jump > _JUMP**2)
     # In a steady record, even the factor between carbon and CO2 stands out.
     steps = np.abs(np.diff(np.log(np.r_[before["size"], after["size"]])))
-    steady = pause <= _OVERNIGHT and len(steps) >= 8 and np.sort(steps)[-3] < np.log(jump) / 3
+    steady = len(steps) >= 8 and np.sort(steps)[-3] < np.log(jump) / 3
     return bool(jump > (_LEAST_JUMP if steady else _JUMP))

@@ -67,7 +67,8 @@ def treatments_of(fit: Fit) -> list[str]:
 
 def record_colour(fit: Fit, record: str) -> str:
     """The colour that a record or a treatment has in every figure."""
-    names = [peer.site.treatment for peer in fit.peers] or list(fit.experiment or fit.records)
+    whole = fit.whole or fit
+    names = list(whole.experiment or whole.records)
     return line_style(names.index(record))["color"]
 
 
