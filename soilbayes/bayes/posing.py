@@ -107,6 +107,6 @@ def _check_hours(treatments: Mapping[str, Site]) -> Iterator[Finding]:
             "note",
             "hours",
             f"{minutes.idxmax()} was read {apart:.0f} minutes later in the day than "
-            f"{minutes.idxmin()}, on average. Contrasts allow for the daily cycle, and so are wider "
+            f"{minutes.idxmin()}, on average. Contrasts allow for the daily cycle, so are wider "
             "than if the plots had been read in a changing order.",
         )

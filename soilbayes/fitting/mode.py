@@ -10,7 +10,7 @@ from soilbayes.exceptions import InputError
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.posterior import Posterior
 from soilbayes.fitting.search import Pins, again, descend, search
-from soilbayes.fitting.stand_in import Thinned
+from soilbayes.fitting.stand_in import StandIn
 from soilbayes.fitting.target import Target
 from soilbayes.optimise.bfgs import Point, Points
 from soilbayes.optimise.modes import Optimum, whitening
@@ -60,14 +60,14 @@ def refine_step(
             and posterior.step_error(optima[0].point[None]) > MAX_STEP_ERROR
         ):
             posterior = posterior.finer
-        if posterior is coarse or isinstance(posterior.target, Thinned):  # It has its own steps.
+        if posterior is coarse or isinstance(posterior.target, StandIn):  # It has its own steps.
             return posterior, optima
         optima = _again(posterior, optima, f"with {posterior.problem.substeps} substeps", driver)
 
 
 def _polished(target: Target, mode: Point, driver: Driver) -> Point:
     """Move a stand-in's mode to the exact one, by fitting it to the whole record around there."""
-    if not isinstance(target, Thinned):
+    if not isinstance(target, StandIn):
         return mode
     root = whitening(driver.evaluator(target), mode)
     # Ridges curve, so points along straight lines must keep well within the posterior.

@@ -17,7 +17,7 @@ from soilbayes.bayes.streams import DenseStream, reading_lags
 from soilbayes.exceptions import InputError
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.search import Pins
-from soilbayes.fitting.stand_in import StandIn, Thinned
+from soilbayes.fitting.stand_in import StandIn
 from soilbayes.fitting.target import Target
 from soilbayes.optimise.bfgs import Point, Points
 from soilbayes.runtime.devices import CPU, LANES, Device
@@ -27,8 +27,6 @@ from soilbayes.runtime.devices import CPU, LANES, Device
 _NEAR_STARTS, _NEAR_SPREAD, _FAR_SPREAD = 16, 0.7, 2.5
 #: A record is first thinned to so many cells, and to this many times more if that is too rough.
 _CELLS, _FINER = 640, 4
-#: From so many substeps up, a stand-in takes as many times fewer.
-_STIFF = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +55,7 @@ class Posterior:
 
     @cached_property
     def target(self) -> Target:
-        """What to explore: the `exact` one, or a stand-in that is thinned or less stiff."""
+        """What to explore: the `exact` one, or a stand-in if the record is worth far less."""
         return self._stand_in(_CELLS)
 
     def potentials(self, points: Points, driver: Driver) -> Float[np.ndarray, " draw"]:
@@ -162,30 +160,17 @@ class Posterior:
         return padded_density(self.problem.density)
 
     def _stand_in(self, cells: int) -> Target:
-        """One of so many cells a record, or more if it is worth more; or else the whole records."""
+        """One of so many cells a record, or more if it is worth more; or else the exact target."""
         likelihoods, exact = self.problem.likelihoods.values(), self.exact
         steps = [each.n_steps // each.substeps for each in likelihoods]
         if not all(map(can_be_thinned, likelihoods)) or np.mean(steps) < 2 * cells:
-            substeps = self.problem.substeps
-            return self._with_substeps(substeps // _FINER if substeps >= _STIFF else substeps)
+            return exact
         finer = partial(self._stand_in, _FINER * cells)
         if self.problem.estimates and self._cells_needed > cells:
             return finer()
         first = thinned(self.problem.density, cells)
         shared = exact.bounds, exact.parameters, self._width(first)
-        return Thinned(first, *shared, finer=finer, potentials=self.potentials, first=first)
-
-    def _with_substeps(self, substeps: int) -> Target:
-        """A stand-in that takes fewer substeps, or the exact target if those are as many."""
-        exact, density = self.exact, self._density
-        if substeps >= self.problem.substeps:
-            return exact
-        coarse = tuple(replace(each, substeps=substeps) for each in density.likelihoods)
-        shared = exact.bounds, exact.parameters, exact.width
-        finer = partial(self._with_substeps, 2 * substeps)
-        return StandIn(
-            replace(density, likelihoods=coarse), *shared, finer=finer, potentials=self.potentials
-        )
+        return StandIn(first, *shared, finer=finer, potentials=self.potentials, first=first)
 
     @property
     def _cells_needed(self) -> float:

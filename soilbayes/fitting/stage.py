@@ -19,7 +19,7 @@ from soilbayes.fitting.posterior import Posterior
 from soilbayes.fitting.regions import Regions
 from soilbayes.fitting.schedule import Budget, Kept, sample
 from soilbayes.fitting.search import profile
-from soilbayes.fitting.stand_in import Thinned
+from soilbayes.fitting.stand_in import StandIn
 from soilbayes.fitting.target import Target
 from soilbayes.fitting.training import Training, train
 from soilbayes.optimise.bfgs import Points
@@ -142,7 +142,7 @@ def run_stage(
             leads += profile(target, optima[0], pins, driver)
         lanes = Regions(kind(target, start, rng, driver), optima[0], leads)
     cost = (
-        1.0 if isinstance(target, Thinned) else max(posterior.problem.substeps / _USUAL_SUBSTEPS, 1)
+        1.0 if isinstance(target, StandIn) else max(posterior.problem.substeps / _USUAL_SUBSTEPS, 1)
     )
     budget = Budget(config.max_draws, 0 if rough else config.min_draws, rough, cost)
     kept = sample(lanes, budget, config.n_chains)

@@ -1,4 +1,4 @@
-"""A cheaper posterior that stands in for the exact one, until its draws are reweighted."""
+"""A thinned posterior that stands in for the whole one, until its draws are reweighted."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -29,53 +29,19 @@ _CONFIRMED = 16
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StandIn(Target):
-    """A target whose `potential` is cheaper than the exact one, as with fewer substeps.
+    """A target whose `potential` is a thinned `JointDensity`.
 
     Attributes:
-        finer: Builds a target that is nearer to the exact one, or is that.
+        finer: Builds a target that is nearer to that of the whole records, or is that.
         potentials: The exact potential at many points, without the cost of its gradient.
+        first: The thinned density before it was `refined`.
     """
 
     finer: Callable[[], Target]
     potentials: Callable[[Points, Driver], Float[np.ndarray, " draw"]]
-
-    def confirmed(self, optima: list[Optimum], driver: Driver) -> list[Optimum]:
-        """Give the exact potential to the optima that only the stand-in made good."""
-        groups = distinct(optima)[:_CONFIRMED]
-        if not groups:
-            return optima
-        points = np.array([optima[group[0]].point for group in groups])
-        exact = np.nan_to_num(self.potentials(points, driver), nan=np.inf, posinf=np.inf)
-        checked = list(optima)
-        for group, potential in zip(groups, exact.tolist(), strict=True):
-            if potential > optima[group[0]].potential + self._leeway:
-                for index in group:
-                    checked[index] = optima[index]._replace(potential=potential)
-        return sorted(checked, key=lambda end: end.potential)
-
-    def closer(self) -> Target:  # noqa: D102
-        return self.finer()
-
-    def log_weights(self, points: Points, lp: np.ndarray, driver: Driver) -> np.ndarray:  # noqa: D102
-        exact = driver.once("exact", lambda: self.potentials(points, driver), like=0)
-        return np.nan_to_num(-exact, nan=-np.inf, neginf=-np.inf) - lp
-
-    @property
-    def _leeway(self) -> float:
-        return _OUTLYING
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Thinned(StandIn):
-    """A stand-in whose `potential` is a thinned `JointDensity`.
-
-    Attributes:
-        first: The thinned density before it was `refined`.
-    """
-
     first: JointDensity
 
-    def refined(self, points: Points, driver: Driver) -> "Thinned":
+    def refined(self, points: Points, driver: Driver) -> "StandIn":
         """Weigh the thinned readings anew, so that over these draws they sum to the whole.
 
         That makes them a coreset (Campbell and Broderick 2019). The change is a ridge regression of
@@ -101,15 +67,33 @@ class Thinned(StandIn):
         weights = [old * new.reshape(old.shape) for old, new in zip(counts, parts, strict=True)]
         return replace(self, potential=eqx.tree_at(JointDensity.counts, self.first, weights))
 
+    def confirmed(self, optima: list[Optimum], driver: Driver) -> list[Optimum]:
+        """Give the exact potential to the optima that only the thinning made good."""
+        groups = distinct(optima)[:_CONFIRMED]
+        if not groups:
+            return optima
+        points = np.array([optima[group[0]].point for group in groups])
+        exact = np.nan_to_num(self.potentials(points, driver), nan=np.inf, posinf=np.inf)
+        streams = [likelihood.streams[0] for likelihood in self.first.likelihoods]
+        worth = sum(stream.weight * stream.spacing.counted.sum() for stream in streams)
+        checked = list(optima)
+        for group, potential in zip(groups, exact.tolist(), strict=True):
+            if potential > optima[group[0]].potential + _OUTLYING + _SLACK * worth:
+                for index in group:
+                    checked[index] = optima[index]._replace(potential=potential)
+        return sorted(checked, key=lambda end: end.potential)
+
+    def closer(self) -> Target:  # noqa: D102
+        return self.finer()
+
+    def log_weights(self, points: Points, lp: np.ndarray, driver: Driver) -> np.ndarray:  # noqa: D102
+        exact = driver.once("exact", lambda: self.potentials(points, driver), like=0)
+        return np.nan_to_num(-exact, nan=-np.inf, neginf=-np.inf) - lp
+
     @cached_property
     def batch_kernel(self) -> Any:
         """The potential, its gradient, and each reading's weighted term of the log likelihood."""
         return self.compile(_of_batch, np.zeros((self.width, self.dim)))
-
-    @property
-    def _leeway(self) -> float:
-        streams = [likelihood.streams[0] for likelihood in self.first.likelihoods]
-        return _OUTLYING + _SLACK * float(sum(s.weight * s.spacing.counted.sum() for s in streams))
 
 
 def _of_batch(density: JointDensity, points: Array) -> tuple[Array, Array, Array]:

@@ -13,7 +13,7 @@ from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.nuts_chains import NutsChains
 from soilbayes.fitting.posterior import Posterior
 from soilbayes.fitting.schedule import Budget, sample
-from soilbayes.fitting.stand_in import Thinned
+from soilbayes.fitting.stand_in import StandIn
 from soilbayes.fitting.target import Target
 from soilbayes.optimise.modes import Optimum
 from tests.fitting.targets import UNBOUNDED, assert_means, lanes_on
@@ -53,7 +53,7 @@ def test_a_fit_of_a_thinned_record_agrees_with_quadrature_of_the_whole():
     priors = {"base_efflux": LogNormal(1, 1), "q10": LogNormal(0.5, 1), "moisture_power": 0.8}
     priors |= {"sigma0": 0.1, "sigma1": 0.1}
     fit = sb.fit(site, "Q10", "WLS-EFF", priors=priors, holdout=0, starts=4, progress=False)
-    assert isinstance(Posterior(fit.problem).target, Thinned)
+    assert isinstance(Posterior(fit.problem).target, StandIn)
     assert fit.converged
 
     rows = {name: column.to_numpy() for name, column in site.observations.items()}
@@ -90,11 +90,3 @@ def test_a_mode_of_the_thinned_record_alone_is_put_down_and_teaches_nothing():
     np.testing.assert_array_equal(spoilt.confirmed(optima, driver)[0].point, points[1])
     after = driver.evaluator(spoilt.refined(points, driver))(points)[0]
     np.testing.assert_allclose(after, own)
-
-
-def test_a_stiff_model_is_explored_with_fewer_substeps_and_weighed_with_all():
-    stiff = Posterior(sb.problem(drifting_site(240), "4C", "WLS", substeps=16))
-    targets = [stiff.target, stiff.target.closer(), stiff.target.closer().closer()]
-    assert [target.potential.likelihoods[0].substeps for target in targets] == [4, 8, 16]
-    assert targets[0].potentials == stiff.potentials
-    assert targets[-1] is stiff.exact
