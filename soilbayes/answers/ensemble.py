@@ -3,11 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
 
 from soilbayes.answers.departures import Peer, departure
 from soilbayes.answers.filling import Mask, Members, Steps
@@ -15,6 +13,7 @@ from soilbayes.answers.misfit import Efflux, Misfit, near_readings
 from soilbayes.answers.neighbours import Source, blended, collar_and_neighbours, variants
 from soilbayes.answers.pools import pools_through_time
 from soilbayes.answers.projection import Projection, summarise, warned
+from soilbayes.answers.q10 import Q10s
 from soilbayes.answers.replication import Design, Replication
 from soilbayes.answers.simulator import Simulator, count_members, read_at_visits
 from soilbayes.answers.treatments import absences
@@ -130,32 +129,17 @@ class Ensemble:
 
         The model's are of the members, or of any other `draws` of the parameters.
         """
-        members, of_readings = self._q10s
-        table = summarise(members if draws is None else self.q10_at(draws), level)
+        table = summarise(self.q10s.members if draws is None else self.q10s.at(draws), level)
         table = table.set_axis(["apparent", "under warming"])
-        table.loc["apparent, of the readings", "mean"] = of_readings
+        table.loc["apparent, of the readings", "mean"] = self.q10s.of_readings
         if self._proviso:
             table["warning"] = [self.warning, self._proviso, ""]
         return table
 
-    def q10_at(self, draws: Values) -> Float[np.ndarray, "draw 2"]:
-        """The apparent Q10 and that of a warming, if the fit's draws had been these.
-
-        A regression of the members' log Q10 on their parameters carries each to the new values.
-        """
-        own, picks = self.predictor.draws, self._simulator.picks
-        names = [name for name in own if name in self.predictor.model.defaults]
-        logged = [min(own[name].min(), draws[name].min()) > 0 for name in names]
-
-        def features(values: Values) -> Float[np.ndarray, "draw feature"]:
-            pairs = zip(names, logged, strict=True)
-            columns = [np.log(values[name]) if log else values[name] for name, log in pairs]
-            return np.column_stack([*columns, np.ones(self.predictor.n_draws)])
-
-        logs, fitted = np.log(self._q10s[0]), features(own)[picks]
-        slopes = np.linalg.lstsq(fitted, logs)[0]
-        nearest = np.searchsorted(picks, np.arange(self.predictor.n_draws))
-        return np.exp(features(draws) @ slopes + (logs - fitted @ slopes)[nearest])
+    @cached_property
+    def q10s(self) -> Q10s:
+        """Each member's Q10s."""
+        return Q10s.of(self.predictor, self._simulator, self._wettest)
 
     def collar(self, name: str, others: Sequence["Ensemble"]) -> Projection:
         """One collar's record, with its gaps filled from its neighbours and other treatments."""
@@ -169,30 +153,6 @@ class Ensemble:
         misfit = Misfit(self.predictor, own, expected)
         label = f"collar {name}, gap-filled"
         return self._projection(label, own, misfit.filled().members, misfit.measured)
-
-    @cached_property
-    def _q10s(self) -> tuple[Float[np.ndarray, "member 2"], float]:
-        """Each member's apparent Q10 and that of a warming, and the readings' apparent Q10."""
-        observed = self.predictor.likelihood.observed
-        temperature = self._site.driver_at("temperature", self._site.observations["time"])
-        if np.ptp(temperature) < 1:
-            raise InputError("The temperature hardly varies, so there is no apparent Q10.")
-        at_readings = self.predictor.simulated(self._simulator.picks)
-        used = (observed > 0) & (at_readings > 0).all(axis=0)
-
-        warmth = temperature[used] - temperature[used].mean()
-
-        def apparent(series: np.ndarray) -> Any:
-            slope = np.log(series[..., used]) @ warmth / (warmth @ warmth)
-            return np.exp(10 * slope)
-
-        change = partial(changed_climate, warming=1.0, rain=1.0, wettest=self._wettest)
-        seen = seen_steps(self._simulator.site.drivers)
-        efflux, warmer = (
-            members.sum(axis=1, dtype=float, where=seen)
-            for members in (self._simulator.unchanged[0], self._simulator.changed(change))
-        )
-        return np.column_stack([apparent(at_readings), (warmer / efflux) ** 10]), apparent(observed)
 
     @property
     def _site(self) -> Site:

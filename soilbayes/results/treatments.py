@@ -152,7 +152,7 @@ class TreatmentAnswers(FitAnswers):
         rows = {"q10": pd.DataFrame({"reason": [_SHARED_Q10]})}
         if thermal and thermal <= set(varying):
             shares = zip(pair, draws, strict=True)
-            above, below = (self[name]._ensemble.q10_at(each)[:, 1:] for name, each in shares)
+            above, below = (self[name]._ensemble.q10s.at(each)[:, 1:] for name, each in shares)
             rows["q10"] = ratio_table(above, below, level)
         for name in varying:
             above, below = (each[name][:, None] for each in draws)
