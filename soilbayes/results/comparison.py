@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from soilbayes.arguments import checked
+from soilbayes.bayes.shared_misfit import DIFFERENCE_WEIGHT
 from soilbayes.diagnostics.convergence import moments
 from soilbayes.errors.two_step import TwoStep
 from soilbayes.exceptions import InputError
@@ -143,7 +144,7 @@ def _unlike(first: Fit, second: Fit) -> list[str]:
 
 def _same_fixed(first: dict[str, float], second: dict[str, float]) -> bool:
     """Whether fixed values agree. What two-step errors find depends a little on the search."""
-    found = TwoStep(weighted=True).first_estimates(np.zeros(1))
+    found = {*TwoStep(weighted=True).first_estimates(np.zeros(1)), DIFFERENCE_WEIGHT}
     given = [{k: v for k, v in each.items() if k not in found} for each in (first, second)]
     weights = first.get("weight", 1.0), second.get("weight", 1.0)
     return given[0] == given[1] and bool(np.isclose(*weights, rtol=0.05))
