@@ -142,9 +142,13 @@ def sham(trial):
     table["treatment"] = table["collar"].map(halves)
     fit = sb.fit(sb.read(table, drivers=logger, port="all"), **QUICK, seed=trial)
     contrast = fit.contrast("a", "b")
+    sums = [
+        np.log(rows.groupby("collar")["efflux"].mean()) for _, rows in table.groupby("treatment")
+    ]
     return {
         "group": ["chambers", "Harvard Forest", "FoRTE"][kind and 2 - kind % 2],
         "effect on the budget": not holds(contrast.loc["budget"], 1),
+        "by a t test of the sums": bool(stats.ttest_ind(*sums).pvalue < 0.05),
         "on the Q10": not holds(contrast.loc["q10"], 1),
     }
 

@@ -7,10 +7,12 @@ import numpy as np
 
 from soilbayes.bayes.axes import CENTRE, SPREAD
 from soilbayes.bayes.priors import Priors, Variable
+from soilbayes.bayes.shared_misfit import relative_levels
 from soilbayes.data.holdout import are_treatments
 from soilbayes.data.site import Site
 from soilbayes.diagnostics.verdict import Finding
 from soilbayes.errors import ErrorModel
+from soilbayes.errors.scales import LEVEL
 from soilbayes.exceptions import InputError, check_distinct, unknown
 from soilbayes.models import Model
 from soilbayes.models.parameter import Parameter, within_factor
@@ -31,7 +33,7 @@ def with_axes(
 ) -> Priors:
     """Give each record and stream its own error scale, and pool the parameters that `vary`.
 
-    An experiment's treatments share one error scale, and are not pooled: each has the parameter's
+    An experiment's treatments share one error scale, in proportion to their levels, and are not pooled: each has the parameter's
     own prior, so that nothing draws them towards each other.
     """
     if len(sites) == 1 and vary is not None:
@@ -39,6 +41,9 @@ def with_axes(
     experiment = are_treatments(sites.values())
     varying = _varying(vary, shared, model, sites) if len(sites) > 1 else []
     fixed_by_record = _trenched(sites, model)
+    if experiment and len(sites) > 1:
+        for label, level in zip(sites, relative_levels(list(sites.values())), strict=True):
+            fixed_by_record[label] = {**fixed_by_record.get(label, {}), LEVEL: level}
     scales = {parameter.name for parameter in errors.scale.parameters}
     widths = shared.sample(np.random.default_rng(0), 4000).std(axis=0) if varying else []
     variables = []
@@ -78,7 +83,7 @@ def describe_trenched(sites: Mapping[str, Site], model: Model, priors: Priors) -
     estimated = {variable.name for variable in priors.variables}
     names = [name for name in model.presets.get("trenched", {}) if name in estimated]
     trenched = [label for label, site in sites.items() if site.component == "Rh"]
-    if names and set(trenched) - priors.fixed_by_record.keys():
+    if names and any(names[0] not in priors.fixed_by_record.get(k, {}) for k in trenched):
         yield Finding(
             "note",
             "trenched",

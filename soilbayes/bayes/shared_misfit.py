@@ -18,6 +18,7 @@ from soilbayes.models.parameter import Parameter
 SHARE, DIFFERENCE_WEIGHT = "shared_misfit", "difference_weight"
 #: The degrees of freedom of the departures' Student's t, which no odd round can sway.
 _TAILS = 6.0
+_LEAST_LEVEL = 0.05
 
 
 def share_parameter() -> Parameter:
@@ -31,6 +32,14 @@ def rounds_of(site: Site) -> Int[np.ndarray, " reading"]:
     assert site.replicates is not None
     rounds = site.replicates.groupby("time")["round"].first()
     return rounds[site.observations["time"]].to_numpy()
+
+
+def relative_levels(sites: Sequence[Site]) -> list[float]:
+    """Each treatment's efflux over the mean of all that were read in the same rounds."""
+    shared = SharedMisfit.of(sites, (1.0, 1.0))
+    efflux = shared.by_round([site.observations["efflux"].to_numpy() for site in sites])
+    levels = efflux.sum(axis=1) / (shared.read @ shared.mean(efflux))
+    return [float(f"{level:.3g}") for level in levels.clip(_LEAST_LEVEL)]
 
 
 class SharedMisfit(eqx.Module):

@@ -16,6 +16,9 @@ from soilbayes.models.parameter import Parameter, within_factor
 Values: TypeAlias = Mapping[str, ArrayLike]
 
 SCHOUPS = "Schoups and Vrugt 2010"
+#: In an experiment, a treatment's efflux over that of all. It scales ``sigma0``, so that a relative
+#: misfit which they share is the same standardised error in each.
+LEVEL = "relative_level"
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Scale:
 
     def sd(self, simulated: Array, values: Values) -> ArrayLike:
         """The scale of the errors in the transformed efflux."""
-        return values["sigma0"]
+        return values["sigma0"] * values.get(LEVEL, 1.0)
 
     def in_efflux(self, simulated: Any, values: Values) -> np.ndarray:
         """The scale of the errors, carried back to the efflux itself."""
@@ -73,7 +76,7 @@ class Linear(Scale):
         return (*super().parameters, sigma1)
 
     def sd(self, simulated: Array, values: Values) -> ArrayLike:  # noqa: D102
-        return values["sigma0"] + values["sigma1"] * simulated
+        return super().sd(simulated, values) + values["sigma1"] * simulated
 
 
 class BoxCox(Scale):
@@ -97,6 +100,9 @@ class BoxCox(Scale):
                       source, within_factor(0.2, 10), estimated=False),
         )
         # fmt: on
+
+    def sd(self, simulated: Array, values: Values) -> ArrayLike:  # noqa: D102
+        return values["sigma0"] * values.get(LEVEL, 1.0) ** values["power"]
 
     def transform(self, efflux: Array, values: Values) -> Array:  # noqa: D102
         power, offset = values["power"], values["offset"]

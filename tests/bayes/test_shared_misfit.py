@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from numpyro.distributions import Normal
 from numpyro.infer.util import log_density
@@ -78,3 +79,18 @@ def test_a_pooled_copy_of_a_record_adds_no_weight():
 
     # The correlation of 200 days' means has a standard error of 0.07.
     assert weight(first, second) / weight(first, first) == pytest.approx(2, abs=0.45)
+
+
+def test_a_treatment_that_is_twice_another_has_the_same_standardised_errors():
+    made = simulate(0, blocks=2, days=70, every=5)
+    control = made.survey.query("treatment == 'control'")
+    double = control.assign(treatment="double", efflux=2 * control["efflux"])
+    plots = sb.read(pd.concat([control, double]), drivers=made.logger[::2], port="all")
+    problem = sb.problem(plots, "Q10", "WLS", vary="base_efflux")
+    values = {name: draws[0] for name, draws in problem.prior_draws(1).items()}
+    values |= {"base_efflux": np.array([1.0, 2.0]), "sigma0": 0.5}
+    first, second = (
+        readings.residuals(stream.observed, readings.factors(stream.observed))
+        for _, stream, readings in problem.density.observations(values)
+    )
+    np.testing.assert_allclose(first, second, rtol=0.01)
