@@ -16,6 +16,7 @@ from soilbayes.answers.replication import Design
 from soilbayes.bayes.axes import EFFLUX, scalar_label
 from soilbayes.bayes.problem import Problem
 from soilbayes.bayes.shared_misfit import SHARE
+from soilbayes.data.site import Site
 
 Points = Float[np.ndarray, "draw free"]
 
@@ -127,6 +128,22 @@ class TreatmentParameters:
     def _treatments(self) -> list[_Linearised]:
         return [self._linearised(label) for label in self._problem.sites]
 
+    def _departures(self, site: Site) -> Float[np.ndarray, "reading plot"]:
+        """Each plot's efflux less the treatment's. A plot that was missed has its usual share.
+
+        Those that were read then stand for it too: with k of n plots, their mean is less sure by
+        n / k, and they show only k - 1 of the n - 1 degrees of freedom.
+        """
+        assert site.replicates is not None
+        times = site.observations["time"]
+        plots = self._design.efflux[site.treatment].loc[times].to_numpy()
+        mean, count = plots.mean(axis=1, keepdims=True), plots.shape[1]
+        usual = mean * (plots.sum(axis=0) / mean.sum() - 1)
+        unit = "plot" if self._design.replicated else "collar"
+        read = site.replicates.groupby("time")[unit].nunique()[times].to_numpy()[:, None]
+        widening = np.sqrt(count / read * (count - 1) / np.maximum(read - 1, 1))
+        return np.asarray(usual + widening * (plots - mean - usual))
+
     def _linearised(self, label: str) -> _Linearised:
         problem, site = self._problem, self._problem.sites[label]
         priors, shared = problem.priors, problem.density.shared
@@ -140,15 +157,15 @@ class TreatmentParameters:
         values = priors.select(priors.values(self._best), label, EFFLUX)
         weight = predictor.likelihood.streams[0].weight
         if shared is not None:
-            weight = shared.weights[1] / (1 - values[SHARE])
+            read = shared.read[list(problem.sites).index(label)] > 0
+            weight = shared.weights[1] / (1 - values[SHARE]) / shared.scarcity[read]
         size = problem.errors.scale.in_efflux(model, values) / np.sqrt(weight)
         rows = site.observations
         observed = rows["efflux"].to_numpy()
-        plots = self._design.efflux[site.treatment].loc[rows["time"]].to_numpy()
         return _Linearised(
             pd.Index(rows["time"]),
             coordinates,
             (np.reshape(nudged, (-1, len(model))) - model).T / _NUDGE / size[:, None],
             (observed - model) / size,
-            (plots - plots.mean(axis=1, keepdims=True)) / size[:, None],
+            self._departures(site) / size[:, None],
         )

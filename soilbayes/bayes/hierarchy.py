@@ -33,8 +33,8 @@ def with_axes(
 ) -> Priors:
     """Give each record and stream its own error scale, and pool the parameters that `vary`.
 
-    An experiment's treatments share one error scale, in proportion to their levels, and are not pooled: each has the parameter's
-    own prior, so that nothing draws them towards each other.
+    An experiment's treatments share one error scale, in proportion to their levels. They are not
+    pooled: each has the parameter's own prior, so that nothing draws them towards each other.
     """
     if len(sites) == 1 and vary is not None:
         raise InputError("vary needs two records or more; give several, or leave it out.")

@@ -77,6 +77,7 @@ def padded_density(density: JointDensity) -> JointDensity:
         np.pad(shared.read, padding, "edge"),
         np.pad(shared.counted, padding),
         shared.weights,
+        np.pad(shared.scarcity, padding[1], "edge"),
     )
     likelihoods = tuple(padded(likelihood, rounds) for likelihood in density.likelihoods)
     return replace(density, likelihoods=likelihoods, shared=longer)
@@ -142,7 +143,8 @@ def thinned(density: JointDensity, cells: int) -> JointDensity:
         own = common._replace(picks=shared.rows[number, common.picks], counts=counts, times=times)
         rough.append(_on_cells(likelihood, own))
     rows = np.indices(read.shape)[1]
-    in_cells = SharedMisfit(rows, read, np.tile(common.counts, (2, 1)), shared.weights)
+    counted, scarcity = np.tile(common.counts, (2, 1)), shared.scarcity[common.picks]
+    in_cells = SharedMisfit(rows, read, counted, shared.weights, scarcity)
     return replace(density, likelihoods=tuple(rough), shared=in_cells)
 
 

@@ -7,6 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jaxtyping import Array, Float, Int
 from numpyro.distributions import Distribution, Uniform
 from scipy.special import gammaln
@@ -55,12 +56,14 @@ class SharedMisfit(eqx.Module):
         read: 1 where the treatment was read in the round, and otherwise 0.
         counted: For each stratum, how many rounds each stands for: 1, unless padded or thinned.
         weights: What each stratum's log likelihood is multiplied by.
+        scarcity: A factor on the departures' variance, for a round in which few collars were read.
     """
 
     rows: Int[np.ndarray, "treatment round"]
     read: Float[np.ndarray, "treatment round"]
     counted: Float[np.ndarray, "2 round"]
     weights: Float[np.ndarray, " 2"]
+    scarcity: Float[np.ndarray, " round"]
 
     @classmethod
     def of(cls, sites: Sequence[Site], weights: Sequence[float]) -> "SharedMisfit":
@@ -69,9 +72,11 @@ class SharedMisfit(eqx.Module):
         every = np.unique(np.concatenate(rounds))
         rows = [np.searchsorted(own, every).clip(max=len(own) - 1) for own in rounds]
         read = [np.isin(every, own) for own in rounds]
-        return cls(
-            np.array(rows), np.array(read, float), np.ones((2, len(every))), np.array(weights)
-        )
+        tables: Any = [site.replicates for site in sites]
+        collars = pd.concat([table["round"].value_counts() for table in tables], axis=1)
+        scarcity = (collars.mean() / collars).mean(axis=1)[every].to_numpy()
+        counted = np.ones((2, len(every)))
+        return cls(np.array(rows), np.array(read, float), counted, np.array(weights), scarcity)
 
     def by_round(self, series: Sequence[Any]) -> Any:
         """Arrange something of each treatment's readings by round, with 0 where it has none."""
@@ -103,11 +108,11 @@ class SharedMisfit(eqx.Module):
         of_mean = family.log_prob(mean * variance**-0.5) - log(count * variance) / 2 - log_scale
 
         squares, free = ((paired - self.read * mean) ** 2).sum(axis=0), count - 1
-        width = (1 - share) * (_TAILS - 2)
+        width = (1 - share) * (_TAILS - 2) * self.scarcity
         heights = gammaln((_TAILS + np.arange(len(errors))) / 2) - gammaln(_TAILS / 2)
         of_departures = (
             jnp.asarray(heights)[free.astype(int)]
-            - free * (jnp.log(jnp.pi * width) / 2 + log_scale)
+            - free * (log(jnp.pi * width) / 2 + log_scale)
             - (_TAILS + free) / 2 * log(1 + squares / width)
         )
         return self.weights[:, None] * self.counted * jnp.stack([of_mean, of_departures])

@@ -32,14 +32,16 @@ def test_a_round_has_a_normal_mean_and_students_departures():
     rng, share = np.random.default_rng(0), 0.7
     read = np.array([[1, 1, 1, 0], [1, 1, 0, 0], [1, 0, 0, 1]], float)
     errors, log_scales = rng.normal(size=(2, *read.shape))
-    shared = SharedMisfit(np.indices(read.shape)[1], read, np.ones((2, 4)), np.ones(2))
+    shared = SharedMisfit(
+        np.indices(read.shape)[1], read, np.ones((2, 4)), np.ones(2), np.full(4, 3.0)
+    )
     terms = shared.terms(list(errors), list(log_scales), Normal(), share).sum(axis=0)
     for term, there, own, logs in zip(terms, read.T > 0, errors.T, log_scales.T, strict=True):
         count = there.sum()
         first, *others = linalg.helmert(count, full=True) @ own[there]
         expected = stats.norm(0, np.sqrt(count * share + 1 - share)).logpdf(first)
         if others:
-            shape = (1 - share) * 4 / 6 * np.eye(count - 1)
+            shape = 3 * (1 - share) * 4 / 6 * np.eye(count - 1)
             expected += stats.multivariate_t(shape=shape, df=6).logpdf(others)
         assert term == pytest.approx(expected - logs[there].sum())
 
