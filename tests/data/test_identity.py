@@ -339,10 +339,10 @@ def test_a_later_file_may_head_its_collars_otherwise_or_add_their_treatment():
     for heading in ("Rahmen", "plot", "Collar"):
         renamed = sb.read([early, late.rename(columns={"collar": heading})])
         assert each_collar(renamed) == each_collar(sb.read(SURVEY))
-    treated = sb.read(
-        [early, late.assign(treatment=np.where(late["collar"] > 3, "warm", "control"))]
-    )
-    assert sorted(treated.collars["readings"]) == [6, 6, 12, 12, 12]
+    files = [early, late.assign(treatment=np.where(late["collar"] > 3, "warm", "control"))]
+    assert sorted(sb.read(files, port=1).collars["readings"]) == [6, 6, 12, 12, 12]
+    with pytest.raises(sb.InputError, match="collar 4 changes from unlabelled to warm"):
+        sb.read(files, port="all")
 
 
 def test_the_weather_of_a_smooth_record_is_no_label():
