@@ -1,4 +1,4 @@
-"""How well an experiment's answers hold: `experiments.py PART RESULTS.jsonl [TRIALS]`.
+"""How well an experiment's answers hold: `experiments.py PART RESULTS.jsonl`.
 
 simulated: coverage, false effects and power, beside an analysis of variance of the plots' sums.
 thinned: real continuous collars, visited once a fortnight.
@@ -26,7 +26,8 @@ import soilbayes as sb
 sys.path.append(str(Path(__file__).parents[1]))
 from tests.simulated_experiment import simulate
 
-TRIALS = {"simulated": 200, "thinned": 40, "sham": 50, "gaps": 12, "agreement": 2}
+TRIALS = {"simulated": range(200), "thinned": range(20), "sham": range(20, 50), "gaps": range(8)}
+TRIALS["agreement"] = range(2)
 QUICK = {"sampler": "laplace", "holdout": 0, "starts": 8, "cores": 1, "progress": False}
 #: The effect of every second simulated experiment, on the efflux and on the Q10.
 EFFECT = 1.25, 1.1
@@ -192,8 +193,7 @@ def agreement(trial):
 if __name__ == "__main__":
     os.environ["PYTHONWARNINGS"] = "ignore"  # The workers' verdicts are among the results.
     part = getattr(import_module("experiments"), sys.argv[1])  # Workers cannot import __main__.
-    trials = int(sys.argv[3]) if sys.argv[3:] else TRIALS[sys.argv[1]]
-    results = run_jobs(part, [{"trial": trial} for trial in range(trials)], sys.argv[2])
+    results = run_jobs(part, [{"trial": trial} for trial in TRIALS[sys.argv[1]]], sys.argv[2])
     results = results.drop(columns="trial").set_index("group").astype(float)
     table = results.groupby("group").mean().T.assign(all=results.mean(), se=results.sem())
     print(f"{stack()}\n{len(results)} trials\n{table.round(3).to_string()}")

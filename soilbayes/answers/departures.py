@@ -58,12 +58,13 @@ def departure(
         np.add.reduceat(each, firsts, axis=1) / counts
         for each in (rows["efflux"].to_numpy()[None], expected, model)
     )
-    factors = _ratio(*(_running(each, visits, days[-1] + 1) for each in (observed, expected)), 1.0)
+    n_days = days[-1] + 1
+    factors = _ratio(_running(observed, visits, n_days), _running(expected, visits, n_days), 1.0)
     if len(visits) < 2 or np.median(np.diff(visits)) <= 1:  # Only the gaps are left to fill.
         return Departure(factors.astype(np.float32)[:, days], None)
 
-    places = np.interp(np.arange(days[-1] + 1), visits, np.arange(len(visits)))
-    near = _ratio(*(_joined(each, places) for each in (observed, expected)), factors)
+    places = np.interp(np.arange(n_days), visits, np.arange(len(visits)))
+    near = _ratio(_joined(observed, places), _joined(expected, places), factors)
     factors += _closeness(visits, places) * (near - factors)
     # What the visits cannot resolve of the departure shows in its changes from one to the next.
     unresolved = np.diff(observed[0] - expected.mean(axis=0)).var() / 2

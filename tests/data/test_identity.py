@@ -340,7 +340,7 @@ def test_a_later_file_may_head_its_collars_otherwise_or_add_their_treatment():
         renamed = sb.read([early, late.rename(columns={"collar": heading})])
         assert each_collar(renamed) == each_collar(sb.read(SURVEY))
     files = [early, late.assign(treatment=np.where(late["collar"] > 3, "warm", "control"))]
-    assert sorted(sb.read(files, port=1).collars["readings"]) == [6, 6, 12, 12, 12]
+    assert sorted(sb.read(files, port="control 1").collars["readings"]) == [6, 6, 12, 12, 12]
     with pytest.raises(sb.InputError, match="collar 4 changes from unlabelled to warm"):
         sb.read(files, port="all")
 
