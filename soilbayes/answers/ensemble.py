@@ -219,11 +219,12 @@ class Ensemble:
         if site.treatment is not None and site.time.equals(self.grid):
             absent = absences(self._treatments, site.time)
             for peer in self._treatments if measured.any() else ():
-                steps = np.rint(site.position(peer.observations["time"])).astype(int)
-                read[steps.clip(0, len(read) - 1)] = True
+                read[site.nearest_steps(peer.observations["time"])] = True
         unseen = ~seen_steps(site.drivers) & ~near_readings(read, site.step)
         members[:, unseen | absent.get(site.treatment, False)] = np.nan
+        replication = None
         if site.replicates is not None:
+            replication = Replication(self._design, site, self.predictor.seed)
             notes.append(self._design.describe(site.treatment))
         if self._misfit.cycles.unseen:
             daily = self._interval == 24 * HOUR and not self._site.dated_visits
@@ -247,16 +248,13 @@ class Ensemble:
             measured,
             notes=tuple(notes),
             warning=self.warning,
-            replication=None if site.replicates is None else self._replication(site),
+            replication=replication,
             absences=absent,
         )
 
     @cached_property
     def _design(self) -> Design:
         return Design.of(self._treatments)
-
-    def _replication(self, site: Site) -> Replication:
-        return Replication(self._design, site, self.predictor.seed)
 
     def _of_model(self, efflux: Members) -> Projection:
         """The soil model's own efflux, which is known wherever its drivers are."""
@@ -289,7 +287,7 @@ class Ensemble:
         if disputed is None or disputed["kept"].all():
             return None
         rows = disputed[~disputed["kept"]]
-        steps = np.rint(site.position(rows["time"])).astype(int).clip(0, len(site.time) - 1)
+        steps = site.nearest_steps(rows["time"])
         excess = rows["efflux"].to_numpy() - members[:, steps].mean(axis=0)
         return np.bincount(
             steps, np.nan_to_num(excess) * (self._interval / site.step), len(site.time)

@@ -53,7 +53,7 @@ def variants(treatment: Site, collar: str, model: Members, neighbours: Members) 
 
     table = collar_efflux(treatment.replicates)
     others = table.drop(columns=collar)
-    steps = np.rint(treatment.position(table.index.to_series())).astype(int).clip(0, len(mean) - 1)
+    steps = treatment.nearest_steps(table.index.to_series())
     count = min(table[collar].count() // _READINGS_A_NEIGHBOUR, _MOST_NEIGHBOURS)
     for _, driver in treatment.drivers.filter(DRIVERS if count else ()).items():
         anomaly = (driver - driver.mean()).to_numpy() / max(driver.std(), 1e-9)

@@ -81,7 +81,7 @@ def response(filled: Projection, driver: str, level: float) -> pd.DataFrame:
 
 def _measured_ratio(first: Site, second: Site, rows: csr_array) -> Float[np.ndarray, " row"]:
     paired = pd.merge(*map(_by_round, (first, second)), on="round")
-    steps = np.rint(first.position(paired["time_x"])).astype(int).clip(0, rows.shape[1] - 1)
+    steps = first.nearest_steps(paired["time_x"])
     above, below = (
         rows @ np.bincount(steps, paired[name], rows.shape[1]) for name in ("efflux_x", "efflux_y")
     )

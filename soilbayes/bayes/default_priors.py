@@ -10,7 +10,7 @@ from numpyro.distributions import Distribution
 
 from soilbayes.bayes.measurements import measured_starts
 from soilbayes.bayes.priors import Priors, Variable, mostly_outside
-from soilbayes.data.holdout import are_treatments
+from soilbayes.data.holdout import form_an_experiment
 from soilbayes.data.site import Site
 from soilbayes.diagnostics.verdict import Finding
 from soilbayes.distributions.truncated import ends_of
@@ -98,7 +98,9 @@ def _check_moisture(sites: Sequence[Site], errors: ErrorModel) -> Iterator[Findi
     lacking = [site for site in sites if not site.has_moisture]
     if not lacking:
         return
-    where = "the experiment" if are_treatments(sites) else ", ".join(site.name for site in lacking)
+    where = (
+        "the experiment" if form_an_experiment(sites) else ", ".join(site.name for site in lacking)
+    )
     if isinstance(errors.correlation, WetAndDry):
         for site in lacking:
             check_wettings(site, f"choose errors other than {errors.name}")

@@ -8,7 +8,7 @@ import numpy as np
 from soilbayes.bayes.axes import CENTRE, SPREAD
 from soilbayes.bayes.priors import Priors, Variable
 from soilbayes.bayes.shared_misfit import relative_levels
-from soilbayes.data.holdout import are_treatments
+from soilbayes.data.holdout import form_an_experiment
 from soilbayes.data.site import Site
 from soilbayes.diagnostics.verdict import Finding
 from soilbayes.errors import ErrorModel
@@ -38,7 +38,7 @@ def with_axes(
     """
     if len(sites) == 1 and vary is not None:
         raise InputError("vary needs two records or more; give several, or leave it out.")
-    experiment = are_treatments(sites.values())
+    experiment = form_an_experiment(sites.values())
     varying = _varying(vary, shared, model, sites) if len(sites) > 1 else []
     fixed_by_record = _trenched(sites, model)
     if experiment and len(sites) > 1:
@@ -99,7 +99,7 @@ def _varying(
     estimated = [name for name in shared.names if name in model.defaults]
     if vary is None:
         usual = {*(estimated if model.local is None else model.local)}
-        if are_treatments(sites.values()):
+        if form_an_experiment(sites.values()):
             usual.update(model.thermal or estimated)
             if len({site.component for site in sites.values()}) == 1 and model.local is not None:
                 # The share of roots would only blur the level, unless some plots are trenched.
@@ -119,7 +119,7 @@ def _trenched(sites: Mapping[str, Site], model: Model) -> dict[str, dict[str, fl
     # Without GPP, the drivers cannot tell roots from a slow memory, which a trenched plot has too.
     # An experiment needs no such assumption, since its partition comes from its budgets.
     has_roots = "trenched" in model.presets and all("gpp" in s.drivers for s in sites.values())
-    if are_treatments(sites.values()) and not has_roots:
+    if form_an_experiment(sites.values()) and not has_roots:
         return {}
     if components != {"Rs", "Rh"} or "trenched" not in model.presets:
         raise InputError(

@@ -15,7 +15,7 @@ from soilbayes.bayes.shared_misfit import share_parameter
 from soilbayes.bayes.streams import MEASUREMENTS, Stream
 from soilbayes.data.cleaning.daily import hour_of_day
 from soilbayes.data.columns import MARKS
-from soilbayes.data.holdout import are_treatments, calibration_ends
+from soilbayes.data.holdout import calibration_ends, form_an_experiment
 from soilbayes.data.site import Site
 from soilbayes.diagnostics.verdict import Finding
 from soilbayes.errors import ErrorModel, error_model
@@ -51,12 +51,12 @@ def pose(
     if not all(str(name).isidentifier() for name in names):
         raise InputError("A stream needs a plain name, such as 'rh'.")
     further = [parameter for stream in streams for parameter in stream.parameters]
-    if len(named) > 1 and are_treatments(named.values()):
+    if len(named) > 1 and form_an_experiment(named.values()):
         further.append(share_parameter())
     shared, notes = resolve_priors(list(named.values()), soil, errors, priors, further)
     assumed = with_axes(shared, named, names, soil, errors, vary)
     notes += describe_trenched(named, soil, assumed)
-    if len(named) > 1 and are_treatments(named.values()):
+    if len(named) > 1 and form_an_experiment(named.values()):
         notes += _check_hours(named)
     return Problem(named, soil, errors, assumed, tuple(streams)), notes
 
@@ -73,7 +73,7 @@ def _by_label(sites: Any, holdout: float) -> dict[str, Site]:
     if len(given) == 1:
         return {"": given[0]}
     labels = [*map(str, sites)] if isinstance(sites, Mapping) else [site.name for site in given]
-    if are_treatments(given):
+    if form_an_experiment(given):
         _check_one_grid(given)
         labels = labels if isinstance(sites, Mapping) else [site.treatment for site in given]
     check_distinct("record", labels)

@@ -19,7 +19,7 @@ from soilbayes.bayes.prediction import Predictor
 from soilbayes.bayes.priors import Priors
 from soilbayes.bayes.shared_misfit import DIFFERENCE_WEIGHT, SharedMisfit
 from soilbayes.bayes.streams import MEASUREMENTS, DenseStream, Stream, Values
-from soilbayes.data.holdout import are_treatments
+from soilbayes.data.holdout import form_an_experiment
 from soilbayes.data.site import Site
 from soilbayes.distributions.masking import finite_log_density
 from soilbayes.errors import ErrorModel
@@ -180,7 +180,7 @@ class Problem:
     @property
     def is_experiment(self) -> bool:
         """Whether the records are the treatments of an experiment."""
-        return are_treatments(self.sites.values())
+        return form_an_experiment(self.sites.values())
 
     def __repr__(self) -> str:
         lines = [f"{self.model.name} with {self.errors.name} errors"]

@@ -14,7 +14,7 @@ MIN_OBSERVATIONS, _MIN_CALIBRATED = 30, 18
 _MIN_ROUNDS = 4
 
 
-def are_treatments(sites: Iterable[Site]) -> bool:
+def form_an_experiment(sites: Iterable[Site]) -> bool:
     """Whether all the sites are treatments of an experiment."""
     return all(site.treatment is not None for site in sites)
 
@@ -30,7 +30,7 @@ def calibration_ends(sites: Mapping[str, Site], holdout: float) -> dict[str, pd.
         _check_site(site)
     if not isinstance(holdout, Real) or not 0 <= holdout < 1:
         raise InputError(f"holdout is {holdout!r}; give a share from 0 to below 1, such as 0.33.")
-    if are_treatments(sites.values()):
+    if form_an_experiment(sites.values()):
         return dict.fromkeys(sites, _common_end(list(sites.values()), holdout))
     return {label: _common_end([site], holdout) for label, site in sites.items()}
 

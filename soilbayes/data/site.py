@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from soilbayes.data import overview
 from soilbayes.data.cleaning import collars
@@ -114,8 +114,7 @@ class Site:
     @cached_property
     def observations(self) -> pd.DataFrame:
         """The rows that a fit uses: those with an efflux, outside long gaps in the drivers."""
-        nearest = np.rint(self.position(self.record["time"])).astype(int)
-        filled = self.drivers["filled"].to_numpy()[nearest.clip(0, len(self.drivers) - 1)]
+        filled = self.drivers["filled"].to_numpy()[self.nearest_steps(self.record["time"])]
         return self.record[self.record["efflux"].notna() & ~filled].reset_index(drop=True)
 
     @property
@@ -127,6 +126,10 @@ class Site:
     def position(self, times: pd.Series) -> Float[np.ndarray, " time"]:
         """Return where the `times` lie on the grid, in steps from the middle of the first step."""
         return ((times - self.time[0]) / self.step).to_numpy(float)
+
+    def nearest_steps(self, times: pd.Series) -> Int[np.ndarray, " time"]:
+        """Return the step of the grid that is nearest to each of the `times`."""
+        return np.rint(self.position(times)).astype(int).clip(0, len(self.drivers) - 1)
 
     def driver_at(self, name: str, times: pd.Series) -> Float[np.ndarray, " time"]:
         """Return one driver at the `times`, interpolated between the steps of the grid."""

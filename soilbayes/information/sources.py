@@ -102,8 +102,7 @@ class Sensitivities:
             raise unknown("period", by, ["wetness", "season", "month"])
         check_wettings(site, "ask by season or by month")
         since = pd.Series(wetted(site)).rolling(round(_PULSE_HOURS * HOUR / site.step) + 1, 1).max()
-        nearest = np.rint(site.position(times)).astype(int).clip(0, len(since) - 1)
-        return np.where(since.to_numpy()[nearest], "pulses", "dry spells")
+        return np.where(since.to_numpy()[site.nearest_steps(times)], "pulses", "dry spells")
 
 
 @checked

@@ -14,7 +14,7 @@ from soilbayes.bayes.likelihood import Likelihood
 from soilbayes.bayes.prediction import Predictor
 from soilbayes.bayes.problem import Problem
 from soilbayes.data.experiment import Experiment
-from soilbayes.data.holdout import are_treatments
+from soilbayes.data.holdout import form_an_experiment
 from soilbayes.data.site import Site
 from soilbayes.diagnostics.skill import FAILED, Skill
 from soilbayes.diagnostics.verdict import APPROXIMATE, Verdict
@@ -119,7 +119,7 @@ class FitContents:
     def experiment(self) -> Experiment | None:
         """The experiment whose treatments the records are, if they are."""
         sites = {label: record.site for label, record in self.records.items()}
-        if not are_treatments(sites.values()):
+        if not form_an_experiment(sites.values()):
             return None
         first = next(iter(sites.values()))
         name = first.name.removesuffix(f", {first.treatment}")
