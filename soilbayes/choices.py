@@ -3,11 +3,11 @@
 #: The keys of `soilbayes.models.CATALOGUE`.
 # fmt: off
 MODELS = (
-    "pulse", "hybrid", "4C", "4C-SM", "5C-NOSM", "5C", "6C", "AWB", "series", "parallel",
-    "feedback", "ICBM", "RothC", "Century", "DAMM", "Lloyd-Taylor", "Q10", "EXP",
+    "biome", "pulse", "hybrid", "4C", "4C-SM", "5C-NOSM", "5C", "6C", "AWB", "series",
+    "parallel", "feedback", "ICBM", "RothC", "Century", "DAMM", "Lloyd-Taylor", "Q10", "EXP",
 )
 # fmt: on
-DEFAULT_MODEL = "pulse"
+DEFAULT_MODEL = "biome"
 DEFAULT_ERRORS = "WSEP-EFF"
 #: The share of a record's period, at its end, on which a forecast is scored.
 HOLDOUT = 1 / 3

@@ -13,6 +13,7 @@ from soilbayes.choices import DEFAULT_MODEL
 from soilbayes.exceptions import InputError, unknown
 from soilbayes.models.allison import awb
 from soilbayes.models.base import Model
+from soilbayes.models.biome import biome_model
 from soilbayes.models.first_order import century, icbm, linear_model, rothc
 from soilbayes.models.forcing import WOBBLE, rain_parameter
 from soilbayes.models.hybrid import hybrid_model
@@ -30,6 +31,7 @@ _ZHANG = {
     "6C": ("wet and dry DOC and enzymes, with moisture factors", 6, True),
 }
 CATALOGUE: dict[str, Callable[..., Model]] = {
+    "biome": biome_model,
     "pulse": pulse_model,
     "hybrid": hybrid_model,
     **{name: partial(zhang_model, name, *form) for name, form in _ZHANG.items()},
@@ -155,7 +157,7 @@ def _without_moisture(name: str, options: dict[str, Any]) -> dict[str, Any]:
     if name in NEED_MOISTURE:
         raise InputError(
             f"{name} is built around the moisture; leave out no_moisture, or choose another "
-            "model, such as pulse, 4C or Q10."
+            "model, such as biome, 4C or Q10."
         )
     for key in moisture_options(options):
         raise InputError(f"The option {key} needs the moisture; leave out it or no_moisture.")

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import jax
@@ -60,6 +60,14 @@ class Flux:
     rate: RateLaw
     process: str = ""
 
+    def times(self, factor: Callable[[Any, Any], ArrayLike], name: str) -> "Flux":
+        """The flux with its rate multiplied by ``factor(drivers, parameters)``."""
+
+        def rate(c: Any, d: Any, p: Any) -> Any:
+            return self.rate(c, d, p) * factor(d, p)
+
+        return replace(self, rate=rate, process=f"{self.process} x {name}".strip())
+
     def __str__(self) -> str:
         return f"the rate from {self.source} to {self.destination}"
 
@@ -72,6 +80,9 @@ class Named:
 
     def __contains__(self, name: str) -> bool:
         return name in self._names
+
+    def __or__(self, changes: Mapping[str, Any]) -> "Named":
+        return Named(self._kind, {name: self[name] for name in self._names} | dict(changes))
 
     def __getitem__(self, name: str) -> Any:
         return getattr(self, name)

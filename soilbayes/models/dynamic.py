@@ -20,7 +20,9 @@ from soilbayes.models.forcing import MOISTURES, TEMPERATURES, Forcing
 from soilbayes.models.parameter import Parameter
 from soilbayes.models.time_units import HOURS, time_unit_named
 
-_TIMELESS_DRIVERS = (*TEMPERATURES, *MOISTURES, "warming", "relative_gpp", "daily_gpp")
+_TIMELESS_DRIVERS = (
+    *TEMPERATURES, *MOISTURES, "warming", "daily_swing", "relative_gpp", "daily_gpp"
+)  # fmt: skip
 
 
 class Failure(NamedTuple):

@@ -22,12 +22,14 @@ Forcing: TypeAlias = dict[str, Float[ArrayLike, " step"]]
 
 #: The drivers in °C, and those in m3 m-3.
 TEMPERATURES = ("temperature", "daily_temperature", "probe_temperature")
-MOISTURES = ("moisture", "settled_moisture", "previous_moisture")
+MOISTURES = ("moisture", "settled_moisture", "previous_moisture", "dry_end", "wet_end")
 
 #: Half the daily swing that heat gives a probe in dry soil, in m3 m-3.
 WOBBLE = 0.008
 _RECENT_RAIN = "rain of the last day"
 _THAWED = 0.5  # °C, as a day's mean.
+#: A site's range of moisture leaves out this share at each end, and spans at least so many m3 m-3.
+_EXTREME, _NARROWEST = 0.05, 0.05
 _WETTEST = 0.45  # For a model without a porosity.
 
 
@@ -41,7 +43,7 @@ def unknown_driver(kind: str, name: str, drivers: Iterable[str]) -> InputError:
         return unknown(kind, name, drivers)
     return MissingMoisture(
         f"The model reads {name}, and the record has no moisture; give it with --drivers "
-        "(drivers=), or use a model that does not read it, such as pulse+no_moisture."
+        "(drivers=), or use a model that does not read it, such as biome+no_moisture."
     )
 
 
@@ -67,7 +69,7 @@ def rain_parameter() -> Parameter:
 
 
 def probe_readings(drivers: pd.DataFrame, baseline: pd.DataFrame, probe: Probe) -> Readings:
-    """Derive the drivers that depend on no parameter. None looks over a day ahead."""
+    """Derive the drivers that depend on no parameter. The `baseline` gives the site's usual ones."""
     step = (drivers.index[1] - drivers.index[0]) / HOUR
     readings = {str(name): drivers[name].to_numpy(float) for name in drivers if name not in MARKS}
     temperature = readings["temperature"]
@@ -77,11 +79,26 @@ def probe_readings(drivers: pd.DataFrame, baseline: pd.DataFrame, probe: Probe) 
         readings["daily_gpp"] = trailing_mean(readings["relative_gpp"], 24, step)
     if "moisture" in readings or probe.rain:
         readings |= _moisture_readings(readings, probe, step)
+        dry_end, wet_end = _moisture_range(baseline)
+        readings["dry_end"] = np.full(len(temperature), dry_end)
+        readings["wet_end"] = np.full(len(temperature), wet_end)
     readings["daily_temperature"] = trailing_mean(temperature, 24, step)
+    departure = np.abs(temperature - readings["daily_temperature"])
+    readings["daily_swing"] = trailing_mean(departure, 72, step)
     readings["warming"] = temperature - trailing_mean(temperature, 3, step)
     readings["step"] = np.full(len(temperature), step)
     clock = clock_drivers(pd.DatetimeIndex(drivers.index), pd.DatetimeIndex(baseline.index))
     return readings | {name: series for name, series in clock.items() if name not in readings}
+
+
+def _moisture_range(baseline: pd.DataFrame) -> tuple[float, float]:
+    """The dry and the wet end of a site's moisture. A probe in frozen soil shows neither."""
+    seen = seen_steps(baseline)
+    thawed = seen & (baseline["temperature"].to_numpy() > _THAWED)
+    moisture = baseline["moisture"].to_numpy()[thawed if thawed.any() else seen]
+    low, high = np.quantile(moisture, [_EXTREME, 1 - _EXTREME])
+    margin = max(_NARROWEST - (high - low), 0) / 2
+    return low - margin, high + margin
 
 
 def _moisture_readings(readings: Readings, probe: Probe, step: float) -> Readings:

@@ -5,12 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from soilbayes.exceptions import InputError, unknown
-from soilbayes.models.declaration import Flux
+from soilbayes.models.biome import with_pulse_q10
 from soilbayes.models.neural import Neural
-from soilbayes.models.parameter import Parameter, within_factor
 from soilbayes.models.pools import PoolModel
 from soilbayes.models.pulse import pulse_model
-from soilbayes.models.responses import q10
 
 
 def with_network(
@@ -42,7 +40,7 @@ def with_network(
                 raise unknown("flux", label, dict.fromkeys(labels))
             for index, flux in enumerate(fluxes):
                 if labels[index] == wanted:
-                    fluxes[index] = _scaled(flux, _reader(name), name)
+                    fluxes[index] = flux.times(_reader(name), name)
     networks = (*model.networks, Neural(tuple(factors), inputs, hidden))
     return replace(model, name=f"{model.name} hybrid", fluxes=tuple(fluxes), networks=networks)
 
@@ -61,31 +59,8 @@ def hybrid_model(
     else:
         factors["release"] = ["protected -> labile"]
         inputs = ("temperature", "moisture", "daily_temperature")
-        soil = with_network(_with_pulse_q10(soil), factors, inputs)
+        soil = with_network(with_pulse_q10(soil), factors, inputs)
     return replace(soil, name="hybrid", description="pulse, with rates that a network corrects")
-
-
-def _with_pulse_q10(soil: PoolModel) -> PoolModel:
-    """Give the pulse a textbook response to temperature.
-
-    The response holds where a network has seen nothing and stays level, as for rain in the cold.
-    """
-    fluxes = [
-        _scaled(flux, lambda d, p: q10(d.daily_temperature, p.pulse_q10), "warmth")
-        if "labile" in (flux.source, flux.destination)
-        else flux
-        for flux in soil.fluxes
-    ]
-    meaning = "factor on a pulse's release and decay, for each 10 °C"
-    pulse_q10 = Parameter("pulse_q10", 2.0, "-", meaning, prior=within_factor(2.0, 1.7))
-    return replace(soil, fluxes=fluxes, parameters=(*soil.parameters, pulse_q10))
-
-
-def _scaled(flux: Flux, factor: Callable[[Any, Any], Any], name: str) -> Flux:
-    def rate(c: Any, d: Any, p: Any) -> Any:
-        return flux.rate(c, d, p) * factor(d, p)
-
-    return replace(flux, rate=rate, process=f"{flux.process} x {name}".strip())
 
 
 def _reader(output: str) -> Callable[[Any, Any], Any]:

@@ -1,19 +1,20 @@
-"""The default model: steady soil carbon, roots that lag the weather, and a pulse on rewetting.
+"""Steady soil carbon, roots that lag the weather, and a pulse on rewetting.
 
 Every pool is bounded and forgets its start within weeks, so a forecast cannot drift.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike
 from numpyro.distributions import Normal
 
 from soilbayes.data.notation.units import GRAMS_PER_HOUR, UNITS
 from soilbayes.models.declaration import CO2, INPUT, Flux, Pool
 from soilbayes.models.forcing import WOBBLE, Probe
-from soilbayes.models.modifiers import climate
+from soilbayes.models.modifiers import Climate, climate
 from soilbayes.models.parameter import Parameter, within_factor
 from soilbayes.models.pools import PoolModel
 from soilbayes.models.responses import DRIEST, shrinkage
@@ -26,15 +27,22 @@ _PULSE_PARAMETERS = {"pulse_store", "pulse_time", "refill_time"}
 def pulse_model(
     temperature: str = "peaked", moisture: str = "sigmoid", *, no_moisture: bool = False
 ) -> PoolModel:
-    """Build ``pulse``, the default model: steady soil carbon, roots and rewetting pulses.
+    """Build ``pulse``: steady soil carbon, roots and rewetting pulses.
 
     `temperature` and `moisture` name its responses. With `no_moisture` it has no pulses.
     """
-    response = climate(temperature, moisture)
+    return pulse_pools(climate(temperature, moisture), no_moisture)
+
+
+def pulse_pools(
+    response: Climate, no_moisture: bool, factor: Callable[[Any, Any], ArrayLike] | None = None
+) -> PoolModel:
+    """Build the pools of ``pulse``, with any further `factor` on decay and on the roots' supply."""
 
     def weather(d: Any, p: Any) -> Array:
         # Most CO2 comes from above the probe, where the day's heat arrives earlier.
-        return response.factor(d.temperature + p.lead * d.warming, d, p)
+        usual = response.factor(d.temperature + p.lead * d.warming, d, p)
+        return usual * factor(d, p) if factor else usual
 
     def decay(d: Any, p: Any) -> Array:
         return GRAMS_PER_HOUR * p.soil_efflux * weather(d, p)

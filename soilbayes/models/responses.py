@@ -108,6 +108,13 @@ def hill(moisture: ArrayLike, half: ArrayLike, steepness: ArrayLike) -> Array:
     return jax.nn.sigmoid(steepness * (_log_moisture(moisture, 1.0) - jnp.log(half)))
 
 
+def relative_moisture(
+    moisture: ArrayLike, dry_end: ArrayLike, wet_end: ArrayLike, farthest: float
+) -> Array:
+    """The moisture on a scale from -1/2 at `dry_end` to 1/2 at `wet_end`, within ±`farthest`."""
+    return jnp.clip((moisture - dry_end) / (wet_end - dry_end) - 0.5, -farthest, farthest)
+
+
 def rothc_moisture(deficit: ArrayLike, vegetated: ArrayLike) -> Array:
     """RothC's moisture response, from the water deficit as a share of its maximum under plants.
 

@@ -8,7 +8,7 @@ from jaxtyping import ArrayLike
 
 from soilbayes.data.notation.units import UNITS
 from soilbayes.models import responses
-from soilbayes.models.declaration import CO2, INPUT, Flux, Named, Pool
+from soilbayes.models.declaration import CO2, INPUT, Flux, Pool
 from soilbayes.models.parameter import Parameter, within_factor
 from soilbayes.models.pools import PoolModel
 
@@ -26,10 +26,8 @@ def root_parts(
         return strength(p) * (d.relative_gpp if "gpp" in d else weather(d, p))
 
     def initial_size(d: Any, p: Any) -> Any:
-        day = {"temperature": d.daily_temperature, "warming": 0.0}
-        if "moisture" in d:
-            day["moisture"] = d.moisture
-        growth = d.daily_gpp if "gpp" in d else weather(Named("driver", day), p)
+        day = d | {"temperature": d.daily_temperature, "warming": 0.0}
+        growth = d.daily_gpp if "gpp" in d else weather(day, p)
         return 24 * p.root_time * strength(p) * growth
 
     fluxes = [

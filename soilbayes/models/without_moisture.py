@@ -28,7 +28,7 @@ def model_for(soil: Model, sites: Sequence[Site]) -> Model:
             "from sb.model(name, no_moisture=True) if you build on the catalogue."
         )
     if soil.recipe["name"] in NEED_MOISTURE:
-        raise InputError(f"{refusal} choose a model that can do without, such as pulse, 4C or Q10.")
+        raise InputError(f"{refusal} choose a model that can do without, such as biome, 4C or Q10.")
     if asked := moisture_options(soil.recipe):
         raise InputError(f"{refusal} leave out the option {' and '.join(asked)}.")
     without = model(soil, no_moisture=True)
