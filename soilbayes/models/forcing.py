@@ -69,7 +69,7 @@ def rain_parameter() -> Parameter:
 
 
 def probe_readings(drivers: pd.DataFrame, baseline: pd.DataFrame, probe: Probe) -> Readings:
-    """Derive the drivers that depend on no parameter. The `baseline` gives the site's usual ones."""
+    """Derive the drivers that depend on no parameter. The `baseline` gives the usual weather."""
     step = (drivers.index[1] - drivers.index[0]) / HOUR
     readings = {str(name): drivers[name].to_numpy(float) for name in drivers if name not in MARKS}
     temperature = readings["temperature"]
