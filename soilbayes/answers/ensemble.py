@@ -75,7 +75,7 @@ class Ensemble:
         return replace(projection, reference=self.filled, warning=self._proviso)
 
     def project(self, site: Site) -> Projection:
-        """Other drivers. If they follow the record, the pools carry on from its end."""
+        """Other drivers. If they follow the record, the pools and the level carry on from it."""
         if self._follows_gpp and "gpp" not in site.drivers:
             raise InputError("The fit's roots follow the GPP; give it with the new drivers too.")
         if self._site.has_moisture and not site.has_moisture:
@@ -93,7 +93,9 @@ class Ensemble:
         since = max((begins - fitted) / HOUR, 0.0) if follows else 1e5
         pools = self._simulator.unchanged[1] if follows else None
         simulator = Simulator(self.predictor, site, known, len(self._simulator.picks), pools)
-        members = self._misfit.free(simulator.site, simulator.unchanged[0], since)
+        outlook = self.predictor.outlook(self.split)
+        shifts = outlook.anchor().shift(self.predictor.simulated(simulator.picks))
+        members = self._misfit.free(simulator.site, simulator.unchanged[0], since, outlook, shifts)
         unmeasured = np.zeros(len(known), bool)
         projection = self._projection(f"on {site.name}", simulator.site, members, unmeasured)
         return self._against_data(projection)

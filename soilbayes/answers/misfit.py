@@ -10,16 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float
+from jaxtyping import ArrayLike, Bool, Float
 from scipy.sparse import csr_array
 
 from soilbayes.answers.daily_cycle import daily_cycles
 from soilbayes.answers.filling import ErrorProcess, Mask, Members, Steps
+from soilbayes.bayes.outlook import Outlook
 from soilbayes.bayes.prediction import Predictor
 from soilbayes.bayes.shared_misfit import SHARE
 from soilbayes.data.site import Site
 from soilbayes.data.spacing import HOUR, runs
-from soilbayes.errors.level import Level, level_parameter
+from soilbayes.errors.level import LEVEL_DRIFT, Level
 
 _AT_ONCE = 25
 #: The residuals show how errors grow over a pause of this length, and carry a budget through it.
@@ -145,7 +146,7 @@ class Misfit:
         weeks = _hours(site)[self.measured].astype(int) // 168
         missed, modelled = (np.bincount(weeks, x[self.measured]) for x in (misses, mean))
         weekly_misfit = np.linalg.norm(missed) / max(float(np.linalg.norm(modelled)), 1e-9)
-        most = self._typical.get("level_drift", level_parameter().default)
+        most = self._typical.get("level_drift", LEVEL_DRIFT)
         self._drift = min(most, _DRIFT_PER_MISFIT * weekly_misfit)
 
     def size(self, efflux: np.ndarray) -> np.ndarray:
@@ -190,14 +191,21 @@ class Misfit:
             members[rows] = after + self.size(after) * errors
         return members
 
-    def free(self, site: Site, simulated: Members, since: float) -> Members:
-        """The efflux on other drivers, which begin `since` hours after the last fitted reading."""
+    def free(
+        self, site: Site, simulated: Members, since: float, outlook: Outlook, shifts: ArrayLike
+    ) -> Members:
+        """The efflux on other drivers, which begin `since` hours after the last fitted reading.
+
+        Each member's log level starts from its one of the `shifts`.
+        """
         hours, rng = since + _hours(site), np.random.default_rng([self._seed, 4])
         sampler = self._errors.process.sampler(hours, np.zeros(len(hours), bool))
-        level = Level.after(hours)
+        level, fading = Level.after(hours), outlook.fading(hours)
+        drift = self._drift * np.append(1.0, outlook.widening(site.drivers))
         members = np.empty_like(simulated)
         for rows in self._groups():
-            levels = level.factors(self._drift, len(rows), rng)[:, 1:]
+            levels = level.factors(drift, len(rows), rng)[:, 1:]
+            levels *= np.exp(np.outer(np.asarray(shifts)[rows], fading))
             smooth = simulated[rows] * self.cycles.over(site.time, rows) * levels
             errors = self._errors.draw(sampler, np.zeros((len(rows), 0)), rng) - self._errors.mean
             members[rows] = smooth + self.size(smooth) * errors

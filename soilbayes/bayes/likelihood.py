@@ -79,9 +79,9 @@ class Likelihood(eqx.Module):
 
         return simulate
 
-    def distribution(self, values: Values, level: Any = 1.0) -> ReadingsDistribution:
-        """The distribution of the first stream, around the model's value times any `level`."""
-        return self.streams[0].distribution(self.simulator(values), values, level)
+    def distribution(self, values: Values) -> ReadingsDistribution:
+        """The distribution of the first stream."""
+        return self.streams[0].distribution(self.simulator(values), values)
 
     def simulated(self, values: Values) -> Float[Array, " reading"]:
         """The model's value at each reading of the first stream."""

@@ -6,18 +6,21 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int
 
 from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.outlook import Anchor, Outlook
 from soilbayes.bayes.resizing import padded
 from soilbayes.bayes.streams import Values
 from soilbayes.data.site import Site
 from soilbayes.data.spacing import HOUR
 from soilbayes.diagnostics.scores import log_sum_exp, pointwise
 from soilbayes.errors import ErrorModel
+from soilbayes.errors.distribution import ReadingsDistribution
 from soilbayes.errors.level import Level
 from soilbayes.models import Model
 from soilbayes.runtime.devices import CPU, Device
@@ -36,6 +39,8 @@ OfDraw: TypeAlias = Callable[..., Any]
 Keep: TypeAlias = Callable[[np.ndarray, Any], Any]
 #: ``further(rows)``: any further arguments of a batch of members.
 Further: TypeAlias = Callable[[np.ndarray], tuple[Any, ...]]
+#: At each reading: the level's random factor, its anchor, and how much of that is left.
+_Levels: TypeAlias = tuple[Float[Array, " reading"], Anchor, Float[Array, " reading"]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,24 +87,25 @@ class Predictor:
     ) -> pd.DataFrame:
         """The total ensemble's `pointwise` table, and as ``parameter_...`` that without errors.
 
-        One solve spans the record, so the pools carry across the `split`. Errors run freely and
-        see no observation, unless `one_step`. With `positive`, members below zero are left out.
-        Where any member cannot be solved, the forecast is NaN.
+        One solve spans the record, so the pools carry across the `split`. So does any level that
+        the errors have. They see no later observation, unless `one_step`. With `positive`, members
+        below zero are left out. Where any member cannot be solved, the forecast is NaN.
         """
         members, observations = self.members, self.site.observations
         observed = observations["efflux"].to_numpy()
         alone, total = np.empty((2, len(members), len(observed)), np.float32)
 
-        def keep(rows: np.ndarray, results: Any) -> np.ndarray:
-            alone[rows], total[rows], log_densities = results
+        def keep(rows: np.ndarray, results: Any) -> tuple[np.ndarray, np.ndarray]:
+            alone[rows], expected, total[rows], log_densities = results
             advance(len(rows))
-            return log_sum_exp(log_densities, axis=0)
+            return log_sum_exp(log_densities, axis=0), expected.sum(axis=0, dtype=float)
 
         if one_step:
             parts = self._at_readings(_one_step_ahead, members, keep)
         else:
             parts = self._at_readings(_free_running, members, keep, self._levels(split, members))
-        densities = log_sum_exp(np.array(parts, float), axis=0)
+        log_sums, sums = np.array(parts, float).swapaxes(0, 1)
+        densities = log_sum_exp(log_sums, axis=0)
         unsolved, counts = ~np.isfinite(alone).all(axis=0), len(members)
         alone[:, unsolved] = total[:, unsolved] = 0.0
         if positive:
@@ -111,7 +117,7 @@ class Predictor:
         )
         if not (one_step or positive or self.errors.scale.transforms):
             # Errors have mean zero, and would only add noise.
-            table["mean"] = of_alone["mean"]
+            table["mean"] = sums.sum(axis=0) / len(members)
         period = np.where(observations["time"] <= split, "calibration", "validation")
         table = table.assign(log_density=densities - np.log(counts))
         of_alone = of_alone.assign(log_density=of_alone["log_kernel"]).add_prefix("parameter_")
@@ -137,25 +143,32 @@ class Predictor:
         parts = self._map(bound, picks, lambda _, results: jax.tree.map(kind, results))
         return jax.tree.map(lambda *each: np.concatenate(each), *parts)
 
+    def outlook(self, split: pd.Timestamp) -> Outlook:
+        """What the readings up to a `split` say of the level thereafter."""
+        values = {**self.likelihood.streams[0].estimates, **self.fixed, **self.draws}
+        return Outlook(self.site, split, self.errors, values)
+
     @property
     def _threads(self) -> int:
         return self.cores or available_cores()
 
     def _levels(self, split: pd.Timestamp, picks: np.ndarray) -> Further:
-        """Build what draws a batch's factors on the efflux, which wander after the `split`."""
-        since = ((self.site.observations["time"] - split) / HOUR).to_numpy()
-        interval = self.site.observation_interval * (self.site.step / HOUR)
-        values = {**self.likelihood.streams[0].estimates, **self.fixed, **self.draws}
-        sd = np.broadcast_to(self.errors.correlation.level_drift(values, interval), self.n_draws)
-        level = Level.after(since[since > 0])
+        """Build what draws a batch's levels, which carry on from the `split` and wander."""
+        site, outlook = self.site, self.outlook(split)
+        since = ((site.observations["time"] - split) / HOUR).to_numpy()
+        later, sd = since > 0, np.broadcast_to(outlook.drift, self.n_draws)
+        if not (sd.any() and later.any()):
+            return lambda _: ()
+        widening = outlook.widening(site.drivers)[site.nearest_steps(site.observations["time"])]
+        level, widening = Level.after(since[later]), np.append(1.0, widening[later])
+        shared = outlook.anchor(), later * outlook.fading(np.abs(since))
 
         def draw(rows: np.ndarray) -> tuple[Any, ...]:
-            if not sd.any():
-                return ()
-            rng = np.random.default_rng([self.seed, 5, rows[0]])
-            factors = np.ones((len(rows), len(since)))
-            factors[:, since > 0] = level.factors(sd[picks[rows], None], len(rows), rng)[:, 1:]
-            return (factors,)
+            rng, count = np.random.default_rng([self.seed, 5, rows[0]]), len(rows)
+            factors = np.ones((count, len(since)))
+            factors[:, later] = level.factors(sd[picks[rows], None] * widening, count, rng)[:, 1:]
+            each = jax.tree.map(lambda x: np.broadcast_to(x, (count, *np.shape(x))), shared)
+            return ((factors, *each),)
 
         return draw
 
@@ -166,17 +179,21 @@ class Predictor:
         keep: Keep = lambda _, results: results,
         further: Further = lambda _: (),
     ) -> list[Any]:
-        """`_map` a function whose results and `further` arguments have a value for each reading.
+        """`_map` a function whose results and `further` series have a value for each reading.
 
         The results are in single precision, and without any readings that only pad the likelihood.
         """
         likelihood, count = padded(self.likelihood), len(self.likelihood.observed)
         padding = (0, 0), (0, len(likelihood.observed) - count)
+
+        def pad(values: np.ndarray) -> np.ndarray:
+            return np.pad(values, padding, "edge") if values.ndim > 1 else values
+
         return self._map(
             Partial(_in_single_precision, Partial(function), likelihood),
             picks,
             lambda rows, results: keep(rows, jax.tree.map(lambda x: x[:, :count], results)),
-            lambda rows: tuple(np.pad(each, padding, "edge") for each in further(rows)),
+            lambda rows: jax.tree.map(pad, further(rows)),
         )
 
     def _map(
@@ -222,14 +239,22 @@ def _replicate(likelihood: Likelihood, values: Values, key: Array) -> Array:
     return likelihood.distribution(values).sample(key)
 
 
-def _free_running(likelihood: Likelihood, values: Values, key: Array, level: Any = 1.0) -> Any:
-    readings = likelihood.distribution(values, level)
+def _free_running(
+    likelihood: Likelihood, values: Values, key: Array, level: _Levels | None = None
+) -> Any:
+    readings = likelihood.distribution(values)
+    alone = expected = readings.centre
+    if level:
+        factors, anchor, fading = level
+        expected = alone * jnp.exp(anchor.shift(alone) * fading)
+        about = readings.values, readings.spacing
+        readings = ReadingsDistribution(readings.errors, expected * factors, *about)
     terms = readings.log_terms(likelihood.observed, readings.free_running())
-    return readings.centre / level, readings.sample(key), terms
+    return alone, expected, readings.sample(key), terms
 
 
 def _one_step_ahead(likelihood: Likelihood, values: Values, key: Array) -> Any:
     readings = likelihood.distribution(values)
     marginals = readings.one_step_ahead(likelihood.observed)
     terms = readings.log_terms(likelihood.observed, marginals)
-    return readings.centre, readings.sample_each(key, marginals), terms
+    return readings.centre, readings.centre, readings.sample_each(key, marginals), terms

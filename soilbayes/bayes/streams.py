@@ -147,19 +147,16 @@ class DenseStream(eqx.Module):
         """What the stream's log likelihood is multiplied by."""
         return self.estimates.get("weight", 1.0)
 
-    def distribution(
-        self, simulate: Simulate, values: Values, level: Any = 1.0
-    ) -> ReadingsDistribution:
-        """The distribution of the readings, around the model's value times any `level`."""
+    def distribution(self, simulate: Simulate, values: Values) -> ReadingsDistribution:
+        """The distribution of the readings, around the model's value."""
         series = self.operator(simulate, values)
         if getattr(series, "shape", None) != simulate().efflux.shape:
             raise InputError(
                 f"The operator of {self.name} must give a value for each step of the grid, such as "
                 "simulate().efflux."
             )
-        simulated = level * self.observer(series)
         return ReadingsDistribution(
-            self.errors, simulated, {**self.estimates, **values}, self.spacing
+            self.errors, self.observer(series), {**self.estimates, **values}, self.spacing
         )
 
 

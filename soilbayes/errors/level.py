@@ -1,8 +1,10 @@
 """The drift of a soil's whole level far from the fitted readings, which no residual can show.
 
 Near them the parameters absorb it. Its size therefore comes from forecasts at other sites:
-benchmarks/choice.py.
+benchmarks/panel.py.
 """
+
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -10,14 +12,21 @@ from jaxtyping import Bool, Float
 from soilbayes.errors.drift import Drift, Hours, Noise
 from soilbayes.models.parameter import Parameter
 
-#: The time scale of the drift.
-LEVEL_HOURS = 60 * 24.0
+#: The usual sd of the drift, and its time scale.
+LEVEL_DRIFT, LEVEL_HOURS = 0.3, 60 * 24.0
 
 
-def level_parameter() -> Parameter:
-    """Declare the size of the level's drift, which is fixed."""
-    meaning = "sd of the log efflux's drift in forecasts"
-    return Parameter("level_drift", 0.3, "-", meaning, "rolling origins", estimated=False)
+def level_parameters() -> tuple[Parameter, ...]:
+    """Declare how the level drifts in forecasts. All are fixed."""
+    fixed: Any = {"source": "rolling origins", "estimated": False}
+    return (
+        Parameter("level_drift", LEVEL_DRIFT, "-", "sd of the log efflux's drift", **fixed),
+        Parameter("level_memory", 500.0, "d", "how long the last fitted level lasts", **fixed),
+        Parameter(
+            "level_novelty", 0.5, "-", "share of the drift that unseen weather and seasons bring",
+            bounds=(0.0, 1.0), **fixed,
+        ),
+    )  # fmt: skip
 
 
 class Level:
@@ -37,7 +46,7 @@ class Level:
         return cls(np.append(-1e-3, hours), np.arange(len(hours) + 1) == 0)
 
     def factors(
-        self, sd: Float[np.ndarray, "member 1"] | float, count: int, rng: Noise
+        self, sd: Float[np.ndarray, "#member #time"] | float, count: int, rng: Noise
     ) -> Float[np.ndarray, "member time"]:
         """Draw `count` series, whose logarithm has that `sd` far from any pin."""
         pinned = self._sampler.measured

@@ -15,7 +15,7 @@ from soilbayes.distributions import DriftingSeries
 from soilbayes.errors.correlations import Correlation, Estimates, Marginals, Spacing
 from soilbayes.errors.drift import Drift, Hours
 from soilbayes.errors.drift_estimation import likeliest_drift
-from soilbayes.errors.level import level_parameter
+from soilbayes.errors.level import level_parameters
 from soilbayes.errors.scales import Values
 from soilbayes.models.parameter import Parameter
 
@@ -40,7 +40,7 @@ class TwoStep(Correlation):
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:  # noqa: D102
-        return (level_parameter(),) if self.weighted else ()
+        return level_parameters() if self.weighted else ()
 
     def first_estimates(self, hours: Hours) -> Estimates:
         """No drift, and a weight that counts one observation for each day."""

@@ -79,7 +79,7 @@ def probe_readings(drivers: pd.DataFrame, baseline: pd.DataFrame, probe: Probe) 
         readings["daily_gpp"] = trailing_mean(readings["relative_gpp"], 24, step)
     if "moisture" in readings or probe.rain:
         readings |= _moisture_readings(readings, probe, step)
-        dry_end, wet_end = _moisture_range(baseline)
+        dry_end, wet_end = moisture_range(baseline)
         readings["dry_end"] = np.full(len(temperature), dry_end)
         readings["wet_end"] = np.full(len(temperature), wet_end)
     readings["daily_temperature"] = trailing_mean(temperature, 24, step)
@@ -91,7 +91,7 @@ def probe_readings(drivers: pd.DataFrame, baseline: pd.DataFrame, probe: Probe) 
     return readings | {name: series for name, series in clock.items() if name not in readings}
 
 
-def _moisture_range(baseline: pd.DataFrame) -> tuple[float, float]:
+def moisture_range(baseline: pd.DataFrame) -> tuple[float, float]:
     """The dry and the wet end of a site's moisture. A probe in frozen soil shows neither."""
     seen = seen_steps(baseline)
     thawed = seen & (baseline["temperature"].to_numpy() > _THAWED)
