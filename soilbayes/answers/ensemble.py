@@ -90,12 +90,12 @@ class Ensemble:
         )
         # Other drivers may be of any time, and so as far from the record as a level can drift.
         follows = begins >= ends
-        since = max((begins - fitted) / HOUR, 0.0) if follows else 1e5
+        since = max((begins - fitted) / HOUR, 1e-3) if follows else 1e5
         pools = self._simulator.unchanged[1] if follows else None
         simulator = Simulator(self.predictor, site, known, len(self._simulator.picks), pools)
         outlook = self.predictor.outlook(self.split)
-        shifts = outlook.anchor().shift(self.predictor.simulated(simulator.picks))
-        members = self._misfit.free(simulator.site, simulator.unchanged[0], since, outlook, shifts)
+        last = self.predictor.simulated(simulator.picks) @ outlook.weights
+        members = self._misfit.free(simulator.site, simulator.unchanged[0], since, outlook, last)
         unmeasured = np.zeros(len(known), bool)
         projection = self._projection(f"on {site.name}", simulator.site, members, unmeasured)
         return self._against_data(projection)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import ArrayLike, Bool, Float
+from jaxtyping import Bool, Float
 from scipy.sparse import csr_array
 
 from soilbayes.answers.daily_cycle import daily_cycles
@@ -192,20 +192,19 @@ class Misfit:
         return members
 
     def free(
-        self, site: Site, simulated: Members, since: float, outlook: Outlook, shifts: ArrayLike
+        self, site: Site, simulated: Members, since: float, outlook: Outlook, last: np.ndarray
     ) -> Members:
         """The efflux on other drivers, which begin `since` hours after the last fitted reading.
 
-        Each member's log level starts from its one of the `shifts`.
+        `last` is each member's simulation of the fitted readings, by the `outlook`'s weights.
         """
         hours, rng = since + _hours(site), np.random.default_rng([self._seed, 4])
         sampler = self._errors.process.sampler(hours, np.zeros(len(hours), bool))
-        level, fading = Level.after(hours), outlook.fading(hours)
-        drift = self._drift * np.append(1.0, outlook.widening(site.drivers))
+        course, level = outlook.course(hours, site.drivers)
         members = np.empty_like(simulated)
         for rows in self._groups():
-            levels = level.factors(drift, len(rows), rng)[:, 1:]
-            levels *= np.exp(np.outer(np.asarray(shifts)[rows], fading))
+            drift = self._drift, level.paths(len(rows), rng)
+            levels = np.asarray(course.levels(last[rows, None], simulated[rows], *drift)[1])
             smooth = simulated[rows] * self.cycles.over(site.time, rows) * levels
             errors = self._errors.draw(sampler, np.zeros((len(rows), 0)), rng) - self._errors.mean
             members[rows] = smooth + self.size(smooth) * errors

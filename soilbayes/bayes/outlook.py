@@ -1,19 +1,21 @@
 """The efflux's level after the last fitted reading: where it starts, and how far it may stray."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import scipy
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Float
 
 from soilbayes.bayes.streams import reading_hours
 from soilbayes.data.site import Site
 from soilbayes.data.spacing import HOUR
 from soilbayes.errors import ErrorModel
 from soilbayes.errors.drift import Drift, Hours
+from soilbayes.errors.level import Level
 from soilbayes.errors.two_step import drift_of
 from soilbayes.models.forcing import moisture_range
 
@@ -28,27 +30,47 @@ _LARGEST_SHIFT = 4.0
 _KELVIN, _MOISTURE, _DAYS = 5.0, 0.3, 46.0
 #: A day's distance is that to its third nearest. At the usual one the drift has its usual size.
 _NEIGHBOURS, _USUAL_DISTANCE, _FARTHEST = 3, 1.5, 3.0
+#: How much a log rise adds to a distance's effect, and the drift's largest size over its usual one.
+_DOUBT_OF_RISE, _WIDEST = 1.25, 3.0
 
 
-class Anchor(NamedTuple):
-    """How far the last fitted readings lay from a simulation of them.
+class Course(NamedTuple):
+    """The level at some later times, given a member's simulation of them.
 
     Attributes:
-        weights: Of each reading. They sum to 1, and are 0 after the last fitted one.
-        observed: The weighted mean of the readings.
-        floor: What is added to both means.
-        gain: The share of the misfit that is the level's, and not noise.
+        observed: The weighted mean of the last fitted readings.
+        floor: What is added to an efflux before any ratio is taken.
+        carried: The share of the log misfit at those readings that the level still has.
+        usual: The share of the drift's variance that any weather has.
+        novel: What the weather and the season add to that share.
+        variance: Of the unit drift, which is 0 at the last fitted reading.
     """
 
-    weights: Float[Any, "... reading"]
-    observed: Any
-    floor: Any
-    gain: Any
+    observed: float
+    floor: float
+    carried: Float[Any, " time"]
+    usual: float
+    novel: Float[Any, " time"]
+    variance: Float[Any, " time"]
 
-    def shift(self, simulated: Float[ArrayLike, "... reading"]) -> Float[Array, "..."]:
-        """The logarithm of the level at the last fitted reading."""
-        ratio = (self.observed + self.floor) / (jnp.abs(simulated @ self.weights) + self.floor)
-        return self.gain * jnp.log(ratio.clip(1 / _LARGEST_SHIFT, _LARGEST_SHIFT))
+    def levels(
+        self, last: Any, simulated: Float[Any, "... time"], drift: Any, path: Float[Any, "... time"]
+    ) -> tuple[Float[Array, "... time"], Float[Array, "... time"]]:
+        """The expected level, and a random one with that mean.
+
+        Args:
+            last: The weighted mean of the member's simulation of the last fitted readings.
+            simulated: Its simulation of the later times.
+            drift: The usual sd of the log level.
+            path: A draw of the unit drift.
+        """
+        last = jnp.abs(last) + self.floor
+        misfit = jnp.clip((self.observed + self.floor) / last, 1 / _LARGEST_SHIFT, _LARGEST_SHIFT)
+        expected = jnp.exp(self.carried * jnp.log(misfit))
+        # A rise that is forecast for unseen weather is the least sure of all.
+        rise = _DOUBT_OF_RISE * jnp.log(jnp.maximum((simulated + self.floor) / last, 1))
+        sd = drift * jnp.sqrt(self.usual + self.novel * (1 + rise**2)).clip(max=_WIDEST)
+        return expected, expected * jnp.exp(sd * path - sd**2 * self.variance / 2)
 
 
 class Outlook:
@@ -68,39 +90,57 @@ class Outlook:
         #: The sd of the log level's drift, for each draw or for all.
         self.drift = errors.correlation.level_drift(values, interval)
 
-    def anchor(self) -> Anchor:
-        """Weigh the fitted readings by kriging: the slow drift of their errors is the level."""
-        weights, variance = np.zeros(len(self._fitted)), (_FULL_SWING * np.median(self.drift)) ** 2
-        if not (self._memory and variance and self._fitted.any()):
-            return Anchor(weights, 1.0, 1.0, 0.0)
-        hours = reading_hours(self._site)[self._fitted]
-        observed = self._site.observations["efflux"].to_numpy()[self._fitted]
-        size = np.abs(observed).mean(keepdims=True)
-        noise = (self._scale.in_efflux(size, self._typical) / size).item() ** 2
-        white, (fast, _), (fast_part, _) = drift_of(self._typical)
-        relative = Drift(noise * white, (noise * fast, variance), (fast_part, (self._memory, 0)))
-        kriging = relative.at(hours).apply_inverse(variance * self.fading(hours[-1] - hours))
-        weights[self._fitted] = kriging / kriging.sum()
-        mean = max(weights[self._fitted] @ observed, 0.0)
-        return Anchor(weights, mean, _FLOOR * size.item(), kriging.sum())
+    @cached_property
+    def weights(self) -> Float[np.ndarray, " reading"]:
+        """How much each reading says of the level at the split. They sum to 1, or are all 0."""
+        return self._kriging / (self._kriging.sum() or 1.0)
 
-    def fading(self, hours: Hours) -> Float[np.ndarray, " time"]:
-        """The share of the last log level that is left after some `hours`."""
-        return np.exp(-hours / self._memory) if self._memory else np.zeros(len(hours))
+    def course(
+        self, hours: Hours, drivers: pd.DataFrame, steps: Any = slice(None)
+    ) -> tuple[Course, Level]:
+        """The course over some `hours` from the split, and what draws its unit drift.
 
-    def widening(self, drivers: pd.DataFrame) -> Float[np.ndarray, " step"]:
-        """The drift's size over its usual one: greater, the less a day is like any fitted one."""
-        share = self._typical.get("level_novelty", 0.0)
-        if not (share and self._fitted.any()):
-            return np.ones(len(drivers))
+        The hours fall in these `steps` of some `drivers`. Up to hour 0 the level is 1.
+        """
+        observed, later = self._site.observations["efflux"].to_numpy(), hours > 0
+        share, level = self._typical.get("level_novelty", 0.0), Level.after(hours)
+        distances = self.distances(drivers)[steps] if share else np.zeros(len(hours))
+        course = Course(
+            observed=np.maximum(self.weights @ observed, 0.0),
+            floor=_FLOOR * np.abs(observed[self._fitted]).mean(),
+            carried=later * self._kriging.sum() * self._fading(np.abs(hours)),
+            usual=np.float64(1 - share),
+            novel=share * (distances / _USUAL_DISTANCE) ** 2,
+            variance=level.variance,
+        )
+        return course, level
+
+    def distances(self, drivers: pd.DataFrame) -> Float[np.ndarray, " step"]:
+        """How unlike the fitted days each step's day is, in its weather and its season."""
         site = self._site
         read = site.nearest_steps(site.observations["time"][self._fitted])
         known = self._days(site.drivers).loc[_dates(site.drivers)[read].unique()]
-        days = self._days(drivers)
-        tree = scipy.spatial.KDTree(known)
+        days, tree = self._days(drivers), scipy.spatial.KDTree(known)
         distances = tree.query(days, [min(_NEIGHBOURS, len(known))])[0][:, 0].clip(max=_FARTHEST)
-        widening = np.sqrt(1 - share + share * (distances / _USUAL_DISTANCE) ** 2)
-        return widening[days.index.get_indexer(_dates(drivers))]
+        return distances[days.index.get_indexer(_dates(drivers))]
+
+    @cached_property
+    def _kriging(self) -> Float[np.ndarray, " reading"]:
+        """The readings' weights for the last level, which takes the place of the slow drift."""
+        weights, variance = np.zeros(len(self._fitted)), (_FULL_SWING * np.median(self.drift)) ** 2
+        if not (self._memory and variance):
+            return weights
+        hours = reading_hours(self._site)[self._fitted]
+        size = self._site.observations["efflux"][self._fitted].abs().mean()
+        noise = (self._scale.in_efflux(np.array(size), self._typical).item() / size) ** 2
+        white, (fast, _), (fast_part, _) = drift_of(self._typical)
+        relative = Drift(noise * white, (noise * fast, variance), (fast_part, (self._memory, 0)))
+        with_last = variance * self._fading(hours[-1] - hours)
+        weights[self._fitted] = relative.at(hours).apply_inverse(with_last)
+        return weights
+
+    def _fading(self, hours: Hours) -> Float[np.ndarray, " time"]:
+        return np.exp(-hours / self._memory) if self._memory else np.zeros(len(hours))
 
     def _days(self, drivers: pd.DataFrame) -> pd.DataFrame:
         """Each day's weather and season, in units of their distance."""
@@ -109,7 +149,7 @@ class Outlook:
             units["moisture"] = _MOISTURE * np.ptp(moisture_range(self._site.first_year))
         days = drivers[list(units)].groupby(_dates(drivers)).mean() / pd.Series(units)
         radius = 365.25 / (2 * np.pi)
-        season = radius / _DAYS * np.exp(1j * pd.DatetimeIndex(days.index).dayofyear / radius)
+        season = radius / _DAYS * np.exp(1j * pd.DatetimeIndex(days.index).day_of_year / radius)
         return days.assign(winter=np.real(season), spring=np.imag(season))
 
 

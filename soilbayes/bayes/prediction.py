@@ -6,14 +6,13 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int
 
 from soilbayes.bayes.likelihood import Likelihood
-from soilbayes.bayes.outlook import Anchor, Outlook
+from soilbayes.bayes.outlook import Course, Outlook
 from soilbayes.bayes.resizing import padded
 from soilbayes.bayes.streams import Values
 from soilbayes.data.site import Site
@@ -21,7 +20,6 @@ from soilbayes.data.spacing import HOUR
 from soilbayes.diagnostics.scores import log_sum_exp, pointwise
 from soilbayes.errors import ErrorModel
 from soilbayes.errors.distribution import ReadingsDistribution
-from soilbayes.errors.level import Level
 from soilbayes.models import Model
 from soilbayes.runtime.devices import CPU, Device
 from soilbayes.runtime.kernels import compile_with_data
@@ -39,8 +37,8 @@ OfDraw: TypeAlias = Callable[..., Any]
 Keep: TypeAlias = Callable[[np.ndarray, Any], Any]
 #: ``further(rows)``: any further arguments of a batch of members.
 Further: TypeAlias = Callable[[np.ndarray], tuple[Any, ...]]
-#: At each reading: the level's random factor, its anchor, and how much of that is left.
-_Levels: TypeAlias = tuple[Float[Array, " reading"], Anchor, Float[Array, " reading"]]
+#: A level's course, the readings' weights for it, the sd of its drift, and a path of that.
+_Levels: TypeAlias = tuple[Course, Float[Array, " reading"], Array, Float[Array, " reading"]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,19 +154,18 @@ class Predictor:
         """Build what draws a batch's levels, which carry on from the `split` and wander."""
         site, outlook = self.site, self.outlook(split)
         since = ((site.observations["time"] - split) / HOUR).to_numpy()
-        later, sd = since > 0, np.broadcast_to(outlook.drift, self.n_draws)
-        if not (sd.any() and later.any()):
+        sd = np.broadcast_to(outlook.drift, self.n_draws)
+        if not (sd.any() and since[-1] > 0):
             return lambda _: ()
-        widening = outlook.widening(site.drivers)[site.nearest_steps(site.observations["time"])]
-        level, widening = Level.after(since[later]), np.append(1.0, widening[later])
-        shared = outlook.anchor(), later * outlook.fading(np.abs(since))
+        steps = site.nearest_steps(site.observations["time"])
+        course, level = outlook.course(since, site.drivers, steps)
 
         def draw(rows: np.ndarray) -> tuple[Any, ...]:
             rng, count = np.random.default_rng([self.seed, 5, rows[0]]), len(rows)
-            factors = np.ones((count, len(since)))
-            factors[:, later] = level.factors(sd[picks[rows], None] * widening, count, rng)[:, 1:]
-            each = jax.tree.map(lambda x: np.broadcast_to(x, (count, *np.shape(x))), shared)
-            return ((factors, *each),)
+            for_each = jax.tree.map(
+                lambda x: np.broadcast_to(x, (count, *np.shape(x))), (course, outlook.weights)
+            )
+            return ((*for_each, sd[picks[rows]], level.paths(count, rng)),)
 
         return draw
 
@@ -245,10 +242,10 @@ def _free_running(
     readings = likelihood.distribution(values)
     alone = expected = readings.centre
     if level:
-        factors, anchor, fading = level
-        expected = alone * jnp.exp(anchor.shift(alone) * fading)
+        course, weights, *drift = level
+        expected, drawn = (alone * each for each in course.levels(alone @ weights, alone, *drift))
         about = readings.values, readings.spacing
-        readings = ReadingsDistribution(readings.errors, expected * factors, *about)
+        readings = ReadingsDistribution(readings.errors, drawn, *about)
     terms = readings.log_terms(likelihood.observed, readings.free_running())
     return alone, expected, readings.sample(key), terms
 

@@ -30,7 +30,11 @@ def level_parameters() -> tuple[Parameter, ...]:
 
 
 class Level:
-    """A log-normal factor with mean 1 that wanders over some `hours`, and is 1 where `pinned`."""
+    """A unit drift that wanders over some `hours`, and is 0 where `pinned`.
+
+    Attributes:
+        variance: Its variance at each hour, which is 1 far from any pin.
+    """
 
     def __init__(self, hours: Hours, pinned: Bool[np.ndarray, " time"]) -> None:
         self._sampler = Drift(1e-9, (1.0,), ((LEVEL_HOURS, 0),)).sampler(hours, pinned)
@@ -38,19 +42,25 @@ class Level:
         later = np.searchsorted(pins, hours, "right")
         left = -np.expm1(-2 * (hours - pins[later - 1]) / LEVEL_HOURS)
         right = -np.expm1(-2 * (pins[later] - hours) / LEVEL_HOURS)
-        self._variance = left * right / (left + right - left * right)
+        self.variance = left * right / (left + right - left * right)
+        self._asked: Any = slice(None)
 
     @classmethod
     def after(cls, hours: Hours) -> "Level":
-        """The level at hour 0, where it is pinned, and then at some later `hours`."""
-        return cls(np.append(-1e-3, hours), np.arange(len(hours) + 1) == 0)
+        """The drift at some `hours`, which is 0 until hour 0."""
+        later = hours[hours > 0]
+        level = cls(np.append(-1e-3, later), np.arange(len(later) + 1) == 0)
+        level._asked = np.cumsum(hours > 0)
+        level.variance = level.variance[level._asked]
+        return level
 
-    def factors(
-        self, sd: Float[np.ndarray, "#member #time"] | float, count: int, rng: Noise
-    ) -> Float[np.ndarray, "member time"]:
-        """Draw `count` series, whose logarithm has that `sd` far from any pin."""
+    def paths(self, count: int, rng: Noise) -> Float[np.ndarray, "member time"]:
+        """Draw `count` series."""
         pinned = self._sampler.measured
         if pinned.all():
-            return np.ones((count, len(pinned)))
-        path = self._sampler.draw(np.zeros((count, pinned.sum())), rng)
-        return np.exp(sd * path - sd**2 * self._variance / 2)
+            return np.zeros((count, len(self.variance)))
+        return self._sampler.draw(np.zeros((count, pinned.sum())), rng)[:, self._asked]
+
+    def factors(self, sd: float, count: int, rng: Noise) -> Float[np.ndarray, "member time"]:
+        """Draw log-normal series of mean 1, whose logarithm has that `sd` far from any pin."""
+        return np.exp(sd * self.paths(count, rng) - sd**2 * self.variance / 2)
