@@ -22,7 +22,7 @@ def pools_through_time(predictor: Predictor, level: float) -> pd.DataFrame:
     """Build the table of `Fit.pools`, on the grid of the predictor's site."""
     site, model = predictor.site, predictor.model
     if not model.state_names:
-        raise InputError(f"{model.name} has no pools; fit a model that has, such as pulse.")
+        raise InputError(f"{model.name} has no pools; fit a model that has, such as biome.")
     # States lie on the edges of the steps. Those at which an unseen season begins or ends are kept.
     n_steps, seen = len(site.time), followed_steps(site.drivers)
     spaced = np.arange(0, n_steps, math.ceil(n_steps / _MOST_TIMES))

@@ -124,7 +124,7 @@ def _trenched(sites: Mapping[str, Site], model: Model) -> dict[str, dict[str, fl
     if components != {"Rs", "Rh"} or "trenched" not in model.presets:
         raise InputError(
             f"The records measure {' and '.join(sorted(components))}; pair only Rs with Rh, "
-            "and with a model that has roots, such as pulse or 6C+roots."
+            "and with a model that has roots, such as biome or 6C+roots."
         )
     rootless = {name: float(value) for name, value in model.presets["trenched"].items()}
     return {label: rootless for label, site in sites.items() if site.component == "Rh"}
