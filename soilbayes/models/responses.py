@@ -112,7 +112,8 @@ def relative_moisture(
     moisture: ArrayLike, dry_end: ArrayLike, wet_end: ArrayLike, farthest: float
 ) -> Array:
     """The moisture on a scale from -1/2 at `dry_end` to 1/2 at `wet_end`, within ±`farthest`."""
-    return jnp.clip((moisture - dry_end) / (wet_end - dry_end) - 0.5, -farthest, farthest)
+    share = jnp.subtract(moisture, dry_end) / jnp.subtract(wet_end, dry_end)
+    return jnp.clip(share - 0.5, -farthest, farthest)
 
 
 def rothc_moisture(deficit: ArrayLike, vegetated: ArrayLike) -> Array:
