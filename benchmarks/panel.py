@@ -1,6 +1,7 @@
 """Forecasts at the 28 records of the panel: `panel.py PART RESULTS.jsonl [MODEL/ERRORS ...]`.
 
 held-out  The last third of each record, by NUTS. Nothing may be chosen by it.
+quick     The same, by the quick fit.
 choice    Two origins inside the first two thirds, by the quick fit. Choices are made here.
 years     Fit each year of a record alone, and compare the temperature responses between years.
 
@@ -64,6 +65,10 @@ def held_out(name, candidate):
     yield scored(read(name), candidate, holdout=HOLDOUT)
 
 
+def quick(name, candidate):
+    yield scored(read(name), candidate, holdout=HOLDOUT, sampler="laplace")
+
+
 def choice(name, candidate):
     known = read(name)
     known = known.until(calibration_end(known))
@@ -125,12 +130,12 @@ def sum_up_years(rows):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {"held-out": held_out, "choice": choice, "years": years}
+    parts = {"held-out": held_out, "quick": quick, "choice": choice, "years": years}
     if len(sys.argv) < 3 or sys.argv[1] not in parts:
         raise SystemExit(__doc__)
     part, path = parts[sys.argv[1]], Path(sys.argv[2])
     names = [*pd.read_csv(records() / "panel/index.csv")["dataset"]]
-    names = [*{held_out: ["Santa Rita 3"], choice: RAW, years: []}[part], *names]
+    names = [*{choice: RAW, years: []}.get(part, ["Santa Rita 3"]), *names]
     path.touch()
     saved = [*map(json.loads, path.read_text().splitlines())]
     for candidate in sys.argv[3:] or [f"{DEFAULT_MODEL}/{DEFAULT_ERRORS}"]:
