@@ -19,6 +19,8 @@ from soilbayes.samplers.transport import Transport, learn_transport, linear_tran
 
 #: A map still suits chains whose starts lie within this many of its sds, in the root mean square.
 _WITHIN_MAP = 3.0
+#: No chain starts so many of the first map's sds from the mode.
+_ROUND_THE_BEND = 10.0
 _MEMORY = 4000
 #: A round of warm-up needs no more draws in all than the first, nor fewer a chain than the second.
 _ROUND, _SHORTEST_ROUND = 2000, 20
@@ -49,8 +51,13 @@ class Start(NamedTuple):
 
     def with_map(self, transport: Transport) -> "Start":
         """Take over the map of a like posterior, if these points lie within its reach."""
-        distances = np.sqrt((transport.inverse(self.points) ** 2).mean(axis=1))
-        return Start(self.points, transport, True) if np.median(distances) < _WITHIN_MAP else self
+        within = np.median(_distances(transport, self.points)) < _WITHIN_MAP
+        return Start(self.points, transport, True) if within else self
+
+
+def _distances(transport: Transport, points: Points) -> Float[np.ndarray, " draw"]:
+    """How many of a map's sds the points lie from its centre, in the root mean square."""
+    return np.sqrt((transport.inverse(points) ** 2).mean(axis=1))
 
 
 def start_at_mode(
@@ -69,8 +76,10 @@ def start_at_mode(
     if root is None:
         root = whitening(evaluate, optima[0].point)
     transport, count = linear_transport(optima[0].point, root), superchains(chains)
-    best = [optima[index].point for index in distinct(optima)[0]]
-    ends = np.array(best)[np.linspace(0, len(best) - 1, count).round().astype(int)]
+    best = np.array([optima[index].point for index in distinct(optima)[0]])
+    # Runs also stop round the bend of a thin ridge. Chains there would stick, and spoil the map.
+    best = best[_distances(transport, best) < _ROUND_THE_BEND]
+    ends = best[np.linspace(0, len(best) - 1, count).round().astype(int)]
     offsets = 2 * rng.standard_normal(ends.shape) @ root.T
     # Ridges curve, so a straight step may end far off one. A typical draw is dim / 2 down.
     lowest = evaluate(ends)[0] + 3 * len(root)
