@@ -95,9 +95,10 @@ class Verdict:
         """Both answers in a line, with any failure first."""
         if not self.converged:
             kind = f"{APPROXIMATE} and " * self.approximate
-            # Passing diagnostics would not say what failed.
+            # Passing diagnostics would not say what failed, and no diagnostics say why.
             cause = self.findings[0].text.partition(". ")[0].removesuffix(".")
-            cause = cause if self.diagnostics.converged else str(self.diagnostics)
+            if not (self.diagnostics.converged or self.findings[0].topic == "stalled"):
+                cause = str(self.diagnostics)
             return f"{kind}NOT CONVERGED, so do not use these numbers: {cause}."
         passed = "Approximate, and good" if self.approximate else "Converged"
         failed = {label: skill for label, skill in self.skills.items() if skill.failed}
@@ -163,18 +164,6 @@ def _check_approximation(state: Diagnostics, of: str) -> Iterator[Finding]:
             f"and {MIN_IMPORTANCE_ESS} draws). Run NUTS, which can start from this fit: "
             "sb.fit(site, ..., start=fit), or the same command without --sampler.",
         )
-
-
-def check_stall(slowest: Sequence[str], gradients: float) -> Iterator[Finding]:
-    """Say why chains stopped before their budget of draws, given a draw's mean `gradients`."""
-    cost = f", and a draw took {gradients:.0f} gradients" * bool(gradients)
-    yield Finding(
-        "failure",
-        "stalled",
-        f"The chains were stopped early, since they would not have converged within the budget. "
-        f"They move most slowly in {', '.join(slowest)}{cost}. Fix one of those parameters or "
-        "narrow its prior, or try the other sampler. A larger max_draws goes on from these draws.",
-    )
 
 
 def check_scoring(state: Diagnostics, max_draws: int) -> Iterator[Finding]:

@@ -95,7 +95,11 @@ class Chains(abc.ABC):
         n_draws: The draws per chain so far, warm-up included.
         evaluations: Of the gradient or of the density, whichever the sampler uses.
         failed_solves: Points rejected because the model could not be solved.
+        pace: The work that one more draw of all the chains would take, by their last run.
+        latest: The draws of that run.
     """
+
+    latest: Draws
 
     def __init__(
         self, target: Target, start: Start, rng: np.random.Generator, driver: Driver
@@ -104,6 +108,7 @@ class Chains(abc.ABC):
         self.points, self.transport, self._map_is_learnt = start
         self._seen = np.zeros((2, 0, self.points.shape[1]))
         self.n_draws = self.evaluations = self.failed_solves = 0
+        self.pace = 0.0
 
     @staticmethod
     def lanes_for(chains: int) -> int:
@@ -116,8 +121,11 @@ class Chains(abc.ABC):
         """Ask for the kernels early, so that they compile while other work goes on."""
 
     @abc.abstractmethod
-    def warm_up(self) -> None:
-        """Reach the bulk of the target, and learn the map."""
+    def warm_up(self, ahead: int = 0) -> None:
+        """Reach the bulk of the target, and learn the map.
+
+        It ends early if the budget would not pay for the rest, and for so many draws `ahead`.
+        """
 
     @abc.abstractmethod
     def run(self, n_draws: int) -> Draws:
@@ -140,10 +148,12 @@ class Chains(abc.ABC):
         loops = self.driver.loops(topic, step, states, inputs, batches.shape[1], not adapt)
         return [np.hstack(parts).swapaxes(0, 1) for parts in zip(*loops, strict=True)]
 
-    def _tally(self, draws: Draws, evaluations: int) -> Draws:
-        """Move the chains to the end of a run."""
+    def _tally(self, draws: Draws, evaluations: int, gradients: float) -> Draws:
+        """Move the chains to the end of a run, whose work was that of so many `gradients`."""
+        self.driver.charge(self.target, gradients)
+        self.pace = self.target.cost * gradients / draws.points.shape[1]
         self.driver.confirm(self.target, np.concatenate(draws.points), -draws.stats["lp"].ravel())
-        self.points = draws.points[:, -1]
+        self.latest, self.points = draws, draws.points[:, -1]
         self.n_draws += draws.points.shape[1]
         self.evaluations += evaluations
         self.failed_solves += int(draws.stats["failed_solve"].sum())
@@ -160,6 +170,7 @@ class Chains(abc.ABC):
         gradients = driver.once(
             "gradients", lambda: driver.evaluator(self.target)(fresh)[1], like=0
         )
+        driver.charge(self.target, len(fresh))
         seen = self._seen = np.hstack([self._seen, np.array([fresh, gradients])])[:, -_MEMORY:]
         if seen.shape[1] > 3 * self.target.dim + 10:
             self.transport = driver.once(

@@ -53,7 +53,7 @@ class Checkpoint:
 
     def begin_section(self, name: str) -> None:
         """Keep all later loops apart from those of a run whose section has another name."""
-        self._section = f"{name}: "
+        self._section += f"{name}: "
 
     def arrays(self) -> Arrays:
         """Everything so far, as a new `Checkpoint` takes it."""

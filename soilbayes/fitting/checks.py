@@ -9,9 +9,9 @@ from soilbayes.bayes.priors import Priors
 from soilbayes.bayes.problem import Problem
 from soilbayes.diagnostics import verdict as checks
 from soilbayes.diagnostics.convergence import diagnose
+from soilbayes.diagnostics.stall import Stall, check_stall
 from soilbayes.diagnostics.statistics import autocorrelation
 from soilbayes.diagnostics.verdict import Finding, Verdict
-from soilbayes.fitting.chains import Draws
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.posterior import Posterior
 from soilbayes.fitting.schedule import Kept
@@ -39,7 +39,7 @@ def diagnose_fit(
     driver: Driver,
 ) -> Verdict:
     """Check the draws that were `kept`. The `earlier` findings are added."""
-    problem, (draws, state, stalled) = posterior.problem, kept
+    problem, (draws, state, stall) = posterior.problem, kept
     points = np.concatenate(draws.points)
     tables = posterior.residual_tables(draws.best).values()
     apart = np.concatenate([np.append(2, table["lag"][1:]) for table in tables])
@@ -49,9 +49,12 @@ def diagnose_fit(
     failed = draws.stats["failed_solve"].any()
     failure = _failure_nearby(posterior, points, driver) if failed else None
     blind = _without_gradient(posterior, draws.best, driver)
+    if stall:
+        mixing = _stall(problem, kept, stall, max_draws)
+    else:
+        mixing = checks.check_mixing(state, max_draws)
     findings = [
-        *(_stall(problem, draws) if stalled else ()),
-        *checks.check_mixing(state, max_draws),
+        *mixing,
         *checks.check_trajectories(state),
         *checks.check_residuals(correlation, problem.errors),
         *checks.check_gradients(blind, own_model=not problem.model.recipe),
@@ -88,10 +91,12 @@ def check_rivals(
     return checks.check_modes(rivals, hits(optima), len(optima), kept.diagnostics.approximate)
 
 
-def _stall(problem: Problem, draws: Draws) -> Iterator[Finding]:
+def _stall(problem: Problem, kept: Kept, stall: Stall, max_draws: int) -> Iterator[Finding]:
+    draws, state, _ = kept
     worth = [diagnose(draws.points[..., [i]]).min_ess_bulk for i in range(draws.points.shape[-1])]
     slowest = [problem.priors.names[i] for i in np.argsort(worth)[:3]]
-    return checks.check_stall(slowest, float(np.mean(draws.stats.get("n_steps", 0))))
+    gradients = float(np.mean(draws.stats.get("n_steps", 0)))
+    return check_stall(stall, problem.substeps, state, gradients, slowest, max_draws)
 
 
 def _against_priors(

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 from soilbayes.fitting.chains import Chains, Draws, Start
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.target import Target
+from soilbayes.fitting.work import WITHOUT_GRADIENT
 from soilbayes.runtime.devices import LANES
 from soilbayes.runtime.threads import batches
 from soilbayes.samplers.dream.algorithm import State, assemble, step
@@ -44,14 +45,16 @@ class DreamChains(Chains):
         """Compile one draw of a batch."""
         _kernel(target)
 
-    def warm_up(self) -> None:
+    def warm_up(self, ahead: int = 0) -> None:
         """Learn the map and the crossover probabilities in rounds, forgetting the way in."""
         lengths = [self._shortened(n_draws) for n_draws in _WARM_UP[3 * self._map_is_learnt :]]
         self.driver.stage("Warming up", len(self.points) * sum(lengths))
-        for n_draws in lengths:
+        for done, n_draws in enumerate(lengths):
             self._past = self._past[len(self._past) // 3 :]
             self._seen = self._seen[:, self._seen.shape[1] // 4 :]
             self._learn(self.run(n_draws, adapt=True).points)
+            if not self.driver.affords((sum(lengths[done + 1 :]) + ahead) * self.pace):
+                return
 
     def warm_up_again(self, draws: Draws, why: str) -> None:
         """Learn the map from these draws, and keep only them in the archive."""
@@ -80,7 +83,8 @@ class DreamChains(Chains):
         self._crossover = self._crossover + (crossovers[:, -1] - self._crossover).sum(axis=0)
         self._past = np.concatenate([self._past, *points.swapaxes(0, 1)])
         draws = Draws(points, {"lp": lp, "acceptance_rate": acceptance, "failed_solve": failed})
-        return self._tally(draws, groups.size * n_draws * THINNING * (2 * OPTIONS.tries - 1))
+        evaluations = groups.size * n_draws * THINNING * (2 * OPTIONS.tries - 1)
+        return self._tally(draws, evaluations, evaluations * WITHOUT_GRADIENT)
 
     def _states(self, groups: np.ndarray) -> list[State]:
         """The groups' states under the present map, which may be new."""

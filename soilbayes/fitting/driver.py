@@ -11,6 +11,7 @@ from jaxtyping import Float
 
 from soilbayes.fitting.checkpoint import Checkpoint, StaleCheckpoint, Step
 from soilbayes.fitting.target import Target
+from soilbayes.fitting.work import Work
 from soilbayes.optimise.bfgs import Evaluate, Points
 from soilbayes.progress import Progress
 from soilbayes.runtime.devices import CPU, Device
@@ -29,10 +30,23 @@ class Driver:
     device: Device = CPU
     progress: Progress = field(default_factory=lambda: Progress(False))
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    work: Work = field(default_factory=Work)
 
     def stage(self, name: str, total: int | None = None, detail: str = "") -> None:
         """Begin a stage of the work, of so many steps in `total`."""
         self.progress.stage(name, total, detail)
+
+    def charge(self, target: Target, gradients: float) -> None:
+        """Count work by a loop's results, and not within it, since a resumed loop is skipped."""
+        self.work.spent += float(gradients * target.cost)
+
+    def affords(self, more: float = 0.0) -> bool:
+        """Whether the budget pays for so much `more` work. After one refusal it pays for none."""
+        if not self.work.stopped:
+            self.work.foresee(more)
+            if self.work.stopped:  # A run with a larger budget parts ways with this one here.
+                self.checkpoint.begin_section(f"stopped after {self.work.spent:.0f} gradients")
+        return not self.work.stopped
 
     def map(self, work: Callable[[Any], _Tree], jobs: Any) -> list[_Tree]:
         """Do short, compiled jobs on all cores."""

@@ -10,6 +10,7 @@ from soilbayes.diagnostics.convergence import superchains
 from soilbayes.fitting.chains import Start
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.target import Target
+from soilbayes.fitting.work import WITHOUT_GRADIENT
 from soilbayes.optimise.bfgs import Points
 from soilbayes.runtime.devices import LANES
 from soilbayes.samplers.dream.algorithm import State, assemble, step
@@ -72,6 +73,7 @@ def start_from_prior(
     driver.stage("Climbing from the prior", _MOST_ROUNDS // 3)
     compiled = target.compile(_generations, batch_state(first, batches[0]), np.uint32(0))
     [[ranked]] = driver.loops("climb", climb, [first], [rng.integers(2**32, size=_MOST_ROUNDS)])
+    driver.charge(target, WITHOUT_GRADIENT * len(ranked) * size * _GENERATIONS)
 
     recent = np.concatenate(ranked[-_REMEMBERED:])
     root = np.linalg.cholesky(np.atleast_2d(np.cov(recent.T)) + 1e-12 * np.eye(target.dim))

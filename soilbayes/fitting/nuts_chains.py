@@ -49,7 +49,7 @@ class NutsChains(Chains):
         """Compile the tick."""
         _kernels(target.width, blank_transport(target.dim), _tuning(0.0, 0, 0.0))
 
-    def warm_up(self) -> None:
+    def warm_up(self, ahead: int = 0) -> None:
         """Learn the map and the step size in rounds."""
         rounds = _SHORT_WARM_UP if self._map_is_learnt else _WARM_UP
         lengths = [self._shortened(n_draws) for n_draws, _ in rounds]
@@ -57,6 +57,9 @@ class NutsChains(Chains):
         for done, (n_draws, (_, depth)) in enumerate(zip(lengths, rounds, strict=True)):
             points = self.run(n_draws, adapt=True, max_depth=depth).points
             self._learn(points if done else points[:, _ON_THE_WAY_IN:])
+            rest = sum(lengths[done + 1 :]) * self.pace
+            if not self.driver.affords(rest + (_RETUNE + ahead) * self._uncut_pace):
+                return
         self.run(_RETUNE, adapt=True)
 
     def warm_up_again(self, draws: Draws, why: str) -> None:
@@ -93,9 +96,16 @@ class NutsChains(Chains):
         }
         stats["lp"] -= self.transport.log_jacobian(normals)
         self._step_size = float(np.exp(np.log(stats["step_size"][:, n_draws // 2 :]).mean()))
-        return self._tally(
-            Draws(self.transport.points(normals), stats), int(stats["n_steps"].sum())
-        )
+        gradients = stats["n_steps"].sum(axis=1)
+        ticks = gradients[groups].max(axis=1).sum()  # Each batch runs until its last lane is done.
+        draws = Draws(self.transport.points(normals), stats)
+        return self._tally(draws, int(gradients.sum()), ticks * target.width)
+
+    @property
+    def _uncut_pace(self) -> float:
+        """The `pace` once trees may grow to a U-turn, which under a perfect map comes after pi."""
+        steps = min(np.pi / self._step_size, 2**MAX_DEPTH - 1)
+        return max(self.pace, steps * len(self.points) * self.target.cost)
 
 
 def _tuning(step_size: float, max_depth: int, acceptance: float) -> lanes.Tuning:

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from soilbayes.bayes.density import JointDensity
 from soilbayes.bayes.problem import Problem
+from soilbayes.diagnostics.stall import FIRST_STAGE_ONLY
 from soilbayes.diagnostics.verdict import check_scoring
 from soilbayes.fitting.checkpoint import Arrays, Checkpoint
 from soilbayes.fitting.checkpoint_file import checkpoint_request, with_checkpoint
@@ -92,6 +93,10 @@ def _fit(job: Job, driver: Driver, request: str, began: float) -> Fit:
     notes = list(job.notes)
     with driver.device.active():
         scoring = final = run_stage(job, first, prior_points, rng, driver, rough=goes_on)
+        if goes_on and scoring.kept.stall and not config.min_draws:
+            # The whole record would stall too, and at greater cost.
+            goes_on, config = False, replace(config, holdout=config.scored_share)
+            notes.append(FIRST_STAGE_ONLY)
         if goes_on:
             notes += check_scoring(scoring.kept.diagnostics, config.max_draws)
             # A larger budget may lengthen the first part, and all that follows then differs.

@@ -19,6 +19,7 @@ from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.search import Pins
 from soilbayes.fitting.stand_in import StandIn
 from soilbayes.fitting.target import Target
+from soilbayes.fitting.work import gradient_cost
 from soilbayes.optimise.bfgs import Point, Points
 from soilbayes.runtime.devices import CPU, LANES, Device
 
@@ -50,8 +51,9 @@ class Posterior:
     @cached_property
     def exact(self) -> Target:
         """The posterior of the whole records, as an optimiser or a sampler knows it."""
-        priors = self.problem.priors
-        return Target(self._density, priors.bounds, priors.constrained, self._width(self._density))
+        priors, density = self.problem.priors, self._density
+        effort = self._width(density), self._cost(self.problem.density)
+        return Target(density, priors.bounds, priors.constrained, *effort)
 
     @cached_property
     def target(self) -> Target:
@@ -162,14 +164,13 @@ class Posterior:
     def _stand_in(self, cells: int) -> Target:
         """One of so many cells a record, or more if it is worth more; or else the exact target."""
         likelihoods, exact = self.problem.likelihoods.values(), self.exact
-        steps = [each.n_steps // each.substeps for each in likelihoods]
-        if not all(map(can_be_thinned, likelihoods)) or np.mean(steps) < 2 * cells:
+        if not all(map(can_be_thinned, likelihoods)) or np.mean(self._record_steps) < 2 * cells:
             return exact
         finer = partial(self._stand_in, _FINER * cells)
         if self.problem.estimates and self._cells_needed > cells:
             return finer()
         first = thinned(self.problem.density, cells)
-        shared = exact.bounds, exact.parameters, self._width(first)
+        shared = exact.bounds, exact.parameters, self._width(first), self._cost(first)
         return StandIn(first, *shared, finer=finer, potentials=self.potentials, first=first)
 
     @property
@@ -180,6 +181,14 @@ class Posterior:
             counts = shared.read.shape[1], shared.read.sum() - shared.read.shape[1]
             return 6 * float(shared.weights @ counts)
         return 2 * max(stream.weight * len(stream.observed) for stream in self.dense_streams)
+
+    @property
+    def _record_steps(self) -> list[int]:
+        return [each.n_steps // each.substeps for each in self.problem.likelihoods.values()]
+
+    def _cost(self, density: JointDensity) -> float:
+        solver_steps = sum(likelihood.n_steps for likelihood in density.likelihoods)
+        return gradient_cost(solver_steps, sum(self._record_steps))
 
     def _width(self, density: JointDensity) -> int:
         most = self.device.width(sum(likelihood.n_steps for likelihood in density.likelihoods))

@@ -10,7 +10,7 @@ from functools import reduce
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from soilbayes.fitting.chains import Chains, Draws, start_at_mode
 from soilbayes.fitting.scouting import Scout
@@ -38,6 +38,8 @@ class Regions:
     Attributes:
         target: All of the density, and not a region's share.
         parts: The chains of each region, which keep its map and its tuning.
+        modes: How many seem to need a map, which the budget may not have paid for.
+        pace: The work that one more draw of all the chains would take.
     """
 
     def __init__(
@@ -48,7 +50,8 @@ class Regions:
         self._modes = [mode] if mode and first.target.dim <= _MOST_DIMENSIONS else []
         self._leads, self._rng = list(leads), first.rng
         self._shapes: list[Ellipsoid] = []
-        self.n_draws = 0
+        self.n_draws, self.modes, self.pace = 0, 1, 0.0
+        self._warm_up_work, self._ahead = 0.0, 0
 
     @property
     def evaluations(self) -> int:
@@ -65,13 +68,18 @@ class Regions:
         """The draws from which the maps were learnt. All around them has its right mass."""
         return np.concatenate([part.recent for part in self.parts])
 
-    def warm_up(self) -> None:
-        """Warm the first chains up, and then those of any region that their map misses."""
-        first = self.parts[0]
-        first.warm_up()
+    def warm_up(self, ahead: int = 0) -> None:
+        """Warm the first chains up, and then those of any region that their map misses.
+
+        It ends early if the budget would not pay for the rest, and for so many draws `ahead`.
+        """
+        first, before = self.parts[0], self.driver.work.spent
+        first.warm_up(ahead)
+        self._warm_up_work, self._ahead = self.driver.work.spent - before, ahead
         self.points, self.n_draws = first.points, first.n_draws
         self._shapes = [Ellipsoid.around(first.recent)]
         self._adapt(self._leads, first.recent)
+        self.pace = sum(part.pace for part in self.parts)
 
     def warm_up_again(self, draws: Draws, why: str) -> None:
         """Learn from draws that mixed too badly to keep. Their strays may need a region."""
@@ -79,15 +87,9 @@ class Regions:
         labels = self._gate.log_shares(points).argmax(axis=-1)
         regions = len(self.parts)
         self._adapt(self._scout.strays(points) if self._modes else [], points)
-        if len(self.parts) > regions:
-            return
-        for region, part in enumerate(self.parts):
-            if (own := labels == region).sum() >= len(self.points):
-                within = jax.tree.map(lambda x, own=own: np.concatenate(x)[own][None], draws)
-                part.points = self.points if regions == 1 else self._spread(within.points[0])
-                part.warm_up_again(within, why)
-        if regions == 1:
-            self.points = self.parts[0].points
+        if len(self.parts) == regions and not self.driver.work.stopped:
+            self._learn_again(draws, labels, why)
+        self.pace = sum(part.pace for part in self.parts)
 
     def use(self, target: Target) -> None:
         """Go on with another target, much like the present one."""
@@ -98,13 +100,10 @@ class Regions:
     def run(self, n_draws: int) -> Draws:
         """Advance every chain."""
         self.n_draws += n_draws
-        if len(self.parts) == 1:
-            return self._within_regions(n_draws)
-        spells = []
-        for length in np.diff([*range(0, n_draws, _BETWEEN_JUMPS), n_draws]):
-            self._jump()
-            spells.append(self._within_regions(length))
-        return reduce(Draws.then, spells)
+        before = self.driver.work.spent
+        draws = self._with_jumps(n_draws) if self.parts[1:] else self._within_regions(n_draws)
+        self.pace = (self.driver.work.spent - before) / n_draws
+        return draws
 
     @property
     def _gate(self) -> Gate:
@@ -114,8 +113,32 @@ class Regions:
     def _scout(self) -> Scout:
         return Scout(self.target, self.driver, self._modes, self.parts)
 
+    @property
+    def _work_to_first_block(self) -> float:
+        """If all the `modes` get a region. Each runs batches of its own, which are partly empty."""
+        warm_ups = (self.modes - len(self.parts)) * self._warm_up_work
+        return warm_ups + self._ahead * self.modes * min(part.pace for part in self.parts)
+
     def _spread(self, points: Points) -> Points:
         return points[np.linspace(0, len(points) - 1, len(self.points)).astype(int)]
+
+    def _learn_again(self, draws: Draws, labels: Int[np.ndarray, " draw"], why: str) -> None:
+        """Have each region learn from the draws that it holds."""
+        regions = len(self.parts)
+        for region, part in enumerate(self.parts):
+            if (own := labels == region).sum() >= len(self.points):
+                within = jax.tree.map(lambda x, own=own: np.concatenate(x)[own][None], draws)
+                part.points = self.points if regions == 1 else self._spread(within.points[0])
+                part.warm_up_again(within, why)
+        if regions == 1:
+            self.points = self.parts[0].points
+
+    def _with_jumps(self, n_draws: int) -> Draws:
+        spells = []
+        for length in np.diff([*range(0, n_draws, _BETWEEN_JUMPS), n_draws]):
+            self._jump()
+            spells.append(self._within_regions(length))
+        return reduce(Draws.then, spells)
 
     def _within_regions(self, n_draws: int) -> Draws:
         found = []
@@ -154,6 +177,7 @@ class Regions:
             return np.where(np.isfinite(weights), weights, -np.inf).reshape(labels.shape)
 
         weights = self.driver.once("jumps", weigh, like=0)
+        self.driver.charge(self.target, weights.size)
         now, lane = np.zeros(lanes, int), np.arange(lanes)
         for number, threshold in enumerate(thresholds, 1):
             now = np.where(weights[number] > weights[now, lane] + threshold, number, now)
@@ -162,12 +186,16 @@ class Regions:
     def _adapt(self, leads: Sequence[Optimum], draws: Points) -> None:
         """Add regions for the weightiest modes that `leads` point to, and fit any stand-in."""
         regions = len(self.parts)
-        candidates = self._scout.new_modes(leads, draws) if self._modes else []
+        scouts = self._modes and self.driver.affords()
+        candidates = self._scout.new_modes(leads, draws) if scouts else []
         while candidates and len(self.parts) < MOST_REGIONS:
-            if (found := self._scout.weightiest(candidates)) is None:
+            found = self._scout.weighty(candidates)[: MOST_REGIONS - len(self.parts)]
+            self.modes = len(self.parts) + len(found)
+            if not found or not self.driver.affords(self._work_to_first_block):
                 break
-            self._add(*found)
-            candidates = [end for end in candidates if end is not found[0]]
+            mode, root = found[0]
+            self._add(mode, root)
+            candidates = [end for end in candidates if end is not mode]
         added = [part.recent[:: len(self.parts)] for part in self.parts[regions:]]
         self.use(self.target.refined(np.concatenate([draws, *added]), self.driver))
         for _ in range(_SETTLING * bool(added)):
@@ -180,6 +208,6 @@ class Regions:
         start = start_at_mode(confined, [candidate], len(self.points), self._rng, self.driver, root)
         self.parts.append(part := type(self.parts[0])(confined, start, self._rng, self.driver))
         self.driver.progress.prefix += (note := f"Region {len(self.parts)}: ")
-        part.warm_up()
+        part.warm_up(self._ahead)
         self.driver.progress.prefix = self.driver.progress.prefix.removesuffix(note)
         self._shapes[-1] = Ellipsoid.around(part.recent)

@@ -51,17 +51,17 @@ class Scout(NamedTuple):
         worst = some[np.argsort(-self._unmapped(some))[:_MOST_WEIGHED]]
         return [*map(Optimum, self.driver.evaluator(self.target)(worst)[0].tolist(), worst)]
 
-    def weightiest(
+    def weighty(
         self, candidates: Sequence[Optimum]
-    ) -> tuple[Optimum, Float[np.ndarray, "dim dim"]] | None:
-        """The missed candidate of most mass, with a root of its covariance; None if slight."""
+    ) -> list[tuple[Optimum, Float[np.ndarray, "dim dim"]]]:
+        """The missed candidates that matter, heaviest first, each with a root of its covariance."""
         if not (ends := self._missed(candidates)):
-            return None
+            return []
         ends, evaluate = [self.modes[0], *ends], self.driver.evaluator(self.target)
         roots = np.array([whitening(evaluate, end.point) for end in ends])
         masses = np.linalg.slogdet(roots)[1] - [end.potential for end in ends]
-        best = 1 + masses[1:].argmax()
-        return (ends[best], roots[best]) if masses[best] - masses[0] > np.log(_LEAST_ODDS) else None
+        ranked = 1 + np.argsort(-masses[1:], kind="stable")
+        return [(ends[i], roots[i]) for i in ranked if masses[i] - masses[0] > np.log(_LEAST_ODDS)]
 
     def _missed(self, places: Sequence[Optimum]) -> list[Optimum]:
         """The highest distinct places that no map covers, or that are above the best mode."""

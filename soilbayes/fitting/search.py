@@ -13,6 +13,7 @@ from soilbayes.fitting.target import Target
 from soilbayes.optimise import bfgs
 from soilbayes.optimise.bfgs import Points
 from soilbayes.optimise.modes import (
+    ADAM_STEPS,
     CONFIRMATIONS,
     SAME_HEIGHT,
     Optimum,
@@ -68,9 +69,10 @@ def search(
     used, wanted = 0, least or (_FIRST_STARTS if target.dim <= _MANY_DIMENSIONS else _FRESH)
     driver.stage("Searching for the best mode", wanted + len(reused))
     optima: list[Optimum] = []
-    while used < min(wanted, len(starts)):
+    while used < min(wanted, len(starts)) and (not optima or driver.affords()):
         work = partial(approach, driver.evaluator(target), starts[used:wanted])
         batch = np.vstack([driver.once("Adam", work, like=0), *(end.point for end in reused)])
+        driver.charge(target, ADAM_STEPS * len(starts[used:wanted]))
         optima = _sorted([*optima, *descend(target, batch, driver)])
         used, reused = wanted, []
         doubtful = hits(optima) < _LITTLE_DOUBT * len(optima)
@@ -113,6 +115,8 @@ def descend(
 def _swept(target: Target, optima: list[Optimum], pins: Pins, driver: Driver) -> list[Optimum]:
     """Let go of each point of the best mode's profile, and repeat from any better mode."""
     for _ in range(_MOST_SWEEPS if np.isfinite(optima[0].potential) else 0):
+        if not driver.affords():
+            break
         best = optima[0]
         driver.stage("Searching around the best mode", 2 * len(pins.values))
         pulled = np.array([end.point for end in profile(target, best, pins, driver)])
@@ -162,6 +166,8 @@ def _descents(
     windows = range(_PINNED_WINDOWS if pins else _WINDOWS)
     [rows] = driver.loops("descent", window, [carry], [windows], count=0)
     driver.progress.advance(len(starts) - counted)
+    # A run goes on for one window after each in which it gained.
+    driver.charge(target, _WINDOW * (len(starts) + np.sum(rows[0][1:] < rows[0][:-1])))
     values, points, failed = (column[-1] for column in rows)
     values = values - pins.penalty(points)[0] if pins else values
     best = values.argmin(keepdims=True)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +20,9 @@ from soilbayes.fitting.posterior import Posterior
 from soilbayes.fitting.regions import Regions
 from soilbayes.fitting.schedule import Budget, Kept, sample
 from soilbayes.fitting.search import profile
-from soilbayes.fitting.stand_in import StandIn
 from soilbayes.fitting.target import Target
 from soilbayes.fitting.training import Training, train
+from soilbayes.fitting.work import Work
 from soilbayes.optimise.bfgs import Points
 from soilbayes.optimise.modes import Optimum, distinct
 from soilbayes.results.assembly import Sample
@@ -30,8 +31,6 @@ from soilbayes.samplers.transport import Transport, learn_transport
 #: In prior sd, how far each parameter is pulled: to find better modes, and to find arms.
 _FAR_PINS, _NEAR_PINS = 4.0, 2.5
 _STARTS_FROM_DRAWS = 8
-#: Beyond so many substeps, a gradient takes more of the budget of draws.
-_USUAL_SUBSTEPS = 8
 _SAMPLERS: dict[str, type[Chains]] = {"nuts": NutsChains, "dream": DreamChains}
 
 
@@ -113,6 +112,8 @@ def run_stage(
 ) -> Sampled:
     """Sample a posterior, with the optima and the map of an `earlier` one that is like it."""
     config, kind = job.config, _SAMPLERS.get(job.config.sampler)
+    if kind:
+        driver = replace(driver, work=Work.for_draws(config.max_draws * config.n_chains))
     given = job.start[earlier is not None] if job.start else np.zeros((0, 0))
     known = [Optimum(0.0, point) for point in given[:: len(given) // _STARTS_FROM_DRAWS + 1]]
     located = locate(
@@ -137,14 +138,11 @@ def run_stage(
             start = start.with_map(learn_transport(given, gradients, target.bounds))
         leads = [optima[group[0]] for group in distinct(optima)[1:]]
         # A stage that only scores a forecast needs no arm that holds a few percent.
-        if not rough and (pins := posterior.pins(prior_points, _NEAR_PINS)):
+        if not rough and driver.affords() and (pins := posterior.pins(prior_points, _NEAR_PINS)):
             driver.stage("Looking for arms of the posterior", len(pins.values))
             leads += profile(target, optima[0], pins, driver)
         lanes = Regions(kind(target, start, rng, driver), optima[0], leads)
-    cost = (
-        1.0 if isinstance(target, StandIn) else max(posterior.problem.substeps / _USUAL_SUBSTEPS, 1)
-    )
-    budget = Budget(config.max_draws, 0 if rough else config.min_draws, rough, cost)
+    budget = Budget(config.max_draws, 0 if rough else config.min_draws, rough)
     kept = sample(lanes, budget, config.n_chains)
     return Sampled(
         located,

@@ -28,12 +28,14 @@ class Target:
         bounds: The range of the parameter behind each coordinate, which hints at its shape.
         parameters: The parameters at many points, on which convergence is judged.
         width: How many points to evaluate in one ``vmap``.
+        cost: How many ordinary gradients one of its own counts as.
     """
 
     potential: Callable[[Float[Array, " dim"]], Float[Array, ""]]
     bounds: Float[np.ndarray, "2 dim"]
     parameters: Callable[[np.ndarray], np.ndarray] = lambda points: points
     width: int = LANES
+    cost: float = 1.0
 
     @property
     def dim(self) -> int:
@@ -47,7 +49,7 @@ class Target:
     def confined(self, gate: Gate, region: int) -> "Target":
         """One region's share of this target."""
         potential = Confined(self._pytree, gate, np.int64(region))
-        return Target(potential, self.bounds, self.parameters, self.width)
+        return Target(potential, self.bounds, self.parameters, self.width, self.cost)
 
     def refined(self, points: Points, driver: Any) -> "Target":
         """The target to go on with, after these draws. Only a stand-in has anything to learn."""

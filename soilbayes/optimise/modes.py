@@ -8,7 +8,9 @@ from jaxtyping import Float
 
 from soilbayes.optimise.bfgs import Evaluate, Point, Points
 
-_ADAM_STEPS, _ADAM_RATE, _MEMORIES = 40, 0.1, np.array([0.9, 0.999])[:, None, None]
+#: The gradients that `approach` takes from each start.
+ADAM_STEPS = 40
+_ADAM_RATE, _MEMORIES = 0.1, np.array([0.9, 0.999])[:, None, None]
 
 #: Optima this close to the best, in log density, count as having found it.
 SAME_HEIGHT = 2.0
@@ -57,7 +59,7 @@ def approach(evaluate: Evaluate, points: Points) -> Points:
     """Find the best point of Adam's path from each start. Adam is blind to the gradient's size."""
     # Five lines of NumPy, since optax takes longer to import and compile than all the steps.
     moments, best, lowest = np.zeros((2, *points.shape)), points, np.full(len(points), np.inf)
-    for step in range(1, _ADAM_STEPS + 1):
+    for step in range(1, ADAM_STEPS + 1):
         values, gradients = evaluate(points)
         best = np.where((values < lowest)[:, None], points, best)
         lowest = np.minimum(values, lowest)

@@ -112,7 +112,7 @@ def test_chains_that_cannot_meet_stop_long_before_their_budget():
     start = Start(sides, linear_transport(np.zeros(3), np.diag([10.0, 1, 1])))
     lanes = Regions(NutsChains(Target(wells, UNBOUNDED), start, rng, Driver()))
     kept = sample(lanes, Budget(5000), 4)
-    assert kept.stalled
+    assert not kept.stall.in_warm_up
     assert not kept.diagnostics.converged
     assert 4 * lanes.n_draws < 5000 / 2
 

@@ -121,10 +121,13 @@ def test_a_model_that_never_solves_names_time_pool_and_parameters():
 def test_chains_that_crawl_are_stopped_early_and_say_where(monkeypatch):
     timid = nuts_chains._tuning(step_size=0.01, max_depth=1, acceptance=0.0)
     monkeypatch.setattr(nuts_chains, "_tuning", lambda *_: timid)
-    fit = sb.fit(regression_site(), "Q10", "WLS", **QUICK)
+    fit = sb.fit(regression_site(), "Q10", "WLS", **QUICK | {"holdout": None})
     [stalled] = [f.text for f in fit.verdict.at("failure") if f.topic == "stalled"]
     assert sum(name in stalled for name in fit.posterior) == 3
     assert fit.settings.warm_up + fit.posterior.sizes["draw"] < 5000
+    assert "would not have converged" in fit.verdict.headline
+    assert (fit.settings.holdout, fit.scoring_draws) == (1 / 3, None)
+    assert "first stage" in topics(fit, "note")
 
 
 def test_a_rival_with_mass_fails_the_fit():

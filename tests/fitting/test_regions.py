@@ -27,11 +27,12 @@ def mixture(u):
 
 
 MIXTURE = Target(mixture, UNBOUNDED)
+STARTS = [[5.1, 5, 5], [4.9, 5, 5], [-4, -4, -4]]
 
 
 def run(kind, checkpoint, cores=1):
     driver = Driver(cores, checkpoint=checkpoint)
-    lanes = lanes_on(MIXTURE, [[5.1, 5, 5], [4.9, 5, 5], [-4, -4, -4]], kind, 4, driver)
+    lanes = lanes_on(MIXTURE, STARTS, kind, 4, driver)
     return sample(lanes, Budget(5000), 4), len(lanes.parts)
 
 
