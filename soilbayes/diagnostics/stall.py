@@ -49,9 +49,7 @@ def check_stall(
     causes = {
         f"the solver takes {substeps} substeps, as a stiff model needs": stall.cost > 1,
         "the posterior has several modes or arms": stall.modes > 1,
-        f"trajectories are long, at {gradients:.0f} gradients a draw": (
-            cut or gradients >= _MANY_GRADIENTS
-        ),
+        "trajectories are long": cut or gradients >= _MANY_GRADIENTS,
     }
     why = ", and ".join(cause for cause, holds in causes.items() if holds) or "they mix too slowly"
     when = "during warm-up" if stall.in_warm_up else "early"

@@ -49,13 +49,12 @@ def diagnose_fit(
     failed = draws.stats["failed_solve"].any()
     failure = _failure_nearby(posterior, points, driver) if failed else None
     blind = _without_gradient(posterior, draws.best, driver)
-    if stall:
-        mixing = _stall(problem, kept, stall, max_draws)
+    if stall:  # The other findings on the chains would only repeat it, with weaker remedies.
+        mixing = [*_stall(problem, kept, stall, max_draws)]
     else:
-        mixing = checks.check_mixing(state, max_draws)
+        mixing = [*checks.check_mixing(state, max_draws), *checks.check_trajectories(state)]
     findings = [
         *mixing,
-        *checks.check_trajectories(state),
         *checks.check_residuals(correlation, problem.errors),
         *checks.check_gradients(blind, own_model=not problem.model.recipe),
         *checks.check_priors(_against_priors(problem, points, prior_points)),

@@ -66,7 +66,8 @@ class Config:
         None, "How many chains to run: by default 4, or 256 on a GPU. From 32 up, a multiple of 8.",
         "sampling", decisive=True, least=2)
     max_draws: int = _option(
-        5000, "The budget of draws per chain, after the first warm-up.", "sampling", least=10)
+        5000, "The budget of draws per chain, after the first warm-up. Above its default it also "
+        "raises the limit on a fit's work.", "sampling", least=10)
     min_draws: int = _option(
         0, "Keep at least so many draws per chain. Raise it to extend a finished fit.",
         "sampling", least=0)
