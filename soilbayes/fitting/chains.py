@@ -19,6 +19,8 @@ from soilbayes.samplers.transport import Transport, learn_transport, linear_tran
 
 #: A map still suits chains whose starts lie within this many of its sds, in the root mean square.
 _WITHIN_MAP = 3.0
+#: No chain starts so many of the first map's sds from the mode.
+_ROUND_THE_BEND = 10.0
 _MEMORY = 4000
 #: A round of warm-up needs no more draws in all than the first, nor fewer a chain than the second.
 _ROUND, _SHORTEST_ROUND = 2000, 20
@@ -49,8 +51,13 @@ class Start(NamedTuple):
 
     def with_map(self, transport: Transport) -> "Start":
         """Take over the map of a like posterior, if these points lie within its reach."""
-        distances = np.sqrt((transport.inverse(self.points) ** 2).mean(axis=1))
-        return Start(self.points, transport, True) if np.median(distances) < _WITHIN_MAP else self
+        within = np.median(_distances(transport, self.points)) < _WITHIN_MAP
+        return Start(self.points, transport, True) if within else self
+
+
+def _distances(transport: Transport, points: Points) -> Float[np.ndarray, " draw"]:
+    """How many of a map's sds the points lie from its centre, in the root mean square."""
+    return np.sqrt((transport.inverse(points) ** 2).mean(axis=1))
 
 
 def start_at_mode(
@@ -69,8 +76,10 @@ def start_at_mode(
     if root is None:
         root = whitening(evaluate, optima[0].point)
     transport, count = linear_transport(optima[0].point, root), superchains(chains)
-    best = [optima[index].point for index in distinct(optima)[0]]
-    ends = np.array(best)[np.linspace(0, len(best) - 1, count).round().astype(int)]
+    best = np.array([optima[index].point for index in distinct(optima)[0]])
+    # Runs also stop round the bend of a thin ridge. Chains there would stick, and spoil the map.
+    best = best[_distances(transport, best) < _ROUND_THE_BEND]
+    ends = best[np.linspace(0, len(best) - 1, count).round().astype(int)]
     offsets = 2 * rng.standard_normal(ends.shape) @ root.T
     # Ridges curve, so a straight step may end far off one. A typical draw is dim / 2 down.
     lowest = evaluate(ends)[0] + 3 * len(root)
@@ -86,7 +95,11 @@ class Chains(abc.ABC):
         n_draws: The draws per chain so far, warm-up included.
         evaluations: Of the gradient or of the density, whichever the sampler uses.
         failed_solves: Points rejected because the model could not be solved.
+        pace: The work that one more draw of all the chains would take, by their last run.
+        latest: The draws of that run.
     """
+
+    latest: Draws
 
     def __init__(
         self, target: Target, start: Start, rng: np.random.Generator, driver: Driver
@@ -95,6 +108,7 @@ class Chains(abc.ABC):
         self.points, self.transport, self._map_is_learnt = start
         self._seen = np.zeros((2, 0, self.points.shape[1]))
         self.n_draws = self.evaluations = self.failed_solves = 0
+        self.pace = 0.0
 
     @staticmethod
     def lanes_for(chains: int) -> int:
@@ -107,8 +121,11 @@ class Chains(abc.ABC):
         """Ask for the kernels early, so that they compile while other work goes on."""
 
     @abc.abstractmethod
-    def warm_up(self) -> None:
-        """Reach the bulk of the target, and learn the map."""
+    def warm_up(self, ahead: int = 0) -> None:
+        """Reach the bulk of the target, and learn the map.
+
+        It ends early if the budget would not pay for the rest, and for so many draws `ahead`.
+        """
 
     @abc.abstractmethod
     def run(self, n_draws: int) -> Draws:
@@ -131,10 +148,12 @@ class Chains(abc.ABC):
         loops = self.driver.loops(topic, step, states, inputs, batches.shape[1], not adapt)
         return [np.hstack(parts).swapaxes(0, 1) for parts in zip(*loops, strict=True)]
 
-    def _tally(self, draws: Draws, evaluations: int) -> Draws:
-        """Move the chains to the end of a run."""
+    def _tally(self, draws: Draws, evaluations: int, gradients: float) -> Draws:
+        """Move the chains to the end of a run, whose work was that of so many `gradients`."""
+        self.driver.charge(self.target, gradients)
+        self.pace = self.target.cost * gradients / draws.points.shape[1]
         self.driver.confirm(self.target, np.concatenate(draws.points), -draws.stats["lp"].ravel())
-        self.points = draws.points[:, -1]
+        self.latest, self.points = draws, draws.points[:, -1]
         self.n_draws += draws.points.shape[1]
         self.evaluations += evaluations
         self.failed_solves += int(draws.stats["failed_solve"].sum())
@@ -151,6 +170,7 @@ class Chains(abc.ABC):
         gradients = driver.once(
             "gradients", lambda: driver.evaluator(self.target)(fresh)[1], like=0
         )
+        driver.charge(self.target, len(fresh))
         seen = self._seen = np.hstack([self._seen, np.array([fresh, gradients])])[:, -_MEMORY:]
         if seen.shape[1] > 3 * self.target.dim + 10:
             self.transport = driver.once(
