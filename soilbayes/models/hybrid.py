@@ -5,10 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from soilbayes.exceptions import InputError, unknown
-from soilbayes.models.biome import with_pulse_q10
+from soilbayes.models.biome import biome_model, with_pulse_q10
 from soilbayes.models.neural import Neural
 from soilbayes.models.pools import PoolModel
 from soilbayes.models.pulse import pulse_model
+
+_PROCESSES = {"biome": biome_model, "pulse": pulse_model}
 
 
 def with_network(
@@ -46,21 +48,30 @@ def with_network(
 
 
 def hybrid_model(
-    temperature: str = "peaked", moisture: str = "sigmoid", *, no_moisture: bool = False
+    temperature: str = "peaked",
+    moisture: str = "sigmoid",
+    process: str = "biome",
+    *,
+    no_moisture: bool = False,
 ) -> PoolModel:
-    """Build ``hybrid``: the pulse model, whose decay, roots and pulses a network corrects.
+    """Build ``hybrid``: a process model whose decay, roots and pulses a network corrects.
 
-    With `no_moisture` it has no pulses, and its network reads only the temperature.
+    The `process` model is ``biome``, or ``pulse`` with a Q10 on its pulses. `temperature` and
+    `moisture` name its responses. With `no_moisture` it has no pulses, and its network reads only
+    the temperature.
     """
-    soil = pulse_model(temperature, moisture, no_moisture=no_moisture)
+    if process not in _PROCESSES:
+        raise unknown("process model for a hybrid called", process, _PROCESSES)
+    soil = _PROCESSES[process](temperature, moisture, no_moisture=no_moisture)
     factors = {"activity": ["input -> soc", "soc -> CO2"], "growth": ["input -> roots"]}
     if no_moisture:
         soil = with_network(soil, factors, ("temperature", "daily_temperature"))
     else:
         factors["release"] = ["protected -> labile"]
-        inputs = ("temperature", "moisture", "daily_temperature")
-        soil = with_network(with_pulse_q10(soil), factors, inputs)
-    return replace(soil, name="hybrid", description="pulse, with rates that a network corrects")
+        soil = with_pulse_q10(soil) if process == "pulse" else soil
+        soil = with_network(soil, factors, ("temperature", "moisture", "daily_temperature"))
+    description = f"{process}, with rates that a network corrects"
+    return replace(soil, name="hybrid", description=description)
 
 
 def _reader(output: str) -> Callable[[Any, Any], Any]:

@@ -1,4 +1,4 @@
-"""What files of formats 1 and 2 left unsaid, or said otherwise."""
+"""What files of earlier formats left unsaid, or said otherwise."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +10,7 @@ from soilbayes.bayes.axes import CENTRE, SPREAD
 _PULSE = {"temperature": "peaked", "moisture": "sigmoid", "frost": True, "wobble": 0.008}
 _LINEAR = {"temperature": "lloyd-taylor", "moisture": "sigmoid"}
 _PLAIN_PROBE = {"frost": False, "wobble": 0.0, "rain": False}
-#: The defaults of the catalogue when those formats were written. They must never change.
+#: The defaults of the catalogue when formats 1 and 2 were written. They must never change.
 _POOL_MODELS: dict[str, dict[str, Any]] = {
     "pulse": _PULSE,
     "hybrid": _PULSE,
@@ -32,7 +32,19 @@ _REGRESSIONS = {
 }
 
 
-def implied_options(recipe: Mapping[str, Any]) -> dict[str, Any]:
+def migrated_settings(flat: Mapping[str, Any], version: int, n_records: int) -> dict[str, Any]:
+    """Bring a record's settings from the format `version` of their file to the present one."""
+    flat = dict(flat)
+    if version < 3:
+        flat |= {"model_options": _implied_options(flat["recipe"]), "n_records": n_records}
+    if version < 6 and flat["recipe"] and flat["recipe"]["name"] == "hybrid":
+        # It goes in the recipe too, which is what tells two models' kernels apart.
+        for name in ("recipe", "model_options"):
+            flat[name] = flat.get(name, {}) | {"process": "pulse"}
+    return flat
+
+
+def _implied_options(recipe: Mapping[str, Any]) -> dict[str, Any]:
     """The options of a catalogue model that its `recipe` left at their defaults."""
     if not recipe:
         return {}

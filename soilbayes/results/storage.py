@@ -22,11 +22,11 @@ from soilbayes.exceptions import DamagedFile, InputError
 from soilbayes.files import as_path, reading, write_files
 from soilbayes.results.arviz_groups import stored_groups
 from soilbayes.results.contents import FitContents, Record
-from soilbayes.results.migration import implied_options, with_record_axis
+from soilbayes.results.migration import migrated_settings, with_record_axis
 from soilbayes.results.settings import Settings
 from soilbayes.results.used_data import used_site
 
-FORMAT = 5
+FORMAT = 6
 _ABOUT = ("name", "notes", "simulated", "component", "dated_visits", "treatment")
 _SITE_TABLES = (
     *("record", "readings", "flagged", "measurements"),
@@ -105,13 +105,14 @@ def _prediction_group(stream: str) -> str:
 def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The parts of a stored fit, by the names of `Fit`'s fields."""
     with _opened(path) as tree:
-        is_old = tree.attrs["soilbayes_format"] < 3
+        version = int(tree.attrs["soilbayes_format"])
+        is_old = version < 3
         if is_old and "records" not in tree.attrs:
             nodes = {"": tree}
         else:
             labels = enumerate(_json(tree, "records"))
             nodes = {label: _member(tree.children, f"record {n}") for n, label in labels}
-        records = {label: _read_record(node, len(nodes), is_old) for label, node in nodes.items()}
+        records = {label: _read_record(node, len(nodes), version) for label, node in nodes.items()}
         parts = _read_shared(next(iter(nodes.values())) if is_old else tree)
         if "joint" in tree.children:
             names = enumerate(_json(tree["joint"], "names"))
@@ -192,13 +193,11 @@ def _read_shared(tree: Any) -> dict[str, Any]:
     }
 
 
-def _read_record(node: Any, n_records: int, is_old: bool) -> Record:
+def _read_record(node: Any, n_records: int, version: int) -> Record:
     groups, about, flat = node.children, _json(node, "site"), _json(node, "settings")
     for name in ("model", "recipe", "errors", "priors", "fixed", "split", "substeps", "seed"):
         _member(flat, name)
-    if is_old:
-        flat |= {"model_options": implied_options(flat["recipe"]), "n_records": n_records}
-    settings = Settings.of(flat)
+    settings = Settings.of(migrated_settings(flat, version, n_records))
     about["notes"] = tuple(_member(about, "notes"))
     about |= {name: _unpack(groups[name]) for name in _SITE_TABLES if name in groups}
     about |= {name: _unpack(groups[name]).set_index("time") for name in _GRIDS if name in groups}

@@ -152,7 +152,7 @@ def test_other_files_are_refused_by_name(regression_fit, tmp_path):
 def test_a_missing_part_is_named(regression_fit, tmp_path):
     regression_fit.save(tmp_path / "fit.nc")
     with h5py.File(tmp_path / "fit.nc", "a") as file:
-        assert file.attrs["soilbayes_format"] == 5
+        assert file.attrs["soilbayes_format"] == 6
         del file["record 0/prediction"]
     with pytest.raises(sb.InputError, match=r"damaged.* lacks 'prediction'"):
         sb.load(tmp_path)
