@@ -111,15 +111,18 @@ def least_squares_rmse(site, split):
     return float(np.sqrt(np.mean((np.exp(design[~early] @ found) - observed[~early]) ** 2)))
 
 
-def run_jobs(work, jobs, path, show=False):
-    """A row for each job, run on all cores. Each is saved, and may be shown, as it ends."""
+def run_jobs(work, jobs, path, show=False, processes=None):
+    """A row for each job, run on all cores or in so many `processes`.
+
+    Each is saved, and may be shown, as it ends.
+    """
     Path(path).touch()
 
     def saved(job):
         rows = map(json.loads, Path(path).read_text().splitlines())
         return next((row for row in rows if job.items() <= row.items()), None)
 
-    with ProcessPoolExecutor() as pool:
+    with ProcessPoolExecutor(processes) as pool:
         due = {pool.submit(_on_one_core, work, job): job for job in jobs if not saved(job)}
         for ended in tqdm(as_completed(due), total=len(due), mininterval=60):
             if ended.exception():  # The others are still worth saving.
