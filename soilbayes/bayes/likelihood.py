@@ -1,6 +1,7 @@
 """One record's likelihood: a soil model's run, and the streams that observe it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -13,6 +14,7 @@ from soilbayes.errors import ErrorModel
 from soilbayes.errors.distribution import ReadingsDistribution
 from soilbayes.models import Model, Run
 from soilbayes.models.base import Inputs, Method
+from soilbayes.models.neural import Weights
 
 
 class Likelihood(eqx.Module):
@@ -28,6 +30,7 @@ class Likelihood(eqx.Module):
         compiled: Whether the solver may take the compiled path.
         code: A new object for each problem that runs a user's functions. What they compute may
             change with a global variable, so their kernels must serve no later problem.
+        weights: Those of the model's networks, if `with_weights_as_data` has moved them here.
     """
 
     inputs: Inputs
@@ -36,6 +39,7 @@ class Likelihood(eqx.Module):
     substeps: int = eqx.field(static=True)
     compiled: bool = eqx.field(static=True)
     code: object = eqx.field(static=True)
+    weights: Sequence[Weights | None] = ()
 
     @classmethod
     def of(
@@ -67,7 +71,15 @@ class Likelihood(eqx.Module):
     def run(self, values: Values, initial: Mapping[str, Array] | None = None) -> Run:
         """Run the soil model on the record's grid, from its own start or from `initial` pools."""
         method = Method(self.substeps, self.compiled)
-        return self.model.run(self.inputs, values, initial or {}, method)
+        model = self.model.with_weights(self.weights) if self.weights else self.model
+        return model.run(self.inputs, values, initial or {}, method)
+
+    def with_weights_as_data(self) -> "Likelihood":
+        """The same likelihood, whose kernels take any networks' weights as arguments."""
+        if self.model.untrained is self.model:
+            return self
+        weights = [network.weights for network in self.model.networks]
+        return replace(self, model=self.model.untrained, weights=weights)
 
     def simulator(self, values: Values) -> Simulate:
         """Build what an operator runs the model with. All streams share the unchanged run."""

@@ -89,8 +89,9 @@ def padded(likelihood: Likelihood, least: int = 0) -> Likelihood:
     The last drivers are repeated, and readings that count for nothing are added, to `least` or
     more in all. It is left as it is where its kernels could serve no other record anyway.
     """
+    likelihood = likelihood.with_weights_as_data()
     [stream, *others], inputs = likelihood.streams, likelihood.inputs
-    if others or likelihood.code or likelihood.model.networks or stream.errors.correlation.joint:
+    if others or likelihood.code or stream.errors.correlation.joint:
         return likelihood
     [*earlier, last], count = inputs.stretches, len(stream.observed)
     before = sum(len(stretch["step"]) for stretch in earlier)
@@ -169,7 +170,7 @@ def _on_cells(likelihood: Likelihood, cells: _Cells) -> Likelihood:
     )
     coarse = Inputs(stretches, year, inputs.step * width)
     # The thinning is cruder than any solver step.
-    return replace(likelihood, inputs=coarse, streams=(rough,), substeps=1)
+    return replace(likelihood.with_weights_as_data(), inputs=coarse, streams=(rough,), substeps=1)
 
 
 def _round_up(length: int) -> int:

@@ -1,17 +1,18 @@
 """Train a hybrid's networks through the solver, before its posterior is sampled."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from threading import Event
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from soilbayes.bayes.axes import EFFLUX
+from soilbayes.bayes.density import JointDensity
+from soilbayes.bayes.resizing import padded_density
 from soilbayes.diagnostics.verdict import Finding
 from soilbayes.fitting.config import Config
 from soilbayes.fitting.driver import Driver
@@ -27,6 +28,11 @@ _STARTS, _BLOCKS = 16, 3 * MEMBERS
 #: Steps and learning rates: of the process parameters in each fold, and then of its networks.
 #: Longer training went on gaining on blocks between others, and lost in forecasts.
 _REFIT, _REFIT_RATE, _STEPS, _RATE, _DECAY = 40, 0.04, 100, 0.01, 0.1
+
+#: The `Weights.layers` of each network. A cached kernel can return arrays, but no Equinox module.
+_Layers: TypeAlias = list[list[Any]]
+#: What a member learns: the unconstrained process parameters, and its layers.
+_State: TypeAlias = tuple[Point, _Layers]
 
 
 class Training(NamedTuple):
@@ -68,7 +74,8 @@ def train(posterior: Posterior, prior_points: Points, config: Config, driver: Dr
     All stop at the step where the blocks that they left out are likeliest together.
     """
     soil = posterior.problem.model
-    soil = _with_weights(soil, [None] * len(soil.networks))
+    # Blank weights change no rate, and the kernels that take them serve the trained ones too.
+    soil = soil.untrained.with_weights([network.blank() for network in soil.networks])
     posterior = posterior.changed(model=soil)
     driver.stage("Compiling the process model")
     starts = min(config.starts or _STARTS, _STARTS)
@@ -85,58 +92,38 @@ def train(posterior: Posterior, prior_points: Points, config: Config, driver: Dr
         return [n.fresh(x, k) for n, x, k in zip(soil.networks, inputs, keys, strict=True)]
 
     members = [fresh(key) for key in jax.random.split(jax.random.key(config.seed), MEMBERS)]
+    stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *members)
+    posterior = posterior.changed(model=soil.with_weights(stacked))
+    layers = [[weights.layers() for weights in member] for member in members]
     best, losses = driver.once(
-        "networks", lambda: _descend(posterior, ends[0].point, members, driver), (members[0], 0)
+        "networks", lambda: _descend(posterior, ends[0].point, layers, driver), (layers[0], 0)
     )
-    return Training(_with_weights(soil, best), mode, losses)
+    trained = [weights.with_layers(new) for weights, new in zip(stacked, best, strict=True)]
+    return Training(soil.with_weights(trained), mode, losses)
 
 
 def _descend(
-    posterior: Posterior, mode: Point, members: list[list[Weights]], driver: Driver
-) -> tuple[list[Weights], Float[np.ndarray, " step"]]:
-    likelihoods, priors = posterior.problem.likelihoods, posterior.problem.priors
-    counts = [len(likelihood.observed) for likelihood in likelihoods.values()]
-    folds = np.concatenate([*map(_folds, counts)])
-    shares = np.repeat([each.streams[0].weight for each in likelihoods.values()], counts)
-    # The range of the inputs is not learnt, so it must not decay either.
-    learnt = False, [Weights(True, True, False, False)] * len(members[0])  # type: ignore[arg-type]
-    adam = optax.chain(
-        optax.zero_nans(), optax.scale_by_adam(), optax.add_decayed_weights(_DECAY, learnt)
+    posterior: Posterior, mode: Point, members: list[_Layers], driver: Driver
+) -> tuple[_Layers, Float[np.ndarray, " step"]]:
+    """Train the members, and return their stacked layers at the best step, and every loss."""
+    density = padded_density(posterior.problem.density)
+    folds = np.concatenate(
+        [_folds(each.streams[0].spacing.counted) for each in density.likelihoods]
     )
+    n_readings = np.sum(folds >= 0)
+    at_rest = _adam().init((mode, members[0]))
+    kernel = compile_with_data(_step, density, (mode, members[0]), at_rest, folds == 0, np.zeros(2))
+    slowing = (1 + np.cos(np.linspace(0, np.pi, _REFIT))) / 2
+    phases = np.outer(slowing, [_REFIT_RATE, 0]), np.tile([0, _RATE], (_STEPS, 1))
 
-    def losses(state: Any, density: Any, left_out: Bool[Array, " reading"]) -> tuple[Array, Array]:
-        values, log_prior = priors.at(state[0])
-        alone = _with_weights(posterior.problem.model, jax.tree.map(lambda w: w[None], state[1]))
-        terms = jnp.concatenate([
-            replace(likelihood, model=alone).pointwise(priors.select(values, label, EFFLUX))
-            for label, likelihood in zip(density.records, density.likelihoods, strict=True)
-        ])  # fmt: skip
-        return -log_prior - (shares * terms).sum(where=~left_out), -terms.sum(where=left_out)
-
-    def advance(density: Any, state: Any, moments: Any, left_out: Array, rates: Array) -> Any:
-        gradient, held = jax.grad(losses, has_aux=True)(state, density, left_out)
-        updates, moments = adam.update(gradient, moments, state)
-        scaled = tuple(
-            optax.tree.scale(-rate, part) for rate, part in zip(rates, updates, strict=True)
-        )
-        return optax.apply_updates(state, scaled), moments, held
-
-    at_rest = adam.init((mode, members[0]))
-    kernel = compile_with_data(
-        advance, posterior.problem.density, (mode, members[0]), at_rest, folds == 0, np.zeros(2)
-    )
-
-    def run(number: int, stop: Event) -> list[tuple[list[Weights], float]]:
-        state, history = (mode, members[number]), list[tuple[list[Weights], float]]()
-        slowing = (1 + np.cos(np.linspace(0, np.pi, _REFIT))) / 2
-        for phase in (np.outer(slowing, [_REFIT_RATE, 0]), np.tile([0, _RATE], (_STEPS, 1))):
+    def run(number: int, stop: Event) -> list[tuple[_Layers, float]]:
+        state, history = (mode, members[number]), list[tuple[_Layers, float]]()
+        for phase in phases:
             moments, history = at_rest, []
             for rates in (rates for rates in phase if not stop.is_set()):
-                weights, (state, moments, held) = (
-                    state[1],
-                    kernel(state, moments, folds == number, rates),
-                )
-                history.append((weights, float(held) / len(folds)))
+                layers = state[1]
+                state, moments, held = kernel(state, moments, folds == number, rates)
+                history.append((layers, float(held) / n_readings))
                 driver.progress.advance()
         return history
 
@@ -149,12 +136,50 @@ def _descend(
     return jax.tree.map(lambda *leaves: np.stack(leaves), *best), held
 
 
-def _folds(count: int) -> np.ndarray:
-    """For each reading, the member that leaves it out. Blocks are long, since errors last."""
-    return np.arange(count) * _BLOCKS // count % MEMBERS
+def _step(
+    density: JointDensity,
+    state: _State,
+    moments: Any,
+    left_out: Bool[Array, " reading"],
+    rates: Float[Array, " 2"],
+) -> tuple[_State, Any, Array]:
+    """Take a step of Adam, with a learning rate for each part of the `state`.
+
+    Also returns the loss of the left-out readings before that step.
+    """
+    gradient, held = jax.grad(_losses, has_aux=True)(state, density, left_out)
+    updates, moments = _adam().update(gradient, moments, state)
+    scaled = tuple(optax.tree.scale(-rate, part) for rate, part in zip(rates, updates, strict=True))
+    return optax.apply_updates(state, scaled), moments, held
 
 
-def _with_weights(soil: Model, weights: Sequence[Weights | None]) -> Model:
-    return soil.with_networks(
-        [replace(n, weights=w) for n, w in zip(soil.networks, weights, strict=True)]
-    )
+def _losses(
+    state: _State, density: JointDensity, left_out: Bool[Array, " reading"]
+) -> tuple[Array, Array]:
+    """Minus the log posterior without the left-out readings, and minus their log likelihood."""
+    values, log_prior = density.priors.at(state[0])
+    first: Any = jax.tree.map(lambda stacked: stacked[0], density.likelihoods[0].weights)
+    member = [weights.with_layers(new) for weights, new in zip(first, state[1], strict=True)]
+    one_member = jax.tree.map(lambda leaf: leaf[None], member)
+    terms, shares = [], []
+    for label, likelihood in zip(density.records, density.likelihoods, strict=True):
+        stream, own = likelihood.streams[0], density.priors.select(values, label, EFFLUX)
+        terms.append(replace(likelihood, weights=one_member).pointwise(own))
+        shares.append(stream.weight * stream.spacing.counted)
+    every = jnp.concatenate(terms)
+    log_likelihood = (jnp.concatenate(shares) * every).sum(where=~left_out)
+    return -log_prior - log_likelihood, -every.sum(where=left_out)
+
+
+def _adam() -> Any:
+    decay = optax.add_decayed_weights(_DECAY, mask=(False, True))  # Of the layers alone.
+    return optax.chain(optax.zero_nans(), optax.scale_by_adam(), decay)
+
+
+def _folds(counted: Float[np.ndarray, " reading"]) -> Int[np.ndarray, " reading"]:
+    """For each reading, the member that leaves it out, or -1 if it only pads the record.
+
+    Blocks are long, since errors last.
+    """
+    blocks = np.arange(len(counted)) * _BLOCKS // np.count_nonzero(counted)
+    return np.where(counted > 0, blocks % MEMBERS, -1)

@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from html import escape
 from typing import Any
 
@@ -22,7 +22,7 @@ from soilbayes.data.spacing import HOUR
 from soilbayes.exceptions import InputError, check_distinct, unknown
 from soilbayes.models.equations import Equations, Series, parameters_read
 from soilbayes.models.forcing import Forcing, Probe, Readings, forcing, probe_readings
-from soilbayes.models.neural import Neural
+from soilbayes.models.neural import Neural, Weights
 from soilbayes.models.parameter import Parameter, Prior, describe_prior
 from soilbayes.solve.ode import DIFFRAX_OPTIONS
 
@@ -127,11 +127,18 @@ class Model(abc.ABC):
         mixing = [p for network in self.networks for p in network.parameters if p.name not in names]
         object.__setattr__(self, "parameters", (*self.parameters, *mixing))
 
-    def with_networks(self, networks: Sequence[Neural]) -> "Model":
-        """The same model, with other weights in its networks."""
+    def with_weights(self, weights: Sequence[Weights | None]) -> "Model":
+        """The same model, with other weights in each of its networks."""
+        networks = [replace(n, weights=w) for n, w in zip(self.networks, weights, strict=True)]
         changed = object.__new__(type(self))
         vars(changed).update(vars(self), networks=tuple(networks))
         return changed
+
+    @cached_property
+    def untrained(self) -> "Model":
+        """The model without its networks' weights. It is one object, so that kernels are shared."""
+        trained = any(network.weights is not None for network in self.networks)
+        return self.with_weights([None] * len(self.networks)) if trained else self
 
     @property
     def defaults(self) -> dict[str, float]:

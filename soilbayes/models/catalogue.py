@@ -134,7 +134,7 @@ def model_as_fitted(name: str, recipe: Mapping[str, Any], options: Mapping[str, 
 
 def _reduced(soil: Model) -> Any:
     """Let pickle take a catalogue model by its options, since it cannot take the rate laws."""
-    if not soil.recipe or soil.networks:
+    if not soil.recipe or soil.untrained is not soil:
         return object.__reduce_ex__(soil, 2)
     return model_as_fitted, (soil.name, soil.recipe, all_options(soil))
 

@@ -39,11 +39,34 @@ class Weights(eqx.Module):
 
     def __call__(self, inputs: Float[Array, "input step"]) -> Float[Array, "output step"]:
         """Return the logarithm of each output at every step."""
-        low, high = jax.lax.stop_gradient((self.low[:, None], self.high[:, None]))
+        low, high = self.low[:, None], self.high[:, None]
         scaled = 4 * ((inputs - low) / (high - low)).clip(0, 1) - 2
         sums = self.hidden.weight @ scaled + self.hidden.bias[:, None]  # type: ignore[index]
         # As smooth as tanh, and several times cheaper in double precision.
         return self.output.weight @ (sums * jax.lax.rsqrt(1 + sums**2))
+
+    def layers(self) -> list[Any]:
+        """Return the arrays that are learnt: the hidden weights and biases, and the output's."""
+        return [self.hidden.weight, self.hidden.bias, self.output.weight]
+
+    def with_layers(self, layers: Sequence[Any]) -> "Weights":
+        """Return a copy with other arrays for its `layers`."""
+        return eqx.tree_at(Weights.layers, self, layers)
+
+    def with_steps(self, heights: Float[Array, "output input level"]) -> "Weights":
+        """Add smooth steps of these heights to the log outputs of all the stacked members.
+
+        Each is one more hidden unit. They lie evenly spaced along the range of each input.
+        """
+        n_outputs, n_inputs, n_levels = heights.shape
+        slopes = np.repeat(np.eye(n_inputs), n_levels, axis=0) * n_levels / 2
+        places = np.tile(np.linspace(-2, 2, n_levels), n_inputs)
+        added = slopes, -places * n_levels / 2, heights.reshape(n_outputs, -1) / 2
+        joined = [
+            jnp.concatenate([old, jnp.broadcast_to(new, (len(old), *new.shape))], axis)
+            for old, new, axis in zip(self.layers(), added, (1, 1, 2), strict=True)
+        ]
+        return self.with_layers(joined)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +128,7 @@ class Neural:
         """Return each output's factor at every step, with the members mixed by `values`."""
         if name := next((name for name in self.outputs if name in drivers), None):
             raise InputError(f"{name} is a driver already; give the network's output another name.")
-        with jax.ensure_compile_time_eval():  # Trained weights are constants of a fit.
+        with jax.ensure_compile_time_eval():  # For the kernels in which weights are constants.
             inputs = self.read(drivers)
             if self.weights is None:
                 return dict.fromkeys(self.outputs, np.ones(inputs.shape[1]))
@@ -120,16 +143,21 @@ class Neural:
         leaves = jax.tree.leaves_with_path(self.weights)
         return {self.outputs[0] + jax.tree_util.keystr(path): np.asarray(x) for path, x in leaves}
 
-    def restored(self, arrays: Mapping[str, np.ndarray]) -> "Neural":
-        """Return a copy of the network with trained weights, as `Neural.arrays` names them."""
-        template = jax.eval_shape(self.fresh, np.zeros((len(self.inputs), 2)), jax.random.key(0))
+    def restored(self, arrays: Mapping[str, np.ndarray]) -> Weights:
+        """Pick the members' stacked weights from arrays that `Neural.arrays` has named."""
 
         def stored(path: Any, leaf: Any) -> np.ndarray:
             array = arrays.get(self.outputs[0] + jax.tree_util.keystr(path))
-            if array is None or array.shape[1:] != leaf.shape:
+            if array is None or array.shape[1:] != leaf.shape[1:]:
                 raise InputError(
                     f"The fit has no weights for {self}; pass the model it was made with."
                 )
             return array
 
-        return replace(self, weights=jax.tree.map_with_path(stored, template))
+        return jax.tree.map_with_path(stored, self.blank())
+
+    def blank(self) -> Weights:
+        """Build stacked weights of the trained ones' shapes, with which every factor is 1."""
+        one = jax.eval_shape(self.fresh, np.zeros((len(self.inputs), 2)), jax.random.key(0))
+        zeros = jax.tree.map(lambda leaf: np.zeros((MEMBERS, *leaf.shape)), one)
+        return replace(zeros, high=zeros.high + 1)

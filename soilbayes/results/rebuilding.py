@@ -63,8 +63,8 @@ def model_of(
 
 def with_weights(soil: models.Model, learned: Mapping[str, np.ndarray]) -> models.Model:
     """The model with the stored weights in its networks, if it has any."""
-    networks = [network.restored(learned) for network in soil.networks]
-    return soil.with_networks(networks) if networks else soil
+    weights = [network.restored(learned) for network in soil.networks]
+    return soil.with_weights(weights) if weights else soil
 
 
 def errors_of(settings: Settings, given: ErrorModel | None) -> ErrorModel:
