@@ -1,80 +1,55 @@
-"""The hybrid against 6C and the trees on the held-out thirds of the dryland collars.
+"""The hybrid against the default tree learner, on the held-out thirds of the panel's records.
 
-Usage: hybrid.py RESULTS.jsonl [SITE:PORT ...], such as SRM:3. With none, its gradient's cost.
+Usage: hybrid.py RESULTS.jsonl. One process runs them all, since like records share kernels.
 """
 
 import sys
-from dataclasses import replace
+import time
+import warnings
 
-import jax
 import numpy as np
-from common import collar, run_jobs, santa_rita, side_by_side, stack
+import pandas as pd
+from common import least_squares_rmse, panel_record, records, run_jobs, stack
 
 import soilbayes as sb
-from soilbayes.bayes.likelihood import Likelihood
-from soilbayes.models.neural import MEMBERS
-from soilbayes.runtime.kernels import compile_kernel
 
-COLLARS = ["SRM:1", "SRM:2", "SRM:3", "WKG:1", "WKG:2"]
+#: ``learn.train``'s default learner, and the same with the temporal features.
+SCHEMES = {"tree": "II", "tree_with_calendar": "I"}
 
 
-def forecast(where, entry):
-    name, port = where.split(":")
-    site = santa_rita(int(port)) if name == "SRM" else collar(f"d20190617_SCOTT_{name}", int(port))
-    learners, models = (sb.learn.TREES, []) if "trees" in entry else ([], [entry])
-    board = sb.learn.leaderboard(
-        site, learners, models, select=entry != "unselected trees", cores=1, progress=False
-    )
-    best = board.table.iloc[0]
-    return {
-        "best": best.name,
-        "converged": board.converged,
-        **best[["rmse", "crps", "coverage", "seconds"]],
+def forecast(record):
+    warnings.simplefilter("ignore", sb.ConvergenceWarning)  # The row says so.
+    site, began = sb.read(panel_record(record)), time.process_time()
+    fit = sb.fit(site, "hybrid", sampler="laplace", holdout=1 / 3, cores=1, progress=False)
+    scores = fit.scores().loc[lambda table: table.index.str.startswith("validation")].iloc[0]
+    row = {
+        "hybrid": scores["rmse"],
+        "coverage": scores["coverage"],
+        "converged": fit.converged,
+        "helped": bool(fit.learned["losses"].argmin()),
+        "cpu_seconds": time.process_time() - began,
+        "regression": least_squares_rmse(site, fit.split),
     }
+    data, late = sb.learn.samples(site), (site.observations["time"] > fit.split).to_numpy()
+    assert late.sum() == scores["n"]
+    for name, scheme in SCHEMES.items():  # As the leaderboard trains and scores them.
+        trees = sb.learn.train(data.take(~late), scheme=scheme, cores=1)
+        errors = trees.mean(data.take(late)) - site.observations["efflux"][late]
+        row[name] = np.sqrt(np.mean(errors**2))
+    return row
 
 
-def gradient_cost():
-    """In training the gradient reaches the weights; in sampling, only how the members mix."""
-    site, errors, hybrid = santa_rita(), sb.error_model("WSEP"), sb.model("hybrid")
-    [network] = hybrid.networks
-    inputs = network.read(hybrid.forcing(site, hybrid.defaults))
-    members = jax.vmap(network.fresh, (None, 0))(
-        inputs, jax.random.split(jax.random.key(0), MEMBERS)
-    )
-    members = jax.tree.map(
-        lambda leaf: leaf + 0.01 * np.sin(np.arange(leaf.size)).reshape(leaf.shape), members
-    )
-
-    def density(soil, values):
-        likelihood = Likelihood.of(site, soil, errors)
-        return likelihood.distribution(values).log_prob(likelihood.observed)
-
-    def trained(weights):
-        return hybrid.with_networks([replace(network, weights=weights)])
-
-    values = hybrid.defaults | {p.name: p.default for p in errors.parameters}
-    one = jax.tree.map(lambda leaf: leaf[:1], members)
-    cases = {
-        "pulse": (lambda v: density(sb.model("pulse"), v), values),
-        "sampling": (lambda v: density(trained(members), v), values),
-        "training": (lambda both: density(trained(both[1]), both[0]), (values, one)),
-    }
-    kernels = {
-        name: (compile_kernel(jax.grad(f), x), jax.device_put(x)) for name, (f, x) in cases.items()
-    }
-    seconds = side_by_side({name: lambda k=k, x=x: k(x) for name, (k, x) in kernels.items()}, 200)
-    for name, taken in seconds.items():
-        print(f"{name}: {1e3 * taken:.2f} ms, {taken / seconds['pulse']:.1f} x")
+def summary(ratios):
+    """The geometric mean of each column, with its standard error in logs, and the losses."""
+    logs = np.log(ratios)
+    columns = {"ratio": np.exp(logs.mean()), "se of log": logs.sem(), "worst": ratios.max()}
+    return pd.DataFrame(columns | {"losses": (ratios > 1).sum()})
 
 
 if __name__ == "__main__":
-    print(stack())
-    if sys.argv[1:]:
-        jobs = [
-            {"where": w, "entry": e}
-            for w in sys.argv[2:] or COLLARS
-            for e in ("hybrid", "6C", "trees", "unselected trees")
-        ]
-        print(run_jobs(forecast, jobs, sys.argv[1]).round(3).to_string())
-    else:
-        gradient_cost()
+    jobs = [{"record": name} for name in pd.read_csv(records() / "panel/index.csv")["dataset"]]
+    results = run_jobs(forecast, jobs, sys.argv[1], processes=1).set_index("record")
+    ratios = results[[*SCHEMES, "regression"]].rdiv(results["hybrid"], axis=0)
+    print(stack(), results.join(ratios.add_prefix("over_")).round(2).to_string(), sep="\n")
+    print(summary(ratios).round(3))
+    print(results[["coverage", "converged", "helped", "cpu_seconds"]].mean().round(3).to_string())

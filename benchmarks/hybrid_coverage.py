@@ -1,55 +1,106 @@
-"""Do a hybrid's 95 % bands hold the truth? Simulated records: hybrid_coverage.py RESULTS.jsonl."""
+"""Does the 95 % band of a hybrid's learnt response hold the truth, on simulated records?
+
+Usage: hybrid_coverage.py RESULTS.jsonl [RECORDS OF EACH CASE]
+"""
 
 import sys
 from dataclasses import replace
+from functools import cache
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from common import run_jobs, stack
 from scipy.signal import lfilter
 
 import soilbayes as sb
-from soilbayes.demo import dryland_weather
-from soilbayes.models import CO2, Flux, Neural, Parameter, Pool, PoolModel, responses
+from soilbayes.answers.learned import held_at
+from soilbayes.demo import TRUTH, dryland_weather
+from soilbayes.models import CO2, Flux, Parameter, Pool, PoolModel, responses, with_network
 
-RECORDS = 12
+#: The seeds below this one were used while the band was developed.
+FIRST_SEED = 100
+CASES = ("hump", "threshold", "faint", "catalogue")
 
 
-def one_pool(wetness):
+@cache
+def one_pool():
+    """A pool that knows nothing of moisture."""
+
     def rate(c, d, p):
-        return p.k * responses.q10(d.temperature, p.q10) * wetness(d)
+        return p.k * responses.q10(d.temperature, p.q10)
 
     parameters = [Parameter("k", 2e-5, "h-1"), Parameter("q10", 2.0)]
     pools, fluxes = [Pool("soc", initial=5000.0)], [Flux("soc", CO2, rate)]
     return PoolModel(name="one pool", pools=pools, fluxes=fluxes, parameters=parameters)
 
 
-def covered(seed):
-    rng = np.random.default_rng(seed)
-    weather = dryland_weather(150, rng, "3h")
-    weather["moisture"] = 0.14 + 0.1 * np.sin(np.cumsum(rng.uniform(0, 0.15, len(weather))))
-    best, width = rng.uniform(0.1, 0.2), rng.uniform(0.06, 0.12)
+def true_factor(case, rng):
+    """The response to moisture that the process model lacks."""
+    middle, width = rng.uniform(0.1, 0.2), rng.uniform(0.06, 0.12)
+    return {
+        "hump": lambda w: 0.2 + jnp.exp(-(((w - middle) / width) ** 2)),
+        "threshold": lambda w: 0.4 + jax.nn.sigmoid(8 * (w - middle + 0.04) / width),
+        "faint": lambda w: 1 + 0.1 * jnp.sin(2 * (w - middle) / width),
+        "catalogue": lambda w: 1 + 0.5 * jnp.exp(-((2 * (w - middle) / width) ** 2)),
+    }[case]
 
-    def humped(moisture):
-        return 0.2 + np.e ** -(((moisture - best) / width) ** 2)
 
-    efflux = (
-        one_pool(lambda d: humped(d.moisture)).simulate(sb.read(weather.assign(efflux=1.0))).efflux
-    )
+def simulated(case, seed):
+    """A record, the hybrid to fit to it, and the true model with its parameters."""
+    rng = np.random.default_rng([seed, CASES.index(case)])
+    weather, factor = dryland_weather(150, rng, "3h"), true_factor(case, rng)
+    if case == "hump":  # In the others, wet soil is rare.
+        weather["moisture"] = 0.14 + 0.1 * np.sin(np.cumsum(rng.uniform(0, 0.15, len(weather))))
+    if case == "catalogue":
+        process, hybrid = sb.model("biome"), sb.model("hybrid")
+    else:
+        process = one_pool()
+        hybrid = with_network(process, {"wetness": "soc -> CO2"}, ["moisture"])
+    fluxes = [
+        flux.times(lambda d, p: factor(d.moisture), "the truth")
+        if (flux.source, flux.destination) in (("input", "soc"), ("soc", CO2))
+        else flux
+        for flux in process.fluxes
+    ]
+    truth = replace(process, fluxes=fluxes)
+    values = {name: TRUTH.get(name, default) for name, default in truth.defaults.items()}
+    efflux = truth.simulate(sb.read(weather.assign(efflux=1.0)), values, compiled=False).efflux
     errors = lfilter([np.sqrt(1 - 0.7**2)], [1, -0.7], rng.normal(size=len(efflux)))
     site = sb.read(weather.assign(efflux=efflux + (0.05 + 0.15 * efflux) * errors))
-    hybrid = replace(one_pool(lambda d: d.wetness), networks=[Neural("wetness", "moisture")])
+    return site, hybrid, truth, values
+
+
+def true_rate(truth, values, site, moisture):
+    """The decay of SOC at each moisture, with the other drivers at their medians."""
+    drivers = held_at(truth.forcing(site, values), "moisture", moisture)
+    [decay] = [n for n, f in enumerate(truth.fluxes) if (f.source, f.destination) == ("soc", CO2)]
+    stocks = np.ones(len(truth.pools))
+    return np.asarray(jax.vmap(lambda now: truth.rates(stocks, now, values)[decay])(drivers))
+
+
+def covered(case, seed):
+    site, hybrid, truth, values = simulated(case, seed)
     fit = sb.fit(site, hybrid, holdout=1 / 3, starts=4, substeps=1, cores=1, progress=False)
-    table, rows = fit.learned_response(), fit.predict().query("period == 'validation'")
-    usual = site.until(fit.split).drivers["temperature"].median()
-    truth = 2e-5 * 2 ** ((usual - 20) / 10) * humped(table.index.to_numpy())
+    table = fit.learned_response("moisture")
+    rate = true_rate(truth, values, fit.fitted_site, table.index.to_numpy())
+    inside = ((table["lower"] <= rate) & (rate <= table["upper"])).to_numpy()
     return {
         "converged": fit.converged,
-        "response": np.mean((table["lower"] <= truth) & (truth <= table["upper"])),
-        "error": np.abs(table["mean"] / truth - 1).mean(),
-        "forecast": rows["observed"].between(rows["lower"], rows["upper"]).mean(),
+        "helped": bool(fit.learned["losses"].argmin()),
+        "response": inside.mean(),
+        "edges": np.r_[inside[:6], inside[-6:]].mean(),
+        "half_width": ((table["upper"] - table["lower"]) / rate).mean() / 2,
+        "error": np.abs(table["mean"] / rate - 1).mean(),
+        "forecast": fit.scores().at["validation", "coverage"],
     }
 
 
 if __name__ == "__main__":
-    results = run_jobs(covered, [{"seed": seed} for seed in range(RECORDS)], sys.argv[1])
-    print(stack(), results.drop(columns="seed").agg(["mean", "sem", "min"]).round(3), sep="\n")
+    seeds = range(FIRST_SEED, FIRST_SEED + int(sys.argv[2] if sys.argv[2:] else 12))
+    jobs = [{"case": case, "seed": seed} for seed in seeds for case in CASES]
+    results = run_jobs(covered, jobs, sys.argv[1], processes=1).drop(columns="seed")
+    print(stack())
+    for by in ("case", "helped"):
+        groups = results.drop(columns={"case", "helped"} - {by, "helped"}).groupby(by)
+        print(groups.size(), groups.agg(["mean", "sem"]).round(3).to_string(), sep="\n")

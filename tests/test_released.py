@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from functools import cache, partial, wraps
 
+import h5py
 import jax
 import numpy as np
 import pandas as pd
@@ -153,6 +154,21 @@ def test_a_sample_can_be_saved_again(sample, name, tmp_path):
         assert (new.settings, new.site.digest()) == (old.settings, old.site.digest())
         pd.testing.assert_frame_equal(new.prediction, old.prediction)
         pd.testing.assert_frame_equal(new.best_residuals, old.best_residuals)
+
+
+@pytest.mark.parametrize("version", [3, 5])
+def test_a_hybrid_of_a_later_format_is_still_built_on_pulse(sample, version, tmp_path):
+    old = sample("hybrid.nc")
+    old.save(tmp_path / "fit.nc")
+    with h5py.File(tmp_path / "fit.nc", "a") as file:  # As those releases wrote it.
+        settings = json.loads(file["record 0"].attrs["settings"])
+        del settings["recipe"]["process"], settings["model_options"]["process"]
+        file["record 0"].attrs["settings"] = json.dumps(settings)
+        file.attrs["soilbayes_format"] = version
+    fit = sb.load(tmp_path / "fit.nc", model="hybrid")
+    assert fit.settings == old.settings
+    assert "moisture_gain" in sb.model("hybrid").defaults.keys() - fit.model.defaults.keys()
+    np.testing.assert_allclose(fit.predict(0.5)["mean"], old.prediction["mean"], rtol=1e-5)
 
 
 def change_the_defaults(monkeypatch, name):

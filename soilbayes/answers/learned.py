@@ -1,22 +1,23 @@
 """What a hybrid's network has learnt, as the rate of a flux along one driver."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from soilbayes.answers.projection import summarise
+from soilbayes.answers.unlearnt import draw_steps
 from soilbayes.bayes.prediction import Predictor
 from soilbayes.exceptions import InputError, unknown
 from soilbayes.models import CO2, INPUT, PoolModel
+from soilbayes.models.forcing import Forcing
 
-_POINTS, _DRAWS = 60, 200
-#: Training stops where a network's bias is about as large as its noise. Its members show only the
-#: noise, since they share the bias, so the variance is twice theirs.
-_WITH_BIAS = np.sqrt(2)
+_POINTS, _DRAWS = 60, 1000
 #: Drivers that move with another, when that is held for long.
 _FOLLOWERS = {
     "moisture": ("settled_moisture", "previous_moisture"),
@@ -31,9 +32,12 @@ def learned_response(
     driver: str | None,
     level: float,
 ) -> pd.DataFrame:
-    """The table of `Fit.learned_response`."""
+    """The table of `Fit.learned_response`.
+
+    Its band spans the posterior's, and that with the steps which the network may have missed.
+    """
     site, soil = predictor.site, predictor.model
-    owners = {name: network for network in soil.networks for name in network.outputs}
+    owners = {name: n for n, network in enumerate(soil.networks) for name in network.outputs}
     if not owners:
         raise InputError(f"{soil.name} has no network; fit a hybrid, such as model='hybrid'.")
     if (output := output or next(iter(owners))) not in owners:
@@ -44,10 +48,7 @@ def learned_response(
     if driver not in usual:
         raise unknown("driver", driver, usual)
     grid = np.linspace(np.min(usual[driver]), np.max(usual[driver]), _POINTS)
-    drivers: Any = {name: np.full(_POINTS, np.median(values)) for name, values in usual.items()}
-    drivers |= dict.fromkeys([driver, *_FOLLOWERS.get(driver, ())], grid)
-    if site.has_moisture:
-        drivers["previous_moisture"] = drivers["settled_moisture"]
+    drivers = held_at(usual, driver, grid)
     stocks = {name: pool.mean() for name, pool in predictor.likelihood.run(plain).pools.items()}
 
     def rates(values: Any, factors: Any) -> Any:
@@ -64,18 +65,22 @@ def learned_response(
     respired = [n for n, flux in enumerate(getattr(soil, "fluxes", ())) if flux.destination == CO2]
     first = min(moved, key=lambda n: n not in respired)
 
-    def learnt(drawn: Any) -> Any:
-        values = {**predictor.fixed, **drawn}
-        factors = {
-            k: v for network in soil.networks for k, v in network.factors(drivers, values).items()
-        }
+    def learnt(drawn: Any, heights: Any) -> Any:
+        values, networks = {**predictor.fixed, **drawn}, list(soil.networks)
+        owner: Any = networks[owners[output]]
+        networks[owners[output]] = replace(owner, weights=owner.weights.with_steps(heights))
+        factors = {k: v for each in networks for k, v in each.factors(drivers, values).items()}
         return jnp.asarray(rates(values, factors)[first])
 
-    some = {name: draws[:: -(-len(draws) // _DRAWS)] for name, draws in predictor.draws.items()}
-    members = np.asarray(jax.jit(jax.vmap(learnt))(some))
-    widened = members + (_WITH_BIAS - 1) * (members - members.mean(axis=0))
-    table = (
-        summarise(widened, level).clip(lower=min(members.min(), 0)).assign(textbook=without[first])
+    picks = np.linspace(0, predictor.n_draws - 1, _DRAWS).astype(int)
+    some = {name: draws[picks] for name, draws in predictor.draws.items()}
+    steps, of_draws = draw_steps(predictor, owners[output], _DRAWS), jax.jit(jax.vmap(learnt))
+    fitted, allowed = (summarise(np.asarray(of_draws(some, h)), level) for h in (0 * steps, steps))
+    table = fitted.assign(
+        sd=allowed["sd"],
+        lower=np.minimum(fitted["lower"], allowed["lower"]),
+        upper=np.maximum(fitted["upper"], allowed["upper"]),
+        textbook=without[first],
     )
     label = f"the factor {output}"
     if isinstance(soil, PoolModel) and first < len(soil.fluxes):
@@ -84,3 +89,12 @@ def learned_response(
             f"{flux.source} to {flux.destination} ({f'{soil.unit} ' * (flux.source == INPUT)}h-1)"
         )
     return table.set_axis(pd.Index(grid, name=driver)).rename_axis(columns=label)
+
+
+def held_at(usual: Forcing, driver: str, grid: Float[np.ndarray, " point"]) -> Forcing:
+    """Hold one driver at each value of a `grid` for long, and the others at their medians."""
+    drivers: Forcing = {name: np.full(len(grid), np.median(v)) for name, v in usual.items()}
+    drivers |= dict.fromkeys([driver, *_FOLLOWERS.get(driver, ())], grid)
+    if "moisture" in usual:
+        drivers["previous_moisture"] = drivers["settled_moisture"]
+    return drivers

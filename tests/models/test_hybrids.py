@@ -1,14 +1,16 @@
 from dataclasses import replace
 
-import jax
 import numpy as np
 import pytest
 
 import soilbayes as sb
+from soilbayes.answers.learned import learned_response
+from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.prediction import Predictor
 from soilbayes.data.notation.units import GRAMS_PER_HOUR
 from soilbayes.demo import dryland_weather
 from soilbayes.models import Neural, with_network
-from soilbayes.models.neural import MEMBERS
+from soilbayes.runtime import kernels
 from tests.helpers import one_pool, stormy_site
 
 FIXED = {"stock": 10.0, "supply": 1e-3}
@@ -65,23 +67,71 @@ def test_a_saved_hybrid_is_solved_again_with_its_weights(fit, learner, tmp_path)
         sb.load(tmp_path, model=wider).learned_response()
 
 
+def with_random_weights(soil, seed):
+    rng, blank = np.random.default_rng(seed), soil.networks[0].blank()
+    weights = blank.with_layers([rng.normal(size=layer.shape) / 2 for layer in blank.layers()])
+    return soil.with_weights([replace(weights, high=weights.high * [40, 0.3, 40])])
+
+
 def test_any_weights_conserve_carbon():
     site, hybrid = stormy_site(), sb.model("hybrid")
-    [network] = hybrid.networks
-    inputs, rng = network.read(hybrid.forcing(site, hybrid.defaults)), np.random.default_rng(0)
-    members = jax.jit(jax.vmap(network.fresh, (None, 0)))(
-        inputs, jax.random.split(jax.random.key(0), MEMBERS)
-    )
-    members = replace(
-        members, output=jax.tree.map(lambda w: rng.normal(size=w.shape), members.output)
-    )
-    trained = hybrid.with_networks([replace(network, weights=members)])
+    trained = with_random_weights(hybrid, 0)
     before, after = (soil.balance(site, {"activity_mix1": 0.5}) for soil in (hybrid, trained))
     assert abs(after["respired"] / before["respired"] - 1) > 0.01
     assert abs(after["unaccounted"]) < 1e-9 * after["respired"]
 
 
+def test_hybrids_share_a_kernel_and_each_keeps_its_weights(monkeypatch):
+    site, errors = stormy_site(), sb.error_model("SLS")
+    first, second = (with_random_weights(sb.model("hybrid"), seed) for seed in (0, 1))
+    fixed = first.defaults | {p.name: p.default for p in errors.parameters}
+
+    def simulated(soil):
+        draws = {"activity_mix1": np.zeros(1)}
+        return Predictor(site, Likelihood.of(site, soil, errors), draws, fixed).simulated(np.r_[0])
+
+    before = simulated(first)
+    monkeypatch.delattr(kernels, "compile_kernel")
+    after = simulated(second)
+    assert not np.allclose(before, after, rtol=0.01)
+    np.testing.assert_allclose(after[0], second.simulate(site).efflux, rtol=1e-5)
+
+
+def test_a_network_that_learnt_nothing_has_the_band_of_a_regression_on_steps(learner):
+    """The efflux is proportional to the factor, so the steps' posterior has a closed form."""
+    rng, sd = np.random.default_rng(0), 0.2
+    weather = dryland_weather(40, rng, "3h")
+    weather["moisture"] = moisture = 0.05 + 0.25 * rng.uniform(size=len(weather)) ** 4
+    [network], values = learner.networks, FIXED | {"k": 1e-4}
+    blank = network.blank()
+    ends = {"low": blank.low + moisture.min(), "high": blank.low + moisture.max()}
+    soil = learner.with_weights([replace(blank, **ends)])
+    level = np.asarray(soil.simulate(sb.read(weather.assign(efflux=1.0)), values).efflux)
+    observed = rng.normal(level * (1 + (moisture - 0.1) / 2), sd * level.mean())
+    site, errors = sb.read(weather.assign(efflux=observed)), sb.error_model("SLS")
+    fixed = soil.defaults | values | {errors.parameters[0].name: sd * level.mean()}
+    predictor = Predictor(site, Likelihood.of(site, soil, errors), {"k": np.full(4, 1e-4)}, fixed)
+    table = learned_response(predictor, {}, None, "moisture", 0.95)
+
+    def steps(w):
+        x = 20 * ((w[:, None] - moisture.min()) / np.ptp(moisture) - np.linspace(0, 1, 10))
+        return x / np.sqrt(1 + x**2) / 2
+
+    design, grid = steps(moisture) * (level / level.mean() / sd)[:, None], steps(table.index.values)
+    covariance = np.linalg.inv(design.T @ design + np.eye(10) / 0.025)
+    shift = grid @ covariance @ design.T @ (observed - level) / level.mean() / sd
+    spread = np.sqrt(np.diag(grid @ covariance @ grid.T))
+    np.testing.assert_allclose(table["mean"], 1e-4)
+    # Of 1,000 draws, the sd has an error of 2.2 %, and the quantile one of 0.085 sd.
+    np.testing.assert_allclose(table["sd"], 1e-4 * np.exp(shift) * spread, rtol=0.1)
+    upper = np.log(table["upper"] / 1e-4)
+    assert (abs(upper - np.maximum(shift + 1.96 * spread, 0)) < 0.35 * spread).all()
+    assert table["sd"].iloc[-1] > 2 * table["sd"].iloc[0], "Wet soil is rare."
+
+
 def test_mistakes_are_named():
+    with pytest.raises(sb.InputError, match="hybrid called '6c'; choose from biome, pulse"):
+        sb.model("hybrid+process=6C")
     with pytest.raises(sb.InputError, match="no flux 'soc -> air'; choose from input -> soc"):
         with_network(sb.model(), {"speed": "soc -> air"})
     with pytest.raises(sb.InputError, match="no driver for a network called 'gpp'"):
