@@ -1,8 +1,10 @@
 """The drift of a soil's whole level far from the fitted readings, which no residual can show.
 
 Near them the parameters absorb it. Its size therefore comes from forecasts at other sites:
-benchmarks/choice.py.
+benchmarks/panel.py.
 """
+
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -10,18 +12,29 @@ from jaxtyping import Bool, Float
 from soilbayes.errors.drift import Drift, Hours, Noise
 from soilbayes.models.parameter import Parameter
 
-#: The time scale of the drift.
-LEVEL_HOURS = 60 * 24.0
+#: The usual sd of the drift, and its time scale.
+LEVEL_DRIFT, LEVEL_HOURS = 0.3, 60 * 24.0
 
 
-def level_parameter() -> Parameter:
-    """Declare the size of the level's drift, which is fixed."""
-    meaning = "sd of the log efflux's drift in forecasts"
-    return Parameter("level_drift", 0.3, "-", meaning, "rolling origins", estimated=False)
+def level_parameters() -> tuple[Parameter, ...]:
+    """Declare how the level drifts in forecasts. All are fixed."""
+    fixed: Any = {"source": "rolling origins", "estimated": False}
+    return (
+        Parameter("level_drift", LEVEL_DRIFT, "-", "sd of the log efflux's drift", **fixed),
+        Parameter("level_memory", 500.0, "d", "how long the last fitted level lasts", **fixed),
+        Parameter(
+            "level_novelty", 0.5, "-", "share of the drift that unseen weather and seasons bring",
+            bounds=(0.0, 1.0), **fixed,
+        ),
+    )  # fmt: skip
 
 
 class Level:
-    """A log-normal factor with mean 1 that wanders over some `hours`, and is 1 where `pinned`."""
+    """A unit drift that wanders over some `hours`, and is 0 where `pinned`.
+
+    Attributes:
+        variance: Its variance at each hour, which is 1 far from any pin.
+    """
 
     def __init__(self, hours: Hours, pinned: Bool[np.ndarray, " time"]) -> None:
         self._sampler = Drift(1e-9, (1.0,), ((LEVEL_HOURS, 0),)).sampler(hours, pinned)
@@ -29,19 +42,25 @@ class Level:
         later = np.searchsorted(pins, hours, "right")
         left = -np.expm1(-2 * (hours - pins[later - 1]) / LEVEL_HOURS)
         right = -np.expm1(-2 * (pins[later] - hours) / LEVEL_HOURS)
-        self._variance = left * right / (left + right - left * right)
+        self.variance = left * right / (left + right - left * right)
+        self._asked: Any = slice(None)
 
     @classmethod
     def after(cls, hours: Hours) -> "Level":
-        """The level at hour 0, where it is pinned, and then at some later `hours`."""
-        return cls(np.append(-1e-3, hours), np.arange(len(hours) + 1) == 0)
+        """The drift at some `hours`, which is 0 until hour 0."""
+        later = hours[hours > 0]
+        level = cls(np.append(-1e-3, later), np.arange(len(later) + 1) == 0)
+        level._asked = np.cumsum(hours > 0)
+        level.variance = level.variance[level._asked]
+        return level
 
-    def factors(
-        self, sd: Float[np.ndarray, "member 1"] | float, count: int, rng: Noise
-    ) -> Float[np.ndarray, "member time"]:
-        """Draw `count` series, whose logarithm has that `sd` far from any pin."""
+    def paths(self, count: int, rng: Noise) -> Float[np.ndarray, "member time"]:
+        """Draw `count` series."""
         pinned = self._sampler.measured
         if pinned.all():
-            return np.ones((count, len(pinned)))
-        path = self._sampler.draw(np.zeros((count, pinned.sum())), rng)
-        return np.exp(sd * path - sd**2 * self._variance / 2)
+            return np.zeros((count, len(self.variance)))
+        return self._sampler.draw(np.zeros((count, pinned.sum())), rng)[:, self._asked]
+
+    def factors(self, sd: float, count: int, rng: Noise) -> Float[np.ndarray, "member time"]:
+        """Draw log-normal series of mean 1, whose logarithm has that `sd` far from any pin."""
+        return np.exp(sd * self.paths(count, rng) - sd**2 * self.variance / 2)
