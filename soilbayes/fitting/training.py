@@ -28,6 +28,9 @@ _STARTS, _BLOCKS = 16, 3 * MEMBERS
 #: Steps and learning rates: of the process parameters in each fold, and then of its networks.
 #: Longer training went on gaining on blocks between others, and lost in forecasts.
 _REFIT, _REFIT_RATE, _STEPS, _RATE, _DECAY = 40, 0.04, 100, 0.01, 0.1
+#: The prior holds each log output within this sd of 0, as if at so many independent places. It is
+#: averaged over this many points in the box of the inputs' ranges.
+_PRIOR_SD, _PRIOR_PLACES, _PRIOR_POINTS = 0.3, 8, 256
 
 #: The `Weights.layers` of each network. A cached kernel can return arrays, but no Equinox module.
 _Layers: TypeAlias = list[list[Any]]
@@ -160,6 +163,7 @@ def _losses(
     values, log_prior = density.priors.at(state[0])
     first: Any = jax.tree.map(lambda stacked: stacked[0], density.likelihoods[0].weights)
     member = [weights.with_layers(new) for weights, new in zip(first, state[1], strict=True)]
+    log_prior += sum(map(_log_prior, member))
     one_member = jax.tree.map(lambda leaf: leaf[None], member)
     terms, shares = [], []
     for label, likelihood in zip(density.records, density.likelihoods, strict=True):
@@ -169,6 +173,16 @@ def _losses(
     every = jnp.concatenate(terms)
     log_likelihood = (jnp.concatenate(shares) * every).sum(where=~left_out)
     return -log_prior - log_likelihood, -every.sum(where=left_out)
+
+
+def _log_prior(weights: Weights) -> Array:
+    """Draw every factor towards 1, also at combinations of the inputs that the record lacks.
+
+    Without that, a network which has seen wet soil only in the cold may do anything in warm rain.
+    """
+    shares = np.random.default_rng(0).uniform(size=(len(weights.low), _PRIOR_POINTS))
+    logs = weights(weights.low[:, None] + shares * (weights.high - weights.low)[:, None])
+    return -_PRIOR_PLACES * (logs**2).mean(axis=1).sum() / (2 * _PRIOR_SD**2)
 
 
 def _adam() -> Any:
