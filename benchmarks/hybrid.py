@@ -15,13 +15,14 @@ import soilbayes as sb
 
 #: ``learn.train``'s default learner, and the same with the temporal features.
 SCHEMES = {"tree": "II", "tree_with_calendar": "I"}
+QUICK = {"sampler": "laplace", "starts": 8, "substeps": 1}
 
 
 def forecast(record):
     warnings.simplefilter("ignore", sb.ConvergenceWarning)  # The row says so.
     site, began = sb.read(panel_record(record)), time.process_time()
-    fit = sb.fit(site, "hybrid", sampler="laplace", holdout=1 / 3, cores=1, progress=False)
-    scores = fit.scores().loc[lambda table: table.index.str.startswith("validation")].iloc[0]
+    fit = sb.fit(site, "hybrid", holdout=1 / 3, cores=1, progress=False, **QUICK)
+    scores = fit.scores().loc["validation"]
     row = {
         "hybrid": scores["rmse"],
         "coverage": scores["coverage"],

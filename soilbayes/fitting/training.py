@@ -35,7 +35,7 @@ _PRIOR_SD, _PRIOR_PLACES, _PRIOR_POINTS = 0.3, 8, 256
 #: The `Weights.layers` of each network. A cached kernel can return arrays, but no Equinox module.
 _Layers: TypeAlias = list[list[Any]]
 #: What a member learns: the unconstrained process parameters, and its layers.
-_State: TypeAlias = tuple[Point, _Layers]
+_State: TypeAlias = tuple[Any, _Layers]
 
 
 class Training(NamedTuple):

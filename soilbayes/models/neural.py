@@ -61,7 +61,7 @@ class Weights(eqx.Module):
         n_outputs, n_inputs, n_levels = heights.shape
         slopes = np.repeat(np.eye(n_inputs), n_levels, axis=0) * n_levels / 2
         places = np.tile(np.linspace(-2, 2, n_levels), n_inputs)
-        added = slopes, -places * n_levels / 2, heights.reshape(n_outputs, -1) / 2
+        added: Any = slopes, -places * n_levels / 2, heights.reshape(n_outputs, -1) / 2
         joined = [
             jnp.concatenate([old, jnp.broadcast_to(new, (len(old), *new.shape))], axis)
             for old, new, axis in zip(self.layers(), added, (1, 1, 2), strict=True)

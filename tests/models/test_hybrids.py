@@ -101,7 +101,7 @@ def test_a_network_that_learnt_nothing_has_the_band_of_a_regression_on_steps(lea
     """The efflux is proportional to the factor, so the steps' posterior has a closed form."""
     rng, sd = np.random.default_rng(0), 0.2
     weather = dryland_weather(40, rng, "3h")
-    weather["moisture"] = moisture = 0.05 + 0.25 * rng.uniform(size=len(weather)) ** 4
+    weather["moisture"] = moisture = 0.05 + 0.25 * np.linspace(0, 1, len(weather)) ** 4
     [network], values = learner.networks, FIXED | {"k": 1e-4}
     blank = network.blank()
     ends = {"low": blank.low + moisture.min(), "high": blank.low + moisture.max()}
