@@ -38,7 +38,7 @@ def run(job: Job, earlier: Arrays | None = None) -> Fit:
     request, began = checkpoint_request(job), time.perf_counter()
 
     def work(checkpoint: Checkpoint) -> Fit:
-        with _driver(job, checkpoint) as driver:
+        with driver_for(job, checkpoint) as driver:
             fit = _fit(job, driver, fingerprint(request), began)
         return replace(fit, longer=partial(_longer, job, checkpoint.arrays()))
 
@@ -57,13 +57,14 @@ def prepare(job: Job) -> Problem:
         # Tracing refuses now what could never be solved.
         jax.eval_shape(JointDensity.__call__, problem.density, np.zeros(len(problem.priors.free)))
         return problem
-    with _driver(job, Checkpoint()) as driver:
-        located = locate(job, posterior, _prior_points(job, job.rng()), driver, sampled=False)
+    with driver_for(job, Checkpoint()) as driver:
+        located = locate(job, posterior, prior_points_of(job, job.rng()), driver, sampled=False)
         return located.posterior.problem
 
 
 @contextmanager
-def _driver(job: Job, checkpoint: Checkpoint) -> Iterator[Driver]:
+def driver_for(job: Job, checkpoint: Checkpoint) -> Iterator[Driver]:
+    """Give the driver of a job's loops, for as long as they run."""
     # The linear algebra here is tiny, and BLAS threads would only spin on the chains' cores.
     with closing(Progress(job.config.progress)) as progress, threadpool_limits(1, "blas"):
         yield Driver(
@@ -71,7 +72,8 @@ def _driver(job: Job, checkpoint: Checkpoint) -> Iterator[Driver]:
         )
 
 
-def _prior_points(job: Job, rng: np.random.Generator) -> Points:
+def prior_points_of(job: Job, rng: np.random.Generator) -> Points:
+    """Draw from the priors, enough to show them and to start every optimiser."""
     with CPU.active():
         return job.problem.priors.sample(rng, max(_PRIOR_DRAWS, job.config.most_starts))
 
@@ -83,7 +85,7 @@ def _longer(job: Job, earlier: Arrays, min_draws: int) -> Fit:
 def _fit(job: Job, driver: Driver, request: str, began: float) -> Fit:
     """Fit the calibration period and, unless the rest is held out, go on to the whole record."""
     config, rng = job.config, job.rng()
-    prior_points = _prior_points(job, rng)
+    prior_points = prior_points_of(job, rng)
     driver = replace(driver, device=choose_device(job.problem, config, prior_points, driver))
     goes_on = config.holdout is None
     whole = job.problem.until(job.splits(0))
