@@ -25,11 +25,13 @@ _SOURCES = {
     "Leaderboard": "learn.leaderboard gives one",
     "PriorCheck": "sb.prior_check gives one",
     "Projection": "get one from fit.gap_filled(), fit.scenario or fit.project",
+    "Ranking": "sb.rank gives one",
     "Response": "get one from information.pulse_response(fit) or calibrate_response",
     "Sensitivities": "information.sensitivities(fit) gives one",
     "SensitivityAnalysis": "sb.sensitivity_analysis(site, model) gives one",
     "Site": "get one from sb.read or fit.site",
     "Spectrum": "make one as Spectrum.ar1(variance, time)",
+    "StackedFit": "ranking.stacked() gives one",
     "Study": "get one from sb.study or sb.load_study",
     "TowerStudy": "learn.tower_study gives one",
 }

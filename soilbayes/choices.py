@@ -12,6 +12,11 @@ DEFAULT_ERRORS = "WSEP-EFF"
 #: The share of a record's period, at its end, on which a forecast is scored.
 HOLDOUT = 1 / 3
 
+#: What a ranking compares by default: beside the default, a regression and a microbial model.
+RANKED_MODELS = (DEFAULT_MODEL, "Q10", "6C")
+#: How many forecasts it makes with each.
+ORIGINS = 6
+
 #: The soil models of Elshall et al. (2019), which a study fits by default.
 PAPER_MODELS = ("4C", "5C", "6C")
 STUDY_SAMPLER = "dream"
