@@ -42,7 +42,7 @@ def pose(
     The arguments are those of `soilbayes.fit`. The `holdout` is only checked.
     """
     soil, errors = models.model(model), error_model(errors)
-    named = _by_label(sites, holdout)
+    named = by_label(sites, holdout)
     if not isinstance(streams, Sequence) or not all(isinstance(s, Stream) for s in streams):
         raise InputError("streams must be a list, such as [sb.Stream('rh', readings, operator)].")
     names = [EFFLUX, *(stream.name for stream in streams)]
@@ -61,7 +61,8 @@ def pose(
     return Problem(named, soil, errors, assumed, tuple(streams)), notes
 
 
-def _by_label(sites: Any, holdout: float) -> dict[str, Site]:
+def by_label(sites: Any, holdout: float) -> dict[str, Site]:
+    """Name each record, and refuse any that cannot be fitted. A single one has the name ""."""
     if isinstance(sites, Mapping):
         given = list(sites.values())
     else:
