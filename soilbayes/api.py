@@ -3,7 +3,7 @@
 import os
 
 from soilbayes.answers.projection import Projection
-from soilbayes.batch import Study, Validation, load_study, slurm, study, validate
+from soilbayes.batch import Ranking, Study, Validation, load_study, rank, slurm, study, validate
 from soilbayes.bayes.problem import Problem
 from soilbayes.bayes.streams import Stream
 from soilbayes.data import Experiment, Site, read, read_table
@@ -15,6 +15,7 @@ from soilbayes.fitting.prior_check import PriorCheck, prior_check
 from soilbayes.models import Model, model
 from soilbayes.results.comparison import Comparison, compare
 from soilbayes.results.fit import Fit, load
+from soilbayes.results.stacking import StackedFit
 from soilbayes.sensitivity.analysis import SensitivityAnalysis, sensitivity_analysis
 
 #: A fit of several records is a fit like any other.
@@ -42,8 +43,10 @@ __all__ = [
     "PriorCheck",
     "Problem",
     "Projection",
+    "Ranking",
     "SensitivityAnalysis",
     "Site",
+    "StackedFit",
     "Stream",
     "Study",
     "Validation",
@@ -57,6 +60,7 @@ __all__ = [
     "model",
     "prior_check",
     "problem",
+    "rank",
     "read",
     "read_table",
     "sensitivity_analysis",

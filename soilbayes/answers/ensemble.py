@@ -18,7 +18,6 @@ from soilbayes.answers.replication import Design, Replication
 from soilbayes.answers.simulator import Simulator, count_members, read_at_visits
 from soilbayes.answers.treatments import absences
 from soilbayes.bayes.prediction import Predictor
-from soilbayes.bayes.streams import Values
 from soilbayes.data.columns import DRIVERS
 from soilbayes.data.gridding.seasons import seen_steps
 from soilbayes.data.notation.units import UNITS
@@ -124,13 +123,9 @@ class Ensemble:
         table = summarise(shares.to_numpy(), level).set_axis(shares.columns)
         return warned(table.join(whole.budget(by).filter(["reason"])), self._proviso)
 
-    def q10(self, level: float, draws: Values | None = None) -> pd.DataFrame:
-        """The apparent Q10 of the readings and of the model, and that of a uniform warming.
-
-        The model's are of the members, or of any other `draws` of the parameters.
-        """
-        table = summarise(self.q10s.members if draws is None else self.q10s.at(draws), level)
-        table = table.set_axis(["apparent", "under warming"])
+    def q10(self, level: float, draws: np.ndarray) -> pd.DataFrame:
+        """Sum up `draws` of the apparent Q10 and that of a warming, beside the readings' own."""
+        table = summarise(draws, level).set_axis(["apparent", "under warming"])
         table.loc["apparent, of the readings", "mean"] = self.q10s.of_readings
         if self._proviso:
             table["warning"] = [self.warning, self._proviso, ""]

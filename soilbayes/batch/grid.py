@@ -1,6 +1,5 @@
 """Plan a study, and run the cells that it lacks."""
 
-import itertools
 import os
 import tempfile
 from collections.abc import Iterable, Mapping
@@ -8,22 +7,21 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
+from soilbayes.batch.candidates import Candidates, check_names, several
 from soilbayes.batch.dispatch import run_cells
 from soilbayes.batch.folder import Cell, Folder
 from soilbayes.batch.result import Study, gather
-from soilbayes.bayes.default_priors import preset
 from soilbayes.choices import HOLDOUT, PAPER_MODELS, STUDY_SAMPLER
 from soilbayes.data import Site
 from soilbayes.data.holdout import calibration_end
 from soilbayes.diagnostics.verdict import MIXING
-from soilbayes.errors import PAPER_ERRORS, ErrorModel, error_model
-from soilbayes.exceptions import InputError, check_distinct, unknown
+from soilbayes.errors import ErrorModel
+from soilbayes.exceptions import InputError
 from soilbayes.fitting.config import Config
 from soilbayes.fitting.fit import job_of
 from soilbayes.fitting.job import Job
-from soilbayes.models import Model, model
+from soilbayes.models import Model
 from soilbayes.models.parameter import Prior
-from soilbayes.models.without_moisture import model_for
 from soilbayes.progress import Progress
 from soilbayes.results.fit import Fit
 from soilbayes.runtime.devices import named_device
@@ -76,7 +74,7 @@ def study(
             "Give as executor one of concurrent.futures or of submitit, and as out a folder that "
             "its workers can see."
         )
-    jobs = _plan(_named(sites), _soils(models), _errors(errors), priors, chosen)
+    jobs = _plan(_named(sites), Candidates(models, errors, priors, "study"), chosen)
     requests = {cell: job.request() for cell, job in jobs.items()}
     with tempfile.TemporaryDirectory() as scratch, Folder(out or scratch).open(requests) as folder:
         soils = {cell: job.problem.model for cell, job in jobs.items()}
@@ -102,60 +100,19 @@ def _sequel(saved: Fit, job: Job) -> Job | None:
     return None
 
 
-def _plan(
-    sites: list[Site],
-    soils: list[Model],
-    errors: list[ErrorModel],
-    priors: str | Mapping[str, Prior] | None,
-    options: Config,
-) -> dict[Cell, Job]:
+def _plan(sites: list[Site], candidates: Candidates, options: Config) -> dict[Cell, Job]:
     """Check every cell, so that a slip is refused now and not an hour in."""
     for site in sites:
         calibration_end(site, options.scored_share)
-    _check_names("site", [site.name for site in sites])
-    _check_names("soil model", [soil.name for soil in soils])
-    _check_names("error model", [error.name for error in errors])
-    known = [p.name for soil in soils for p in soil.parameters]
-    known += [p.name for error in errors for p in error.parameters]
-    named = preset(priors, soils) if isinstance(priors, str) else priors or {}
-    for name in named.keys() - set(known):
-        raise unknown("parameter in this study called", name, dict.fromkeys(known))
-
-    jobs = {}
-    for site, asked, error in itertools.product(sites, soils, errors):
-        soil = model_for(asked, [site])
-        given = soil.presets.get(priors, {}) if isinstance(priors, str) else named
-        declared = {parameter.name for parameter in (*soil.parameters, *error.parameters)}
-        chosen = {name: prior for name, prior in given.items() if name in declared}
-        jobs[Cell(site.name, asked.name, error.name)] = job_of(
-            site, soil, error, priors=chosen, **vars(options)
-        )
-    return jobs
+    check_names("site", [site.name for site in sites], "study")
+    return {
+        Cell(site.name, *names): job_of(site, soil, errors, priors=priors, **vars(options))
+        for site in sites
+        for names, (soil, errors, priors) in candidates.posed([site]).items()
+    }
 
 
 def _named(sites: Any) -> list[Site]:
     if isinstance(sites, Mapping):
         return [replace(s, name=str(n)) if isinstance(s, Site) else s for n, s in sites.items()]
-    return _several(sites)
-
-
-def _soils(models: Any) -> list[Model]:
-    return [model(each) for each in _several(models)]
-
-
-def _errors(errors: Any) -> list[ErrorModel]:
-    groups = [PAPER_ERRORS if str(each).lower() == "all" else [each] for each in _several(errors)]
-    given = itertools.chain(*groups)
-    return [error_model(each) for each in given]
-
-
-def _several(given: Any) -> list[Any]:
-    if isinstance(given, str):
-        return [name.strip() for name in given.split(",")]
-    return list(given) if isinstance(given, Iterable) else [given]
-
-
-def _check_names(kind: str, names: list[str]) -> None:
-    if not names:
-        raise InputError(f"The study has no {kind}; give at least one.")
-    check_distinct(kind, names)
+    return several(sites)

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -12,15 +13,16 @@ import numpy as np
 import pandas as pd
 
 from soilbayes.arguments import checked
+from soilbayes.batch.candidates import entry_names
 from soilbayes.batch.folder import Cell, Folder
+from soilbayes.batch.ranking import Entry, Ranking
+from soilbayes.batch.status import CONVERGED, FAILED, NOT_RUN, UNCONVERGED
 from soilbayes.batch.workers import TRACEBACK
 from soilbayes.diagnostics.scores import relative_model_score, score
 from soilbayes.diagnostics.verdict import APPROXIMATE
 from soilbayes.exceptions import DamagedFile, InputError, labelled_elsewhere, unknown
 from soilbayes.models import Model
 from soilbayes.results.fit import Fit, load
-
-CONVERGED, UNCONVERGED, FAILED, NOT_RUN = "converged", "NOT CONVERGED", "FAILED", "NOT RUN"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -172,14 +174,65 @@ class Study:
                 self._pointwise[key] = self.fits[cell].pointwise(ensemble, positive=self.positive)
         return self._pointwise[key]
 
+    @cached_property
+    def ranking(self) -> Ranking | None:
+        """The cells ranked by their held-out forecasts, unless there is only one or no forecast.
+
+        Several sites count alike, and a model is ranked only if it converged at all of them.
+        """
+        names = entry_names(dict.fromkeys((cell.model, cell.errors) for cell in self.cells))
+        held_out = [(fit.prediction["period"] == "validation").any() for fit in self.fits.values()]
+        if len(names) < 2 or not held_out or not all(held_out):
+            return None
+        cells = {name: [Cell(site, *pair) for site in self.sites] for pair, name in names.items()}
+
+        def fit_of(name: str, **options: Any) -> Fit:
+            if len(self.sites) > 1:
+                raise InputError(
+                    "A stacked fit is of one site, and the study has several; use "
+                    f"sb.rank(study.at({self.sites[0]!r}))."
+                )
+            for option in options:
+                raise InputError(f"A study's cells are stacked as they are; leave out {option}.")
+            return self.fits[cells[name][0]]
+
+        where = self.sites[0] if len(self.sites) == 1 else f"{len(self.sites)} sites"
+        where += " (simulated data)" * any(fit.site.simulated for fit in self.fits.values())
+        return Ranking(where, {name: self._entry(each) for name, each in cells.items()}, fit_of)
+
+    @cached_property
+    def rankings(self) -> dict[str, Ranking]:
+        """The `ranking` at each site that has one."""
+        alone = len(self.sites) == 1
+        found = {site: (self if alone else self.at(site)).ranking for site in self.sites}
+        return {site: ranking for site, ranking in found.items() if ranking}
+
+    @property
+    def conclusions(self) -> list[str]:
+        """Which cells the data favour: a sentence for all sites, and one for each of several."""
+        if len(self.sites) == 1 or not self.ranking:
+            return [self.ranking.sentence] if self.ranking else []
+        each = [f"At {site}: {ranking.sentence}" for site, ranking in self.rankings.items()]
+        return [f"Over all sites: {self.ranking.sentence}", *each]
+
     def __repr__(self) -> str:
         table = self._overview().to_string(float_format="{:.3f}".format)
-        return "\n".join([self.headline, table, *self._reasons()])
+        return "\n".join([*self.conclusions, self.headline, table, *self._reasons()])
 
     def _repr_html_(self) -> str:
         reasons = "".join(f"<p>{escape(reason)}</p>" for reason in self._reasons())
         table = self._overview().to_html(float_format="{:.3f}".format)
-        return f"<p><b>{self.headline}</b></p>{table}{reasons}"
+        opening = "".join(f"<p><b>{escape(sentence)}</b></p>" for sentence in self.conclusions)
+        return f"{opening}<p><b>{self.headline}</b></p>{table}{reasons}"
+
+    def _entry(self, cells: list[Cell]) -> Entry:
+        """One model's cells, as a ranking takes them."""
+        for cell in cells:
+            if (status := self.status(cell)) != CONVERGED:
+                where = f"At {cell.site}: " * (len(cells) > 1)
+                return Entry(status=status, reason=where + self._reason(cell))
+        tables = {cell.site: self.pointwise(cell, "total") for cell in cells}
+        return Entry([tables], approximate=self.approximate)
 
     def _overview(self) -> pd.DataFrame:
         """Return the table that a study prints: the total ensemble's last period's scores."""
@@ -189,7 +242,12 @@ class Study:
         table = table[table["ensemble"] != "parameter"]
         columns = ["status", "period", "nsme", "coverage", "sharpness", "crps", "relative_score"]
         columns += ["positive_only"] * self.positive
-        return table.loc[~table.index.duplicated(keep="last"), columns]
+        table = table.loc[~table.index.duplicated(keep="last"), columns]
+        for site, ranking in self.rankings.items():
+            cells = [cell for cell in self.cells if cell.site == site]
+            names = entry_names((cell.model, cell.errors) for cell in cells)
+            table.loc[cells, "weight"] = ranking.weights[[*names.values()]].to_numpy()
+        return table
 
     def _reasons(self) -> list[str]:
         """List what failed, and how many cells carry each kind of caution."""

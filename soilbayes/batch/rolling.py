@@ -1,8 +1,10 @@
 """Forecast from several origins, each with only what was known by then."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Real
+from itertools import pairwise
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,17 @@ import pandas as pd
 
 from soilbayes.answers.projection import warned
 from soilbayes.data import Site
-from soilbayes.data.holdout import calibration_end
+from soilbayes.data.holdout import calibration_ends, form_an_experiment
+from soilbayes.diagnostics.blocks import occupied_cells
 from soilbayes.diagnostics.verdict import APPROXIMATE
-from soilbayes.exceptions import InputError, labelled_elsewhere
+from soilbayes.exceptions import InputError, check_whole_number, labelled_elsewhere
 from soilbayes.fitting.fit import job_of
+from soilbayes.fitting.forecasts import Split
 from soilbayes.fitting.pipeline import run
 from soilbayes.results.fit import Fit
+
+#: By default, the share of the readings' time that the first fit learns from.
+_FIRST_ORIGIN = 0.4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,26 +69,73 @@ def validate(
         options: Any other option of `soilbayes.fit` but ``holdout`` and ``checkpoint``.
     """
     shares = [*np.atleast_1d(origins).tolist(), horizon]
-    if (
-        options.keys() & {"holdout", "checkpoint"}
-        or len(shares) < 2
-        or not all(isinstance(s, Real) and 0 < float(s) < 1 for s in shares)
-    ):
+    if options.keys() & {"holdout", "checkpoint"} or len(shares) < 2 or not _are_shares(shares):
         raise InputError(
             "Give origins and horizon as shares from 0 to 1, and no holdout or checkpoint."
         )
-    calibration_end(site, 0)
-    first, last = site.observations["time"].iloc[[0, -1]]
-    plans = []
+    jobs = []
     for share in shares[:-1]:
-        origin, part = (
-            first + share * (last - first),
-            site.until(first + (share + horizon) * (last - first)),
-        )
-        end = part.observations["time"].max()
-        if not end > origin:
-            raise InputError(f"No reading follows the origin {share:g}; lengthen the horizon.")
-        calibration_end(part, holdout := (end - origin) / (end - first))
-        plans.append((part, holdout))
-    jobs = [job_of(part, *choices, holdout=share, **options) for part, share in plans]
+        split = _split({"": site}, share, share + horizon, "lengthen the horizon")
+        part = site.until(split.ends[""])
+        first, last = part.observations["time"].iloc[[0, -1]]
+        holdout = (last - split.origins[""]) / (last - first)
+        jobs.append(job_of(part, *choices, holdout=holdout, **options))
     return Validation(tuple(map(run, jobs)))
+
+
+def successive_splits(sites: Mapping[str, Site], origins: int | Sequence[float]) -> list[Split]:
+    """Split records so that each forecast runs to the next origin, and the last to the end.
+
+    The `origins` are shares of the period, or the number that are to be spread over its readings.
+    """
+    if isinstance(origins, Integral):
+        check_whole_number("origins", origins, 1)
+        shares = _spread_origins(sites, int(origins))
+    else:
+        shares = np.atleast_1d(np.array(origins, object)).tolist()
+        if not (shares and _are_shares(shares) and all(a < b for a, b in pairwise(shares))):
+            raise InputError(
+                f"origins is {origins!r}; give their number, or rising shares of the period such "
+                "as (0.4, 0.6, 0.8)."
+            )
+    return [_split(sites, *span, "leave it out") for span in pairwise([*shares, 1.0])]
+
+
+def _split(sites: Mapping[str, Site], origin: float, end: float, remedy: str) -> Split:
+    """The split at two shares of the period. Refuses one that leaves nothing to fit or score."""
+    split = Split(_times_at(sites, origin), _times_at(sites, end))
+    times = {label: site.observations["time"] for label, site in sites.items()}
+    if not any(t.between(split.origins[k], split.ends[k], "right").any() for k, t in times.items()):
+        raise InputError(f"No reading follows the origin {origin:g}; {remedy}.")
+    return split
+
+
+def _times_at(sites: Mapping[str, Site], share: float) -> dict[str, pd.Timestamp]:
+    return calibration_ends(sites, max(round(1 - share, 12), 0))
+
+
+def _spread_origins(sites: Mapping[str, Site], count: int) -> list[float]:
+    """Up to `count` origins that divide the later readings evenly, whatever their gaps."""
+    times = [site.observations["time"] for site in sites.values()]
+    times = [pd.concat(times)] if form_an_experiment(sites.values()) else times
+    cells = occupied_cells(np.concatenate([(t - t.min()) / (t.max() - t.min()) for t in times]))
+
+    def can_be_fitted(share: float) -> bool:
+        try:  # An origin before a treatment's first rounds is moved, and so equals one just before.
+            return _times_at(sites, share) != _times_at(sites, share - 1e-6)
+        except InputError:
+            return False
+
+    usual = max(round(_FIRST_ORIGIN * len(cells)) - 1, 0)
+    first = bisect_left(cells, True, lo=usual, key=can_be_fitted)
+    if (room := len(cells) - 1 - first) < min(count, 2):
+        raise InputError(
+            "Too few readings follow the first that a fit needs, so no forecasts can be compared; "
+            "use a longer record."
+        )
+    count = min(count, room)
+    return cells[first + np.arange(count) * room // count].tolist()
+
+
+def _are_shares(values: Sequence[Any]) -> bool:
+    return all(isinstance(value, Real) and 0 < float(value) < 1 for value in values)

@@ -92,11 +92,11 @@ class Task:
         try:
             run(cloudpickle.loads(self._job)).save(self.path)
         except Exception as error:
-            return _account_of(error)
+            return account_of(error)
         return None
 
 
-def _account_of(error: Exception) -> str:
+def account_of(error: Exception) -> str:
     """The reason for a failure and, unless that says it all, its traceback."""
     is_ours = isinstance(error, InputError)
     if isinstance(error, FileError) or (is_ours and error.__cause__ is None):

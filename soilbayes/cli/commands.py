@@ -13,6 +13,7 @@ import pandas as pd
 
 import soilbayes as sb
 from soilbayes.bayes.default_priors import preset
+from soilbayes.choices import RANKED_MODELS
 from soilbayes.cli.campaigns import campaign_from
 from soilbayes.cli.own_model import model_from
 from soilbayes.cli.status import DISAGREE, NOT_CONVERGED
@@ -32,6 +33,12 @@ from soilbayes.report.outputs import (
     FILES,
     write_fit,
     write_treatments,
+)
+from soilbayes.report.ranking import (
+    RANKING_FILES,
+    StackedAnswers,
+    write_ranking,
+    write_with_answers,
 )
 from soilbayes.report.study import STUDY_FILES
 
@@ -96,6 +103,31 @@ def study(arguments: Namespace) -> int:
         return 0
     print(f"soilbayes: {result.headline}", file=sys.stderr)
     return NOT_CONVERGED
+
+
+def rank(arguments: Namespace) -> int:
+    """Rank models by their forecasts, and stack them if that is asked for."""
+    check_folder(arguments.out, RANKING_FILES, arguments.overwrite)
+    if not arguments.stack:
+        _refuse_idle(arguments, "nothing is stacked without --stack", "warming", "rain")
+    soils = arguments.models and [model_from(text) for text in arguments.models.split(",")]
+    priors = _priors(arguments, soils or [*map(sb.model, RANKED_MODELS)])
+    site = read_site(arguments, arguments.file)
+    print(site, flush=True)
+    options = given(arguments, "errors", "origins", "sampler", "max_draws", *_RUNNING)
+    ranking = sb.rank(site, soils, priors=priors, progress=not arguments.quiet, **options)
+    print(f"\n{ranking}", flush=True)
+    # The ranking is saved first, since the whole record's fits take longer and may fail.
+    page = write_ranking(ranking, arguments.out, overwrite=arguments.overwrite)
+    converged = ranking.converged
+    if arguments.stack and ranking.unbeaten:
+        stack = ranking.stacked(**given(arguments, "sampler"))
+        answers = StackedAnswers(stack, **given(arguments, "warming", "rain"))
+        print(f"\n{answers.describe()}")
+        write_with_answers(ranking, answers, arguments.out, overwrite=True)
+        converged &= stack.converged
+    print(f"\nOpen {page}")
+    return 0 if converged else NOT_CONVERGED
 
 
 def leaderboard(arguments: Namespace) -> int:

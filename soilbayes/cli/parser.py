@@ -13,8 +13,10 @@ from soilbayes.choices import (
     DEFAULT_MODEL,
     DEVICES,
     MODELS,
+    ORIGINS,
     PAPER_MODELS,
     PERIODS,
+    RANKED_MODELS,
     STUDY_SAMPLER,
 )
 from soilbayes.cli.patterns import ExtendWithFiles
@@ -106,6 +108,32 @@ def parser() -> argparse.ArgumentParser:
     )
     _add_reading(study, "a record for each site, or cosore:NAME")
     _add_fitting(study)
+
+    rank = command("rank", "say which model the data favour, by forecasts from rolling origins")
+    add = rank.add_argument
+    add("--out", type=_folder, required=True, metavar="DIR", help="for the page and tables")
+    add("--models", help=f"names or FILE.py, as for fit (default: {','.join(RANKED_MODELS)})")
+    add("--errors", help=f"one, or several such as WLS,WSEP-EFF (default: {DEFAULT_ERRORS})")
+    add(
+        "--origins",
+        type=_origins,
+        metavar="N",
+        help=f"how many forecasts (default {ORIGINS}), or shares of the period such as 0.4,0.6,0.8",
+    )
+    add("--stack", action="store_true", help="also mix the models' budgets and Q10s by weight")
+    add("--warming", type=_number, metavar="DEGREES", help="for a scenario of that stack")
+    add("--rain", type=_number, metavar="FACTOR", help="likewise, such as 0.8")
+    _add_overwrite(rank)
+    _add_reading(rank, "the record, or cosore:NAME")
+    _add_priors(rank.add_argument_group("assumptions"))
+    add = rank.add_argument_group("sampling").add_argument
+    add(
+        "--sampler",
+        choices=OPTIONS["sampler"].choices,
+        help="By default laplace, with nuts where that is poor and may matter, and for the stack.",
+    )
+    add("--max-draws", type=_count, metavar="N", help=OPTIONS["max_draws"].help)
+    _add_running(rank)
 
     board = command("leaderboard", "score learners and soil models on the same split")
     add = board.add_argument
@@ -247,7 +275,14 @@ def _add_columns(options: argparse._ActionsContainer, example: str) -> None:
 
 def _add_fitting(parser: argparse.ArgumentParser) -> None:
     assumptions = parser.add_argument_group("assumptions")
-    add = assumptions.add_argument
+    _add_priors(assumptions)
+    _add_options(assumptions, "assumptions")
+    _add_options(parser.add_argument_group("sampling"), "sampling")
+    _add_running(parser)
+
+
+def _add_priors(group: argparse._ArgumentGroup) -> None:
+    add = group.add_argument
     add("--priors", metavar="PRESET", help="elshall2019 for the paper's priors and fixed values")
     add(
         "--fix",
@@ -257,9 +292,6 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="fix a parameter",
     )
-    _add_options(assumptions, "assumptions")
-    _add_options(parser.add_argument_group("sampling"), "sampling")
-    _add_running(parser)
 
 
 def _add_options(group: argparse._ArgumentGroup, heading: str) -> None:
@@ -300,6 +332,10 @@ def _count(text: str) -> int:
         if int(text) <= _LARGEST_COUNT:
             return int(text)
     raise argparse.ArgumentTypeError(f"{text!r} is not a whole number up to {_LARGEST_COUNT:,}")
+
+
+def _origins(text: str) -> int | list[float]:
+    return _count(text) if text.strip().isdecimal() else [*map(_number, text.split(","))]
 
 
 def _folder(text: str) -> Path:

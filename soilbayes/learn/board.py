@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from html import escape
 from typing import Any
 
@@ -12,6 +13,8 @@ from sklearn.metrics import r2_score
 from threadpoolctl import threadpool_limits
 
 from soilbayes import models as catalogue
+from soilbayes.batch.ranking import Entry, Ranking
+from soilbayes.batch.status import CONVERGED, UNCONVERGED
 from soilbayes.choices import HOLDOUT
 from soilbayes.data.holdout import calibration_end
 from soilbayes.data.site import Site
@@ -24,6 +27,7 @@ from soilbayes.learn.samples import SCHEMES, Samples, samples
 from soilbayes.learn.training import Trained, check_seed_and_cores, fitted, train
 from soilbayes.learn.validation import listed
 from soilbayes.progress import Progress
+from soilbayes.results.contents import name_of
 from soilbayes.results.fit import Fit
 from soilbayes.results.used_data import holds_data_of
 from soilbayes.runtime.devices import named_device
@@ -70,12 +74,24 @@ class Leaderboard:
         label += ", without moisture," * (not self.site.has_moisture)
         return f"Forecasts of {self.site.name}{label} after {self.split:%Y-%m-%d}"
 
+    @cached_property
+    def ranking(self) -> Ranking:
+        """The entries compared by their CRPS, as `soilbayes.rank` compares models."""
+        rows = self.site.observations
+        later = {"time": rows["time"][rows["time"] > self.split].array, "period": "validation"}
+        entries = dict.fromkeys(self.table.index, Entry(status=UNCONVERGED))
+        entries |= {k: Entry([{"": rows.assign(**later)}]) for k, rows in self.predictions.items()}
+        return Ranking(name_of([self.site]), entries)
+
     def __repr__(self) -> str:
-        return f"{self.title}\n{self.table.to_string(float_format='{:.3f}'.format, na_rep='')}"
+        table = self.table.to_string(float_format="{:.3f}".format, na_rep="")
+        return f"{self.title}\n{table}\nBy CRPS: {self.ranking.sentence}"
 
     def _repr_html_(self) -> str:
         table = self.table.to_html(float_format="{:.3f}".format, na_rep="")
-        return f"<h4>{escape(self.title)}</h4>{table}"
+        return (
+            f"<h4>{escape(self.title)}</h4>{table}<p>By CRPS: {escape(self.ranking.sentence)}</p>"
+        )
 
 
 def leaderboard(
@@ -156,9 +172,9 @@ def leaderboard(
         if done.converged:
             predictions[name] = held_out.assign(time=held_out["time"].dt.tz_localize(None))
         else:
-            rows[name] |= dict.fromkeys(_SCORES, float("nan")) | {"status": "NOT CONVERGED"}
+            rows[name] |= dict.fromkeys(_SCORES, float("nan")) | {"status": UNCONVERGED}
     table = pd.DataFrame(rows.values(), pd.Index(rows, name="entry")).sort_values("rmse")
-    table = table if "status" not in table else table.fillna({"status": "converged"})
+    table = table if "status" not in table else table.fillna({"status": CONVERGED})
     flattered = pd.DataFrame(flattery.values(), pd.Index(flattery, name="entry"))
     return Leaderboard(site, split, table, flattered, predictions, fits, trained, seed, cores)
 

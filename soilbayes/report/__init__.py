@@ -21,12 +21,14 @@ from soilbayes.report.figures.information import (
 )
 from soilbayes.report.figures.marginals import plot_marginals, plot_parameter, plot_priors
 from soilbayes.report.figures.pools import plot_pools
+from soilbayes.report.figures.ranking import plot_ranking, plot_rolling_forecasts
 from soilbayes.report.figures.ratios import plot_contrast, plot_partition
 from soilbayes.report.figures.residuals import plot_quantiles, plot_residuals
 from soilbayes.report.figures.scores import plot_pit, plot_scores
 from soilbayes.report.figures.sensitivity import plot_local_sensitivity, plot_sobol
 from soilbayes.report.figures.treatments import plot_responses, plot_treatments
 from soilbayes.report.outputs import write, write_budget, write_comparison, write_design
+from soilbayes.report.ranking import write_ranking
 from soilbayes.report.study import write_study
 from soilbayes.report.tables import export
 
@@ -50,10 +52,12 @@ __all__ = [
     "plot_priors",
     "plot_projection",
     "plot_quantiles",
+    "plot_ranking",
     "plot_record",
     "plot_residuals",
     "plot_response",
     "plot_responses",
+    "plot_rolling_forecasts",
     "plot_scores",
     "plot_sensitivities",
     "plot_sobol",
@@ -63,5 +67,6 @@ __all__ = [
     "write_budget",
     "write_comparison",
     "write_design",
+    "write_ranking",
     "write_study",
 ]

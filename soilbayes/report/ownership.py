@@ -37,7 +37,7 @@ _PATTERNS = {
     # Matplotlib's mark. A study's figures lie in a folder whose name ends in our checksum.
     ".pdf": rb"%PDF-[\d.]+\n%\xac\xdc \xab\xba\n",
     ".tex": rb"\\begin\{tabular\}\{[lr]*\}\s+\\toprule\s+"
-    rb"(site & model & errors & status|\\midrule)",
+    rb"(site & model & (errors & )?status|\\midrule)",
     "summary.json": rb'\{\s*"format": \d+,\s*"converged": .*"max_rhat": ',
     "predictions.csv": _csv(rb"((record|treatment),)?time,observed,mean,lower,upper,period"),
     "comparison.csv": _csv(rb'parameter,"mean, [^\n]*,"sd, z"'),
@@ -54,11 +54,16 @@ _PATTERNS = {
         rb"entry,kind,rmse,mae,nsme,bias,crps,coverage,sharpness,seconds(,status)?"
     ),
     "forecasts.csv": _csv(rb"entry,time,observed,mean,lower,upper"),
+    "ranking.csv": _csv(rb"model,status,weight,block_crps,excess,[^\n]*,reason"),
+    "ranking_forecasts.csv": _csv(rb"model,(record,)?origin,block,time,observed,mean,[^\n]*"),
+    "stacked_budget.csv": _csv(rb"model,((record|treatment),)?period,mean,sd,lower,upper,[^\n]*"),
+    "stacked_q10.csv": _csv(rb"model,((record|treatment),)?q10,mean,sd,lower,upper"),
     "gpp.csv": _csv(rb"time,gpp,gpp_filled"),
     "scores.csv": _csv(rb"flux,model,period,squared_correlation,agreement,rmse,mae,nsme")
     + b"|"
     + _STUDY_TABLE,
     "cells.csv": _STUDY_TABLE,
+    "rankings.csv": _csv(rb"site,model,status,weight,block_crps,excess,[^\n]*,reason"),
     "parameters.csv": _STUDY_TABLE,
 }
 

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import pandas as pd
 from matplotlib.figure import Figure
 
 from soilbayes.arguments import checked
@@ -20,6 +21,7 @@ from soilbayes.files import as_path
 from soilbayes.progress import Progress
 from soilbayes.report.figures.bands import first_and_last, plot_band_grid, plot_record
 from soilbayes.report.figures.marginals import plot_parameter
+from soilbayes.report.figures.ranking import plot_ranking
 from soilbayes.report.figures.residuals import plot_quantiles, plot_residuals
 from soilbayes.report.figures.scores import plot_scores
 from soilbayes.report.folders import Contents, check_folder, write_outputs
@@ -27,8 +29,8 @@ from soilbayes.report.pages import render
 from soilbayes.report.painter import Painter
 from soilbayes.report.tables import as_csv, as_latex
 
-_TABLES = ("cells", "scores", "parameters")
-#: What a study's report always consists of. Its figures depend on its cells.
+_TABLES = ("cells", "scores", "parameters", "rankings")
+#: What a study's report may consist of. Its figures depend on its cells.
 STUDY_FILES = ("report.html", *(f"tables/{n}.{end}" for n in _TABLES for end in ("csv", "tex")))
 
 
@@ -75,12 +77,17 @@ def write_study(
             study.pointwise(cell, "total")
             bar.advance()
         tables = {"cells": study.summary(), "scores": study.table()}
-        for name, table in {**tables, "parameters": study.parameters()}.items():
-            contents[f"tables/{name}.csv"] = as_csv(table)
-            contents[f"tables/{name}.tex"] = as_latex(table)
+        further = {"parameters": study.parameters(), "rankings": _rankings(study)}
+        for name, table in (tables | further).items():
+            contents[f"tables/{name}.csv"] = None if table is None else as_csv(table)
+            contents[f"tables/{name}.tex"] = None if table is None else as_latex(table)
 
         entries = {site: list(_figures(study.at(site))) for site in study.sites}
         bar.stage("Drawing", sum(map(len, entries.values())))
+        ranking = study.ranking
+        opening = None
+        if ranking and ranking.selection:
+            opening = painter.embed(drawn(plot_ranking, ranking), dpi=120)
         figures: dict[str, list[tuple[str, Future[str]]]] = {site: [] for site in entries}
         for site, site_entries in entries.items():
             for name, caption, draw in site_entries:
@@ -91,8 +98,17 @@ def write_study(
                 figures[site].append((caption, painter.embed(figure, dpi=120)))
 
     contents |= {path: pdf.result() for path, pdf in pdfs.items()}
-    contents["report.html"] = render("study.html", study=study, figures=figures, **tables)
+    contents["report.html"] = render(
+        "study.html", study=study, figures=figures, opening=opening, **tables
+    )
     return write_outputs(folder, contents, overwrite) / "report.html"
+
+
+def _rankings(study: Study) -> pd.DataFrame | None:
+    """The ranking over all sites, if there are several, and that at each."""
+    overall = {"all sites": study.ranking} if study.ranking and len(study.sites) > 1 else {}
+    tables = {site: ranking.table() for site, ranking in (overall | study.rankings).items()}
+    return pd.concat(tables, names=["site"]) if tables else None
 
 
 def _figures(study: Study) -> Iterator[_Entry]:

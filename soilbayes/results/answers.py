@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from soilbayes.answers.departures import Peer
 from soilbayes.answers.ensemble import Ensemble
@@ -124,9 +125,7 @@ class FitAnswers(FitContents):
         model shows ``under warming``: the total efflux's factor for 1 °C more, to the tenth power.
         """
         self.warn_of_failures()
-        if self.treatment_draws is None:
-            return self._ensemble.q10(level)
-        return self._ensemble.q10(level, self.predictor(self.site, self.posterior).draws)
+        return self._ensemble.q10(level, self._q10_draws)
 
     @by_record
     def response(self, driver: str = "temperature", level: float = BAND) -> pd.DataFrame:
@@ -185,6 +184,13 @@ class FitAnswers(FitContents):
             grid,
             [share._as_peer for share in (self.whole or self).fits.values()],
         )
+
+    @cached_property
+    def _q10_draws(self) -> Float[np.ndarray, "draw 2"]:
+        """Both Q10s at each draw. A treatment's hold the variation between its plots."""
+        if self.treatment_draws is None:
+            return self._ensemble.q10s.members
+        return self._ensemble.q10s.at(self.predictor(self.site, self.posterior).draws)
 
     @cached_property
     def _as_peer(self) -> Peer:

@@ -1,6 +1,6 @@
 """What a fit holds, and the models and the problem that are rebuilt from it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from typing import Any, NamedTuple, Self, TypeVar, cast
@@ -122,8 +122,8 @@ class FitContents:
         if not form_an_experiment(sites.values()):
             return None
         first = next(iter(sites.values()))
-        name = first.name.removesuffix(f", {first.treatment}")
-        return Experiment(name, {k or str(s.treatment): s for k, s in sites.items()}, first.notes)
+        treatments = {label or str(site.treatment): site for label, site in sites.items()}
+        return Experiment(_experiment_name(first), treatments, first.notes)
 
     @property
     def axis(self) -> str:
@@ -229,11 +229,7 @@ class FitContents:
     @property
     def title(self) -> str:
         """The model, the errors and the site, and whether the forecast failed."""
-        sites = [record.site for record in self.records.values()]
-        where = sites[0].name if len(sites) == 1 else f"{len(sites)} records"
-        if self.experiment is not None and len(sites) > 1:
-            where = f"{self.experiment.name}, {len(sites)} treatments"
-        where += " (simulated data)" * any(site.simulated for site in sites)
+        where = name_of([record.site for record in self.records.values()])
         where += f" ({FAILED})" * any(skill.failed for skill in self.verdict.skills.values())
         kind = "Approximate: " * self.verdict.approximate
         return f"{kind}{self.settings.model} with {self.settings.errors} errors on {where}"
@@ -341,6 +337,18 @@ class FitContents:
         return None if same.all() else "the efflux that it predicts"
 
 
+def name_of(sites: Sequence[Site]) -> str:
+    """What a title calls a record, several, or an experiment's treatments."""
+    name = sites[0].name if len(sites) == 1 else f"{len(sites)} records"
+    if len(sites) > 1 and form_an_experiment(sites):
+        name = f"{_experiment_name(sites[0])}, {len(sites)} treatments"
+    return name + " (simulated data)" * any(site.simulated for site in sites)
+
+
+def _experiment_name(treatment: Site) -> str:
+    return treatment.name.removesuffix(f", {treatment.treatment}")
+
+
 def by_record(method: _Method) -> _Method:
     """Let a method of one record serve several, with their tables under the index ``record``."""
 
@@ -349,6 +357,11 @@ def by_record(method: _Method) -> _Method:
         tables = {label: method(share, *arguments, **keywords) for label, share in fit.fits.items()}
         if len(tables) == 1:
             return tables.popitem()[1]
-        return pd.concat(tables, names=[fit.axis]).fillna({"warning": "", "reason": ""})
+        return under_records(tables, fit.axis)
 
     return cast(_Method, of_any)
+
+
+def under_records(tables: Mapping[str, pd.DataFrame], axis: str) -> pd.DataFrame:
+    """Join the records' tables under a first level of the index, which is called `axis`."""
+    return pd.concat(tables, names=[axis]).fillna({"warning": "", "reason": ""})

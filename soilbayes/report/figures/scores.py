@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from soilbayes.arguments import checked
 from soilbayes.batch import Study
-from soilbayes.batch.result import CONVERGED
+from soilbayes.batch.status import CONVERGED
 from soilbayes.drawing import GREY, VERMILION, legend_below, line_style, panels
 from soilbayes.exceptions import InputError, unknown
 from soilbayes.report.figures.labels import WIDTH, headline, site_label, title
