@@ -72,11 +72,13 @@ class Ranking:
         where: The name of the record.
         entries: Each model's forecasts, or why it has none.
         fit_of: What gives a model's fit for `stacked`, from its name and any options of a fit.
+        cautions: What holds for all the fits, such as that the record has no moisture.
     """
 
     where: str
     entries: Mapping[str, Entry]
     fit_of: Callable[..., Fit] | None = None
+    cautions: Sequence[str] = ()
     _fits: dict[tuple[str, str], Fit] = field(default_factory=dict)
 
     @cached_property
@@ -132,8 +134,8 @@ class Ranking:
         else:
             text = f"These data cannot tell {_listed(unbeaten)} apart"
             text += f", but {_listed(beaten)} forecast worse" if beaten else ""
-        if all(self._failed_forecasts[name] for name in unbeaten):
-            text += "; but no model that is left describes the record"
+        if failed := [name for name in unbeaten if self._failed_forecasts[name]]:
+            text += f"; the forecasts of {_listed(failed)} failed"
         if unscored := [name for name in self.entries if name not in scored]:
             text += f"; {_listed(unscored)} could not be scored"
         return f"{text}."
@@ -186,6 +188,7 @@ class Ranking:
         """What a reader must know beside the table."""
         reasons = self._table["reason"]
         notes = [f"{name}: {reason}" for name, reason in reasons[reasons != ""].items()]
+        notes += self.cautions
         if not self.selection or len(self._forecasts) < 2:
             return notes
         rows, count = next(iter(self._forecasts.values())), self.selection.blocks.number
@@ -199,9 +202,10 @@ class Ranking:
                 "would refit the models at several."
             )
         if poor := sum(entry.n_poor for entry in self.entries.values()):
+            total = sum(len(entry.tables) for entry in self.entries.values())
             notes.append(
-                f"Laplace's approximation was poor for {poor} of the forecasts. No claim that one "
-                "model beats another rests on those; sampler='nuts' (--sampler nuts) samples all."
+                f"Laplace's approximation was poor in {poor} of the {total} fits, but in none that "
+                "could decide a comparison; --sampler nuts (sampler=) samples them all."
             )
         return notes
 

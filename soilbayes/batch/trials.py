@@ -84,6 +84,8 @@ def rank(
     }
     named_device(next(iter(jobs.values())).config.device)
     splits = successive_splits(sites, ORIGINS if origins is None else origins)
+    notes = [note for job in jobs.values() for note in job.notes]
+    cautions = [*dict.fromkeys(note.text for note in notes if note.topic == "no moisture")]
 
     def fit_of(name: str, **changes: Any) -> Fit:
         soil, error, own = choices[name]
@@ -96,7 +98,7 @@ def rank(
             trial.run(jobs[name])
         while True:
             entries = {name: trial.entry() for name, trial in trials.items()}
-            ranking = Ranking(name_of(list(sites.values())), entries, fit_of)
+            ranking = Ranking(name_of(list(sites.values())), entries, fit_of, cautions)
             if not (doubted := _doubted(ranking)):
                 return ranking
             trials[doubted[0]].sample_poor_fits()
