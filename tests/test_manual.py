@@ -24,6 +24,7 @@ from soilbayes.cli.parser import parser
 from soilbayes.fitting import nuts_chains, pipeline, training
 from soilbayes.fitting.driver import Driver
 from soilbayes.fitting.fit import job_of
+from soilbayes.fitting.forecasts import Forecast
 from soilbayes.fitting.job import fingerprint
 from soilbayes.fitting.posterior import Posterior
 from soilbayes.results.assembly import Sample, assemble
@@ -186,6 +187,16 @@ def short_runs(files):
             fits[key] = pipeline.run(job) if is_default else unsampled(job, short_run(default))
         return fits[key]
 
+    def short_forecasts(job, splits):
+        tables = {k: share.prediction for k, share in short_run(job).fits.items()}
+        for origins, ends in splits:
+            cut = {k: rows[rows["time"] <= ends[k]] for k, rows in tables.items()}
+            for label, rows in cut.items():
+                rows["period"] = np.where(
+                    rows["time"] > origins[label], "validation", "calibration"
+                )
+            yield Forecast(cut, approximate=True)
+
     def one_cell(site, models, errors, **options):
         for model in models:
             job_of(site, model)
@@ -197,6 +208,7 @@ def short_runs(files):
     with pytest.MonkeyPatch.context() as patch:
         for module in ("fitting.fit", "batch.rolling", "batch.workers"):
             patch.setattr(import_module(f"soilbayes.{module}"), "run", short_run)
+        patch.setattr("soilbayes.batch.trials.forecasts", short_forecasts)
         patch.setattr(nuts_chains, "_WARM_UP", ((25, 3),))
         patch.setattr(nuts_chains, "_SHORT_WARM_UP", ((10, 3),))
         advance = nuts_chains.NutsChains.run

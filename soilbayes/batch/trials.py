@@ -29,7 +29,7 @@ from soilbayes.results.contents import name_of
 from soilbayes.results.fit import Fit
 from soilbayes.runtime.devices import named_device
 
-#: A poor approximation may misjudge a model's CRPS by this share. docs/ranking.md has the figures.
+#: Poor approximations may misjudge a model's CRPS by this share: benchmarks/ranking.py quick.
 _DOUBT = 0.1
 _NOT_OPTIONS = ("holdout", "checkpoint", "overwrite", "start", "min_draws")
 

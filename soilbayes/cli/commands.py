@@ -121,6 +121,7 @@ def rank(arguments: Namespace) -> int:
     page = write_ranking(ranking, arguments.out, overwrite=arguments.overwrite)
     converged = ranking.converged
     if arguments.stack and ranking.unbeaten:
+        arguments.after_ctrl_c = "the ranking is saved, but nothing stacked"
         stack = ranking.stacked(**given(arguments, "sampler"))
         answers = StackedAnswers(stack, **given(arguments, "warming", "rain"))
         print(f"\n{answers.describe()}")

@@ -153,3 +153,13 @@ def test_the_least_number_of_readings_is_the_experiments():
     assert sb.problem(read(few), "Q10", "WLS").density.shared.rows.shape == (2, 4)
     with pytest.raises(sb.InputError, match="only 3 rounds"):
         sb.problem(read(few[few["time"] < few["time"].max()]), "Q10", "WLS")
+
+
+def test_a_stack_of_one_fit_twice_has_that_fits_answers(fit):
+    stack = sb.StackedFit("here", {"a": fit, "b": fit}, pd.Series({"a": 0.5, "b": 0.5}))
+    ratios = stack.contrast("heated").loc["total"], fit.contrast("heated").loc["budget"]
+    np.testing.assert_allclose(
+        *(row[["mean", "lower", "upper"]].astype(float) for row in ratios), 0.02
+    )
+    np.testing.assert_allclose(stack.budget("total")["mean"], fit.budget("total")["mean"])
+    np.testing.assert_allclose(stack.apparent_q10()["upper"], fit.apparent_q10()["upper"], 0.02)

@@ -156,11 +156,12 @@ def test_the_report_marks_bad_cells_and_keeps_text_as_text(finished, unconverged
     page = sb.report.write_study(study, tmp_path, progress=False).read_text("utf-8")
 
     assert "2 of 4 cells converged; 1 did NOT CONVERGE; 1 FAILED." in page
+    assert page.index(study.ranking.sentence) < page.index("2 of 4 cells")
     assert "<li>Piled up.</li>" in page
     assert "bounds (1)" in repr(study)
     assert not re.search("<b>1|<i>why", page + study._repr_html_())
     figures = list(tmp_path.glob("figures/*/*.pdf"))
-    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * len(figures)
+    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * (len(figures) + 1)
     assert {int(path.name[:2]) for path in figures} == set(range(2, 11)) - {5}  # Q10 has no CUE.
     scores = pd.read_csv(tmp_path / "tables/scores.csv")
     assert set(scores["site"]) == {f"'{NAME}"}

@@ -212,6 +212,7 @@ def test_one_page_holds_fits_and_learners(regression_fit, unconverged_fit, tmp_p
     assert board.table.loc["Q10, WLS", "crps"] == regression_fit.scores().loc["validation", "crps"]
     assert board.table.iloc[-1][["rmse", "crps"]].isna().all()
     page = learn.write_leaderboard(board, tmp_path).read_text()
+    assert "By CRPS: The data favour Q10, WLS" in page
     assert "Q10, SLS-AC2 has no scores" in page
     assert "&lt;b&gt;" in page
     assert sb.load(tmp_path / "fits/Q10_WLS.nc").converged
