@@ -194,7 +194,7 @@ class Ranking:
         rows, count = next(iter(self._forecasts.values())), self.selection.blocks.number
         notes.append(
             f"The intervals rest on {count} block{'s' * (count > 1)} of time, with {len(rows):,} "
-            "readings in all."
+            "observations in all."
         )
         if rows["fold"].nunique() == 1:
             notes[-1] += (
