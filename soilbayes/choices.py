@@ -3,8 +3,9 @@
 #: The keys of `soilbayes.models.CATALOGUE`.
 # fmt: off
 MODELS = (
-    "biome", "pulse", "hybrid", "4C", "4C-SM", "5C-NOSM", "5C", "6C", "AWB", "series",
-    "parallel", "feedback", "ICBM", "RothC", "Century", "DAMM", "Lloyd-Taylor", "Q10", "EXP",
+    "biome", "pulse", "hybrid", "4C", "4C-SM", "5C-NOSM", "5C", "6C", "AWB", "Millennial",
+    "MIMICS", "CORPSE", "MEND", "series", "parallel", "feedback", "ICBM", "RothC", "Century",
+    "Yasso07", "Yasso15", "Yasso20", "Gaudinski", "DAMM", "Lloyd-Taylor", "Q10", "EXP",
 )
 # fmt: on
 DEFAULT_MODEL = "biome"

@@ -14,13 +14,19 @@ from soilbayes.exceptions import InputError, unknown
 from soilbayes.models.allison import awb
 from soilbayes.models.base import Model
 from soilbayes.models.biome import biome_model
+from soilbayes.models.corpse import corpse
 from soilbayes.models.first_order import century, icbm, linear_model, rothc
 from soilbayes.models.forcing import WOBBLE, rain_parameter
+from soilbayes.models.gaudinski import gaudinski
 from soilbayes.models.hybrid import hybrid_model
+from soilbayes.models.mend import mend
+from soilbayes.models.millennial import millennial
+from soilbayes.models.mimics import mimics
 from soilbayes.models.pools import STARTS, PoolModel
 from soilbayes.models.pulse import pulse_model
 from soilbayes.models.regression import Regression, damm, exponential_regression, scaled_regression
 from soilbayes.models.roots import with_roots
+from soilbayes.models.yasso import VERSIONS, yasso
 from soilbayes.models.zhang import zhang_model
 
 _ZHANG = {
@@ -36,10 +42,16 @@ CATALOGUE: dict[str, Callable[..., Model]] = {
     "hybrid": hybrid_model,
     **{name: partial(zhang_model, name, *form) for name, form in _ZHANG.items()},
     "AWB": awb,
+    "Millennial": millennial,
+    "MIMICS": mimics,
+    "CORPSE": corpse,
+    "MEND": mend,
     **{form: partial(linear_model, form) for form in ("series", "parallel", "feedback")},
     "ICBM": icbm,
     "RothC": rothc,
     "Century": century,
+    **{name: partial(yasso, name) for name in VERSIONS},
+    "Gaudinski": gaudinski,
     "DAMM": damm,
     **{
         name: partial(scaled_regression, name, temperature=name.lower(), moisture="power")

@@ -24,6 +24,21 @@ def arrhenius(temperature: ArrayLike, energy: ArrayLike) -> Array:
     return jnp.exp(energy / -GAS_CONSTANT * inverse)
 
 
+def exact_arrhenius(temperature: ArrayLike, energy: ArrayLike) -> Array:
+    """`arrhenius` without Allison's rounding: 0 °C is 273.15 K, and R is 8.31446 J mol-1 K-1."""
+    inverse = 1 / (temperature + 273.15) - 1 / (REFERENCE_TEMPERATURE + 273.15)
+    return jnp.exp(energy / -0.00831446 * inverse)
+
+
+def ramp(value: ArrayLike, width: float) -> Array:
+    """``max(value, 0)``, with a parabola in place of its corner from ``-width`` to `width`.
+
+    It is exact outside that range, and its slope is continuous.
+    """
+    bend = jnp.clip(value + width, 0.0, 2 * width)
+    return bend * bend / (4 * width) + jnp.maximum(value - width, 0.0)
+
+
 def linear(temperature: ArrayLike, slope: ArrayLike) -> Array:
     """A linear temperature response, ``1 + slope (T - 20)``, with T in °C and `slope` in K-1.
 

@@ -1,0 +1,189 @@
+"""Millennial, MIMICS, CORPSE, MEND, Yasso and Gaudinski against their authors' numbers.
+
+The reference values are stored in the authors' public code, or came from running it with a tight
+tolerance. docs/published-models.md names the repositories.
+"""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.integrate import solve_ivp
+from scipy.linalg import expm
+
+import soilbayes as sb
+from soilbayes.models import CO2, INPUT, responses
+from soilbayes.models.yearly_rain import rain_drivers
+from tests.helpers import site_with
+
+YEAR = 8766.0
+FLAT = {"temperature": "none", "moisture": "none"}
+NAMES = ["Millennial", "MIMICS", "MIMICS+form=forward", "CORPSE", "MEND", "Yasso15", "Gaudinski"]
+
+
+def tendency(model, values=None, **weather):
+    """The hourly change of the pools and, last, of the carbon respired, as a function of those."""
+    now, names = {"step": 1.0, "time": 0.0, **weather}, [*model.state_names, CO2]
+    rates = jax.jit(lambda pools: model.rates(list(pools), now, model.defaults | (values or {})))
+    ends = [(flux.source, flux.destination) for flux in model.fluxes]
+    moves = np.array([[(name == to) - (name == source) for source, to in ends] for name in names])
+
+    def change(state):
+        sizes = dict(zip(names, state, strict=True)) | {INPUT: 1.0}
+        return moves @ (np.array(rates(state[:-1])) * [sizes[source] for source, _ in ends])
+
+    return change
+
+
+def solved(change, pools, hours):
+    """The pools and the carbon respired at each of the `hours`, by SciPy."""
+    span, tolerances = (0, hours[-1]), {"rtol": 1e-8, "atol": 1e-12}
+    return solve_ivp(lambda _, y: change(y), span, [*pools, 0], "LSODA", hours, **tolerances).y.T
+
+
+def steady(model, values, temperature, moisture=0.2):
+    found = model.equilibrium(site_with(np.full(4, temperature), moisture), values).pools
+    return np.array([found[name] for name in model.state_names])
+
+
+def test_millennial():
+    model = sb.model("Millennial")
+    daily = 24 * tendency(model, temperature=10.0, moisture=0.25)(
+        np.array([500, 20, 1500, 5, 3500, 0.0])
+    )
+    expected = [0.5095174, -6.2988185, -2.7110883, 0.6864507, 6.3977219, 2.3968520]
+    np.testing.assert_allclose(daily, expected, 1e-6)
+    start = steady(model, {}, 10.0, 0.25)
+    np.testing.assert_allclose(start, [679.0930, 4.743582, 2097.388, 8.586842, 6192.518], 1e-6)
+    expected = [
+        [646.0572, 5.282871, 2092.501, 10.42846, 6196.403, 61.50506],
+        [563.0160, 4.647191, 1977.666, 9.816507, 6062.691, 727.7776],
+    ]
+    warmed = tendency(model, temperature=15.0, moisture=0.25)
+    np.testing.assert_allclose(solved(warmed, start, [30 * 24, 365 * 24]), expected, 1e-5)
+
+
+def test_millennials_default_set():
+    def at_20(prefactor, energy):
+        return prefactor * np.exp(-energy / (8.31446 * 293.15))
+
+    values = {
+        "decay_rate": at_20(2.5e12, 64320), "decay_energy": 64.32, "decay_km": 1e4,
+        "uptake_rate": at_20(2.6e12, 60260), "uptake_energy": 60.26, "uptake_km": 290,
+        "particulate_aggregation": 0.02, "mineral_aggregation": 0.02, "breakdown": 0.019,
+        "death_rate": 0.0036, "ph_slope": 0.186, "cue": 0.6,
+    }  # fmt: skip
+    expected = np.array([414.0942, 3.576411, 1678.476, 23.18078, 1180.458])
+    np.testing.assert_allclose(steady(sb.model("Millennial"), values, 10.0, 0.25), expected, 1e-6)
+    # A fifth of the soil, with a fifth of the litter, has the same concentrations.
+    thin = values | {"depth": 0.2, "input": 365.25 / 5}
+    np.testing.assert_allclose(steady(sb.model("Millennial"), thin, 10.0, 0.25), expected / 5, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("form", "temperature", "clay", "litter", "metabolic", "expected"),
+    [
+        ("forward", 7.1, 15, 372, 0.38464225,
+         [0.691851, 3.469829, 0.0741717, 0.180775, 4.405793, 2.463225, 3.664458]),
+        ("forward", 12.8, 39, 221.5, 0.38464225,
+         [0.409597, 2.089879, 0.0565894, 0.143220, 4.861880, 1.527907, 3.413657]),
+        ("reverse", 20, 20, 500, 2 * 0.20773973,
+         [0.492540, 4.038001, 0.0683322, 0.273132, 5.228268, 3.238526, 2.415549]),
+        ("reverse", 20, 40, 500, 2 * 0.3462409,
+         [0.720573, 3.669045, 0.0852573, 0.233636, 17.54121, 2.273148, 3.218885]),
+    ],
+)  # fmt: skip
+def test_mimics(form, temperature, clay, litter, metabolic, expected):
+    model = sb.model("MIMICS", form=form, moisture="none")
+    values = {"clay": clay, "lignin_nitrogen": (0.85 - metabolic) / 0.013}
+    values["input"] = litter * YEAR / 8760  # The original's year has 365 days.
+    if form == "forward":
+        values["turnover_factor"] = np.sqrt(litter / 100)
+    found = steady(model, values, float(temperature)) / (1000 * model.defaults["depth"])
+    np.testing.assert_allclose(found, expected, 1e-4)
+
+
+def test_corpse():
+    model, start = sb.model("CORPSE"), [5, 8.25, 0.19, 1.97, 0.61, 22.1, 0.06]
+    cool = tendency(model, {"input": 0.0}, temperature=10.0, moisture=0.3 * 0.54)
+    expected = [-7.493465, -0.1921775, 0.00703576, 1.473733, 1.16667e-4, -0.00966667, 3.503827]
+    np.testing.assert_allclose(YEAR * cool(np.append(start, 0)), [*expected, 2.710597], 1e-4)
+    warm = tendency(model, {"input": 0.0}, temperature=20.0, moisture=0.6 * 0.54)
+    expected = [
+        [2.843679, 8.127109, 0.2519885, 2.064653, 0.610005, 22.10131, 1.137252, 1.044006],
+        [0.373803, 7.695840, 0.5870839, 2.148009, 0.6099501, 22.19584, 1.400242, 3.169230],
+    ]
+    found = solved(warm, start, YEAR * np.array([30, 120]) / 365)
+    np.testing.assert_allclose(found, expected, 1e-5)
+    expected = [26.99402, 2267.498, 36.27322, 607.3655, 170.0623, 4080.737, 44.32295]
+    np.testing.assert_allclose(steady(model, {}, 20.0, 0.6 * 0.54), expected, 1e-6)
+
+
+def test_mend():
+    model, soil = sb.model("MEND", **FLAT), 300
+    start = soil * np.array([10, 5, 0.1, 2, 1, 1e-5, 1e-5])
+    expected = [
+        [10.007764, 5.000348, 0.2167509, 2.0157415, 0.8300024, *[1.430936e-4] * 2, 0.0329671],
+        [9.764209, 5.224548, 0.5884504, 2.0300442, 0.0989924, *[2.969011e-3] * 2, 0.5030379],
+        [2.630369, 8.954350, 0.6937389, 1.8154948, 0.1079543, *[5.297527e-3] * 2, 5.2891173],
+    ]
+    found = solved(tendency(model, temperature=20.0), start, [24, 720, 8760])
+    np.testing.assert_allclose(found / soil, expected, 1e-5)
+    expected = [2.200414, 13.905578, 0.7926558, 0.5067385, 0.1456, *[1.418868e-3] * 2]
+    np.testing.assert_allclose(steady(model, {}, 20.0) / soil, expected, 1e-6)
+
+
+def yasso_system(name, **values):
+    """The yearly matrix and the inputs, in the climate of the authors' test."""
+    months = np.array([-1.1, -1.2, 1, 5.6, 10.8, 14.7, 16.8, 16.2, 13, 8.5, 4.5, 1.4])
+    site = site_with(np.zeros(12), 0.2, "1D")
+    site = replace(site, drivers=site.drivers.assign(temperature=months))
+    litter = {"acid_share": 1, "water_share": 5, "ethanol_share": 9, "insoluble_share": 13}
+    values |= {name: weight / 28 for name, weight in litter.items()}
+    found = sb.model(name).equilibrium(site, values | {"input": 28, "yearly_rain": 814.585})
+    return np.array(found.matrix), np.array(found.inputs), np.array(found.stocks)
+
+
+@pytest.mark.parametrize(
+    ("name", "decayed", "settled"),
+    [
+        ("Yasso07", [33.6578522, 4.4728174, 14.0661287, 16.1529370, 0.4855997],
+         [46.08177, 6.45915, 26.55632, 574.58529, 255.74887]),
+        ("Yasso15", [35.2177536, 3.7080867, 13.3935773, 20.0008636, 0.4930269],
+         [62.997558, 6.958241, 25.657579, 299.547585, 406.312701]),
+        ("Yasso20", [33.4704612, 3.7703914, 14.5690705, 20.6464146, 0.6275891],
+         [53.480899, 6.316195, 27.402623, 126.787199, 290.082178]),
+    ],
+)  # fmt: skip
+def test_yasso(name, decayed, settled):
+    matrix, inputs, stocks = yasso_system(name)
+    assert (matrix.sum(axis=0) < 1e-12).all()  # No pool creates carbon.
+    if name == "Yasso20":
+        np.testing.assert_allclose(stocks, settled, 0.02)
+        matrix[1, 0], matrix[0, 3] = -matrix[0, 0], -matrix[3, 3]  # As published, two of them do.
+        stocks = -np.linalg.solve(matrix, inputs)
+    np.testing.assert_allclose(expm(1.01 * matrix) @ [40.5, 30.5, 20.3, 10.3, 0], decayed, 1e-6)
+    np.testing.assert_allclose(stocks, settled, 1e-6)
+
+
+def test_thick_wood_decays_more_slowly_and_twigs_do_not():
+    rates = {cm: np.diag(yasso_system("Yasso20", diameter=cm)[0]) for cm in (0, 1, 10)}
+    np.testing.assert_allclose(rates[1], rates[0])  # The original's power is not real here.
+    np.testing.assert_allclose(rates[10] / rates[0], [*[(1 - 25.5 + 124) ** -0.25] * 4, 1])
+
+
+def test_the_yearly_rain_is_that_of_the_last_year_if_the_record_has_one():
+    days = pd.date_range("2001-01-01", periods=730, freq="D")
+    drivers = pd.DataFrame({"rain": np.repeat([0.05, 0.1], 365), "filled": False}, days)
+    drivers.loc[days[100:120], ["rain", "filled"]] = 0.0, True  # A gap is no drought.
+    rain = rain_drivers(drivers, drivers[:365])["yearly_rain"]
+    np.testing.assert_allclose(rain[[0, 364, 437, 729]], YEAR * np.array([0.05, 0.05, 0.06, 0.1]))
+    assert not rain_drivers(drivers[:200], drivers[:200])
+
+
+def test_the_ramp_is_exact_away_from_its_corner_and_has_no_kink():
+    np.testing.assert_allclose(responses.ramp(np.array([-1, -0.1, 0.1, 2]), 0.1), [0, 0, 0.1, 2])
+    slopes = jax.vmap(jax.grad(lambda x: responses.ramp(x, 0.1)))(np.linspace(-0.2, 0.2, 401))
+    assert np.abs(np.diff(slopes)).max() < 0.0051
