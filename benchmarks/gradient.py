@@ -1,4 +1,4 @@
-"""The 6C gradient in all parameters: against stock diffrax and Stan, and as the record grows."""
+"""The gradient in all parameters: against stock diffrax and Stan, and as the record grows."""
 
 from functools import partial
 
@@ -9,11 +9,19 @@ import numpy as np
 from common import side_by_side
 
 import soilbayes as sb
+from soilbayes.data.spacing import HOUR
 from soilbayes.demo import dryland_weather
 
 STEPS, BURST = 17_016, 100
 MODEL = sb.model("6C")
-VALUES = {name: jnp.asarray(value) for name, value in MODEL.defaults.items()}
+PUBLISHED = ["Millennial", "MIMICS", "CORPSE", "MEND", "Yasso07", "Yasso15", "Yasso20", "Gaudinski"]
+
+
+def defaults(model):
+    return {name: jnp.asarray(value) for name, value in model.defaults.items()}
+
+
+VALUES = defaults(MODEL)
 
 
 def half_hourly(steps):
@@ -21,24 +29,47 @@ def half_hourly(steps):
     return sb.read(weather[:steps].assign(efflux=1.0))
 
 
-def compiled(site, gradient=True, **options):
+def compiled(site, gradient=True, model=MODEL, **options):
     def loss(values):
-        return ((MODEL.simulate(site, values, **options).efflux - 1) ** 2).mean()
+        return ((model.simulate(site, values, **options).efflux - 1) ** 2).mean()
 
-    return jax.jit(jax.value_and_grad(loss) if gradient else loss).lower(VALUES).compile()
+    function = jax.value_and_grad(loss) if gradient else loss
+    return jax.jit(function).lower(defaults(model)).compile()
+
+
+def stock(site, model=MODEL):
+    """The gradient by Tsit5 with PID control, which is told where the drivers jump."""
+    steps = len(site.time)
+    jumps = site.step / HOUR * jnp.arange(1, steps)
+    controller = diffrax.PIDController(rtol=1e-6, atol=1e-9, jump_ts=jumps)
+    options = {"stepsize_controller": controller, "max_steps": 8 * steps}
+    return compiled(site, model=model, solver=diffrax.Tsit5(), **options)
+
+
+def published(names=PUBLISHED):
+    """Each published model on a year of hours, with the search for its steady start."""
+    site = sb.read(dryland_weather(365, np.random.default_rng(0), "1h").assign(efflux=1.0))
+    for model in map(sb.model, names):
+        values, ours, theirs = defaults(model), compiled(site, model=model), stock(site, model)
+        np.testing.assert_allclose(ours(values)[0], theirs(values)[0], rtol=1e-3)
+        calls = {"ours": partial(burst, partial(ours, values)), "stock": partial(theirs, values)}
+        times = side_by_side(calls, 3)
+        seconds = times["ours"] / BURST
+        print(f"{model.name:>10}: {1e3 * seconds:.2f} ms; stock {times['stock'] / seconds:.0f} x")
+
+
+def burst(call):
+    for _ in range(BURST):
+        jax.block_until_ready(call())
 
 
 def against_peers(stan):
     site = half_hourly(STEPS)
-    jumps = 0.5 * jnp.arange(1, STEPS)
-    controller = diffrax.PIDController(rtol=1e-6, atol=1e-9, jump_ts=jumps)
     functions = {
         "forward": compiled(site, gradient=False),
         "gradient": compiled(site),
         "portable": compiled(site, compiled=False),
-        "stock": compiled(
-            site, solver=diffrax.Tsit5(), stepsize_controller=controller, max_steps=8 * STEPS
-        ),
+        "stock": stock(site),
     }
     calls = {name: partial(function, VALUES) for name, function in functions.items()}
     ours, theirs = calls["gradient"]()[0], calls["stock"]()[0]
@@ -49,10 +80,6 @@ def against_peers(stan):
     point = list(MODEL.defaults.values())
     [[loss, *slopes]], own = stan.log_prob([point]), calls["gradient"]()[1]
     np.testing.assert_allclose([loss, *slopes], [ours, *map(own.get, MODEL.defaults)], rtol=1e-6)
-
-    def burst(call):
-        for _ in range(BURST):
-            jax.block_until_ready(call())
 
     fast = {name: partial(burst, calls[name]) for name in ("forward", "gradient")}
     runs = {count: partial(stan.log_prob, [point] * count) for count in (1, 21)}

@@ -19,6 +19,7 @@ if __name__ == "__main__":
             "years": lambda: scaling.scale(scaling.years, 1, 10),
             "collars": lambda: scaling.scale(scaling.collars, 2, 20),
             "gradient": lambda: gradient.against_peers(Stan(folder)),
+            "published": gradient.published,
             "growth": gradient.growth,
             "checkpoints": interruption.checkpoints,
         }

@@ -67,7 +67,7 @@ def corpse(*, no_moisture: bool = False) -> PoolModel:
 
     remains = split("unprotected_necromass", "necromass_share", CO2)
     fluxes = [
-        *parts.litter(split("unprotected_fast", "fast_share", "unprotected_slow"), "yr"),
+        *parts.litter(split("unprotected_fast", "simple_share", "unprotected_slow"), "yr"),
         *(flux for name in _COMPOUNDS for flux in fluxes_of(name)),
         *process("turnover", "biomass", remains, lambda d, p: 1 / p.microbe_time, _mortal_share),
     ]
@@ -130,7 +130,7 @@ def _parameters() -> list[Parameter]:
         fixed("least_biomass", 0.001, "-", "biomass over substrate at which death fades", _SOURCE),
         fixed("microbe_time", 0.25, "yr", "turnover time of the microbes", _SOURCE),
         fixed_share("necromass_share", 0.6, "share of their turnover that remains", _SOURCE),
-        fixed_share("fast_share", 0.3, "share of the litter that is simple", f"{port}, for leaves"),
+        fixed_share("simple_share", 0.3, "share of the litter that is simple", f"{port}: leaves"),
     ]
     # fmt: on
     for name, (rate, cue, protection, _) in _COMPOUNDS.items():
