@@ -14,7 +14,8 @@ from soilbayes.fitting.fit import fit, fit_together, problem
 from soilbayes.fitting.prior_check import PriorCheck, prior_check
 from soilbayes.models import Model, model
 from soilbayes.results.comparison import Comparison, compare
-from soilbayes.results.fit import Fit, load
+from soilbayes.results.fit import Fit
+from soilbayes.results.kinds import load
 from soilbayes.results.stacking import StackedFit
 from soilbayes.sensitivity.analysis import SensitivityAnalysis, sensitivity_analysis
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from soilbayes.bayes.default_priors import preset
+from soilbayes.bayes.kinds import strategy_of
 from soilbayes.data import Site
 from soilbayes.errors import PAPER_ERRORS, ErrorModel, error_model
 from soilbayes.exceptions import InputError, check_distinct, unknown
 from soilbayes.models import Model, model
 from soilbayes.models.parameter import Prior
-from soilbayes.models.without_moisture import model_for
 
 
 class Candidates:
@@ -33,25 +33,28 @@ class Candidates:
         self.errors = [error_model(each) for each in itertools.chain(*groups)]
         check_names("soil model", [soil.name for soil in self.soils], whole)
         check_names("error model", [error.name for error in self.errors], whole)
-        known = [p.name for soil in self.soils for p in soil.parameters]
-        known += [p.name for error in self.errors for p in error.parameters]
-        named = preset(priors, self.soils) if isinstance(priors, str) else priors or {}
-        for name in named.keys() - set(known):
-            raise unknown(f"parameter in this {whole} called", name, dict.fromkeys(known))
-        self._priors = priors or {}
+        self._priors, self._whole = priors or {}, whole
 
     def posed(
         self, sites: Sequence[Site]
     ) -> dict[tuple[str, str], tuple[Model, ErrorModel, dict[str, Prior]]]:
         """By the names of both, each model as it suits the `sites`, its errors and its priors."""
         found, priors = {}, self._priors
-        for asked, error in itertools.product(self.soils, self.errors):
-            soil = model_for(asked, sites)
+        adapted = {asked: strategy_of(*sites).adapt(asked, sites) for asked in self.soils}
+        self._check_priors([*self.soils, *adapted.values()])
+        for (asked, soil), error in itertools.product(adapted.items(), self.errors):
             given = soil.presets.get(priors, {}) if isinstance(priors, str) else priors
             declared = {parameter.name for parameter in (*soil.parameters, *error.parameters)}
             chosen = {name: prior for name, prior in given.items() if name in declared}
             found[asked.name, error.name] = soil, error, chosen
         return found
+
+    def _check_priors(self, soils: Sequence[Model]) -> None:
+        known = [p.name for soil in soils for p in soil.parameters]
+        known += [p.name for error in self.errors for p in error.parameters]
+        named = preset(self._priors, soils) if isinstance(self._priors, str) else self._priors
+        for name in named.keys() - set(known):
+            raise unknown(f"parameter in this {self._whole} called", name, dict.fromkeys(known))
 
 
 def several(given: Any) -> list[Any]:

@@ -11,6 +11,8 @@ import pandas as pd
 
 from soilbayes.answers.projection import warned, with_interval
 from soilbayes.batch.status import CONVERGED
+from soilbayes.data.kinds import Kind
+from soilbayes.data.records import counted
 from soilbayes.data.spacing import HOUR
 from soilbayes.diagnostics.scores import score
 from soilbayes.diagnostics.selection import Selection, compare_forecasts
@@ -73,18 +75,22 @@ class Ranking:
         entries: Each model's forecasts, or why it has none.
         fit_of: What gives a model's fit for `stacked`, from its name and any options of a fit.
         cautions: What holds for all the fits, such as that the record has no moisture.
+        fold: What each fit left out and predicted, unless it forecast from an origin.
+        kind: What the readings are.
     """
 
     where: str
     entries: Mapping[str, Entry]
     fit_of: Callable[..., Fit] | None = None
     cautions: Sequence[str] = ()
+    fold: str = ""
+    kind: Kind = field(default_factory=Kind)
     _fits: dict[tuple[str, str], Fit] = field(default_factory=dict)
 
     @cached_property
     def selection(self) -> Selection | None:
         """The scores by block and the differences between all pairs, if any model has scores."""
-        return compare_forecasts(self._forecasts) if self._forecasts else None
+        return compare_forecasts(self._forecasts, bool(self.fold)) if self._forecasts else None
 
     @property
     def unbeaten(self) -> list[str]:
@@ -116,7 +122,10 @@ class Ranking:
         """The record, and how the forecasts were made."""
         count = max(len(entry.tables) for entry in self.entries.values())
         origins = f" from {count} origins" * (count > 1)
-        return f"{'Approximate: ' * self.approximate}Forecasts of {self.where}{origins}"
+        text = f"Forecasts of {self.where}{origins}"
+        if self.fold:
+            text = f"Predictions of {self.where} by {count} fits, each without one {self.fold}"
+        return "Approximate: " * self.approximate + text
 
     @property
     def sentence(self) -> str:
@@ -162,7 +171,7 @@ class Ranking:
         rows = rows.assign(origin=rows["fold"] + 1, block=blocks + 1).reset_index(drop=True)
         record = ["record"] * (rows["record"].nunique() > 1)
         rows = rows[["model", *record, "origin", "block", *_FORECAST]]
-        return warned(rows, APPROXIMATE * self.approximate)
+        return warned(self.kind.on_own_clock(rows), APPROXIMATE * self.approximate)
 
     def stacked(self, **options: Any) -> StackedFit:
         """Fit each model that has weight to the whole record, and mix their draws by the weights.
@@ -173,6 +182,7 @@ class Ranking:
             options: Any option of `soilbayes.fit` for those fits. They sample by NUTS, unless you
                 give another ``sampler``.
         """
+        self.kind.require_chamber("A stack")
         if not (self.unbeaten and self.fit_of):
             raise InputError("This ranking has no fits to stack; see ranking.table().")
         key = repr(sorted(options.items()))
@@ -193,8 +203,8 @@ class Ranking:
             return notes
         rows, count = next(iter(self._forecasts.values())), self.selection.blocks.number
         notes.append(
-            f"The intervals rest on {count} block{'s' * (count > 1)} of time, with {len(rows):,} "
-            "observations in all."
+            f"The intervals rest on {counted(count, 'fit' if self.fold else 'block')}"
+            f"{' of time' * (not self.fold)}, with {len(rows):,} observations in all."
         )
         if rows["fold"].nunique() == 1:
             notes[-1] += (
@@ -233,7 +243,9 @@ class Ranking:
 
     @cached_property
     def _failed_forecasts(self) -> dict[str, str]:
-        return {name: self.entries[name].failed_forecast() for name in self._forecasts}
+        """A few readings that were left out vary too little among themselves to be judged so."""
+        entries = {name: self.entries[name] for name in self._forecasts}
+        return {name: "" if self.fold else e.failed_forecast() for name, e in entries.items()}
 
     @cached_property
     def _table(self) -> pd.DataFrame:

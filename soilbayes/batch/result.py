@@ -22,7 +22,8 @@ from soilbayes.diagnostics.scores import relative_model_score, score
 from soilbayes.diagnostics.verdict import APPROXIMATE
 from soilbayes.exceptions import DamagedFile, InputError, labelled_elsewhere, unknown
 from soilbayes.models import Model
-from soilbayes.results.fit import Fit, load
+from soilbayes.results.fit import Fit
+from soilbayes.results.kinds import load
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 
 from soilbayes.answers.projection import warned
+from soilbayes.bayes.kinds import strategy_of
+from soilbayes.choices import ORIGINS
 from soilbayes.data import Site
-from soilbayes.data.holdout import calibration_ends, form_an_experiment
+from soilbayes.data.holdout import calibration_end, calibration_ends, form_an_experiment
 from soilbayes.diagnostics.blocks import occupied_cells
 from soilbayes.diagnostics.verdict import APPROXIMATE
 from soilbayes.exceptions import InputError, check_whole_number, labelled_elsewhere
@@ -73,6 +75,7 @@ def validate(
         raise InputError(
             "Give origins and horizon as shares from 0 to 1, and no holdout or checkpoint."
         )
+    calibration_end(site, 0)
     jobs = []
     for share in shares[:-1]:
         split = _split({"": site}, share, share + horizon, "lengthen the horizon")
@@ -81,6 +84,18 @@ def validate(
         holdout = (last - split.origins[""]) / (last - first)
         jobs.append(job_of(part, *choices, holdout=holdout, **options))
     return Validation(tuple(map(run, jobs)))
+
+
+def splits_for(sites: Mapping[str, Site], origins: int | Sequence[float] | None) -> list[Split]:
+    """The splits of a ranking: the folds of the records' kind, or else rolling origins."""
+    strategy = strategy_of(*sites.values())
+    if not strategy.fold:
+        return successive_splits(sites, ORIGINS if origins is None else origins)
+    if origins is not None:
+        check_whole_number("origins", origins, 2)
+    ends = calibration_ends(sites, 0)
+    folds = strategy.folds(sites, int(origins) if isinstance(origins, Integral) else None)
+    return [Split(ends, ends, hidden, name) for name, hidden in folds.items()]
 
 
 def successive_splits(sites: Mapping[str, Site], origins: int | Sequence[float]) -> list[Split]:

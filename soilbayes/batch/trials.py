@@ -10,19 +10,17 @@ import numpy as np
 from soilbayes.batch.candidates import Candidates, entry_names
 from soilbayes.batch.ranking import Entry, Ranking
 from soilbayes.batch.result import Study
-from soilbayes.batch.rolling import successive_splits
+from soilbayes.batch.rolling import splits_for
 from soilbayes.batch.status import CONVERGED, FAILED, UNCONVERGED
 from soilbayes.batch.workers import TRACEBACK, account_of
+from soilbayes.bayes.kinds import strategy_of
 from soilbayes.bayes.posing import Sites, by_label
-from soilbayes.choices import DEFAULT_ERRORS, ORIGINS, RANKED_MODELS
-from soilbayes.data import Site
 from soilbayes.errors import ErrorModel
 from soilbayes.exceptions import InputError
 from soilbayes.fitting.fit import fit, job_of
 from soilbayes.fitting.forecasts import Forecast, Split, forecasts
 from soilbayes.fitting.job import Job
 from soilbayes.models import Model
-from soilbayes.models.catalogue import NEED_MOISTURE
 from soilbayes.models.parameter import Prior
 from soilbayes.progress import Progress
 from soilbayes.results.contents import name_of
@@ -49,7 +47,8 @@ def rank(
     Each model is fitted up to each origin, and forecasts the readings up to the next. Their CRPS
     is compared in blocks of time that outlast the errors. A model that fails is listed with its
     reason, and stops no other. ``.stacked()`` then gives answers that hold the disagreement between
-    the models that the data cannot tell apart.
+    the models that the data cannot tell apart. Jars and plots have too few dates for that, so
+    each fit predicts a stretch of dates, a plot or a site that it has left out.
 
     Args:
         site: A record, an experiment, or records to pool, as for `soilbayes.fit`. Or a study,
@@ -71,8 +70,10 @@ def rank(
     for name in options.keys() & _NOT_OPTIONS:
         raise InputError(f"A ranking makes its own fits at its origins; leave out {name}.")
     sites = by_label(site, 0)
-    models = _usual_models(sites.values()) if models is None else models
-    candidates = Candidates(models, DEFAULT_ERRORS if errors is None else errors, priors, "ranking")
+    strategy = strategy_of(*sites.values())
+    models = strategy.ranked(list(sites.values())) if models is None else models
+    errors = strategy.errors if errors is None else errors
+    candidates = Candidates(models, errors, priors, "ranking")
     posed = candidates.posed(list(sites.values()))
     if len(posed) < 2:
         raise InputError("A ranking needs two models or more; for one, use sb.validate.")
@@ -83,7 +84,7 @@ def rank(
         for name, (soil, error, own) in choices.items()
     }
     named_device(next(iter(jobs.values())).config.device)
-    splits = successive_splits(sites, ORIGINS if origins is None else origins)
+    splits = splits_for(sites, origins)
     notes = [note for job in jobs.values() for note in job.notes]
     cautions = [*dict.fromkeys(note.text for note in notes if note.topic == "no moisture")]
 
@@ -92,13 +93,14 @@ def rank(
         usual = {**options, "sampler": "nuts", "from_prior": False, "holdout": 0, "priors": own}
         return fit(sites, soil, error, **{**usual, "progress": progress, **changes})
 
+    where, kind = name_of(list(sites.values())), next(iter(sites.values())).kind
     with closing(Progress(progress)) as shown:
         trials = {name: _Trial(name, splits, shown) for name in jobs}
         for name, trial in trials.items():
             trial.run(jobs[name])
         while True:
             entries = {name: trial.entry() for name, trial in trials.items()}
-            ranking = Ranking(name_of(list(sites.values())), entries, fit_of, cautions)
+            ranking = Ranking(where, entries, fit_of, cautions, fold=strategy.fold, kind=kind)
             if not (doubted := _doubted(ranking)):
                 return ranking
             trials[doubted[0]].sample_poor_fits()
@@ -149,8 +151,7 @@ class _Trial:
             self._end(FAILED, account_of(error).partition(TRACEBACK)[0])
 
     def _end(self, status: str, reason: str) -> None:
-        origin = max(self.splits[len(self.made)].origins.values(), key=lambda time: time.value)
-        self.status, self.reason = status, f"Fitted up to {origin:%Y-%m-%d}: {reason}"
+        self.status, self.reason = status, f"Fitted {self.splits[len(self.made)]}: {reason}"
 
 
 def _doubted(ranking: Ranking) -> list[str]:
@@ -172,8 +173,3 @@ def _of_study(study: Study, given: Sequence[str]) -> Ranking:
             "give it more, or a holdout above 0."
         )
     return study.ranking
-
-
-def _usual_models(sites: Iterable[Site]) -> list[str]:
-    has_moisture = all(site.has_moisture for site in sites)
-    return [name for name in RANKED_MODELS if has_moisture or name not in NEED_MOISTURE]

@@ -1,4 +1,4 @@
-"""Draws along the axes ``record`` and ``stream``, and the labels that tables give their numbers."""
+"""Draws along the axes ``group``, ``record`` and ``stream``, and their labels in tables."""
 
 from itertools import product
 
@@ -8,12 +8,12 @@ import xarray as xr
 EFFLUX = "efflux"
 #: A pooled parameter has two more variables, whose names end so.
 CENTRE, SPREAD = "_centre", "_spread"
-AXES = ("record", "stream")
+AXES = ("group", "record", "stream")
 
 
-def scalar_label(name: str, record: str = "", stream: str = EFFLUX) -> str:
+def scalar_label(name: str, record: str = "", stream: str = EFFLUX, group: str = "") -> str:
     """Label one number of a variable, as in ``q10[north]``. The efflux goes without saying."""
-    labels = ", ".join(filter(None, [record, stream * (stream != EFFLUX)]))
+    labels = ", ".join(filter(None, [group, record, stream * (stream != EFFLUX)]))
     return f"{name}[{labels}]" if labels else name
 
 
@@ -41,11 +41,12 @@ def scalars(draws: xr.Dataset) -> xr.Dataset:
     return xr.Dataset({label: number for label, (_, number) in labelled(draws).items()})
 
 
-def of_record(draws: xr.Dataset, record: str) -> xr.Dataset:
+def of_record(draws: xr.Dataset, record: str, group: str = "") -> xr.Dataset:
     """Select one record's draws, without the centres, the spreads and what it has fixed."""
-    if "record" not in draws.dims:
+    place = {k: label for k, label in {"record": record, "group": group}.items() if k in draws.dims}
+    if not place:
         return draws
-    varying = [name for name in draws if "record" in draws[name].dims]
+    varying = [name for name in draws if place.keys() & set(draws[name].dims)]
     hierarchy = [f"{name}{ending}" for name in varying for ending in (CENTRE, SPREAD)]
-    selected = draws.drop_vars(hierarchy, errors="ignore").sel(record=record, drop=True)
+    selected = draws.drop_vars(hierarchy, errors="ignore").sel(place, drop=True)
     return selected[[name for name in selected if selected[name].notnull().any()]]

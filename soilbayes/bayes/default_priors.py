@@ -1,6 +1,6 @@
 """Lay a user's priors over the defaults, and adapt those to the records."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 
@@ -32,13 +32,15 @@ def resolve_priors(
     errors: ErrorModel,
     chosen: str | Mapping[str, Prior] | None,
     further: Sequence[Parameter] = (),
+    redeclare: Callable[[Sequence[Parameter]], Sequence[Parameter]] = tuple,
 ) -> tuple[Priors, list[Finding]]:
     """Lay the user's choices, or a preset, over the defaults. Also say what was adapted.
 
-    The `further` parameters are those of the streams' operators.
+    The `further` parameters are those of the streams' operators. The kind of record may
+    `redeclare` any parameter.
     """
     chosen = preset(chosen, [model]) if isinstance(chosen, str) else dict(chosen or {})
-    every = (*model.parameters, *further, *errors.parameters)
+    every = redeclare((*model.parameters, *further, *errors.parameters))
     check_distinct(
         "parameter",
         [*(p.name for p in every), *errors.correlation.first_estimates(np.zeros(1))],

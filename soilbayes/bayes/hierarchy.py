@@ -1,7 +1,8 @@
 """Give the priors their axes: which parameters differ between records and streams, and how."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,22 @@ MAX_PARAMETERS = 160
 _USUAL_SPREAD, _SPREAD_FACTOR = 0.3, 3.0
 
 
+class Sharing(NamedTuple):
+    """How parameters differ between records that are fitted together.
+
+    Attributes:
+        names: Those that differ, unless the user names others.
+        pooled: Whether their values are drawn towards a centre. If not, each has the same prior.
+        own_scales: Whether each record has its own error scale.
+        by_group: Those that, if they differ, are still shared by the records of one `Kind.group`.
+    """
+
+    names: Collection[str]
+    pooled: bool = True
+    own_scales: bool = True
+    by_group: Collection[str] = ()
+
+
 def with_axes(
     shared: Priors,
     sites: Mapping[str, Site],
@@ -30,17 +47,24 @@ def with_axes(
     model: Model,
     errors: ErrorModel,
     vary: str | Sequence[str] | None,
+    sharing_of: Callable[[Sequence[str]], Sharing],
+    constants: Mapping[str, Mapping[str, float]],
 ) -> Priors:
-    """Give each record and stream its own error scale, and pool the parameters that `vary`.
+    """Give the error scales their axes, and likewise the parameters that `vary`.
 
-    An experiment's treatments share one error scale, in proportion to their levels. They are not
-    pooled: each has the parameter's own prior, so that nothing draws them towards each other.
+    `sharing_of` takes the model's estimated parameters, and says how. The `constants` are what each
+    record has fixed. An experiment's treatments share one scale, in proportion to their levels.
     """
     if len(sites) == 1 and vary is not None:
         raise InputError("vary needs two records or more; give several, or leave it out.")
     experiment = form_an_experiment(sites.values())
-    varying = _varying(vary, shared, model, sites) if len(sites) > 1 else []
+    estimated = [name for name in shared.names if name in model.defaults]
+    sharing = sharing_of(estimated)
+    varying = _varying(vary, estimated, sharing, model) if len(sites) > 1 else []
     fixed_by_record = _trenched(sites, model)
+    for label in (label for label in sites if constants[label] and len(sites) > 1):
+        fixed_by_record[label] = {**fixed_by_record.get(label, {}), **constants[label]}
+    groups = {label: site.kind.group or label for label, site in sites.items()}
     if experiment and len(sites) > 1:
         for label, level in zip(sites, relative_levels(list(sites.values())), strict=True):
             fixed_by_record[label] = {**fixed_by_record.get(label, {}), LEVEL: level}
@@ -50,26 +74,29 @@ def with_axes(
     for number, variable in enumerate(shared.variables):
         name = variable.name
         records = tuple(label for label in sites if name not in fixed_by_record.get(label, {}))
+        axis = "group" if name in sharing.by_group else "record"
+        labels = tuple(dict.fromkeys(groups[k] if axis == "group" else k for k in records))
         if name in scales:
-            axes = {"record": () if experiment else records, "stream": tuple(streams)}
+            axes = {"record": records if sharing.own_scales else (), "stream": tuple(streams)}
             variables.append(
                 replace(variable, coords={k: v for k, v in axes.items() if len(v) > 1})
             )
-        elif name in varying and experiment:
-            variables.append(replace(variable, coords={"record": records}))
-        elif name in varying and len(records) > 1:
+        elif name in varying and not sharing.pooled and (experiment or len(labels) > 1):
+            variables.append(replace(variable, coords={axis: labels}))
+        elif name in varying and len(labels) > 1:
             usual = float(f"{_USUAL_SPREAD * widths[number]:.2g}")
             meaning = f"sd of {name} between records"
             prior = within_factor(usual, _SPREAD_FACTOR)
             variables += [
                 replace(variable, name=name + CENTRE),
                 Variable(name + SPREAD, Parameter(name + SPREAD, usual, "-", meaning, prior=prior)),
-                replace(variable, coords={"record": records}, pooled=True),
+                replace(variable, coords={axis: labels}, pooled=True),
             ]
         else:
             variables.append(variable)
     check_distinct("parameter", [*(variable.name for variable in variables), *shared.fixed])
-    priors = Priors(tuple(variables), shared.fixed, fixed_by_record)
+    pairs = tuple(groups.items()) * any("group" in variable.coords for variable in variables)
+    priors = Priors(tuple(variables), shared.fixed, fixed_by_record, pairs)
     if len(sites) > 1 and len(priors.free) > MAX_PARAMETERS:
         raise InputError(
             f"That makes {len(priors.free)} parameters, over the limit of {MAX_PARAMETERS}; let "
@@ -93,18 +120,11 @@ def describe_trenched(sites: Mapping[str, Site], model: Model, priors: Priors) -
 
 
 def _varying(
-    vary: str | Sequence[str] | None, shared: Priors, model: Model, sites: Mapping[str, Site]
+    vary: str | Sequence[str] | None, estimated: Sequence[str], sharing: Sharing, model: Model
 ) -> list[str]:
     """The estimated parameters that differ between records, or between treatments."""
-    estimated = [name for name in shared.names if name in model.defaults]
     if vary is None:
-        usual = {*(estimated if model.local is None else model.local)}
-        if form_an_experiment(sites.values()):
-            usual.update(model.thermal or estimated)
-            if len({site.component for site in sites.values()}) == 1 and model.local is not None:
-                # The share of roots would only blur the level, unless some plots are trenched.
-                usual.difference_update(model.presets.get("trenched", ()))
-        return [name for name in estimated if name in usual]
+        return [name for name in estimated if name in sharing.names]
     names = estimated if vary == "all" else vary.split(",") if isinstance(vary, str) else vary
     for name in set(names) - set(estimated):
         raise unknown(f"estimated parameter of {model.name} called", name, estimated)

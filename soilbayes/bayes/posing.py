@@ -1,37 +1,34 @@
 """Pose a problem from what a user gives, and refuse what cannot be fitted."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from soilbayes import models
 from soilbayes.bayes.axes import EFFLUX
-from soilbayes.bayes.default_priors import resolve_priors
-from soilbayes.bayes.hierarchy import describe_trenched, with_axes
+from soilbayes.bayes.default_priors import preset, resolve_priors
+from soilbayes.bayes.hierarchy import with_axes
+from soilbayes.bayes.kinds import strategy_of
 from soilbayes.bayes.problem import Problem
 from soilbayes.bayes.shared_misfit import share_parameter
 from soilbayes.bayes.streams import MEASUREMENTS, Stream
-from soilbayes.data.cleaning.daily import hour_of_day
 from soilbayes.data.columns import MARKS
 from soilbayes.data.holdout import calibration_ends, form_an_experiment
 from soilbayes.data.site import Site
 from soilbayes.diagnostics.verdict import Finding
 from soilbayes.errors import ErrorModel, error_model
 from soilbayes.exceptions import InputError, check_distinct
-from soilbayes.models.parameter import Prior
-from soilbayes.models.without_moisture import model_for
+from soilbayes.models.parameter import Parameter, Prior
 
 Sites = Site | Iterable[Site] | Mapping[Any, Site]
-
-_NOTABLE_MINUTES = 20
 
 
 def pose(
     sites: Sites,
-    model: str | models.Model,
-    errors: str | ErrorModel,
+    model: str | models.Model | None = None,
+    errors: str | ErrorModel | None = None,
     priors: str | Mapping[str, Prior] | None = None,
     vary: str | Sequence[str] | None = None,
     streams: Sequence[Stream] = (),
@@ -41,24 +38,54 @@ def pose(
 
     The arguments are those of `soilbayes.fit`. The `holdout` is only checked.
     """
-    soil, errors = models.model(model), error_model(errors)
     named = by_label(sites, holdout)
+    records = list(named.values())
+    strategy = strategy_of(*records)
+    soil = models.model(strategy.model if model is None else model)
+    errors = error_model(strategy.errors if errors is None else errors)
     if not isinstance(streams, Sequence) or not all(isinstance(s, Stream) for s in streams):
         raise InputError("streams must be a list, such as [sb.Stream('rh', readings, operator)].")
     names = [EFFLUX, *(stream.name for stream in streams)]
-    soil = model_for(soil, list(named.values()))
+    strategy.check(errors, records, bool(streams))
+    soil = strategy.adapt(soil, records)
     check_distinct("stream", [*names, MEASUREMENTS, *soil.defaults.keys() & names[1:]])
     if not all(str(name).isidentifier() for name in names):
         raise InputError("A stream needs a plain name, such as 'rh'.")
     further = [parameter for stream in streams for parameter in stream.parameters]
     if len(named) > 1 and form_an_experiment(named.values()):
         further.append(share_parameter())
-    shared, notes = resolve_priors(list(named.values()), soil, errors, priors, further)
-    assumed = with_axes(shared, named, names, soil, errors, vary)
-    notes += describe_trenched(named, soil, assumed)
-    if len(named) > 1 and form_an_experiment(named.values()):
-        notes += _check_hours(named)
-    return Problem(named, soil, errors, assumed, tuple(streams)), notes
+    chosen = preset(priors, [soil]) if isinstance(priors, str) else dict(priors or {})
+    constants = {
+        label: {k: v for k, v in strategy.constants(site, soil).items() if k not in chosen}
+        for label, site in named.items()
+    }
+
+    def redeclare(parameters: Sequence[Parameter]) -> list[Parameter]:
+        return [_as_known(p, constants) for p in strategy.declared(parameters, soil, records)]
+
+    shared, notes = resolve_priors(records, soil, errors, chosen, further, redeclare)
+    assumed = with_axes(
+        shared,
+        named,
+        names,
+        soil,
+        errors,
+        vary,
+        lambda estimated: strategy.sharing(soil, estimated, records),
+        constants,
+    )
+    notes += strategy.notes(named, soil, errors, assumed)
+    return Problem(named, soil, errors, assumed, tuple(streams)), strategy.findings(notes)
+
+
+def _as_known(parameter: Parameter, constants: Mapping[str, Mapping[str, float]]) -> Parameter:
+    """Fix a parameter of which every record knows its own value."""
+    if not all(parameter.name in known for known in constants.values()):
+        return parameter
+    values = [known[parameter.name] for known in constants.values()]
+    for value in values:
+        parameter.check(value)
+    return replace(parameter, default=values[0], estimated=False)
 
 
 def by_label(sites: Any, holdout: float) -> dict[str, Site]:
@@ -89,25 +116,4 @@ def _check_one_grid(treatments: Sequence[Site]) -> None:
         raise InputError(
             "These treatments are of different experiments, whose rounds cannot be paired; read "
             "their files in one call of sb.read, with port='all'."
-        )
-
-
-def _check_hours(treatments: Mapping[str, Site]) -> Iterator[Finding]:
-    """Say if one treatment was usually read later in the day than another."""
-    waves = {
-        name: np.exp(2j * np.pi * hour_of_day(pd.DatetimeIndex(s.observations["time"])) / 24).mean()
-        for name, s in treatments.items()
-    }
-    if min(map(abs, waves.values())) < 0.5:  # They were read round the clock.
-        return
-    minutes = (
-        pd.Series({k: np.angle(w / sum(waves.values())) for k, w in waves.items()}) * 720 / np.pi
-    )
-    if (apart := minutes.max() - minutes.min()) > _NOTABLE_MINUTES:
-        yield Finding(
-            "note",
-            "hours",
-            f"{minutes.idxmax()} was read {apart:.0f} minutes later in the day than "
-            f"{minutes.idxmin()}, on average. Contrasts allow for the daily cycle, so are wider "
-            "than if the plots had been read in a changing order.",
         )

@@ -116,13 +116,18 @@ class Predictor:
         if not (one_step or positive or self.errors.scale.transforms):
             # Errors have mean zero, and would only add noise.
             table["mean"] = sums.sum(axis=0) / len(members)
-        period = np.where(observations["time"] <= split, "calibration", "validation")
         table = table.assign(log_density=densities - np.log(counts))
         of_alone = of_alone.assign(log_density=of_alone["log_kernel"]).add_prefix("parameter_")
-        about = {"time": observations["time"].array, "observed": observed, "period": period}
         forecasts = pd.concat([table, of_alone], axis=1)
         forecasts.loc[unsolved] = np.nan
-        return pd.concat([pd.DataFrame(about), forecasts], axis=1)
+        return pd.concat([self.readings(split), forecasts], axis=1)
+
+    def readings(self, split: pd.Timestamp) -> pd.DataFrame:
+        """The ``time`` of each reading, what was ``observed``, and its ``period``."""
+        rows = self.site.observations
+        learnt = (rows["time"] <= split) & ~self.site.hidden
+        period = np.where(learnt, "calibration", "validation")
+        return pd.DataFrame({"time": rows["time"], "observed": rows["efflux"], "period": period})
 
     def simulated(self, picks: Int[np.ndarray, " member"]) -> Float[np.ndarray, "member reading"]:
         """The soil model's value at each reading, for some of the draws."""

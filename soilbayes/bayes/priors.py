@@ -32,7 +32,7 @@ class Variable:
     Attributes:
         name: Its name among the draws and the numpyro sites.
         parameter: Its declaration, with the prior and the bounds in force.
-        coords: The labels along each of its axes, ``record`` and ``stream``.
+        coords: The labels along each of its axes: ``group`` or ``record``, and ``stream``.
         pooled: Whether its unconstrained value is normal around ``name_centre``, with the sd
             ``name_spread``, in place of the parameter's prior.
     """
@@ -106,11 +106,13 @@ class Priors:
         variables: In the order of the unconstrained coordinates.
         fixed: The values that all records share.
         fixed_by_record: Further ones of single records, such as the roots of a trenched collar.
+        groups: Pairs of a record and its group, if any variable has that axis.
     """
 
     variables: tuple[Variable, ...]
     fixed: Mapping[str, float]
     fixed_by_record: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    groups: tuple[tuple[str, str], ...] = field(default=(), metadata={"static": True})
 
     @cached_property
     def free(self) -> tuple[Parameter, ...]:
@@ -153,7 +155,7 @@ class Priors:
 
     def select(self, values: Mapping[str, Any], record: str, stream: str) -> dict[str, Any]:
         """Every parameter as one stream of one record has it. Leading axes are kept."""
-        wanted = {"record": record, "stream": stream}
+        wanted = {"group": dict(self.groups).get(record, ""), "record": record, "stream": stream}
         selected = {**self.fixed, **values}
         for variable in self.variables:
             coords = variable.coords

@@ -14,6 +14,7 @@ from jaxtyping import Array, Float
 
 from soilbayes.bayes.axes import EFFLUX, scalar_label
 from soilbayes.bayes.density import JointDensity
+from soilbayes.bayes.kinds import Strategy, strategy_of
 from soilbayes.bayes.likelihood import Likelihood
 from soilbayes.bayes.prediction import Predictor
 from soilbayes.bayes.priors import Priors
@@ -146,11 +147,17 @@ class Problem:
         drawn = {name: values for name, values in selected.items() if np.ndim(values)}
         fixed = {name: value for name, value in selected.items() if name not in drawn}
         site = self.series[record, stream]
-        return Predictor(site, replace(likelihood, streams=only), drawn, fixed, **running)
+        likelihood = replace(likelihood, streams=only)
+        return self.strategy.predictor(site, likelihood, drawn, fixed, **running)
 
     def until(self, ends: Mapping[str, pd.Timestamp]) -> "Problem":
         """The same problem with each record cut at its end."""
         return replace(self, sites={k: site.until(ends[k]) for k, site in self.sites.items()})
+
+    @property
+    def strategy(self) -> Strategy:
+        """That of its kind of record."""
+        return strategy_of(*self.sites.values())
 
     @cached_property
     def series(self) -> dict[tuple[str, str], Site]:
@@ -208,7 +215,7 @@ class Problem:
             return self.estimates.get((label, stream), {})
 
         method = self.substeps, self.compiled
-        likelihood = Likelihood.of(
+        likelihood = self.strategy.likelihood(
             self.sites[label], self.model, self.errors, *method, estimates(EFFLUX)
         )
         further = [

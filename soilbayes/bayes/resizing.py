@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import singledispatch
 from typing import Any, NamedTuple
 
 import jax
@@ -83,6 +84,7 @@ def padded_density(density: JointDensity) -> JointDensity:
     return replace(density, likelihoods=likelihoods, shared=longer)
 
 
+@singledispatch
 def padded(likelihood: Likelihood, least: int = 0) -> Likelihood:
     """The same likelihood on arrays of a round length, so that like records share their kernels.
 

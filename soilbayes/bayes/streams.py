@@ -17,7 +17,7 @@ from soilbayes.errors import ErrorModel, Spacing
 from soilbayes.errors.distribution import ReadingsDistribution
 from soilbayes.exceptions import InputError
 from soilbayes.models import Model, Parameter, Run
-from soilbayes.models.observing import EachStep, Interpolation, WindowMeans, observer
+from soilbayes.models.observing import observer
 from soilbayes.models.wetting import wetted
 
 Values: TypeAlias = Mapping[str, Any]
@@ -105,7 +105,7 @@ class DenseStream(eqx.Module):
     """
 
     observed: Float[np.ndarray, " reading"]
-    observer: Interpolation | WindowMeans | EachStep
+    observer: Any
     spacing: Spacing
     estimates: dict[str, Any]
     errors: ErrorModel = eqx.field(static=True)
@@ -150,7 +150,8 @@ class DenseStream(eqx.Module):
     def distribution(self, simulate: Simulate, values: Values) -> ReadingsDistribution:
         """The distribution of the readings, around the model's value."""
         series = self.operator(simulate, values)
-        if getattr(series, "shape", None) != simulate().efflux.shape:
+        is_the_users = self.name != EFFLUX
+        if is_the_users and getattr(series, "shape", None) != simulate().efflux.shape:
             raise InputError(
                 f"The operator of {self.name} must give a value for each step of the grid, such as "
                 "simulate().efflux."

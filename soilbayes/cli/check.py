@@ -5,8 +5,9 @@ from argparse import Namespace
 from soilbayes.choices import HOLDOUT
 from soilbayes.cli.parser import CHECK_FIGURE
 from soilbayes.cli.typed import read_site
-from soilbayes.data import Experiment
+from soilbayes.data import Experiment, Site
 from soilbayes.data.holdout import calibration_ends
+from soilbayes.data.records import Records
 from soilbayes.drawing import as_image
 from soilbayes.exceptions import FileError
 from soilbayes.files import as_path, write_files
@@ -16,7 +17,7 @@ def check(arguments: Namespace) -> int:
     """Show what is read, and whether it can be fitted."""
     site = read_site(arguments, arguments.file)
     print(site)
-    if len(site.collars) > 1:
+    if isinstance(site, Site | Experiment) and len(site.collars) > 1:
         print(f"\n{site.collars.to_string(float_format='{:.2f}'.format)}")
     path = as_path(arguments.figure or CHECK_FIGURE)
     try:
@@ -26,6 +27,7 @@ def check(arguments: Namespace) -> int:
         if arguments.figure:
             raise
         print(f"\nThe overview was not saved here ({error.reason}); give --figure PATH to see it.")
-    calibration_ends(site if isinstance(site, Experiment) else {"": site}, HOLDOUT)
-    print(f"This {'experiment' if isinstance(site, Experiment) else 'record'} can be fitted.")
+    sites, noun = (site, site.noun) if isinstance(site, Records) else ({"": site}, "record")
+    calibration_ends(sites, HOLDOUT * all(each.kind.is_chamber for each in sites.values()))
+    print(f"This {noun} can be fitted.")
     return 0

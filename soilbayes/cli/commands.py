@@ -4,7 +4,7 @@ import json
 import sys
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,13 @@ import pandas as pd
 
 import soilbayes as sb
 from soilbayes.bayes.default_priors import preset
-from soilbayes.choices import RANKED_MODELS
+from soilbayes.bayes.kinds import strategy_of
+from soilbayes.bayes.posing import by_label
 from soilbayes.cli.campaigns import campaign_from
 from soilbayes.cli.own_model import model_from
 from soilbayes.cli.status import DISAGREE, NOT_CONVERGED
 from soilbayes.cli.typed import by_name, given, read_site
+from soilbayes.data.records import Records
 from soilbayes.demo import DEMO_NAME, TRUTH
 from soilbayes.exceptions import InputError, check_distinct
 from soilbayes.files import as_path
@@ -26,6 +28,7 @@ from soilbayes.fitting.config import OPTIONS
 from soilbayes.models import Regression
 from soilbayes.report.experiment import EXPERIMENT_FILES, Answers
 from soilbayes.report.folders import check_folder
+from soilbayes.report.kinds import sections_of
 from soilbayes.report.outputs import (
     BUDGET_FILES,
     COMPARISON_FILES,
@@ -34,12 +37,14 @@ from soilbayes.report.outputs import (
     write_fit,
     write_treatments,
 )
+from soilbayes.report.ownership import SECTION_TABLES
 from soilbayes.report.ranking import (
     RANKING_FILES,
     StackedAnswers,
     write_ranking,
     write_with_answers,
 )
+from soilbayes.report.sections import Section
 from soilbayes.report.study import STUDY_FILES
 
 CHECKPOINT = "checkpoint.npz"
@@ -50,18 +55,21 @@ _RUNNING = [name for name, option in OPTIONS.items() if option.group == "running
 
 def fit(arguments: Namespace) -> int:
     """Calibrate one model to a record, to several or to an experiment, from any checkpoint on."""
-    soil = model_from(arguments.model)
-    _check_substeps(arguments, [soil])
+    if soil := arguments.model and model_from(arguments.model):
+        _check_substeps(arguments, [soil])
     # A user's own files are refused first, since no checkpoint or option can make them ours.
     checkpoint = check_folder(arguments.out, FILES, overwrite=True) / CHECKPOINT
     reached = None if arguments.overwrite else _reached(checkpoint)
     overwrite = arguments.overwrite or reached is not None
     check_folder(arguments.out, FILES, overwrite)
-    priors = _priors(arguments, [soil])
     sites = _records(arguments)
+    soil = soil or sb.model(strategy_of(*sites.values()).model)
+    priors = _priors(arguments, [soil])
     if is_experiment := isinstance(sites, sb.Experiment):
         check_folder(arguments.out, EXPERIMENT_FILES, overwrite)
-    print(*([sites] if is_experiment else sites.values()), sep="\n\n", flush=True)
+    elif isinstance(sites, Records):
+        check_folder(arguments.out, SECTION_TABLES, overwrite)
+    print(*([sites] if isinstance(sites, Records) else sites.values()), sep="\n\n", flush=True)
     options = given(arguments, "errors", "vary", "overwrite", *_FITTING)
     options |= {name: max(options.get(name, n), n) for name, n in (reached or {}).items()}
     result = sb.fit(
@@ -71,6 +79,10 @@ def fit(arguments: Namespace) -> int:
         answers = Answers(result)
         print(f"\n{result.title}\n{result.verdict}\n\n{answers.describe()}", flush=True)
         return _finish(result, arguments.out, overwrite, answers=answers)
+    if sections := sections_of(result):
+        shown = filter(None, (section.describe() for section in sections))
+        print(f"\n{result.title}\n{result.verdict}", *shown, sep="\n\n", flush=True)
+        return _finish(result, arguments.out, overwrite, sections=sections)
     print(f"\n{result}")
     for label, share in result.fits.items():
         print(f"\n{f'At {label}: ' * bool(label)}{share.residuals()}")
@@ -111,9 +123,12 @@ def rank(arguments: Namespace) -> int:
     if not arguments.stack:
         _refuse_idle(arguments, "nothing is stacked without --stack", "warming", "rain")
     soils = arguments.models and [model_from(text) for text in arguments.models.split(",")]
-    priors = _priors(arguments, soils or [*map(sb.model, RANKED_MODELS)])
     site = read_site(arguments, arguments.file)
     print(site, flush=True)
+    records = list(by_label(site, 0).values())
+    if arguments.stack:
+        records[0].kind.require_chamber("--stack")
+    priors = _priors(arguments, soils or [*map(sb.model, strategy_of(*records).ranked(records))])
     options = given(arguments, "errors", "origins", "sampler", "max_draws", *_RUNNING)
     ranking = sb.rank(site, soils, priors=priors, progress=not arguments.quiet, **options)
     print(f"\n{ranking}", flush=True)
@@ -300,8 +315,9 @@ def _finish(
     overwrite: bool,
     truth: Mapping[str, float] | None = None,
     answers: Answers | None = None,
+    sections: Sequence[Section] = (),
 ) -> int:
-    page = write_fit(result, answers, folder, overwrite, truth)
+    page = write_fit(result, answers, folder, overwrite, truth, sections)
     print(f"\nSaved after {result.settings.seconds:.0f} s. Open {page}")
     if not result.verdict.trusted:
         print(f"soilbayes: {result.verdict.headline}", file=sys.stderr)
@@ -311,8 +327,9 @@ def _finish(
 def _one_site(arguments: Namespace, source: str | list[str], **more: Any) -> sb.Site:
     """Read a record for a command that cannot take an experiment."""
     found = read_site(arguments, source, **more)
-    if isinstance(found, sb.Experiment):
+    if isinstance(found, Records):
         needing = "--pool" if arguments.command == "fit" else f"soilbayes {arguments.command}"
+        next(iter(found.values())).kind.require_chamber(needing)
         raise InputError(
             f"{found.name} was read as a whole experiment, and {needing} takes single records; "
             "choose a collar or a mean with --port, such as --port Rs, or fit the experiment with "
@@ -325,7 +342,7 @@ def _records(arguments: Namespace) -> Mapping[str, sb.Site]:
     """Read what is to be fitted: a record, an experiment, or with --pool each collar or file."""
     if arguments.pool is None:
         found = read_site(arguments, arguments.file)
-        return found if isinstance(found, sb.Experiment) else {"": found}
+        return found if isinstance(found, Records) else {"": found}
     ports = [port.strip() for port in arguments.pool.split(",") if port.strip()]
     labels = ports or [Path(path).stem for path in arguments.file]
     labels = labels if ports or len(set(labels)) == len(labels) else arguments.file

@@ -68,9 +68,10 @@ def parser() -> argparse.ArgumentParser:
         metavar="DIR",
         help="for the results and the checkpoint",
     )
-    models = f"{', '.join(MODELS)} or FILE.py, with options as in 6C+roots+steady ({_DEFAULT})"
-    fit.add_argument("--model", default=DEFAULT_MODEL, help=models)
-    fit.add_argument("--errors", default=DEFAULT_ERRORS, help=f"such as WSEP-AC ({_DEFAULT})")
+    models = f"{', '.join(MODELS)} or FILE.py, with options as in 6C+roots+steady"
+    usual = "default for a chamber:"
+    fit.add_argument("--model", help=f"{models} ({usual} {DEFAULT_MODEL})")
+    fit.add_argument("--errors", help=f"such as WSEP-AC ({usual} {DEFAULT_ERRORS})")
     _add_overwrite(fit)
     _add_reading(fit, "the record, or cosore:NAME")
     _add_fitting(fit)

@@ -3,11 +3,12 @@
 from argparse import Namespace
 from typing import Any
 
-from soilbayes.data import Experiment, Site, read
+from soilbayes.data import Site, read
+from soilbayes.data.records import Records
 from soilbayes.exceptions import InputError
 
 
-def read_site(arguments: Namespace, source: str | list[str], **more: Any) -> Site | Experiment:
+def read_site(arguments: Namespace, source: str | list[str], **more: Any) -> Site | Records:
     """Read a record or an experiment with the options for reading, and any `more`."""
     options = given(arguments, "port", "start", "end", "dayfirst", "time_format", "timezone")
     options |= given(arguments, "drivers", "drivers_timezone", "averaged", "daily", "sheet")
@@ -20,7 +21,7 @@ def read_site(arguments: Namespace, source: str | list[str], **more: Any) -> Sit
         raise InputError("--atmosphere serves measured radiocarbon; give --measurements too.")
     if not arguments.measurements:
         return site
-    if isinstance(site, Experiment):
+    if isinstance(site, Records):
         raise InputError(
             "--measurements belong to one record, and this is a whole experiment; choose a collar "
             "or a mean with --port, or leave them out."

@@ -1,9 +1,7 @@
 """An experiment: collars in plots, under treatments."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from html import escape
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
@@ -11,52 +9,27 @@ from soilbayes.data.columns import DRIVERS
 from soilbayes.data.design_figure import draw_experiment, heights
 from soilbayes.data.meaning.labels import in_order
 from soilbayes.data.notation.times import describe_span
+from soilbayes.data.records import Records, counted
 from soilbayes.data.site import Site
 from soilbayes.data.spacing import HOUR
-from soilbayes.drawing import embedded, hidden_figure, panels
-from soilbayes.exceptions import unknown
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from soilbayes.drawing import panels
 
 _WIDTH = 11
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Experiment(Mapping[str, Site]):
+class Experiment(Records):
     """Every collar of a study, by treatment. ``soilbayes.read(..., port="all")`` makes one.
 
     ``experiment["heated"]`` is a treatment's `Site`: the mean of its plots in each round of
     readings, with the collars behind it as ``replicates``. All treatments share one grid.
-
-    Attributes:
-        name: What reports call the experiment.
-        treatments: Each treatment's site, by name. Any control comes first.
-        notes: What reading chose, dropped and filled.
     """
 
-    name: str
-    treatments: Mapping[str, Site]
-    notes: tuple[str, ...] = ()
-
-    def __getitem__(self, treatment: object) -> Site:
-        if str(treatment) not in self.treatments:
-            raise unknown("treatment", treatment, self.treatments)
-        return self.treatments[str(treatment)]
-
-    def __contains__(self, treatment: object) -> bool:
-        return str(treatment) in self.treatments
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.treatments)
-
-    def __len__(self) -> int:
-        return len(self.treatments)
+    noun = "experiment"
 
     @property
-    def simulated(self) -> bool:
-        """Whether the efflux came from a model rather than from chambers."""
-        return any(site.simulated for site in self.values())
+    def treatments(self) -> Mapping[str, Site]:
+        """Each treatment's site, by name. Any control comes first."""
+        return self.sites
 
     @property
     def readings(self) -> pd.DataFrame:
@@ -89,22 +62,12 @@ class Experiment(Mapping[str, Site]):
         axes[0].set_title(self._title, loc="left", fontsize="medium", parse_math=False)
         return axes
 
-    def figure(self) -> "Figure":
-        """Return a new figure of the design and the efflux, without opening a window."""
-        figure = hidden_figure()
-        self.plot(figure)
-        return figure
-
-    @property
-    def _title(self) -> str:
-        return self.name + " (simulated)" * self.simulated
-
     def __repr__(self) -> str:
         replicates = {name: site.replicates for name, site in self.items()}
         every = pd.concat([rows for rows in replicates.values() if rows is not None])
         step = next(iter(self.values())).step / HOUR
         lines = [
-            f"{self._title}: {_counted(len(self), 'treatment')}, {_extent(every)} "
+            f"{self._title}: {counted(len(self), 'treatment')}, {_extent(every)} "
             f"{describe_span(every['time'])}, on a grid of {step:g} h",
             *(
                 f"  {name} ({self[name].component}): {_extent(rows)}"
@@ -114,21 +77,14 @@ class Experiment(Mapping[str, Site]):
         ]
         return "\n".join(lines)
 
-    def _repr_html_(self) -> str:
+    @property
+    def _details(self) -> str:
         table = self.collars.to_html(float_format="{:.2f}".format)
-        return (
-            f"<pre style='white-space: pre-wrap'>{escape(repr(self))}</pre>"
-            f"<details><summary>The collars</summary>{table}</details>"
-            f"<img alt='The design and the efflux' src='{embedded(self.figure(), dpi=80)}'>"
-        )
+        return f"<details><summary>The collars</summary>{table}</details>"
 
 
 def _extent(replicates: pd.DataFrame) -> str:
     """Count the blocks, plots, collars and rounds of some readings."""
     counts = replicates[["block", "plot", "collar", "round"]].nunique()
     counts = counts if counts["block"] > 1 else counts.drop("block")
-    return ", ".join(_counted(count, str(name)) for name, count in counts.items())
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return ", ".join(counted(count, str(name)) for name, count in counts.items())

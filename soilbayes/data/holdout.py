@@ -6,10 +6,11 @@ from numbers import Real
 import pandas as pd
 
 from soilbayes.choices import HOLDOUT
+from soilbayes.data.kinds import Kind
 from soilbayes.data.site import Site
 from soilbayes.exceptions import InputError
 
-MIN_OBSERVATIONS, _MIN_CALIBRATED = 30, 18
+MIN_OBSERVATIONS, _MIN_CALIBRATED = Kind.fewest, 18
 #: However many collars were read, a treatment must have been visited so often.
 _MIN_ROUNDS = 4
 
@@ -21,6 +22,8 @@ def form_an_experiment(sites: Iterable[Site]) -> bool:
 
 def calibration_end(site: Site, holdout: float = HOLDOUT) -> pd.Timestamp:
     """The time that leaves `holdout` of the period after it. Refuses a record unfit to fit."""
+    _check_site(site)
+    site.kind.require_chamber("This")
     return calibration_ends({"": site}, holdout)[""]
 
 
@@ -32,11 +35,25 @@ def calibration_ends(sites: Mapping[str, Site], holdout: float) -> dict[str, pd.
         raise InputError(f"holdout is {holdout!r}; give a share from 0 to below 1, such as 0.33.")
     if form_an_experiment(sites.values()):
         return dict.fromkeys(sites, _common_end(list(sites.values()), holdout))
-    return {label: _common_end([site], holdout) for label, site in sites.items()}
+    if all(site.kind.is_chamber for site in sites.values()):
+        return {label: _common_end([site], holdout) for label, site in sites.items()}
+    return _sparse_ends(sites, holdout)
+
+
+def _sparse_ends(sites: Mapping[str, Site], holdout: float) -> dict[str, pd.Timestamp]:
+    """The ends of jars or plots, which have few readings each, and may lend each other some."""
+    times = {label: site.observations["time"] for label, site in sites.items()}
+    ends = {k: (t.max() - holdout * (t.max() - t.min())).as_unit("us") for k, t in times.items()}
+    count = sum((times[label] <= end).sum() for label, end in ends.items())
+    if count < (fewest := max(site.kind.fewest for site in sites.values())):
+        remedy = "give a smaller holdout" if holdout else "add later ones, or replicates"
+        raise InputError(f"A fit needs {fewest} readings, and would have {count}; {remedy}.")
+    return ends
 
 
 def _check_site(site: Site) -> None:
     if isinstance(site, Mapping) and site and all(isinstance(s, Site) for s in site.values()):
+        next(iter(site.values())).kind.require_chamber("This")
         raise InputError(
             "This needs one series, and was given a whole experiment; choose a collar with "
             f"--port (port=), or a treatment as in experiment[{next(iter(site))!r}]."

@@ -1,7 +1,9 @@
 """A cleaned record, with its drivers on a regular grid."""
 
 import hashlib
-from dataclasses import dataclass, replace
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from html import escape
 from itertools import pairwise
@@ -9,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from soilbayes.data import overview
 from soilbayes.data.cleaning import collars
 from soilbayes.data.cleaning.repeats import average_repeats
 from soilbayes.data.columns import DRIVERS, MARKS
 from soilbayes.data.formats import Source
+from soilbayes.data.kinds import Kind
 from soilbayes.data.meaning.labels import in_order
 from soilbayes.data.measurements import read_atmosphere, read_measurements
 from soilbayes.data.spacing import HOUR, typical_interval
@@ -59,6 +62,9 @@ class Site:
             `record` that each went into, the number of that ``round``, the reading's own ``delay``
             in hours, its ``collar``, ``plot`` and ``block``, and its ``efflux``.
         treatment: Its name in an `Experiment`, whose treatments number their rounds alike.
+        kind: What the readings are. Those of a jar or a plot are in the column ``efflux`` too, in
+            the unit that it names.
+        tables: Any further tables that such a record needs, by name.
     """
 
     name: str
@@ -78,6 +84,18 @@ class Site:
     hours_read: pd.DataFrame | None = None
     replicates: pd.DataFrame | None = None
     treatment: str | None = None
+    kind: Kind = field(default_factory=Kind)
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+
+    @classmethod
+    def of_kind(
+        cls, kind: Kind, name: str, record: pd.DataFrame, drivers: pd.DataFrame, **more: Any
+    ) -> "Site":
+        """Build a record that is no chamber's: it has no collars, and no gaps in its drivers."""
+        record = record.assign(time=record["time"].dt.as_unit("us")).reset_index(drop=True)
+        drivers = drivers.set_axis(pd.DatetimeIndex(drivers.index, name="time").as_unit("us"))
+        none = record[["time", "efflux"]][:0]
+        return cls(name, record, drivers.assign(filled=False), none, none, kind=kind, **more)
 
     @property
     def time(self) -> pd.DatetimeIndex:
@@ -116,6 +134,18 @@ class Site:
         """The rows that a fit uses: those with an efflux, outside long gaps in the drivers."""
         filled = self.drivers["filled"].to_numpy()[self.nearest_steps(self.record["time"])]
         return self.record[self.record["efflux"].notna() & ~filled].reset_index(drop=True)
+
+    @property
+    def hidden(self) -> Bool[np.ndarray, " reading"]:
+        """Which observations a fit must predict, and not learn from."""
+        rows = self.observations
+        return rows["hidden"].to_numpy(bool) if "hidden" in rows else np.zeros(len(rows), bool)
+
+    def hiding(self, hidden: Bool[np.ndarray, " reading"]) -> "Site":
+        """Return the site with these of its observations `hidden`."""
+        marks = np.zeros(len(self.record), bool)
+        marks[self.record["efflux"].notna()] = hidden
+        return replace(self, record=self.record.assign(hidden=marks))
 
     @property
     def observation_interval(self) -> float:
@@ -178,6 +208,8 @@ class Site:
             atmosphere: The air's Δ14C in per mil by calendar year, if radiocarbon was measured.
             dayfirst: Whether 01/02/2021 is in February, where no date settles it.
         """
+        if self.kind.elapsed:
+            self.kind.require_chamber("A dated measurement")
         rows = read_measurements(measurements, self.time.tz, dayfirst)
         outside = rows["time"][~rows["time"].between(self.time[0] - _YEAR, self.time[-1] + _YEAR)]
         if len(outside):
@@ -200,11 +232,15 @@ class Site:
             checksum.update(b"" if extra is None else extra.to_csv(lineterminator="\n").encode())
         if self.replicates is not None:
             checksum.update(self.replicates[["round", "plot", "block"]].to_numpy(str).tobytes())
+        if not self.kind.is_chamber:
+            checksum.update(json.dumps(asdict(self.kind), sort_keys=True).encode())
+            for table in (self.record, *self.tables.values()):
+                checksum.update(table.to_csv(float_format="%.6g", lineterminator="\n").encode())
         return checksum.hexdigest()
 
     def to_dataframe(self) -> pd.DataFrame:
         """Return a copy of the cleaned record, in standard units."""
-        table = self.record.copy()
+        table = self.kind.on_own_clock(self.record.copy())
         if "duration" in table:
             table.attrs["units"] = {"duration": "h"}  # So that reading it again keeps the means.
         return table
@@ -236,6 +272,7 @@ class Site:
 
         It takes three `axes`, or two for a record without moisture.
         """
+        self.kind.require_chamber("This figure")
         if axes is None:
             axes = self._panels(new_figure(overview.SIZE))
         drawn = self.record, self.observations, self.drivers, self.known_drivers, self.flagged
@@ -257,6 +294,8 @@ class Site:
         return self.name + " (simulated)" * self.simulated
 
     def __repr__(self) -> str:
+        if not (kind := self.kind).is_chamber:
+            return f"{self._title}: {len(self.observations):,} readings in {kind.unit}"
         first, last = self.record["time"].iloc[[0, -1]]
         heading = (
             f"{self._title}: {len(self.observations):,} observations"
@@ -264,7 +303,9 @@ class Site:
         )
         return "\n".join([heading, *(f"- {note}" for note in self.notes)])
 
-    def _repr_html_(self) -> str:
+    def _repr_html_(self) -> str | None:
+        if not self.kind.is_chamber:  # The whole that it was read with has the figure.
+            return None
         table = self.collars.to_html(float_format="{:.2f}".format) if len(self.collars) > 1 else ""
         return (
             f"<pre style='white-space: pre-wrap'>{escape(repr(self))}</pre>{table}"

@@ -45,7 +45,7 @@ class Selection(NamedTuple):
         return list(self.lower.index[~(self.lower > 0).any(axis=1)])
 
 
-def compare_forecasts(forecasts: Mapping[str, pd.DataFrame]) -> Selection:
+def compare_forecasts(forecasts: Mapping[str, pd.DataFrame], by_fold: bool = False) -> Selection:
     """Compare models by their forecasts of the same readings.
 
     Two models differ by the mean over blocks of the log ratio of their CRPS, so that a quiet season
@@ -58,12 +58,16 @@ def compare_forecasts(forecasts: Mapping[str, pd.DataFrame]) -> Selection:
             record. The columns are ``record``, ``hours`` since any fixed time, the number of the
             origin as ``fold``, ``observed``, and the forecast's ``mean``, ``lower``, ``upper``,
             ``crps`` and ``log_density``.
+        by_fold: Whether each fold is a block, however long the errors last.
     """
     first, *others = forecasts.values()
     readings = ["record", "hours", "observed"]
     if not all(np.array_equal(first[readings], other[readings]) for other in others):
         raise InputError("These forecasts are of different readings; fit all to the same record.")
-    blocks = blocks_of(min(forecasts.values(), key=lambda rows: rows["crps"].mean()))
+    if by_fold:
+        blocks = Blocks(np.unique(first["fold"], return_inverse=True)[1], 1.0)
+    else:
+        blocks = blocks_of(min(forecasts.values(), key=lambda rows: rows["crps"].mean()))
     shares = _shares_of_block(first["record"], blocks)
     levels = first["observed"].abs().groupby(first["record"]).transform("mean").to_numpy()
     # So that a site that respires more counts no more.

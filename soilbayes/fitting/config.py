@@ -56,8 +56,9 @@ class Config:
         "laplace approximates it in seconds, and says how well.",
         "sampling", decisive=True, choices=("nuts", "dream", "laplace"))
     holdout: float | None = _option(
-        None, "The share of the period, at its end, that is never learnt from. By default a fit "
-        "is scored on the last third and then learns from it too, but a study holds it out.",
+        None, "The share of the period, at its end, that is never learnt from. By default a "
+        "chamber's fit is scored on the last third and then learns from it too, but a study holds "
+        "it out. Of jars and plots, nothing is held out.",
         "assumptions", decisive=True)
     seed: int = _option(
         0, "The same seed gives the same draws, on any number of cores.",

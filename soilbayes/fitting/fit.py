@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from soilbayes.bayes.axes import scalars
-from soilbayes.bayes.posing import Sites, pose
+from soilbayes.bayes.kinds import strategy_of
+from soilbayes.bayes.posing import Sites, by_label, pose
 from soilbayes.bayes.problem import Problem
 from soilbayes.bayes.streams import Stream
-from soilbayes.errors import DEFAULT_ERRORS, ErrorModel
+from soilbayes.errors import ErrorModel
 from soilbayes.exceptions import InputError, unknown
 from soilbayes.fitting.config import Config, takes_options
 from soilbayes.fitting.job import Job
 from soilbayes.fitting.pipeline import prepare, run
-from soilbayes.models import DEFAULT_MODEL, Model
+from soilbayes.models import Model
 from soilbayes.models.parameter import Prior
 from soilbayes.optimise.bfgs import Points
 from soilbayes.results.fit import Fit
@@ -26,8 +27,8 @@ _OF_SEARCH = ("substeps", "starts", "seed", "cores", "progress")
 @takes_options
 def fit(  # noqa: D417
     site: Sites,
-    model: str | Model = DEFAULT_MODEL,
-    errors: str | ErrorModel = DEFAULT_ERRORS,
+    model: str | Model | None = None,
+    errors: str | ErrorModel | None = None,
     sampler: str = Config.sampler,
     *,
     priors: str | Mapping[str, Prior] | None = None,
@@ -43,10 +44,10 @@ def fit(  # noqa: D417
 
     Args:
         site: The record, from `soilbayes.read`. Several, in a list or by name, are pooled as in
-            `fit_together`.
-        model: A soil model or its name. If the record has no moisture, a model of the catalogue
-            is fitted without its moisture terms, and the verdict says so.
-        errors: An error model or its name.
+            `fit_together`. Or an experiment, an incubation or a long-term trial.
+        model: A soil model or its name; for a chamber, by default ``"biome"``. If the record has no
+            moisture, a model of the catalogue is fitted without its moisture terms.
+        errors: An error model or its name; for a chamber, by default ``"WSEP-EFF"``.
         sampler: ``"nuts"``, or ``"dream"`` for MT-DREAM(ZS). Both sample the same posterior.
             ``"laplace"`` approximates it in seconds, and its verdict says how well.
         priors: By parameter name, a numpyro distribution to estimate it or a number to fix it.
@@ -63,8 +64,8 @@ def fit(  # noqa: D417
 
 def job_of(
     site: Sites,
-    model: str | Model = DEFAULT_MODEL,
-    errors: str | ErrorModel = DEFAULT_ERRORS,
+    model: str | Model | None = None,
+    errors: str | ErrorModel | None = None,
     sampler: str = Config.sampler,
     **keywords: Any,
 ) -> Job:
@@ -74,7 +75,10 @@ def job_of(
     }
     start = keywords.pop("start", None)
     config = Config.of(sampler=sampler, **keywords)
-    posed, notes = pose(site, model, errors, **posing, holdout=config.scored_share)
+    sites = by_label(site, 0)
+    if config.holdout is None:
+        config = replace(config, holdout=strategy_of(*sites.values()).holdout)
+    posed, notes = pose(sites, model, errors, **posing, holdout=config.scored_share)
     posed = replace(posed, substeps=int(config.substeps or 1))
     return Job(posed, notes, config, () if start is None else _draws_of(start, posed, config))
 
@@ -101,8 +105,8 @@ def _draws_of(start: Fit, posed: Problem, config: Config) -> list[Points]:
 
 def fit_together(
     sites: Sites,
-    model: str | Model = DEFAULT_MODEL,
-    errors: str | ErrorModel = DEFAULT_ERRORS,
+    model: str | Model | None = None,
+    errors: str | ErrorModel | None = None,
     **options: Any,
 ) -> Fit:
     """Calibrate one model to several collars or sites, which borrow strength from each other.
@@ -127,8 +131,8 @@ def fit_together(
 
 def problem(
     site: Sites,
-    model: str | Model = DEFAULT_MODEL,
-    errors: str | ErrorModel = DEFAULT_ERRORS,
+    model: str | Model | None = None,
+    errors: str | ErrorModel | None = None,
     *,
     priors: str | Mapping[str, Prior] | None = None,
     vary: str | Sequence[str] | None = None,

@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool
 
 from soilbayes.bayes.axes import EFFLUX
+from soilbayes.bayes.problem import Problem
+from soilbayes.data.site import Site
 from soilbayes.diagnostics.verdict import check_forecast
 from soilbayes.fitting.checkpoint import Checkpoint
 from soilbayes.fitting.checks import check_rivals
@@ -28,10 +31,31 @@ _FEWEST_DRAWS = 10
 
 
 class Split(NamedTuple):
-    """For each record, the last time that may be learnt from, and the last that is forecast."""
+    """What one fit of a ranking learns from, and what it predicts.
+
+    Attributes:
+        origins: For each record, the last time that may be learnt from.
+        ends: The last time that is predicted.
+        hidden: Any earlier observations that are predicted, and not learnt from.
+        name: What those are, such as a site's name.
+    """
 
     origins: Mapping[str, pd.Timestamp]
     ends: Mapping[str, pd.Timestamp]
+    hidden: Mapping[str, Bool[np.ndarray, " reading"]] | None = None
+    name: str = ""
+
+    def sites(self, problem: Problem, ends: Mapping[str, pd.Timestamp]) -> dict[str, Site]:
+        """The records up to the `origins` or to the `ends`."""
+        hidden = self.hidden or {}
+        return {
+            label: (site.hiding(hidden[label]) if label in hidden else site).until(ends[label])
+            for label, site in problem.sites.items()
+        }
+
+    def __str__(self) -> str:
+        last = max(self.origins.values(), key=lambda time: time.value)
+        return f"without {self.name}" if self.hidden else f"up to {last:%Y-%m-%d}"
 
 
 class Forecast(NamedTuple):
@@ -64,8 +88,8 @@ def forecasts(job: Job, splits: Sequence[Split]) -> Iterator[Forecast]:
     posterior, sampled = posterior.changed(compiled=not device.batched), None
     for split, own_rng in zip(splits, rng.spawn(len(splits)), strict=True):
         # A hybrid's networks are trained anew, from the model as it was given.
-        known = job.problem.until(split.origins)
-        posterior = posterior.changed(sites=known.sites, model=known.model)
+        known = split.sites(job.problem, split.origins)
+        posterior = posterior.changed(sites=known, model=job.problem.model)
         sampled, forecast = _run(job, posterior, split, prior_points, own_rng, sampled)
         if forecast.approximate:
             state = sampled.kept.diagnostics
@@ -119,7 +143,7 @@ def _failure(sampled: Sampled, tables: Mapping[str, pd.DataFrame], driver: Drive
 
 def _tables(job: Job, sampled: Sampled, split: Split, driver: Driver) -> dict[str, pd.DataFrame]:
     problem = sampled.located.posterior.problem
-    ahead = replace(problem, sites=job.problem.until(split.ends).sites)
+    ahead = replace(problem, sites=split.sites(job.problem, split.ends))
     values = problem.priors.values(at_most(np.concatenate(sampled.kept.draws.points), _MEMBERS))
     running = {"seed": job.config.seed, "cores": driver.cores, "device": driver.device}
     return {

@@ -78,6 +78,7 @@ def prior_check(
 ) -> PriorCheck:
     """Simulate the calibration period from the priors of `soilbayes.fit`, in seconds."""
     problem = job_of(site, model, errors, priors=priors, seed=seed, holdout=holdout).calibration
+    next(iter(problem.sites.values())).kind.require_chamber("This check")
     if len(problem.sites) > 1:
         raise InputError("A prior check is of one record; give one, or use sb.problem for several.")
     predictor = problem.predictor(problem.prior_draws(_DRAWS, seed), "", EFFLUX, seed=seed)

@@ -137,6 +137,7 @@ def sd_along(
 
 def linearise(fit: Fit, proposed: Site | None = None) -> Linearised:
     """Linearise a fit by finite differences, with the measurements of any `proposed` site."""
+    fit.kind.require_chamber("This measure of information")
     if not (names := soil_parameters(fit)):
         raise InputError("The fit estimates no soil parameter, so data can teach it none.")
     measurements = fit.fitted_site.measurements

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +22,11 @@ from soilbayes.report.figures.information import plot_design
 from soilbayes.report.figures.labels import WIDTH
 from soilbayes.report.figures.treatments import plot_treatments
 from soilbayes.report.folders import Contents, write_outputs
-from soilbayes.report.ownership import is_of_an_experiment
-from soilbayes.report.pages import comparison_page, fit_page, measurement_table
+from soilbayes.report.kinds import sections_of
+from soilbayes.report.ownership import SECTION_TABLES, is_of_a_section, is_of_an_experiment
+from soilbayes.report.pages import comparison_page, fit_page, measurement_table, sections_page
 from soilbayes.report.painter import Painter
+from soilbayes.report.sections import Section
 from soilbayes.report.tables import as_csv, as_text
 from soilbayes.results import storage
 from soilbayes.results.comparison import Comparison
@@ -60,7 +62,7 @@ def write(
         truth: Parameter values to show beside the estimates, where they are known.
     """
     answers = None if fit.experiment is None else Answers(fit)
-    return write_fit(fit, answers, folder, overwrite, truth)
+    return write_fit(fit, answers, folder, overwrite, truth, sections_of(fit))
 
 
 def write_fit(
@@ -69,25 +71,26 @@ def write_fit(
     folder: str | os.PathLike[str],
     overwrite: bool,
     truth: Mapping[str, float] | None = None,
+    sections: Sequence[Section] = (),
 ) -> Path:
-    """Do the work of `write`, with an experiment's `answers`."""
+    """Do the work of `write`, with an experiment's `answers` or another kind's `sections`."""
     with labelled_elsewhere():
         table = fit.summary()
-        rows = fit.predict()[["time", "observed", "mean", "lower", "upper", "period"]]
-    if len(fit.fits) > 1:
-        rows = rows.reset_index(fit.axis)
-        rows[fit.axis] = rows[fit.axis].map(as_text)
-    rows = warned(rows, APPROXIMATE * fit.verdict.approximate)
-    rows = warned(rows, "NOT CONVERGED" * (not fit.converged))
-    rows = rows.round(dict.fromkeys(["mean", "lower", "upper"], 6))
     with Painter(fit.cores) as painter:
-        page = fit_page(fit, answers, truth, painter)
+        if sections:
+            page = sections_page(fit, sections, truth, painter)
+        else:
+            page = fit_page(fit, answers, truth, painter)
         contents: Contents = {
             "fit.nc": storage.as_bytes(fit),
             "summary.json": json.dumps(_summary(fit, table, truth), indent=2) + "\n",
-            "predictions.csv": rows.to_csv(index=False),
-            **(answers.files() if answers else _left_by_an_experiment(as_path(folder))),
+            "predictions.csv": _marked(fit, _predictions(fit)).to_csv(index=False),
+            **_left_by_another_fit(as_path(folder)),
+            **(answers.files() if answers else {}),
         }
+        for section in sections:
+            if section.table is not None:
+                contents[section.file] = as_csv(_marked(fit, section.table), "%.6g")
     contents["report.html"] = page()
     return write_outputs(folder, contents, overwrite) / "report.html"
 
@@ -160,9 +163,27 @@ def write_design(
     write_outputs(folder, contents, overwrite)
 
 
-def _left_by_an_experiment(folder: Path) -> Contents:
+def _predictions(fit: Fit) -> pd.DataFrame:
+    with labelled_elsewhere():
+        rows = fit.predict()
+    rows = rows.drop(columns=["parameter_lower", "parameter_upper", "warning"], errors="ignore")
+    rows = rows.reset_index(fit.axis) if fit.axis in rows.index.names else rows
+    labels = {name: rows[name].map(as_text) for name in rows.select_dtypes(["object", "string"])}
+    bands = rows[["mean", "lower", "upper"]]
+    # Other kinds keep the user's unit, in which a reading may be a millionth.
+    bands = bands.round(6) if fit.kind.is_chamber else bands.map("{:.6g}".format)
+    return rows.assign(**labels, **{str(name): column for name, column in bands.items()})
+
+
+def _marked(fit: Fit, table: pd.DataFrame) -> pd.DataFrame:
+    table = warned(table, APPROXIMATE * fit.verdict.approximate)
+    return warned(table, "NOT CONVERGED" * (not fit.converged))
+
+
+def _left_by_another_fit(folder: Path) -> Contents:
     """The tables of an earlier fit, which must not stay beside a new one that has none."""
-    return dict.fromkeys(name for name in EXPERIMENT_FILES if is_of_an_experiment(folder / name))
+    left = [name for name in EXPERIMENT_FILES if is_of_an_experiment(folder / name)]
+    return dict.fromkeys(left + [name for name in SECTION_TABLES if is_of_a_section(folder / name)])
 
 
 def _summary(fit: Fit, table: pd.DataFrame, truth: Mapping[str, float] | None) -> dict[str, Any]:
@@ -204,7 +225,7 @@ def _of_record(fit: Fit) -> dict[str, Any]:
     return {
         "scores": scores.to_dict("index"),
         "measurements": [] if measured is None else measured.to_dict("records"),
-        "settings": fit.settings.flat(),
+        "settings": fit.settings.flat() | ({"split": None} if fit.kind.elapsed else {}),
     }
 
 

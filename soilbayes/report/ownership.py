@@ -27,6 +27,8 @@ _EXPERIMENT_TABLES = {
     "contrasts.csv": _csv(rb"treatment,reference,quantity,period," + _OF_ANSWERS),
     "partition.csv": _csv(rb"season," + _OF_ANSWERS),
 }
+#: The tables of the fits of jars and plots.
+SECTION_TABLES: dict[str, bytes] = {}
 
 #: By a file's name or else its suffix, what ours begins with.
 _PATTERNS = {
@@ -55,7 +57,7 @@ _PATTERNS = {
     ),
     "forecasts.csv": _csv(rb"entry,time,observed,mean,lower,upper"),
     "ranking.csv": _csv(rb"model,status,weight,block_crps,excess,[^\n]*,reason"),
-    "ranking_forecasts.csv": _csv(rb"model,(record,)?origin,block,time,observed,mean,[^\n]*"),
+    "ranking_forecasts.csv": _csv(rb"model,(record,)?origin,block,(time|day),observed,mean,[^\n]*"),
     "stacked_budget.csv": _csv(rb"model,((record|treatment),)?period,mean,sd,lower,upper,[^\n]*"),
     "stacked_q10.csv": _csv(rb"model,((record|treatment),)?q10,mean,sd,lower,upper"),
     "gpp.csv": _csv(rb"time,gpp,gpp_filled"),
@@ -80,6 +82,8 @@ def is_our_output(path: Path) -> bool:
     head, pattern = _head(path), _PATTERNS.get(path.name) or _PATTERNS.get(path.suffix)
     if (pattern and re.match(pattern, head, re.DOTALL)) or is_of_an_experiment(path):
         return True
+    if is_of_a_section(path):
+        return True
     if path.name in _UNSIGNED_IMAGES and re.match(_UNSIGNED_IMAGES[path.name], head, re.DOTALL):
         return is_our_output(path.with_suffix(".csv"))
     return False
@@ -88,6 +92,12 @@ def is_our_output(path: Path) -> bool:
 def is_of_an_experiment(path: Path) -> bool:
     """Return whether `path` is one of the tables that soilbayes writes for an experiment."""
     pattern = _EXPERIMENT_TABLES.get(path.name)
+    return bool(pattern and re.match(pattern, _head(path)))
+
+
+def is_of_a_section(path: Path) -> bool:
+    """Return whether `path` is one of the tables that soilbayes writes for jars or plots."""
+    pattern = SECTION_TABLES.get(path.name)
     return bool(pattern and re.match(pattern, _head(path)))
 
 

@@ -1,6 +1,6 @@
 """Self-contained HTML pages. All text from the user's files is escaped."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from functools import partial
 from typing import Any
@@ -22,6 +22,7 @@ from soilbayes.report.figures.residuals import plot_residuals
 from soilbayes.report.figures.scores import plot_pit
 from soilbayes.report.figures.treatments import draw_responses, plot_treatments
 from soilbayes.report.painter import Painter
+from soilbayes.report.sections import Section
 from soilbayes.results.comparison import Comparison
 from soilbayes.results.fit import Fit
 
@@ -61,6 +62,24 @@ def fit_page(
             answers=answers,
             q10=answers and answers.q10,  # Asked for now, so that any refusal is listed.
             figures=answers and _figures_of(answers, painter),
+        )
+
+
+def sections_page(
+    fit: Fit, sections: Sequence[Section], truth: Mapping[str, float] | None, painter: Painter
+) -> Callable[[], str]:
+    """Prepare the report of jars or plots, as `fit_page` does that of chambers."""
+    with labelled_elsewhere():
+        images = [each.plot and painter.embed(drawn(each.plot, fit)) for each in sections]
+        return partial(
+            render,
+            "sections.html",
+            fit=fit,
+            sections=list(zip(sections, images, strict=True)),
+            priors=painter.embed(drawn(plot_priors, fit, truth=truth)),
+            parameters=fit.summary().to_dict("index"),
+            truth=truth,
+            notes=next(iter(fit.records.values())).site.notes,
         )
 
 

@@ -149,7 +149,7 @@ def write_with_answers(
     }
     contents: Contents = {k: None if t is None else as_csv(t, "%.6g") for k, t in tables.items()}
     plots = (plot_ranking, plot_rolling_forecasts) if ranking.selection else ()
-    figures = [embedded(drawn(plot, ranking)) for plot in plots]
+    figures = [embedded(drawn(plot, ranking)) for plot in plots[: 1 if ranking.fold else 2]]
     contents["ranking.html"] = render(
         "ranking.html", ranking=ranking, figures=figures, answers=answers
     )

@@ -172,6 +172,7 @@ class FitAnswers(FitContents):
 
     @cached_property
     def _ensemble(self) -> Ensemble:
+        self.kind.require_chamber("This answer")
         grid = pd.DatetimeIndex(self.site.known_drivers.index)
         learnt = self.fitted_site.observations["time"].max()
         return Ensemble(

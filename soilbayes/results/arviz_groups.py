@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from soilbayes.bayes.leave_one_out import leave_one_out_terms
@@ -67,14 +68,16 @@ def predictive_groups(fit: FitContents, log_likelihood: bool) -> dict[str, xr.Da
 
 def _along(fit: FitContents, parts: Mapping[str, np.ndarray]) -> xr.DataArray:
     """Label each record's values at its fitted readings: by ``time``, or if several ``reading``."""
-    times = [share.best_residuals["time"].to_numpy("datetime64[us]") for share in fit.fits.values()]
+    tables = [fit.kind.on_own_clock(share.best_residuals) for share in fit.fits.values()]
+    clock, as_type = ("day", "float") if fit.kind.elapsed else ("time", "datetime64[us]")
+    times = [table[clock].to_numpy(as_type) for table in tables]
     values = np.concatenate(list(parts.values()), axis=-1)
     draws = ["chain", "draw"][: values.ndim - 1]
-    if len(parts) == 1:
-        return xr.DataArray(values, {"time": times[0]}, [*draws, "time"])
+    if len(parts) == 1 and pd.Index(times[0]).is_unique:
+        return xr.DataArray(values, {clock: times[0]}, [*draws, clock])
     coords = {
         "reading": np.arange(values.shape[-1]),
         "record": ("reading", np.repeat(list(parts), [len(each) for each in times])),
-        "time": ("reading", np.concatenate(times)),
+        clock: ("reading", np.concatenate(times)),
     }
     return xr.DataArray(values, coords, [*draws, "reading"])

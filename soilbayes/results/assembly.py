@@ -20,6 +20,7 @@ from soilbayes.models.signature import signature
 from soilbayes.progress import Progress
 from soilbayes.results.contents import Record
 from soilbayes.results.fit import Fit
+from soilbayes.results.kinds import fit_from
 from soilbayes.results.rebuilding import prior_arguments
 from soilbayes.results.settings import Settings
 from soilbayes.runtime.devices import CPU, Device
@@ -113,15 +114,16 @@ def assemble(
 
     draws, records = final.dataset(), {}
     for label, site in whole.sites.items():
-        settings = _settings(final, label, of_record(draws, label), splits[label], options, device)
+        own = of_record(draws, label, site.kind.group or label)
+        settings = _settings(final, label, own, splits[label], options, device)
         if scoring:
             scored = {"fixed": scoring.fixed(label), "substeps": scoring.problem.substeps}
             settings = replace(settings, scoring=scored)
         records[label] = Record(site, settings, predictions[label], final.residuals[label, EFFLUX])
     stats = {name: (("chain", "draw"), values) for name, values in final.stats.items()}
-    return Fit(
+    return fit_from(
         records=records,
-        verdict=replace(verdict, findings=tuple(findings)),
+        verdict=replace(verdict, findings=tuple(whole.strategy.findings(findings))),
         draws=draws,
         prior_draws=whole.priors.dataset(prior_points[None]),
         sample_stats=xr.Dataset(stats, {"chain": draws["chain"], "draw": draws["draw"]}),

@@ -10,11 +10,12 @@ import pandas as pd
 import xarray as xr
 
 from soilbayes.bayes.axes import EFFLUX, of_record, scalars, series_label
-from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.kinds import strategy_of
 from soilbayes.bayes.prediction import Predictor
 from soilbayes.bayes.problem import Problem
 from soilbayes.data.experiment import Experiment
 from soilbayes.data.holdout import form_an_experiment
+from soilbayes.data.kinds import Kind
 from soilbayes.data.site import Site
 from soilbayes.diagnostics.skill import FAILED, Skill
 from soilbayes.diagnostics.verdict import APPROXIMATE, Verdict
@@ -78,12 +79,20 @@ class FitContents:
         if self.cores is not None:
             check_whole_number("cores", self.cores, 1)
         rebuilding.check_given(self.settings, self.soil_model, self.given_errors)
-        skills = {
+        vars(self)["verdict"] = replace(self.verdict, skills=self._skills())
+
+    def _skills(self) -> dict[str, Skill]:
+        """Whether the model describes each series."""
+        return {
             series_label(label, stream): Skill.of(table)
             for label, record in self.records.items()
             for stream, table in record.predictions.items()
         }
-        vars(self)["verdict"] = replace(self.verdict, skills=skills)
+
+    @property
+    def kind(self) -> Kind:
+        """What the readings are. Of several records, the first one's description."""
+        return next(iter(self.records.values())).site.kind
 
     @cached_property
     def fits(self) -> dict[str, Self]:
@@ -98,7 +107,10 @@ class FitContents:
                 posed=None,
                 longer=None,
                 whole=None if self.experiment is None else self,
-                **{name: of_record(getattr(self, name), label) for name in groups},  # type: ignore[arg-type]
+                **{  # type: ignore[arg-type]
+                    name: of_record(getattr(self, name), label, record.site.kind.group or label)
+                    for name in groups
+                },
             )
             for label, record in self.records.items()
         }
@@ -281,7 +293,8 @@ class FitContents:
         if self.posed is not None:
             return self.posed
         records = {label: (fit.site, fit.settings) for label, fit in self.fits.items()}
-        whole = rebuilding.problem_of(records, self.model, self.errors, self.treatment_draws)
+        varying = [k for k, draws in self.draws.items() if {"group", "record"} & set(draws.dims)]
+        whole = rebuilding.problem_of(records, self.model, self.errors, varying)
         return replace(whole, sites={label: fit.fitted_site for label, fit in self.fits.items()})
 
     def predictor(self, site: Site, draws: xr.Dataset | None = None) -> Predictor:
@@ -308,9 +321,10 @@ class FitContents:
         self, site: Site, soil: Model, settings: Settings, draws: xr.Dataset
     ) -> Predictor:
         method = settings.substeps, not self.device.batched
-        likelihood = Likelihood.of(site, soil, self.errors, *method, settings.fixed)
+        strategy = strategy_of(site)
+        likelihood = strategy.likelihood(site, soil, self.errors, *method, settings.fixed)
         drawn = {name: draws[name].to_numpy().ravel() for name in settings.priors}
-        return Predictor(
+        return strategy.predictor(
             site, likelihood, drawn, settings.fixed, settings.seed, self.cores, self.device
         )
 
@@ -340,6 +354,8 @@ class FitContents:
 def name_of(sites: Sequence[Site]) -> str:
     """What a title calls a record, several, or an experiment's treatments."""
     name = sites[0].name if len(sites) == 1 else f"{len(sites)} records"
+    if len(sites) > 1 and len({site.kind.title for site in sites}) == 1:
+        name = sites[0].kind.title or name
     if len(sites) > 1 and form_an_experiment(sites):
         name = f"{_experiment_name(sites[0])}, {len(sites)} treatments"
     return name + " (simulated data)" * any(site.simulated for site in sites)

@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from soilbayes import models
 from soilbayes.answers.projection import warned
 from soilbayes.bayes.axes import CENTRE, EFFLUX, SPREAD, labelled
 from soilbayes.bayes.prediction import BAND
@@ -19,7 +18,7 @@ from soilbayes.diagnostics.convergence import parameter_table
 from soilbayes.diagnostics.residuals import Residuals
 from soilbayes.diagnostics.scores import score
 from soilbayes.diagnostics.verdict import APPROXIMATE
-from soilbayes.errors import Correlation, ErrorModel
+from soilbayes.errors import Correlation
 from soilbayes.exceptions import (
     InputError,
     check_whole_number,
@@ -30,7 +29,6 @@ from soilbayes.results import storage
 from soilbayes.results.arviz_groups import predictive_groups, stored_groups
 from soilbayes.results.contents import by_record
 from soilbayes.results.treatments import TreatmentAnswers
-from soilbayes.runtime.devices import named_device
 
 ENSEMBLES = ("total", "parameter", "one-step")
 _BANDS = ["time", "observed", "mean", "lower", "upper", "period"]
@@ -92,7 +90,7 @@ class Fit(TreatmentAnswers):
     def predict(
         self, level: float = BAND, *, positive: bool = False, stream: str = EFFLUX
     ) -> pd.DataFrame:
-        """The prediction at each observation, in µmol CO2 m-2 s-1.
+        """The prediction at each observation, in the readings' unit: µmol CO2 m-2 s-1.
 
         ``lower`` and ``upper`` bound the total band, of parameters and errors together;
         ``parameter_lower`` and ``parameter_upper`` that of the parameters alone. Both are
@@ -111,7 +109,8 @@ class Fit(TreatmentAnswers):
             if stream == EFFLUX
             else self.record.predictions[stream]
         )
-        return self._labelled(rows[[*_BANDS, "parameter_lower", "parameter_upper"]])
+        rows = rows[[*_BANDS, "parameter_lower", "parameter_upper"]]
+        return self._labelled(self.kind.on_own_clock(rows))
 
     @by_record
     def pointwise(self, ensemble: str = "total", *, positive: bool = False) -> pd.DataFrame:
@@ -122,7 +121,7 @@ class Fit(TreatmentAnswers):
         rows = self._forecast(BAND, ensemble == "one-step", positive and ensemble != "parameter")
         prefix = "parameter_" * (ensemble == "parameter")
         columns = {name: rows[prefix + name] for name in _POINTWISE}
-        return rows[["time", "period", "observed"]].assign(**columns)
+        return self.kind.on_own_clock(rows[["time", "period", "observed"]].assign(**columns))
 
     @by_record
     def scores(self, ensemble: str = "total", *, positive: bool = False) -> pd.DataFrame:
@@ -141,6 +140,7 @@ class Fit(TreatmentAnswers):
 
     def residuals(self) -> Residuals:
         """The standardised residuals, which assumptions they fail, and what to try next."""
+        self.kind.require_chamber("This check of the residuals")
         self.warn_if_unconverged()
         interval = self.fitted_site.observation_interval * (self.site.step / HOUR)
         return Residuals(self.best_residuals.copy(), self.errors, self.best, interval)
@@ -239,25 +239,3 @@ class Fit(TreatmentAnswers):
 
 def _summary_of(draws: xr.Dataset) -> pd.DataFrame:
     return parameter_table({str(name): values.to_numpy() for name, values in draws.items()})
-
-
-def load(
-    path: str | os.PathLike[str],
-    model: models.Model | None = None,
-    device: str = "cpu",
-    cores: int | None = None,
-    *,
-    errors: ErrorModel | None = None,
-) -> Fit:
-    """Open a saved fit, of one record or several. Nothing in the file is run.
-
-    Args:
-        path: A file that `Fit.save` wrote.
-        model: The soil model, if it was your own and you want to solve it again. Any other
-            than the fit's is refused.
-        device: Where its budgets and scenarios are to run.
-        cores: How many cores they may use. By default, all.
-        errors: The error model, if it was your own; likewise.
-    """
-    given: Any = {"soil_model": model, "given_errors": errors, "cores": cores}
-    return Fit(**storage.read(path), **given, device=named_device(device))

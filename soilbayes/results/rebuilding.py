@@ -10,6 +10,7 @@ from numpyro import distributions as dist
 
 from soilbayes import models
 from soilbayes.bayes.axes import EFFLUX
+from soilbayes.bayes.kinds import strategy_of
 from soilbayes.bayes.posing import pose
 from soilbayes.bayes.problem import Problem
 from soilbayes.bayes.shared_misfit import SHARE
@@ -89,11 +90,11 @@ def problem_of(
     records: Mapping[str, tuple[Site, Settings]],
     soil: models.Model,
     errors: ErrorModel,
-    by_treatment: Iterable[Any] | None,
+    varying: Iterable[Any],
 ) -> Problem:
     """Pose the problem of some whole records again, or say why a file cannot.
 
-    In an experiment, the parameters named in `by_treatment` differ between the records.
+    The variables named in `varying` differ between the records.
     """
     sites = {label: site for label, (site, _) in records.items()}
     every = [settings for _, settings in records.values()]
@@ -111,8 +112,12 @@ def problem_of(
     rooted_last = sorted(records.values(), key=lambda record: record[0].component == "Rs")
     chosen = {k: v for _, s in rooted_last for k, v in s.fixed.items() if k in declared}
     chosen |= {name: _from_arguments(given) for name, given in arguments.items() if given}
-    vary = [name for name, text in described.items() if text.endswith(", pooled")]
-    vary += map(str, by_treatment or ())
+    strategy = strategy_of(*sites.values())
+    pairs = [(strategy.constants(site, soil), s.fixed) for site, s in records.values()]
+    for name in {name for known, _ in pairs for name in known}:  # Unless the user set another.
+        if all(name in known and known[name] == fixed.get(name) for known, fixed in pairs):
+            chosen.pop(name, None)
+    vary = [name for name in varying if name in soil.defaults]
     problem, _ = pose(sites, soil, errors, chosen, vary if len(sites) > 1 else None)
     rebuilt = problem.priors.describe()
     if lost := [k for k, text in described.items() if rebuilt.get(k, {}).get("prior") != text]:

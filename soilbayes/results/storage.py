@@ -14,6 +14,7 @@ import pandas as pd
 import xarray as xr
 
 from soilbayes.bayes.axes import EFFLUX
+from soilbayes.data.kinds import Kind
 from soilbayes.data.notation.zones import in_zone
 from soilbayes.data.site import Site
 from soilbayes.diagnostics.convergence import Diagnostics
@@ -84,7 +85,9 @@ def _record_groups(fit: FitContents) -> dict[str, xr.Dataset]:
     tables = {name: getattr(site, name) for name in _SITE_TABLES + _GRIDS}
     tables |= {_prediction_group(name): table for name, table in fit.record.predictions.items()}
     tables["best_residuals"] = fit.best_residuals
+    tables |= {f"table {n}": table for n, table in enumerate(site.tables.values())}
     about = {name: getattr(site, name) for name in _ABOUT}
+    about |= {"kind": asdict(site.kind), "tables": list(site.tables)}
     groups = {
         "": xr.Dataset(
             attrs={"settings": json.dumps(fit.settings.flat()), "site": json.dumps(about)}
@@ -199,6 +202,9 @@ def _read_record(node: Any, n_records: int, version: int) -> Record:
         _member(flat, name)
     settings = Settings.of(migrated_settings(flat, version, n_records))
     about["notes"] = tuple(_member(about, "notes"))
+    about["kind"] = _build(Kind, about.get("kind", {}))
+    names = enumerate(about.get("tables", ()))
+    about["tables"] = {name: _unpack(_member(groups, f"table {n}")) for n, name in names}
     about |= {name: _unpack(groups[name]) for name in _SITE_TABLES if name in groups}
     about |= {name: _unpack(groups[name]).set_index("time") for name in _GRIDS if name in groups}
     if "atmosphere" in groups:
@@ -212,7 +218,7 @@ def _read_record(node: Any, n_records: int, version: int) -> Record:
 
 def _pack(table: pd.DataFrame) -> xr.Dataset:
     """NetCDF has no time zones and bars some characters from names, so both become attributes."""
-    times = pd.DatetimeIndex(table["time"])
+    times = pd.DatetimeIndex(table["time"] if _is_dated(table) else [])
     attributes = {"columns": json.dumps(list(table.columns))}
     if times.tz is not None:
         attributes["time_zone"] = _zone_name(times)
@@ -236,10 +242,15 @@ def _unpack(group: Any) -> pd.DataFrame:
         if "labels" in stored.attrs:
             labels = pd.array(_json(stored, "labels"), "str")
             table[name] = labels.take(table[name].to_numpy(), allow_fill=True)
-    table["time"] = table["time"].dt.as_unit("us")
+    if _is_dated(table):
+        table["time"] = table["time"].dt.as_unit("us")
     if zone := group.attrs.get("time_zone"):
         table["time"] = in_zone(table["time"].dt.tz_localize("UTC"), zone)
     return table
+
+
+def _is_dated(table: pd.DataFrame) -> bool:
+    return "time" in table and pd.api.types.is_datetime64_any_dtype(table["time"])
 
 
 def _variable(position: int, name: str) -> str:

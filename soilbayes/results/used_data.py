@@ -17,6 +17,8 @@ _RECORD_COLUMNS = ("time", "efflux", "duration", *DRIVERS)
 
 def used_site(fit: FitContents) -> Site:
     """Return the fit's site without other collars, and without columns that it did not read."""
+    if not fit.kind.is_chamber:  # Their readers keep nothing else.
+        return fit.site
     return fitted_series(_without_drivers(fit.site, _unread_drivers(fit)))
 
 

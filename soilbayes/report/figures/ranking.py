@@ -42,7 +42,7 @@ def plot_ranking(ranking: Ranking, axes: Any = None) -> np.ndarray:
         colour = BLUE if name in ranking.unbeaten else NEUTRAL
         excess, margin = selection.excess.at[name, first], selection.margins.at[name, first]
         if name != first:
-            dots = {"color": GREY, "ms": 7, "label": "a block of time"}
+            dots = {"color": GREY, "ms": 7, "label": f"a {ranking.fold or 'block of time'}"}
             left.plot(by_block[name], np.full(len(by_block), row + 0.22), ".", **dots)
             ends = np.exp(np.clip([excess - margin, excess + margin], -30, 30))
             left.plot(ends, [row, row], color=colour, lw=2)
@@ -67,6 +67,7 @@ def plot_rolling_forecasts(ranking: Ranking, axes: Any = None) -> np.ndarray:
 
     A long record is shown as daily means. Vertical lines mark where each forecast begins.
     """
+    ranking.kind.require_chamber("This figure")
     rows = ranking.forecasts()
     records = rows.groupby("record" if "record" in rows else np.full(len(rows), ""), sort=False)
     grid = panels(axes, len(records), 1, (WIDTH, 1.2 + 2.3 * len(records)))
