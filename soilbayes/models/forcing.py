@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import scipy
-from jaxtyping import ArrayLike, Float
+from jaxtyping import ArrayLike, Bool, Float
 
 from soilbayes.data.columns import MARKS
-from soilbayes.data.gridding.seasons import seen_steps
+from soilbayes.data.gridding.seasons import DAYS_IN_YEAR, seen_steps
 from soilbayes.data.spacing import HOUR
 from soilbayes.exceptions import InputError, unknown
 from soilbayes.models.clock import clock_drivers
@@ -31,6 +31,8 @@ _THAWED = 0.5  # °C, as a day's mean.
 #: A site's range of moisture leaves out this share at each end, and spans at least so many m3 m-3.
 _EXTREME, _NARROWEST = 0.05, 0.05
 _WETTEST = 0.45  # For a model without a porosity.
+#: A first year tells a year's rain if at least this share of it was read.
+_ENOUGH_OF_A_YEAR = 0.9
 
 
 class MissingMoisture(InputError):
@@ -82,6 +84,8 @@ def probe_readings(drivers: pd.DataFrame, baseline: pd.DataFrame, probe: Probe) 
         dry_end, wet_end = moisture_range(baseline)
         readings["dry_end"] = np.full(len(temperature), dry_end)
         readings["wet_end"] = np.full(len(temperature), wet_end)
+    if "rain" in baseline and "yearly_rain" not in readings:
+        readings |= _yearly_rain(drivers, baseline, step)
     readings["daily_temperature"] = trailing_mean(temperature, 24, step)
     departure = np.abs(temperature - readings["daily_temperature"])
     readings["daily_swing"] = trailing_mean(departure, 72, step)
@@ -99,6 +103,27 @@ def moisture_range(baseline: pd.DataFrame) -> tuple[float, float]:
     low, high = np.quantile(moisture, [_EXTREME, 1 - _EXTREME])
     margin = max(_NARROWEST - (high - low), 0) / 2
     return low - margin, high + margin
+
+
+def _yearly_rain(drivers: pd.DataFrame, baseline: pd.DataFrame, step: float) -> Readings:
+    """The mm of rain in the year up to each step, if the `baseline` is nearly a whole year.
+
+    It stands for the weather before the `drivers`, and its mean for any rain that was not read.
+    """
+    year, read = 24 * DAYS_IN_YEAR, _rain_was_read(baseline)
+    if read.sum() * step < _ENOUGH_OF_A_YEAR * year:
+        return {}
+    usual = baseline["rain"][read].mean()
+    before, rain = (
+        np.where(_rain_was_read(part), part.get("rain", usual), usual)
+        for part in (baseline, drivers)
+    )
+    means = pd.Series(np.append(before, rain)).rolling(len(before)).mean().to_numpy()
+    return {"yearly_rain": year * means[len(before) :]}
+
+
+def _rain_was_read(drivers: pd.DataFrame) -> Bool[np.ndarray, " step"]:
+    return ~drivers["filled"].to_numpy() if "filled" in drivers else np.ones(len(drivers), bool)
 
 
 def _moisture_readings(readings: Readings, probe: Probe, step: float) -> Readings:

@@ -15,7 +15,6 @@ from scipy.linalg import expm
 
 import soilbayes as sb
 from soilbayes.models import CO2, INPUT, responses
-from soilbayes.models.yearly_rain import rain_drivers
 from tests.helpers import site_with
 
 YEAR = 8766.0
@@ -174,13 +173,16 @@ def test_thick_wood_decays_more_slowly_and_twigs_do_not():
     np.testing.assert_allclose(rates[10] / rates[0], [*[(1 - 25.5 + 124) ** -0.25] * 4, 1])
 
 
-def test_the_yearly_rain_is_that_of_the_last_year_if_the_record_has_one():
-    days = pd.date_range("2001-01-01", periods=730, freq="D")
-    drivers = pd.DataFrame({"rain": np.repeat([0.05, 0.1], 365), "filled": False}, days)
-    drivers.loc[days[100:120], ["rain", "filled"]] = 0.0, True  # A gap is no drought.
-    rain = rain_drivers(drivers, drivers[:365])["yearly_rain"]
-    np.testing.assert_allclose(rain[[0, 364, 437, 729]], YEAR * np.array([0.05, 0.05, 0.06, 0.1]))
-    assert not rain_drivers(drivers[:200], drivers[:200])
+def test_yasso_reads_the_last_years_rain_if_the_record_has_a_year_of_it():
+    model, site = sb.model("Yasso15"), site_with(np.full(730, 10.0), 0.2, "1D")
+    drivers = site.drivers.assign(rain=np.repeat([0.05, 0.1], 365))
+    drivers.loc[site.time[100:120], ["rain", "filled"]] = 0.0, True  # A gap is no drought.
+    rainy = replace(site, drivers=drivers)
+    rain = model.forcing(rainy, model.defaults)["yearly_rain"]
+    np.testing.assert_allclose(rain[[0, 364, 437, 729]], 8760 * np.array([0.05, 0.05, 0.06, 0.1]))
+    stated = model.equilibrium(site, {"yearly_rain": 438.0})
+    np.testing.assert_allclose(model.equilibrium(rainy).stocks, stated.stocks)
+    assert "yearly_rain" in model.idle(rainy) - model.idle(replace(site, drivers=drivers[:200]))
 
 
 def test_the_ramp_is_exact_away_from_its_corner_and_has_no_kink():
