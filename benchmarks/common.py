@@ -23,15 +23,6 @@ import soilbayes as sb
 from soilbayes.choices import HOLDOUT
 from soilbayes.data.columns import DRIVERS
 
-#: The COSORE sites with usable clocks, and a total-respiration collar of each.
-FIVE_COLLARS = {
-    "d20190617_SCOTT_SRM": 3,
-    "d20190617_SCOTT_WKG": 2,
-    "d20190430_DESAI": 2,
-    "d20200108_HE": 1,
-    "d20190504_SAVAGE_hf006-05": 4,
-}
-
 
 def side_by_side(calls, rounds):
     """Median seconds of each call, taken in turns so that all meet the same noise."""

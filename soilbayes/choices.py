@@ -17,6 +17,9 @@ RANKED_MODELS = (DEFAULT_MODEL, "Q10", "6C")
 #: How many forecasts it makes with each.
 ORIGINS = 6
 
+#: The soil models that a leaderboard sets against the learners.
+BOARD_MODELS = (DEFAULT_MODEL, "pulse", "6C", "hybrid")
+
 #: The soil models of Elshall et al. (2019), which a study fits by default.
 PAPER_MODELS = ("4C", "5C", "6C")
 STUDY_SAMPLER = "dream"

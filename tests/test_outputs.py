@@ -63,7 +63,7 @@ def test_an_unconverged_fit_is_saved_and_fails(record, tmp_path, capsys):
     [
         ([], "already holds summary.json"),
         (["--overwrite"], "summary.json, which soilbayes did not write"),
-        (["--overwrite", "--model", "9C"], "choose from pulse"),
+        (["--overwrite", "--model", "9C"], "choose from biome"),
     ],
 )
 def test_bad_input_gets_one_line_and_spares_the_earlier_result(

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import soilbayes as sb
 from soilbayes.choices import (
+    BOARD_MODELS,
     DEFAULT_ERRORS,
     DEFAULT_MODEL,
     DEVICES,
@@ -142,7 +143,9 @@ def parser() -> argparse.ArgumentParser:
     add("--schemes", help="I has the time of day and year as features, II has not (default: both)")
     add("--untuned", action="store_true", help="skip the learners' grid search")
     add("--all-features", action="store_true", help="skip their selection")
-    add("--models", type=str, default="pulse,6C,hybrid", help=f"{_DEFAULT}; --models= for none")
+    add(
+        "--models", type=str, default=",".join(BOARD_MODELS), help=f"{_DEFAULT}; --models= for none"
+    )
     add("--errors", help=f"of those models (default: {DEFAULT_ERRORS})")
     add("--holdout", type=_number, metavar="SHARE", help="of the period, at its end (default 1/3)")
     _add_overwrite(board)

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from soilbayes import models as catalogue
 from soilbayes.batch.ranking import Entry, Ranking
 from soilbayes.batch.status import CONVERGED, UNCONVERGED
-from soilbayes.choices import HOLDOUT
+from soilbayes.choices import BOARD_MODELS, HOLDOUT
 from soilbayes.data.holdout import calibration_end
 from soilbayes.data.site import Site
 from soilbayes.diagnostics.scores import score
@@ -32,7 +32,6 @@ from soilbayes.results.fit import Fit
 from soilbayes.results.used_data import holds_data_of
 from soilbayes.runtime.devices import named_device
 
-MODELS = ("pulse", "6C", "hybrid")
 _SCORES = ["rmse", "mae", "nsme", "bias", "crps", "coverage", "sharpness"]
 
 
@@ -97,7 +96,7 @@ class Leaderboard:
 def leaderboard(
     site: Site,
     learners: Any = LEARNERS,
-    models: Any = MODELS,
+    models: Any = BOARD_MODELS,
     *,
     schemes: str | Sequence[str] = SCHEMES,
     holdout: float = HOLDOUT,

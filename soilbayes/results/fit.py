@@ -96,7 +96,7 @@ class Fit(TreatmentAnswers):
 
         ``lower`` and ``upper`` bound the total band, of parameters and errors together;
         ``parameter_lower`` and ``parameter_upper`` that of the parameters alone. Both are
-        equal-tailed with probability `level`, and free-running: no observation corrects them.
+        equal-tailed with probability `level`, and free-running: no later reading corrects them.
         All rows come from the posterior of the ``calibration`` rows alone, so the ``validation``
         rows are a true forecast. With `positive`, the total ensemble keeps only its members above
         zero, as in the paper. A further `stream` has only the 95 % bands.

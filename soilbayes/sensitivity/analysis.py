@@ -232,7 +232,7 @@ def _sobol_terms(
         with np.errstate(all="ignore"):
             features = _features(solve, series, log)
             terms = {name: sobol.terms(feature) for name, feature in features.items()}
-        negligible = _ROUNDING * (1 if log else np.mean(series[0] ** 2, axis=1))
+        negligible = _ROUNDING * (1 if log else np.mean(series[:2] ** 2, axis=(0, 2)))
         for each in terms.values():
             each.variance[each.variance < negligible] = 0
         return np.isfinite(features["level"][..., 0]), terms

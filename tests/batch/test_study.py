@@ -109,7 +109,7 @@ def test_only_a_larger_budget_repeats_an_unconverged_cell(copied, started, uncon
         ({"holdout": 0.5, "errors": "SEP"}, "from other holdout"),
         ({"sites": [regression_site()] * 2}, "comes 2 times"),
         ({"sites": pd.DataFrame({"efflux": [1.0]})}, "sb.read first"),
-        ({"models": "Q10,7C"}, "choose from pulse"),
+        ({"models": "Q10,7C"}, "choose from biome"),
         ({"errors": []}, "no error model"),
         ({"priors": {"cue": 0.3}}, "choose from base_efflux"),
         ({"checkpoint": "mine.npz"}, "its own checkpoints"),

@@ -184,7 +184,7 @@ def test_a_problem_can_be_pickled_and_takes_draws_of_what_it_has_fixed():
     assert jax.eval_shape(copied.log_density, values).shape == ()
     records = copied.posterior_predictive({name: [value] for name, value in values.items()})
     np.testing.assert_allclose(records["efflux"][0], simulated(SITE), rtol=1e-5)
-    assert pickle.loads(pickle.dumps(sb.problem(SITE, "pulse", "SLS"))).model is sb.model()
+    assert pickle.loads(pickle.dumps(sb.problem(SITE, errors="SLS"))).model is sb.model()
 
 
 def test_records_of_like_length_share_a_kernel_but_no_data(monkeypatch):

@@ -102,7 +102,7 @@ def test_a_moisture_term_that_was_asked_for_is_refused(model, errors, remedy, ta
 
 def test_pooling_does_not_drop_the_moisture_of_other_records_unasked(table):
     site = sb.read(table)
-    with pytest.raises(sb.InputError, match=r"by the model pulse\+no_moisture"):
+    with pytest.raises(sb.InputError, match=r"by the model biome\+no_moisture"):
         sb.fit_together([site, without_moisture(site)])
 
 

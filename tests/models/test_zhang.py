@@ -186,7 +186,7 @@ def test_printing_shows_every_parameter_with_unit_source_and_prior(name):
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda: sb.model("7C"), "choose from pulse, hybrid, 4C"),
+        (lambda: sb.model("7C"), "choose from biome, pulse, hybrid, 4C"),
         (lambda: sb.model("6C", oxigen="constant"), "choose from oxygen"),
         (lambda: sb.model("6C", new_doc="wet"), "necromass"),
         (lambda: allison().simulate(STORMY, {"CUE": 0.3}), "choose from cue"),
