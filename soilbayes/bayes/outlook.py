@@ -15,7 +15,7 @@ from soilbayes.data.site import Site
 from soilbayes.data.spacing import HOUR
 from soilbayes.errors import ErrorModel
 from soilbayes.errors.drift import Drift, Hours
-from soilbayes.errors.level import Level
+from soilbayes.errors.level import LaterLevel
 from soilbayes.errors.two_step import drift_of
 from soilbayes.models.forcing import moisture_range
 
@@ -31,7 +31,7 @@ _KELVIN, _MOISTURE, _DAYS = 5.0, 0.3, 46.0
 #: A day's distance is that to its third nearest. At the usual one the drift has its usual size.
 _NEIGHBOURS, _USUAL_DISTANCE, _FARTHEST = 3, 1.5, 3.0
 #: How much a log rise adds to a distance's effect, and the drift's largest size over its usual one.
-_DOUBT_OF_RISE, _WIDEST = 1.25, 3.0
+_DOUBT_OF_RISE, _WIDEST = 1.25, 2.0
 
 
 class Course(NamedTuple):
@@ -43,7 +43,7 @@ class Course(NamedTuple):
         carried: The share of the log misfit at those readings that the level still has.
         usual: The share of the drift's variance that any weather has.
         novel: What the weather and the season add to that share.
-        variance: Of the unit drift, which is 0 at the last fitted reading.
+        variance: Of the drift's paths, which is 0 at the last fitted reading.
     """
 
     observed: float
@@ -62,7 +62,7 @@ class Course(NamedTuple):
             last: The weighted mean of the member's simulation of the last fitted readings.
             simulated: Its simulation of the later times.
             drift: The usual sd of the log level.
-            path: A draw of the unit drift.
+            path: A draw of the drift, which `drift` scales.
         """
         last = jnp.abs(last) + self.floor
         misfit = jnp.clip((self.observed + self.floor) / last, 1 / _LARGEST_SHIFT, _LARGEST_SHIFT)
@@ -92,18 +92,18 @@ class Outlook:
 
     @cached_property
     def weights(self) -> Float[np.ndarray, " reading"]:
-        """How much each reading says of the level at the split. They sum to 1, or are all 0."""
+        """How much each reading says of the level at the last. They sum to 1, or are all 0."""
         return self._kriging / (self._kriging.sum() or 1.0)
 
     def course(
         self, hours: Hours, drivers: pd.DataFrame, steps: Any = slice(None)
-    ) -> tuple[Course, Level]:
-        """The course over some `hours` from the split, and what draws its unit drift.
+    ) -> tuple[Course, LaterLevel]:
+        """The course over some `hours` from the last fitted reading, and what draws its drift.
 
         The hours fall in these `steps` of some `drivers`. Up to hour 0 the level is 1.
         """
         observed, later = self._site.observations["efflux"].to_numpy(), hours > 0
-        share, level = self._typical.get("level_novelty", 0.0), Level.after(hours)
+        share, level = self._typical.get("level_novelty", 0.0), LaterLevel(hours, self._memory)
         distances = self.distances(drivers)[steps] if share else np.zeros(len(hours))
         course = Course(
             observed=np.maximum(self.weights @ observed, 0.0),

@@ -158,11 +158,12 @@ class Predictor:
     def _levels(self, split: pd.Timestamp, picks: np.ndarray) -> Further:
         """Build what draws a batch's levels, which carry on from the `split` and wander."""
         site, outlook = self.site, self.outlook(split)
-        since = ((site.observations["time"] - split) / HOUR).to_numpy()
+        times = site.observations["time"]
+        since = ((times - times[times <= split].max()) / HOUR).to_numpy()
         sd = np.broadcast_to(outlook.drift, self.n_draws)
         if not (sd.any() and since[-1] > 0):
             return lambda _: ()
-        steps = site.nearest_steps(site.observations["time"])
+        steps = site.nearest_steps(times)
         course, level = outlook.course(since, site.drivers, steps)
 
         def draw(rows: np.ndarray) -> tuple[Any, ...]:

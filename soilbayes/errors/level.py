@@ -30,37 +30,47 @@ def level_parameters() -> tuple[Parameter, ...]:
 
 
 class Level:
-    """A unit drift that wanders over some `hours`, and is 0 where `pinned`.
+    """A unit drift over some `hours`, which is 0 where `pinned` and fades over so many as `scale`.
 
     Attributes:
         variance: Its variance at each hour, which is 1 far from any pin.
     """
 
-    def __init__(self, hours: Hours, pinned: Bool[np.ndarray, " time"]) -> None:
-        self._sampler = Drift(1e-9, (1.0,), ((LEVEL_HOURS, 0),)).sampler(hours, pinned)
+    def __init__(
+        self, hours: Hours, pinned: Bool[np.ndarray, " time"], scale: float = LEVEL_HOURS
+    ) -> None:
+        self._sampler = Drift(1e-9, (1.0,), ((scale, 0),)).sampler(hours, pinned)
         pins = np.r_[-np.inf, hours[pinned], np.inf]
         later = np.searchsorted(pins, hours, "right")
-        left = -np.expm1(-2 * (hours - pins[later - 1]) / LEVEL_HOURS)
-        right = -np.expm1(-2 * (pins[later] - hours) / LEVEL_HOURS)
+        left = -np.expm1(-2 * (hours - pins[later - 1]) / scale)
+        right = -np.expm1(-2 * (pins[later] - hours) / scale)
         self.variance = left * right / (left + right - left * right)
-        self._asked: Any = slice(None)
-
-    @classmethod
-    def after(cls, hours: Hours) -> "Level":
-        """The drift at some `hours`, which is 0 until hour 0."""
-        later = hours[hours > 0]
-        level = cls(np.append(-1e-3, later), np.arange(len(later) + 1) == 0)
-        level._asked = np.cumsum(hours > 0)
-        level.variance = level.variance[level._asked]
-        return level
 
     def paths(self, count: int, rng: Noise) -> Float[np.ndarray, "member time"]:
         """Draw `count` series."""
         pinned = self._sampler.measured
         if pinned.all():
             return np.zeros((count, len(self.variance)))
-        return self._sampler.draw(np.zeros((count, pinned.sum())), rng)[:, self._asked]
+        return self._sampler.draw(np.zeros((count, pinned.sum())), rng)
 
     def factors(self, sd: float, count: int, rng: Noise) -> Float[np.ndarray, "member time"]:
         """Draw log-normal series of mean 1, whose logarithm has that `sd` far from any pin."""
         return np.exp(sd * self.paths(count, rng) - sd**2 * self.variance / 2)
+
+
+class LaterLevel:
+    """A drift that is 0 until hour 0: a unit one over months, plus one as slow as any `memory`.
+
+    Attributes:
+        variance: Its variance at each of the `hours`.
+    """
+
+    def __init__(self, hours: Hours, memory: float = 0.0) -> None:
+        later = np.append(-1e-3, hours[hours > 0])
+        self._parts = [Level(later, later < 0, scale) for scale in (LEVEL_HOURS, memory) if scale]
+        self._asked = np.cumsum(hours > 0)
+        self.variance = np.sum([part.variance for part in self._parts], axis=0)[self._asked]
+
+    def paths(self, count: int, rng: Noise) -> Float[np.ndarray, "member time"]:
+        """Draw `count` series."""
+        return np.sum([part.paths(count, rng) for part in self._parts], axis=0)[:, self._asked]

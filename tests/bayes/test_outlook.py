@@ -58,6 +58,14 @@ def test_a_forecast_starts_from_the_last_level_and_reads_nothing_later():
     pd.testing.assert_frame_equal(other[columns], rows[columns])
 
 
+def test_the_level_wanders_from_the_last_reading_however_long_before_the_split():
+    values = Q10.defaults | VALUES
+    draws = {"q10": np.full(200, values.pop("q10"))}
+    site = site_at(np.where((DAY < 20) | ~FITTED, 1 + 0.1 * np.sin(DAY), np.nan))
+    predictor = predictor_of(site, Q10, ERRORS, draws, values)
+    pd.testing.assert_frame_equal(predictor.forecast(SPLIT), predictor.forecast(TIME[79]))
+
+
 @pytest.mark.parametrize("off", ["level_drift", "level_memory"])
 def test_the_level_can_be_left_out(off):
     rows = forecast(np.where(DAY < 20, 1.0, 1.5), **{off: 0.0})
@@ -101,8 +109,8 @@ def test_a_band_widens_in_unseen_weather_and_most_where_the_efflux_rises(warming
     values |= {"base_efflux": MODEL.mean()}
     rows = predictor_of(site, Q10, ERRORS, {"q10": np.full(n, 2.0)}, values).forecast(SPLIT, 0.6827)
     distance, log_rise = 3 if warming else 22 / 46, np.log((rise + 0.05) / 1.05)
-    widening = min(np.sqrt(0.5 + 0.5 * (distance / 1.5) ** 2 * (1 + (1.25 * log_rise) ** 2)), 3)
-    expected = 0.1 * widening * np.sqrt(1 - np.exp(-2 * 20 / 60))
+    widening = min(np.sqrt(0.5 + 0.5 * (distance / 1.5) ** 2 * (1 + (1.25 * log_rise) ** 2)), 2)
+    expected = 0.1 * widening * np.sqrt(2 - np.exp(-2 * 20 / 60) - np.exp(-2 * 20 / 500))
     found = np.log(rows["upper"] / rows["lower"]).iloc[-1] / 2
     assert found == pytest.approx(expected, rel=4 / np.sqrt(n))
 

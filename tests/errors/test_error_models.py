@@ -64,9 +64,9 @@ def test_transformed_residuals_carry_their_jacobian():
     np.testing.assert_allclose(SCALES["box-cox"].inverse(there, values), fluxes)
 
 
-def test_the_level_drifts_as_an_ornstein_uhlenbeck_process_from_the_split():
+def test_the_level_drifts_as_an_ornstein_uhlenbeck_process_from_a_pin():
     n, days = 4000, np.array([0.0, 10.0, 60.0, 600.0])
-    factors = Level.after(24 * days).factors(0.3, n, np.random.default_rng(0))
+    factors = Level(24 * days, days == 0).factors(0.3, n, np.random.default_rng(0))
     variances = 0.09 * -np.expm1(-2 * days / 60)
     np.testing.assert_allclose(np.log(factors).var(axis=0), variances, rtol=4 * np.sqrt(2 / n))
     np.testing.assert_allclose(factors.mean(axis=0), 1, atol=4 * 0.31 / np.sqrt(n))
