@@ -2,7 +2,7 @@
 
 held-out  The last third of each record, by NUTS. Nothing may be chosen by it.
 quick     The same, by the quick fit.
-choice    Two origins inside the first two thirds, by the quick fit. Choices are made here.
+choice    Three origins inside the first two thirds, by the quick fit. Choices are made here.
 years     Fit each year of a record alone, and compare the temperature responses between years.
 
 A third part of a candidate fixes parameters, as in pulse/WSEP-EFF/level_memory=0,level_novelty=0.
@@ -24,8 +24,8 @@ import soilbayes as sb
 from soilbayes.choices import DEFAULT_ERRORS, DEFAULT_MODEL, HOLDOUT
 from soilbayes.data.holdout import calibration_end
 
-#: Where a fit and its forecast end, as shares of the calibration period.
-ORIGINS = ((0.5, 0.8), (0.65, 1.0))
+#: Where a fit ends, as shares of the calibration period. It forecasts the rest of that.
+ORIGINS = (0.5, 0.667, 0.8)
 #: Records of single closures, whose errors have heavier tails than three-hour means.
 RAW = {
     "Santa Rita 3": santa_rita,
@@ -72,10 +72,9 @@ def quick(name, candidate):
 def choice(name, candidate):
     known = read(name)
     known = known.until(calibration_end(known))
-    for origin, end in ORIGINS:
-        site = known.until(calibration_end(known, 1 - end))
+    for origin in ORIGINS:
         try:
-            yield scored(site, candidate, holdout=1 - origin / end, sampler="laplace", starts=8)
+            yield scored(known, candidate, holdout=1 - origin, sampler="laplace", starts=8)
         except sb.InputError:  # One side of this origin lies in a gap.
             continue
 
