@@ -5,7 +5,6 @@ Usage: hybrid_coverage.py RESULTS.jsonl [RECORDS OF EACH CASE]
 
 import sys
 from dataclasses import replace
-from functools import cache
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +22,6 @@ FIRST_SEED = 100
 CASES = ("hump", "threshold", "faint", "catalogue")
 
 
-@cache
 def one_pool():
     """A pool that knows nothing of moisture."""
 
