@@ -6,7 +6,7 @@ from soilbayes.answers.projection import Projection
 from soilbayes.batch import Ranking, Study, Validation, load_study, rank, slurm, study, validate
 from soilbayes.bayes.problem import Problem
 from soilbayes.bayes.streams import Stream
-from soilbayes.data import Experiment, Site, read, read_table
+from soilbayes.data import Experiment, Incubation, Site, read, read_incubation, read_table
 from soilbayes.demo import simulated_site
 from soilbayes.errors import ErrorModel, Family, error_model
 from soilbayes.exceptions import ConvergenceWarning, ForecastWarning, InputError
@@ -38,6 +38,7 @@ __all__ = [
     "Family",
     "Fit",
     "ForecastWarning",
+    "Incubation",
     "InputError",
     "JointFit",
     "Model",
@@ -63,6 +64,7 @@ __all__ = [
     "problem",
     "rank",
     "read",
+    "read_incubation",
     "read_table",
     "sensitivity_analysis",
     "simulated_site",

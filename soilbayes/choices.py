@@ -15,6 +15,9 @@ HOLDOUT = 1 / 3
 
 #: What a ranking compares by default: beside the default, a regression and a microbial model.
 RANKED_MODELS = (DEFAULT_MODEL, "Q10", "6C")
+#: The defaults for an incubation, and the structures that its ranking compares.
+JAR_MODEL, JAR_ERRORS = "parallel", "WLS-JAR"
+RANKED_IN_JARS = ("parallel+pools=1", "parallel", "series", "feedback", "parallel+pools=3")
 #: How many forecasts it makes with each.
 ORIGINS = 6
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from soilbayes.answers.projection import warned, with_interval
 from soilbayes.batch.status import CONVERGED
+from soilbayes.bayes.kinds import STRATEGIES
 from soilbayes.data.kinds import Kind
 from soilbayes.data.records import counted
 from soilbayes.data.spacing import HOUR
@@ -90,7 +91,10 @@ class Ranking:
     @cached_property
     def selection(self) -> Selection | None:
         """The scores by block and the differences between all pairs, if any model has scores."""
-        return compare_forecasts(self._forecasts, bool(self.fold)) if self._forecasts else None
+        if not self._forecasts:
+            return None
+        negligible = STRATEGIES[self.kind.name].negligible
+        return compare_forecasts(self._forecasts, bool(self.fold), negligible)
 
     @property
     def unbeaten(self) -> list[str]:
@@ -206,6 +210,8 @@ class Ranking:
             f"The intervals rest on {counted(count, 'fit' if self.fold else 'block')}"
             f"{' of time' * (not self.fold)}, with {len(rows):,} observations in all."
         )
+        if share := np.expm1(self.selection.negligible):
+            notes[-1] += f" A model is beaten only if it is clearly over {share:.0%} worse."
         if rows["fold"].nunique() == 1:
             notes[-1] += (
                 " All are forecast from one origin, so this compares these fits; sb.rank(site) "

@@ -14,8 +14,10 @@ import xarray as xr
 from jaxtyping import Array, Float
 from numpyro import distributions as dist
 from numpyro.distributions.transforms import Transform, biject_to
+from scipy.special import expit
 
 from soilbayes.bayes.axes import CENTRE, SPREAD, scalar_label
+from soilbayes.distributions.logit_normal import LogitNormal
 from soilbayes.distributions.truncated import ends_of, restricted, within
 from soilbayes.exceptions import InputError
 from soilbayes.models.parameter import Parameter, describe_prior
@@ -26,8 +28,8 @@ from soilbayes.models.parameter import Parameter, describe_prior
 class Variable:
     """An estimated parameter: one number, or one for each record or stream.
 
-    It is a pytree whose leaves are the location and scale of a normal or log-normal prior. Those
-    may follow from the record, and other records should share its compiled code.
+    It is a pytree whose leaves are the location and scale of a normal, log-normal or logit-normal
+    prior. Those may follow from the record, and other records should share its compiled code.
 
     Attributes:
         name: Its name among the draws and the numpyro sites.
@@ -92,7 +94,7 @@ class Variable:
         if self._origin:
             return self._traced
         prior: Any = self.parameter.prior
-        normal = type(prior) in (dist.Normal, dist.LogNormal) and not self.pooled
+        normal = type(prior) in (dist.Normal, dist.LogNormal, LogitNormal) and not self.pooled
         whole = normal and ends_of(prior) == self.parameter.bounds
         return (np.float64(prior.loc), np.float64(prior.scale)) if whole else ()
 
@@ -265,6 +267,8 @@ def _draws_from(prior: Any, rng: np.random.Generator, size: int) -> Float[np.nda
         return (rng.normal if family is dist.Normal else rng.lognormal)(
             prior.loc, prior.scale, size
         )
+    if family is LogitNormal:
+        return expit(rng.normal(prior.loc, prior.scale, size))
     if family is dist.Uniform:
         return rng.uniform(prior.low, prior.high, size)
     if family is dist.Beta:

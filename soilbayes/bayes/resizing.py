@@ -102,11 +102,11 @@ def padded(likelihood: Likelihood, least: int = 0) -> Likelihood:
     least = max(least, count)
     readings = share * math.ceil(least / share) if least > share / 2 else _round_up(least)
 
-    stream = _lengthened(stream, readings)
+    stream = lengthened(stream, readings)
     counted = np.where(np.arange(readings) < count, stream.spacing.counted, 0.0)
     return replace(
         likelihood,
-        inputs=replace(inputs, stretches=[*earlier, _lengthened(last, steps - before)]),
+        inputs=replace(inputs, stretches=[*earlier, lengthened(last, steps - before)]),
         streams=(replace(stream, spacing=replace(stream.spacing, counted=counted)),),
     )
 
@@ -179,7 +179,9 @@ def _round_up(length: int) -> int:
     return math.ceil(2 ** (math.ceil(_PER_DOUBLING * math.log2(length)) / _PER_DOUBLING))
 
 
-def _lengthened(tree: Any, length: int) -> Any:
+def lengthened(tree: Any, length: int) -> Any:
+    """Repeat the last value of each series in a pytree, up to a `length`."""
+
     def pad(values: np.ndarray) -> np.ndarray:
         return np.pad(values, (0, length - len(values)), "edge") if np.ndim(values) else values
 

@@ -1,7 +1,9 @@
 """Reading, cleaning and aligning records. Units are converted here, and nowhere else."""
 
 from soilbayes.data.experiment import Experiment
+from soilbayes.data.incubation.incubation import Incubation
+from soilbayes.data.incubation.read import read_incubation
 from soilbayes.data.read import read, read_table
 from soilbayes.data.site import Site
 
-__all__ = ["Experiment", "Site", "read", "read_table"]
+__all__ = ["Experiment", "Incubation", "Site", "read", "read_incubation", "read_table"]

@@ -26,6 +26,7 @@ class Selection(NamedTuple):
         excess: In row i and column j, the mean over the blocks of ``log(CRPS of i / CRPS of j)``.
         margins: The half width of its interval.
         weights: The stacking weights.
+        negligible: An excess that is too small to beat a model.
     """
 
     scores: pd.DataFrame
@@ -33,11 +34,12 @@ class Selection(NamedTuple):
     excess: pd.DataFrame
     margins: pd.DataFrame
     weights: pd.Series
+    negligible: float = 0.0
 
     @property
     def lower(self) -> pd.DataFrame:
-        """The lower end of each `excess`. Above zero, the row's model is beaten by the column's."""
-        return self.excess - self.margins
+        """The least `excess` beyond the negligible. Above zero, the column beats the row."""
+        return self.excess - self.margins - self.negligible
 
     @property
     def unbeaten(self) -> list[str]:
@@ -45,7 +47,9 @@ class Selection(NamedTuple):
         return list(self.lower.index[~(self.lower > 0).any(axis=1)])
 
 
-def compare_forecasts(forecasts: Mapping[str, pd.DataFrame], by_fold: bool = False) -> Selection:
+def compare_forecasts(
+    forecasts: Mapping[str, pd.DataFrame], by_fold: bool = False, negligible: float = 0.0
+) -> Selection:
     """Compare models by their forecasts of the same readings.
 
     Two models differ by the mean over blocks of the log ratio of their CRPS, so that a quiet season
@@ -59,6 +63,7 @@ def compare_forecasts(forecasts: Mapping[str, pd.DataFrame], by_fold: bool = Fal
             origin as ``fold``, ``observed``, and the forecast's ``mean``, ``lower``, ``upper``,
             ``crps`` and ``log_density``.
         by_fold: Whether each fold is a block, however long the errors last.
+        negligible: A model is beaten only if it is clearly worse by more than this share.
     """
     first, *others = forecasts.values()
     readings = ["record", "hours", "observed"]
@@ -83,7 +88,9 @@ def compare_forecasts(forecasts: Mapping[str, pd.DataFrame], by_fold: bool = Fal
     differences = logs.to_numpy()[:, :, None] - logs.to_numpy()[:, None, :]
     excess = pd.DataFrame(differences.mean(axis=0), names, names)
     margins = pd.DataFrame(_margins(differences, blocks), names, names)
-    found = Selection(np.exp(logs), blocks, excess, margins, pd.Series(0.0, names))
+    found = Selection(
+        np.exp(logs), blocks, excess, margins, pd.Series(0.0, names), np.log1p(negligible)
+    )
     densities = np.column_stack([forecasts[name]["log_density"] for name in found.unbeaten])
     found.weights[found.unbeaten] = stacking_weights(densities, shares)
     return found

@@ -75,9 +75,10 @@ class Correlation:
     Attributes:
         joint: Whether the series is part of the likelihood.
         on_lattice: Whether it needs even steps, with empty places in the gaps.
+        widens: Whether it adds errors of its own to the scale's, as those of jars do.
     """
 
-    joint = on_lattice = False
+    joint = on_lattice = widens = False
 
     @property
     def name(self) -> str:

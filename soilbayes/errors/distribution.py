@@ -77,7 +77,7 @@ class ReadingsDistribution(Distribution):
     def free_running(self) -> Marginals:
         """The distribution of each reading given no other, as after a long gap."""
         mean, sd, family = self._at_places
-        if self.errors.correlation.on_lattice:
+        if self.errors.correlation.on_lattice or self.errors.correlation.widens:
             sd = jnp.sqrt(self.series.variance)
         return Marginals(self.spacing.at_readings(mean), self.spacing.at_readings(sd), family)
 

@@ -19,6 +19,7 @@ from soilbayes.models.first_order import century, icbm, linear_model, rothc
 from soilbayes.models.forcing import WOBBLE, rain_parameter
 from soilbayes.models.gaudinski import gaudinski
 from soilbayes.models.hybrid import hybrid_model
+from soilbayes.models.jar import JarModel, in_jar
 from soilbayes.models.mend import mend
 from soilbayes.models.millennial import millennial
 from soilbayes.models.mimics import mimics
@@ -64,7 +65,7 @@ NEED_MOISTURE = ("4C-SM", "5C-NOSM", "5C", "6C", "DAMM")
 #: The value of each option with which no moisture is read.
 _MOISTURE_OFF = {"moisture": "none", "oxygen": "constant", "rain": False}
 _SWITCHES = ("roots", "rain", "frost", "no_moisture")
-_ADDITIONS = (*_SWITCHES, "wobble", "start")
+_ADDITIONS = (*_SWITCHES, "wobble", "start", "jar")
 
 
 def model(name: str | Model = DEFAULT_MODEL, **options: Any) -> Model:
@@ -79,7 +80,7 @@ def model(name: str | Model = DEFAULT_MODEL, **options: Any) -> Model:
             ``roots=True`` adds their respiration, and ``start`` is ``"given"``, ``"steady"`` or
             ``"periodic"``. Many take ``temperature=`` and ``moisture=`` responses by name.
             ``no_moisture=True`` leaves out every moisture term, as a fit does by itself for a
-            record without moisture.
+            record without moisture. ``jar=True`` gives the form that an incubation is fitted with.
     """
     if isinstance(name, Model):
         if name.recipe and options:
@@ -152,6 +153,7 @@ def _reduced(soil: Model) -> Any:
 
 
 copyreg.pickle(PoolModel, _reduced)
+copyreg.pickle(JarModel, _reduced)
 copyreg.pickle(Regression, _reduced)
 
 
@@ -198,6 +200,9 @@ def _with_additions(soil: Model, options: dict[str, Any], *declared: str) -> Mod
             )
         if options.get("roots") and not has_roots:
             soil = with_roots(soil, options.get("no_moisture", False))
+    if options.get("jar"):
+        is_plain = "pools" in declared and not options.keys() & {"temperature", "moisture", "roots"}
+        soil = in_jar(soil, options["jar"], options.get("pools", 2) if is_plain else None)
     switches = {key: options[key] for key in ("rain", "frost") if key in options}
     probe = replace(soil.probe, wobble=float(wobble), **switches)
     added = [rain_parameter()] if probe.rain and not soil.probe.rain else []

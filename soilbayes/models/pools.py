@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import equinox as eqx
 import jax
@@ -61,6 +61,8 @@ class PoolModel(DynamicModel):
             year's mean rates; or on the ``"periodic"`` cycle of that year, repeated.
     """
 
+    _UNITS: ClassVar[Sequence[str]] = tuple(STOCK_UNITS)
+
     pools: Sequence[Pool]
     fluxes: Sequence[Flux]
     losses: Sequence[str] = ()
@@ -84,8 +86,8 @@ class PoolModel(DynamicModel):
             check_function(flux.rate, flux, "c, d, p")
         if all(flux.destination != CO2 for flux in self.fluxes):
             raise InputError(f"{self.name} respires nothing; add a flux to CO2.")
-        if self.unit not in STOCK_UNITS:
-            raise unknown("unit of carbon", self.unit, STOCK_UNITS)
+        if self.unit not in self._UNITS:
+            raise unknown("unit of carbon", self.unit, self._UNITS)
         if self.unit == "mg C cm-3" and "depth" not in self.defaults:
             raise InputError(f"Pools in {self.unit} need a depth; add that parameter, in m.")
         if self.start not in STARTS:

@@ -3,11 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
+from soilbayes.data.incubation.jars import JAR
 from soilbayes.exceptions import labelled_elsewhere
+from soilbayes.report.jars import jar_sections
 from soilbayes.report.sections import Section
 from soilbayes.results.fit import Fit
 
-REPORTS: dict[str, Callable[[Any], list[Section]]] = {}
+REPORTS: dict[str, Callable[[Any], list[Section]]] = {
+    JAR: jar_sections,
+}
 
 
 def sections_of(fit: Fit) -> list[Section]:

@@ -28,7 +28,11 @@ _EXPERIMENT_TABLES = {
     "partition.csv": _csv(rb"season," + _OF_ANSWERS),
 }
 #: The tables of the fits of jars and plots.
-SECTION_TABLES: dict[str, bytes] = {}
+SECTION_TABLES: dict[str, bytes] = {
+    "turnover.csv": _csv(rb"(record,)?quantity,median,mean,lower,upper,unit"),
+    "q10.csv": _csv(rb"treatment,median,mean,lower,upper"),
+    "contrasts.csv": _csv(rb"treatment,reference,quantity,mean,lower,upper(,reason)?"),
+}
 
 #: By a file's name or else its suffix, what ours begins with.
 _PATTERNS = {
@@ -41,7 +45,9 @@ _PATTERNS = {
     ".tex": rb"\\begin\{tabular\}\{[lr]*\}\s+\\toprule\s+"
     rb"(site & model & (errors & )?status|\\midrule)",
     "summary.json": rb'\{\s*"format": \d+,\s*"converged": .*"max_rhat": ',
-    "predictions.csv": _csv(rb"((record|treatment),)?time,observed,mean,lower,upper,period"),
+    "predictions.csv": _csv(
+        rb"((record|treatment|jar),)?(time|day),observed,mean,lower,upper,period"
+    ),
     "comparison.csv": _csv(rb'parameter,"mean, [^\n]*,"sd, z"'),
     "budget.csv": _csv(
         rb"[\w ]+,mean,sd,lower,upper,(baseline,baseline_lower,baseline_upper,)?"

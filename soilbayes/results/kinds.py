@@ -4,14 +4,16 @@ import os
 from typing import Any
 
 from soilbayes import models
+from soilbayes.data.incubation.jars import JAR
 from soilbayes.data.kinds import CHAMBER
 from soilbayes.errors import ErrorModel
 from soilbayes.exceptions import unknown
 from soilbayes.results import storage
 from soilbayes.results.fit import Fit
+from soilbayes.results.jars import JarFit
 from soilbayes.runtime.devices import named_device
 
-FITS: dict[str, type[Fit]] = {CHAMBER: Fit}
+FITS: dict[str, type[Fit]] = {CHAMBER: Fit, JAR: JarFit}
 
 
 def fit_from(**fields: Any) -> Fit:

@@ -2,11 +2,13 @@
 
 from soilbayes.bayes.kinds.base import Strategy
 from soilbayes.bayes.kinds.chamber import Chambers
+from soilbayes.bayes.kinds.jar import Jars
+from soilbayes.data.incubation.jars import JAR
 from soilbayes.data.kinds import CHAMBER
 from soilbayes.data.site import Site
 from soilbayes.exceptions import InputError
 
-STRATEGIES: dict[str, Strategy] = {CHAMBER: Chambers()}
+STRATEGIES: dict[str, Strategy] = {CHAMBER: Chambers(), JAR: Jars()}
 
 
 def strategy_of(*sites: Site) -> Strategy:

@@ -30,6 +30,7 @@ class Strategy(abc.ABC):
         predictor: What runs draws over a record, and tabulates their predictions.
         fold: What one of the `folds` leaves out, such as ``"site"``. Without any, a ranking
             forecasts from rolling origins.
+        negligible: The share by which a model may predict worse, and still not be beaten.
     """
 
     model: str
@@ -37,6 +38,7 @@ class Strategy(abc.ABC):
     holdout: float | None = 0
     predictor: type[Predictor] = Predictor
     fold: str = ""
+    negligible: float = 0.0
 
     @abc.abstractmethod
     def ranked(self, sites: Sequence[Site]) -> Sequence[str]:

@@ -15,6 +15,7 @@ from soilbayes.data.holdout import form_an_experiment
 from soilbayes.data.site import Site
 from soilbayes.diagnostics.verdict import Finding
 from soilbayes.errors import ErrorModel
+from soilbayes.exceptions import InputError
 from soilbayes.models import Model
 from soilbayes.models.catalogue import NEED_MOISTURE
 from soilbayes.models.without_moisture import model_for
@@ -34,6 +35,10 @@ class Chambers(Strategy):
 
     def adapt(self, model: Model, sites: Sequence[Site]) -> Model:  # noqa: D102
         return model_for(model, sites)
+
+    def check(self, errors: ErrorModel, sites: Sequence[Site], streams: bool) -> None:  # noqa: D102
+        if errors.correlation.widens:
+            raise InputError(f"{errors.name} errors are not for chambers; choose {self.errors}.")
 
     def sharing(self, model: Model, estimated: Sequence[str], sites: Sequence[Site]) -> Sharing:
         """Pool collars. Treatments are not pooled, so that nothing draws them together."""

@@ -11,8 +11,8 @@ GRAMS_PER_HOUR = 12.011e-6 * 3600
 #: g C m-2 in each unit of carbon; for the first, in each metre of depth.
 STOCK_UNITS = {"mg C cm-3": 1e3, "g C m-2": 1.0, "kg C m-2": 1e3, "t C ha-1": 1e2}
 
-_PREFIXES = {"mega": 1e6, "k": 1e3, "m": 1e-3, "u": 1e-6, "micro": 1e-6, "n": 1e-9, "": 1.0}
-_GRAMS_PER_MOLE = {"co2c": 12.011, "cco2": 12.011, "co2": 44.009, "c": 12.011}
+PREFIXES = {"mega": 1e6, "k": 1e3, "m": 1e-3, "u": 1e-6, "micro": 1e-6, "n": 1e-9, "": 1.0}
+GRAMS_PER_MOLE = {"co2c": 12.011, "cco2": 12.011, "co2": 44.009, "c": 12.011}
 _SQUARE_METRES = {
     "m2": 1.0,
     "sqm": 1.0,
@@ -22,16 +22,16 @@ _SQUARE_METRES = {
     "ha1": 1e4,
     "hm2": 1e4,
 }
-_SECONDS = {
+SECONDS = {
     **dict.fromkeys(["s", "sec", "second"], 1),
     **dict.fromkeys(["min", "minute"], 60),
     **dict.fromkeys(["h", "hr", "hour"], 3600),
     **dict.fromkeys(["d", "day"], 86_400),
     **dict.fromkeys(["y", "yr", "year", "a"], 31_557_600),
 }
-_OF, _AREA, _TIME = ("|".join(names) for names in (_GRAMS_PER_MOLE, _SQUARE_METRES, _SECONDS))
+_OF, _AREA, _TIME = ("|".join(names) for names in (GRAMS_PER_MOLE, _SQUARE_METRES, SECONDS))
 _AMOUNT = (
-    rf"(?P<of>{_OF})?(?P<prefix>{'|'.join(_PREFIXES)})(?P<amount>mol|g)(?:es?)?1?(?P<of2>{_OF})?"
+    rf"(?P<of>{_OF})?(?P<prefix>{'|'.join(PREFIXES)})(?P<amount>mol|g)(?:es?)?1?(?P<of2>{_OF})?"
 )
 _EFFLUX = re.compile(
     rf"{_AMOUNT}(?:(?P<area>{_AREA})(?P<time>{_TIME})1?|(?P<time2>{_TIME})1?(?P<area2>{_AREA}))"
@@ -74,7 +74,7 @@ def conversion(role: str, unit: str) -> Conversion | None:
 
     A moisture becomes a fraction of whatever `moisture_basis` finds.
     """
-    plain = _plain(unit)
+    plain = plain_unit(unit)
     if role != "efflux":
         scales = _SCALES.get(role, {}).items()
         return next((Conversion(*to) for name, to in scales if re.fullmatch(name, plain)), None)
@@ -83,18 +83,18 @@ def conversion(role: str, unit: str) -> Conversion | None:
     substance = found["of"] or found["of2"] or found["of3"]
     if found["amount"] == "g" and not substance:
         return None
-    per_mole = _GRAMS_PER_MOLE[substance] if found["amount"] == "g" else 1
-    moles = _PREFIXES[found["prefix"]] / per_mole
+    per_mole = GRAMS_PER_MOLE[substance] if found["amount"] == "g" else 1
+    moles = PREFIXES[found["prefix"]] / per_mole
     area = _SQUARE_METRES[found["area"] or found["area2"]]
-    return Conversion(moles * 1e6 / area / _SECONDS[found["time"] or found["time2"]])
+    return Conversion(moles * 1e6 / area / SECONDS[found["time"] or found["time2"]])
 
 
 def stock_conversion(unit: str) -> tuple[str, float] | None:
     """Return the matching one of `STOCK_UNITS` and the factor to it, or None if there is none."""
-    found = _STOCK.fullmatch(_plain(unit))
+    found = _STOCK.fullmatch(plain_unit(unit))
     if not found or found["amount"] != "g" or (found["of"] or found["of2"]) == "co2":
         return None
-    grams = _PREFIXES[found["prefix"]]
+    grams = PREFIXES[found["prefix"]]
     if found["area"] in _SQUARE_METRES:
         per_square_metre = grams / _SQUARE_METRES[found["area"]]
         same = {1e3: "kg C m-2", 1e2: "t C ha-1"}.get(per_square_metre)
@@ -109,12 +109,12 @@ def is_unit(text: str) -> bool:
 
 def is_amount(text: str) -> bool:
     """Whether text is a mass or a number of moles, alone or per any area or time."""
-    return bool(re.fullmatch(rf"{_AMOUNT}(({_AREA}|{_TIME})1?){{0,2}}({_OF})?", _plain(text)))
+    return bool(re.fullmatch(rf"{_AMOUNT}(({_AREA}|{_TIME})1?){{0,2}}({_OF})?", plain_unit(text)))
 
 
 def lacks_substance(unit: str) -> bool:
     """Whether a unit of efflux is whole, but for saying if its grams are of C or of CO2."""
-    return bool(_EFFLUX.fullmatch(_plain(unit))) and conversion("efflux", unit) is None
+    return bool(_EFFLUX.fullmatch(plain_unit(unit))) and conversion("efflux", unit) is None
 
 
 def moisture_basis(text: str) -> str | None:
@@ -132,7 +132,7 @@ def option(role: str, value: str, flag: str = "unit") -> str:
     return f"--{flag} {pair} ({flag}s={{'{role}': ...}})"
 
 
-def _plain(unit: str) -> str:
+def plain_unit(unit: str) -> str:
     """Return a unit in lower case without punctuation, keeping Mg apart from mg."""
     text = unicodedata.normalize("NFKC", unit.replace("º", "")).replace("μ", "u")
     text = re.sub(r"^\W*(Mg|(t|ton(ne)?s?)(?=[\W_C]))", "megag", text)

@@ -1,0 +1,84 @@
+"""What each draw says of a jar: its pools, how fast they turn over, and its Q10."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from soilbayes.bayes.prediction import Predictor
+from soilbayes.bayes.streams import Values
+from soilbayes.models.declaration import CO2
+from soilbayes.models.jar import PACE
+
+#: The names under which two temperatures travel with the fixed values. No parameter has them.
+_COLD, _WARM = "the cold end", "the warm end"
+
+
+class JarDraws(NamedTuple):
+    """A record's pools and rates at each draw. The rates are those of day 0.
+
+    Attributes:
+        names: Of the pools.
+        days: The edges of the solver's steps.
+        pools: Their carbon on those days, as shares of the whole on day 0.
+        matrix: The compartmental matrix A of ``dx/dt = A x``, per day.
+        q10: ``(R_warm / R_cold)^(10 / (warm - cold))``, of the respiration R of those pools.
+    """
+
+    names: list[str]
+    days: Float[np.ndarray, " day"]
+    pools: Float[np.ndarray, "draw pool day"]
+    matrix: Float[np.ndarray, "draw pool pool"]
+    q10: Float[np.ndarray, " draw"]
+
+    @classmethod
+    def of(cls, predictor: Predictor, cold: float, warm: float) -> "JarDraws":
+        """Run every draw. The Q10 is taken between two temperatures, in °C."""
+        between = replace(predictor, fixed={**predictor.fixed, _COLD: cold, _WARM: warm})
+        found = between.gather(_of_draw, np.arange(predictor.n_draws), np.float64)
+        likelihood: Any = predictor.likelihood
+        return cls(predictor.model.state_names, np.append(0, likelihood.step_days.cumsum()), *found)
+
+    def respired(self, day: float) -> Float[np.ndarray, " draw"]:
+        """The share of the carbon that is lost by a day."""
+        return 1 - np.array([np.interp(day, self.days, left) for left in self.pools.sum(axis=1)])
+
+    def times(self) -> dict[str, Float[np.ndarray, " draw"]]:
+        """In days: each pool's turnover time, and the transit time and the age of all that decay.
+
+        The last two are those of a soil in balance with these pools x and rates: ``sum x`` over the
+        respiration, and ``-sum(A^-1 x) / sum x`` (Metzler and Sierra 2018).
+        """
+        decays = -np.diagonal(self.matrix, axis1=1, axis2=2)
+        active = np.flatnonzero((decays > 0).all(axis=0))
+        matrix, start = self.matrix[:, active[:, None], active], self.pools[:, active, :1]
+        found = {f"turnover of {self.names[pool]}": 1 / decays[:, pool] for pool in active}
+        found["transit time"] = -start.sum(axis=(1, 2)) / (matrix @ start).sum(axis=(1, 2))
+        ages = -np.linalg.solve(matrix, start).sum(axis=(1, 2)) / start.sum(axis=(1, 2))
+        return found | {"mean age": ages}
+
+
+def _of_draw(likelihood: Any, values: Values, key: Array) -> tuple[Array, Array, Array]:
+    model, run = likelihood.model, likelihood.run(values)
+    names, start = model.state_names, [run.initial[name] for name in model.state_names]
+    pools = jnp.stack([jnp.append(run.initial[name], run.pools[name]) for name in names])
+    drivers = model._forcing(likelihood.inputs.stretches[0], values)
+    first = {name: jnp.asarray(series)[0] for name, series in drivers.items()} | {PACE: 24.0}
+    leaves, enters = (
+        np.array([[getattr(flux, end) == name for flux in model.fluxes] for name in names], float)
+        for end in ("source", "destination")
+    )
+    to_air = np.array([flux.destination == CO2 for flux in model.fluxes])
+
+    def rates(**changes: Any) -> Array:
+        return jnp.stack(model.rates(start, first | changes, values))
+
+    def respiration(temperature: Any) -> Array:
+        found = rates(temperature=temperature, daily_temperature=temperature)
+        return jnp.stack(start) @ leaves @ (found * to_air)
+
+    ratio = respiration(values[_WARM]) / respiration(values[_COLD])
+    q10 = ratio ** (10 / (values[_WARM] - values[_COLD]))
+    return pools / pools[:, 0].sum(), ((enters - leaves) * rates()) @ leaves.T, q10

@@ -1,0 +1,73 @@
+"""The answers and the figure of an incubation's report."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from soilbayes.answers.projection import with_interval
+from soilbayes.arguments import checked
+from soilbayes.data.incubation.incubation import finish_panels, treatment_panels
+from soilbayes.drawing import dot_size
+from soilbayes.exceptions import InputError, labelled_elsewhere
+from soilbayes.report.figures.labels import headline
+from soilbayes.report.sections import Section
+from soilbayes.results.fit import Fit
+from soilbayes.results.jars import JarFit, side_by_side
+
+
+@checked
+def plot_jars(fit: Fit, axes: Any = None) -> np.ndarray:
+    """Plot an incubation's readings, the fitted curves and the 95 % band of a new jar."""
+    if not isinstance(fit, JarFit):
+        raise InputError("This fit is not of an incubation; use plot_bands.")
+    grid, places = treatment_panels(axes, fit.sites)
+    for label, (ax, style) in places.items():
+        with labelled_elsewhere():
+            rows = fit[label].predict()
+        curve = rows.groupby("day")[["mean", "lower", "upper"]].mean()
+        colour = style["color"]
+        ax.fill_between(curve.index, curve["lower"], curve["upper"], color=colour, alpha=0.18, lw=0)
+        ax.plot(curve["mean"], lw=1.4, **style)
+        ax.plot(rows["day"], rows["observed"], ".", color=colour, ms=0.7 * dot_size(len(rows)))
+    headline(grid, fit.title, fit.converged)
+    finish_panels(grid)
+    return grid
+
+
+def jar_sections(fit: JarFit) -> list[Section]:
+    """The curves, the pools, and any Q10s and contrasts."""
+    text = "Dots are the readings, and lines the model. A band holds 95 % of a new jar's readings."
+    sections = [Section("The jars", text, plot_jars)]
+    if not fit.has_code:
+        return sections
+    table = fit.turnover()
+    text = (
+        "Medians and 95 % intervals, under each record's own conditions on day 0. The transit time "
+        "and the age are those of a soil in balance with these pools and rates."
+    )
+    shown = side_by_side(table).reset_index()
+    sections.append(Section("Pools and turnover", text, None, shown, "turnover.csv", table))
+    with suppress(InputError):  # As without a contrast in temperature.
+        table = fit.q10()
+        text = "The factor by which 10 °C raise the respiration of the same pools."
+        shown = table[["median", "lower", "upper"]].round(2).reset_index()
+        sections.append(Section("Q10", text, None, shown, "q10.csv", table))
+    return sections + _contrasts(fit)
+
+
+def _contrasts(fit: JarFit) -> list[Section]:
+    reference, *others = dict.fromkeys(site.kind.group for site in fit.sites.values())
+    tables = {}
+    for treatment in others:
+        with suppress(InputError):  # They never had the same conditions.
+            tables[treatment, reference] = fit.contrast(treatment, reference)
+    if not tables:
+        return []
+    table = pd.concat(tables, names=["treatment", "reference"])
+    text = f"Each treatment over {reference}. An interval that leaves out 1 shows an effect."
+    shown = with_interval(table, ".2f").droplevel("reference").unstack(sort=False).reset_index()
+    if "reason" in table:
+        text, shown = f"No numbers: {table['reason'].iloc[0]}.", shown[["treatment"]]
+    return [Section("Contrasts", text, None, shown, "contrasts.csv", table)]

@@ -1,0 +1,245 @@
+"""The fit of an incubation, and what it is asked."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from soilbayes.answers.jars import JarDraws
+from soilbayes.answers.projection import summarise, warned, with_interval
+from soilbayes.answers.treatments import ratio_table
+from soilbayes.bayes.axes import EFFLUX
+from soilbayes.bayes.kinds.jar import contrasts, levels, shows_variation
+from soilbayes.bayes.prediction import BAND
+from soilbayes.data.site import Site
+from soilbayes.diagnostics.skill import Skill
+from soilbayes.exceptions import InputError, labelled_elsewhere, unknown
+from soilbayes.results.contents import under_records
+from soilbayes.results.fit import Fit
+
+_UNREPLICATED = "no treatment has two jars, so chance cannot be told from an effect"
+#: The options that a fit adds to a model's name by itself.
+_ADDED = re.compile(r"\+(jar(=\w+)?|no_moisture)(?=[+ ])")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class JarFit(Fit):
+    """The fit of an incubation. Its records are sets of replicate jars."""
+
+    @property
+    def title(self) -> str:
+        """The model, the errors and the incubation."""
+        return _ADDED.sub("", super().title)
+
+    @cached_property
+    def skill(self) -> Skill:
+        """Whether the model describes the jars, all taken together."""
+        return self.verdict.skills[""]
+
+    @property
+    def sites(self) -> dict[str, Site]:
+        """Each record, by name."""
+        return {label: record.site for label, record in self.records.items()}
+
+    def predict(
+        self, level: float = BAND, *, positive: bool = False, stream: str = EFFLUX
+    ) -> pd.DataFrame:
+        """Each reading's ``jar``, ``day``, ``observed``, ``mean``, ``lower`` and ``upper``.
+
+        The rows and the unit are the file's. The band is that of a new jar under those conditions,
+        and ``parameter_lower`` and ``parameter_upper`` bound the model's curve alone.
+        """
+        tables = []
+        for share in self.fits.values():
+            rows = Fit.predict(share, level, positive=positive, stream=stream)
+            about = share.site.observations
+            tables.append(rows.assign(jar=about["jar"]).set_axis(about["row"]))
+        table = pd.concat(tables).sort_index().reset_index(drop=True)
+        return table[["jar", *table.columns.drop("jar")]]
+
+    def turnover(self, level: float = BAND) -> pd.DataFrame:
+        """Each pool's size on day 0 and its turnover time, at each record's own first conditions.
+
+        The ``transit time`` and the ``mean age`` are those of a soil in balance with these pools
+        and rates. Such times have long upper tails, so quote the ``median``.
+        """
+        self.warn_of_failures()
+        tables = {}
+        for label, site in self.sites.items():
+            draws = self._quantities(label)
+            table = _summary(draws, level)
+            sizes = table.index.str.startswith("size")
+            tables[label] = table.assign(unit=np.where(sizes, site.kind.about["carbon_unit"], "d"))
+        return self._joined(tables)
+
+    def pools(
+        self, level: float = BAND, *, warming: float = 0.0, rain: float = 1.0
+    ) -> pd.DataFrame:
+        """Each pool through the incubation, and their ``total``, in the starting carbon's unit."""
+        if (warming, rain) != (0, 1):
+            self.kind.require_chamber("A scenario")
+        self.warn_of_failures()
+        tables = {}
+        for label, site in self.sites.items():
+            found, about = self._draws[label], site.kind.about
+            apart = np.append(np.diff(found.days) > 1e-3, True)
+            series = dict(zip(found.names, found.pools.swapaxes(0, 1), strict=True))
+            parts = [
+                summarise(about["carbon"] * shares[:, apart], level).assign(
+                    day=found.days[apart].round(6), pool=name
+                )
+                for name, shares in (series | {"total": found.pools.sum(axis=1)}).items()
+            ]
+            table = pd.concat(parts, ignore_index=True)[["day", "pool", "mean", "lower", "upper"]]
+            tables[label] = table.assign(unit=about["carbon_unit"])
+        return self._joined(tables)
+
+    def q10(self, level: float = BAND) -> pd.DataFrame:
+        """For each treatment, the factor by which 10 °C raise the respiration of the same pools.
+
+        It is taken between that treatment's coldest and warmest jars. A ratio of their readings
+        would be smaller, since warm jars have less fast carbon left.
+        """
+        if not (warmed := self._warmed):
+            raise InputError(
+                "No treatment was incubated at two temperatures, so the jars hold no Q10; read "
+                "those of all temperatures together."
+            )
+        if not set(self.model.thermal) & self.settings.priors.keys():
+            raise InputError("This fit estimates no response to temperature; fit parallel for one.")
+        self.warn_of_failures()
+        table = _summary({group: self._draws[label].q10 for group, label in warmed.items()}, level)
+        return warned(table.rename_axis("treatment"), self.warning)
+
+    def apparent_q10(self, level: float = BAND) -> pd.DataFrame:
+        """The same as `q10`."""
+        return self.q10(level)
+
+    def contrast(  # type: ignore[override]
+        self, treatment: object, reference: object = None, level: float = BAND
+    ) -> pd.DataFrame:
+        """One treatment over another, as ratios whose intervals hold the variation between jars.
+
+        Args:
+            treatment: Its name, or that of a record such as ``"25 °C"``. Two treatments are
+                compared under the first conditions that both had.
+            reference: What it is compared with; by default the first.
+            level: The probability of the interval. One that leaves out 1 shows an effect.
+
+        Returns:
+            The geometric ``mean``, ``lower`` and ``upper`` of: the carbon ``respired`` by the last
+            day that both reached, the rows of `turnover`, and the ``q10`` if each has its own.
+        """
+        pair = self._records_to_compare(str(treatment), reference)
+        self.warn_of_failures()
+        day = min(self._draws[label].days[-1] for label in pair)
+        sides = []
+        for label in pair:
+            found, kind = self._draws[label], self.sites[label].kind
+            draws = {"respired": kind.about["carbon"] * found.respired(day)} | self._quantities(
+                label
+            )
+            own_q10 = any(
+                "group" in self.draws[n].dims for n in self.model.thermal if n in self.draws
+            )
+            sides.append(pd.DataFrame(draws | ({"q10": found.q10} if own_q10 else {})))
+        table = ratio_table(*(side.to_numpy().clip(1e-300) for side in sides), level)  # type: ignore[call-arg]
+        table = table.set_axis(sides[0].columns.rename("quantity"))
+        table = table[~np.isclose(table["lower"], table["upper"], rtol=1e-9)]  # What both share.
+        if not shows_variation(list(self.sites.values())):
+            table = (table * np.nan).assign(reason=_UNREPLICATED)
+        return warned(table, self.warning)
+
+    def partition(self, *_: Any, **__: Any) -> pd.DataFrame:
+        """Refuse, since a jar has no roots."""
+        raise InputError("All of a jar's respiration is heterotrophic; use contrast to compare.")
+
+    def _skills(self) -> dict[str, Skill]:
+        """One record's readings may vary too little to judge a model by, so a share keeps all's."""
+        tables = [record.predictions[EFFLUX] for record in self.records.values()]
+        return dict(self.verdict.skills) or {"": Skill.of(pd.concat(tables))}
+
+    def _shown(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        parameters, scores = super()._shown()
+        if not self.has_code:
+            return parameters, scores
+        with labelled_elsewhere():
+            return parameters, side_by_side(self.turnover())
+
+    @cached_property
+    def _draws(self) -> dict[str, JarDraws]:
+        found, sites = {}, self.sites.values()
+        for label, share in self.fits.items():
+            group = [site for site in sites if site.kind.group == share.kind.group]
+            temperatures = levels(group, "temperature")
+            cold = temperatures.min()
+            found[label] = JarDraws.of(
+                share.predictor(share.site), cold, max(temperatures.max(), cold + 1)
+            )
+        return found
+
+    @property
+    def _warmed(self) -> dict[str, str]:
+        """For each treatment that had several temperatures, its first record."""
+        varied = contrasts(list(self.sites.values()), "temperature")
+        first = {site.kind.group: label for label, site in reversed(self.sites.items())}
+        return {group: first[group] for group in varied if varied[group]}
+
+    def _quantities(self, label: str) -> dict[str, np.ndarray]:
+        found, carbon = self._draws[label], self.sites[label].kind.about["carbon"]
+        sizes = {
+            f"size of {name}": carbon * found.pools[:, n, 0] for n, name in enumerate(found.names)
+        }
+        return sizes | found.times()
+
+    def _records_to_compare(self, treatment: str, reference: object) -> tuple[str, str]:
+        sites = self.sites
+        if len(sites) < 2:
+            raise InputError("A contrast needs two treatments; name their column 'treatment'.")
+        groups = list(dict.fromkeys(site.kind.group for site in sites.values()))
+        usual = groups[0] if treatment in groups else next(iter(sites))
+        names = treatment, str(usual if reference is None else reference)
+        for name in (name for name in names if name not in (*groups, *sites)):
+            raise unknown("treatment", name, dict.fromkeys([*groups * (len(groups) > 1), *sites]))
+        if names[0] == names[1]:
+            raise InputError(f"{treatment} cannot be compared with itself; name another.")
+        above, below = (
+            [k for k, s in sites.items() if name in (k, s.kind.group)] for name in names
+        )
+        pairs = [(first, second) for first in above for second in below]
+        alike = [pair for pair in pairs if _have_like_conditions(*(sites[k] for k in pair))]
+        if not alike and len(pairs) > 1:
+            raise InputError(
+                f"{' and '.join(names)} never had the same conditions; name two records, such as "
+                f"{pairs[0][0]!r} and {pairs[0][1]!r}."
+            )
+        return (alike or pairs)[0]
+
+    def _joined(self, tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+        table = under_records(tables, self.axis) if len(tables) > 1 else tables.popitem()[1]
+        return warned(table, self.warning)
+
+
+def side_by_side(turnover: pd.DataFrame) -> pd.DataFrame:
+    """Write the table of `JarFit.turnover` as medians and intervals, with a row for each record."""
+    text = with_interval(turnover.assign(mean=turnover["median"]).round(9), ".3g")
+    text = text.str.replace(r"\d\.?\d*e\+0[2-6]", lambda m: f"{float(m[0]):.0f}", regex=True)
+    names = turnover.index.get_level_values(-1) + " (" + turnover["unit"].to_numpy() + ")"
+    if turnover.index.nlevels == 1:
+        return text.set_axis(names.rename("quantity")).to_frame("median [interval]")
+    index = pd.MultiIndex.from_arrays([turnover.index.get_level_values(0), names])
+    return text.set_axis(index).unstack(sort=False).rename_axis(columns=None)
+
+
+def _summary(draws: dict[str, np.ndarray], level: float) -> pd.DataFrame:
+    members = np.column_stack(list(draws.values()))
+    table = summarise(members, level).assign(median=np.median(members, axis=0))
+    return table[["median", "mean", "lower", "upper"]].set_axis(pd.Index(draws, name="quantity"))
+
+
+def _have_like_conditions(first: Site, second: Site) -> bool:
+    ours, theirs = (s.tables["conditions"].drop(columns="until").mean() for s in (first, second))
+    return bool(np.allclose(ours, theirs, rtol=0.03, atol=0.01))
