@@ -18,7 +18,7 @@ from soilbayes.bayes.posing import by_label
 from soilbayes.cli.campaigns import campaign_from
 from soilbayes.cli.own_model import model_from
 from soilbayes.cli.status import DISAGREE, NOT_CONVERGED
-from soilbayes.cli.typed import by_name, given, read_site
+from soilbayes.cli.typed import by_name, given, read_site, refuse_idle
 from soilbayes.data.records import Records
 from soilbayes.demo import DEMO_NAME, TRUTH
 from soilbayes.exceptions import InputError, check_distinct
@@ -121,7 +121,7 @@ def rank(arguments: Namespace) -> int:
     """Rank models by their forecasts, and stack them if that is asked for."""
     check_folder(arguments.out, RANKING_FILES, arguments.overwrite)
     if not arguments.stack:
-        _refuse_idle(arguments, "nothing is stacked without --stack", "warming", "rain")
+        refuse_idle(arguments, "nothing is stacked without --stack", "warming", "rain")
     soils = arguments.models and [model_from(text) for text in arguments.models.split(",")]
     site = read_site(arguments, arguments.file)
     print(site, flush=True)
@@ -152,9 +152,9 @@ def leaderboard(arguments: Namespace) -> int:
 
     soils = [model_from(text) for text in arguments.models.split(",") if text]
     if not soils:
-        _refuse_idle(arguments, "there is no soil model", "measurements")
+        refuse_idle(arguments, "there is no soil model", "measurements")
     if arguments.learners is not None and not arguments.learners.strip(", "):
-        _refuse_idle(arguments, "there is no learner", "schemes", "untuned", "all_features")
+        refuse_idle(arguments, "there is no learner", "schemes", "untuned", "all_features")
     files = [*learn.page.FILES, *(learn.page.fit_file(soil.name) for soil in soils)]
     check_folder(arguments.out, files, arguments.overwrite)
     site = _one_site(arguments, arguments.file)
@@ -205,7 +205,7 @@ def budget(arguments: Namespace) -> int:
     saved = saved[arguments.record] if arguments.record else saved
     changes, period = given(arguments, "warming", "rain"), given(arguments, "start", "end")
     if arguments.collar:
-        _refuse_idle(arguments, "a scenario is of a treatment, not of a collar", "warming", "rain")
+        refuse_idle(arguments, "a scenario is of a treatment, not of a collar", "warming", "rain")
     print(saved.verdict.headline)
     if len(saved.experiment or ()) > 1 and not (changes or arguments.collar):
         _sum_treatments(arguments, Answers(saved, arguments.by, **period))
@@ -261,24 +261,16 @@ def demo(arguments: Namespace) -> int:
     return _finish(result, arguments.out, overwrite, TRUTH)
 
 
-def _refuse_idle(arguments: Namespace, reason: str, *names: str) -> None:
-    """Refuse any of these options that was typed, since for that `reason` it would do nothing."""
-    for name, value in given(arguments, *names).items():
-        if value is not False:
-            option = f"--{name.replace('_', '-')}"
-            raise InputError(f"{option} would have no effect, since {reason}; leave it out.")
-
-
 def _check_optional_folder(arguments: Namespace, files: Iterable[str]) -> None:
     if arguments.out:
         check_folder(arguments.out, files, arguments.overwrite)
     else:
-        _refuse_idle(arguments, "nothing is written without --out", "overwrite")
+        refuse_idle(arguments, "nothing is written without --out", "overwrite")
 
 
 def _check_substeps(arguments: Namespace, soils: Iterable[sb.Model]) -> None:
     if all(isinstance(soil, Regression) for soil in soils):
-        _refuse_idle(arguments, "a model without pools needs no solver", "substeps")
+        refuse_idle(arguments, "a model without pools needs no solver", "substeps")
 
 
 def _priors(arguments: Namespace, soils: Iterable[sb.Model]) -> dict[str, Any]:
@@ -356,5 +348,5 @@ def _records(arguments: Namespace) -> Mapping[str, sb.Site]:
         return {
             k: _one_site(arguments, path) for k, path in zip(labels, arguments.file, strict=True)
         }
-    _refuse_idle(arguments, "--pool names the collars", "port")
+    refuse_idle(arguments, "--pool names the collars", "port")
     return {port: _one_site(arguments, arguments.file, port=port) for port in ports}

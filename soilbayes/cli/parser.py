@@ -265,6 +265,12 @@ def _add_reading(parser: argparse.ArgumentParser, files: str) -> None:
     add("--keep-outliers", action="store_true", help="set no efflux aside as a code or a spike")
     add("--sheet", help="of a workbook")
     add("--drivers-sheet", metavar="SHEET", help="of the drivers' workbook")
+    add("--kind", choices=("chamber", "incubation"), help="by default, what the file seems to be")
+    add = parser.add_argument_group("reading an incubation").add_argument
+    add("--carbon", metavar="AMOUNT", help='of the soil on day 0, such as "25 mg C g-1"')
+    add("--temperature", type=_number, metavar="DEGREES", help="if the table has none")
+    add("--series", metavar="NAMES", help="the only jars, or columns of SIDb, to read")
+    add("--readings", metavar="KIND", help='rate, "mean rate", cumulative or interval')
 
 
 def _add_columns(options: argparse._ActionsContainer, example: str) -> None:

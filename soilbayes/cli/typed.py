@@ -3,17 +3,28 @@
 from argparse import Namespace
 from typing import Any
 
-from soilbayes.data import Site, read
+from soilbayes.data import Site, read, read_incubation
+from soilbayes.data.incubation.read import is_incubation
 from soilbayes.data.records import Records
 from soilbayes.exceptions import InputError
 
+_OF_JARS = ("carbon", "temperature", "series", "readings")
+_OF_CHAMBERS = (
+    *("port", "end", "time_format", "timezone", "drivers", "drivers_timezone", "averaged", "daily"),
+    *("keep_outliers", "ignore", "porosity", "bulk_density", "drivers_averaged", "drivers_sheet"),
+)
+_OF_BOTH = ("start", "dayfirst", "sheet", "design")
+
 
 def read_site(arguments: Namespace, source: str | list[str], **more: Any) -> Site | Records:
-    """Read a record or an experiment with the options for reading, and any `more`."""
-    options = given(arguments, "port", "start", "end", "dayfirst", "time_format", "timezone")
-    options |= given(arguments, "drivers", "drivers_timezone", "averaged", "daily", "sheet")
-    options |= given(arguments, "keep_outliers", "ignore", "porosity", "bulk_density")
-    options |= given(arguments, "drivers_averaged", "drivers_sheet", "design")
+    """Read a record of any kind with the options for reading, and any `more`."""
+    files = [source] if isinstance(source, str) else source
+    is_of_jars = given(arguments, *_OF_JARS) or is_incubation(files[0], arguments.sheet)
+    kind = arguments.kind or ("incubation" if is_of_jars else "chamber")
+    if kind == "incubation":
+        return _read_jars(arguments, files)
+    refuse_idle(arguments, "this is no incubation", *_OF_JARS)
+    options = given(arguments, *_OF_CHAMBERS, *_OF_BOTH)
     options |= {"units": by_name(arguments, "unit"), "extra": by_name(arguments, "extra")}
     options["columns"] = by_name(arguments, "column", listed="treatment")
     site = read(source, **options, **more)
@@ -28,6 +39,26 @@ def read_site(arguments: Namespace, source: str | list[str], **more: Any) -> Sit
         )
     dates = given(arguments, "dayfirst")
     return site.with_measurements(arguments.measurements, arguments.atmosphere, **dates)
+
+
+def _read_jars(arguments: Namespace, files: list[str]) -> Records:
+    if len(files) > 1:
+        raise InputError("An incubation is read from one table; put these files in one.")
+    others = (*_OF_CHAMBERS, "extra", "measurements", "atmosphere")
+    refuse_idle(arguments, "this is an incubation", *others)
+    options = given(arguments, *_OF_JARS, *_OF_BOTH)
+    if arguments.series:
+        options["series"] = [name.strip() for name in arguments.series.split(",")]
+    columns = by_name(arguments, "column", listed="treatment")
+    return read_incubation(files[0], columns=columns, units=by_name(arguments, "unit"), **options)
+
+
+def refuse_idle(arguments: Namespace, reason: str, *names: str) -> None:
+    """Refuse any of these options that was typed, since for that `reason` it would do nothing."""
+    for name, value in given(arguments, *names).items():
+        if value is not False and value != []:
+            option = f"--{name.replace('_', '-')}"
+            raise InputError(f"{option} would have no effect, since {reason}; leave it out.")
 
 
 def given(arguments: Namespace, *names: str) -> dict[str, Any]:

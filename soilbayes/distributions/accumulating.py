@@ -84,5 +84,7 @@ class AccumulatingErrors(NamedTuple):
             ], variance
 
         flat = [jnp.ravel(each).astype(float) for each in series]
-        (states, _, variances), _ = scan(step, jnp.zeros(10), flat, [jnp.asarray(self.carried)], compiled)
+        (states, _, variances), _ = scan(
+            step, jnp.zeros(10), flat, [jnp.asarray(self.carried)], compiled
+        )
         return states[1:, -1].reshape(errors.shape), variances.reshape(errors.shape)
