@@ -73,7 +73,7 @@ def long_series():
         for (name, count), about in zip(counts.items(), [*variables.values()][1:], strict=True):
             is_mean = about.get("statistic") not in ("SD", "SE")
             if count >= 10 and is_mean and (about.get("gasMeasured") or "CO2") == "CO2":
-                yield path.parent, name
+                yield path.parent, name.strip()
 
 
 def sidb(count):

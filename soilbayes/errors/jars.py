@@ -24,6 +24,7 @@ class Rounds(eqx.Module):
         read: 1 where there is one.
         offsets: What the mean of those that were read lacks of the mean of all jars.
         ages: From the round before, in the logarithm of time.
+        total: The sum of the rounds' mean readings, over those that count.
         cumulative: Whether the readings are sums since day 0.
     """
 
@@ -31,6 +32,7 @@ class Rounds(eqx.Module):
     read: Float[np.ndarray, "jar round"]
     offsets: Float[np.ndarray, " round"]
     ages: Float[np.ndarray, " round"]
+    total: Float[np.ndarray, ""]
     cumulative: bool = eqx.field(static=True)
 
 
@@ -147,6 +149,10 @@ class ReplicateSeries:
         rounds, p = self.spacing.rounds, self.values
         jars = len(rounds.cells)
         flow, sd = (each[rounds.cells[0]] for each in self.marginals[:2])
+        # Errors are relative to the model's curve at the readings' level. Otherwise a model that
+        # fits badly could make its errors look small by lying above the readings.
+        counted = rounds.read.max(axis=0) * jnp.asarray(self.spacing.counted)[rounds.cells[0]]
+        flow = flow * (rounds.total / (counted @ flow))
         flow = jnp.diff(flow, prepend=0.0) if rounds.cumulative else flow
         is_mean = np.arange(1 + jars * (jars > 1))[:, None] == 0
         own = jnp.where(is_mean, 1 / self._counts, 1.0)

@@ -80,7 +80,7 @@ def carbon_amount(given: object, unit: str = "") -> tuple[float, Unit]:
             f"The starting carbon {f'{given} {unit}'.strip()!r} is no amount with a unit; give it "
             "as in --carbon '25 mg C g-1' (carbon=), '2.5 %' or, for a whole jar, '0.5 g C'."
         )
-    amount, known = float(number[1].replace(",", ".")), _unit(text, found, False, "soil")
+    amount, known = float(number[1].replace(",", ".")), _unit(text.strip(), found, False, "soil")
     if not amount > 0 or (known.basis == "soil" and amount * known.grams > 1):
         raise InputError(f"No soil holds {amount:g} {text} of carbon; check it and its unit.")
     return amount, known
