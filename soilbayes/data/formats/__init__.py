@@ -11,9 +11,10 @@ from bs4 import UnicodeDammit
 
 from soilbayes.data import limits
 from soilbayes.data.formats import cosore, workbook
-from soilbayes.data.formats.delimited import read_text
+from soilbayes.data.formats.delimited import read_text, text_sheets
 from soilbayes.data.formats.download import fetch_cosore
 from soilbayes.data.formats.header import no_table
+from soilbayes.data.formats.sheet import Sheet
 from soilbayes.data.formats.table import Table
 from soilbayes.data.formats.unpack import unpack
 from soilbayes.exceptions import InputError
@@ -51,14 +52,26 @@ def open_table(
             return workbook.read_workbook(name, content, named, sheet, timed)
         if not content:
             raise no_table(name)
-        # A byte-order mark comes before these, and is how UTF-16 is known.
-        text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup
-        return read_text(name, text or "", named, timed)
+        return read_text(name, _decoded(content), named, timed)
 
     path = as_path(source)
     if path.name.startswith("data.csv") and path.with_name("ports.csv").exists():
         path = path.parent
     return cosore.read_folder(path, read_file) if path.is_dir() else read_file(path)
+
+
+def open_sheets(path: Path, title: str | None = None) -> list[Sheet]:
+    """Open a workbook's sheets, or a text as each separator splits it, before finding a header."""
+    name, content = unpack(path)
+    if content.startswith(workbook.SIGNATURES):
+        return workbook.workbook_sheets(name, content, title)
+    return list(text_sheets(name, _decoded(content)).values())
+
+
+def _decoded(content: bytes) -> str:
+    # A byte-order mark comes before these, and is how UTF-16 is known.
+    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup
+    return text or ""
 
 
 def _from_frame(frame: pd.DataFrame) -> Table:

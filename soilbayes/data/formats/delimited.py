@@ -20,14 +20,19 @@ _SEPARATORS = (",", "\t", ";", "|", " ")
 _ISO_STAMP = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d)?")
 
 
-def read_text(name: str, text: str, named: Collection[str], timed: bool = True) -> Table:
-    """Read an instrument's file, or else the table under the most convincing header."""
+def text_sheets(name: str, text: str, named: Collection[str] = ()) -> dict[str, Sheet]:
+    """Split a text by each separator that it holds."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     check_size(name, n_rows=text.count("\n"))
     lines = text[:4_000_000].split("\n", HEAD + 20)[: HEAD + 20]
     separators = [s for s in _SEPARATORS if any(s in line for line in lines)] or [","]
-    sheets = {separator: _sheet(name, text, lines, separator, named) for separator in separators}
+    return {separator: _sheet(name, text, lines, separator, named) for separator in separators}
+
+
+def read_text(name: str, text: str, named: Collection[str], timed: bool = True) -> Table:
+    """Read an instrument's file, or else the table under the most convincing header."""
+    sheets = text_sheets(name, text, named)
     for separator, sheet in sheets.items():
         # Spaces also occur inside headings, so they separate only where nothing else does.
         if (separator != " " or len(sheets) == 1) and (table := read_instrument(sheet)):

@@ -40,7 +40,7 @@ def read_workbook(
     name: str, content: bytes, named: Collection[str], title: str | None, timed: bool = True
 ) -> Table:
     """Read the sheet with the `title`, or else the only one that holds the record."""
-    sheets = [_sheet(name, *found, named) for found in _load(name, content, title).items()]
+    sheets = workbook_sheets(name, content, title, named)
     tables = {
         sheet.title: table for sheet in sheets if (table := _table(sheet, len(sheets) > 1, timed))
     }
@@ -61,6 +61,13 @@ def read_workbook(
     if len(sheets) > 1:
         table.notes.append(f"Read the sheet{'s' * (len(parts) > 1)} {', '.join(map(repr, parts))}.")
     return replace(table, from_workbook=True)
+
+
+def workbook_sheets(
+    name: str, content: bytes, title: str | None, named: Collection[str] = ()
+) -> list[Sheet]:
+    """Open the sheet with the `title`, or all sheets."""
+    return [_sheet(name, *found, named) for found in _load(name, content, title).items()]
 
 
 def _load(name: str, content: bytes, title: str | None) -> dict[str, pd.DataFrame]:

@@ -1,0 +1,1 @@
+"""Long-term plots: measured stocks, and the weather and management of each month."""

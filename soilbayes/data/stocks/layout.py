@@ -1,0 +1,227 @@
+"""Find a table of long-term plots in a file, and give its columns their standard names."""
+
+import calendar
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from soilbayes.data.formats import Source, open_sheets, open_table
+from soilbayes.data.formats.header import HEAD, UNNAMED, Header, distinct, header_at
+from soilbayes.data.formats.sheet import Sheet
+from soilbayes.data.formats.table import Table
+from soilbayes.data.stocks.headings import CLOCKS, LABELS, WEATHER, carbon_unit, quantity_of
+from soilbayes.exceptions import InputError
+from soilbayes.files import as_path
+
+#: A year, perhaps with the mark of a footnote.
+YEAR = r"((?:1[6-9]|2[0-4])\d\d)(?:\.0)? ?(?:[*a-z\u2020]+|[(\[]\w[)\]])?"
+MONTHS = {name.lower(): number for number, name in enumerate(calendar.month_abbr) if name}
+_MONTH = rf"(?i)({'|'.join(MONTHS)})(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
+_NUMBER = r"[-+]?[\d.,]+(e[-+]?\d+)?"
+
+#: For some quantities, the heading of each one's column; or several, to be summed or joined.
+Columns = Mapping[str, str | Sequence[str]]
+
+
+@dataclass
+class Found:
+    """A table's cells, by quantity.
+
+    Attributes:
+        name: What messages call it.
+        columns: For each quantity, its cells under their own headings.
+        about: For each quantity, the text in which its unit may stand, nearest first.
+        others: The columns that name no quantity.
+        notes: What the reader should be told.
+    """
+
+    name: str
+    columns: dict[str, pd.DataFrame]
+    about: dict[str, list[str]]
+    others: pd.DataFrame
+    notes: list[str] = field(default_factory=list)
+
+
+def find_table(source: Source, holds: str | None, named: Columns, sheet: str | None) -> Found:
+    """Read a long or a wide table. `holds` is the quantity of a wide one, if that is known."""
+    chosen = {h.lower(): q for q, hs in named.items() for h in ([hs] if isinstance(hs, str) else hs)}
+    if isinstance(source, str | os.PathLike):
+        table, titles = _best_table(open_sheets(as_path(source), sheet), chosen)
+    else:
+        table, titles = open_table(source), []
+    cells = table.cells.dropna(how="all").dropna(how="all", axis=1)
+    if cells.empty:
+        raise InputError(f"{table.name} has column names but no data; give the whole file.")
+    meanings = {h: _meaning(h, chosen) for h in cells}
+    if not {*meanings.values()} & {*CLOCKS}:
+        for heading in (h for h in cells if meanings[h] is None and _are_years(cells[h])):
+            meanings[heading] = "year"
+            break
+    holds = holds or _quantity_named_by([table.name, *titles])
+    cells, meanings, wide = _as_long(table.name, cells, meanings, holds)
+    found = Found(table.name, {}, {}, cells[[h for h in cells if not meanings[h]]], table.notes)
+    for quantity in filter(None, dict.fromkeys(meanings.values())):
+        headings = [h for h in cells if meanings[h] == quantity]
+        headings = _among_rivals(found, quantity, headings, chosen, table.units)
+        found.columns[quantity] = cells[headings]
+        own = wide if wide and quantity == holds else headings
+        found.about[quantity] = [*filter(None, map(table.units.get, own)), *own]
+    if holds in found.about:
+        found.about[holds] += titles
+    return found
+
+
+def _meaning(heading: str, chosen: Mapping[str, str]) -> str | None:
+    if heading.lower() in chosen:
+        return chosen[heading.lower()]
+    return None if heading.startswith(UNNAMED) else quantity_of(heading)
+
+
+def _best_table(sheets: Sequence[Sheet], chosen: Mapping[str, str]) -> tuple[Table, list[str]]:
+    """The table under the most convincing header, and the titles above it, nearest first."""
+    candidates = [found for sheet in sheets for found in _headers(sheet, chosen)]
+    if not candidates:
+        name = sheets[0].name if sheets else "The workbook"
+        raise InputError(
+            f"{name} has no row of column names in its first {HEAD} rows; give a table with "
+            "columns such as plot, year and soc."
+        )
+    merit, sheet, header, width, titles = max(candidates, key=lambda candidate: candidate[0])
+    if rivals := {s.title for m, s, *_ in candidates if m == merit and s.title != sheet.title}:
+        raise InputError(
+            f"The sheets {', '.join(map(repr, [sheet.title, *rivals]))} of {sheet.name} are alike; "
+            "choose one with --sheet (sheet=), or put them in one table with a column of sites."
+        )
+    table = sheet.table(header)
+    beside = distinct(sheet.rows[header.row])[width:]
+    table.cells = table.cells.drop(columns=beside, errors="ignore")
+    if len({each.title for each in sheets}) > 1:
+        table.notes.append(f"Read the sheet {sheet.title!r} of {sheet.name}.")
+    return table, titles
+
+
+def _headers(
+    sheet: Sheet, chosen: Mapping[str, str]
+) -> Iterator[tuple[tuple[int, ...], Sheet, Header, int, list[str]]]:
+    """Each row that may be a header, with its merit, its width and its titles."""
+    after_data = 0
+    for number, row in enumerate(sheet.rows[:HEAD]):
+        years = sum(bool(re.fullmatch(YEAR, cell)) for cell in row)
+        numbers = sum(bool(re.fullmatch(_NUMBER, cell)) for cell in row)
+        if numbers and years < max(numbers, 2) and "year" not in map(quantity_of, row[:3]):
+            after_data = number + 1
+            continue
+        meanings = [_meaning(cell, chosen) for cell in row[:2000]]
+        header = header_at(sheet.rows, number)
+        below = sheet.row(header.data_row, len(row))
+        timed = bool({*meanings} & {*CLOCKS}) or years > 1
+        timed |= any(re.fullmatch(YEAR, cell) for cell in below[:2])
+        filled = sum(map(bool, row))
+        if filled < 2 or not (timed or {*meanings} & {*LABELS}):
+            continue
+        # A second table may stand beside the first, with years of its own.
+        repeats = [place for place, meaning in enumerate(meanings) if meaning == "year"][1:]
+        width = next((place for place in repeats if not row[place - 1]), len(row))
+        above = sheet.rows[after_data:number][::-1]
+        titles = [" ".join(filter(None, cells[:width])) for cells in above]
+        known = {*meanings[:width]} - {None}
+        merit = (
+            bool(timed and sum(map(bool, below)) > 1 and known & {*CLOCKS, *LABELS}),
+            timed,
+            len(known),
+            any(map(carbon_unit, titles)),
+            # Where the separator is wrong, the rows do not have the header's cells.
+            len(sheet.rows[min(header.data_row, len(sheet.rows) - 1)]) == len(row),
+            filled,
+        )
+        yield merit, sheet, header if timed else Header(number, number + 1), width, titles
+
+
+def _are_years(column: pd.Series) -> bool:
+    first = column.dropna().astype(str).str.strip().iloc[:3]
+    return bool(first.str.fullmatch(YEAR).all())
+
+
+def _quantity_named_by(texts: Sequence[str]) -> str | None:
+    """The driver that a file's name or title says that it holds."""
+    words = {"rain": "rain|precip", "temperature": "temp", "evaporation": "evap|pet"}
+    words |= {"manure": "manure|fym", "input": "input|litter", "cover": "cover"}
+    for text in texts:
+        if len(said := [q for q, word in words.items() if re.search(word, text.lower())]) == 1:
+            return said[0]
+    return None
+
+
+def _as_long(
+    name: str, cells: pd.DataFrame, meanings: dict[str, str | None], holds: str | None
+) -> tuple[pd.DataFrame, dict[str, str | None], list[str]]:
+    """Stack any columns that are months, years or plots. Also return their headings."""
+    timed = {*meanings.values()} & {*CLOCKS}
+    months = [h for h in cells if re.fullmatch(_MONTH, h)]
+    years = {h: year[0] for h in cells if (year := re.search(r"(?<!\d)(1[6-9]|20)\d\d(?!\d)", h))}
+    if len(months) == len(MONTHS):
+        axis, labels = "month", {h: h for h in months}
+    elif len(years) > 1 and not timed:
+        axis, labels = "year", {h: y for h, y in years.items() if meanings[h] in (None, holds)}
+    elif timed and (plots := _plot_columns(cells, meanings, holds)):
+        axis, labels = "treatment", plots
+    else:
+        return cells, meanings, []
+    if holds is None:
+        raise InputError(
+            f"{name} has a column for each {axis}, and does not say what they hold; give it as "
+            "drivers={'rain': ...}, or put rain, temperature, input or manure in the file's name."
+        )
+    kept = [h for h in cells if h not in labels and meanings[h] != holds]
+    parts = [cells[kept].assign(**{f" {axis}": v, f" {holds}": cells[h]}) for h, v in labels.items()]
+    meanings = {h: meanings[h] for h in kept} | {f" {axis}": axis, f" {holds}": holds}
+    return pd.concat(parts, ignore_index=True), meanings, list(labels)
+
+
+def _plot_columns(
+    cells: pd.DataFrame, meanings: Mapping[str, str | None], holds: str | None
+) -> dict[str, str]:
+    """The name of the plot in each column, if the table has a column for each."""
+    if {*meanings.values()} & {"plot", "treatment"}:
+        return {}
+    own = [h for h in cells if holds and meanings[h] == holds]
+    if own:
+        names = [re.sub(r"^[^\W_]+[\W_]*|\s*[(\[].*", "", h) for h in own]
+        alike = len({carbon_unit(h) for h in own}) == 1 and len({*filter(None, names)}) == len(own)
+        return dict(zip(own, names, strict=True)) if holds == "stock" and own[1:] and alike else {}
+    if holds != "stock" and {*meanings.values()} - {None, *CLOCKS, *LABELS, "manure"}:
+        return {}
+    # In such a table, FYM or Residues is the name of a plot.
+    plots = [h for h in cells if meanings[h] not in (*CLOCKS, *LABELS, *WEATHER, "se", "sd", "n")]
+    plots = [h for h in plots if not h.startswith(UNNAMED) and _has_numbers(cells[h])]
+    if holds != "stock" and all(meanings[h] for h in plots):
+        return {}
+    return {h: re.sub(r"\s*[(\[].*", "", h) if carbon_unit(h) else h for h in plots}
+
+
+def _has_numbers(column: pd.Series) -> bool:
+    return bool(column.dropna().astype(str).str.strip().str.fullmatch(_NUMBER).any())
+
+
+def _among_rivals(
+    found: Found, quantity: str, headings: list[str], chosen: Mapping[str, str], units: Mapping
+) -> list[str]:
+    """Choose among the columns that name one quantity."""
+    if asked := [h for h in headings if h.lower() in chosen]:
+        return asked
+    if quantity == "stock":
+        per_area = [h for h in headings if carbon_unit(units.get(h, h)) or "stock" in h.lower()]
+        headings = per_area or headings
+    if len(headings) == 1 or quantity in LABELS:
+        return headings
+    if quantity in ("stock", "input", "manure"):
+        raise InputError(
+            f"{found.name} has several columns of {quantity}: {', '.join(map(repr, headings))}; "
+            f"name one with --column {quantity}=NAME, or with columns={{'{quantity}': [...]}} "
+            "those to be summed."
+        )
+    found.notes.append(f"Took the {quantity} from {headings[0]!r}, the first of {len(headings)}.")
+    return headings[:1]
