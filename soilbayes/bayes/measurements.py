@@ -10,15 +10,18 @@ from jaxtyping import Array, Float
 from soilbayes.data.measurements import RADIOCARBON
 from soilbayes.data.notation.units import GRAMS_PER_HOUR, STOCK_UNITS
 from soilbayes.data.site import Site
+from soilbayes.data.spacing import HOUR
 from soilbayes.exceptions import InputError, unknown
 from soilbayes.models import Model, PoolModel, Run
+from soilbayes.models.equilibrium import HOURS_PER_YEAR
 from soilbayes.models.observing import Interpolation
+from soilbayes.models.radiocarbon import follow_radiocarbon
 
 
 def predict_measured(
     site: Site, model: Model, run: Run, values: Mapping[str, Any]
 ) -> Float[Array, " measurement"]:
-    """The model's value of each measurement. Radiocarbon is that of its steady state."""
+    """The model's value of each measurement."""
     rows = site.measurements
     assert rows is not None
     if not run.pools:
@@ -32,7 +35,7 @@ def predict_measured(
             total = jnp.stack([jnp.append(run.initial[n], run.pools[n]) for n in pools]).sum(0)
             predicted = predicted.at[where].set(Interpolation.at(ends[where], len(total))(total))
             continue
-        dated = dated or _radiocarbon(site, model, values)
+        dated = dated or _radiocarbon(site, model, run, values)
         if (part := part.strip() or "bulk") not in dated:
             raise unknown("radiocarbon of", part, dated)
         predicted = predicted.at[where].set(dated[part][where])
@@ -85,7 +88,8 @@ def measured_starts(site: Site, model: Model) -> list[str]:
     return [name for name in model.defaults if name in found]
 
 
-def _radiocarbon(site: Site, model: Model, values: Mapping[str, Any]) -> dict[str, Array]:
+def _radiocarbon(site: Site, model: Model, run: Run, values: Mapping[str, Any]) -> dict[str, Array]:
+    """Δ14C at each measurement. Before the record, the soil was at its steady state."""
     if not isinstance(model, PoolModel):
         raise InputError(
             f"{model.name} declares no fluxes, so it has no radiocarbon; leave it out."
@@ -94,8 +98,24 @@ def _radiocarbon(site: Site, model: Model, values: Mapping[str, Any]) -> dict[st
         raise InputError(
             "Radiocarbon needs the atmosphere's; give it with --atmosphere (atmosphere=)."
         )
-    times = site.measurements["time"].dt
-    years = (times.year + (times.day_of_year - 0.5) / 365.25).to_numpy()
-    dated = site.measurements["quantity"].str.lower().str.startswith(RADIOCARBON).to_numpy()
-    steady = model.equilibrium(site, {name: values[name] for name in model.defaults})
-    return steady.delta14c(site.atmosphere, np.where(dated, years, years[dated][0]))
+    rows, hours = site.measurements, site.step / HOUR
+    dated = rows["quantity"].str.lower().str.startswith(RADIOCARBON).to_numpy()
+    times = rows["time"].where(dated, rows["time"][dated].iloc[0])
+    years = (times.dt.year + (times.dt.day_of_year - 0.5) / 365.25).to_numpy()
+    edges, n_steps = site.position(times) + 0.5, len(site.time)
+    at_edges = years[0] + (np.arange(n_steps + 1) - edges[0]) * hours / HOURS_PER_YEAR
+    nearest = np.interp(edges, np.arange(n_steps + 1), at_edges)
+    wanted = np.concatenate([years, np.append(nearest, at_edges[0]).clip(max=years.max())])
+
+    parameters = {name: jnp.asarray(values[name], float) for name in model.defaults}
+    steady = model.equilibrium(site, parameters).delta14c(site.atmosphere, wanted)
+    start = {name: 1 + steady[name][-1] / 1000 for name in model.state_names}
+    air = 1 + np.interp(at_edges[1:], site.atmosphere.index, site.atmosphere) / 1000
+    drivers = model.forcing(site, parameters)
+    ratios = follow_radiocarbon(model, run, drivers, hours, parameters, start, air)
+    # Outside the record, it departs from the steady state as it does at the nearer end.
+    read, count = Interpolation.at(edges, n_steps + 1), len(rows)
+    return {
+        name: 1000 * (read(ratios[name]) - 1) + delta[:count] - delta[count:-1]
+        for name, delta in steady.items()
+    }

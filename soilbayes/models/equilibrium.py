@@ -15,7 +15,8 @@ from soilbayes.exceptions import InputError
 from soilbayes.models.declaration import CO2
 
 HOURS_PER_YEAR = 8766.0
-_DECAY = 1 / 8267  # Of radiocarbon, per year.
+#: Of radiocarbon, per year.
+DECAY = 1 / 8267
 _STEP = 0.25  # Years.
 
 
@@ -120,9 +121,14 @@ class Equilibrium:
                 f"The atmosphere's curve runs from {first:g} to {last:g}; extend it to cover "
                 f"{years.min():.1f} to {years.max():.1f}."
             )
-        edges = first + _STEP * np.arange(np.ceil((years.max() - first) / _STEP) + 2)
-        air = 1 + np.interp(edges, curve.index, curve) / 1000
-        decaying = self.matrix - _DECAY * jnp.eye(len(self.names))
+        edges, air = air_until(curve, years.max())
+        ratios = self.ratios(air)
+        return {name: 1000 * (jnp.interp(years, edges, f) - 1) for name, f in ratios.items()}
+
+    def ratios(self, air: Float[ArrayLike, " quarter"]) -> dict[str, Float[Array, " quarter"]]:
+        """Compute F by `radiocarbon`'s columns, from the air's as `air_until` gives it."""
+        air = jnp.asarray(air)
+        decaying = self.matrix - DECAY * jnp.eye(len(self.names))
         transition = _propagator(decaying * _STEP)
         steady = -jnp.linalg.solve(decaying, self.inputs)
         # Exact for air that changes linearly: the stock trails its equilibrium by `lag` x slope.
@@ -131,15 +137,14 @@ class Equilibrium:
         def advance(excess: Array, slope: Array) -> tuple[Array, Array]:
             return transition @ (excess - lag * slope) + lag * slope, excess
 
-        _, excess = jax.lax.scan(advance, 0 * steady, np.diff(air, append=air[-1]) / _STEP)
+        _, excess = jax.lax.scan(advance, 0 * steady, jnp.diff(air, append=air[-1]) / _STEP)
         carbon14 = excess + air[:, None] * steady
-        ratios = {
+        return {
             **dict(zip(self.names, (carbon14 / self.stocks).T, strict=True)),
             **dict.fromkeys(self.inert, 0 * air),
             "bulk": carbon14.sum(axis=1) / sum(self.pools.values()),
             **{way: carbon14 @ r / (self.stocks @ r) for way, r in self._exit_rates.items()},
         }
-        return {name: 1000 * (jnp.interp(years, edges, f) - 1) for name, f in ratios.items()}
 
     def table(self) -> pd.DataFrame:
         """Tabulate each pool's carbon, and its turnover time and mean age in years."""
@@ -154,6 +159,13 @@ class Equilibrium:
             f"{text}\n"
             f"Mean transit time {self.transit_time:.4g} years; mean age {self.age:.4g} years."
         )
+
+
+def air_until(curve: pd.Series, year: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each quarter of a year from the start of a `curve` of Δ14C, and the air's F at each."""
+    first = curve.index[0]
+    edges = first + _STEP * np.arange(max(np.ceil((year - first) / _STEP), 0) + 2)
+    return edges, 1 + np.interp(edges, curve.index, curve) / 1000
 
 
 def _propagator(matrix: Float[Array, "pool pool"]) -> Float[Array, "pool pool"]:

@@ -98,13 +98,17 @@ def icbm(temperature: str = "lloyd-taylor", moisture: str = "sigmoid") -> PoolMo
 
 
 def rothc(temperature: str = "rothc", moisture: str = "rothc") -> PoolModel:
-    """Build RothC 26.3 (Coleman and Jenkinson 1996), in continuous time."""
-    source = "Coleman and Jenkinson 1996"
+    """Build RothC 26.3 (Coleman and Jenkinson 1996), in continuous time.
+
+    With the `moisture` response ``deficit`` it runs from the weather, as on long-term plots. The
+    driver ``cover`` then takes the place of the parameter ``vegetated``.
+    """
+    source, from_weather = "Coleman and Jenkinson 1996", moisture == "deficit"
 
     def routes(p: Any) -> dict[str, _Route]:
         kept = 1 / (1 + 1.67 * (1.85 + 1.6 * jnp.exp(-0.0786 * p.clay)))
         shares = {"bio": 0.46 * kept, "hum": 0.54 * kept}
-        speed = p.speed * (1 - 0.4 * p.vegetated)
+        speed = p.speed if from_weather else p.speed * _under_plants(p.vegetated)
         resistant = p.input / (1 + p.dpm_rpm)
         return {
             "dpm": _Route(p.input - resistant + 0.49 * p.manure, 10 * speed, shares),
@@ -130,7 +134,18 @@ def rothc(temperature: str = "rothc", moisture: str = "rothc") -> PoolModel:
     # fmt: on
     stocks = {"dpm": 0.1, "rpm": 2.3, "bio": 0.34, "hum": 13.0, "iom": 2.7}
     response = climate(temperature, moisture)
-    return _build("RothC", "five pools", routes, stocks, parameters, response, unit)
+    if not from_weather:
+        return _build("RothC", "five pools", routes, stocks, parameters, response, unit)
+
+    def factor(d: Any, p: Any) -> ArrayLike:
+        return response.factor(d.temperature, d, p) * _under_plants(d.cover)
+
+    return _build("RothC", "five pools", routes, stocks, parameters[:-1], response, unit, factor)
+
+
+def _under_plants(cover: Any) -> Any:
+    """RothC's factor for plant cover, from 1 in bare soil to 0.6."""
+    return 1 - 0.4 * cover
 
 
 def century(temperature: str = "century", moisture: str = "century") -> PoolModel:
@@ -194,8 +209,13 @@ def _build(
     parameters: Sequence[Parameter],
     response: Climate,
     unit: str,
+    factor: Callable[[Any, Any], ArrayLike] | None = None,
 ) -> PoolModel:
-    """Build a first-order model from `routes` with yearly rates. What no pool gets is respired."""
+    """Build a first-order model from `routes` with yearly rates. What no pool gets is respired.
+
+    Every decay is multiplied by ``factor(drivers, parameters)``, or else by the `response`.
+    """
+    modifier = factor or (lambda d, p: response.factor(d.temperature, d, p))
 
     def supply(pool: str) -> Flux:
         return Flux(INPUT, pool, lambda c, d, p: routes(p)[pool].supply / HOURS_PER_YEAR, "input")  # type: ignore[operator]
@@ -204,7 +224,7 @@ def _build(
         def rate(c: Any, d: Any, p: Any) -> ArrayLike:
             _, yearly, shares = routes(p)[pool]
             share = 1 - sum(shares.values()) if to == CO2 else shares[to]
-            return share * yearly / HOURS_PER_YEAR * response.factor(d.temperature, d, p)
+            return share * yearly / HOURS_PER_YEAR * modifier(d, p)
 
         return Flux(pool, to, rate, "decay")
 

@@ -53,6 +53,8 @@ MOISTURE: dict[str, tuple[Callable[[Any, Any], ArrayLike] | None, str]] = {
         ),
         "field_capacity wilting_point vegetated",
     ),
+    # This one reads the driver of its own name, which only long-term plots have.
+    "deficit": (lambda deficit, p: responses.rothc_moisture(deficit, 1.0), ""),
     "century": (
         lambda w, p: responses.century_moisture(responses.saturation(w, p.porosity)),
         "porosity",
@@ -65,7 +67,8 @@ class Climate(NamedTuple):
     """A temperature response and a moisture response, each a function of (driver, parameters).
 
     The moisture response ``none`` is None, so that a model with it needs no moisture.
-    ``thermal`` names the parameter that sets how steep the temperature response is.
+    ``thermal`` names the parameter that sets how steep the temperature response is, and ``water``
+    the driver of the moisture response.
     """
 
     warmth: Callable[[Any, Any], ArrayLike]
@@ -73,11 +76,12 @@ class Climate(NamedTuple):
     parameters: tuple[Parameter, ...]
     description: str
     thermal: tuple[str, ...]
+    water: str = "moisture"
 
     def factor(self, temperature: ArrayLike, d: Any, p: Any) -> Any:
         """Return the product of both responses, at a `temperature` and the drivers' moisture."""
         warmth = self.warmth(temperature, p)
-        return warmth if self.wetness is None else warmth * self.wetness(d.moisture, p)
+        return warmth if self.wetness is None else warmth * self.wetness(d[self.water], p)
 
 
 def climate(temperature: str = "q10", moisture: str = "power") -> Climate:
@@ -87,7 +91,8 @@ def climate(temperature: str = "q10", moisture: str = "power") -> Climate:
     known = {parameter.name: parameter for parameter in _parameters()}
     parameters = tuple(known[name] for name in f"{first} {second}".split())
     description = f"{temperature} temperature, {moisture} moisture"
-    return Climate(warmth, wetness, parameters, description, tuple(first.split()[:1]))
+    water = "deficit" if moisture == "deficit" else "moisture"
+    return Climate(warmth, wetness, parameters, description, tuple(first.split()[:1]), water)
 
 
 def _look_up(kind: str, table: dict[str, tuple[Any, str]], name: str) -> tuple[Any, str]:

@@ -155,12 +155,17 @@ class PoolModel(DynamicModel):
         """The steady state under the site's first year, with its ages and radiocarbon."""
         values = self._values(site, parameters)
         drivers = self.forcing(site, values, first_year=True)
-        stocks, matrix, inputs = _equilibrium(self, drivers, site.step / HOUR, values)
-        if not isinstance(stocks, jax.core.Tracer) and not np.isfinite(stocks).all():
+        found = self.steady(drivers, site.step / HOUR, values)
+        if not isinstance(found.stocks, jax.core.Tracer) and not np.isfinite(found.stocks).all():
             guess = self.starting_states(drivers, values, {})
             times = site.first_year.index[seen_steps(site.first_year)]
             self._check_rates(times, guess, drivers, values)
             raise self._no_equilibrium()
+        return found
+
+    def steady(self, drivers: Forcing, step: float, values: Mapping[str, Array]) -> Equilibrium:
+        """`equilibrium` without its checks, under drivers that are `step` hours apart."""
+        stocks, matrix, inputs = _equilibrium(self, drivers, step, values)
         active = active_pools(self._problem(drivers, 1.0, values), len(self.pools))
         names, turning = np.array(self.state_names), np.flatnonzero(active)
         from_pools = matrix[:, turning] * HOURS_PER_YEAR

@@ -1,10 +1,7 @@
-"""Put each plot's weather and management on a grid of months.
-
-Month m runs from the time m / 12 to (m + 1) / 12, in years.
-"""
+"""Put each plot's weather and management on a grid of months."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,11 +18,6 @@ Values: TypeAlias = Float[np.ndarray, " month"]
 #: No field gets so many t C ha-1 in a year, but many get as much fresh manure.
 _MOST_CARBON = 25
 _CLIMATE = 360  # Months.
-
-
-def month_of(time: Any) -> Any:
-    """The month that begins nearest to a time in years."""
-    return np.floor(12 * np.asarray(time) + 0.5).astype(int)
 
 
 class PlotDrivers:
@@ -127,20 +119,23 @@ def _with_empty_months(series: pd.Series) -> pd.Series:
 
 def filled(drivers: PlotDrivers, months: Months) -> tuple[pd.DataFrame, dict[str, int]]:
     """A plot's drivers in some months, and how many months of each took the usual value."""
-    table, counts = pd.DataFrame({"time": months / 12}), {}
+    table, counts = pd.DataFrame({"year": months / 12}), {}
     for quantity in (quantity for quantity in DRIVERS if quantity in drivers):
         values = drivers.at(quantity, months)
         missing = np.isnan(values)
         usual = drivers.usual(quantity)
         if quantity == "manure":
             usual = np.zeros(12)
-        elif quantity == "input" and missing[12:-12].any() or missing.all():
-            first = months[12:-12][missing[12:-12]][0] if len(months) > 24 else months[0]
+        elif quantity == "input" and missing[12:-12].any():
             raise InputError(
-                f"{drivers.name} has no {quantity} in the year {first // 12}; give every year from "
-                "its first stock to its last" + ", with 0 for a fallow." * (quantity == "input")
-                + "." * (quantity != "input")
-            )  # fmt: skip
+                f"{drivers.name} has no input in the year {months[12:][missing[12:]][0] // 12}; "
+                "give one for every year from its first stock to its last, with 0 for a fallow."
+            )
+        elif missing.all():
+            raise InputError(
+                f"{drivers.name} has no {quantity} from the year {months[0] // 12} to "
+                f"{months[-1] // 12}; give its stocks and its drivers the same calendar."
+            )
         elif np.isnan(usual[months[missing] % 12]).any():
             raise InputError(
                 f"{drivers.name} has no {quantity} in month {np.isnan(usual).argmax() + 1} of any "
@@ -158,7 +153,7 @@ def spin_up_year(drivers: PlotDrivers, given: PlotDrivers, start: int) -> pd.Dat
     It is what was `given` for it, or else the mean of the years before the start. Without those
     the weather is that of the first years, and the management stays NaN.
     """
-    year = pd.DataFrame({"time": np.arange(12) / 12})
+    year = pd.DataFrame({"year": np.arange(12) / 12})
     for quantity in (q for q in DRIVERS if q in drivers or q in given):
         values = drivers.usual(quantity, start) if quantity in drivers.series else np.full(12, np.nan)
         if np.isnan(values).any():

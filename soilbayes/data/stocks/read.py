@@ -1,7 +1,7 @@
 """Read the stocks of long-term plots, with their weather and management."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,17 +13,16 @@ from soilbayes.data import limits
 from soilbayes.data.formats import Source
 from soilbayes.data.meaning.labels import listing
 from soilbayes.data.measurements import read_atmosphere
-from soilbayes.data.stocks import plots as identity
+from soilbayes.data.stocks import identity
 from soilbayes.data.stocks.headings import TONNES, WEATHER, layer_in, percent_in
 from soilbayes.data.stocks.layout import Columns
-from soilbayes.data.stocks.months import PlotDrivers, filled, month_of, spin_up_year
+from soilbayes.data.stocks.months import PlotDrivers, filled, spin_up_year
+from soilbayes.data.stocks.plots import ELAPSED, USUAL_DEPTH, USUAL_TEMPERATURE, Plots, month_of
 from soilbayes.data.stocks.sources import Drivers, Reader, in_tonnes
 from soilbayes.data.stocks.tidy import Tidy
 from soilbayes.data.stocks.trial import Trial
 from soilbayes.exceptions import InputError
 
-#: Times below this count the years since the start, and are not of the calendar.
-_ELAPSED = 1000
 #: What a laboratory usually gives as the sd of Δ14C, in per mil.
 _RADIOCARBON_SD = 5.0
 _UNIT_OPTION = "--unit stock=... (unit=)"
@@ -98,17 +97,24 @@ def read_stocks(
     for quantity in plots.columns.intersection(["clay", "depth"]):
         identity.check_all_have(plots[quantity], quantity)
     dated = _radiocarbon(rows, stocks, atmosphere)
-    measured = pd.concat([stocks, dated])
+    measured = pd.concat([stocks, dated])[["plot", "time"]]
     _check_size(measured, plots)
     months, years = _drivers(measured, labels, tables, before, notes)
     curve = None if dated is None else read_atmosphere(atmosphere)
-    trial = Trial(name, plots, stocks, months, years, unit, tonnes, dated, curve, (), simulated)
-    return replace(trial, notes=(*dict.fromkeys(notes), *_assumptions(trial)))
+    stocks = stocks.rename(columns={"time": "year", "value": "stock"})
+    later = stocks["plot"].duplicated()
+    plots = plots.join(stocks[~later].set_index("plot").drop(columns="n"))
+    readings = stocks[later].sort_values("year", kind="stable", ignore_index=True)
+    if dated is not None:
+        dated = dated.rename(columns={"time": "year"})
+    read = Plots(plots, readings, months, years, unit, tonnes, dated, curve)
+    said = (*dict.fromkeys(notes), *_assumptions(read))
+    return Trial(name, {name: read.as_site(name, notes=said, simulated=simulated)}, said)
 
 
 def _moments(table: Tidy, times: pd.Series, notes: list[str]) -> pd.Series:
     """When each stock was measured: at the end of its month, or in the middle of its year."""
-    if table.period == "year" and times.min() >= _ELAPSED:
+    if table.period == "year" and times.min() >= ELAPSED:
         notes.append("The stocks have only years, so each is taken as that of mid-year.")
         return times + 0.5
     return times + (table.period == "month") / 12
@@ -202,13 +208,13 @@ def _radiocarbon(rows: pd.DataFrame, stocks: pd.DataFrame, atmosphere: Any) -> p
             "give a stock for that year, or leave it out."
         )
     last = read_atmosphere(atmosphere).index[-1]
-    if rows["time"].min() < _ELAPSED or rows["time"].max() > last + 1:
+    if rows["time"].min() < ELAPSED or rows["time"].max() > last + 1:
         raise InputError(
             f"The atmosphere's curve ends in {last:g}; give the radiocarbon calendar years, and "
             "extend the curve to the last of them."
         )
     sd = pd.Series(rows.get("radiocarbon_sd", np.nan), rows.index).fillna(_RADIOCARBON_SD)
-    return rows[["plot", "time"]].assign(value=rows["radiocarbon"], se=sd).reset_index(drop=True)
+    return rows[["plot", "time"]].assign(delta14c=rows["radiocarbon"], sd=sd).reset_index(drop=True)
 
 
 def _check_size(measured: pd.DataFrame, plots: pd.DataFrame) -> None:
@@ -235,13 +241,13 @@ def _drivers(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each plot's months from its first stock on, and its year of spin-up."""
     months, years, gaps, yearly = {}, {}, Counter[str](), set()
-    for plot, times in measured.groupby("plot", sort=False)["time"]:
-        drivers = PlotDrivers(tables, str(plot), labels[str(plot)])
+    for plot, own in labels.items():
+        drivers, times = PlotDrivers(tables, plot, own), measured["time"][measured["plot"] == plot]
         first, last = month_of([times.min(), times.max()])
         end = max(last, first + 12, (drivers.last_month() or 0) + 1)
         end = min(end, first + 12 * limits.MAX_TRIAL_YEARS)
         months[plot], counts = filled(drivers, np.arange(first, end))
-        years[plot] = spin_up_year(drivers, PlotDrivers(before, str(plot), labels[str(plot)]), first)
+        years[plot] = spin_up_year(drivers, PlotDrivers(before, plot, own), first)
         gaps.update(counts)
         yearly |= drivers.yearly
     joined, spin_up = (
@@ -260,22 +266,21 @@ def _drivers(
     return joined, spin_up
 
 
-def _assumptions(trial: Trial) -> list[str]:
+def _assumptions(plots: Plots) -> Iterator[str]:
     """Say what stands in for what was not given."""
-    known, notes = trial.drivers.columns, []
+    known = {*plots.drivers, *plots.table}
     if "temperature" not in known:
-        notes.append("There is no temperature, so it is taken as 10 °C throughout.")
-    if not trial.has_water_balance and "moisture" not in known:
-        notes.append("Without rain and evaporation by month, drought never slows the decay.")
+        yield f"There is no temperature, so it is taken as {USUAL_TEMPERATURE:g} °C throughout."
+    if not plots.has_water_balance and "moisture" not in known:
+        yield "Without rain and evaporation by month, there is no water deficit to slow the decay."
     if "cover" not in known:
-        notes.append("There is no plant cover, so the soil is taken as always covered.")
-    if "clay" not in trial.plots:
-        notes.append("There is no clay, so each model takes its own; give it with --clay (clay=).")
-    if "depth" not in trial.plots:
-        notes.append("There is no depth, so it is taken as 23 cm; give it with --depth (depth=).")
-    if unknown := trial.plots["treatment"][trial.without_input].unique().tolist():
-        notes.append(
+        yield "There is no plant cover, so the soil is taken as always covered."
+    if "clay" not in known:
+        yield "There is no clay, so each model takes its own; give it with --clay (clay=)."
+    if "depth" not in known:
+        yield f"The depth is taken as {USUAL_DEPTH:g} cm; give it with --depth (depth=)."
+    if unknown := plots.table["treatment"][plots.without_input].unique().tolist():
+        yield (
             f"There is no input for {listing(unknown, 5)}, so a fit estimates a constant one for "
-            "each treatment. For a bare fallow, give drivers={'input': 0}."
+            "each treatment. For a bare fallow, give --input 0 (drivers={'input': 0})."
         )
-    return notes

@@ -1,0 +1,213 @@
+"""The stocks of long-term plots through time, under their own management and under another."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import scipy
+from jaxtyping import Array, Float
+
+from soilbayes.answers.projection import summarise
+from soilbayes.bayes.prediction import MOST_VALUES
+from soilbayes.bayes.stock_prediction import StockPredictor
+from soilbayes.bayes.stock_streams import RADIOCARBON_ERROR, Points, TrialLikelihood
+from soilbayes.bayes.streams import Values
+from soilbayes.data.stocks.plots import Plots
+from soilbayes.errors.lasting import (
+    CAMPAIGN,
+    RESPONSE,
+    SAMPLING,
+    TREATMENT,
+    Source,
+    piled_up,
+    sources,
+    span_of,
+)
+from soilbayes.exceptions import InputError
+from soilbayes.models.on_plots import Air, PlotModel, on_plots
+
+Members = Float[np.ndarray, "member point"]
+
+_FEWEST_MEMBERS = 200
+#: A new treatment's error is taken as no more than this share of the change that it brings.
+_MOST_DOUBT = 0.5
+_BAND = ["mean", "lower", "upper"]
+
+
+def moments(plots: Plots, first: Any, last: Any, stride: int = 12) -> pd.DataFrame:
+    """The ``plot`` and ``year`` of every `stride` months, from each plot's `first` to its `last`."""
+    spans = np.broadcast_arrays(first, last, plots.first_months)[:2]
+    months = [np.union1d(np.arange(a, b, stride), b) for a, b in zip(*spans, strict=True)]
+    names = np.repeat(plots.table.index, [len(each) for each in months])
+    return pd.DataFrame({"plot": names, "year": np.concatenate(months) / 12})
+
+
+class _Course(TrialLikelihood):
+    """A run of plots, with the `points` at which it is read and any `air` for its radiocarbon."""
+
+    points: Points = eqx.field(kw_only=True)
+    air: Air | None = eqx.field(kw_only=True, default=None)
+
+
+@dataclass(frozen=True, eq=False)
+class Stocks:
+    """Possible histories of some plots, each from one posterior draw and one draw of the errors.
+
+    Attributes:
+        predictor: The draws, and the readings from which the errors are learnt: None if the plots
+            have only their first stocks.
+        plots: The plots, with drivers for as long as they are to be run.
+        running: The same draws, on any record.
+    """
+
+    running: StockPredictor
+    plots: Plots
+    has_readings: bool = True
+
+    def pools(self, points: pd.DataFrame, level: float) -> pd.DataFrame:
+        """Tabulate each pool and the total. The pools that turn over share the total's error."""
+        pools = self._run(self.plots, points)
+        modelled = sum(pools.values())
+        total = (modelled + self._errors(self.plots, points)).clip(0)
+        inert = sum(pools[name] for name in self._model(self.plots).inert)
+        shares = np.clip((total - inert) / (modelled - inert), 0, None)
+        for name in pools.keys() - self._model(self.plots).inert:
+            pools[name] = pools[name] * shares
+        tables = [
+            points.assign(pool=name).join(summarise(sizes, level)[_BAND])
+            for name, sizes in (pools | {"total": total}).items()
+        ]
+        table = pd.concat(tables, ignore_index=True).assign(unit=self.plots.unit)
+        order = np.argsort(self.plots.numbers(table["plot"]), kind="stable")
+        return table.iloc[order].reset_index(drop=True)
+
+    def totals(self, points: pd.DataFrame, plots: Plots | None = None) -> Members:
+        """The stock at each point, on the same `plots` under another management if given."""
+        plots = plots or self.plots
+        return sum(self._run(plots, points).values()) + self._errors(plots, points)
+
+    def changed(self, plots: Plots, since: Any, points: pd.DataFrame, level: float) -> pd.DataFrame:
+        """Tabulate the stocks under another management, which begins in the months `since`.
+
+        Both runs have the same parameters and errors. The difference also gets the error that two
+        treatments would gather from then on: no less than a treatment's share of the error of the
+        response, and no more than half of itself.
+        """
+        baseline = self.totals(points)
+        difference = self.totals(points, plots) - baseline
+        numbers = plots.numbers(points["plot"])
+        began, now = np.asarray(since)[numbers] / 12, points["year"].to_numpy()
+        grown = np.linalg.norm(piled_up(began, now, span_of(plots)), axis=1)
+        apart = np.sqrt(2) * self._size(TREATMENT) * grown * plots.table["stock"].to_numpy()[numbers]
+        reach = np.abs(difference)
+        sd = np.maximum(np.minimum(apart, _MOST_DOUBT * reach), self._size(RESPONSE) * reach / np.sqrt(2))
+        shocks = self._rng(1).standard_normal((len(baseline), len(plots.table)))
+        difference += sd * shocks[:, numbers]
+        parts = {
+            "": (baseline + difference).clip(0),
+            "baseline": baseline.clip(0),
+            "difference": difference,
+        }
+        tables = [
+            summarise(members, level)[_BAND].set_axis(
+                [name, f"{name}_lower", f"{name}_upper"] if name else _BAND, axis=1
+            )
+            for name, members in parts.items()
+        ]
+        return pd.concat([points, *tables], axis=1).assign(unit=plots.unit)
+
+    def radiocarbon(self, points: pd.DataFrame, level: float) -> pd.DataFrame:
+        """Tabulate the bulk soil's Δ14C, with the model's error in it."""
+        bulk = self._run(self.plots, points, with_air=True)["bulk"]
+        errors = self._size(RADIOCARBON_ERROR) * self._rng(2).standard_normal(bulk.shape)
+        table = summarise(bulk + errors, level)[_BAND].assign(mean=bulk.mean(axis=0))
+        return points.reset_index(drop=True).join(table).assign(unit="‰")
+
+    @cached_property
+    def _picks(self) -> np.ndarray:
+        room = MOST_VALUES // int(self.plots.n_months.sum() / 2)
+        members = self.running.members
+        return members[np.linspace(0, len(members) - 1, min(len(members), max(room, _FEWEST_MEMBERS))).astype(int)]
+
+    def _rng(self, *purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self.running.seed, 11, *purpose])
+
+    def _size(self, name: str) -> Float[np.ndarray, "member 1"]:
+        draws = self.running.draws
+        fixed = np.full(len(self._picks), self.running.fixed.get(name, 1.0))
+        return (draws[name][self._picks] if name in draws else fixed)[:, None]
+
+    def _model(self, plots: Plots) -> PlotModel:
+        return on_plots(self.running.model, plots)
+
+    def _run(self, plots: Plots, points: pd.DataFrame, with_air: bool = False) -> dict[str, Members]:
+        """Solve the plots. A parameter that only they bring in is drawn from its prior."""
+        running, model = self.running, self._model(plots)
+        count = max(int(plots.steps(points).max()), 12)
+        inputs, known = model.inputs_of(plots, count), {*running.draws, *running.fixed}
+        draws, fixed = dict(running.draws), {**model.defaults, **running.fixed}
+        for number, new in enumerate(model.parameters):
+            if new.estimated and new.name not in known:
+                key = jax.random.key(self._rng(3, number).integers(2**32))
+                draws[new.name] = np.asarray(new.prior.sample(key, (running.n_draws,)))
+        method = running.likelihood.substeps, running.likelihood.compiled, running.likelihood.code
+        air = Air.of(plots, count) if with_air else None
+        course = _Course(inputs, (), model, *method, points=Points.of(plots, points, inputs), air=air)
+        fixed = {name: value for name, value in fixed.items() if name not in draws}
+        solving = replace(running, likelihood=course, draws=draws, fixed=fixed)
+        found = solving.gather(_read, self._picks, np.float64)
+        if not all(np.isfinite(sizes).all() for sizes in found.values()):
+            raise InputError(
+                f"Some draws of {model.name} cannot be solved on these plots; check their drivers, "
+                "or fit another model."
+            )
+        return {name: found[name] for name in (found if with_air else model.state_names)}
+
+    def _errors(self, plots: Plots, points: pd.DataFrame) -> Members:
+        return self._summed(sources(plots, points, span_of(self.plots)), self._shocks)
+
+    def _summed(self, found: list[Source], shocks: list[np.ndarray]) -> Members:
+        total = np.zeros((len(self._picks), len(found[0].units)))
+        for (size, units, loadings), each in zip(found, shocks, strict=True):
+            for unit in np.unique(units):
+                total[:, units == unit] += self._size(size) * each[:, unit] @ loadings[units == unit].T
+        return total
+
+    @cached_property
+    def _shocks(self) -> list[Float[np.ndarray, "member unit z"]]:
+        """Each source's z, given the readings: a draw from its prior, moved by Matheron's rule."""
+        plots, rng, count = self.plots, self._rng(0), len(self._picks)
+        readings = plots.readings if self.has_readings else plots.table.reset_index()
+        found = sources(plots, readings, span_of(plots))
+        shocks = [rng.standard_normal((count, len(plots.table), s.loadings.shape[1])) for s in found]
+        if not self.has_readings:
+            return shocks
+        simulated = self.running.simulated(self._picks).astype(float)
+        months = plots.steps(readings) + plots.first_months[plots.numbers(readings["plot"])]
+        campaigns = readings.groupby([readings["plot"].map(plots.table["site"]), months]).ngroup()
+        own = (self._size("sigma0") + self._size(SAMPLING) * simulated) ** 2
+        own += readings["se"].fillna(0).to_numpy() ** 2
+        noise = np.sqrt(own) * rng.standard_normal(own.shape)
+        noise += self._size(CAMPAIGN) * simulated * rng.standard_normal(own.shape)[:, campaigns]
+        misses = readings["stock"].to_numpy() - simulated - self._summed(found, shocks) - noise
+        for member, rows, covariance in self.running.covariances(simulated, self._picks):
+            root = scipy.linalg.cho_factor(covariance, check_finite=False)
+            misses[member, rows] = scipy.linalg.cho_solve(root, misses[member, rows])
+        for (size, units, loadings), each in zip(found, shocks, strict=True):
+            for unit in np.unique(units):
+                each[:, unit] += self._size(size) * misses[:, units == unit] @ loadings[units == unit]
+        return shocks
+
+
+def _read(course: Any, values: Values, key: Array) -> dict[str, Array]:
+    run, points = course.run(values), course.points
+    if course.air is None:
+        return points.pools(run)
+    values = {name: jnp.asarray(value) for name, value in values.items()}
+    deltas = course.model.radiocarbon(course.inputs, run, course.air, values, course.substeps)
+    return {"bulk": deltas["bulk"][points.plot, points.step]}

@@ -1,0 +1,174 @@
+"""The fit of a long-term trial, and what it is asked."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from soilbayes.answers.forward import MONTHS_IN
+from soilbayes.answers.projection import summarise
+from soilbayes.answers.stocks import Stocks, moments
+from soilbayes.bayes.prediction import BAND
+from soilbayes.bayes.stock_streams import learnt_radiocarbon
+from soilbayes.data.stocks.management import Change, futures
+from soilbayes.data.stocks.plots import Plots
+from soilbayes.data.stocks.sources import Drivers
+from soilbayes.data.stocks.trial import Trial
+from soilbayes.diagnostics.skill import Skill
+from soilbayes.diagnostics.verdict import APPROXIMATE
+from soilbayes.exceptions import InputError, unknown
+from soilbayes.results.fit import Fit
+
+
+class TrialFit(Fit):
+    """The fit of long-term plots. Every answer is in the unit of their stocks.
+
+    Its intervals hold the parameters, the error of each first stock, and the model's lasting error
+    at each site, treatment and plot, as far as the readings leave those unknown.
+    """
+
+    @cached_property
+    def trial(self) -> Trial:
+        """The trial that was fitted."""
+        return Trial(self.site.name, {self.site.name: self.site}, self.site.notes)
+
+    @property
+    def warning(self) -> str:
+        """What must go with any table of answers."""
+        return APPROXIMATE * self.verdict.approximate
+
+    def predict(self, level: float = BAND, **options: Any) -> pd.DataFrame:  # type: ignore[override]
+        """The prediction of each stock after a plot's first, with its sampling error.
+
+        A fitted stock is predicted from the first alone, so this shows what the model itself does.
+        A held-out one is also given the fitted stocks. For the best estimate, see `pools`.
+        """
+        return self._by_plot(super().predict(level, **options))
+
+    def pointwise(self, ensemble: str = "total", **options: Any) -> pd.DataFrame:  # type: ignore[override]
+        """Each reading's 95 % band, CRPS, PIT and log densities. See `scores`."""
+        return self._by_plot(super().pointwise(ensemble, **options))
+
+    def pools(self, level: float = BAND, *, by: str = "year") -> pd.DataFrame:  # type: ignore[override]
+        """Each plot's pools and their ``total`` through time, given all that was measured.
+
+        Args:
+            level: The probability of the equal-tailed band.
+            by: A row for each ``"year"`` from the plot's first stock, or for each ``"month"``.
+
+        Returns:
+            ``plot``, ``year``, ``pool``, ``mean``, ``lower``, ``upper`` and ``unit``. The band is
+            that of the true stock, without the error of sampling it.
+        """
+        self.warn_of_failures()
+        if by not in MONTHS_IN:
+            raise unknown("period", by, MONTHS_IN)
+        plots = self._stocks.plots
+        points = moments(plots, plots.first_months, plots.first_months + plots.n_months, MONTHS_IN[by])
+        return self._labelled(self._stocks.pools(points, level))
+
+    def project(  # type: ignore[override]
+        self,
+        drivers: Drivers | Trial = None,
+        years: float | None = None,
+        *,
+        start: float | None = None,
+        warming: float = 0.0,
+        rain: float = 1.0,
+        input: float = 1.0,
+        trial: Trial | None = None,
+        level: float = BAND,
+    ) -> pd.DataFrame:
+        """Each plot's stock under another management, beside the baseline that goes on as before.
+
+        Beyond its drivers, a plot repeats their last twelve years.
+
+        Args:
+            drivers: What changes, as `soilbayes.read_stocks` takes it: ``{"manure": 3}`` for so
+                much in each year, or a table by month or year. All else stays as in the baseline.
+            years: How long it lasts: by default as long as the table, or else 30.
+            start: The year in which it begins: by default with the table, or else at the end of
+                each plot's drivers. An earlier one asks what would have been.
+            warming: Added to the temperature, in °C. It does not raise the evaporation.
+            rain: A factor on the rain.
+            input: A factor on the plant input.
+            trial: Other plots to project, such as a farm's fields. One stock each is enough.
+            level: The probability of the equal-tailed bands.
+
+        Returns:
+            ``plot`` and ``year``; the stock as ``mean``, ``lower`` and ``upper``; and the
+            ``baseline`` and the ``difference``, each with its ``_lower`` and ``_upper``.
+        """
+        self.warn_of_failures()
+        if isinstance(drivers, Trial):  # Its own drivers are what is to be run.
+            drivers, trial, start = None, drivers, 0 if start is None else start
+            years = years or trial.tables.n_months.max() / 12
+        if trial is not None and not isinstance(trial, Trial):
+            raise InputError(f"trial is a {type(trial).__name__}; pass it to sb.read_stocks first.")
+        site = self.fitted_site if trial is None else trial[trial.name]
+        found = futures(Plots.of(site), Change(drivers, years, start, warming, rain, input))
+        has_readings = len(site.record) > 0
+        stocks = Stocks(self.predictor(site if has_readings else self.site), found.baseline, has_readings)
+        points = moments(found.baseline, found.first, found.last)
+        return self._labelled(stocks.changed(found.changed, found.first, points, level))
+
+    def scenario(self, warming: float = 0.0, rain: float = 1.0, **options: Any) -> pd.DataFrame:  # type: ignore[override]
+        """The stocks in another climate; see `project`, which takes the same `options`."""
+        return self.project(warming=warming, rain=rain, **options)
+
+    def contrast(self, treatment: str, reference: str, level: float = BAND) -> pd.DataFrame:  # type: ignore[override]
+        """The stock of a treatment, or a plot, less that of a `reference` at the same site.
+
+        Returns:
+            By ``site`` and ``year``, the ``mean``, ``lower`` and ``upper`` of the difference
+            between the means of their plots.
+        """
+        self.warn_of_failures()
+        plots = self._stocks.plots
+        groups = [_plots_named(plots, str(name)) for name in (treatment, reference)]
+        ends, tables = plots.first_months + plots.n_months, []
+        for site in plots.table["site"].unique():
+            here = (plots.table["site"] == site).to_numpy()
+            first, second = (group & here for group in groups)
+            both = first | second
+            if not (first.any() and second.any()) or plots.first_months[both].max() > ends[both].min():
+                continue
+            points = moments(plots, plots.first_months[both].max(), ends[both].min())
+            points = points[both[plots.numbers(points["plot"])]].reset_index(drop=True)
+            weights = (first / first.sum() - second / second.sum())[both]
+            members = self._stocks.totals(points).reshape(-1, both.sum(), len(points) // both.sum())
+            table = summarise(weights @ members, level).drop(columns="sd")
+            tables.append(pd.DataFrame({"site": site, "year": points["year"].unique()}).join(table))
+        if not tables:
+            raise InputError(
+                f"{treatment} and {reference} share no site and years; compare two that do."
+            )
+        return self._labelled(pd.concat(tables, ignore_index=True).assign(unit=plots.unit))
+
+    def measurements(self, level: float = BAND) -> pd.DataFrame:
+        """The radiocarbon that was measured, beside the model's mean and interval for each."""
+        self.warn_of_failures()
+        if (rows := self._stocks.plots.radiocarbon) is None:
+            raise InputError("The trial has no radiocarbon; for its stocks, use fit.predict().")
+        used = rows.index.isin(learnt_radiocarbon(self.fitted_site).index)
+        table = self._stocks.radiocarbon(rows, level)
+        return self._labelled(table.assign(period=np.where(used, "calibration", "validation")))
+
+    @cached_property
+    def _stocks(self) -> Stocks:
+        return Stocks(self.predictor(self.fitted_site), Plots.of(self.fitted_site))
+
+    def _by_plot(self, table: pd.DataFrame) -> pd.DataFrame:
+        return self.prediction[["plot", "year"]].join(table.drop(columns=["time", "day"], errors="ignore"))
+
+    def _skills(self) -> dict[str, Skill]:
+        """Stocks that hardly change have no variance to explain, so `sb.validate` judges a trial."""
+        return {}
+
+
+def _plots_named(plots: Plots, name: str) -> np.ndarray:
+    for labels in (plots.table["treatment"], plots.table.index):
+        if (found := np.asarray(labels == name)).any():
+            return found
+    raise unknown("treatment or plot", name, dict.fromkeys([*plots.table["treatment"], *plots.table.index]))
