@@ -2,11 +2,15 @@
 
 import os
 
+from soilbayes.answers.forward import simulate_stocks
 from soilbayes.answers.projection import Projection
 from soilbayes.batch import Ranking, Study, Validation, load_study, rank, slurm, study, validate
+from soilbayes.batch.left_out import LeftOut
 from soilbayes.bayes.problem import Problem
 from soilbayes.bayes.streams import Stream
 from soilbayes.data import Experiment, Site, read, read_table
+from soilbayes.data.stocks.read import read_stocks
+from soilbayes.data.stocks.trial import Trial
 from soilbayes.demo import simulated_site
 from soilbayes.errors import ErrorModel, Family, error_model
 from soilbayes.exceptions import ConvergenceWarning, ForecastWarning, InputError
@@ -17,6 +21,7 @@ from soilbayes.results.comparison import Comparison, compare
 from soilbayes.results.fit import Fit
 from soilbayes.results.kinds import load
 from soilbayes.results.stacking import StackedFit
+from soilbayes.results.trial import TrialFit
 from soilbayes.sensitivity.analysis import SensitivityAnalysis, sensitivity_analysis
 
 #: A fit of several records is a fit like any other.
@@ -40,6 +45,7 @@ __all__ = [
     "ForecastWarning",
     "InputError",
     "JointFit",
+    "LeftOut",
     "Model",
     "PriorCheck",
     "Problem",
@@ -50,6 +56,8 @@ __all__ = [
     "StackedFit",
     "Stream",
     "Study",
+    "Trial",
+    "TrialFit",
     "Validation",
     "compare",
     "error_model",
@@ -63,8 +71,10 @@ __all__ = [
     "problem",
     "rank",
     "read",
+    "read_stocks",
     "read_table",
     "sensitivity_analysis",
+    "simulate_stocks",
     "simulated_site",
     "slurm",
     "study",

@@ -34,6 +34,7 @@ _SOURCES = {
     "StackedFit": "ranking.stacked() gives one",
     "Study": "get one from sb.study or sb.load_study",
     "TowerStudy": "learn.tower_study gives one",
+    "Trial": "sb.read_stocks gives one",
 }
 
 

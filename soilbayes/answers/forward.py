@@ -71,5 +71,7 @@ def pools_at(
     run = adapted.run(inputs, values, initial, Method(substeps))
     adapted._check_run(site, run, values, initial)
     pools = Points.of(plots, points, inputs).pools(run)
-    table = pd.DataFrame({name: np.asarray(pools[name]) for name in adapted.state_names}, points.index)
+    table = pd.DataFrame(
+        {name: np.asarray(pools[name]) for name in adapted.state_names}, points.index
+    )
     return table.assign(total=table.sum(axis=1))

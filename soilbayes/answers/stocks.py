@@ -103,9 +103,13 @@ class Stocks:
         numbers = plots.numbers(points["plot"])
         began, now = np.asarray(since)[numbers] / 12, points["year"].to_numpy()
         grown = np.linalg.norm(piled_up(began, now, span_of(plots)), axis=1)
-        apart = np.sqrt(2) * self._size(TREATMENT) * grown * plots.table["stock"].to_numpy()[numbers]
+        apart = (
+            np.sqrt(2) * self._size(TREATMENT) * grown * plots.table["stock"].to_numpy()[numbers]
+        )
         reach = np.abs(difference)
-        sd = np.maximum(np.minimum(apart, _MOST_DOUBT * reach), self._size(RESPONSE) * reach / np.sqrt(2))
+        sd = np.maximum(
+            np.minimum(apart, _MOST_DOUBT * reach), self._size(RESPONSE) * reach / np.sqrt(2)
+        )
         shocks = self._rng(1).standard_normal((len(baseline), len(plots.table)))
         difference += sd * shocks[:, numbers]
         parts = {
@@ -132,7 +136,11 @@ class Stocks:
     def _picks(self) -> np.ndarray:
         room = MOST_VALUES // int(self.plots.n_months.sum() / 2)
         members = self.running.members
-        return members[np.linspace(0, len(members) - 1, min(len(members), max(room, _FEWEST_MEMBERS))).astype(int)]
+        return members[
+            np.linspace(0, len(members) - 1, min(len(members), max(room, _FEWEST_MEMBERS))).astype(
+                int
+            )
+        ]
 
     def _rng(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.running.seed, 11, *purpose])
@@ -145,7 +153,9 @@ class Stocks:
     def _model(self, plots: Plots) -> PlotModel:
         return on_plots(self.running.model, plots)
 
-    def _run(self, plots: Plots, points: pd.DataFrame, with_air: bool = False) -> dict[str, Members]:
+    def _run(
+        self, plots: Plots, points: pd.DataFrame, with_air: bool = False
+    ) -> dict[str, Members]:
         """Solve the plots. A parameter that only they bring in is drawn from its prior."""
         running, model = self.running, self._model(plots)
         count = max(int(plots.steps(points).max()), 12)
@@ -157,7 +167,9 @@ class Stocks:
                 draws[new.name] = np.asarray(new.prior.sample(key, (running.n_draws,)))
         method = running.likelihood.substeps, running.likelihood.compiled, running.likelihood.code
         air = Air.of(plots, count) if with_air else None
-        course = _Course(inputs, (), model, *method, points=Points.of(plots, points, inputs), air=air)
+        course = _Course(
+            inputs, (), model, *method, points=Points.of(plots, points, inputs), air=air
+        )
         fixed = {name: value for name, value in fixed.items() if name not in draws}
         solving = replace(running, likelihood=course, draws=draws, fixed=fixed)
         found = solving.gather(_read, self._picks, np.float64)
@@ -175,7 +187,9 @@ class Stocks:
         total = np.zeros((len(self._picks), len(found[0].units)))
         for (size, units, loadings), each in zip(found, shocks, strict=True):
             for unit in np.unique(units):
-                total[:, units == unit] += self._size(size) * each[:, unit] @ loadings[units == unit].T
+                total[:, units == unit] += (
+                    self._size(size) * each[:, unit] @ loadings[units == unit].T
+                )
         return total
 
     @cached_property
@@ -184,7 +198,9 @@ class Stocks:
         plots, rng, count = self.plots, self._rng(0), len(self._picks)
         readings = plots.readings if self.has_readings else plots.table.reset_index()
         found = sources(plots, readings, span_of(plots))
-        shocks = [rng.standard_normal((count, len(plots.table), s.loadings.shape[1])) for s in found]
+        shocks = [
+            rng.standard_normal((count, len(plots.table), s.loadings.shape[1])) for s in found
+        ]
         if not self.has_readings:
             return shocks
         simulated = self.running.simulated(self._picks).astype(float)
@@ -200,7 +216,9 @@ class Stocks:
             misses[member, rows] = scipy.linalg.cho_solve(root, misses[member, rows])
         for (size, units, loadings), each in zip(found, shocks, strict=True):
             for unit in np.unique(units):
-                each[:, unit] += self._size(size) * misses[:, units == unit] @ loadings[units == unit]
+                each[:, unit] += (
+                    self._size(size) * misses[:, units == unit] @ loadings[units == unit]
+                )
         return shocks
 
 

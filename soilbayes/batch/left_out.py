@@ -80,12 +80,16 @@ class LeftOut:
         return "\n\n".join(parts)
 
 
-def leave_out(trial: Trial, choices: Sequence[Any], by: str | None, options: dict[str, Any]) -> LeftOut:
+def validate_trial(
+    trial: Trial, choices: Sequence[Any], by: str | None, options: dict[str, Any]
+) -> LeftOut:
     """Fit a trial without each of its parts in turn; see `soilbayes.validate`."""
     job = job_of(trial, *choices, **{**options, "holdout": 0, "progress": False})
     sites, plots, strategy = job.problem.sites, trial.tables, Trials()
     by, ends = by or strategy.left_out(sites), calibration_ends(sites, 0)
-    splits = [Split(ends, ends, hidden, name) for name, hidden in strategy.folds(sites, None, by).items()]
+    splits = [
+        Split(ends, ends, hidden, name) for name, hidden in strategy.folds(sites, None, by).items()
+    ]
     known = plots.readings[["plot", "year", "se", "n"]]
     default = pools_at(trial, job.problem.model, None, known)["total"]
     known = known.assign(first=known["plot"].map(plots.table["stock"]), uncalibrated=default)
@@ -100,7 +104,9 @@ def leave_out(trial: Trial, choices: Sequence[Any], by: str | None, options: dic
                 failures[split.name] = forecast.failure
                 table[["mean", "lower", "upper", *_DIFFERENCES[1:]]] = np.nan
             shown = table[["observed", "mean", "lower", "upper", "reference", *_DIFFERENCES]]
-            parts.append(known.join(shown).assign(left_out=split.name)[table["period"] == "validation"])
+            parts.append(
+                known.join(shown).assign(left_out=split.name)[table["period"] == "validation"]
+            )
             approximate |= forecast.approximate
             progress.advance()
     rows = pd.concat(parts, ignore_index=True)

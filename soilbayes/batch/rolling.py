@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 
 from soilbayes.answers.projection import warned
+from soilbayes.batch.left_out import validate_trial
 from soilbayes.bayes.kinds import strategy_of
 from soilbayes.choices import ORIGINS
 from soilbayes.data import Site
 from soilbayes.data.holdout import calibration_end, calibration_ends, form_an_experiment
+from soilbayes.data.stocks.trial import Trial
 from soilbayes.diagnostics.blocks import occupied_cells
 from soilbayes.diagnostics.verdict import APPROXIMATE
 from soilbayes.exceptions import InputError, check_whole_number, labelled_elsewhere
@@ -25,6 +27,7 @@ from soilbayes.results.fit import Fit
 
 #: By default, the share of the readings' time that the first fit learns from.
 _FIRST_ORIGIN = 0.4
+_ORIGINS, _HORIZON = (0.4, 0.6, 0.8), 0.2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,21 +58,33 @@ class Validation:
 
 
 def validate(
-    site: Site,
+    site: Site | Trial,
     *choices: Any,
-    origins: Sequence[float] = (0.4, 0.6, 0.8),
-    horizon: float = 0.2,
+    origins: Sequence[float] = _ORIGINS,
+    horizon: float = _HORIZON,
+    leave_out: str | None = None,
     **options: Any,
-) -> Validation:
+) -> Any:
     """Rolling-origin validation: fit up to each origin, and score what follows.
+
+    A long-term trial is fitted without each of its sites in turn, and gives a `LeftOut` in place of
+    a `Validation`.
 
     Args:
         site: The record. To keep a last third unseen, pass ``site.until(time)``.
         choices: The soil model and the error model, as for `soilbayes.fit`.
         origins: Where each calibration ends, as shares of the period.
         horizon: How far each forecast runs, as a share of the period.
+        leave_out: Of a trial: each ``"site"``, ``"treatment"`` or ``"period"``. By default, the
+            first of those that it has several of.
         options: Any other option of `soilbayes.fit` but ``holdout`` and ``checkpoint``.
     """
+    if isinstance(site, Trial):
+        if options.keys() & {"holdout", "checkpoint"} or (origins, horizon) != (_ORIGINS, _HORIZON):
+            raise InputError("A trial takes leave_out, and no origins, holdout or checkpoint.")
+        return validate_trial(site, choices, leave_out, options)
+    if leave_out is not None:
+        raise InputError("leave_out is for a long-term trial; give this record origins.")
     shares = [*np.atleast_1d(origins).tolist(), horizon]
     if options.keys() & {"holdout", "checkpoint"} or len(shares) < 2 or not _are_shares(shares):
         raise InputError(

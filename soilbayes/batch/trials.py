@@ -100,7 +100,9 @@ def rank(
             trial.run(jobs[name])
         while True:
             entries = {name: trial.entry() for name, trial in trials.items()}
-            ranking = Ranking(where, entries, fit_of, cautions, fold=strategy.fold, kind=kind)
+            ranking = Ranking(
+                where, entries, fit_of, cautions, fold=strategy.left_out(sites), kind=kind
+            )
             if not (doubted := _doubted(ranking)):
                 return ranking
             trials[doubted[0]].sample_poor_fits()

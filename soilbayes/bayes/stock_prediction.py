@@ -38,7 +38,10 @@ class StockPredictor(Predictor):
         if one_step:
             return super().forecast(split, level, one_step, positive, advance)
         about, members = self.readings(split), self.members
-        observed, learnt = about["observed"].to_numpy(), (about["period"] == "calibration").to_numpy()
+        observed, learnt = (
+            about["observed"].to_numpy(),
+            (about["period"] == "calibration").to_numpy(),
+        )
         alone = self.simulated(members).astype(float)
         if not np.isfinite(alone).all():
             return super().forecast(split, level, False, positive, advance)

@@ -53,7 +53,9 @@ class Points(eqx.Module):
         started = self.step > 0
         return {
             name: self.factor
-            * jnp.where(started, sizes[self.plot, self.step - started], run.initial[name][self.plot])
+            * jnp.where(
+                started, sizes[self.plot, self.step - started], run.initial[name][self.plot]
+            )
             for name, sizes in run.pools.items()
         }
 
@@ -108,7 +110,11 @@ def trial_likelihood(
     streams: list[Any] = [DenseStream(observed, points, places, {}, errors, operator=_whole_run)]
     if len(rows := learnt_radiocarbon(site)):
         sites = pd.factorize(rows["plot"].map(plots.table["site"]))[0]
-        measured = rows["delta14c"].to_numpy(), rows["sd"].to_numpy(), 1.0 * (sites[:, None] == sites)
+        measured = (
+            rows["delta14c"].to_numpy(),
+            rows["sd"].to_numpy(),
+            1.0 * (sites[:, None] == sites),
+        )
         air = Air.of(plots, inputs.stretches[0]["step"].shape[1])
         read = Points.of(plots, rows, inputs)
         streams.append(RadiocarbonStream(*measured, read, inputs, air, model, substeps))

@@ -3,5 +3,7 @@
 from soilbayes.data.experiment import Experiment
 from soilbayes.data.read import read, read_table
 from soilbayes.data.site import Site
+from soilbayes.data.stocks.read import read_stocks
+from soilbayes.data.stocks.trial import Trial
 
-__all__ = ["Experiment", "Site", "read", "read_table"]
+__all__ = ["Experiment", "Site", "Trial", "read", "read_stocks", "read_table"]

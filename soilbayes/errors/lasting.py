@@ -59,6 +59,7 @@ def sources(plots: Plots, points: pd.DataFrame, years: tuple[float, float]) -> l
     balance = stock * piled_up(began, began + steps / 12, years)
     left = np.exp(-steps / 12 / FADING)[:, None]
     amounts = [plots.by_month(name, steps.max(initial=0) + 1, 0.0) for name in ("input", "manure")]
+    amounts[0][plots.without_input] = 0
     piles = scipy.signal.lfilter([0, _KEPT], [1, -np.exp(-1 / 12 / FADING)], amounts)
     kept = piles[:, plot, steps].T / plots.tonnes / np.sqrt(2)
 

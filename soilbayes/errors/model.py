@@ -7,6 +7,7 @@ from typing import Any
 from soilbayes.choices import DEFAULT_ERRORS
 from soilbayes.errors.correlations import JOINT_CORRELATIONS, Correlation
 from soilbayes.errors.families import FAMILIES, Family, NamedFamily
+from soilbayes.errors.lasting import Lasting
 from soilbayes.errors.scales import SCALES, Scale
 from soilbayes.errors.two_step import TwoStep
 from soilbayes.exceptions import InputError, unknown
@@ -16,7 +17,13 @@ from soilbayes.models.parameter import Parameter
 PAPER_ERRORS = ("SLS", "WLS", "SLS-AC", "WLS-AC", "SEP", "WSEP", "SEP-AC", "WSEP-AC")
 CORRELATIONS = {
     correlation.name: correlation
-    for correlation in (Correlation(), *JOINT_CORRELATIONS, TwoStep(), TwoStep(weighted=True))
+    for correlation in (
+        Correlation(),
+        *JOINT_CORRELATIONS,
+        TwoStep(),
+        TwoStep(weighted=True),
+        Lasting(),
+    )
 }
 
 _NAME = re.compile(rf"(S(?=LS)|[WB]?)({'|'.join(FAMILIES)})(?:-(.+))?")

@@ -136,7 +136,9 @@ class PlotModel(PoolModel):
         stock = plots.table["stock"].to_numpy() * plots.tonnes
         inert = soil.get("inert", pd.Series(0.049 * stock**1.139)).to_numpy(float)
         supply = pd.Index([name for name, _ in self.known.supplies]).get_indexer(_supplies(plots))
-        return PlotInputs([months], year, HOURS_PER_MONTH, constants, per_tonne, stock, inert, supply)
+        return PlotInputs(
+            [months], year, HOURS_PER_MONTH, constants, per_tonne, stock, inert, supply
+        )
 
     def spun_up(self, inputs: PlotInputs, values: Mapping[str, Array]) -> dict[str, Array]:
         """Each plot's pools in balance with its spin-up, whatever its first stock."""
@@ -340,7 +342,9 @@ def _added(base: PoolModel, known: Known) -> list[Parameter]:
         # What roots and stubble leave is seldom known better than that.
         Parameter(name, 1.0, "-", meaning, prior=within_factor(1.0, 2), estimated=bool(meaning))
         if name == INPUT_FACTOR
-        else Parameter(name, 2 / tonnes, f"{unit} yr-1", meaning, prior=within_factor(2 / tonnes, 6))
+        else Parameter(
+            name, 2 / tonnes, f"{unit} yr-1", meaning, prior=within_factor(2 / tonnes, 6)
+        )
         for name, meaning in known.supplies
     ]
     if known.has_manure:

@@ -16,8 +16,6 @@ HOURS_PER_MONTH = HOURS_PER_YEAR / 12
 _USUAL_CLAY = 23.4
 #: The moisture without a deficit and at the greatest, in m3 m-3.
 _FIELD_CAPACITY, _WILTING_POINT = 0.3, 0.1
-#: A site without any known input has spun up with so many t C ha-1 in a year.
-_USUAL_INPUT = 2.0
 #: A year is repeated so often for its water deficit to settle.
 _YEARS_OF_WEATHER = 10
 
@@ -45,17 +43,19 @@ def monthly_drivers(plots: Plots, count: int) -> tuple[dict[str, Monthly], dict[
     calendar = (plots.first_months[:, None] + np.arange(12)) % 12
     lead = 12 * _YEARS_OF_WEATHER
 
-    def joined(quantity: str, usual: float, before: float | np.ndarray | None = None) -> Monthly:
+    def joined(quantity: str, usual: float) -> Monthly:
         year = plots.spin_up.get(quantity, pd.Series(np.nan, plots.spin_up.index))
         rolled = np.take_along_axis(year.to_numpy(float).reshape(-1, 12), calendar, axis=1)
-        rolled = np.where(np.isnan(rolled), usual if before is None else before, rolled)
-        return np.hstack([np.tile(rolled, _YEARS_OF_WEATHER), plots.by_month(quantity, count, usual)])
+        rolled = np.where(np.isnan(rolled), usual, rolled)
+        return np.hstack(
+            [np.tile(rolled, _YEARS_OF_WEATHER), plots.by_month(quantity, count, usual)]
+        )
 
     hours = HOURS_PER_MONTH * np.tile(np.arange(-lead, count) + 0.5, (len(plots.table), 1))
     drivers = {
         "temperature": joined("temperature", USUAL_TEMPERATURE),
         "cover": joined("cover", 1.0),
-        "input": 12 * joined("input", 1 / 12, _usual_inputs(plots)[:, None]),
+        "input": 12 * joined("input", 1 / 12),
         "manure": 12 * joined("manure", 0.0),
         "step": np.full_like(hours, HOURS_PER_MONTH),
         "time": hours,
@@ -83,11 +83,3 @@ def _water(plots: Plots, joined: Callable[..., Monthly], cover: Monthly) -> dict
     if "moisture" in plots.drivers:
         drivers["moisture"] = joined("moisture", _FIELD_CAPACITY)
     return drivers
-
-
-def _usual_inputs(plots: Plots) -> Float[np.ndarray, " plot"]:
-    """The mean monthly input at each plot's site, which stands in for that before the start."""
-    known = plots.drivers.get("input", pd.Series(np.nan, plots.drivers.index))
-    sites = plots.table["site"]
-    means = known.groupby(plots.drivers["plot"].map(sites)).mean()
-    return sites.map(means.where(means > 0)).fillna(_USUAL_INPUT / 12).to_numpy(float)

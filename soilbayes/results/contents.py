@@ -278,7 +278,7 @@ class FitContents:
     @cached_property
     def model(self) -> Model:
         """The soil model as it was fitted. A user's own must be unchanged."""
-        soil = rebuilding.model_of(self.settings, self.soil_model, self.learned)
+        soil = self._adapted(rebuilding.model_of(self.settings, self.soil_model, self.learned))
         first = next(iter(self.fits.values()))
         if not soil.recipe and (difference := first._difference(soil)):
             raise InputError(
@@ -310,6 +310,10 @@ class FitContents:
         records = self.records.items()
         changed = {k: r._replace(settings=replace(r.settings, **changes)) for k, r in records}
         return replace(self, records=changed)
+
+    def _adapted(self, soil: Model) -> Model:
+        """The model with whatever its records add to it, and its settings do not name."""
+        return soil
 
     def _forecaster(self, soil: Model) -> Predictor:
         settings = replace(self.settings, **self.settings.scoring)

@@ -5,13 +5,15 @@ from typing import Any
 
 from soilbayes import models
 from soilbayes.data.kinds import CHAMBER
+from soilbayes.data.stocks.plots import TRIAL
 from soilbayes.errors import ErrorModel
 from soilbayes.exceptions import unknown
 from soilbayes.results import storage
 from soilbayes.results.fit import Fit
+from soilbayes.results.trial import TrialFit
 from soilbayes.runtime.devices import named_device
 
-FITS: dict[str, type[Fit]] = {CHAMBER: Fit}
+FITS: dict[str, type[Fit]] = {CHAMBER: Fit, TRIAL: TrialFit}
 
 
 def fit_from(**fields: Any) -> Fit:

@@ -18,6 +18,8 @@ from soilbayes.data.stocks.trial import Trial
 from soilbayes.diagnostics.skill import Skill
 from soilbayes.diagnostics.verdict import APPROXIMATE
 from soilbayes.exceptions import InputError, unknown
+from soilbayes.models import Model
+from soilbayes.models.on_plots import on_plots
 from soilbayes.results.fit import Fit
 
 
@@ -65,7 +67,9 @@ class TrialFit(Fit):
         if by not in MONTHS_IN:
             raise unknown("period", by, MONTHS_IN)
         plots = self._stocks.plots
-        points = moments(plots, plots.first_months, plots.first_months + plots.n_months, MONTHS_IN[by])
+        points = moments(
+            plots, plots.first_months, plots.first_months + plots.n_months, MONTHS_IN[by]
+        )
         return self._labelled(self._stocks.pools(points, level))
 
     def project(  # type: ignore[override]
@@ -109,7 +113,9 @@ class TrialFit(Fit):
         site = self.fitted_site if trial is None else trial[trial.name]
         found = futures(Plots.of(site), Change(drivers, years, start, warming, rain, input))
         has_readings = len(site.record) > 0
-        stocks = Stocks(self.predictor(site if has_readings else self.site), found.baseline, has_readings)
+        stocks = Stocks(
+            self.predictor(site if has_readings else self.site), found.baseline, has_readings
+        )
         points = moments(found.baseline, found.first, found.last)
         return self._labelled(stocks.changed(found.changed, found.first, points, level))
 
@@ -132,7 +138,10 @@ class TrialFit(Fit):
             here = (plots.table["site"] == site).to_numpy()
             first, second = (group & here for group in groups)
             both = first | second
-            if not (first.any() and second.any()) or plots.first_months[both].max() > ends[both].min():
+            if (
+                not (first.any() and second.any())
+                or plots.first_months[both].max() > ends[both].min()
+            ):
                 continue
             points = moments(plots, plots.first_months[both].max(), ends[both].min())
             points = points[both[plots.numbers(points["plot"])]].reset_index(drop=True)
@@ -159,8 +168,13 @@ class TrialFit(Fit):
     def _stocks(self) -> Stocks:
         return Stocks(self.predictor(self.fitted_site), Plots.of(self.fitted_site))
 
+    def _adapted(self, soil: Model) -> Model:
+        return on_plots(soil, Plots.of(self.site))
+
     def _by_plot(self, table: pd.DataFrame) -> pd.DataFrame:
-        return self.prediction[["plot", "year"]].join(table.drop(columns=["time", "day"], errors="ignore"))
+        return self.prediction[["plot", "year"]].join(
+            table.drop(columns=["time", "day"], errors="ignore")
+        )
 
     def _skills(self) -> dict[str, Skill]:
         """Stocks that hardly change have no variance to explain, so `sb.validate` judges a trial."""
@@ -171,4 +185,6 @@ def _plots_named(plots: Plots, name: str) -> np.ndarray:
     for labels in (plots.table["treatment"], plots.table.index):
         if (found := np.asarray(labels == name)).any():
             return found
-    raise unknown("treatment or plot", name, dict.fromkeys([*plots.table["treatment"], *plots.table.index]))
+    raise unknown(
+        "treatment or plot", name, dict.fromkeys([*plots.table["treatment"], *plots.table.index])
+    )

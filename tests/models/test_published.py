@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import jax
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.integrate import solve_ivp
 from scipy.linalg import expm

@@ -2,11 +2,13 @@
 
 from soilbayes.bayes.kinds.base import Strategy
 from soilbayes.bayes.kinds.chamber import Chambers
+from soilbayes.bayes.kinds.trial import Trials
 from soilbayes.data.kinds import CHAMBER
 from soilbayes.data.site import Site
+from soilbayes.data.stocks.plots import TRIAL
 from soilbayes.exceptions import InputError
 
-STRATEGIES: dict[str, Strategy] = {CHAMBER: Chambers()}
+STRATEGIES: dict[str, Strategy] = {CHAMBER: Chambers(), TRIAL: Trials()}
 
 
 def strategy_of(*sites: Site) -> Strategy:

@@ -89,6 +89,10 @@ class Strategy(abc.ABC):
         """Those of some findings that hold for this kind, each `reworded`."""
         return [finding for finding in map(self.reworded, found) if finding]
 
+    def left_out(self, sites: Mapping[str, Site]) -> str:
+        """What one of the `folds` of these records leaves out."""
+        return self.fold
+
     def folds(self, sites: Mapping[str, Site], count: int | None) -> Folds:
         """What a ranking leaves out in turn: its usual number of parts, or `count`."""
         return {}

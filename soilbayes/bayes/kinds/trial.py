@@ -90,7 +90,11 @@ class Trials(Strategy):
 
     def reworded(self, finding: Finding) -> Finding | None:  # noqa: D102
         of_chambers = finding.topic in ("no moisture", "autocorrelation")
-        return None if of_chambers or (finding.level, finding.topic) == ("caution", "forecast") else finding
+        return (
+            None
+            if of_chambers or (finding.level, finding.topic) == ("caution", "forecast")
+            else finding
+        )
 
     def left_out(self, sites: Mapping[str, Site]) -> str:
         """Sites, if there are several; else treatments, if their inputs are known; else periods."""
@@ -104,14 +108,18 @@ class Trials(Strategy):
         [(label, site)] = sites.items()
         plots, by = Plots.of(site), by or self.left_out(sites)
         if by not in ("site", "treatment", "period"):
-            raise unknown("part of a trial to leave out called", by, ["site", "treatment", "period"])
+            raise unknown(
+                "part of a trial to leave out called", by, ["site", "treatment", "period"]
+            )
         if by == "period":
             groups = (plots.readings["year"] // 1).map("{:g}".format)
         else:
             groups = plots.readings["plot"].map(plots.table[by])
         names = groups.unique()
         if len(names) < 2:
-            raise InputError(f"The trial has later stocks of only one {by}; leave out another part.")
+            raise InputError(
+                f"The trial has later stocks of only one {by}; leave out another part."
+            )
         count = min(count or (4 if by == "period" else _MOST_FOLDS), len(names))
         return {
             _fold_name(list(part), by): {label: pd.Series(groups).isin(part).to_numpy()}

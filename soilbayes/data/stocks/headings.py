@@ -95,7 +95,9 @@ def percent_in(text: str) -> float | None:
     """Find a concentration's unit in a text, and return the per cent in one of it."""
     if re.search(r"(?i)%|per_?cent|pct", text):
         return 1.0
-    return 0.1 if re.search(r"(^|_)(g_?(c_)?(per_)?kg|mg_?(c_)?(per_)?g)", simplified(text)) else None
+    return (
+        0.1 if re.search(r"(^|_)(g_?(c_)?(per_)?kg|mg_?(c_)?(per_)?g)", simplified(text)) else None
+    )
 
 
 def months_in_rate(text: str) -> float | None:
@@ -113,7 +115,9 @@ def centimetres_in(text: str) -> float | None:
 
 def layer_in(text: str) -> float | None:
     """Find a layer such as ``0-23cm`` in a text, and return its thickness in cm."""
-    found = re.search(r"(?<![\d.])0 ?(?:[-_\u2013]|to) ?(\d+(?:\.\d+)?)[ _]?(cm|mm|m|in)(?![a-z])", text)
+    found = re.search(
+        r"(?<![\d.])0 ?(?:[-_\u2013]|to) ?(\d+(?:\.\d+)?)[ _]?(cm|mm|m|in)(?![a-z])", text
+    )
     return float(found[1]) * _CENTIMETRES[found[2]] if found else None
 
 

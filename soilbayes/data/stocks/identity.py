@@ -20,7 +20,11 @@ def identify(stocks: Tidy, rows: pd.DataFrame, notes: list[str]) -> tuple[pd.Ser
         return bool(keys.assign(time=rows["time"]).duplicated().any())
 
     if repeats(labels) and stocks.others is not None:
-        texts = stocks.others.loc[rows.index].select_dtypes(exclude=["number", "datetime"]).dropna(axis=1)
+        texts = (
+            stocks.others.loc[rows.index]
+            .select_dtypes(exclude=["number", "datetime"])
+            .dropna(axis=1)
+        )
         telling = texts.loc[:, texts.nunique().between(2, len(rows) / 2)].astype(str)
         if not telling.empty and not repeats(labels.join(telling)):
             notes.append(f"Told the treatments apart by {listing([*map(repr, telling)])}.")

@@ -47,7 +47,9 @@ class Found:
 
 def find_table(source: Source, holds: str | None, named: Columns, sheet: str | None) -> Found:
     """Read a long or a wide table. `holds` is the quantity of a wide one, if that is known."""
-    chosen = {h.lower(): q for q, hs in named.items() for h in ([hs] if isinstance(hs, str) else hs)}
+    chosen = {
+        h.lower(): q for q, hs in named.items() for h in ([hs] if isinstance(hs, str) else hs)
+    }
     if isinstance(source, str | os.PathLike):
         table, titles = _best_table(open_sheets(as_path(source), sheet), chosen)
     else:
@@ -129,8 +131,7 @@ def _headers(
         titles = [" ".join(filter(None, cells[:width])) for cells in above]
         known = {*meanings[:width]} - {None}
         merit = (
-            bool(timed and sum(map(bool, below)) > 1 and known & {*CLOCKS, *LABELS}),
-            timed,
+            timed and any(re.fullmatch(f"{_NUMBER}|{YEAR}", cell) for cell in below),
             len(known),
             any(map(carbon_unit, titles)),
             # Where the separator is wrong, the rows do not have the header's cells.
@@ -176,7 +177,9 @@ def _as_long(
             "drivers={'rain': ...}, or put rain, temperature, input or manure in the file's name."
         )
     kept = [h for h in cells if h not in labels and meanings[h] != holds]
-    parts = [cells[kept].assign(**{f" {axis}": v, f" {holds}": cells[h]}) for h, v in labels.items()]
+    parts = [
+        cells[kept].assign(**{f" {axis}": v, f" {holds}": cells[h]}) for h, v in labels.items()
+    ]
     meanings = {h: meanings[h] for h in kept} | {f" {axis}": axis, f" {holds}": holds}
     return pd.concat(parts, ignore_index=True), meanings, list(labels)
 

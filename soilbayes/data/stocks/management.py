@@ -51,7 +51,9 @@ def futures(plots: Plots, change: Change) -> Futures:
     known = [row.dropna().to_dict() for _, row in labels.filter(LABELS).iterrows()]
     for table in tables:
         check_labels_match(table, known)
-        for quantity in table.rows.columns.difference(["time", *LABELS, *_UNSTATED, *plots.drivers]):
+        for quantity in table.rows.columns.difference(
+            ["time", *LABELS, *_UNSTATED, *plots.drivers]
+        ):
             raise InputError(
                 f"The {quantity} cannot change, since the trial has no series of it; leave it out, "
                 "or read the trial with one."
@@ -113,7 +115,9 @@ def _changed(
     months = month_of(rows["year"])
     after, changed = months >= first, {}
     for quantity in (q for q in DRIVERS if q in rows or q in _UNSTATED):
-        values = np.broadcast_to(rows.get(quantity, _UNSTATED.get(quantity)), len(rows)).astype(float)
+        values = np.broadcast_to(rows.get(quantity, _UNSTATED.get(quantity)), len(rows)).astype(
+            float
+        )
         if quantity == "input" and estimated:  # The blank first month marks it as a mere factor.
             values[1:] = 1 / 12
         new = given.at(quantity, months)

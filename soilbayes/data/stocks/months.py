@@ -18,6 +18,8 @@ Values: TypeAlias = Float[np.ndarray, " month"]
 #: No field gets so many t C ha-1 in a year, but many get as much fresh manure.
 _MOST_CARBON = 25
 _CLIMATE = 360  # Months.
+#: A site without any known input has spun up with so many t C ha-1 in a year.
+_USUAL_INPUT = 2.0
 
 
 class PlotDrivers:
@@ -155,10 +157,22 @@ def spin_up_year(drivers: PlotDrivers, given: PlotDrivers, start: int) -> pd.Dat
     """
     year = pd.DataFrame({"year": np.arange(12) / 12})
     for quantity in (q for q in DRIVERS if q in drivers or q in given):
-        values = drivers.usual(quantity, start) if quantity in drivers.series else np.full(12, np.nan)
+        values = (
+            drivers.usual(quantity, start) if quantity in drivers.series else np.full(12, np.nan)
+        )
         if np.isnan(values).any():
             values = drivers.usual(quantity) if quantity in WEATHER else np.full(12, np.nan)
         if quantity not in WEATHER and "input" in given:
             values = np.full(12, np.nan)  # A management that is given is given whole.
         year[quantity] = given.usual(quantity) if quantity in given else values
     return year
+
+
+def with_usual_input(spin_up: pd.DataFrame, months: pd.DataFrame, sites: pd.Series) -> pd.DataFrame:
+    """Where no input before the start is known, take the site's mean, spread evenly."""
+    known = months.get("input", pd.Series(np.nan, months.index))
+    means = known.groupby(months["plot"].map(sites)).mean()
+    usual = spin_up["plot"].map(sites).map(means.where(means > 0)).fillna(_USUAL_INPUT / 12)
+    given = spin_up.get("input", pd.Series(np.nan, spin_up.index))
+    fed = given.groupby(spin_up["plot"]).transform("sum") > 0
+    return spin_up.assign(input=given.fillna(0).where(fed, usual))

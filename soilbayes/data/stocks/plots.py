@@ -71,7 +71,9 @@ class Plots:
         grid = pd.DataFrame({"temperature": means.to_numpy()}, middles)
         record = self.readings.rename(columns={"stock": "efflux"})
         record = record.assign(time=_as_times(record["year"].to_numpy(), elapsed))
-        tables = {name: getattr(self, name) for name in _TABLES} | {"table": self.table.reset_index()}
+        tables = {name: getattr(self, name) for name in _TABLES} | {
+            "table": self.table.reset_index()
+        }
         if self.radiocarbon is not None:
             tables["radiocarbon"] = self.radiocarbon
         more |= {"tables": tables, "atmosphere": self.atmosphere}
@@ -126,7 +128,9 @@ class Plots:
 
     def only(self, names: Any) -> "Plots":
         """Some of the plots."""
-        tables = {name: getattr(self, name) for name in ("readings", "drivers", "spin_up", "radiocarbon")}
+        tables = {
+            name: getattr(self, name) for name in ("readings", "drivers", "spin_up", "radiocarbon")
+        }
         kept = {k: t[t["plot"].isin(names)] for k, t in tables.items() if t is not None}
         return replace(self, table=self.table[self.table.index.isin(names)], **kept)  # type: ignore[arg-type]
 

@@ -16,7 +16,7 @@ from soilbayes.data.measurements import read_atmosphere
 from soilbayes.data.stocks import identity
 from soilbayes.data.stocks.headings import TONNES, WEATHER, layer_in, percent_in
 from soilbayes.data.stocks.layout import Columns
-from soilbayes.data.stocks.months import PlotDrivers, filled, spin_up_year
+from soilbayes.data.stocks.months import PlotDrivers, filled, spin_up_year, with_usual_input
 from soilbayes.data.stocks.plots import ELAPSED, USUAL_DEPTH, USUAL_TEMPERATURE, Plots, month_of
 from soilbayes.data.stocks.sources import Drivers, Reader, in_tonnes
 from soilbayes.data.stocks.tidy import Tidy
@@ -79,7 +79,9 @@ def read_stocks(
     tables = [*reader.drivers(drivers), table, *reader.drivers(constants)]
     notes = [note for each in tables for note in each.notes]
 
-    rows = table.rows.dropna(subset=table.rows.columns.intersection(["stock", "radiocarbon"]), how="all")
+    rows = table.rows.dropna(
+        subset=table.rows.columns.intersection(["stock", "radiocarbon"]), how="all"
+    )
     names, known = identity.identify(table, rows, notes)
     labels = {plot: identity.labels_of(plot, row, tables) for plot, row in known.iterrows()}
     for each in (each for each in tables if each is not table):
@@ -88,7 +90,9 @@ def read_stocks(
     soils = pd.DataFrame([identity.soil_of(each, tables) for each in labels.values()], list(labels))
     stocks, unit, tonnes = _stocks(table, rows, soils, notes)
     if orphans := [plot for plot in labels if plot not in {*stocks["plot"]}]:
-        raise InputError(f"{orphans[0]} has radiocarbon but no stock; give it one, or leave it out.")
+        raise InputError(
+            f"{orphans[0]} has radiocarbon but no stock; give it one, or leave it out."
+        )
 
     tables = [in_tonnes(_from_year_zero(each, stocks), tonnes) for each in tables]
     before = [in_tonnes(each, tonnes) for each in reader.drivers(spin_up)]
@@ -100,6 +104,7 @@ def read_stocks(
     measured = pd.concat([stocks, dated])[["plot", "time"]]
     _check_size(measured, plots)
     months, years = _drivers(measured, labels, tables, before, notes)
+    years = with_usual_input(years, months, plots["site"])
     curve = None if dated is None else read_atmosphere(atmosphere)
     stocks = stocks.rename(columns={"time": "year", "value": "stock"})
     later = stocks["plot"].duplicated()
@@ -144,8 +149,12 @@ def _stocks(
         raise InputError(f"A stock in {table.name} is 0; leave the cell empty if it is missing.")
     unit, tonnes, factor = _unit(table, rows, soils, notes)
     count = rows.get("n", np.nan)
-    errors = rows.get("se", rows.get("sd", np.nan) / np.sqrt(pd.Series(count, rows.index).fillna(1)))
-    stocks = rows[["plot", "time"]].assign(value=rows["stock"] * factor, se=errors * factor, n=count)
+    errors = rows.get(
+        "se", rows.get("sd", np.nan) / np.sqrt(pd.Series(count, rows.index).fillna(1))
+    )
+    stocks = rows[["plot", "time"]].assign(
+        value=rows["stock"] * factor, se=errors * factor, n=count
+    )
     if not 1 < (usual := stocks["value"].median() * tonnes) < 3000:
         raise InputError(
             f"In {unit}, the stocks come to {usual:.3g} t C ha-1, which no soil holds; give their "
@@ -198,7 +207,9 @@ def _radiocarbon(rows: pd.DataFrame, stocks: pd.DataFrame, atmosphere: Any) -> p
         return None
     rows = rows.dropna(subset="radiocarbon")
     if atmosphere is None:
-        raise InputError("Radiocarbon needs the atmosphere's; give it with --atmosphere (atmosphere=).")
+        raise InputError(
+            "Radiocarbon needs the atmosphere's; give it with --atmosphere (atmosphere=)."
+        )
     if rows["radiocarbon"].between(0.3, 2.2).all():
         raise InputError("The radiocarbon looks like a fraction modern; give Δ14C in per mil.")
     first = rows["plot"].map(stocks.groupby("plot")["time"].min())
@@ -225,7 +236,10 @@ def _check_size(measured: pd.DataFrame, plots: pd.DataFrame) -> None:
             f"{limits.MAX_TRIAL_YEARS}; check its years."
         )
     counts = measured["plot"].map(plots["site"]).value_counts()
-    if counts.max() > limits.MAX_STOCKS_AT_A_SITE or 12 * spans.max() * len(spans) > limits.MAX_STEPS:
+    if (
+        counts.max() > limits.MAX_STOCKS_AT_A_SITE
+        or 12 * spans.max() * len(spans) > limits.MAX_STEPS
+    ):
         raise InputError(
             f"That is over the limit of {limits.MAX_STOCKS_AT_A_SITE:,} stocks at a site, or of "
             f"{limits.MAX_STEPS:,} months in all; average the replicates of each treatment."
@@ -262,7 +276,9 @@ def _drivers(
             "the time of year."
         )
     if yearly & {"rain", "evaporation"}:  # Spread evenly, they would show no dry season.
-        joined, spin_up = (t.drop(columns="evaporation", errors="ignore") for t in (joined, spin_up))
+        joined, spin_up = (
+            t.drop(columns="evaporation", errors="ignore") for t in (joined, spin_up)
+        )
     return joined, spin_up
 
 

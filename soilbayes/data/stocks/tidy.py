@@ -130,7 +130,9 @@ def _labels(cells: pd.DataFrame) -> pd.Series:
     return parts[0].str.cat(parts[1:], sep=" ") if parts[1:] else parts[0]
 
 
-def _times(clocks: Mapping[str, pd.Series], dayfirst: bool | None) -> tuple[pd.Series | None, Period]:
+def _times(
+    clocks: Mapping[str, pd.Series], dayfirst: bool | None
+) -> tuple[pd.Series | None, Period]:
     """The time of each row in years, and what it marks. A row of notes has none."""
     clocks = dict(clocks)
     for name in ("time", "date", "month", "year"):
@@ -216,7 +218,9 @@ def _standard(
     """Convert to °C, mm, cm, %, g cm-3 and fractions. An amount becomes that of its row."""
     text = about[0]
     if quantity in ("temperature", "moisture"):
-        change = conversion(quantity, text) or conversion(quantity, stated_unit(text, quantity) or "")
+        change = conversion(quantity, text) or conversion(
+            quantity, stated_unit(text, quantity) or ""
+        )
         if change is None and quantity == "moisture" and values.max() > 1:
             change = conversion(quantity, "%")
         return values * change.factor + change.offset if change else values

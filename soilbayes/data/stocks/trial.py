@@ -51,7 +51,9 @@ class Trial(Records):
         for ax, site in zip(axes, sites, strict=True):
             treatments = plots["treatment"][plots["site"] == site]
             codes, names = pd.factorize(treatments)
-            for plot, code, repeated in zip(treatments.index, codes, treatments.duplicated(), strict=True):
+            for plot, code, repeated in zip(
+                treatments.index, codes, treatments.duplicated(), strict=True
+            ):
                 rows = self.stocks[self.stocks["plot"] == plot]
                 style = line_style(code) | {"marker": "os^"[code // len(SERIES) % 3]}
                 [line] = ax.plot(rows["year"], rows["stock"], markersize=4, linewidth=1, **style)
@@ -74,5 +76,8 @@ class Trial(Records):
             f"{counted(plots['site'].nunique(), 'site')}, from the year {np.floor(years.min()):g} "
             f"to {np.floor(years.max()):g}"
         )
-        table = self.plots.to_string(float_format="{:.5g}".format, max_rows=30, na_rep="?")
+        shown = self.plots.round(2).assign(**(self.plots[["first", "last"]] // 1))
+        idle = {"site": plots["site"] == self.name, "treatment": plots["treatment"] == plots.index}
+        shown = shown.drop(columns=[name for name, repeats in idle.items() if repeats.all()])
+        table = shown.to_string(float_format="{:g}".format, max_rows=30, na_rep="?")
         return "\n".join([heading, table, *(f"- {note}" for note in self.notes)])
