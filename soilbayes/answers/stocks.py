@@ -1,5 +1,6 @@
 """The stocks of long-term plots through time, under their own management and under another."""
 
+import zlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -47,6 +48,17 @@ def moments(plots: Plots, first: Any, last: Any, stride: int = 12) -> pd.DataFra
     return pd.DataFrame({"plot": names, "year": np.concatenate(months) / 12})
 
 
+def with_new_parameters(predictor: StockPredictor, model: PlotModel) -> StockPredictor:
+    """Add to a fit's draws the parameters that only other plots bring in, from their priors."""
+    draws, fixed = dict(predictor.draws), {**model.defaults, **predictor.fixed}
+    known = {*draws, *(p.name for p in predictor.model.parameters if p.estimated)}
+    known |= model.base.defaults.keys() & predictor.fixed.keys()
+    for new in (p for p in model.parameters if p.estimated and p.name not in known):
+        key = jax.random.key(zlib.crc32(f"{predictor.seed} {new.name}".encode()))
+        draws[new.name] = np.asarray(new.prior.sample(key, (predictor.n_draws,)))
+    return replace(predictor, draws=draws, fixed={k: v for k, v in fixed.items() if k not in draws})
+
+
 class _Course(TrialLikelihood):
     """A run of plots, with the `points` at which it is read and any `air` for its radiocarbon."""
 
@@ -59,10 +71,9 @@ class Stocks:
     """Possible histories of some plots, each from one posterior draw and one draw of the errors.
 
     Attributes:
-        predictor: The draws, and the readings from which the errors are learnt: None if the plots
-            have only their first stocks.
+        running: The draws, on the record from whose readings the errors are learnt.
         plots: The plots, with drivers for as long as they are to be run.
-        running: The same draws, on any record.
+        has_readings: False if the plots have only their first stocks, and the record is another.
     """
 
     running: StockPredictor
@@ -156,23 +167,16 @@ class Stocks:
     def _run(
         self, plots: Plots, points: pd.DataFrame, with_air: bool = False
     ) -> dict[str, Members]:
-        """Solve the plots. A parameter that only they bring in is drawn from its prior."""
-        running, model = self.running, self._model(plots)
-        count = max(int(plots.steps(points).max()), 12)
-        inputs, known = model.inputs_of(plots, count), {*running.draws, *running.fixed}
-        draws, fixed = dict(running.draws), {**model.defaults, **running.fixed}
-        for number, new in enumerate(model.parameters):
-            if new.estimated and new.name not in known:
-                key = jax.random.key(self._rng(3, number).integers(2**32))
-                draws[new.name] = np.asarray(new.prior.sample(key, (running.n_draws,)))
+        """Solve the plots, and read each pool at the points; or, `with_air`, the bulk Δ14C."""
+        model = self._model(plots)
+        running, count = with_new_parameters(self.running, model), max(plots.steps(points).max(), 12)
+        inputs = model.inputs_of(plots, count)
         method = running.likelihood.substeps, running.likelihood.compiled, running.likelihood.code
         air = Air.of(plots, count) if with_air else None
         course = _Course(
             inputs, (), model, *method, points=Points.of(plots, points, inputs), air=air
         )
-        fixed = {name: value for name, value in fixed.items() if name not in draws}
-        solving = replace(running, likelihood=course, draws=draws, fixed=fixed)
-        found = solving.gather(_read, self._picks, np.float64)
+        found = replace(running, likelihood=course).gather(_read, self._picks, np.float64)
         if not all(np.isfinite(sizes).all() for sizes in found.values()):
             raise InputError(
                 f"Some draws of {model.name} cannot be solved on these plots; check their drivers, "

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -28,6 +29,7 @@ from soilbayes.models.parameter import Parameter, within_factor
 from soilbayes.models.plot_drivers import HOURS_PER_MONTH, monthly_drivers
 from soilbayes.models.pools import PoolModel
 from soilbayes.models.radiocarbon import follow_radiocarbon
+from soilbayes.runtime.devices import is_parallel_in_time
 
 INPUT_FACTOR, MANURE_FACTOR, INERT_FACTOR = "input_factor", "manure_factor", "inert_factor"
 #: The parameters that a driver replaces, and that driver.
@@ -49,14 +51,14 @@ class Known(NamedTuple):
         drivers: The names of its series.
         soil: The names of the properties that each plot has.
         supplies: The parameters that scale the plots' inputs, with the meaning of each.
-        has_manure: Whether any plot got manure.
+        added: Which of ``input`` and ``manure`` some plot is known to have got.
         unit: That of its stocks, and the t C ha-1 in one of it.
     """
 
     drivers: tuple[str, ...]
     soil: tuple[str, ...]
     supplies: tuple[tuple[str, str], ...]
-    has_manure: bool
+    added: tuple[str, ...]
     unit: tuple[str, float]
 
 
@@ -283,13 +285,11 @@ def on_plots(soil: Model, plots: Plots) -> PlotModel:
             f"That makes {len(supplies)} inputs to estimate, over the limit of "
             f"{_MOST_UNKNOWN_INPUTS}; give the inputs, or a column of treatments."
         )
-    if "input" in plots.drivers and not plots.drivers["input"].fillna(0).any():
-        supplies[INPUT_FACTOR] = ""  # It has nothing to scale.
     known = Known(
         tuple(monthly_drivers(plots, 1)[0]),
         tuple(_soil(plots)),
         tuple(supplies.items()),
-        bool(plots.by_month("manure", plots.n_months.max(), 0.0).any()),
+        tuple(name for name in ("input", "manure") if name in plots.drivers and plots.drivers[name].any()),
         (plots.unit, plots.tonnes),
     )
     return _built(_variant(soil, plots), known)
@@ -340,24 +340,20 @@ def _added(base: PoolModel, known: Known) -> list[Parameter]:
     unit, tonnes = known.unit
     added = [
         # What roots and stubble leave is seldom known better than that.
-        Parameter(name, 1.0, "-", meaning, prior=within_factor(1.0, 2), estimated=bool(meaning))
+        Parameter(name, 1.0, "-", meaning, prior=within_factor(1.0, 2), estimated="input" in known.added)
         if name == INPUT_FACTOR
         else Parameter(
             name, 2 / tonnes, f"{unit} yr-1", meaning, prior=within_factor(2 / tonnes, 6)
         )
         for name, meaning in known.supplies
     ]
-    if known.has_manure:
-        added.append(manure_factor())
+    if "manure" in known.added:  # This also takes up any difference in how it decays.
+        meaning = "factor on the manure"
+        added.append(Parameter(MANURE_FACTOR, 1.0, "-", meaning, prior=within_factor(1.0, 2)))
     if base.inert and "inert" not in known.soil:
         meaning = "factor on the odds that carbon is inert"
         added.append(Parameter(INERT_FACTOR, 1.0, "-", meaning, prior=within_factor(1.0, 3)))
     return added
-
-
-def manure_factor() -> Parameter:
-    """Build the factor on the manure, which also takes up any difference in how it decays."""
-    return Parameter(MANURE_FACTOR, 1.0, "-", "factor on the manure", prior=within_factor(1.0, 2))
 
 
 def _unsuited(soil: Model, reason: str) -> InputError:
@@ -392,5 +388,16 @@ def _supplies(plots: Plots) -> list[str]:
 
 
 def _each_plot(function: Any, inputs: PlotInputs, *further: Any) -> Any:
-    axes = jax.tree.map(lambda leaf: 0 if np.ndim(leaf) else None, inputs)
-    return jax.vmap(function, [axes, *[0] * len(further)])(inputs, *further)
+    """Apply a function to each plot: on a GPU to all at once, and on a CPU in turn.
+
+    One plot's series stay in the processor's cache. So solving it again for the gradient takes a
+    quarter of the time that storing those of all plots does.
+    """
+    by_plot, shared = eqx.partition(inputs, lambda leaf: np.ndim(leaf) > 0)
+
+    def of_one(given: Any) -> Any:
+        return function(eqx.combine(given[0], shared), *given[1])
+
+    if is_parallel_in_time():
+        return jax.vmap(of_one)((by_plot, further))
+    return jax.lax.map(jax.checkpoint(of_one, prevent_cse=False), (by_plot, further))

@@ -1,5 +1,6 @@
 """The fit of a long-term trial, and what it is asked."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from soilbayes.answers.forward import MONTHS_IN
 from soilbayes.answers.projection import summarise
-from soilbayes.answers.stocks import Stocks, moments
+from soilbayes.answers.stocks import Stocks, moments, with_new_parameters
 from soilbayes.bayes.prediction import BAND
 from soilbayes.bayes.stock_streams import learnt_radiocarbon
 from soilbayes.data.stocks.management import Change, futures
@@ -107,15 +108,18 @@ class TrialFit(Fit):
         self.warn_of_failures()
         if isinstance(drivers, Trial):  # Its own drivers are what is to be run.
             drivers, trial, start = None, drivers, 0 if start is None else start
-            years = years or trial.tables.n_months.max() / 12
+            longest = trial.tables.n_months.max() / 12
+            years = years or (longest if longest > 1 else None)
         if trial is not None and not isinstance(trial, Trial):
             raise InputError(f"trial is a {type(trial).__name__}; pass it to sb.read_stocks first.")
         site = self.fitted_site if trial is None else trial[trial.name]
         found = futures(Plots.of(site), Change(drivers, years, start, warming, rain, input))
-        has_readings = len(site.record) > 0
-        stocks = Stocks(
-            self.predictor(site if has_readings else self.site), found.baseline, has_readings
-        )
+        predictor, has_readings = self._stocks.running, len(site.record) > 0
+        if trial is not None and has_readings:
+            soil = on_plots(self.model, trial.tables)
+            own = self._predictor(site, soil, self.settings, self.sampled).likelihood
+            predictor = replace(with_new_parameters(predictor, soil), site=site, likelihood=own)
+        stocks = Stocks(predictor, found.baseline, has_readings)
         points = moments(found.baseline, found.first, found.last)
         return self._labelled(stocks.changed(found.changed, found.first, points, level))
 

@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Int
 
 from soilbayes.data import limits
-from soilbayes.data.stocks.headings import LABELS
+from soilbayes.data.stocks.headings import AMOUNTS, LABELS
 from soilbayes.data.stocks.identity import check_labels_match
 from soilbayes.data.stocks.months import PlotDrivers
 from soilbayes.data.stocks.plots import Plots, month_of
@@ -67,7 +67,7 @@ def futures(plots: Plots, change: Change) -> Futures:
                 "factor, as in input=1.2."
             )
         began = plots.first_months[number]
-        first, last = _span(change, given, began, began + len(rows))
+        first, last = _span(change, given, began, int(month_of(plots.table["end"].iloc[number])))
         before.append(_lengthened(rows, last - began))
         after.append(_changed(before[-1], given, change, first, plots.without_input[number]))
         spans.append((first, last))
@@ -121,6 +121,9 @@ def _changed(
         if quantity == "input" and estimated:  # The blank first month marks it as a mere factor.
             values[1:] = 1 / 12
         new = given.at(quantity, months)
+        if quantity in given.yearly and quantity in AMOUNTS and values[-12:].sum() > 0:
+            usual = pd.Series(values).groupby(months % 12).transform("mean").to_numpy()
+            new *= usual / usual[:12].mean()  # A year's amount comes in the usual months.
         new = np.where(np.isnan(new), values, new) + change.warming * (quantity == "temperature")
         new *= {"rain": change.rain, "input": change.input}.get(quantity, 1)
         changed[quantity] = np.where(after & ~np.isnan(values), new, values)

@@ -29,8 +29,8 @@ class Plots:
     """Long-term plots. Each begins at its first stock, and the later ones are its readings.
 
     Attributes:
-        table: By plot, its labels and soil, the ``year`` of its first stock, that ``stock`` and
-            its ``se``.
+        table: By plot, its labels and soil, the ``year`` of its first stock, that ``stock``, its
+            ``se``, and the year in which its record has its ``end``.
         readings: The ``plot``, ``year``, ``stock``, ``se`` and ``n`` of the later stocks, in order
             of time.
         drivers: Each plot's months from its first stock on: the ``year`` at which each begins,

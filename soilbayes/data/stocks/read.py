@@ -103,7 +103,7 @@ def read_stocks(
     dated = _radiocarbon(rows, stocks, atmosphere)
     measured = pd.concat([stocks, dated])[["plot", "time"]]
     _check_size(measured, plots)
-    months, years = _drivers(measured, labels, tables, before, notes)
+    months, years, plots["end"] = _drivers(measured, labels, tables, before, notes)
     years = with_usual_input(years, months, plots["site"])
     curve = None if dated is None else read_atmosphere(atmosphere)
     stocks = stocks.rename(columns={"time": "year", "value": "stock"})
@@ -252,14 +252,16 @@ def _drivers(
     tables: Sequence[Tidy],
     before: Sequence[Tidy],
     notes: list[str],
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each plot's months from its first stock on, and its year of spin-up."""
-    months, years, gaps, yearly = {}, {}, Counter[str](), set()
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
+    """Each plot's months from its first stock on, its year of spin-up, and when its record ends."""
+    months, years, ends = {}, {}, {}
+    gaps, yearly = Counter[str](), set[str]()
     for plot, own in labels.items():
         drivers, times = PlotDrivers(tables, plot, own), measured["time"][measured["plot"] == plot]
         first, last = month_of([times.min(), times.max()])
-        end = max(last, first + 12, (drivers.last_month() or 0) + 1)
-        end = min(end, first + 12 * limits.MAX_TRIAL_YEARS)
+        end = max(last, (drivers.last_month() or 0) + 1, first)
+        ends[plot] = min(end, first + 12 * limits.MAX_TRIAL_YEARS)
+        end = max(ends[plot], first + 12)  # A projection repeats a year or more.
         months[plot], counts = filled(drivers, np.arange(first, end))
         years[plot] = spin_up_year(drivers, PlotDrivers(before, plot, own), first)
         gaps.update(counts)
@@ -279,7 +281,7 @@ def _drivers(
         joined, spin_up = (
             t.drop(columns="evaporation", errors="ignore") for t in (joined, spin_up)
         )
-    return joined, spin_up
+    return joined, spin_up, pd.Series(ends) / 12
 
 
 def _assumptions(plots: Plots) -> Iterator[str]:
