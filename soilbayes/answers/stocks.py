@@ -1,6 +1,7 @@
 """The stocks of long-term plots through time, under their own management and under another."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -18,7 +19,7 @@ from soilbayes.bayes.prediction import MOST_VALUES
 from soilbayes.bayes.stock_prediction import StockPredictor
 from soilbayes.bayes.stock_streams import RADIOCARBON_ERROR, Points, TrialLikelihood
 from soilbayes.bayes.streams import Values
-from soilbayes.data.stocks.plots import Plots
+from soilbayes.data.stocks.plots import Plots, month_of
 from soilbayes.errors.lasting import (
     CAMPAIGN,
     RESPONSE,
@@ -29,7 +30,7 @@ from soilbayes.errors.lasting import (
     sources,
     span_of,
 )
-from soilbayes.exceptions import InputError
+from soilbayes.exceptions import InputError, unknown
 from soilbayes.models.on_plots import Air, PlotModel, on_plots
 
 Members = Float[np.ndarray, "member point"]
@@ -80,9 +81,11 @@ class Stocks:
     plots: Plots
     has_readings: bool = True
 
-    def pools(self, points: pd.DataFrame, level: float) -> pd.DataFrame:
+    def pools(self, stride: int, level: float) -> pd.DataFrame:
         """Tabulate each pool and the total. The pools that turn over share the total's error."""
-        pools = self._run(self.plots, points)
+        plots = self.plots
+        points = moments(plots, plots.first_months, month_of(plots.table["end"]), stride)
+        pools = dict(self._run(plots, points))
         modelled = sum(pools.values())
         total = (modelled + self._errors(self.plots, points)).clip(0)
         inert = sum(pools[name] for name in self._model(self.plots).inert)
@@ -101,6 +104,20 @@ class Stocks:
         """The stock at each point, on the same `plots` under another management if given."""
         plots = plots or self.plots
         return sum(self._run(plots, points).values()) + self._errors(plots, points)
+
+    def contrasts(self, pairs: Sequence[tuple[str, str]], level: float) -> pd.DataFrame:
+        """Tabulate by site and year the mean stock of each treatment less that of its reference."""
+        plots, parts = self.plots, [part for pair in pairs for part in _compared(self.plots, *pair)]
+        if not parts:
+            raise InputError("The trial has no two treatments at one site; see fit.pools().")
+        points = pd.concat(parts)[["plot", "year"]].drop_duplicates(ignore_index=True)
+        totals, places, tables = self.totals(points), pd.MultiIndex.from_frame(points), []
+        for part in parts:
+            own = totals[:, places.get_indexer(pd.MultiIndex.from_frame(part[["plot", "year"]]))]
+            rows = part.drop(columns=["plot", "weight"]).drop_duplicates(ignore_index=True)
+            members = (own * part["weight"].to_numpy()).reshape(len(own), -1, len(rows)).sum(axis=1)
+            tables.append(rows.join(summarise(members, level)[_BAND]))
+        return pd.concat(tables, ignore_index=True).assign(unit=plots.unit)
 
     def changed(self, plots: Plots, since: Any, points: pd.DataFrame, level: float) -> pd.DataFrame:
         """Tabulate the stocks under another management, which begins in the months `since`.
@@ -169,7 +186,10 @@ class Stocks:
     ) -> dict[str, Members]:
         """Solve the plots, and read each pool at the points; or, `with_air`, the bulk Δ14C."""
         model = self._model(plots)
-        running, count = with_new_parameters(self.running, model), max(plots.steps(points).max(), 12)
+        running, count = (
+            with_new_parameters(self.running, model),
+            max(plots.steps(points).max(), 12),
+        )
         inputs = model.inputs_of(plots, count)
         method = running.likelihood.substeps, running.likelihood.compiled, running.likelihood.code
         air = Air.of(plots, count) if with_air else None
@@ -202,9 +222,12 @@ class Stocks:
         plots, rng, count = self.plots, self._rng(0), len(self._picks)
         readings = plots.readings if self.has_readings else plots.table.reset_index()
         found = sources(plots, readings, span_of(plots))
+        # Later spells are drawn last, so that a projection carries on the same histories.
         shocks = [
-            rng.standard_normal((count, len(plots.table), s.loadings.shape[1])) for s in found
+            self._rng(3, number).standard_normal((len(s.loadings.T), count, len(plots.table)))
+            for number, s in enumerate(found)
         ]
+        shocks = [np.moveaxis(each, 0, -1).copy() for each in shocks]
         if not self.has_readings:
             return shocks
         simulated = self.running.simulated(self._picks).astype(float)
@@ -224,6 +247,34 @@ class Stocks:
                     self._size(size) * misses[:, units == unit] @ loadings[units == unit]
                 )
         return shocks
+
+
+def _compared(plots: Plots, treatment: str, reference: str) -> list[pd.DataFrame]:
+    """For each site that has both, the ``weight`` of each ``plot`` in each ``year`` they share."""
+    groups = [_plots_named(plots, str(name)) for name in (treatment, reference)]
+    starts, ends, parts = plots.first_months, month_of(plots.table["end"]), []
+    for site in plots.table["site"].unique():
+        first, second = (group & (plots.table["site"] == site).to_numpy() for group in groups)
+        both = first | second
+        if first.any() and second.any() and starts[both].max() <= ends[both].min():
+            points = moments(plots, starts[both].max(), ends[both].min())
+            numbers = plots.numbers(points["plot"])
+            points["weight"] = (first / first.sum() - second / second.sum())[numbers]
+            names = {"treatment": str(treatment), "reference": str(reference), "site": site}
+            parts.append(pd.DataFrame(names, points.index).join(points)[both[numbers]])
+    if not parts:
+        raise InputError(
+            f"{treatment} and {reference} share no site and years; compare two that do."
+        )
+    return parts
+
+
+def _plots_named(plots: Plots, name: str) -> np.ndarray:
+    choices = plots.table["treatment"], plots.table.index
+    for labels in choices:
+        if (found := np.asarray(labels == name)).any():
+            return found
+    raise unknown("treatment or plot", name, dict.fromkeys([*choices[0], *choices[1]]))
 
 
 def _read(course: Any, values: Values, key: Array) -> dict[str, Array]:

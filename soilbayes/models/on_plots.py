@@ -289,7 +289,11 @@ def on_plots(soil: Model, plots: Plots) -> PlotModel:
         tuple(monthly_drivers(plots, 1)[0]),
         tuple(_soil(plots)),
         tuple(supplies.items()),
-        tuple(name for name in ("input", "manure") if name in plots.drivers and plots.drivers[name].any()),
+        tuple(
+            name
+            for name in ("input", "manure")
+            if name in plots.drivers and plots.drivers[name].any()
+        ),
         (plots.unit, plots.tonnes),
     )
     return _built(_variant(soil, plots), known)
@@ -340,7 +344,9 @@ def _added(base: PoolModel, known: Known) -> list[Parameter]:
     unit, tonnes = known.unit
     added = [
         # What roots and stubble leave is seldom known better than that.
-        Parameter(name, 1.0, "-", meaning, prior=within_factor(1.0, 2), estimated="input" in known.added)
+        Parameter(
+            name, 1.0, "-", meaning, prior=within_factor(1.0, 2), estimated="input" in known.added
+        )
         if name == INPUT_FACTOR
         else Parameter(
             name, 2 / tonnes, f"{unit} yr-1", meaning, prior=within_factor(2 / tonnes, 6)

@@ -31,6 +31,7 @@ from soilbayes.report.outputs import write, write_budget, write_comparison, writ
 from soilbayes.report.ranking import write_ranking
 from soilbayes.report.study import write_study
 from soilbayes.report.tables import export
+from soilbayes.report.trial import plot_stocks
 
 __all__ = [
     "export",
@@ -61,6 +62,7 @@ __all__ = [
     "plot_scores",
     "plot_sensitivities",
     "plot_sobol",
+    "plot_stocks",
     "plot_taught",
     "plot_treatments",
     "write",

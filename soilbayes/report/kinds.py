@@ -3,11 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
+from soilbayes.data.stocks.plots import TRIAL
 from soilbayes.exceptions import labelled_elsewhere
 from soilbayes.report.sections import Section
+from soilbayes.report.trial import trial_sections
 from soilbayes.results.fit import Fit
 
-REPORTS: dict[str, Callable[[Any], list[Section]]] = {}
+REPORTS: dict[str, Callable[[Any], list[Section]]] = {
+    TRIAL: trial_sections,
+}
 
 
 def sections_of(fit: Fit) -> list[Section]:

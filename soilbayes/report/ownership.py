@@ -28,7 +28,10 @@ _EXPERIMENT_TABLES = {
     "partition.csv": _csv(rb"season," + _OF_ANSWERS),
 }
 #: The tables of the fits of jars and plots.
-SECTION_TABLES: dict[str, bytes] = {}
+SECTION_TABLES: dict[str, bytes] = {
+    "pools.csv": _csv(rb"plot,year,pool,mean,lower,upper,unit"),
+    "differences.csv": _csv(rb"treatment,reference,site,year,mean,lower,upper,unit"),
+}
 
 #: By a file's name or else its suffix, what ours begins with.
 _PATTERNS = {
@@ -41,7 +44,9 @@ _PATTERNS = {
     ".tex": rb"\\begin\{tabular\}\{[lr]*\}\s+\\toprule\s+"
     rb"(site & model & (errors & )?status|\\midrule)",
     "summary.json": rb'\{\s*"format": \d+,\s*"converged": .*"max_rhat": ',
-    "predictions.csv": _csv(rb"((record|treatment),)?time,observed,mean,lower,upper,period"),
+    "predictions.csv": _csv(
+        rb"((record|treatment|plot),)?(time|year),observed,mean,lower,upper,period"
+    ),
     "comparison.csv": _csv(rb'parameter,"mean, [^\n]*,"sd, z"'),
     "budget.csv": _csv(
         rb"[\w ]+,mean,sd,lower,upper,(baseline,baseline_lower,baseline_upper,)?"

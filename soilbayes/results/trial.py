@@ -1,5 +1,6 @@
 """The fit of a long-term trial, and what it is asked."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -8,16 +9,15 @@ import numpy as np
 import pandas as pd
 
 from soilbayes.answers.forward import MONTHS_IN
-from soilbayes.answers.projection import summarise
 from soilbayes.answers.stocks import Stocks, moments, with_new_parameters
 from soilbayes.bayes.prediction import BAND
+from soilbayes.bayes.stock_prediction import references
 from soilbayes.bayes.stock_streams import learnt_radiocarbon
 from soilbayes.data.stocks.management import Change, futures
 from soilbayes.data.stocks.plots import Plots
 from soilbayes.data.stocks.sources import Drivers
 from soilbayes.data.stocks.trial import Trial
 from soilbayes.diagnostics.skill import Skill
-from soilbayes.diagnostics.verdict import APPROXIMATE
 from soilbayes.exceptions import InputError, unknown
 from soilbayes.models import Model
 from soilbayes.models.on_plots import on_plots
@@ -36,10 +36,10 @@ class TrialFit(Fit):
         """The trial that was fitted."""
         return Trial(self.site.name, {self.site.name: self.site}, self.site.notes)
 
-    @property
-    def warning(self) -> str:
-        """What must go with any table of answers."""
-        return APPROXIMATE * self.verdict.approximate
+    @cached_property
+    def skill(self) -> Skill:
+        """Stocks that hardly change have no variance to explain, so `sb.validate` judges them."""
+        return Skill(np.nan)
 
     def predict(self, level: float = BAND, **options: Any) -> pd.DataFrame:  # type: ignore[override]
         """The prediction of each stock after a plot's first, with its sampling error.
@@ -67,11 +67,7 @@ class TrialFit(Fit):
         self.warn_of_failures()
         if by not in MONTHS_IN:
             raise unknown("period", by, MONTHS_IN)
-        plots = self._stocks.plots
-        points = moments(
-            plots, plots.first_months, plots.first_months + plots.n_months, MONTHS_IN[by]
-        )
-        return self._labelled(self._stocks.pools(points, level))
+        return self._labelled(self._stocks.pools(MONTHS_IN[by], level))
 
     def project(  # type: ignore[override]
         self,
@@ -134,30 +130,24 @@ class TrialFit(Fit):
             By ``site`` and ``year``, the ``mean``, ``lower`` and ``upper`` of the difference
             between the means of their plots.
         """
+        table = self.contrasts([(treatment, reference)], level)
+        return table.drop(columns=["treatment", "reference"])
+
+    def contrasts(
+        self, pairs: Sequence[tuple[str, str]] | None = None, level: float = BAND
+    ) -> pd.DataFrame:
+        """The `contrast` of some `pairs`: by default, each treatment and its site's reference.
+
+        That is a control, or else the treatment that got the least carbon, or else the first.
+        """
         self.warn_of_failures()
-        plots = self._stocks.plots
-        groups = [_plots_named(plots, str(name)) for name in (treatment, reference)]
-        ends, tables = plots.first_months + plots.n_months, []
-        for site in plots.table["site"].unique():
-            here = (plots.table["site"] == site).to_numpy()
-            first, second = (group & here for group in groups)
-            both = first | second
-            if (
-                not (first.any() and second.any())
-                or plots.first_months[both].max() > ends[both].min()
-            ):
-                continue
-            points = moments(plots, plots.first_months[both].max(), ends[both].min())
-            points = points[both[plots.numbers(points["plot"])]].reset_index(drop=True)
-            weights = (first / first.sum() - second / second.sum())[both]
-            members = self._stocks.totals(points).reshape(-1, both.sum(), len(points) // both.sum())
-            table = summarise(weights @ members, level).drop(columns="sd")
-            tables.append(pd.DataFrame({"site": site, "year": points["year"].unique()}).join(table))
-        if not tables:
-            raise InputError(
-                f"{treatment} and {reference} share no site and years; compare two that do."
-            )
-        return self._labelled(pd.concat(tables, ignore_index=True).assign(unit=plots.unit))
+        if pairs is None:
+            plots = self._stocks.plots
+            against = references(plots).map(plots.table["treatment"]).dropna()
+            pairs = [
+                *dict.fromkeys(zip(plots.table["treatment"][against.index], against, strict=True))
+            ]
+        return self._labelled(self._stocks.contrasts(pairs, level))
 
     def measurements(self, level: float = BAND) -> pd.DataFrame:
         """The radiocarbon that was measured, beside the model's mean and interval for each."""
@@ -181,14 +171,4 @@ class TrialFit(Fit):
         )
 
     def _skills(self) -> dict[str, Skill]:
-        """Stocks that hardly change have no variance to explain, so `sb.validate` judges a trial."""
         return {}
-
-
-def _plots_named(plots: Plots, name: str) -> np.ndarray:
-    for labels in (plots.table["treatment"], plots.table.index):
-        if (found := np.asarray(labels == name)).any():
-            return found
-    raise unknown(
-        "treatment or plot", name, dict.fromkeys([*plots.table["treatment"], *plots.table.index])
-    )

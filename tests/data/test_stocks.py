@@ -1,0 +1,137 @@
+"""The stocks of long-term plots and their drivers, as people save them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import soilbayes as sb
+from soilbayes.data.stocks.management import Change, futures
+from tests.simulated_trial import WEATHER, managed
+
+SOC = "SOC (t C/ha)"
+LONG = pd.DataFrame(
+    {
+        "treatment": np.repeat(["Nil", "FYM"], 3),
+        "year": [1960, 1965, 1969] * 2,
+        SOC: [30.0, 29.5, 28.25, 31.0, 36.5, 40.0],
+    }
+)
+WIDE = LONG.pivot(index="year", columns="treatment", values=SOC)[["Nil", "FYM"]].reset_index()
+MONTHS = pd.concat(
+    [managed(10, 1.2, 0).assign(treatment="Nil"), managed(10, 2, 3).assign(treatment="FYM")]
+)
+YEARS = MONTHS.groupby(["treatment", "year"])[["input", "manure"]].sum().reset_index()
+
+
+def saved(tmp_path, text, name="soc.csv"):
+    (tmp_path / name).write_text(text, "utf-8")
+    return tmp_path / name
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        LONG.to_csv(index=False),
+        LONG.to_csv(index=False, sep=";", decimal=","),
+        LONG.assign(treatment=["Nil", "", "", "FYM", "", ""]).to_csv(index=False, sep="\t"),
+        "Soil carbon, tha-1\n\n" + WIDE.to_csv(index=False) + "\nSampled in autumn,,\n",
+        WIDE.rename(columns={"Nil": "SOC Nil (Mg/ha)", "FYM": "SOC FYM (Mg/ha)"}).to_csv(
+            index=False
+        ),
+        LONG.pivot(index="treatment", columns="year", values=SOC)[::-1].to_csv(),
+        LONG.rename(columns={"treatment": "Düngung"}).to_csv(index=False),
+    ],
+)
+def test_layouts_read_alike(text, tmp_path):
+    stocks = sb.read_stocks(saved(tmp_path, text)).stocks
+    assert list(stocks["plot"]) == list(LONG["treatment"])
+    np.testing.assert_allclose(stocks[["year", "stock"]], LONG[["year", SOC]] + [0.5, 0])
+
+
+def test_drivers_read_alike_by_month_by_date_and_in_parts(tmp_path):
+    expected = sb.read_stocks(LONG, MONTHS).drivers
+    np.testing.assert_allclose(expected["evaporation"][:6], 0.75 * WEATHER["evaporation"][6:])
+    dates = pd.to_datetime(MONTHS[["year", "month"]].assign(day=1))
+    dated = MONTHS.drop(columns=["year", "month"]).assign(date=dates.dt.strftime("%Y-%m-%d"))
+    rain = MONTHS[:120].pivot(index="year", columns="month", values="rain")
+    rain.columns = pd.date_range("2000", periods=12, freq="MS").strftime("%b")
+    events = MONTHS.query("manure > 0").assign(**{"FYM (g C m-2)": 300})
+    parts = [
+        WEATHER.drop(columns="rain").assign(temperature=1.8 * WEATHER["temperature"] + 32),
+        saved(tmp_path, rain.to_csv(), "rainfall.csv"),
+        MONTHS[["treatment", "year", "month", "input", "cover"]],
+        events[["treatment", "year", "month", "FYM (g C m-2)"]],
+    ]
+    for drivers, units in ((dated, {}), (parts, {"temperature": "°F"})):
+        found = sb.read_stocks(LONG, drivers, units=units).drivers[expected.columns]
+        pd.testing.assert_frame_equal(found.fillna(0), expected, check_dtype=False)
+
+
+def test_the_users_unit_is_kept_and_is_that_of_unlabelled_inputs():
+    stocks = LONG.assign(**{SOC: LONG[SOC] / 10}).rename(columns={SOC: "soc"})
+    trial = sb.read_stocks(stocks, YEARS.assign(input=0.2, manure=0), unit="kg/m2")
+    assert "kg C m-2" in repr(trial)
+    assert trial.stocks["stock"].iloc[0] == 3
+    np.testing.assert_allclose(trial.drivers["input"], 2 / 12)
+    percent = stocks.rename(columns={"soc": "SOC %"}).assign(bulk_density=1.25)
+    assert sb.read_stocks(percent, depth=20).stocks["stock"].iloc[0] == pytest.approx(75)
+
+
+def test_a_table_of_plots_gives_sites_and_soils():
+    stocks = LONG.rename(columns={"treatment": "plot"})
+    soils = pd.DataFrame({"plot": ["fym", "nil"], "site": ["B", "A"], "clay": [0.3, 0.1]})
+    plots = sb.read_stocks(stocks, soils, depth=30).plots
+    assert plots[["site", "clay", "depth"]].to_numpy().tolist() == [["A", 10, 30], ["B", 30, 30]]
+
+
+@pytest.mark.parametrize(
+    ("stocks", "drivers", "message"),
+    [
+        (LONG.drop(columns="year"), None, "no column of years"),
+        (LONG.rename(columns={SOC: "soc"}).assign(soc=1.2), None, "no stated unit"),
+        (LONG.rename(columns={SOC: "soc %"}), None, "needs the bulk_density and the depth"),
+        (
+            pd.concat([LONG.assign(depth="0-10"), LONG.assign(depth="10-20")]),
+            None,
+            "several depths",
+        ),
+        (LONG.replace(1969, 2969), None, "over the limit"),
+        (LONG, YEARS.replace(3.0, 35.0), "fresh mass"),
+        (LONG, YEARS.replace("FYM", "Dung"), "spell the labels alike"),
+        (LONG, YEARS.query("year != 1964"), "no input in the year 1964"),
+        (LONG, MONTHS.drop(columns="treatment"), "several values of input"),
+        (LONG, MONTHS.assign(year=MONTHS["year"] - 1959), "same calendar"),
+        (LONG, WEATHER.assign(temperature=283.0), "temperature .* reaches 283"),
+        (LONG, {"inputs": 2}, "no driver 'inputs'"),
+        (LONG.assign(delta14c=50), None, "atmosphere"),
+    ],
+)
+def test_bad_input_gets_its_cause(stocks, drivers, message):
+    with pytest.raises(sb.InputError, match=message):
+        sb.read_stocks(stocks, drivers)
+
+
+def test_another_management_replaces_only_what_it_names_and_keeps_its_months():
+    plots = sb.read_stocks(LONG, MONTHS).tables
+    found = futures(plots, Change({"manure": 1.5}, 5, warming=2))
+    before, after = (each.drivers.query("year >= 1970") for each in found[:2])
+    np.testing.assert_allclose(after["temperature"], before["temperature"] + 2)
+    np.testing.assert_allclose(after["input"], before["input"])
+    np.testing.assert_allclose(after["manure"], [1.5 / 12] * 60 + [*before["manure"][60:] / 2])
+    pd.testing.assert_frame_equal(found.changed.drivers[:114], plots.drivers[:114])
+
+
+@pytest.mark.parametrize(
+    ("path", "options", "counts", "first"),
+    [
+        ("somic", {}, (165, 22, 3), 28.106),
+        ("rothamsted/hoosfield/01-HBSOC1852-data.csv", {}, (24, 3, 1), 30.7),
+        ("rothamsted/broadbalk/02-BKSOC1843-data.xlsx", {}, (77, 6, 1), 28.8),
+        ("rothamsted/highfield-bare-fallow/soil_data.csv", {}, (32, 4, 1), 61.88),
+        ("rothamsted/woburn-ley-arable/soil_data.csv", {"depth": 25}, (960, 80, 1), 35.0233),
+    ],
+)
+def test_real_files(records, path, options, counts, first):
+    trial = sb.read_stocks(records / "long-term" / path, **options)
+    assert (len(trial.stocks), len(trial.plots), trial.plots["site"].nunique()) == counts
+    assert trial.stocks["stock"].iloc[0] == pytest.approx(first)
