@@ -42,7 +42,7 @@ _BAND = ["mean", "lower", "upper"]
 
 
 def moments(plots: Plots, first: Any, last: Any, stride: int = 12) -> pd.DataFrame:
-    """The ``plot`` and ``year`` of every `stride` months, from each plot's `first` to its `last`."""
+    """The ``plot`` and ``year`` every `stride` months, from each plot's `first` to its `last`."""
     spans = np.broadcast_arrays(first, last, plots.first_months)[:2]
     months = [np.union1d(np.arange(a, b, stride), b) for a, b in zip(*spans, strict=True)]
     names = np.repeat(plots.table.index, [len(each) for each in months])

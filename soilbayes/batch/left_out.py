@@ -25,7 +25,7 @@ ALL = "all"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LeftOut:
-    """A trial's stocks, each predicted by a fit that did not see it. `soilbayes.validate` makes one.
+    """A trial's stocks, each predicted by a fit that did not see it; see `soilbayes.validate`.
 
     Attributes:
         title: The model, the trial and what was left out.

@@ -53,7 +53,7 @@ class Source(NamedTuple):
 
 
 def sources(plots: Plots, points: pd.DataFrame, years: tuple[float, float]) -> list[Source]:
-    """The lasting errors at points with a ``plot`` and a ``year``, which lie within some `years`."""
+    """The lasting errors at points with a ``plot`` and a ``year``, which lie within the `years`."""
     table, plot, steps = plots.table, plots.numbers(points["plot"]), plots.steps(points)
     began, stock = plots.first_months[plot] / 12, table["stock"].to_numpy()[plot, None]
     balance = stock * piled_up(began, began + steps / 12, years)

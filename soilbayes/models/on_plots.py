@@ -36,7 +36,7 @@ INPUT_FACTOR, MANURE_FACTOR, INERT_FACTOR = "input_factor", "manure_factor", "in
 _FROM_SERIES = {"vegetated": "cover", "dpm_rpm": "dpm_rpm"}
 #: The parameters that a plot's soil replaces, and what one of each unit is in the plots' own.
 _FROM_SOIL = {
-    **dict.fromkeys(["clay", "silt", "sand"], {"%": 1.0, "-": 100.0}),
+    **{name: {"%": 1.0, "-": 100.0} for name in ("clay", "silt", "sand")},
     "depth": {"m": 100.0, "cm": 1.0},
     "bulk_density": {"g cm-3": 1.0},
     "texture": {"-": 100.0},
@@ -113,7 +113,7 @@ class PlotModel(PoolModel):
 
     base: PoolModel
     known: Known
-    replaced: Mapping[str, float] = field(default_factory=dict)
+    replaced: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         """The base has been checked."""
@@ -155,7 +155,7 @@ class PlotModel(PoolModel):
     def radiocarbon(
         self, inputs: PlotInputs, run: Run, air: Air, values: Mapping[str, Array], substeps: int
     ) -> dict[str, Float[Array, "plot month+1"]]:
-        """Each plot's Δ14C in per mil, from a soil that was at its steady state before the start."""
+        """Each plot's Δ14C in per mil, from a soil that was steady before the start."""
 
         def of_plot(plot: PlotInputs, run: Run, start: Array, months: Array) -> dict[str, Array]:
             drivers, year, own = self._of_plot(plot, values)
@@ -198,7 +198,7 @@ class PlotModel(PoolModel):
 
     def _of_plot(
         self, plot: PlotInputs, values: Mapping[str, Array]
-    ) -> tuple[Forcing, Forcing, dict[str, Array]]:
+    ) -> tuple[Forcing, Forcing, dict[str, Any]]:
         """One plot's drivers, its year of spin-up and its parameters."""
         scale = plot.per_tonne * self.hours_per_unit / HOURS_PER_YEAR
         factors = [
@@ -248,7 +248,7 @@ class PlotModel(PoolModel):
         return [rate * total if flux.source == INPUT else rate for flux, rate in pairs]
 
     def _start_of(self, pool: Pool, now: Forcing, values: Mapping[str, Array]) -> Array:
-        return super()._start_of(pool, now, {**self.replaced, **values})  # type: ignore[dict-item]
+        return super()._start_of(pool, now, {**self.replaced, **values})
 
     def _reads(self, drivers: pd.DataFrame, baseline: pd.DataFrame) -> Equations[frozenset[str]]:
         ones = np.ones(2)

@@ -87,8 +87,8 @@ def trial_sections(fit: TrialFit) -> list[Section]:
             year=(last["year"] - 1e-6) // 1, difference=with_interval(last, form)
         )
         text = (
-            f"Each treatment's stock less that of its reference, in {unit}, with its 95 % interval. "
-            "The reference is the control, or else the treatment that got the least carbon."
+            f"Each treatment's stock less that of its reference, in {unit}, with its 95 % "
+            "interval. The reference is the control, or else the treatment that got the least carbon."
         )
         table = table.set_index(["treatment", "reference"])
         sections.append(Section("Differences", text, None, shown, "differences.csv", table))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pandas as pd
 from soilbayes.answers.forward import MONTHS_IN
 from soilbayes.answers.stocks import Stocks, moments, with_new_parameters
 from soilbayes.bayes.prediction import BAND
-from soilbayes.bayes.stock_prediction import references
+from soilbayes.bayes.stock_prediction import StockPredictor, references
 from soilbayes.bayes.stock_streams import learnt_radiocarbon
 from soilbayes.data.stocks.management import Change, futures
 from soilbayes.data.stocks.plots import Plots
@@ -41,7 +41,7 @@ class TrialFit(Fit):
         """Stocks that hardly change have no variance to explain, so `sb.validate` judges them."""
         return Skill(np.nan)
 
-    def predict(self, level: float = BAND, **options: Any) -> pd.DataFrame:  # type: ignore[override]
+    def predict(self, level: float = BAND, **options: Any) -> pd.DataFrame:
         """The prediction of each stock after a plot's first, with its sampling error.
 
         A fitted stock is predicted from the first alone, so this shows what the model itself does.
@@ -49,7 +49,7 @@ class TrialFit(Fit):
         """
         return self._by_plot(super().predict(level, **options))
 
-    def pointwise(self, ensemble: str = "total", **options: Any) -> pd.DataFrame:  # type: ignore[override]
+    def pointwise(self, ensemble: str = "total", **options: Any) -> pd.DataFrame:
         """Each reading's 95 % band, CRPS, PIT and log densities. See `scores`."""
         return self._by_plot(super().pointwise(ensemble, **options))
 
@@ -69,7 +69,7 @@ class TrialFit(Fit):
             raise unknown("period", by, MONTHS_IN)
         return self._labelled(self._stocks.pools(MONTHS_IN[by], level))
 
-    def project(  # type: ignore[override]
+    def project(
         self,
         drivers: Drivers | Trial = None,
         years: float | None = None,
@@ -103,8 +103,8 @@ class TrialFit(Fit):
         """
         self.warn_of_failures()
         if isinstance(drivers, Trial):  # Its own drivers are what is to be run.
-            drivers, trial, start = None, drivers, 0 if start is None else start
-            longest = trial.tables.n_months.max() / 12
+            longest = drivers.tables.n_months.max() / 12
+            drivers, trial, start = None, drivers, start or 0
             years = years or (longest if longest > 1 else None)
         if trial is not None and not isinstance(trial, Trial):
             raise InputError(f"trial is a {type(trial).__name__}; pass it to sb.read_stocks first.")
@@ -119,7 +119,7 @@ class TrialFit(Fit):
         points = moments(found.baseline, found.first, found.last)
         return self._labelled(stocks.changed(found.changed, found.first, points, level))
 
-    def scenario(self, warming: float = 0.0, rain: float = 1.0, **options: Any) -> pd.DataFrame:  # type: ignore[override]
+    def scenario(self, warming: float = 0.0, rain: float = 1.0, **options: Any) -> pd.DataFrame:
         """The stocks in another climate; see `project`, which takes the same `options`."""
         return self.project(warming=warming, rain=rain, **options)
 
@@ -160,7 +160,9 @@ class TrialFit(Fit):
 
     @cached_property
     def _stocks(self) -> Stocks:
-        return Stocks(self.predictor(self.fitted_site), Plots.of(self.fitted_site))
+        return Stocks(
+            cast(StockPredictor, self.predictor(self.fitted_site)), Plots.of(self.fitted_site)
+        )
 
     def _adapted(self, soil: Model) -> Model:
         return on_plots(soil, Plots.of(self.site))

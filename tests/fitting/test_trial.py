@@ -33,7 +33,9 @@ def fit(trial):
 
 def dense_covariance(trial, simulated):
     """That of the true stocks at the readings, and that of sampling, summed month by month."""
-    rows = trial.tables.readings.drop(columns="stock").join(trial.tables.table[["site", "stock"]], "plot")
+    rows = trial.tables.readings.drop(columns="stock").join(
+        trial.tables.table[["site", "stock"]], "plot"
+    )
     months = np.rint(12 * (rows["year"] - 1960)).to_numpy()
     ages = months[:, None] - 1 - np.arange(240)
     left = np.exp(-ages.clip(0) / 600) * (ages >= 0)

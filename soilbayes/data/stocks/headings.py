@@ -43,7 +43,8 @@ _BEGINNINGS = {
     "se": rf"({_CARBON}_)?(stocks?_)?(sem?|std_?err(or)?|standard_error)",
     "sd": rf"({_CARBON}_)?(stocks?_)?(sd|std(_?dev)?|stdev|standard_deviation)",
     "dpm_rpm": r"dpm_?(to_)?rpm|dr",
-    "manure": rf"{_MEAN}((c|carbon)_?)?(inputs?_)?(fym|(farmyard_)?manure|(organic_)?amendments?|oa)",
+    "manure": rf"{_MEAN}((c|carbon)_?)?(inputs?_)?"
+    r"(fym|(farmyard_)?manure|(organic_)?amendments?|oa)",
     "input": rf"{_MEAN}((plant|crop|litter|residue|root|shoot|c|carbon|s?oc(?=_inp))_?)*"
     r"(inp(uts?)?|litter(fall)?|residues?)|(plant|crop)_c(arbon)?|c_?in",
     "inert": r"iom|inert",

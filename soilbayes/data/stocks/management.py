@@ -16,7 +16,7 @@ from soilbayes.data.stocks.plots import Plots, month_of
 from soilbayes.data.stocks.sources import DRIVERS, Drivers, Reader, in_tonnes
 from soilbayes.exceptions import InputError
 
-#: A plot goes on by repeating so many of its last years, which hold whole rotations of 2, 3, 4 or 6.
+#: A plot repeats so many of its last years: they hold whole rotations of 2, 3, 4 or 6.
 _REPEATED_YEARS = 12
 _USUAL_YEARS = 30
 #: What a trial that was read without them is taken to have had.

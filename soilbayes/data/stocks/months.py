@@ -105,8 +105,8 @@ class PlotDrivers:
     def _check_carbon(self, table: Tidy, quantity: str, series: pd.Series) -> None:
         if (most := series.groupby(series.index // 12).sum().median()) > _MOST_CARBON:
             raise InputError(
-                f"The {quantity} of {self.name} in {table.name} comes to {most:.3g} t C ha-1 a year; "
-                f"give its carbon and not its fresh mass, or its unit with --unit {quantity}=... "
+                f"The {quantity} of {self.name} in {table.name} comes to {most:.3g} t C ha-1 a "
+                f"year; give its carbon and not its fresh mass, or its unit with --unit {quantity}=... "
                 "(units=)."
             )
 

@@ -132,7 +132,7 @@ class Plots:
             name: getattr(self, name) for name in ("readings", "drivers", "spin_up", "radiocarbon")
         }
         kept = {k: t[t["plot"].isin(names)] for k, t in tables.items() if t is not None}
-        return replace(self, table=self.table[self.table.index.isin(names)], **kept)  # type: ignore[arg-type]
+        return replace(self, table=self.table[self.table.index.isin(names)], **kept)
 
 
 def _as_times(years: np.ndarray, elapsed: bool) -> pd.DatetimeIndex:

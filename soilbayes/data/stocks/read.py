@@ -215,8 +215,8 @@ def _radiocarbon(rows: pd.DataFrame, stocks: pd.DataFrame, atmosphere: Any) -> p
     first = rows["plot"].map(stocks.groupby("plot")["time"].min())
     if len(early := rows[month_of(rows["time"]) < month_of(first)]):
         raise InputError(
-            f"{early['plot'].iloc[0]} has radiocarbon before its first stock, where its run begins; "
-            "give a stock for that year, or leave it out."
+            f"{early['plot'].iloc[0]} has radiocarbon before its first stock, where its run "
+            "begins; give a stock for that year, or leave it out."
         )
     last = read_atmosphere(atmosphere).index[-1]
     if rows["time"].min() < ELAPSED or rows["time"].max() > last + 1:

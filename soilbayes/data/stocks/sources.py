@@ -17,7 +17,7 @@ from soilbayes.data.stocks.tidy import Tidy, check_range, tidied
 from soilbayes.exceptions import InputError, unknown
 from soilbayes.files import as_path
 
-#: A table or a file; a dictionary with one, a number or twelve for each quantity; or a list of such.
+#: A table or a file; a dictionary with one, a number or twelve for each quantity; or a list.
 Drivers: TypeAlias = Source | Mapping[str, Any] | Sequence[Any] | None
 
 DRIVERS = (*WEATHER, *MANAGEMENT)
@@ -53,7 +53,7 @@ class Reader:
             return [table for each in given for table in self.drivers(each)]
         if type(given) is dict:
             return [self._named(quantity, value) for quantity, value in given.items()]
-        table = self.table(given, None)  # type: ignore[arg-type]
+        table = self.table(given, None)
         if not {*table.rows} & {*DRIVERS, *SOIL} and len(table.labels) < 2:
             raise InputError(
                 f"{table.name} has no column of {', '.join(DRIVERS[:3] + MANAGEMENT[:3])} or clay; "
@@ -71,7 +71,9 @@ class Reader:
                     f"{table.name} has no column of {quantity}; name it with columns=."
                 )
             return replace(table, rows=table.rows.filter(["time", *table.labels, quantity]))
-        numbers = pd.to_numeric(pd.Series(np.ravel(value)), errors="coerce").astype(float)
+        numbers = pd.to_numeric(
+            pd.Series(np.ravel(np.array(value, object))), errors="coerce"
+        ).astype(float)
         if len(numbers) not in (1, 12) or not np.isfinite(numbers).all():
             raise InputError(
                 f"{quantity} is {value!r}; give one number for the year, twelve from January to "
@@ -84,7 +86,7 @@ class Reader:
 
 
 def in_tonnes(table: Tidy, tonnes: float) -> Tidy:
-    """Convert a table's carbon to t C ha-1. If it states no unit, one of its has so many `tonnes`."""
+    """Convert a table's carbon to t C ha-1. An unstated unit is worth so many `tonnes`."""
     present = [quantity for quantity in _CARBON if quantity in table.rows]
     converted = {q: table.rows[q] * (table.carbon_unit(q) or ("", tonnes))[1] for q in present}
     return replace(table, rows=table.rows.assign(**converted))

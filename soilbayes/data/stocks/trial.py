@@ -35,7 +35,7 @@ class Trial(Records):
 
     @property
     def plots(self) -> pd.DataFrame:
-        """Each plot's site, treatment and soil, its stocks, and its mean yearly input and manure."""
+        """Each plot's site, treatment and soil, its stocks, and its yearly input and manure."""
         tables, stocks = self.tables, self.stocks.groupby("plot")["year"]
         added = tables.drivers.filter(["plot", "input", "manure"]).groupby("plot").mean()
         table = tables.table.filter(["site", "treatment", "clay", "depth"])
