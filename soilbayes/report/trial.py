@@ -88,7 +88,7 @@ def trial_sections(fit: TrialFit) -> list[Section]:
         )
         text = (
             f"Each treatment's stock less that of its reference, in {unit}, with its 95 % "
-            "interval. The reference is the control, or else the treatment that got the least carbon."
+            "interval. The reference is the control, or else what got the least carbon."
         )
         table = table.set_index(["treatment", "reference"])
         sections.append(Section("Differences", text, None, shown, "differences.csv", table))

@@ -106,8 +106,8 @@ class PlotDrivers:
         if (most := series.groupby(series.index // 12).sum().median()) > _MOST_CARBON:
             raise InputError(
                 f"The {quantity} of {self.name} in {table.name} comes to {most:.3g} t C ha-1 a "
-                f"year; give its carbon and not its fresh mass, or its unit with --unit {quantity}=... "
-                "(units=)."
+                f"year; give its carbon and not its fresh mass, or its unit with "
+                f"--unit {quantity}=... (units=)."
             )
 
 
