@@ -8,6 +8,7 @@ from soilbayes.choices import DEFAULT_ERRORS
 from soilbayes.errors.correlations import JOINT_CORRELATIONS, Correlation
 from soilbayes.errors.families import FAMILIES, Family, NamedFamily
 from soilbayes.errors.jars import Replicates
+from soilbayes.errors.lasting import Lasting
 from soilbayes.errors.scales import SCALES, Scale
 from soilbayes.errors.two_step import TwoStep
 from soilbayes.exceptions import InputError, unknown
@@ -23,6 +24,7 @@ CORRELATIONS = {
         TwoStep(),
         TwoStep(weighted=True),
         Replicates(),
+        Lasting(),
     )
 }
 

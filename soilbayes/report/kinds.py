@@ -4,13 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 from soilbayes.data.incubation.jars import JAR
+from soilbayes.data.stocks.plots import TRIAL
 from soilbayes.exceptions import labelled_elsewhere
 from soilbayes.report.jars import jar_sections
 from soilbayes.report.sections import Section
+from soilbayes.report.trial import trial_sections
 from soilbayes.results.fit import Fit
 
 REPORTS: dict[str, Callable[[Any], list[Section]]] = {
     JAR: jar_sections,
+    TRIAL: trial_sections,
 }
 
 

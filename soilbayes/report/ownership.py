@@ -32,6 +32,8 @@ SECTION_TABLES: dict[str, bytes] = {
     "turnover.csv": _csv(rb"(record,)?quantity,median,mean,lower,upper,unit"),
     "q10.csv": _csv(rb"treatment,median,mean,lower,upper"),
     "contrasts.csv": _csv(rb"treatment,reference,quantity,mean,lower,upper(,reason)?"),
+    "pools.csv": _csv(rb"plot,year,pool,mean,lower,upper,unit"),
+    "differences.csv": _csv(rb"treatment,reference,site,year,mean,lower,upper,unit"),
 }
 
 #: By a file's name or else its suffix, what ours begins with.
@@ -46,7 +48,7 @@ _PATTERNS = {
     rb"(site & model & (errors & )?status|\\midrule)",
     "summary.json": rb'\{\s*"format": \d+,\s*"converged": .*"max_rhat": ',
     "predictions.csv": _csv(
-        rb"((record|treatment|jar),)?(time|day),observed,mean,lower,upper,period"
+        rb"((record|treatment|jar|plot),)?(time|day|year),observed,mean,lower,upper,period"
     ),
     "comparison.csv": _csv(rb'parameter,"mean, [^\n]*,"sd, z"'),
     "budget.csv": _csv(
