@@ -1,7 +1,7 @@
 """Fits of real and simulated incubations. Times are CPU seconds on one core.
 
 python benchmarks/incubations.py crow          SIDb's published example, and its ranking
-python benchmarks/incubations.py others        the boreal soil of Stan's case study, and MEMC's soils
+python benchmarks/incubations.py others        the boreal soil of Stan's case study, and MEMC's
 python benchmarks/incubations.py sidb 60       read every long series of CO2, and fit a sample
 python benchmarks/incubations.py coverage 40   95 % intervals, on so many simulations of each design
 """

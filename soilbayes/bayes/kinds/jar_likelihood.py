@@ -146,8 +146,8 @@ def _rounds(
         table = table[~hidden]
         lacking = mean_efflux(table) - table.groupby("time")["efflux"].mean()
         offsets[lacking.index] = lacking.fillna(0)
-    total = np.float64(
-        rows["efflux"].groupby(numbers).mean()[np.unique(numbers[~hidden])].abs().sum()
-    )
+    total = rows["efflux"][~hidden].groupby(numbers[~hidden]).mean().abs().sum()
     ages = np.diff(np.log(days[firsts] + _DRIFT_ONSET * days[-1]), prepend=0.0).clip(0)
-    return jars * shape[1] + numbers, Rounds(cells, read, offsets, ages, total, cumulative)
+    return jars * shape[1] + numbers, Rounds(
+        cells, read, offsets, ages, np.array(total), cumulative
+    )

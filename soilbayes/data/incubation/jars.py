@@ -52,7 +52,7 @@ class Jars:
     @classmethod
     def of(cls, tidy: Tidy, readings: str | None, pools: Mapping[str, Any]) -> "Jars":
         """Check the readings, and find out what they are unless that is given."""
-        tidy = replace(tidy, rows=_checked(tidy.rows, tidy.name))
+        tidy = replace(tidy, rows=_checked(_without_blanks(tidy), tidy.name))
         allowed = (RATE, MEAN_RATE) if tidy.unit.is_rate else (CUMULATIVE, INTERVAL)
         if readings is not None and readings not in allowed:
             raise unknown(f"kind of reading in {tidy.unit.text} called", readings, allowed)
@@ -203,6 +203,16 @@ def conditions_on(conditions: pd.DataFrame, days: np.ndarray) -> pd.DataFrame:
     return conditions.drop(columns="until").iloc[rows].reset_index(drop=True)
 
 
+def _without_blanks(tidy: Tidy) -> pd.DataFrame:
+    """The rows of the jars that hold soil."""
+    labels = tidy.rows.filter(["jar", "treatment"]).astype(str)
+    blank = labels.apply(lambda text: text.str.match(r"(?i)(blank|empty)(?![a-z])")).any(axis=1)
+    if blank.any():
+        names = ", ".join(labels["jar"][blank].unique())
+        tidy.notes.append(f"Left out {names}, and took the others to be corrected for blanks.")
+    return tidy.rows[~blank]
+
+
 def _checked(rows: pd.DataFrame, name: str) -> pd.DataFrame:
     """The rows with every column, and with a jar's description in each of them."""
     rows = rows.reindex(columns=["jar", "day", "value", *DESCRIPTIONS]).drop_duplicates()
@@ -249,8 +259,8 @@ def _readings_in(tidy: Tidy) -> str:
     if tidy.unit.is_rate:
         if tidy.readings == CUMULATIVE or (tidy.assumed_unit and rising):
             raise InputError(
-                f"The readings seem cumulative, but {tidy.unit.text} is a rate; give their unit, as "
-                "in --unit 'respiration=µg C g-1' (units=)."
+                f"The readings seem cumulative, but {tidy.unit.text} is a rate; give their unit, "
+                "as in --unit 'respiration=µg C g-1' (units=)."
             )
         if tidy.assumed_unit:
             tidy.notes.append(f"Took the respiration to be in {tidy.unit.text}.")

@@ -218,7 +218,7 @@ def joined(labels: pd.DataFrame) -> pd.Series:
     """Join each row's labels into one. It is missing where they all are."""
 
     def text(value: object) -> str:
-        return f"{value:g}" if isinstance(value, float) else str(value).strip()
+        return f"{value:.12g}" if isinstance(value, float) else str(value).strip()
 
     words = labels.astype(object).map(text, na_action="ignore")
     rows = [" ".join(word for word in row if isinstance(word, str)) for row in words.to_numpy()]

@@ -35,7 +35,7 @@ def study_folder(path: Path) -> Path | None:
 def read_study(
     folder: Path, wanted: Collection[str], unit: str | None, readings: str | None
 ) -> Tidy:
-    """Read the series that are `wanted`, or else all that are of CO2, with any given `unit` and `readings`."""
+    """Read the `wanted` series, or all that are of CO2. A `unit` overrides the study's."""
     study, variables = _metadata(folder / _FILES[0])
     cells = open_table(folder / _FILES[1], ["time"], timed=False).cells
     if len(variables) != cells.shape[1]:
