@@ -30,6 +30,7 @@ from soilbayes.fitting.posterior import Posterior
 from soilbayes.results.assembly import Sample, assemble
 from tests.helpers import regression_table
 from tests.simulated_experiment import simulate
+from tests.simulated_jars import simulated_jars
 
 pytestmark = [
     pytest.mark.notebook,
@@ -108,6 +109,12 @@ def write_survey(folder):
     made.survey.replace("heated", "trenched").to_csv(folder / "trenching.csv", index=False)
 
 
+def write_jars(folder):
+    table = simulated_jars(np.random.default_rng(0), (15, 25), 4)
+    table["treatment"] = np.where(table["jar"].str[-1] < "2", "control", "straw")
+    table.to_csv(folder / "jars.csv", index=False)
+
+
 def write_tower(folder):
     days = pd.date_range("2004-01-01", "2021-12-31")
     noise = np.random.default_rng(0).standard_normal((6, len(days)))
@@ -141,7 +148,7 @@ def write_atmosphere(folder):
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stand-ins")
-    for write in (write_chambers, write_survey, write_tower, write_atmosphere):
+    for write in (write_chambers, write_survey, write_jars, write_tower, write_atmosphere):
         write(folder)
     return folder
 
@@ -189,12 +196,11 @@ def short_runs(files):
 
     def short_forecasts(job, splits):
         tables = {k: share.prediction for k, share in short_run(job).fits.items()}
-        for origins, ends in splits:
+        for origins, ends, hidden, _ in splits:
             cut = {k: rows[rows["time"] <= ends[k]] for k, rows in tables.items()}
             for label, rows in cut.items():
-                rows["period"] = np.where(
-                    rows["time"] > origins[label], "validation", "calibration"
-                )
+                later = hidden[label] if hidden else rows["time"] > origins[label]
+                rows["period"] = np.where(later, "validation", "calibration")
             yield Forecast(cut, approximate=True)
 
     def one_cell(site, models, errors, **options):
