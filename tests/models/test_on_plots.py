@@ -8,6 +8,8 @@ from scipy.integrate import solve_ivp
 import soilbayes as sb
 from soilbayes.bayes.measurements import predict_measured
 from soilbayes.models import CO2, INPUT, Flux, Parameter, Pool, PoolModel
+from soilbayes.models.base import Method
+from soilbayes.models.on_plots import on_plots
 from soilbayes.models.plot_drivers import water_deficit
 from tests.helpers import site_with
 from tests.simulated_trial import WEATHER, balanced, managed, monthly_rothc
@@ -97,15 +99,14 @@ def test_a_chambers_radiocarbon_follows_a_pool_that_grows():
 
 @pytest.mark.parametrize("model", ["ICBM", "Millennial"])
 def test_other_models_take_the_plots_carbon_in_their_own_units(model):
-    trial = sb.read_stocks(first_stock(40), managed(1, 2.0, 1.0), clay=20)
-    fed, starved = (
-        sb.simulate_stocks(trial, model, {"input_factor": k, "manure_factor": k}, by="month")
-        for k in (1.0, 1e-9)
-    )
-    assert fed["total"][0] == pytest.approx(40)
-    gained = fed["total"] - starved["total"]
-    assert 0.7 < gained[2] <= 1  # February's manure has had little time to decay.
-    assert 1.5 < gained[7] < 3
+    plots = sb.read_stocks(first_stock(40), managed(1, 2.0, 1.0), clay=20).tables
+    soil = on_plots(sb.model(model), plots)
+    inputs = soil.inputs_of(plots, 12)
+    run = soil.run(inputs, soil.defaults, {}, Method())
+    stored = sum(sizes[0, -1] for sizes in run.pools.values())
+    kept_and_lost = (stored + sum(lost.sum() for lost in run.losses.values())) / inputs.per_tonne[0]
+    respired = run.efflux.sum() * 12.011e-6 * 3600 * 730.5 / 100
+    assert kept_and_lost + respired == pytest.approx(40 + 2 + 1)
 
 
 @pytest.mark.parametrize(("model", "reason"), [("Q10", "no plain model"), ("6C", "it reads")])
