@@ -7,6 +7,7 @@ from typing import Any
 from soilbayes.choices import DEFAULT_ERRORS
 from soilbayes.errors.correlations import JOINT_CORRELATIONS, Correlation
 from soilbayes.errors.families import FAMILIES, Family, NamedFamily
+from soilbayes.errors.jars import Replicates
 from soilbayes.errors.lasting import Lasting
 from soilbayes.errors.scales import SCALES, Scale
 from soilbayes.errors.two_step import TwoStep
@@ -22,6 +23,7 @@ CORRELATIONS = {
         *JOINT_CORRELATIONS,
         TwoStep(),
         TwoStep(weighted=True),
+        Replicates(),
         Lasting(),
     )
 }
