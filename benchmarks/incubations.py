@@ -110,11 +110,9 @@ def sidb(count):
 def coverage(count):
     designs = {
         "rates, 9 jars": {},
-        "rates, 9 jars, 8 % misfit": {"misfit": 0.08},
         "sums, 9 jars, 8 % misfit": {"cumulative": True, "misfit": 0.08},
         "rates, 1 jar": {"temperatures": [20], "jars": 1, "spread": 0},
         "rates, 1 jar, 8 % misfit": {"temperatures": [20], "jars": 1, "spread": 0, "misfit": 0.08},
-        "sums, 1 jar": {"temperatures": [20], "jars": 1, "spread": 0, "cumulative": True},
     }
     for number, (name, design) in enumerate(designs.items()):
         inside, bands, converged = [], [], 0

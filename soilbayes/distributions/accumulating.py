@@ -1,6 +1,7 @@
 """A Kalman filter for errors that last, drift and may accumulate."""
 
 from collections.abc import Sequence
+from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -11,28 +12,35 @@ from soilbayes.native import scan
 Table = Float[Array, "#series #time"]
 
 
+class Part(NamedTuple):
+    """A stationary first-order autoregression z, which adds ``loading x z`` to each error.
+
+    Attributes:
+        loading: What it is multiplied by.
+        variance: Its own.
+        kept: Its correlation with its value the time before: 1 for a constant.
+    """
+
+    loading: Table
+    variance: Any
+    kept: Any = 1.0
+
+
 class AccumulatingErrors(NamedTuple):
     """Independent series of errors ``e_t = A_t + noise``, in a state-space form.
 
-    ``A_t = carried A_{t-1} + flow_t (level + drift_t) + jump_t``. The level is constant within a
-    series, and the drift is an Ornstein-Uhlenbeck process. All are normal, with mean 0. Each field
-    is broadcast to the shape (series, time).
+    ``A_t = carried A_{t-1} + jump_t + the sum of the parts``. All are normal, with mean 0. Each
+    array is broadcast to the shape (series, time).
 
     Attributes:
-        flow: What the relative errors multiply: a rate, or the amount added since the time before.
+        parts: The errors that last or drift.
         carried: 1 if errors accumulate, and 0 if not.
-        level: The variance of the level.
-        drift: That of the drift.
-        fading: The time since the value before, over the drift's time scale.
         jump: The variance of each jump.
         noise: That of the noise.
     """
 
-    flow: Table
-    carried: Any
-    level: Any
-    drift: Any
-    fading: Table
+    parts: Sequence[Part]
+    carried: float
     jump: Table
     noise: Table
 
@@ -44,47 +52,47 @@ class AccumulatingErrors(NamedTuple):
         If `are_shocks`, the `errors` are standardised surprises, and the first result is the series
         of errors that they give.
         """
-        *fields, errors, seen = jnp.broadcast_arrays(*self, errors, seen)
-        flow, _, level, drift, fading, jump, noise = fields
+        shape = jnp.broadcast_shapes(self.noise.shape, errors.shape)
         # The series run end to end, and each forgets the one before.
-        later = jnp.broadcast_to(jnp.arange(errors.shape[1]) > 0, errors.shape).astype(float)
-        kept = later * jnp.exp(-fading)
-        series = (
-            *(errors, seen, flow, later, kept),
-            *((1 - later) * level, (1 - kept**2) * drift, jump, noise),
-        )
+        later = 1.0 * (jnp.arange(shape[1]) > 0)
+        series = [errors, seen, later, self.jump, self.noise]
+        for loading, variance, kept in self.parts:
+            series += [loading, later * kept, (1 - later * kept**2) * variance]
+        # The last of the states is A.
+        parts, states = range(len(self.parts)), range(len(self.parts) + 1)
+        pairs, last = list(combinations_with_replacement(states, 2)), len(self.parts)
 
         def step(state: Sequence[Array], now: Sequence[Array], fixed: Sequence[Array]) -> Any:
-            given, seen, flow, stays, fades, new_level, new_drift, jump, noise = now
-            carries = stays * fixed[0]
-            # The means of the level l, the drift d and the sum a, and then their covariances.
-            l, d, a, ll, ld, dd, la, da, aa, _ = state  # noqa: E741
-            l, d, a = stays * l, fades * d, carries * a  # noqa: E741
-            ll, ld, dd = stays * ll + new_level, fades * ld, fades * fades * dd + new_drift
-            la, da = carries * la, carries * fades * da
-            with_level, with_drift = la + flow * (ll + ld), da + flow * (ld + dd)
-            aa = carries * aa + flow * (la + da + with_level + with_drift) + jump
-            a, variance = a + flow * (l + d), aa + noise
+            given, seen, later, jump, noise = now[:5]
+            loadings, kept = now[5::3], [*now[6::3], later * fixed[0]]
+            means = [kept[k] * state[k] for k in states]
+            cov = {
+                (j, k): kept[j] * kept[k] * state[at] for at, (j, k) in enumerate(pairs, len(kept))
+            }
+            for k, fresh in enumerate([*now[7::3], jump]):
+                cov[k, k] += fresh
 
-            surprise = given * jnp.sqrt(variance) if are_shocks else given - a
+            added = [sum(loadings[j] * cov[min(j, k), max(j, k)] for j in parts) for k in states]
+            with_sum = [cov[k, last] + added[k] for k in states]
+            with_sum[last] += sum(loadings[k] * with_sum[k] for k in parts)
+            means[last] += sum(loadings[k] * means[k] for k in parts)
+            variance = with_sum[last] + noise
+
+            surprise = given * jnp.sqrt(variance) if are_shocks else given - means[last]
             weight = seen / variance
-            to_level, to_drift, to_sum = weight * with_level, weight * with_drift, weight * aa
-            remaining = 1 - seen + weight * noise  # 1 - to_sum, without its cancellation.
+            remaining = 1 - seen + weight * noise  # One less the gain of A, with no cancellation.
             return [
-                l + to_level * surprise,
-                d + to_drift * surprise,
-                a + to_sum * surprise,
-                ll - to_level * with_level,
-                ld - to_level * with_drift,
-                dd - to_drift * with_drift,
-                remaining * with_level,
-                remaining * with_drift,
-                remaining * aa,
-                a + surprise if are_shocks else surprise,
+                *(means[k] + weight * with_sum[k] * surprise for k in states),
+                *(
+                    remaining * with_sum[j]
+                    if k == last
+                    else cov[j, k] - weight * with_sum[j] * with_sum[k]
+                    for j, k in pairs
+                ),
+                means[last] + surprise if are_shocks else surprise,
             ], variance
 
-        flat = [jnp.ravel(each).astype(float) for each in series]
-        (states, _, variances), _ = scan(
-            step, jnp.zeros(10), flat, [jnp.asarray(self.carried)], compiled
-        )
-        return states[1:, -1].reshape(errors.shape), variances.reshape(errors.shape)
+        flat = [jnp.broadcast_to(each, shape).ravel().astype(float) for each in series]
+        start = jnp.zeros(len(states) + len(pairs) + 1)
+        (found, _, variances), _ = scan(step, start, flat, [jnp.asarray(self.carried)], compiled)
+        return found[1:, -1].reshape(shape), variances.reshape(shape)

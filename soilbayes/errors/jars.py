@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from numpyro.distributions import Distribution
 
-from soilbayes.distributions.accumulating import AccumulatingErrors
+from soilbayes.distributions.accumulating import AccumulatingErrors, Part
 from soilbayes.distributions.logarithm import log
 from soilbayes.errors.correlations import Correlation, Marginals, Spacing
 from soilbayes.errors.scales import Values
@@ -24,6 +24,7 @@ class Rounds(eqx.Module):
         read: 1 where there is one.
         offsets: What the mean of those that were read lacks of the mean of all jars.
         ages: From the round before, in the logarithm of time.
+        slopes: One over the rise in the log of the day, from the round before to the one after.
         total: The sum of the rounds' mean readings, over those that count.
         cumulative: Whether the readings are sums since day 0.
     """
@@ -32,6 +33,7 @@ class Rounds(eqx.Module):
     read: Float[np.ndarray, "jar round"]
     offsets: Float[np.ndarray, " round"]
     ages: Float[np.ndarray, " round"]
+    slopes: Float[np.ndarray, " round"]
     total: Float[np.ndarray, ""]
     cumulative: bool = eqx.field(static=True)
 
@@ -46,8 +48,8 @@ class JarSpacing(Spacing):
 class Replicates(Correlation):
     """Errors relative to the respiration, beside the noise of each reading.
 
-    All jars of a record share a misfit that drifts in the logarithm of time. Each has its own level
-    and its own drift. In a cumulative series those act on what each interval adds, as does a
+    All jars of a record share a misfit that drifts in the logarithm of time. Each has its own
+    level, speed and drift. In a cumulative series those act on what each interval adds, as does a
     further noise, and so they all accumulate.
     """
 
@@ -64,6 +66,8 @@ class Replicates(Correlation):
                       prior=within_factor(0.7, 4)),
             Parameter("jar_spread", 0.1, "-", "relative sd between the jars' levels",
                       prior=within_factor(0.05, 8)),
+            Parameter("jar_speed", 0.1, "-", "relative sd between the jars' rates of decay",
+                      prior=within_factor(0.04, 8)),
             Parameter("jar_drift", 0.1, "-", "relative sd of a jar's own drift",
                       prior=within_factor(0.02, 10)),
             Parameter("interval_noise", 0.2, "-", "relative sd of what an interval adds to a sum",
@@ -119,7 +123,7 @@ class ReplicateSeries:
         """The mean and the sd of each reading, given the rounds before it."""
         surprises, variances, _ = self._filtered(jnp.asarray(value))
         surprise = self._of_readings(surprises, jnp.sqrt(self._own_share))
-        return value - surprise, jnp.sqrt(self._of_readings(variances, self._own_share))
+        return jnp.asarray(value) - surprise, jnp.sqrt(self._of_readings(variances, self._own_share))
 
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:
         """Draw the readings of as many new jars."""
@@ -148,25 +152,26 @@ class ReplicateSeries:
         """The series of the mean, and then one for each of several jars."""
         rounds, p = self.spacing.rounds, self.values
         jars = len(rounds.cells)
-        flow, sd = (each[rounds.cells[0]] for each in self.marginals[:2])
+        curve, sd = (each[rounds.cells[0]] for each in self.marginals[:2])
         # Errors are relative to the model's curve at the readings' level. Otherwise a model that
         # fits badly could make its errors look small by lying above the readings.
         counted = rounds.read.max(axis=0) * jnp.asarray(self.spacing.counted)[rounds.cells[0]]
-        flow = flow * (rounds.total / (counted @ flow))
-        flow = jnp.diff(flow, prepend=0.0) if rounds.cumulative else flow
+        curve = curve * (rounds.total / (counted @ curve))
+        flow, haste = curve, _haste(curve, rounds)
+        if rounds.cumulative:
+            flow, haste = (jnp.diff(each, prepend=0.0) for each in (flow, haste))
         is_mean = np.arange(1 + jars * (jars > 1))[:, None] == 0
         own = jnp.where(is_mean, 1 / self._counts, 1.0)
         usual = rounds.read.any(axis=0).sum() / rounds.read.sum()
         lasting = jnp.where(is_mean, usual, 1.0)
-        return AccumulatingErrors(
-            flow=flow,
-            carried=float(rounds.cumulative),
-            level=lasting * p["jar_spread"] ** 2,
-            drift=lasting * p["jar_drift"] ** 2 + is_mean * p["misfit"] ** 2,
-            fading=rounds.ages / p["misfit_time"],
-            jump=own * (p["interval_noise"] * flow) ** 2,
-            noise=own * sd**2,
-        )
+        drift = lasting * p["jar_drift"] ** 2 + is_mean * p["misfit"] ** 2
+        parts = [
+            Part(flow, lasting * p["jar_spread"] ** 2),
+            Part(haste, lasting * p["jar_speed"] ** 2),
+            Part(flow, drift, jnp.exp(-rounds.ages / p["misfit_time"])),
+        ]
+        jump = own * (p["interval_noise"] * flow) ** 2
+        return AccumulatingErrors(parts, float(rounds.cumulative), jump, own * sd**2)
 
     def _filtered(self, value: Array) -> tuple[Array, Array, Array]:
         """The surprises of the mean and of the departures, their variances, and which count."""
@@ -184,3 +189,13 @@ class ReplicateSeries:
         """Add each jar's row, with a `weight`, to the mean's, and pick each reading's cell."""
         whole = table if len(table) == 1 else table[0] + weight * table[1:]
         return whole.ravel()[self.spacing.places]
+
+
+def _haste(curve: Float[Array, " round"], rounds: Rounds) -> Float[Array, " round"]:
+    """The change in a curve y for a relative rise in all rates: ``t y'``, plus y if it is a rate.
+
+    The slope is kept to what decay can give, since a step in temperature has another cause.
+    """
+    logs = jnp.pad(log(curve + 1e-12 * rounds.total), 1, "edge")
+    slope = (logs[2:] - logs[:-2]) * rounds.slopes + (not rounds.cumulative)
+    return curve * jnp.clip(slope, 0.0 if rounds.cumulative else -1.5, 1.0)

@@ -197,7 +197,7 @@ def _usual_start(soil: PoolModel) -> dict[str, float]:
 
 def _in_days(soil: PoolModel) -> list[Parameter]:
     """The parameters of a plain linear model that act in a jar."""
-    found = []
+    found: list[Parameter] = []
     for p in soil.parameters:
         if p.name.startswith("turnover"):
             days = 10 * 20.0 ** len([q for q in found if q.unit == "d"])

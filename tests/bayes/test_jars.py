@@ -18,7 +18,7 @@ from tests.simulated_jars import DAYS, TRUTH, closed_form, simulated_jars
 
 CARBON = "25 mg C g-1"
 ERRORS = {"sigma0": 0.3, "sigma1": 0.02, "misfit": 0.1, "misfit_time": 0.6, "jar_spread": 0.15}
-ERRORS |= {"jar_drift": 0.05, "interval_noise": 0.07}
+ERRORS |= {"jar_speed": 0.08, "jar_drift": 0.05, "interval_noise": 0.07}
 
 
 def posed(table, **options):
@@ -81,8 +81,11 @@ def test_the_errors_are_the_dense_gaussian(cumulative, jars):
     summed = (np.tri(len(DAYS)) if cumulative else np.eye(len(DAYS))) * flow
     own = p["jar_spread"] ** 2 + p["jar_drift"] ** 2 * drift
     own += p["interval_noise"] ** 2 * np.eye(len(DAYS))
+    logs = np.pad(np.log([curve, DAYS + 1e-4]), ((0, 0), (1, 1)), "edge")
+    haste = curve * (np.divide(*(logs[:, 2:] - logs[:, :-2])) + (not cumulative))
     covariance = (
-        np.kron(summed @ (p["misfit"] ** 2 * drift) @ summed.T, np.ones((jars, jars)))
+        np.kron(np.outer(haste, haste) * p["jar_speed"] ** 2, np.eye(jars))
+        + np.kron(summed @ (p["misfit"] ** 2 * drift) @ summed.T, np.ones((jars, jars)))
         + np.kron(summed @ own @ summed.T, np.eye(jars))
         + np.diag((p["sigma0"] + p["sigma1"] * centre) ** 2)
     )

@@ -108,7 +108,7 @@ class Jars(Strategy):
 
     def sharing(self, model: Model, estimated: Sequence[str], sites: Sequence[Site]) -> Sharing:
         """Each treatment has its own parameters, but for a response that some cannot show."""
-        shared = set()
+        shared: set[str] = set()
         for driver, names in (("temperature", model.thermal), ("water", _WATER)):
             if not all(contrasts(sites, driver).values()):
                 shared.update(names)
@@ -131,7 +131,7 @@ class Jars(Strategy):
             text = (
                 "so the intervals are those of this one"
                 if len(records) == 1
-                else "so jar_spread repeats its prior"
+                else "so the intervals hold an assumed variation"
             )
             yield Finding("note", "unreplicated", f"One series cannot show how jars vary, {text}.")
         if "reference_temperature" in model.defaults:
@@ -226,7 +226,7 @@ def _of_errors(sites: Sequence[Site], has_slope: bool) -> dict[str, dict[str, An
         changes["interval_noise"] = _known(0)
     if not _is_replicated(sites):
         changes["jar_drift"] = _known(0)
-        changes |= {"jar_spread": _known(0)} if len(sites) == 1 else {}
+        changes |= dict.fromkeys(["jar_spread", "jar_speed"], _known(0)) if len(sites) == 1 else {}
     return changes
 
 

@@ -148,6 +148,9 @@ def _rounds(
         offsets[lacking.index] = lacking.fillna(0)
     total = rows["efflux"][~hidden].groupby(numbers[~hidden]).mean().abs().sum()
     ages = np.diff(np.log(days[firsts] + _DRIFT_ONSET * days[-1]), prepend=0.0).clip(0)
+    logs = np.pad(np.log(days[firsts] + _INSTANT), 1, "edge")
+    rises = logs[2:] - logs[:-2]
+    slopes = 1 / np.where(rises > 0, rises, np.inf)
     return jars * shape[1] + numbers, Rounds(
-        cells, read, offsets, ages, np.array(total), cumulative
+        cells, read, offsets, ages, slopes, np.array(total), cumulative
     )
