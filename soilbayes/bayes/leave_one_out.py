@@ -53,6 +53,8 @@ def _why_not(predictor: Predictor) -> str | None:
         return f"{errors.name} weights the likelihood, and no reading counts in full"
     if errors.two_step:
         return f"{errors.name} has correlated errors, which its likelihood leaves out"
+    if errors.correlation.widens:
+        return f"under {errors.name} the readings share errors that never fade"
     if errors.correlation.joint and errors.family.name != "LS":
         return f"under {errors.name} a reading's density given the others has no closed form"
     if predictor.model.networks:

@@ -123,7 +123,9 @@ class ReplicateSeries:
         """The mean and the sd of each reading, given the rounds before it."""
         surprises, variances, _ = self._filtered(jnp.asarray(value))
         surprise = self._of_readings(surprises, jnp.sqrt(self._own_share))
-        return jnp.asarray(value) - surprise, jnp.sqrt(self._of_readings(variances, self._own_share))
+        return jnp.asarray(value) - surprise, jnp.sqrt(
+            self._of_readings(variances, self._own_share)
+        )
 
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:
         """Draw the readings of as many new jars."""

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 from soilbayes import models
 from soilbayes.bayes.axes import EFFLUX
 from soilbayes.bayes.likelihood import Likelihood
+from soilbayes.bayes.posing import by_label
 from soilbayes.bayes.streams import Values
 from soilbayes.choices import HOLDOUT
 from soilbayes.data.site import Site
@@ -77,8 +78,9 @@ def prior_check(
     seed: int = 0,
 ) -> PriorCheck:
     """Simulate the calibration period from the priors of `soilbayes.fit`, in seconds."""
-    problem = job_of(site, model, errors, priors=priors, seed=seed, holdout=holdout).calibration
-    next(iter(problem.sites.values())).kind.require_chamber("This check")
+    sites = by_label(site, 0)
+    next(iter(sites.values())).kind.require_chamber("This check")
+    problem = job_of(sites, model, errors, priors=priors, seed=seed, holdout=holdout).calibration
     if len(problem.sites) > 1:
         raise InputError("A prior check is of one record; give one, or use sb.problem for several.")
     predictor = problem.predictor(problem.prior_draws(_DRAWS, seed), "", EFFLUX, seed=seed)

@@ -85,6 +85,7 @@ def taught(fit: Fit) -> Content:
 
     It needs only the draws and the residuals. Positive parameters are taken on a log scale.
     """
+    fit.kind.require_chamber("This measure of information")
     fit.warn_if_unconverged()
     after, before, logged = coordinates(fit)
     table = gains(after.iloc[:: -(-len(after) // _MOST_DRAWS)], before)

@@ -83,6 +83,7 @@ def design(
         target: A prediction, as a function of that year's efflux. By default, its budget.
         atmosphere: Its Δ14C by year, for a radiocarbon sample, if the site has none.
     """
+    fit.kind.require_chamber("This")
     fit.warn_if_unconverged()
     site = (
         fit.site

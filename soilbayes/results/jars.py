@@ -108,10 +108,11 @@ class JarFit(Fit):
                 "No treatment was incubated at two temperatures, so the jars hold no Q10; read "
                 "those of all temperatures together."
             )
-        if not set(self.model.thermal) & self.settings.priors.keys():
-            raise InputError("This fit estimates no response to temperature; fit parallel for one.")
         self.warn_of_failures()
         table = _summary({group: self._draws[label].q10 for group, label in warmed.items()}, level)
+        is_estimated = set(self.model.thermal or self.model.defaults) & self.settings.priors.keys()
+        if not is_estimated or np.allclose(table["lower"], table["upper"]):
+            raise InputError("This fit estimates no response to temperature; fit parallel for one.")
         return warned(table.rename_axis("treatment"), self.warning)
 
     def apparent_q10(self, level: float = BAND) -> pd.DataFrame:
@@ -148,7 +149,7 @@ class JarFit(Fit):
             sides.append(pd.DataFrame(draws | ({"q10": found.q10} if own_q10 else {})))
         table = ratio_table(*(side.to_numpy().clip(1e-300) for side in sides), level)  # type: ignore[call-arg]
         table = table.set_axis(sides[0].columns.rename("quantity"))
-        table = table[~np.isclose(table["lower"], table["upper"], rtol=1e-9)]  # What both share.
+        table = table[~np.isclose(table, 1, rtol=1e-9).all(axis=1)]  # What both share.
         if not shows_variation(list(self.sites.values())):
             table = (table * np.nan).assign(reason=_UNREPLICATED)
         return warned(table, self.warning)

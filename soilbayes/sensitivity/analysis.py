@@ -128,6 +128,7 @@ def sensitivity_analysis(
         raise InputError(f"draws is {draws}; give a power of two, such as 1024 or 4096.")
     check_whole_number("substeps", substeps, 1)
     check_whole_number("seed", seed, 0)
+    site.kind.require_chamber("This analysis")
     soil, rng = model_for(models.model(model), [site]), np.random.default_rng(seed)
     assumed = _soil_priors(site, soil, priors)
     with CPU.active():

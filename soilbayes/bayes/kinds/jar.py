@@ -108,6 +108,8 @@ class Jars(Strategy):
 
     def sharing(self, model: Model, estimated: Sequence[str], sites: Sequence[Site]) -> Sharing:
         """Each treatment has its own parameters, but for a response that some cannot show."""
+        if len({site.kind.group for site in sites}) == 1:  # What a user varies, varies by record.
+            return Sharing((), pooled=False, own_scales=False)
         shared: set[str] = set()
         for driver, names in (("temperature", model.thermal), ("water", _WATER)):
             if not all(contrasts(sites, driver).values()):

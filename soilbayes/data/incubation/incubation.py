@@ -62,7 +62,7 @@ class Incubation(Records):
             about = site.kind.about
             lines.append(
                 f"  {label}: {counted(site.record['jar'].nunique(), 'jar')}"
-                + f" at {conditions_of(site)}" * (conditions_of(site) not in label)
+                + f" at {conditions_of(site)}" * ("°C" not in label and bool(conditions_of(site)))
                 + f" with {about['carbon']:.4g} {about['carbon_unit']}"
                 * (about["carbon_unit"] != "% of the carbon")
                 + f"; {100 * about['respired']:.3g} % of the carbon was respired"

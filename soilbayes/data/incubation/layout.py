@@ -43,6 +43,8 @@ class Layout:
 
     def tidy(self, start: str | None, dayfirst: bool | None) -> Tidy:
         """Return the readings, a row for each. If they are dated, day 0 is the `start`."""
+        if self.table.cells.empty:
+            raise InputError(f"{self.table.name} holds no readings; give the whole table.")
         rows = pd.DataFrame({"day": self._days(start, dayfirst)}).join(self.described())
         taken = {h for role, hs in self.columns.items() if role != "respiration" for h in hs}
         rest = [h for h in self.table.cells if h not in taken and not is_row_number(h)]

@@ -42,6 +42,8 @@ class Tidy:
 def accumulates(values: pd.Series) -> bool:
     """Whether readings in order of time keep rising, but for the falls that noise may cause."""
     changes = values.dropna().diff().dropna()
+    if not changes.sum() > 0:
+        return False
     if (changes >= 0).mean() > 0.8:
         return True
     ranks = values.dropna().rank().reset_index(drop=True)

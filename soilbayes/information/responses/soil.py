@@ -31,6 +31,7 @@ def pulse_response(fit: Fit, pool: str | None = None, repeats: int = 1) -> Respo
         pool: Where the pulse is added, at the record's start. By default, where the first input is.
         repeats: How many times the record's weather is run through, for longer lags.
     """
+    fit.kind.require_chamber("This")
     fit.warn_if_unconverged()
     site, predictor = fit.site, fit.predictor(fit.site)
     soil = predictor.model

@@ -34,6 +34,7 @@ def plot_record(fit: Fit, axes: Any = None) -> np.ndarray:
 
     A record without moisture shows its temperature instead.
     """
+    fit.kind.require_chamber("This figure")
     grid = panels(axes, 2, 1, (WIDTH, 4.5), sharex=True)
     above, below = grid.flat
     rows = fit.prediction.set_index("time")
@@ -57,6 +58,7 @@ def plot_bands(fit: Fit, ax: Any = None, start: str | None = None, end: str | No
     Readings that came in visits get the total band as a bar each. Behind them runs the daily mean
     of `Fit.gap_filled`, which has seen every reading and so is no forecast.
     """
+    fit.kind.require_chamber("This figure")
     [[ax]] = panels(ax, 1, 1, (WIDTH, 4))
     rows = fit.prediction.set_index("time").loc[start:end]
     if rows.empty:

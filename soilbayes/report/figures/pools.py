@@ -26,7 +26,8 @@ def plot_pools(
     pools = table.groupby("pool", sort=False)
     grid = wrapped_panels(axes, len(pools), 2.3)
     for ax, (name, rows) in zip(grid.flat, pools, strict=False):
-        times = rows["time"]
+        clock = rows.columns.intersection(["time", "day", "year"])[0]
+        times = rows[clock]
         ax.fill_between(times, rows["lower"], rows["upper"], color=SKY, lw=0, label="95 % band")
         ax.plot(times, rows["mean"], color=BLUE, lw=0.9, label="mean")
         if baseline is not None:
@@ -36,7 +37,10 @@ def plot_pools(
             label = "slow memory"
         ax.set_title(label, size="medium", parse_math=False)
         ax.set(ylabel=rows["unit"].iloc[0], xlim=times.iloc[[0, -1]])
-        date_axis(ax, zone, most_ticks=5)
+        if clock == "time":
+            date_axis(ax, zone, most_ticks=5)
+        else:
+            ax.set_xlabel(str(clock).capitalize())
     climate = f", {warming:+g} °C and {rain:g} x the rain" * is_scenario
     headline(grid, fit.title + climate, fit.converged)
     legend_below(grid)
