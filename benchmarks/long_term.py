@@ -24,7 +24,7 @@ def covered(seed, lasting):
     """Whether each 95 % interval holds the truth, in a trial of 45 years that is read for 30."""
     made = simulate(seed, sites=2, years=45, every=6, lasting=lasting)
     trial = sb.read_stocks(made.stocks.query("year < 1990"), made.months, simulated=True)
-    fit = sb.fit(trial, "RothC", seed=seed, **OPTIONS)
+    fit = sb.fit(trial, "RothC", seed=seed, starts=8, **OPTIONS)
     truth = made.truth.assign(year=made.truth["year"] + 1.0).set_index(
         ["site", "treatment", "year"]
     )
@@ -48,7 +48,11 @@ def covered(seed, lasting):
 
 def coverage(count, exact=""):
     """The mean coverage and its standard error. `exact` plots have only errors of sampling."""
-    table = pd.DataFrame([covered(seed, not exact) for seed in range(int(count))]).astype(float)
+    rows = []
+    for seed in range(int(count)):
+        rows.append(covered(seed, not exact))
+        print(seed, *(f"{share:.4f}" for share in rows[-1].values()), flush=True)
+    table = pd.DataFrame(rows).astype(float)
     print(table.agg(["mean", "sem"]).T.round(3))
 
 

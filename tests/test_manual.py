@@ -28,6 +28,7 @@ from soilbayes.fitting.forecasts import Forecast
 from soilbayes.fitting.job import fingerprint
 from soilbayes.fitting.posterior import Posterior
 from soilbayes.results.assembly import Sample, assemble
+from tests import simulated_trial
 from tests.helpers import regression_table
 from tests.simulated_experiment import simulate
 from tests.simulated_jars import simulated_jars
@@ -115,6 +116,12 @@ def write_jars(folder):
     table.to_csv(folder / "jars.csv", index=False)
 
 
+def write_trial(folder):
+    made = simulated_trial.simulate(0, sites=2, years=10, every=5)
+    made.stocks.to_csv(folder / "soc.csv", index=False)
+    made.months.to_csv(folder / "monthly.csv", index=False)
+
+
 def write_tower(folder):
     days = pd.date_range("2004-01-01", "2021-12-31")
     noise = np.random.default_rng(0).standard_normal((6, len(days)))
@@ -148,7 +155,8 @@ def write_atmosphere(folder):
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stand-ins")
-    for write in (write_chambers, write_survey, write_jars, write_tower, write_atmosphere):
+    records = write_chambers, write_survey, write_jars, write_trial
+    for write in (*records, write_tower, write_atmosphere):
         write(folder)
     return folder
 
@@ -214,7 +222,8 @@ def short_runs(files):
     with pytest.MonkeyPatch.context() as patch:
         for module in ("fitting.fit", "batch.rolling", "batch.workers"):
             patch.setattr(import_module(f"soilbayes.{module}"), "run", short_run)
-        patch.setattr("soilbayes.batch.trials.forecasts", short_forecasts)
+        for module in ("trials", "left_out"):
+            patch.setattr(f"soilbayes.batch.{module}.forecasts", short_forecasts)
         patch.setattr(nuts_chains, "_WARM_UP", ((25, 3),))
         patch.setattr(nuts_chains, "_SHORT_WARM_UP", ((10, 3),))
         advance = nuts_chains.NutsChains.run

@@ -265,7 +265,13 @@ def _add_reading(parser: argparse.ArgumentParser, files: str) -> None:
     add("--keep-outliers", action="store_true", help="set no efflux aside as a code or a spike")
     add("--sheet", help="of a workbook")
     add("--drivers-sheet", metavar="SHEET", help="of the drivers' workbook")
-    add("--kind", choices=("chamber", "incubation"), help="by default, what the file seems to be")
+    kinds = ("chamber", "incubation", "stocks")
+    add("--kind", choices=kinds, help="by default, what the file seems to be")
+    add = parser.add_argument_group("reading long-term stocks").add_argument
+    add("--clay", type=_number, metavar="PERCENT", help="if no table has it")
+    add("--depth", type=_number, metavar="CM", help="of the sampled layer, likewise")
+    add("--input", type=_number, metavar="AMOUNT", help="plant carbon in a year, likewise")
+    add("--spin-up", metavar="FILE", help="a usual year before the first stock")
     add = parser.add_argument_group("reading an incubation").add_argument
     add("--carbon", metavar="AMOUNT", help='of the soil on day 0, such as "25 mg C g-1"')
     add("--temperature", type=_number, metavar="DEGREES", help="if the table has none")

@@ -3,12 +3,14 @@
 from argparse import Namespace
 from typing import Any
 
-from soilbayes.data import Site, read, read_incubation
+from soilbayes.data import Site, read, read_incubation, read_stocks
 from soilbayes.data.incubation.read import is_incubation
 from soilbayes.data.records import Records
+from soilbayes.data.stocks.read import is_trial
 from soilbayes.exceptions import InputError
 
 _OF_JARS = ("carbon", "temperature", "series", "readings")
+_OF_PLOTS = ("clay", "depth", "input", "spin_up")
 _OF_CHAMBERS = (
     *("port", "end", "time_format", "timezone", "drivers", "drivers_timezone", "averaged", "daily"),
     *("keep_outliers", "ignore", "porosity", "bulk_density", "drivers_averaged", "drivers_sheet"),
@@ -19,11 +21,14 @@ _OF_BOTH = ("start", "dayfirst", "sheet", "design")
 def read_site(arguments: Namespace, source: str | list[str], **more: Any) -> Site | Records:
     """Read a record of any kind with the options for reading, and any `more`."""
     files = [source] if isinstance(source, str) else source
-    is_of_jars = given(arguments, *_OF_JARS) or is_incubation(files[0], arguments.sheet)
-    kind = arguments.kind or ("incubation" if is_of_jars else "chamber")
+    kind = arguments.kind or _kind_of(arguments, files[0])
+    if kind != "stocks":
+        refuse_idle(arguments, "these are no long-term plots", *_OF_PLOTS)
     if kind == "incubation":
         return _read_jars(arguments, files)
     refuse_idle(arguments, "this is no incubation", *_OF_JARS)
+    if kind == "stocks":
+        return _read_plots(arguments, files)
     options = given(arguments, *_OF_CHAMBERS, *_OF_BOTH)
     options |= {"units": by_name(arguments, "unit"), "extra": by_name(arguments, "extra")}
     options["columns"] = by_name(arguments, "column", listed="treatment")
@@ -39,6 +44,30 @@ def read_site(arguments: Namespace, source: str | list[str], **more: Any) -> Sit
         )
     dates = given(arguments, "dayfirst")
     return site.with_measurements(arguments.measurements, arguments.atmosphere, **dates)
+
+
+def _kind_of(arguments: Namespace, file: str) -> str:
+    """What the options, or else the file, show the record to be."""
+    named = {name for name, _ in (*arguments.column, *arguments.unit)}
+    if given(arguments, *_OF_PLOTS) or "stock" in named:
+        return "stocks"
+    if given(arguments, *_OF_JARS) or is_incubation(file, arguments.sheet):
+        return "incubation"
+    return "stocks" if "efflux" not in named and is_trial(file, arguments.sheet) else "chamber"
+
+
+def _read_plots(arguments: Namespace, files: list[str]) -> Records:
+    if len(files) > 1:
+        raise InputError("Stocks are read from one table; give the other files as --drivers.")
+    others = {*_OF_CHAMBERS, "start", "design", "extra", "measurements"}
+    others -= {"drivers", "bulk_density"}
+    refuse_idle(arguments, "these are long-term plots", *sorted(others))
+    drivers = [*(arguments.drivers or []), given(arguments, "input", "bulk_density")]
+    options = given(arguments, "clay", "depth", "spin_up", "atmosphere", "sheet", "dayfirst")
+    columns = by_name(arguments, "column", listed="input")
+    return read_stocks(
+        files[0], drivers, columns=columns, units=by_name(arguments, "unit"), **options
+    )
 
 
 def _read_jars(arguments: Namespace, files: list[str]) -> Records:

@@ -171,6 +171,12 @@ class LastingSeries(NamedTuple):
         return self.marginals.mean
 
     @property
+    def variance(self) -> Float[Array, " reading"]:
+        """The variance of each reading, given no other."""
+        covariance = self._covariance(np.ones(len(self.mean)))
+        return jnp.diagonal(covariance, axis1=1, axis2=2).ravel()[self.places.places]
+
+    @property
     def innovation(self) -> Normal:
         """The distribution of each standardised innovation."""
         return Normal(0.0, 1.0)
@@ -232,7 +238,7 @@ class Lasting(Correlation):
     """The errors of long-term stocks: of sites, treatments, plots and sampling campaigns."""
 
     name = "LASTING"
-    joint = True
+    joint = widens = True
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:  # noqa: D102

@@ -17,6 +17,7 @@ from jaxtyping import Array, ArrayLike, Float
 from numpyro.distributions import Distribution
 
 from soilbayes.data.gridding.seasons import seen_steps
+from soilbayes.data.records import Records
 from soilbayes.data.site import Site
 from soilbayes.data.spacing import HOUR
 from soilbayes.exceptions import InputError, check_distinct, unknown
@@ -311,6 +312,11 @@ class Model(abc.ABC):
         }
 
     def _values(self, site: Site, parameters: Mapping[str, ArrayLike] | None) -> dict[str, Array]:
+        if isinstance(site, Records):
+            raise InputError(
+                f"A model is run on one record, and this is a whole {site.noun}; choose one by its "
+                "name, or for long-term plots use sb.simulate_stocks."
+            )
         if not jax.config.read("jax_enable_x64"):
             raise InputError(
                 "Slow pools lose their turnover to rounding in float32; "

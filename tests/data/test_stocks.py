@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 import soilbayes as sb
+from soilbayes.cli import main
 from soilbayes.data.stocks.management import Change, futures
+from soilbayes.data.stocks.read import is_trial
 from tests.simulated_trial import WEATHER, managed
 
 SOC = "SOC (t C/ha)"
@@ -39,6 +41,8 @@ def saved(tmp_path, text, name="soc.csv"):
             index=False
         ),
         LONG.pivot(index="treatment", columns="year", values=SOC)[::-1].to_csv(),
+        WIDE.assign(Mean=33.0).to_csv(index=False),
+        LONG.to_csv(index=False) + "Total,11788,195.25\n",
         LONG.rename(columns={"treatment": "Düngung"}).to_csv(index=False),
     ],
 )
@@ -46,6 +50,15 @@ def test_layouts_read_alike(text, tmp_path):
     stocks = sb.read_stocks(saved(tmp_path, text)).stocks
     assert list(stocks["plot"]) == list(LONG["treatment"])
     np.testing.assert_allclose(stocks[["year", "stock"]], LONG[["year", SOC]] + [0.5, 0])
+
+
+def test_the_command_knows_stocks_from_efflux(tmp_path, capsys):
+    stocks, months = saved(tmp_path, WIDE.to_csv(index=False)), tmp_path / "months.csv"
+    MONTHS.to_csv(months, index=False)
+    options = ["--drivers", str(months), "--figure", str(tmp_path / "overview.png")]
+    assert main(["check", str(stocks), *options]) == 0
+    assert "6 stocks in t C ha-1, of 2 plots" in capsys.readouterr().out
+    assert not is_trial(str(saved(tmp_path, LONG.assign(efflux=1.0).to_csv(index=False))))
 
 
 def test_drivers_read_alike_by_month_by_date_and_in_parts(tmp_path):

@@ -8,9 +8,10 @@ from scipy.integrate import solve_ivp
 import soilbayes as sb
 from soilbayes.bayes.measurements import predict_measured
 from soilbayes.models import CO2, INPUT, Flux, Parameter, Pool, PoolModel
-from soilbayes.models.base import Method
+from soilbayes.models.base import Inputs, Method
 from soilbayes.models.on_plots import on_plots
 from soilbayes.models.plot_drivers import water_deficit
+from soilbayes.models.radiocarbon import follow_radiocarbon
 from tests.helpers import site_with
 from tests.simulated_trial import WEATHER, balanced, managed, monthly_rothc
 
@@ -95,6 +96,19 @@ def test_a_chambers_radiocarbon_follows_a_pool_that_grows():
     years = [time.year + time.day_of_year / 365.25 for time in (site.time[0], end)]
     assert found == pytest.approx(one_pool(years, 100, 200)[1], abs=0.3)
     assert abs(found - one_pool(years, 2000, 200)[1]) > 10  # That is the steady state's.
+
+
+def test_gaudinskis_radiocarbon_from_a_start_that_is_not_steady(records):
+    curve = pd.read_csv(next(records.glob("radiocarbon/**/C14Atm_NH.csv"))).to_numpy()[:, -2:]
+    model, years = sb.model("Gaudinski+temperature=none+moisture=none"), np.arange(109 * 12) / 12
+    drivers = {"temperature": 0 * years, "step": 730.5 + 0 * years, "time": 8766 * years}
+    run = model.run(Inputs([drivers], None, 730.5), model.defaults, {}, Method())
+    air = 1 + np.interp(1901 + years + 1 / 24, *curve.T) / 1000
+    start = dict.fromkeys(model.state_names, 1.0)
+    ratios = follow_radiocarbon(model, run, drivers, 730.5, model.defaults, start, air)
+    found = [1000 * (ratios[name][12 * np.array([69, 95, 109])] - 1) for name in ("CO2", "bulk")]
+    # From an independent integration of the model as SoilR has it, for 1970, 1996 and 2010.
+    np.testing.assert_allclose(found, [[498.8, 128.0, 57.9], [150.1, 123.5, 102.5]], atol=0.3)
 
 
 @pytest.mark.parametrize("model", ["ICBM", "Millennial"])

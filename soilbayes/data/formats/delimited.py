@@ -146,6 +146,8 @@ def _check_repeated_headers(name: str, cells: pd.DataFrame) -> None:
     if texts.shape[1] < 3:  # A header would have made text of the columns of numbers.
         return
     for row in cells[texts.iloc[:, 0].isin(headings)].drop_duplicates().to_numpy():
+        if len(headings.intersection(row)) < 2:  # A label, such as a treatment called manure.
+            continue
         for heading, cell in zip(cells.columns, map(str, row), strict=True):
             if cell != heading and cell in headings and not heading.startswith(f"{cell} ["):
                 raise InputError(

@@ -110,7 +110,7 @@ def months_in_rate(text: str) -> float | None:
 
 def centimetres_in(text: str) -> float | None:
     """Find a unit of length in a text, and return the cm in one of it."""
-    words = re.findall(r"[a-z]+", text.lower())
+    words = re.findall(r"[a-z]+", re.sub(r"\bin (?=\w)", "", text.lower()))
     return next((_CENTIMETRES[word] for word in words[::-1] if word in _CENTIMETRES), None)
 
 

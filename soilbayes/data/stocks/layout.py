@@ -12,6 +12,7 @@ from soilbayes.data.formats import Source, open_sheets, open_table
 from soilbayes.data.formats.header import HEAD, UNNAMED, Header, distinct, header_at
 from soilbayes.data.formats.sheet import Sheet
 from soilbayes.data.formats.table import Table
+from soilbayes.data.notation.names import role_of
 from soilbayes.data.stocks.headings import CLOCKS, LABELS, WEATHER, carbon_unit, quantity_of
 from soilbayes.exceptions import InputError
 from soilbayes.files import as_path
@@ -20,6 +21,8 @@ from soilbayes.files import as_path
 YEAR = r"((?:1[6-9]|2[0-4])\d\d)(?:\.0)? ?(?:[*a-z\u2020]+|[(\[]\w[)\]])?"
 MONTHS = {name.lower(): number for number, name in enumerate(calendar.month_abbr) if name}
 _MONTH = rf"(?i)({'|'.join(MONTHS)})(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
+#: A row or a column of this name sums up the others.
+_SUMMARY = r"(?i)\s*(grand )?(totals?|sums?|means?|averages?)\W*"
 _NUMBER = r"[-+]?[\d.,]+(e[-+]?\d+)?"
 
 #: For some quantities, the heading of each one's column; or several, to be summed or joined.
@@ -55,6 +58,8 @@ def find_table(source: Source, holds: str | None, named: Columns, sheet: str | N
     else:
         table, titles = open_table(source), []
     cells = table.cells.dropna(how="all").dropna(how="all", axis=1)
+    summaries = cells.iloc[:, :1].astype(str).stack().str.fullmatch(_SUMMARY).groupby(level=0).any()
+    cells = cells.drop(index=summaries.index[summaries])
     if cells.empty:
         raise InputError(f"{table.name} has column names but no data; give the whole file.")
     meanings = {h: _meaning(h, chosen) for h in cells}
@@ -74,6 +79,19 @@ def find_table(source: Source, holds: str | None, named: Columns, sheet: str | N
     if holds in found.about:
         found.about[holds] += titles
     return found
+
+
+def heads_stocks(sheets: Sequence[Sheet]) -> bool:
+    """Whether the best header has stocks or nothing finer than years, and nothing of a chamber."""
+    candidates = [found for sheet in sheets for found in _headers(sheet, {})]
+    if not candidates:
+        return False
+    (timed, *_), sheet, header, _, titles = max(candidates, key=lambda candidate: candidate[0])
+    row = sheet.rows[header.row]
+    meanings, roles = {*map(quantity_of, row)}, {*map(role_of, row)}
+    by_year = meanings & {*CLOCKS} == {"year"} or any(map(carbon_unit, titles))
+    of_chambers = roles & {"efflux", "day_of_year"} or ("stock" not in meanings and "time" in roles)
+    return bool(timed and ("stock" in meanings or by_year) and not of_chambers)
 
 
 def _meaning(heading: str, chosen: Mapping[str, str]) -> str | None:
@@ -200,6 +218,7 @@ def _plot_columns(
     # In such a table, FYM or Residues is the name of a plot.
     plots = [h for h in cells if meanings[h] not in (*CLOCKS, *LABELS, *WEATHER, "se", "sd", "n")]
     plots = [h for h in plots if not h.startswith(UNNAMED) and _has_numbers(cells[h])]
+    plots = [h for h in plots if not re.fullmatch(_SUMMARY, h)] or plots
     if holds != "stock" and all(meanings[h] for h in plots):
         return {}
     return {h: re.sub(r"\s*[(\[].*", "", h) if carbon_unit(h) else h for h in plots}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,21 +11,24 @@ import numpy as np
 import pandas as pd
 
 from soilbayes.data import limits
-from soilbayes.data.formats import Source
+from soilbayes.data.formats import Source, open_sheets
 from soilbayes.data.meaning.labels import listing
 from soilbayes.data.measurements import read_atmosphere
-from soilbayes.data.stocks import identity
+from soilbayes.data.stocks import identity, somic
 from soilbayes.data.stocks.headings import TONNES, WEATHER, layer_in, percent_in
-from soilbayes.data.stocks.layout import Columns
+from soilbayes.data.stocks.layout import Columns, heads_stocks
 from soilbayes.data.stocks.months import PlotDrivers, filled, spin_up_year, with_usual_input
 from soilbayes.data.stocks.plots import ELAPSED, USUAL_DEPTH, USUAL_TEMPERATURE, Plots, month_of
 from soilbayes.data.stocks.sources import Drivers, Reader, in_tonnes
 from soilbayes.data.stocks.tidy import Tidy
 from soilbayes.data.stocks.trial import Trial
 from soilbayes.exceptions import InputError
+from soilbayes.files import as_path
 
 #: What a laboratory usually gives as the sd of Δ14C, in per mil.
 _RADIOCARBON_SD = 5.0
+_LARGEST_GUESSED = 3_000_000  # Bytes.
+_MANY_STOCKS = 300
 _UNIT_OPTION = "--unit stock=... (unit=)"
 
 
@@ -115,6 +119,17 @@ def read_stocks(
     read = Plots(plots, readings, months, years, unit, tonnes, dated, curve)
     said = (*dict.fromkeys(notes), *_assumptions(read))
     return Trial(name, {name: read.as_site(name, notes=said, simulated=simulated)}, said)
+
+
+def is_trial(path: str, sheet: str | None = None) -> bool:
+    """Whether a path holds SOMic's plots, or a table of stocks by year."""
+    place = as_path(path)
+    with suppress(InputError, OSError):
+        if somic.files_of(place):
+            return True
+        if place.is_file() and place.stat().st_size < _LARGEST_GUESSED:
+            return heads_stocks(open_sheets(place, sheet))
+    return False
 
 
 def _moments(table: Tidy, times: pd.Series, notes: list[str]) -> pd.Series:
@@ -297,6 +312,11 @@ def _assumptions(plots: Plots) -> Iterator[str]:
         yield "There is no clay, so each model takes its own; give it with --clay (clay=)."
     if "depth" not in known:
         yield f"The depth is taken as {USUAL_DEPTH:g} cm; give it with --depth (depth=)."
+    if plots.readings["plot"].map(plots.table["site"]).value_counts().max() > _MANY_STOCKS:
+        yield (
+            "So many stocks at one site make a fit slow; it is far quicker on the means of each "
+            "treatment's replicates, or with the sampler laplace."
+        )
     if unknown := plots.table["treatment"][plots.without_input].unique().tolist():
         yield (
             f"There is no input for {listing(unknown, 5)}, so a fit estimates a constant one for "

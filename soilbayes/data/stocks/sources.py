@@ -13,7 +13,7 @@ from soilbayes.data.formats import Source
 from soilbayes.data.stocks import somic
 from soilbayes.data.stocks.headings import MANAGEMENT, QUANTITIES, SOIL, WEATHER
 from soilbayes.data.stocks.layout import Columns, find_table
-from soilbayes.data.stocks.tidy import Tidy, check_range, tidied
+from soilbayes.data.stocks.tidy import Period, Tidy, check_range, in_standard_unit, tidied
 from soilbayes.exceptions import InputError, unknown
 from soilbayes.files import as_path
 
@@ -62,6 +62,8 @@ class Reader:
         return [table]
 
     def _named(self, quantity: str, value: Any) -> Tidy:
+        if quantity == "pet" and isinstance(value, Real | list | tuple | np.ndarray):
+            return replace(self, units={"evaporation": "pet"})._named("evaporation", value)
         if quantity not in (*DRIVERS, *SOIL):
             raise unknown("driver", quantity, (*DRIVERS, *SOIL))
         if not isinstance(value, Real | list | tuple | np.ndarray):
@@ -79,10 +81,13 @@ class Reader:
                 f"{quantity} is {value!r}; give one number for the year, twelve from January to "
                 "December, or a table."
             )
+        notes: list[str] = []
+        text = self.units.get(quantity, quantity)
+        numbers = in_standard_unit(quantity, numbers, text, 12 / len(numbers), notes)
         check_range(quantity, numbers, "the drivers")
         rows = pd.DataFrame({"time": np.arange(len(numbers)) / 12, quantity: numbers})
-        about = {quantity: [self.units[quantity]]} if quantity in self.units else {}
-        return Tidy("the drivers", rows, "every year" if len(numbers) > 1 else "always", about)
+        period: Period = "every year" if len(numbers) > 1 else "always"
+        return Tidy("the drivers", rows, period, {quantity: [text]}, notes=notes)
 
 
 def in_tonnes(table: Tidy, tonnes: float) -> Tidy:

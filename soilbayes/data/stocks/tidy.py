@@ -104,7 +104,7 @@ def tidied(found: Found, units: Mapping[str, str], dayfirst: bool | None) -> Tid
         parts = [_numbers(quantity, column) for _, column in cells.loc[rows.index].items()]
         total = pd.concat(parts, axis=1).sum(axis=1, min_count=1)
         if total.notna().any():
-            rows[quantity] = _standard(quantity, total, about[quantity], covered, notes)
+            rows[quantity] = in_standard_unit(quantity, total, about[quantity][0], covered, notes)
             check_range(quantity, rows[quantity], found.name)
     return Tidy(found.name, rows, period, about, found.others.loc[rows.index], notes)
 
@@ -212,11 +212,13 @@ def _numbers(quantity: str, column: pd.Series) -> pd.Series:
     return values.mask(is_stray_code(values) & ((values < 0) | (quantity not in AMOUNTS)))
 
 
-def _standard(
-    quantity: str, values: pd.Series, about: list[str], covered: float | None, notes: list[str]
+def in_standard_unit(
+    quantity: str, values: pd.Series, text: str, covered: float | None, notes: list[str]
 ) -> pd.Series:
-    """Convert to °C, mm, cm, %, g cm-3 and fractions. An amount becomes that of its row."""
-    text = about[0]
+    """Convert from the unit in a `text` to °C, mm, cm, %, g cm-3 and fractions.
+
+    A rate becomes the amount of its row, which has `covered` so many months.
+    """
     if quantity in ("temperature", "moisture"):
         change = conversion(quantity, text) or conversion(
             quantity, stated_unit(text, quantity) or ""
@@ -239,7 +241,7 @@ def _standard(
     if quantity == "bulk_density":
         return values / 1000 if values.min() > 20 else values
     if quantity in ("clay", "silt", "sand"):
-        return values * (headings.percent_in(text) or (100 if values.max() <= 1 else 1))
+        return values * (headings.percent_in(text) or (100 if values.max() < 1 else 1))
     if quantity == "cover":
         values = values / 100 if values.max() > 1 and headings.percent_in(text) else values
         return 1 - values if text.lower().startswith("bare") else values
