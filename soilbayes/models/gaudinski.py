@@ -33,10 +33,11 @@ _FRACTIONS = {
 
 
 def gaudinski(temperature: str = "lloyd-taylor", moisture: str = "sigmoid") -> PoolModel:
-    """Build the seven first-order pools of Gaudinski et al. (2000), from its measured stocks.
+    """Build the seven first-order pools of Gaudinski et al. (2000).
 
-    Each decays at ``speed / turnover`` times a `temperature` and a `moisture` response; with both
-    ``none`` it is the original. Rates are per year, and pools in g C m-2.
+    Each decays at ``speed / turnover`` times a `temperature` and a `moisture` response. With both
+    ``none`` and the start ``given``, at the measured stocks, it is the original. Rates are per
+    year, and pools in g C m-2.
     """
     response = climate(temperature, moisture)
 
@@ -58,7 +59,7 @@ def gaudinski(temperature: str = "lloyd-taylor", moisture: str = "sigmoid") -> P
     fluxes = parts.litter(split("dead_roots", "root_share", "oi"), "yr")
     fluxes += [flux for pool in _FRACTIONS for flux in decay(pool)]
     stocks = {pool: (fraction.meaning, fraction.stock) for pool, fraction in _FRACTIONS.items()}
-    pools, starts = parts.pools_and_starts(stocks, _SOURCE, estimated=False)
+    pools, starts = parts.pools_and_starts(stocks, _SOURCE)
     parameters = (
         parts.litter_input(405.0, _SOURCE),
         parts.speed("every decay rate"),
@@ -74,4 +75,5 @@ def gaudinski(temperature: str = "lloyd-taylor", moisture: str = "sigmoid") -> P
         thermal=response.thermal,
         unit=STOCK,
         time_unit="yr",
+        start="steady",
     )

@@ -55,12 +55,12 @@ def litter(to: Shares, time_unit: str) -> list[Flux]:
 
 
 def pools_and_starts(
-    stocks: Mapping[str, tuple[str, float]], source: str, estimated: bool = True
+    stocks: Mapping[str, tuple[str, float]], source: str
 ) -> tuple[list[Pool], list[Parameter]]:
     """Build pools and their ``initial_...`` parameters, from each one's meaning and size."""
     pools = [Pool(name, meaning) for name, (meaning, _) in stocks.items()]
     starts = [
-        Parameter(f"initial_{name}", size, STOCK, f"{name} at the start", source, None, estimated)
+        Parameter(f"initial_{name}", size, STOCK, f"{name} at the start", source)
         for name, (_, size) in stocks.items()
     ]
     return pools, starts
