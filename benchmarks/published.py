@@ -1,7 +1,7 @@
 """The published models on real chambers, and far from them: `published.py [PART ...]`.
 
 fits     default fits at Santa Rita and Harvard Forest
-ranking  Millennial and CORPSE beside the usual models, at both
+ranking  Millennial and CORPSE beside other models, at both
 starts   how many draws from the prior have no steady start, in five climates
 monthly  the error of one solver step a month, over two centuries
 """
@@ -16,12 +16,12 @@ import pandas as pd
 from common import collar, santa_rita
 
 import soilbayes as sb
-from soilbayes.choices import RANKED_MODELS
 from soilbayes.models.base import Method
 
 NONLINEAR = ["Millennial", "MIMICS", "MIMICS+form=forward", "CORPSE", "MEND"]
 OPTIONS = {"cores": 1, "progress": False}
 SITES = {"Santa Rita": santa_rita, "Harvard Forest": lambda: collar("d20190504_SAVAGE_hf006-05", 4)}
+RIVALS = {"Santa Rita": ["biome", "Q10", "6C"], "Harvard Forest": ["biome", "Q10"]}
 #: The mean temperature, its seasonal amplitude, and the mean moisture.
 CLIMATES = {
     "arctic": (-8, 12, 0.3),
@@ -42,7 +42,7 @@ def fits(models=("Millennial", "CORPSE")):
 def ranking(places=SITES):
     for place in places:
         site, began = SITES[place](), time.process_time()
-        found = sb.rank(site, [*RANKED_MODELS, "Millennial", "CORPSE"], **OPTIONS)
+        found = sb.rank(site, ["Millennial", "CORPSE", *RIVALS[place]], cores=1)
         print(f"{place}, {time.process_time() - began:.0f} CPU s: {found.sentence}")
         print(found.table().round(3).to_string(), flush=True)
 

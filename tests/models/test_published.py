@@ -7,6 +7,7 @@ tolerance. docs/published-models.md names the repositories.
 from dataclasses import replace
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,9 +16,10 @@ from scipy.linalg import expm
 
 import soilbayes as sb
 from soilbayes.models import CO2, INPUT, responses
-from tests.helpers import site_with
+from tests.helpers import site_with, stormy_site
 
 YEAR = 8766.0
+STORMY = stormy_site()
 FLAT = {"temperature": "none", "moisture": "none"}
 NAMES = ["Millennial", "MIMICS", "MIMICS+form=forward", "CORPSE", "MEND", "Yasso15", "Gaudinski"]
 
@@ -189,3 +191,92 @@ def test_the_ramp_is_exact_away_from_its_corner_and_has_no_kink():
     np.testing.assert_allclose(responses.ramp(np.array([-1, -0.1, 0.1, 2]), 0.1), [0, 0, 0.1, 2])
     slopes = jax.vmap(jax.grad(lambda x: responses.ramp(x, 0.1)))(np.linspace(-0.2, 0.2, 401))
     assert np.abs(np.diff(slopes)).max() < 0.0051
+
+
+@pytest.mark.parametrize(
+    ("roots", "respired", "bulk", "rmse"),
+    [(1.5, [498.8, 128.0, 57.9], [150.1, 123.5, 102.5], 17.5),
+     (3.0, [504.8, 133.9, 62.1], [170.8, 124.9, 101.0], 16.9)],
+)  # fmt: skip
+def test_gaudinski_dates_harvard_forest(roots, respired, bulk, rmse, records):
+    """From 1901, with the measured stocks at 0 per mil, as SoilR runs it."""
+    model, folder = sb.model("Gaudinski", **FLAT), records / "radiocarbon"
+    air = pd.read_csv(folder / "C14Atm_NH.csv").to_numpy().T
+    measured = pd.read_csv(folder / "HarvardForest14CO2.csv")
+    system = model.equilibrium(site_with(np.full(4, 10.0), 0.2), {"turnover_dead_roots": roots})
+    matrix, inputs = np.array(system.matrix), np.array(system.inputs)
+
+    def change(year, state):
+        carbon, label = np.split(state, 2)
+        fresh = inputs * (1 + np.interp(year, *air) / 1000)
+        return np.append(matrix @ carbon + inputs, matrix @ label + fresh - label / 8267)
+
+    start = 2 * [model.defaults[f"initial_{name}"] for name in model.state_names]
+    path = solve_ivp(change, (1901, 2011), start, max_step=0.25, dense_output=True).sol
+
+    def per_mil(years, weights):
+        carbon, label = np.split(path(years), 2)
+        return 1000 * (weights @ label / (weights @ carbon) - 1)
+
+    respiring = -matrix.sum(axis=0)
+    np.testing.assert_allclose(per_mil([1970, 1996, 2010], respiring), respired, atol=0.06)
+    np.testing.assert_allclose(per_mil([1970, 1996, 2010], np.ones(7)), bulk, atol=0.06)
+    errors = per_mil(measured["Year"], respiring) - measured["D14C"]
+    assert np.sqrt((errors**2).mean()) == pytest.approx(rmse, abs=0.06)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_compiled_run_conserves_carbon_and_has_the_right_gradient(name):
+    model = sb.model(name)
+    assert not model.uncompilable(STORMY)
+    balance = model.balance(STORMY)
+    assert abs(balance["unaccounted"]) < 1e-9 * balance["input"]
+
+    names, usual = list(model.defaults), np.array(list(model.defaults.values()))
+
+    def summary(change):
+        run = model.simulate(STORMY, dict(zip(names, usual * (1 + change), strict=True)))
+        return jnp.log(run.efflux[50:].mean() * sum(run.pools.values())[-1])
+
+    both = jax.jit(jax.value_and_grad(summary))
+    shifts = 1e-5 * np.eye(len(names))
+    differences = [(both(shift)[0] - both(-shift)[0]) / 2e-5 for shift in shifts]
+    np.testing.assert_allclose(both(0 * usual)[1], differences, rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize("name", NAMES[:5])
+def test_a_steady_start_exists_in_harsh_climates_whatever_the_prior_draws(name):
+    model, count = sb.model(name), 20
+    priors = [(k, p) for k, p in model.priors.items() if not isinstance(p, float)]
+    draws = {k: np.array(p.sample(jax.random.key(n), (count,))) for n, (k, p) in enumerate(priors)}
+    site = site_with(np.zeros(4), 0.2)
+    climates = {"temperature": [-8.0, 28.0, 27.0], "moisture": [0.3, 0.03, 0.44]}
+    for weather in pd.DataFrame(climates).to_dict("records"):
+        harsh = replace(site, drivers=site.drivers.assign(**weather))
+        for number in range(count):
+            found = model.equilibrium(harsh, {k: values[number] for k, values in draws.items()})
+            assert (found.stocks > 0).all()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_options_apply_and_no_name_is_taken_by_the_errors(name):
+    model = sb.model(name, roots=True, frost=True)
+    posed = sb.problem(STORMY, model, "WSEP-AC")
+    assert {"input", "root_efflux"} < set(posed.priors.names)
+    replace(model).check(STORMY, {})  # A changed copy has its units of time checked.
+    bare = replace(STORMY, drivers=STORMY.drivers.drop(columns="moisture"))
+    dry = sb.model(name, no_moisture=True)
+    assert dry.idle(bare) == {f"initial_{pool}" for pool in dry.state_names}
+
+
+def test_millennial_respires_in_soil_that_is_hot_or_full_of_water():
+    site = site_with([25.0, 45.0, 45.0], [0.3, 0.3, 0.6])
+    run = sb.model("Millennial").simulate(site)
+    assert (run.efflux > 0).all()
+    slopes = jax.grad(lambda p: sb.model("Millennial+given").simulate(site, p).efflux.sum())
+    assert np.isfinite([*slopes({"porosity": 0.6, "cue": 0.19}).values()]).all()
+
+
+def test_an_unknown_form_of_mimics_is_refused():
+    with pytest.raises(sb.InputError, match="choose from reverse, forward"):
+        sb.model("MIMICS+form=backward")
