@@ -68,7 +68,9 @@ def starts(count=1000):
             for number, (name, prior) in enumerate(model.priors.items())
         }
         draws |= {"clay": rng.uniform(0, 90, count), "depth": 10 ** rng.uniform(-1, 0, count)}
-        run = jax.jit(jax.vmap(lambda v, inputs, m=model: m.run(inputs, v, {}, Method()), (0, None)))
+        run = jax.jit(
+            jax.vmap(lambda v, inputs, m=model: m.run(inputs, v, {}, Method()), (0, None))
+        )
         failed[model.name] = {
             place: np.isnan(run(draws, seasons(model, 12, *climate)).efflux).any(axis=1).sum()
             for place, climate in CLIMATES.items()

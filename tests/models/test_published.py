@@ -9,13 +9,15 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 
 import soilbayes as sb
+from soilbayes.fitting.fit import job_of
 from soilbayes.models import CO2, INPUT, responses
-from tests.helpers import site_with, stormy_site
+from tests.helpers import regression_site, site_with, stormy_site
 
 YEAR = 8766.0
 STORMY = stormy_site()
@@ -260,7 +262,7 @@ def test_a_steady_start_exists_in_harsh_climates_whatever_the_prior_draws(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_the_options_apply_and_no_name_is_taken_by_the_errors(name):
     model = sb.model(name, roots=True, frost=True)
-    posed = sb.problem(STORMY, model, "WSEP-AC")
+    posed = job_of(regression_site(10), model).problem
     assert {"input", "root_efflux"} < set(posed.priors.names)
     replace(model).check(STORMY, {})  # A changed copy has its units of time checked.
     bare = replace(STORMY, drivers=STORMY.drivers.drop(columns="moisture"))
