@@ -8,7 +8,7 @@ from soilbayes.batch import Ranking, Study, Validation, load_study, rank, slurm,
 from soilbayes.batch.left_out import LeftOut
 from soilbayes.bayes.problem import Problem
 from soilbayes.bayes.streams import Stream
-from soilbayes.data import Experiment, Site, read, read_table
+from soilbayes.data import Experiment, Incubation, Site, read, read_incubation, read_table
 from soilbayes.data.stocks.read import read_stocks
 from soilbayes.data.stocks.trial import Trial
 from soilbayes.demo import simulated_site
@@ -43,6 +43,7 @@ __all__ = [
     "Family",
     "Fit",
     "ForecastWarning",
+    "Incubation",
     "InputError",
     "JointFit",
     "LeftOut",
@@ -71,6 +72,7 @@ __all__ = [
     "problem",
     "rank",
     "read",
+    "read_incubation",
     "read_stocks",
     "read_table",
     "sensitivity_analysis",
