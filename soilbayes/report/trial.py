@@ -56,7 +56,7 @@ def _draw_projection(ax: Any, table: pd.DataFrame, opacity: dict[str, float]) ->
         ax.fill_between(
             *band,
             color=SERIES[1],
-            label="its 95 % band",
+            label="band of the projection",
             **opacity | {"alpha": opacity["alpha"] / 2},
         )
         ax.plot(rows["year"], rows["mean"], color=VERMILION, lw=0.9, label="projection")

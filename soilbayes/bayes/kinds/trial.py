@@ -15,7 +15,7 @@ from soilbayes.data.site import Site
 from soilbayes.data.stocks.plots import Plots
 from soilbayes.diagnostics.verdict import Finding
 from soilbayes.errors import ErrorModel
-from soilbayes.errors.lasting import PLOT, SAMPLING, SITE
+from soilbayes.errors.lasting import PLOT, RESPONSE, SAMPLING, SITE
 from soilbayes.exceptions import InputError, unknown
 from soilbayes.models import Model, Parameter
 from soilbayes.models.on_plots import on_plots
@@ -89,12 +89,13 @@ class Trials(Strategy):
             )
 
     def reworded(self, finding: Finding) -> Finding | None:  # noqa: D102
-        of_chambers = finding.topic in ("no moisture", "autocorrelation")
-        return (
-            None
-            if of_chambers or (finding.level, finding.topic) == ("caution", "forecast")
-            else finding
-        )
+        if finding.topic in ("no moisture", "autocorrelation"):
+            return None
+        if (finding.level, finding.topic) == ("caution", "forecast"):
+            return None
+        if f"gradient in {RESPONSE}." in finding.text:  # Its prior is what a projection needs.
+            return None
+        return finding._replace(text=finding.text.replace("the efflux has", "the stocks have"))
 
     def left_out(self, sites: Mapping[str, Site]) -> str:
         """Sites, if there are several; else treatments, if their inputs are known; else periods."""

@@ -6,9 +6,10 @@ import numpy as np
 
 from soilbayes.arguments import checked
 from soilbayes.drawing import BLUE, SKY, date_axis, legend_below
-from soilbayes.exceptions import labelled_elsewhere
+from soilbayes.exceptions import InputError, labelled_elsewhere
 from soilbayes.report.figures.labels import headline, wrapped_panels
 from soilbayes.results.fit import Fit
+from soilbayes.results.trial import TrialFit
 
 
 @checked
@@ -19,6 +20,8 @@ def plot_pools(
 
     With `warming` or `rain` it shows that scenario, beside the mean in the record's own climate.
     """
+    if isinstance(fit, TrialFit):
+        raise InputError("This fit is of long-term plots; use plot_stocks, or its table of pools.")
     zone, is_scenario = fit.site.time.tz, (warming, rain) != (0, 1)
     with labelled_elsewhere():
         table = fit.pools(warming=warming, rain=rain)
