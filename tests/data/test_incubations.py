@@ -88,6 +88,7 @@ VARIANTS = {
     "no jars": (lambda t: t.drop(columns="jar"), {}),
     "named once": (lambda t: t.assign(jar=t["jar"].where(t["day"] == 1)), {}),
     "a blank": (lambda t: pd.concat([t, t[:6].assign(jar="Blank 1", respiration=0.01)]), {}),
+    "a total": (lambda t: pd.concat([t, t[:1].assign(jar="Total", temperature=480)]), {}),
     "dated": (
         lambda t: t.assign(date=pd.Timestamp("2024-03-01") + pd.to_timedelta(t.pop("day"), "D")),
         {"start": "2024-03-01"},

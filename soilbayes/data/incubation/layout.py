@@ -197,8 +197,12 @@ class Layout:
 
 
 def with_units_row(table: Table) -> Table:
-    """Drop blank rows, and take a first row that has no number as the columns' units."""
+    """Drop blank rows and totals, and take a first row that has no number as the units."""
     cells = table.cells.dropna(how="all")
+    labels = cells.iloc[:, 0].astype(str) if cells.size else pd.Series(dtype=str)
+    if (summed := labels.str.fullmatch(r"(?i)\s*(totals?|sum|mean|average):?\s*")).any():
+        cells = cells[~summed]
+        table.notes.append(f"Left out the rows called {labels[summed].iloc[0]!r}.")
     first = cells[:1].dropna(axis=1).astype(str).squeeze(axis=0) if len(cells) > 1 else pd.Series()
     if first.empty or first.str.match(r"\s*[-+]?[.,]?\d").any():
         return replace(table, cells=cells)
