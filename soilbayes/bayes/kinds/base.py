@@ -30,6 +30,7 @@ class Strategy(abc.ABC):
         predictor: What runs draws over a record, and tabulates their predictions.
         fold: What one of the `folds` leaves out, such as ``"site"``. Without any, a ranking
             forecasts from rolling origins.
+        negligible: The share by which a model may predict worse, and still not be beaten.
     """
 
     model: str
@@ -37,6 +38,7 @@ class Strategy(abc.ABC):
     holdout: float | None = 0
     predictor: type[Predictor] = Predictor
     fold: str = ""
+    negligible: float = 0.0
 
     @abc.abstractmethod
     def ranked(self, sites: Sequence[Site]) -> Sequence[str]:
@@ -88,6 +90,10 @@ class Strategy(abc.ABC):
     def findings(self, found: Iterable[Finding]) -> list[Finding]:
         """Those of some findings that hold for this kind, each `reworded`."""
         return [finding for finding in map(self.reworded, found) if finding]
+
+    def left_out(self, sites: Mapping[str, Site]) -> str:
+        """What one of the `folds` of these records leaves out."""
+        return self.fold
 
     def folds(self, sites: Mapping[str, Site], count: int | None) -> Folds:
         """What a ranking leaves out in turn: its usual number of parts, or `count`."""

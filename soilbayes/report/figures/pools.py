@@ -6,9 +6,10 @@ import numpy as np
 
 from soilbayes.arguments import checked
 from soilbayes.drawing import BLUE, SKY, date_axis, legend_below
-from soilbayes.exceptions import labelled_elsewhere
+from soilbayes.exceptions import InputError, labelled_elsewhere
 from soilbayes.report.figures.labels import headline, wrapped_panels
 from soilbayes.results.fit import Fit
+from soilbayes.results.trial import TrialFit
 
 
 @checked
@@ -19,6 +20,8 @@ def plot_pools(
 
     With `warming` or `rain` it shows that scenario, beside the mean in the record's own climate.
     """
+    if isinstance(fit, TrialFit):
+        raise InputError("This fit is of long-term plots; use plot_stocks, or its table of pools.")
     zone, is_scenario = fit.site.time.tz, (warming, rain) != (0, 1)
     with labelled_elsewhere():
         table = fit.pools(warming=warming, rain=rain)
@@ -26,7 +29,8 @@ def plot_pools(
     pools = table.groupby("pool", sort=False)
     grid = wrapped_panels(axes, len(pools), 2.3)
     for ax, (name, rows) in zip(grid.flat, pools, strict=False):
-        times = rows["time"]
+        clock = rows.columns.intersection(["time", "day", "year"])[0]
+        times = rows[clock]
         ax.fill_between(times, rows["lower"], rows["upper"], color=SKY, lw=0, label="95 % band")
         ax.plot(times, rows["mean"], color=BLUE, lw=0.9, label="mean")
         if baseline is not None:
@@ -36,7 +40,10 @@ def plot_pools(
             label = "slow memory"
         ax.set_title(label, size="medium", parse_math=False)
         ax.set(ylabel=rows["unit"].iloc[0], xlim=times.iloc[[0, -1]])
-        date_axis(ax, zone, most_ticks=5)
+        if clock == "time":
+            date_axis(ax, zone, most_ticks=5)
+        else:
+            ax.set_xlabel(str(clock).capitalize())
     climate = f", {warming:+g} °C and {rain:g} x the rain" * is_scenario
     headline(grid, fit.title + climate, fit.converged)
     legend_below(grid)
