@@ -94,6 +94,16 @@ VARIANTS = {
         {"start": "2024-03-01"},
     ),
     "wide": (as_wide, {"units": {"respiration": "µg C g-1 d-1"}}),
+    "days across": (
+        lambda t: (
+            t.pivot_table("respiration", ["jar", "temperature"], "day")
+            .add_prefix("Day ")
+            .reset_index()
+        ),
+        {},
+    ),
+    "days in words": (lambda t: t.assign(day="day " + t["day"].astype(str)), {}),
+    "months": (lambda t: t.assign(time_months=t.pop("day") / 30.4375), {}),
     "a design": (
         lambda t: t.drop(columns="temperature"),
         {"design": long_table()[["jar", "temperature"]].drop_duplicates()},
@@ -119,6 +129,54 @@ def test_treatments_and_their_own_carbon():
     assert list(jars) == ["none, 15 °C", "none, 25 °C", "straw, 15 °C", "straw, 25 °C"]
     assert [site.kind.constants["carbon"] for site in jars.values()] == [20, 20, 30, 30]
     assert "19" not in repr(jars["straw, 15 °C"])  # No date.
+
+
+@pytest.mark.parametrize(
+    ("headings", "records"),
+    [
+        ("A,B,C,D", "A,B,C,D"),
+        ("Control,Treatment,Straw + N,T", "Control,Treatment,Straw + N,T"),
+        ("C_1,C_2,Water 1,Water 2", "C,Water"),
+        ("Soil 1,Soil 2,Soil 3,Soil 4", "Soil 1,Soil 2,Soil 3,Soil 4"),
+        ("-5C,5C,15C,25C", "-5 °C,5 °C,15 °C,25 °C"),
+    ],
+)
+def test_a_wide_table_keeps_every_jar_whatever_its_name(headings, records):
+    table = as_wide(long_table()).set_axis(["day", *headings.split(",")], axis=1)
+    jars = sb.read_incubation(table.assign(n=3), CARBON, units={"respiration": "µg C g-1 d-1"})
+    assert (list(jars), len(jars.readings)) == (records.split(","), 24)
+    assert len(jars.figure().axes) >= 1  # Four treatments leave two panels empty.
+
+
+@pytest.mark.parametrize(
+    ("columns", "records"),
+    [
+        ({"carbon (%)": [1, 1, 5, 5]}, 2),
+        ({"N rate": [0, 0, 50, 50]}, 2),
+        ({"C added (mg g-1)": [0, 0, 2, 2]}, 2),
+        ({"moisture (%)": [24.5, 25, 25.4, 26], "temperature": [19.4, 19.6, 19.8, 20]}, 1),
+    ],
+)
+def test_what_makes_jars_replicates(columns, records):
+    table = long_table().drop(columns="temperature")
+    table = table.assign(**{name: np.repeat(each, 6) for name, each in columns.items()})
+    assert len(sb.read_incubation(table, None if "carbon (%)" in table else CARBON)) == records
+
+
+def test_steps_in_any_order_of_rows_and_between_traps():
+    table = long_table().assign(temperature=lambda t: np.where(t["day"] > 7, 25, 15))
+    moved = table[table["day"] == 7].assign(day=10, respiration=np.nan)
+    table = pd.concat([table, moved]).sample(frac=1, random_state=0)
+    [site] = sb.read_incubation(table, CARBON, readings="mean rate").values()
+    assert site.tables["conditions"].to_numpy().tolist() == [[10, 15], [56, 25]]
+    assert sorted(set(site.observations["since"])) == [0, *DAYS[:-1]]
+
+
+def test_all_soils_get_one_unit_of_carbon():
+    table = long_table().rename(columns={"temperature": "soil"})
+    jars = sb.read_incubation(table, {15: "3.1 %", 25: "9 mg C g-1"})
+    assert [site.kind.about["carbon"] for site in jars.values()] == pytest.approx([3.1, 0.9])
+    assert len(sb.read_incubation(table, CARBON, series=25).readings) == 12
 
 
 @pytest.mark.parametrize(

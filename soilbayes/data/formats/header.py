@@ -81,11 +81,15 @@ def distinct(headings: Sequence[str]) -> list[str]:
     return list(names)
 
 
-def no_table(name: str) -> InputError:
-    """The error for a file without a header."""
-    return InputError(
+class NoTable(InputError):
+    """A file has no header."""
+
+
+def no_table(name: str, columns: str = "time, efflux, temperature and moisture") -> NoTable:
+    """The error for a file without a header, which might have had these `columns`."""
+    return NoTable(
         f"{name} has no row of column names in its first {HEAD} rows; give a table with columns "
-        "such as time, efflux, temperature and moisture."
+        f"such as {columns}."
     )
 
 

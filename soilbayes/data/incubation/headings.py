@@ -9,7 +9,7 @@ from soilbayes.exceptions import InputError, unknown
 
 _ID = r"(_?(id|no|nr|num|number|name|label|code))?"
 _ANY = r"(_.*)?"
-_TIME = r"(days?|hours?|hrs?|weeks?)"
+_TIME = r"(days?|hours?|hrs?|weeks?|months?)"
 _PATTERNS = {
     "day": rf"((incubation|elapsed|sampling|inc)_?)?({_TIME}|time|duration){_ANY}|t|d|doi|dai",
     "date": rf"((sampling|sample)_?)?(date|datetime|timestamp){_ANY}",
@@ -21,12 +21,15 @@ _PATTERNS = {
     r"(resp\w*|e?co_?2\w*|flux\w*|efflux\w*|rate\w*|minerali[sz]\w*"
     r"|c_?min(_\w*)?|c_(loss|respired)\w*)"
     rf"|cum(ulative)?{_ANY}",
-    "carbon": r"((initial|starting|total|soil|org|organic)_?)*"
+    "carbon": r"(?!.*(add|input|amend|dose|rate|ratio|source|mic|biomass|_n$))"
+    r"((initial|starting|total|soil|org|organic)_?)*"
     rf"(carbon|soc|toc|c_?org|c_?0|c){_ANY}",
     "treatment": rf"(treat(ment)?|trt|soil(_?type)?|site|amendment|horizon|depth|land_?use){_ID}",
 }
 ROLES = tuple(_PATTERNS)
-_SPREAD = re.compile(r"(^|_|2)(sd|se|sem|std|stdev|stderr|error|err|ci|cv|n)($|_)")
+_SPREAD = re.compile(r"(^|_|2)(sd|se|sem|std|stdev|stderr|error|err|ci|cv)($|_)")
+#: A capital N is nitrogen.
+_COUNT = re.compile(r"(^|[\W_])n\W*$|^[nN][\W_](of[\W_])?(rep|jar|obs|sample)")
 _BRACKETS = re.compile(r"\s*[(\[]((?:[^()\[\]]|\([^()]*\))*)[)\]]")
 
 
@@ -59,7 +62,7 @@ def bracketed(heading: str) -> str:
 
 def is_spread(heading: str) -> bool:
     """Whether a column holds the scatter of another, or its count of replicates."""
-    return bool(_SPREAD.search(stem(heading))) and "replicate" not in roles_of(heading)
+    return bool(_SPREAD.search(stem(heading)) or _COUNT.search(heading))
 
 
 def roles_of(heading: str) -> list[str]:

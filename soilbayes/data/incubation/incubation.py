@@ -93,7 +93,7 @@ def treatment_panels(
     grid = panels(axes, rows, columns, size)
     for ax in grid.flat[len(groups) :]:
         ax.set_visible(False)
-    names = {label: _within_treatment(label, site) for label, site in sites.items()}
+    names = {label: within_treatment(label, site) for label, site in sites.items()}
     order, places = list(dict.fromkeys(names.values())), {}
     for label, site in sites.items():
         if site.kind.group in groups:
@@ -112,14 +112,14 @@ def treatment_panels(
 
 def finish_panels(grid: np.ndarray) -> None:
     """Show day 0 and zero respiration in every panel, and name the conditions below them."""
-    for ax in grid.flat:
+    for ax in (ax for ax in grid.flat if ax.has_data()):
         ax.set_xlim(left=0)
         ax.set_ylim(bottom=min(ax.dataLim.ymin, 0))
     if any(ax.get_legend_handles_labels()[0] for ax in grid.flat):
         legend_below(grid)
 
 
-def _within_treatment(label: str, site: Site) -> str:
+def within_treatment(label: str, site: Site) -> str:
     """What sets a record apart from the others of its treatment."""
     if label.startswith(f"{site.kind.group}, "):
         return label.removeprefix(f"{site.kind.group}, ")

@@ -14,6 +14,7 @@ from soilbayes.data.incubation.tidy import (
     INTERVAL,
     MEAN_RATE,
     RATE,
+    READINGS,
     Tidy,
     accumulates,
 )
@@ -33,6 +34,8 @@ MAX_DAYS, MAX_JARS, MAX_DATES = 20 * 365, 2000, 2048
 #: Errors may take a series a little beyond all of its carbon.
 _MOST_RESPIRED = 1.1
 _GRID = 64
+#: The unit of a total of rates, by their basis.
+_TOTALS = {"soil": "mg C g-1", "carbon": "mg C gC-1", "jar": "mg C"}
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,15 @@ class Jars:
     def of(cls, tidy: Tidy, readings: str | None, pools: Mapping[str, Any]) -> "Jars":
         """Check the readings, and find out what they are unless that is given."""
         tidy = replace(tidy, rows=_checked(_without_blanks(tidy), tidy.name))
-        allowed = (RATE, MEAN_RATE) if tidy.unit.is_rate else (CUMULATIVE, INTERVAL)
-        if readings is not None and readings not in allowed:
-            raise unknown(f"kind of reading in {tidy.unit.text} called", readings, allowed)
+        tidy.rows["treatment"] = _treatments(tidy)
+        if readings not in (None, *READINGS):
+            raise unknown("kind of reading called", readings, READINGS)
+        if readings and (readings in (RATE, MEAN_RATE)) != tidy.unit.is_rate:
+            what, example = ("a rate", "") if tidy.unit.is_rate else ("an amount", " d-1")
+            raise InputError(
+                f"The readings are said to be {readings!r}, but {tidy.unit.text} is {what}; give "
+                f"their unit, as in --unit 'respiration=µg C g-1{example}' (units=)."
+            )
         return cls(tidy, readings or _readings_in(tidy), pools)
 
     def sites(self) -> dict[str, Site]:
@@ -75,7 +84,11 @@ class Jars:
 
     def _replicates(self) -> Iterator[tuple[str, pd.DataFrame]]:
         rows = self.tidy.rows
-        by_jar = rows.groupby("jar", sort=False)
+        levels = {
+            "temperature": _levels(rows["temperature"], 0.5),
+            "water": _levels(rows["water"], 0.04 * rows["water"].abs().max()),
+        }
+        by_jar = rows.assign(**levels).sort_values("day", kind="stable").groupby("jar")
         parts = pd.DataFrame(
             {
                 "treatment": by_jar["treatment"].first(),
@@ -111,8 +124,12 @@ class Jars:
                 f"(--carbon), and the unit {self.tidy.unit.text} (--unit respiration=UNIT)."
             )
         treatment = next(iter(rows["treatment"].dropna()), _ALL)
+        own, whole = self.tidy.unit, 1000 * carbon * factor
         about |= {
             "respired": share,
+            # The starting carbon in the unit of what was respired in all.
+            "whole": whole * (1000 * own.grams if own.is_rate else 1),
+            "total_unit": _TOTALS[own.basis] if own.is_rate else own.text,
             "has_temperature": bool(rows["temperature"].notna().any()),
             "pools": self._pools(treatment),
         }
@@ -152,6 +169,10 @@ class Jars:
                 first["day"].iloc[0] if from_first and len(first) else 0.0, rows.index
             )
         elif self.readings != RATE:
+            # A row that only marks a change in conditions ends no interval. A lost reading does.
+            now = rows[["temperature", "water"]].fillna(0)
+            changes = now.ne(now.groupby(rows["jar"]).shift(-1)).any(axis=1)
+            rows = rows[~changes | (rows.groupby("day")["value"].transform("count") > 0)]
             since = rows.groupby("jar")["day"].shift(fill_value=0.0)
         record = rows[["day", "value", "jar", "row"]].assign(since=since)
         kept = record["value"].notna() & ((since < rows["day"]) | (self.readings == RATE))
@@ -171,7 +192,10 @@ class Jars:
         if not given:
             about = {"carbon": 100.0, "carbon_unit": "% of the carbon", "per_soil": False}
             return USUAL_CARBON, 1 / (unit.grams * 1000 * USUAL_CARBON), about
-        grams, first = float(np.mean([amount * own.grams for amount, own in given])), given[0][1]
+        grams = float(np.mean([amount * own.grams for amount, own in given]))
+        # All records take the first one's unit, so that their pools can be compared.
+        units = (carbon_amount(text)[1] for text in self.tidy.rows["carbon"].dropna())
+        first = next(own for own in units if own.basis == given[0][1].basis)
         per_soil = first.basis == "soil"
         carbon = 1000 * grams if per_soil else USUAL_CARBON
         whole = 1.0 if unit.basis == "carbon" else grams
@@ -250,6 +274,34 @@ def _checked(rows: pd.DataFrame, name: str) -> pd.DataFrame:
     return rows.assign(row=rows.index, day=rows["day"].round(9))
 
 
+def _treatments(tidy: Tidy) -> pd.Series:
+    """Each row's treatment. Groups of jars whose soils differ in carbon are no replicates."""
+    rows = tidy.rows
+    treatments = rows["treatment"].fillna("none" if rows["treatment"].notna().any() else "")
+    for name, own in rows[rows["record"].isna()].groupby(treatments):
+        texts = own.groupby("jar")["carbon"].first().dropna()
+        given = [carbon_amount(text) for text in texts]
+        grams = np.array([amount * unit.grams for amount, unit in given])
+        if len(grams) < 2 or grams.max() < 1.2 * grams.min():
+            continue
+        if given[0][1].basis == "soil" and texts.nunique() <= len(texts) / 2:
+            treatments[own.index] = (f"{name} " + own["carbon"].fillna("")).str.strip()
+            note = "Took the carbon as part of the treatment."
+        else:
+            note = "Some jars of one treatment differ in carbon, and replicates get their mean."
+        tidy.notes += [note] * (note not in tidy.notes)
+    return treatments.where(treatments != "").astype(object)
+
+
+def _levels(values: pd.Series, gap: float) -> pd.Series:
+    """Replace measurements that scatter about one setting, each within a `gap`, by their mean."""
+    ordered = values.dropna().sort_values()
+    by_level = ordered.groupby((ordered.diff() >= gap).cumsum())
+    spans = by_level.transform("max") - by_level.transform("min")
+    means = by_level.transform("mean").map(lambda mean: float(f"{mean:.3g}"))
+    return ordered.mask((spans > 0) & (spans < 3 * gap), means).reindex(values.index)
+
+
 def _readings_in(tidy: Tidy) -> str:
     """Tell a cumulative series from one of rates or of intervals, by its unit and its course."""
     by_jar = tidy.rows.dropna(subset="value").sort_values("day").groupby("jar")["value"]
@@ -293,4 +345,6 @@ def _respired(record: pd.DataFrame, readings: str) -> float:
         return float(means.iloc[-1])
     if readings == INTERVAL:
         return float(means.sum())
+    if readings == RATE:
+        return float(np.trapezoid([means.iloc[0], *means], [0, *means.index]))
     return float(means @ np.diff(means.index, prepend=0))

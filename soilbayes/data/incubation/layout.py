@@ -1,7 +1,7 @@
 """Read a long table, with a row for each reading, or a wide one, with a column for each jar."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from soilbayes.data.formats.header import UNNAMED
 from soilbayes.data.formats.table import Table
-from soilbayes.data.incubation.headings import bracketed, is_spread, only, stem
+from soilbayes.data.incubation.headings import bracketed, is_spread, only, roles_of, stem
 from soilbayes.data.incubation.tidy import CUMULATIVE, Tidy
 from soilbayes.data.incubation.units import Unit, days_in, respiration_unit, unit_in
 from soilbayes.data.kinds import DAY
@@ -23,8 +23,12 @@ from soilbayes.exceptions import InputError
 USUAL_UNIT = "µg C g-1 d-1"
 _NO_TREATMENT = re.compile(r"mass|weight|volume|note|comment|remark|operator|flag|unit|(^|_)g$")
 _REPEATED = re.compile(r" \[\d+\]$")
-_NUMBERED = re.compile(r"(?i)(.*?)[\s_.-]*(?:rep(?:licate)?|r(?=\d))?[\s_.#-]*(\d+)")
-_DEGREES = re.compile(r"(?i)(?<![\d.])(\d+(?:\.\d+)?) ?(?:[°º] ?C?|deg ?C?|C)(?![a-z])")
+_NUMBERED = re.compile(r"(?i)^(.*?)[\s_.-]*(?:rep(?:licate)?|r(?=\d))?[\s_.#-]*(\d+)$")
+#: A hyphen is a minus sign only at the start of a word.
+_DEGREES = re.compile(
+    r"(?i)((?:(?<![^\s_])-|(?<![\d.]))\d+(?:\.\d+)?) ?(?:[°º] ?C?|deg ?C?|C)(?![a-z])"
+)
+_A_DAY = re.compile(r"(?i)^(?:days?|d)?[\s_]*(\d+(?:[.,]\d+)?) ?(?:days?|d)?$")
 
 
 @dataclass(frozen=True)
@@ -45,10 +49,11 @@ class Layout:
         """Return the readings, a row for each. If they are dated, day 0 is the `start`."""
         if self.table.cells.empty:
             raise InputError(f"{self.table.name} holds no readings; give the whole table.")
-        rows = pd.DataFrame({"day": self._days(start, dayfirst)}).join(self.described())
+        notes = list(self.table.notes)
+        rows = pd.DataFrame({"day": self._days(start, dayfirst, notes)}).join(self.described())
         taken = {h for role, hs in self.columns.items() if role != "respiration" for h in hs}
         rest = [h for h in self.table.cells if h not in taken and not is_row_number(h)]
-        values, notes = self.columns.get("respiration", []), list(self.table.notes)
+        values = self.columns.get("respiration", [])
         labelled = (
             self.columns.keys() & {"jar", "replicate"} or rows["day"].dropna().duplicated().any()
         )
@@ -58,9 +63,10 @@ class Layout:
             values = [heading]
             rows = self._long(rows, heading, [h for h in rest if h != heading], notes)
         else:
-            values = values or [h for h in rest if _holds_numbers(self.table.cells[h])]
-            values = [h for h in values if not is_spread(h)]
+            values = values or [h for h in rest if _may_be_a_jar(self.table.cells[h])]
             rows = self._wide(rows, values, notes)
+            if unused := [h for h in rest if h not in values]:
+                notes.append(f"Did not use {', '.join(map(repr, unused))}.")
         if (rows["day"].isna() & rows["value"].notna()).any():
             raise InputError(f"A reading in {self.table.name} has no day; give it one, or drop it.")
         words = " ".join([*values, *map(str, self.table.cells.head(1).to_numpy().ravel())])
@@ -108,20 +114,22 @@ class Layout:
     def _stated(self, role: str, heading: str) -> str:
         return self.units.get(role) or self.table.units.get(heading) or bracketed(heading)
 
-    def _days(self, start: str | None, dayfirst: bool | None) -> pd.Series:
-        cells, clocks = self.table.cells, self.columns.get("day", [])
+    def _days(self, start: str | None, dayfirst: bool | None, notes: list[str]) -> pd.Series:
+        clocks = self.columns.get("day", [])
+        cells = self.table.cells.assign(**{h: _bare_days(self.table.cells[h]) for h in clocks})
         counted = {"day": [h for h in clocks if _holds_numbers(cells[h])]}
         in_days = [h for h in counted["day"] if "day" in stem(h)]
         if heading := only({"day": in_days} if in_days else counted, "day"):
             stated = self._stated("day", heading)
             lengths = [days_in(word) for word in ([stated] if stated else stem(heading).split("_"))]
-            length = next(filter(None, lengths[::-1]), None if stated else 1.0)
-            if length is None:
+            length = next(filter(None, lengths[::-1]), None)
+            if stated and not length:
                 raise InputError(
                     f"{stated!r} is no unit of time; give that of {heading!r} with "
                     f"{option('day', 'h')}."
                 )
-            return to_numbers(cells[heading]) * length
+            notes += [f"Took {heading!r} to be in days."] * (not length)
+            return to_numbers(cells[heading]) * (length or 1.0)
         if not (heading := only(self.columns, "date") or only(self.columns, "day")):
             raise InputError(
                 f"{self.table.name} has no column of days; name it with "
@@ -210,6 +218,39 @@ def with_units_row(table: Table) -> Table:
     return replace(table, cells=cells[1:], units=units | table.units)
 
 
+def with_days_down(table: Table) -> Table:
+    """Turn a table with a row for each jar and a column for each day into a long one."""
+    cells = table.cells
+    days = [h for h in cells if _A_DAY.match(h)]
+    others = [h for h in cells if h not in days]
+    if len(days) < 3 or any({"day", "date"} & set(roles_of(h)) for h in others):
+        return table
+    cells = cells.assign(**{h: to_numbers(cells[h]) for h in days})
+    long = cells.melt(others, days, "day", "respiration")
+    unit = {"respiration": table.units[days[0]]} if days[0] in table.units else {}
+    return replace(table, cells=long, units=table.units | unit)
+
+
+def without_jars(
+    table: Table, columns: dict[str, list[str]], named: Collection[str]
+) -> dict[str, list[str]]:
+    """Drop from a wide table's `columns` the jars whose names, such as C or D, suggest a role."""
+    if columns.keys() & {"jar", "replicate", "respiration"}:
+        return columns
+    clock = max(columns.get("day", [""]), key=lambda heading: len(heading) > 1)
+
+    def is_jar(role: str, heading: str) -> bool:
+        if role in named or heading == clock or not _may_be_a_jar(table.cells[heading]):
+            return False
+        values = to_numbers(table.cells[heading])
+        varies = values.nunique() > values.count() / 2 and values.std() > 0.1 * abs(values.mean())
+        is_label = re.fullmatch(r"[a-z]|.*_\d+c?", stem(_REPEATED.sub("", heading)))
+        return varies and (role in ("carbon", "treatment") or bool(is_label))
+
+    kept = {role: [h for h in hs if not is_jar(role, h)] for role, hs in columns.items()}
+    return {role: headings for role, headings in kept.items() if headings}
+
+
 def in_celsius(column: pd.Series, unit: str = "") -> pd.Series:
     """Convert temperatures, which may carry a degree sign, to °C."""
     if not pd.api.types.is_numeric_dtype(column):
@@ -273,18 +314,32 @@ def _is_a_treatment(column: pd.Series, jars: pd.Series) -> bool:
 def _jars_in(headings: Sequence[str]) -> pd.DataFrame:
     """What wide columns say: those that share a name, or count from 1, are replicates."""
     names = pd.Series([_REPEATED.sub("", h) for h in headings], dtype=object)
+    names = names.str.replace("\u2212", "-")
     names = names.mask(names.str.startswith(UNNAMED)).ffill().fillna("jar")  # Merged cells.
     names = names.str.replace(r"\s*[(\[].*[)\]]$", "", regex=True)
     counts = names.groupby(names).cumcount() + 1
     jars = names.where(~names.duplicated(keep=False), names + " " + counts.astype(str))
-    parts = jars.str.extract(rf"^{_NUMBERED.pattern[4:]}$", flags=re.IGNORECASE)
+    parts = jars.str.extract(_NUMBERED)
     counting = parts[1].astype(float) == parts.groupby(0).cumcount() + 1
+    if parts[0].nunique() == 1 and "treatment" in roles_of(parts[0].dropna().iloc[0]):
+        counting[:] = False  # Soil 1 and soil 2 are two soils.
     treatments = parts[0].where(counting.groupby(parts[0]).transform("all").eq(True), jars)
     found = {"jar": jars, "treatment": treatments}
     if (degrees := jars.str.extract(_DEGREES)[0]).notna().all():
         found["temperature"] = degrees.astype(float)
         found["treatment"] = treatments.str.replace(_DEGREES, "", regex=True).str.strip(" _-.,")
     return pd.DataFrame(found)
+
+
+def _bare_days(column: pd.Series) -> pd.Series:
+    """Take the word from days that are written as ``Day 7``."""
+    if not pd.api.types.is_string_dtype(column.dropna()):
+        return column
+    return column.str.replace(_A_DAY, r"\1", regex=True)
+
+
+def _may_be_a_jar(column: pd.Series) -> bool:
+    return _holds_numbers(column) and column.nunique() > 1 and not is_spread(str(column.name))
 
 
 def _holds_numbers(column: pd.Series) -> bool:

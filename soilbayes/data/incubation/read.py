@@ -9,10 +9,18 @@ from typing import Any
 import pandas as pd
 
 from soilbayes.data.formats import Source, open_table
+from soilbayes.data.formats.header import NoTable, no_table
 from soilbayes.data.incubation.headings import Known, columns_of
 from soilbayes.data.incubation.incubation import Incubation
 from soilbayes.data.incubation.jars import Jars
-from soilbayes.data.incubation.layout import Layout, in_celsius, joined, with_units_row
+from soilbayes.data.incubation.layout import (
+    Layout,
+    in_celsius,
+    joined,
+    with_days_down,
+    with_units_row,
+    without_jars,
+)
 from soilbayes.data.incubation.sidb import read_study, study_folder
 from soilbayes.data.incubation.tidy import Tidy
 from soilbayes.exceptions import InputError, unknown
@@ -41,16 +49,16 @@ def read_incubation(
     Args:
         source: A file or a DataFrame with the columns ``jar``, ``day`` and ``respiration``, and
             any of ``temperature``, ``moisture``, ``treatment`` and ``carbon``. Or one with a column
-            of days and a column for each jar. Or the folder of a study of SIDb. Units go in the
-            headings or under them; plain ``respiration`` is in µg C g-1 d-1. A row's temperature
-            and moisture have held since that jar's row before.
+            of days and a column for each jar, or the reverse. Or the folder of a study of SIDb.
+            Units go in the headings or under them; plain ``respiration`` is in µg C g-1 d-1. A
+            row's temperature and moisture have held since that jar's row before.
         carbon: The soil's carbon on day 0, such as ``"25 mg C g-1"`` or ``"2.5 %"``, or that for
             each treatment or jar by name. Readings per gram of carbon need none, and readings per
             jar need the jar's, such as ``"0.5 g C"``.
         temperature: In °C, if the table has none.
         design: A table with a row for each ``jar`` or each ``treatment``, and the other columns
             that describe it.
-        series: The only jars, or columns of SIDb, that are to be read.
+        series: The only jars, treatments or columns of SIDb, that are to be read.
         readings: ``"rate"`` at an instant, ``"mean rate"`` since the reading before,
             ``"cumulative"``, or the amount of each ``"interval"``. By default a rate is at an
             instant, and an amount is cumulative if it keeps rising.
@@ -108,16 +116,25 @@ def _layout(
     named = [
         h for given in columns.values() for h in ([given] if isinstance(given, str) else given)
     ]
-    table = open_table(source, Known(named), sheet, timed=False)
-    table = with_units_row(table) if timed else table
-    return Layout(table, columns_of(table, columns), units)
+    try:
+        table = open_table(source, Known(named), sheet, timed=False)
+    except NoTable as error:
+        examples = "jar, day and respiration, or jar, day 1, day 3 and so on" if timed else "jar"
+        raise no_table(as_path(str(source)).name, examples) from error
+    if not timed:
+        return Layout(table, columns_of(table, columns), units)
+    table = with_units_row(table)
+    table = table if "day" in columns else with_days_down(table)
+    return Layout(table, without_jars(table, columns_of(table, columns), columns), units)
 
 
 def _selected(tidy: Tidy, wanted: list[str]) -> Tidy:
-    jars = tidy.rows["jar"]
-    for name in set(wanted) - set(jars):
-        raise unknown("jar called", name, jars.unique())
-    return replace(tidy, rows=tidy.rows[jars.isin(wanted)].copy()) if wanted else tidy
+    labels = tidy.rows.filter(["treatment", "jar"])
+    known = labels.melt()["value"].dropna().unique()
+    for name in set(wanted) - set(known):
+        raise unknown("jar or treatment called", name, known)
+    chosen = labels.isin(wanted).any(axis=1).groupby(labels["jar"]).transform("any")
+    return replace(tidy, rows=tidy.rows[chosen].copy()) if wanted else tidy
 
 
 def _with_design(tidy: Tidy, design: Layout) -> Tidy:
@@ -147,5 +164,8 @@ def _carbon_by_row(rows: pd.DataFrame, carbon: Any, unit: str) -> Any:
     if "treatment" in rows:
         found = found.fillna(rows["treatment"].map(given).astype(object))
     for jar in rows["jar"][found.isna()]:
-        raise InputError(f"carbon names neither jar {jar} nor its treatment; add one of them.")
+        raise InputError(
+            f"carbon names neither jar {jar} nor its treatment; add one of them, or choose the "
+            "others with series=."
+        )
     return found

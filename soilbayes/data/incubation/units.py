@@ -9,7 +9,7 @@ from soilbayes.exceptions import InputError
 Basis: TypeAlias = Literal["soil", "carbon", "jar"]
 
 _PREFIX = "|".join(PREFIXES) + "|milli"
-_TIMES = {**SECONDS, "days": 86_400, "week": 604_800, "wk": 604_800}
+_TIMES = {**SECONDS, "days": 86_400, "week": 604_800, "wk": 604_800, "month": 2_629_800}
 _TIME = "|".join(_TIMES)
 _SUBSTANCE = r"(?:soil|detritus)?(?:co2c|cco2|casco2|co2|s?o?c|toc)"
 _OF_CARBON = r"(?:soil|total|org(?:anic)?)?(?:s?oc|toc|c|carbon|corg|c0)"
