@@ -7,8 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from soilbayes.bayes.kinds.jar_likelihood import round_numbers
 from soilbayes.bayes.prediction import Predictor
 from soilbayes.bayes.streams import Values
+from soilbayes.data.incubation.tidy import CUMULATIVE, MEAN_RATE, RATE
+from soilbayes.data.kinds import elapsed_days
+from soilbayes.data.site import Site
 from soilbayes.models.declaration import CO2
 from soilbayes.models.jar import PACE
 
@@ -58,6 +62,38 @@ class JarDraws(NamedTuple):
         found["transit time"] = -start.sum(axis=(1, 2)) / (matrix @ start).sum(axis=(1, 2))
         ages = -np.linalg.solve(matrix, start).sum(axis=(1, 2)) / start.sum(axis=(1, 2))
         return found | {"mean age": ages}
+
+
+def read_over_modelled(predictor: Predictor, day: float) -> Float[np.ndarray, " draw"]:
+    """What such jars respire by a day, over what the model's curve does.
+
+    It is ``sum w (readings - errors) / sum w curve``, with the weights w of a total. The errors are
+    drawn without the misfit, which is the model's fault and no part of the readings.
+    """
+    draws, fixed = (
+        {name: value * (name != "misfit") for name, value in values.items()}
+        for values in (predictor.draws, predictor.fixed)
+    )
+    exact, weights = replace(predictor, draws=draws, fixed=fixed), _weights(predictor.site, day)
+    curves = exact.simulated(np.arange(exact.n_draws)) @ weights
+    errors = exact.replicates() @ weights - curves
+    return np.asarray((predictor.site.observations["efflux"] @ weights - errors) / curves)
+
+
+def _weights(site: Site, day: float) -> Float[np.ndarray, " reading"]:
+    """The weight of each reading in a jar's total, up to the last round before a day."""
+    rows, numbers = site.observations, round_numbers(site.observations)
+    days = elapsed_days(rows["time"]).to_numpy()
+    last = numbers[np.searchsorted(days, day + 1e-6).clip(1) - 1]
+    weights = 1.0 * (numbers == last if site.kind.readings == CUMULATIVE else numbers <= last)
+    counts = np.bincount(numbers)
+    if site.kind.readings == MEAN_RATE:
+        weights *= days - rows["since"].to_numpy()
+    elif site.kind.readings == RATE:
+        middles = (np.bincount(numbers, days) / counts)[: last + 1]
+        edges = np.array([0, *(middles[1:] + middles[:-1]) / 2, max(middles[-1], day)])
+        weights *= np.diff(edges)[numbers.clip(max=last)]
+    return np.asarray(weights / counts[numbers])
 
 
 def _of_draw(likelihood: Any, values: Values, key: Array) -> tuple[Array, Array, Array]:

@@ -37,11 +37,15 @@ def plot_jars(fit: Fit, axes: Any = None) -> np.ndarray:
 
 
 def jar_sections(fit: JarFit) -> list[Section]:
-    """The curves, the pools, and any Q10s and contrasts."""
+    """The curves, the totals, the pools, and any Q10s and contrasts."""
     text = "Dots are the readings, and lines the model. A band holds 95 % of a new jar's readings."
     sections = [Section("The jars", text, plot_jars)]
     if not fit.has_code:
         return sections
+    table = fit.respired()
+    text = "What the readings add up to, with a 95 % interval for the mean of such jars."
+    shown = table[["day", "median", "lower", "upper", "unit", "percent"]].reset_index()
+    sections.append(Section("Carbon respired", text, None, shown, "respired.csv", table))
     table = fit.turnover()
     text = (
         "Medians and 95 % intervals, under each record's own conditions on day 0. The transit time "
@@ -68,6 +72,8 @@ def _contrasts(fit: JarFit) -> list[Section]:
     table = pd.concat(tables, names=["treatment", "reference"])
     text = f"Each treatment over {reference}. An interval that leaves out 1 shows an effect."
     shown = with_interval(table, ".2f").droplevel("reference").unstack(sort=False).reset_index()
+    if "at" in table:
+        shown.insert(1, "at", shown["treatment"].map(table.groupby("treatment")["at"].first()))
     if "reason" in table:
         text, shown = f"No numbers: {table['reason'].iloc[0]}.", shown[["treatment"]]
     return [Section("Contrasts", text, None, shown, "contrasts.csv", table)]

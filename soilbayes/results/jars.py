@@ -1,19 +1,20 @@
 """The fit of an incubation, and what it is asked."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from soilbayes.answers.jars import JarDraws
+from soilbayes.answers.jars import JarDraws, read_over_modelled
 from soilbayes.answers.projection import summarise, warned, with_interval
 from soilbayes.answers.treatments import ratio_table
 from soilbayes.bayes.axes import EFFLUX
 from soilbayes.bayes.kinds.jar import contrasts, levels, shows_variation
 from soilbayes.bayes.prediction import BAND
+from soilbayes.data.incubation.incubation import within_treatment
 from soilbayes.data.site import Site
 from soilbayes.diagnostics.skill import Skill
 from soilbayes.exceptions import InputError, labelled_elsewhere, unknown
@@ -59,6 +60,23 @@ class JarFit(Fit):
             tables.append(rows.assign(jar=about["jar"]).set_axis(about["row"]))
         table = pd.concat(tables).sort_index().reset_index(drop=True)
         return table[["jar", *table.columns.drop("jar")]]
+
+    def respired(self, level: float = BAND) -> pd.DataFrame:
+        """The carbon that each record's soil respired by its last ``day``, and its ``percent``.
+
+        It follows the readings, with the model only between them, so a misfit does not bias it. The
+        interval holds their noise and the variation between jars. Amounts keep the file's unit, and
+        rates are summed in mg C.
+        """
+        self.warn_of_failures()
+        rows = {}
+        for label, site in self.sites.items():
+            day, about = round(self._draws[label].days[-1], 6), site.kind.about
+            total = _summary({label: self._respired(label, day)}, level).loc[label]
+            percent = 100 * total["median"] / about["whole"]
+            rows[label] = {"day": day, **total, "unit": about["total_unit"], "percent": percent}
+        table = pd.DataFrame(list(rows.values()), pd.Index([k or "all" for k in rows]))
+        return warned(table.rename_axis("record"), self.warning)
 
     def turnover(self, level: float = BAND) -> pd.DataFrame:
         """Each pool's size on day 0 and its turnover time, at each record's own first conditions.
@@ -126,7 +144,7 @@ class JarFit(Fit):
 
         Args:
             treatment: Its name, or that of a record such as ``"25 °C"``. Two treatments are
-                compared under the first conditions that both had.
+                compared under the first conditions that both had, which the column ``at`` names.
             reference: What it is compared with; by default the first.
             level: The probability of the interval. One that leaves out 1 shows an effect.
 
@@ -137,21 +155,18 @@ class JarFit(Fit):
         pair = self._records_to_compare(str(treatment), reference)
         self.warn_of_failures()
         day = min(self._draws[label].days[-1] for label in pair)
+        own_q10 = any("group" in self.draws[n].dims for n in self.model.thermal if n in self.draws)
         sides = []
         for label in pair:
-            found, kind = self._draws[label], self.sites[label].kind
-            draws = {"respired": kind.about["carbon"] * found.respired(day)} | self._quantities(
-                label
-            )
-            own_q10 = any(
-                "group" in self.draws[n].dims for n in self.model.thermal if n in self.draws
-            )
-            sides.append(pd.DataFrame(draws | ({"q10": found.q10} if own_q10 else {})))
+            draws = {"respired": self._respired(label, day)} | self._quantities(label)
+            sides.append(pd.DataFrame(draws | ({"q10": self._draws[label].q10} if own_q10 else {})))
         table = ratio_table(*(side.to_numpy().clip(1e-300) for side in sides), level)  # type: ignore[call-arg]
         table = table.set_axis(sides[0].columns.rename("quantity"))
         table = table[~np.isclose(table, 1, rtol=1e-9).all(axis=1)]  # What both share.
         if not shows_variation(list(self.sites.values())):
             table = (table * np.nan).assign(reason=_UNREPLICATED)
+        elif str(treatment) != pair[0]:
+            table = table.assign(at=within_treatment(pair[0], self.sites[pair[0]]))
         return warned(table, self.warning)
 
     def partition(self, *_: Any, **__: Any) -> pd.DataFrame:
@@ -189,6 +204,14 @@ class JarFit(Fit):
         first = {site.kind.group: label for label, site in reversed(self.sites.items())}
         return {group: first[group] for group in varied if varied[group]}
 
+    def _respired(self, label: str, day: float) -> np.ndarray:
+        share = self.fits[label]
+        predictor = share.predictor(share.site)
+        # Each record's jars have errors of their own, which must not cancel in a contrast.
+        predictor = replace(predictor, seed=predictor.seed + list(self.fits).index(label))
+        modelled = share.kind.about["whole"] * self._draws[label].respired(day)
+        return np.asarray(modelled * read_over_modelled(predictor, day))
+
     def _quantities(self, label: str) -> dict[str, np.ndarray]:
         found, carbon = self._draws[label], self.sites[label].kind.about["carbon"]
         sizes = {
@@ -204,7 +227,8 @@ class JarFit(Fit):
         usual = groups[0] if treatment in groups else next(iter(sites))
         names = treatment, str(usual if reference is None else reference)
         for name in (name for name in names if name not in (*groups, *sites)):
-            raise unknown("treatment", name, dict.fromkeys([*groups * (len(groups) > 1), *sites]))
+            known = dict.fromkeys([*groups * (len(groups) > 1), *sites])
+            raise unknown("treatment", name, map(repr, known))
         if names[0] == names[1]:
             raise InputError(f"{treatment} cannot be compared with itself; name another.")
         above, below = (

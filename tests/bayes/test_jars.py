@@ -1,6 +1,7 @@
 """The problem of an incubation, against closed forms and dense Gaussians. All is simulated."""
 
 import json
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from scipy.stats import multivariate_normal
 
 import soilbayes as sb
+from soilbayes.answers.jars import read_over_modelled
 from soilbayes.bayes.axes import EFFLUX
 from soilbayes.bayes.likelihood import Likelihood
 from soilbayes.bayes.resizing import padded
@@ -172,6 +174,20 @@ def test_a_fit_recovers_the_truth(folder):
 
 
 @pytest.mark.xdist_group("jars")
+def test_totals_follow_the_readings_and_not_the_curve(folder):
+    fit = sb.load(folder)
+    row = fit.respired().loc["control, 30 °C"]
+    true = closed_form([DAYS[-1]], 30)[1].item() / 1000
+    assert (row["day"], row["unit"]) == (DAYS[-1], "mg C g-1")
+    assert abs(row["median"] - true) < row["upper"] - row["lower"] < 0.2 * true
+    share = fit["control, 30 °C"]
+    right = share.predictor(share.site)
+    wrong = replace(right, fixed={**right.fixed, "carbon": 1.2 * right.fixed["carbon"]})
+    ratios = [read_over_modelled(each, DAYS[-1]).mean() for each in (right, wrong)]
+    assert ratios[0] == pytest.approx(1.2 * ratios[1], rel=0.005)
+
+
+@pytest.mark.xdist_group("jars")
 def test_its_tables_are_the_files_own(folder):
     given, fit = pd.read_csv(folder / "jars.csv"), sb.load(folder)
     for rows in (fit.predict(), pd.read_csv(folder / "predictions.csv")):
@@ -180,7 +196,7 @@ def test_its_tables_are_the_files_own(folder):
         np.testing.assert_allclose(rows["observed"], given["respiration"])
     assert "'=straw" in (folder / "contrasts.csv").read_text("utf-8")
     assert "1970-" not in json.dumps(json.loads((folder / "summary.json").read_text("utf-8")))
-    for name in ("turnover.csv", "q10.csv", "contrasts.csv", "predictions.csv"):
+    for name in ("respired.csv", "turnover.csv", "q10.csv", "contrasts.csv", "predictions.csv"):
         assert sb.report.ownership.is_our_output(folder / name)
     for refused in (fit.budget, fit.gap_filled, fit.residuals, lambda: fit.scenario(2)):
         with pytest.raises(sb.InputError, match="needs a chamber's efflux"):
