@@ -69,7 +69,8 @@ class Skill(NamedTuple):
         if self.fitted_nsme < -_LEEWAY:
             return f"THE MODEL FAILED: {fitted}"
         if not self.n_held_out:
-            return f"The forecast is untested, since nothing was held out; {fitted}"
+            untested = "The forecast is untested, since nothing was held out"
+            return untested if np.isnan(self.fitted_nsme) else f"{untested}; {fitted}"
         if np.isnan(self.coverage):
             return "THE MODEL FAILED ITS FORECAST: it cannot be solved in the held-out period"
         scores = (

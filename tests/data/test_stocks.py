@@ -1,5 +1,7 @@
 """The stocks of long-term plots and their drivers, as people save them."""
 
+import zipfile
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -63,7 +65,7 @@ def test_the_command_knows_stocks_from_efflux(tmp_path, capsys):
 
 def test_drivers_read_alike_by_month_by_date_and_in_parts(tmp_path):
     expected = sb.read_stocks(LONG, MONTHS).drivers
-    np.testing.assert_allclose(expected["evaporation"][:6], 0.75 * WEATHER["evaporation"][6:])
+    np.testing.assert_allclose(expected["pet"][:6], 0.75 * WEATHER["evaporation"][6:])
     dates = pd.to_datetime(MONTHS[["year", "month"]].assign(day=1))
     dated = MONTHS.drop(columns=["year", "month"]).assign(date=dates.dt.strftime("%Y-%m-%d"))
     rain = MONTHS[:120].pivot(index="year", columns="month", values="rain")
@@ -85,9 +87,68 @@ def test_the_users_unit_is_kept_and_is_that_of_unlabelled_inputs():
     trial = sb.read_stocks(stocks, YEARS.assign(input=0.2, manure=0), unit="kg/m2")
     assert "kg C m-2" in repr(trial)
     assert trial.stocks["stock"].iloc[0] == 3
-    np.testing.assert_allclose(trial.drivers["input"], 2 / 12)
+    np.testing.assert_allclose(trial.drivers["input"], 0.2 / 12)
     percent = stocks.rename(columns={"soc": "SOC %"}).assign(bulk_density=1.25)
     assert sb.read_stocks(percent, depth=20).stocks["stock"].iloc[0] == pytest.approx(75)
+
+
+@pytest.mark.parametrize("first", ["1", "C", "K"])
+def test_a_label_that_looks_like_a_unit_keeps_its_row(first, tmp_path):
+    stocks = saved(tmp_path, f"treatment,1960,1970\n{first},30,29\nmanure,31,40\n")
+    drivers = saved(tmp_path, f"treatment,input,manure\n{first},1,0\nmanure,2,3\n", "added.csv")
+    plots = sb.read_stocks(stocks, drivers).plots
+    assert list(plots.index) == [first, "manure"]
+    np.testing.assert_allclose(plots[["input", "manure"]], [[1, 0], [2, 3]])
+
+
+@pytest.mark.parametrize("wide", [False, True])
+def test_a_treatment_may_be_called_manure(wide, tmp_path):
+    stocks, months = (WIDE if wide else LONG).to_csv(index=False), MONTHS.to_csv(index=False)
+    stocks, months = (text.replace("FYM", "manure") for text in (stocks, months))
+    trial = sb.read_stocks(saved(tmp_path, stocks), saved(tmp_path, months, "monthly.csv"))
+    expected = sb.read_stocks(LONG, MONTHS).plots.replace("FYM", "manure")
+    np.testing.assert_array_equal(trial.plots.iloc[:, 1:], expected.iloc[:, 1:])
+
+
+def test_options_take_the_names_that_headings_do():
+    stocks = LONG.rename(columns={SOC: "Kohlenstoff"})
+    drivers = {
+        "C input (g C m-2)": 150,
+        "rain": [50] * 12,
+        "pet": WEATHER[["month", "evaporation"]],
+    }
+    trial = sb.read_stocks(stocks, drivers, columns={"soc": "Kohlenstoff"}, units={"soc": "t/ha"})
+    np.testing.assert_allclose(trial.plots["input"], 1.5)
+    np.testing.assert_allclose(trial.drivers["pet"][:6], WEATHER["evaporation"][6:])
+
+
+def test_a_trials_drivers_can_be_read_again():
+    trial = sb.read_stocks(
+        LONG.assign(**{SOC: LONG[SOC] / 10}),
+        MONTHS.eval("input = input / 10").assign(manure=0),
+        unit="kg/m2",
+    )
+    stocks = trial.stocks.dropna(axis=1)
+    again = sb.read_stocks(stocks, trial.drivers, unit="kg/m2")
+    pd.testing.assert_frame_equal(again.drivers, trial.drivers)
+
+
+@pytest.mark.parametrize(("heading", "count"), [("rep", 1), ("sub-plot", 1), ("plot", 2)])
+def test_replicates_without_a_treatment_share_one(heading, count):
+    plots = sb.read_stocks(LONG.rename(columns={"treatment": heading})).plots
+    assert (len(plots), plots["treatment"].nunique()) == (2, count)
+
+
+def test_a_raised_footnote_mark_is_no_digit(tmp_path):
+    plain, path = tmp_path / "plain.xlsx", tmp_path / "marked.xlsx"
+    WIDE.rename(columns={"Nil": "Plot 1", "FYM": "Plot 15"}).to_excel(plain, index=False)
+    raised = b'<r><t>Plot 1</t></r><r><rPr><vertAlign val="superscript"/></rPr><t>5</t></r>'
+    with zipfile.ZipFile(plain) as source, zipfile.ZipFile(path, "w") as marked:
+        members = {name: source.read(name) for name in source.namelist()}
+        assert any(b"<t>Plot 1</t>" in member for member in members.values())
+        for name, member in members.items():
+            marked.writestr(name, member.replace(b"<t>Plot 1</t>", raised))
+    assert list(sb.read_stocks(path).plots.index) == ["Plot 1", "Plot 15"]
 
 
 def test_a_table_of_plots_gives_sites_and_soils():
@@ -110,12 +171,17 @@ def test_a_table_of_plots_gives_sites_and_soils():
         ),
         (LONG.replace(1969, 2969), None, "over the limit"),
         (LONG, YEARS.replace(3.0, 35.0), "fresh mass"),
+        (LONG, {"manure": 35}, "fresh mass"),
+        (LONG, pd.DataFrame({"year": range(1960, 1970), "FYM (t/ha)": [20, 0] * 5}), "fresh mass"),
+        (LONG.rename(columns={SOC: "soc (kg/m2)"}), {"input": 1.5}, "comes to 15 t C ha-1"),
+        (LONG.assign(**{"soc (g/m2)": 3e3}).drop(columns=SOC), {"input": 1.5}, "comes to 0.015"),
+        (LONG.assign(layer="top"), None, "'layer' holds 'top'"),
         (LONG, YEARS.replace("FYM", "Dung"), "spell the labels alike"),
         (LONG, YEARS.query("year != 1964"), "no input in the year 1964"),
         (LONG, MONTHS.drop(columns="treatment"), "several values of input"),
         (LONG, MONTHS.assign(year=MONTHS["year"] - 1959), "same calendar"),
         (LONG, WEATHER.assign(temperature=283.0), "temperature .* reaches 283"),
-        (LONG, {"inputs": 2}, "no driver 'inputs'"),
+        (LONG, {"imput": 2}, "no driver 'imput'"),
         (LONG.assign(delta14c=50), None, "atmosphere"),
     ],
 )

@@ -22,6 +22,13 @@ from soilbayes.exceptions import InputError, unknown
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 _EXTENT = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]+)(\d+)"')
+#: Footnotes are looked for in the parts of a workbook up to so many bytes.
+_LARGEST_TYPED = 5_000_000
+#: Raised digits after a digit, unless they are a power of ten. Groups 1 and 2 surround them.
+_FOOTNOTE = re.compile(
+    rb"(\d(?<![>x*(\[\x97]10)(?<![x*\x97] 10)</t></r><r><rPr>(?:<\w[^<>]*/>){0,9}"
+    rb'<vertAlign val="superscript"/>(?:<\w[^<>]*/>){0,9}</rPr><t[^<>]*>)[\d, ]+(</t>)'
+)
 #: What calamine, zipfile and openpyxl raise at a damaged file.
 _DAMAGE = (
     CalamineError,
@@ -73,7 +80,9 @@ def workbook_sheets(
 def _load(name: str, content: bytes, title: str | None) -> dict[str, pd.DataFrame]:
     """Load the cells of the sheet with the `title`, or of all sheets, without blank rows."""
     try:
-        sparse = content.startswith(SIGNATURES[0]) and _has_stray_cells(content)
+        zipped = content.startswith(SIGNATURES[0])
+        sparse = zipped and _has_stray_cells(content)
+        content = _without_footnote_marks(content) if zipped else content
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # Of styles, which are not read.
             with pd.ExcelFile(io.BytesIO(content), "openpyxl" if sparse else "calamine") as book:
@@ -105,6 +114,21 @@ def _has_stray_cells(content: bytes) -> bool:
                 if n_columns * int(n_rows) > max(member.file_size, 200_000):
                     return True
     return False
+
+
+def _without_footnote_marks(content: bytes) -> bytes:
+    """Drop the raised marks that would be read as digits, and so make Plot 15 of Plot 1."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        typed = (m.filename for m in archive.infolist() if m.file_size < _LARGEST_TYPED)
+        marked = {name for name in typed if b"superscript" in archive.read(name)}
+        if not marked:
+            return content
+        copy = io.BytesIO()
+        with zipfile.ZipFile(copy, "w") as mended:
+            for name in dict.fromkeys(archive.namelist()):
+                part = archive.read(name)
+                mended.writestr(name, _FOOTNOTE.sub(rb"\1\2", part) if name in marked else part)
+    return copy.getvalue()
 
 
 def _filled_cells(book: pd.ExcelFile, title: str) -> pd.DataFrame:

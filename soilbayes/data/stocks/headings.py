@@ -101,6 +101,11 @@ def percent_in(text: str) -> float | None:
     )
 
 
+def is_potential(text: str) -> bool:
+    """Whether a text names potential evapotranspiration, and so not that of an open pan."""
+    return bool(re.search(r"(?i)pet|transp|potential|(?<![a-z])et", text))
+
+
 def months_in_rate(text: str) -> float | None:
     """If a text ends in a unit that is per some time, return that time in months."""
     words = simplified(text)

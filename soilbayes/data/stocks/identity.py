@@ -1,5 +1,6 @@
 """Work out which plot each stock is of, and each plot's site, treatment and soil."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -52,15 +53,26 @@ def _names(keys: pd.DataFrame) -> pd.Series:
     return first.str.cat(others, sep=" / ") if others else first
 
 
-def labels_of(name: str, known: pd.Series, tables: Sequence[Tidy]) -> dict[str, str]:
-    """A plot's labels, with any that only another table gives it."""
+def are_replicates(stocks: Tidy) -> bool:
+    """Whether only blocks, replicates or subplots tell a site's plots apart."""
+    headings = [*stocks.about.get("block", []), *stocks.about.get("plot", [])]
+    return bool(headings) and all(re.match(r"(?i)\W*(block|rep|sub)", h) for h in headings)
+
+
+def labels_of(
+    name: str, known: pd.Series, tables: Sequence[Tidy], replicate: bool
+) -> dict[str, str]:
+    """A plot's labels, with any that only another table gives it.
+
+    Without a treatment it is its own, unless it is a `replicate` of the others.
+    """
     labels = {str(label): str(value) for label, value in known.items()}
     labels.setdefault("plot", labels.get("treatment", name))
     for table in (table for table in tables if {*table.labels} & {"plot", "treatment"} & {*labels}):
         rows = table.rows_of(labels)
         for label in (label for label in table.labels if rows[label].nunique() == 1):
             labels.setdefault(label, rows[label].iloc[0])
-    labels.setdefault("treatment", name)
+    labels.setdefault("treatment", "all" if replicate else name)
     return labels
 
 

@@ -3,7 +3,7 @@
 import calendar
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -23,7 +23,7 @@ MONTHS = {name.lower(): number for number, name in enumerate(calendar.month_abbr
 _MONTH = rf"(?i)({'|'.join(MONTHS)})(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
 #: A row or a column of this name sums up the others.
 _SUMMARY = r"(?i)\s*(grand )?(totals?|sums?|means?|averages?)\W*"
-_NUMBER = r"[-+]?[\d.,]+(e[-+]?\d+)?"
+_NUMBER = r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?"
 
 #: For some quantities, the heading of each one's column; or several, to be summed or joined.
 Columns = Mapping[str, str | Sequence[str]]
@@ -135,7 +135,7 @@ def _headers(
             after_data = number + 1
             continue
         meanings = [_meaning(cell, chosen) for cell in row[:2000]]
-        header = header_at(sheet.rows, number)
+        header = _header_at(sheet.rows, number)
         below = sheet.row(header.data_row, len(row))
         timed = bool({*meanings} & {*CLOCKS}) or years > 1
         timed |= any(re.fullmatch(YEAR, cell) for cell in below[:2])
@@ -157,6 +157,13 @@ def _headers(
             filled,
         )
         yield merit, sheet, header if timed else Header(number, number + 1), width, titles
+
+
+def _header_at(rows: Sequence[Sequence[str]], number: int) -> Header:
+    """A row with a number holds data, though a label such as 1, C or K looks like a unit."""
+    last = header_at(rows, number).data_row
+    numeric = (i for i in range(number + 1, last) if _has_numbers(rows[i]))
+    return Header(number, next(numeric, last))
 
 
 def _are_years(column: pd.Series) -> bool:
@@ -224,8 +231,8 @@ def _plot_columns(
     return {h: re.sub(r"\s*[(\[].*", "", h) if carbon_unit(h) else h for h in plots}
 
 
-def _has_numbers(column: pd.Series) -> bool:
-    return bool(column.dropna().astype(str).str.strip().str.fullmatch(_NUMBER).any())
+def _has_numbers(cells: Iterable[object]) -> bool:
+    return any(re.fullmatch(_NUMBER, str(cell).strip()) for cell in cells)
 
 
 def _among_rivals(

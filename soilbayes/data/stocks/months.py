@@ -1,5 +1,6 @@
 """Put each plot's weather and management on a grid of months."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
@@ -15,8 +16,11 @@ from soilbayes.exceptions import InputError
 Months: TypeAlias = Int[np.ndarray, " month"]
 Values: TypeAlias = Float[np.ndarray, " month"]
 
-#: No field gets so many t C ha-1 in a year, but many get as much fresh manure.
+#: No field gets so many t C ha-1 year after year, but many get as much fresh manure.
 _MOST_CARBON = 25
+#: An amount outside these t C ha-1 is doubted, unless its unit says that it is carbon.
+_USUAL_CARBON = 0.05, 12
+_OF_CARBON = r"(?i)carbon|(?<![a-z])(s?o|[kmt]?g?)c(?![a-z])|tcha"
 _CLIMATE = 360  # Months.
 #: A site without any known input has spun up with so many t C ha-1 in a year.
 _USUAL_INPUT = 2.0
@@ -69,6 +73,7 @@ class PlotDrivers:
             self._check_one_each(table, quantity, rows.assign(time=0.0))
             self.cycles.setdefault(quantity, np.full(12, values.mean() / (12 if summed else 1)))
             self.yearly.add(quantity)
+            self._check_carbon(table, quantity, pd.Series([values.mean()]))
             return
         self._check_one_each(table, quantity, rows)
         values = values.groupby(rows["time"]).first()
@@ -86,8 +91,7 @@ class PlotDrivers:
             if quantity in ("input", "manure"):
                 series = _with_empty_months(series)
         series = series.dropna()
-        if quantity in ("input", "manure"):
-            self._check_carbon(table, quantity, series)
+        self._check_carbon(table, quantity, series)
         if period == "every year":
             self.cycles.setdefault(quantity, series.reindex(range(12)).to_numpy())
         else:
@@ -103,11 +107,17 @@ class PlotDrivers:
             )
 
     def _check_carbon(self, table: Tidy, quantity: str, series: pd.Series) -> None:
-        if (most := series.groupby(series.index // 12).sum().median()) > _MOST_CARBON:
+        years = series.groupby(series.index // 12).sum()
+        if quantity not in ("input", "manure") or not years.any():
+            return
+        usual, (least, most) = years[years > 0].median(), _USUAL_CARBON
+        if table.carbon_unit(quantity) and re.search(_OF_CARBON, " ".join(table.about[quantity])):
+            usual, least, most = years.median(), 0, _MOST_CARBON
+        if usual > most or years.max() < least:
             raise InputError(
-                f"The {quantity} of {self.name} in {table.name} comes to {most:.3g} t C ha-1 a "
-                f"year; give its carbon and not its fresh mass, or its unit with "
-                f"--unit {quantity}=... (units=)."
+                f"The {quantity} of {self.name} in {table.name} comes to {usual:.3g} t C ha-1 a "
+                "year; give its carbon and not its fresh mass, in the stocks' unit or under a "
+                f"heading such as '{quantity} (t C ha-1)'."
             )
 
 

@@ -87,7 +87,8 @@ def read_stocks(
         subset=table.rows.columns.intersection(["stock", "radiocarbon"]), how="all"
     )
     names, known = identity.identify(table, rows, notes)
-    labels = {plot: identity.labels_of(plot, row, tables) for plot, row in known.iterrows()}
+    alike = identity.are_replicates(table)
+    labels = {plot: identity.labels_of(plot, row, tables, alike) for plot, row in known.iterrows()}
     for each in (each for each in tables if each is not table):
         identity.check_labels_match(each, list(labels.values()))
     rows = rows.assign(plot=names, time=_moments(table, rows["time"], notes))

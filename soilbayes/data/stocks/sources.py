@@ -11,7 +11,15 @@ import pandas as pd
 
 from soilbayes.data.formats import Source
 from soilbayes.data.stocks import somic
-from soilbayes.data.stocks.headings import MANAGEMENT, QUANTITIES, SOIL, WEATHER
+from soilbayes.data.stocks.headings import (
+    MANAGEMENT,
+    QUANTITIES,
+    SOIL,
+    WEATHER,
+    carbon_unit,
+    is_potential,
+    quantity_of,
+)
 from soilbayes.data.stocks.layout import Columns, find_table
 from soilbayes.data.stocks.tidy import Period, Tidy, check_range, in_standard_unit, tidied
 from soilbayes.exceptions import InputError, unknown
@@ -33,8 +41,9 @@ class Reader:
     dayfirst: bool | None = None
 
     def __post_init__(self) -> None:
-        for quantity in {*self.columns, *self.units} - {*QUANTITIES}:
-            raise unknown("quantity", quantity, QUANTITIES)
+        for option in ("columns", "units"):
+            given = getattr(self, option)
+            object.__setattr__(self, option, {_quantity(name): v for name, v in given.items()})
 
     def table(self, source: Source, holds: str | None, sheet: str | None = None) -> Tidy:
         """Read one table. `holds` is the quantity of a wide one, if that is known."""
@@ -61,13 +70,16 @@ class Reader:
             )
         return [table]
 
-    def _named(self, quantity: str, value: Any) -> Tidy:
-        if quantity == "pet" and isinstance(value, Real | list | tuple | np.ndarray):
-            return replace(self, units={"evaporation": "pet"})._named("evaporation", value)
-        if quantity not in (*DRIVERS, *SOIL):
-            raise unknown("driver", quantity, (*DRIVERS, *SOIL))
+    def _named(self, heading: str, value: Any) -> Tidy:
+        """Read one entry of a dictionary, whose key is taken as a column's heading."""
+        quantity = quantity_of(str(heading))
+        if quantity is None or quantity not in (*DRIVERS, *SOIL):
+            raise unknown("driver", heading, (*DRIVERS, *SOIL))
+        text = self.units.get(quantity, heading)
         if not isinstance(value, Real | list | tuple | np.ndarray):
-            table = self.table(value, quantity)
+            says_more = is_potential(text) or carbon_unit(text)
+            reader = replace(self, units={**self.units, quantity: text}) if says_more else self
+            table = reader.table(value, quantity)
             if quantity not in table.rows:
                 raise InputError(
                     f"{table.name} has no column of {quantity}; name it with columns=."
@@ -82,12 +94,19 @@ class Reader:
                 "December, or a table."
             )
         notes: list[str] = []
-        text = self.units.get(quantity, quantity)
         numbers = in_standard_unit(quantity, numbers, text, 12 / len(numbers), notes)
         check_range(quantity, numbers, "the drivers")
         rows = pd.DataFrame({"time": np.arange(len(numbers)) / 12, quantity: numbers})
         period: Period = "every year" if len(numbers) > 1 else "always"
         return Tidy("the drivers", rows, period, {quantity: [text]}, notes=notes)
+
+
+def _quantity(name: str) -> str:
+    """The quantity that an option names, as itself or by a heading such as soc."""
+    quantity = name if name in QUANTITIES else quantity_of(str(name))
+    if quantity is None:
+        raise unknown("quantity", name, QUANTITIES)
+    return quantity
 
 
 def in_tonnes(table: Tidy, tonnes: float) -> Tidy:

@@ -84,6 +84,8 @@ class Tidy:
 def tidied(found: Found, units: Mapping[str, str], dayfirst: bool | None) -> Tidy:
     """Convert a table's cells. The user's `units` overrule those that it states."""
     about = {q: [units[q]] if q in units else texts for q, texts in found.about.items()}
+    if "evaporation" in about and headings.is_potential(found.about["evaporation"][0]):
+        about["evaporation"] = [f"pet {about['evaporation'][0]}"]  # Whatever its unit.
     notes = list(found.notes)
     clocks = {q: cells.iloc[:, 0] for q, cells in found.columns.items() if q in CLOCKS}
     time, period = _times(clocks, dayfirst)
@@ -207,7 +209,7 @@ def _numbers(quantity: str, column: pd.Series) -> pd.Series:
             texts = texts.str.replace(rf"^({pattern})$", meaning, regex=True)
         if quantity == "depth":  # Of a layer such as 0-23 cm, its lower end.
             texts = texts.str.extract(r"([\d.,]+) ?(?:cm)?$")[0].fillna(texts)
-        column = texts
+        column = texts.rename(column.name)
     values = to_numbers(column)
     return values.mask(is_stray_code(values) & ((values < 0) | (quantity not in AMOUNTS)))
 
@@ -230,7 +232,7 @@ def in_standard_unit(
         values = values * covered / months
     if quantity in ("rain", "evaporation"):
         values = values * 10 * (headings.centimetres_in(text) or 0.1)
-    if quantity == "evaporation" and not re.search(r"(?i)pet|transp|potential|(?<![a-z])et", text):
+    if quantity == "evaporation" and not headings.is_potential(text):
         notes.append(
             f"Took {text!r} as evaporation from an open pan, of which the soil loses {_OF_A_PAN}, "
             "as in RothC. If it is potential evapotranspiration, head it pet."

@@ -30,17 +30,18 @@ class Trial(Records):
 
     @property
     def drivers(self) -> pd.DataFrame:
-        """Each plot's months: °C, mm of rain and potential evaporation, and t C ha-1."""
-        return self.tables.drivers.copy()
+        """Each plot's months: °C, mm of ``rain`` and ``pet``, and carbon in the stocks' unit."""
+        months = self.tables.drivers.rename(columns={"evaporation": "pet"})
+        return months.assign(**months.filter(["input", "manure"]) / self.tables.tonnes)
 
     @property
     def plots(self) -> pd.DataFrame:
         """Each plot's site, treatment and soil, its stocks, and its yearly input and manure."""
         tables, stocks = self.tables, self.stocks.groupby("plot")["year"]
-        added = tables.drivers.filter(["plot", "input", "manure"]).groupby("plot").mean()
+        added = self.drivers.filter(["plot", "input", "manure"]).groupby("plot").mean()
         table = tables.table.filter(["site", "treatment", "clay", "depth"])
         table = table.assign(stocks=stocks.size(), first=stocks.min(), last=stocks.max())
-        return table.join(12 * added / tables.tonnes)
+        return table.join(12 * added)
 
     def plot(self, axes: Any = None) -> Any:
         """Draw each plot's stocks, on `axes` for each site or on a figure."""
