@@ -67,8 +67,8 @@ class JarDraws(NamedTuple):
 def read_over_modelled(predictor: Predictor, day: float) -> Float[np.ndarray, " draw"]:
     """What such jars respire by a day, over what the model's curve does.
 
-    It is ``sum w (readings - errors) / sum w curve``, with the weights w of a total. The errors are
-    drawn without the misfit, which is the model's fault and no part of the readings.
+    It is the readings' total, less a draw of its relative error, over the curve's total. That error
+    is drawn without the misfit, which is the model's fault and no part of the readings.
     """
     draws, fixed = (
         {name: value * (name != "misfit") for name, value in values.items()}
@@ -76,8 +76,8 @@ def read_over_modelled(predictor: Predictor, day: float) -> Float[np.ndarray, " 
     )
     exact, weights = replace(predictor, draws=draws, fixed=fixed), _weights(predictor.site, day)
     curves = exact.simulated(np.arange(exact.n_draws)) @ weights
-    errors = exact.replicates() @ weights - curves
-    return np.asarray((predictor.site.observations["efflux"] @ weights - errors) / curves)
+    errors, read = exact.replicates() @ weights - curves, predictor.site.observations["efflux"]
+    return np.asarray(read @ weights / curves * np.exp(-errors / (read @ weights)))
 
 
 def _weights(site: Site, day: float) -> Float[np.ndarray, " reading"]:

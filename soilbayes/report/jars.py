@@ -38,7 +38,10 @@ def plot_jars(fit: Fit, axes: Any = None) -> np.ndarray:
 
 def jar_sections(fit: JarFit) -> list[Section]:
     """The curves, the totals, the pools, and any Q10s and contrasts."""
-    text = "Dots are the readings, and lines the model. A band holds 95 % of a new jar's readings."
+    text = (
+        "Dots are the readings, and lines the model. A band holds 95 % of a new jar's readings, "
+        "with the model's misfit."
+    )
     sections = [Section("The jars", text, plot_jars)]
     if not fit.has_code:
         return sections
@@ -72,8 +75,6 @@ def _contrasts(fit: JarFit) -> list[Section]:
     table = pd.concat(tables, names=["treatment", "reference"])
     text = f"Each treatment over {reference}. An interval that leaves out 1 shows an effect."
     shown = with_interval(table, ".2f").droplevel("reference").unstack(sort=False).reset_index()
-    if "at" in table:
-        shown.insert(1, "at", shown["treatment"].map(table.groupby("treatment")["at"].first()))
     if "reason" in table:
         text, shown = f"No numbers: {table['reason'].iloc[0]}.", shown[["treatment"]]
     return [Section("Contrasts", text, None, shown, "contrasts.csv", table)]

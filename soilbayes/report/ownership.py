@@ -31,7 +31,7 @@ _EXPERIMENT_TABLES = {
 SECTION_TABLES: dict[str, bytes] = {
     "turnover.csv": _csv(rb"(record,)?quantity,median,mean,lower,upper,unit"),
     "q10.csv": _csv(rb"treatment,median,mean,lower,upper"),
-    "contrasts.csv": _csv(rb"treatment,reference,quantity,mean,lower,upper(,reason|,at)?"),
+    "contrasts.csv": _csv(rb"treatment,reference,quantity,mean,lower,upper(,reason)?"),
     "respired.csv": _csv(rb"record,day,median,mean,lower,upper,unit,percent"),
     "pools.csv": _csv(rb"plot,year,pool,mean,lower,upper,unit"),
     "differences.csv": _csv(rb"treatment,reference,site,year,mean,lower,upper,unit"),

@@ -113,6 +113,7 @@ def assemble(
         findings += check_forecast(table, series_label(label, stream))
 
     draws, records = final.dataset(), {}
+    findings += whole.strategy.judged(draws)
     for label, site in whole.sites.items():
         own = of_record(draws, label, site.kind.group or label)
         settings = _settings(final, label, own, splits[label], options, device)

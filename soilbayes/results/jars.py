@@ -10,11 +10,9 @@ import pandas as pd
 
 from soilbayes.answers.jars import JarDraws, read_over_modelled
 from soilbayes.answers.projection import summarise, warned, with_interval
-from soilbayes.answers.treatments import ratio_table
 from soilbayes.bayes.axes import EFFLUX
 from soilbayes.bayes.kinds.jar import contrasts, levels, shows_variation
 from soilbayes.bayes.prediction import BAND
-from soilbayes.data.incubation.incubation import within_treatment
 from soilbayes.data.site import Site
 from soilbayes.diagnostics.skill import Skill
 from soilbayes.exceptions import InputError, labelled_elsewhere, unknown
@@ -74,8 +72,9 @@ class JarFit(Fit):
             day, about = round(self._draws[label].days[-1], 6), site.kind.about
             total = _summary({label: self._respired(label, day)}, level).loc[label]
             percent = 100 * total["median"] / about["whole"]
-            rows[label] = {"day": day, **total, "unit": about["total_unit"], "percent": percent}
-        table = pd.DataFrame(list(rows.values()), pd.Index([k or "all" for k in rows]))
+            row = {"day": day, **total, "unit": about["total_unit"], "percent": percent}
+            rows[label or site.name] = row
+        table = pd.DataFrame.from_dict(rows, orient="index")
         return warned(table.rename_axis("record"), self.warning)
 
     def turnover(self, level: float = BAND) -> pd.DataFrame:
@@ -144,7 +143,7 @@ class JarFit(Fit):
 
         Args:
             treatment: Its name, or that of a record such as ``"25 °C"``. Two treatments are
-                compared under the first conditions that both had, which the column ``at`` names.
+                compared under each set of conditions that both had, and those ratios are averaged.
             reference: What it is compared with; by default the first.
             level: The probability of the interval. One that leaves out 1 shows an effect.
 
@@ -152,21 +151,22 @@ class JarFit(Fit):
             The geometric ``mean``, ``lower`` and ``upper`` of: the carbon ``respired`` by the last
             day that both reached, the rows of `turnover`, and the ``q10`` if each has its own.
         """
-        pair = self._records_to_compare(str(treatment), reference)
+        pairs = self._records_to_compare(str(treatment), reference)
         self.warn_of_failures()
-        day = min(self._draws[label].days[-1] for label in pair)
+        day = min(self._draws[label].days[-1] for pair in pairs for label in pair)
         own_q10 = any("group" in self.draws[n].dims for n in self.model.thermal if n in self.draws)
-        sides = []
-        for label in pair:
+
+        def logs(label: str) -> pd.DataFrame:
             draws = {"respired": self._respired(label, day)} | self._quantities(label)
-            sides.append(pd.DataFrame(draws | ({"q10": self._draws[label].q10} if own_q10 else {})))
-        table = ratio_table(*(side.to_numpy().clip(1e-300) for side in sides), level)  # type: ignore[call-arg]
-        table = table.set_axis(sides[0].columns.rename("quantity"))
+            draws |= {"q10": self._draws[label].q10} if own_q10 else {}
+            return pd.DataFrame(draws).clip(lower=1e-300).apply(np.log)
+
+        ratios = pd.concat([logs(above) - logs(below) for above, below in pairs])
+        table = summarise(ratios.groupby(level=0).mean().to_numpy(), level).drop(columns="sd")
+        table = table.map(np.exp).set_axis(ratios.columns.rename("quantity"))
         table = table[~np.isclose(table, 1, rtol=1e-9).all(axis=1)]  # What both share.
         if not shows_variation(list(self.sites.values())):
             table = (table * np.nan).assign(reason=_UNREPLICATED)
-        elif str(treatment) != pair[0]:
-            table = table.assign(at=within_treatment(pair[0], self.sites[pair[0]]))
         return warned(table, self.warning)
 
     def partition(self, *_: Any, **__: Any) -> pd.DataFrame:
@@ -219,7 +219,7 @@ class JarFit(Fit):
         }
         return sizes | found.times()
 
-    def _records_to_compare(self, treatment: str, reference: object) -> tuple[str, str]:
+    def _records_to_compare(self, treatment: str, reference: object) -> list[tuple[str, str]]:
         sites = self.sites
         if len(sites) < 2:
             raise InputError("A contrast needs two treatments; name their column 'treatment'.")
@@ -241,7 +241,7 @@ class JarFit(Fit):
                 f"{' and '.join(names)} never had the same conditions; name two records, such as "
                 f"{pairs[0][0]!r} and {pairs[0][1]!r}."
             )
-        return (alike or pairs)[0]
+        return alike or pairs
 
     def _joined(self, tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
         table = under_records(tables, self.axis) if len(tables) > 1 else tables.popitem()[1]

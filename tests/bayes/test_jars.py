@@ -188,6 +188,14 @@ def test_totals_follow_the_readings_and_not_the_curve(folder):
 
 
 @pytest.mark.xdist_group("jars")
+def test_only_a_large_misfit_is_cautioned(folder):
+    fit = sb.load(folder)
+    assert not list(fit.problem.strategy.judged(fit.draws))
+    [caution] = fit.problem.strategy.judged(fit.draws.assign(misfit=0 * fit.draws["misfit"] + 0.3))
+    assert "by about 30%" in caution.text
+
+
+@pytest.mark.xdist_group("jars")
 def test_its_tables_are_the_files_own(folder):
     given, fit = pd.read_csv(folder / "jars.csv"), sb.load(folder)
     for rows in (fit.predict(), pd.read_csv(folder / "predictions.csv")):

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import soilbayes as sb
+from soilbayes.data.incubation.read import is_incubation
 from soilbayes.data.incubation.units import respiration_unit
 
 CARBON = "25 mg C g-1"
@@ -170,6 +171,14 @@ def test_steps_in_any_order_of_rows_and_between_traps():
     [site] = sb.read_incubation(table, CARBON, readings="mean rate").values()
     assert site.tables["conditions"].to_numpy().tolist() == [[10, 15], [56, 25]]
     assert sorted(set(site.observations["since"])) == [0, *DAYS[:-1]]
+
+
+def test_a_unit_per_gram_shows_an_incubation(tmp_path):
+    for unit, expected in (("mg CO2 g-1", True), ("µmol m-2 s-1", False)):
+        (path := tmp_path / "t.csv").write_text(
+            f"time,a ({unit}),b ({unit})\n1,2,3\n2,3,5\n", "utf-8"
+        )
+        assert is_incubation(str(path)) == expected
 
 
 def test_all_soils_get_one_unit_of_carbon():

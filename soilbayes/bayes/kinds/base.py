@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
+import xarray as xr
 from jaxtyping import Bool
 
 from soilbayes.bayes.hierarchy import Sharing
@@ -81,6 +82,10 @@ class Strategy(abc.ABC):
         self, sites: Mapping[str, Site], model: Model, errors: ErrorModel, priors: Priors
     ) -> Iterable[Finding]:
         """What a reader of the fit must know of how it was posed."""
+        return ()
+
+    def judged(self, draws: xr.Dataset) -> Iterable[Finding]:
+        """What the posterior shows to be wrong with the model."""
         return ()
 
     def reworded(self, finding: Finding) -> Finding | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from soilbayes import models
 from soilbayes.bayes.hierarchy import Sharing
@@ -30,6 +31,8 @@ from soilbayes.models.without_moisture import model_for
 #: Jars differ in temperature from so many °C, and in moisture from this share of the wettest.
 _LEAST_CONTRAST = {"temperature": 2.0, "water": 0.05}
 _FOLDS, _FEWEST_ROUNDS = 6, 8
+#: A fit is cautioned if three quarters of its draws have a larger misfit.
+_MOST_MISFIT = 0.2
 #: The findings that hold only for a chamber.
 _OF_CHAMBERS = {"no moisture", "unread", "porosity"}
 
@@ -150,6 +153,16 @@ class Jars(Strategy):
         if not model.is_plain and (unknown := [k for k, known in assumed.items() if not known]):
             text = f"The parameters may depend on the assumed {' and '.join(unknown)}."
             yield Finding("caution", "assumed", text)
+
+    def judged(self, draws: xr.Dataset) -> Iterator[Finding]:  # noqa: D102
+        if "misfit" in draws and draws["misfit"].quantile(0.25) > _MOST_MISFIT:
+            yield Finding(
+                "caution",
+                "misfit",
+                f"The curves miss the respiration by about {draws['misfit'].median().item():.0%}, "
+                "so their pools and responses may mislead, though the totals hold. Rank other "
+                "models, or fit each record by itself.",
+            )
 
     def reworded(self, finding: Finding) -> Finding | None:  # noqa: D102
         if finding.topic in ("autocorrelation", "forecast") and finding.level == "caution":

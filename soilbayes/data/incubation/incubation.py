@@ -93,7 +93,7 @@ def treatment_panels(
     grid = panels(axes, rows, columns, size)
     for ax in grid.flat[len(groups) :]:
         ax.set_visible(False)
-    names = {label: within_treatment(label, site) for label, site in sites.items()}
+    names = {label: _within_treatment(label, site) for label, site in sites.items()}
     order, places = list(dict.fromkeys(names.values())), {}
     for label, site in sites.items():
         if site.kind.group in groups:
@@ -119,7 +119,7 @@ def finish_panels(grid: np.ndarray) -> None:
         legend_below(grid)
 
 
-def within_treatment(label: str, site: Site) -> str:
+def _within_treatment(label: str, site: Site) -> str:
     """What sets a record apart from the others of its treatment."""
     if label.startswith(f"{site.kind.group}, "):
         return label.removeprefix(f"{site.kind.group}, ")

@@ -10,7 +10,7 @@ import pandas as pd
 
 from soilbayes.data.formats import Source, open_table
 from soilbayes.data.formats.header import NoTable, no_table
-from soilbayes.data.incubation.headings import Known, columns_of
+from soilbayes.data.incubation.headings import Known, columns_of, roles_of
 from soilbayes.data.incubation.incubation import Incubation
 from soilbayes.data.incubation.jars import Jars
 from soilbayes.data.incubation.layout import (
@@ -23,6 +23,7 @@ from soilbayes.data.incubation.layout import (
 )
 from soilbayes.data.incubation.sidb import read_study, study_folder
 from soilbayes.data.incubation.tidy import Tidy
+from soilbayes.data.incubation.units import unit_in
 from soilbayes.exceptions import InputError, unknown
 from soilbayes.files import as_path
 
@@ -94,15 +95,18 @@ def read_incubation(
 
 
 def is_incubation(path: str, sheet: str | None = None) -> bool:
-    """Whether a path is a study of SIDb, or a small table with a column of jars and one of days."""
+    """Whether a path is a study of SIDb, or a small table of days and of jars or their units."""
     place = as_path(path)
     with suppress(InputError, OSError):
         if study_folder(place):
             return True
         if place.is_file() and place.stat().st_size < 1_000_000:
-            found = _layout(path, {}, {}, sheet).columns
-            jars = [heading for heading in found.get("jar", ()) if "jar" in heading.lower()]
-            return bool(jars) and "day" in found
+            layout = _layout(path, {}, {}, sheet)
+            found, unnamed = layout.columns, [h for h in layout.table.cells if not roles_of(h)]
+            if any("jar" in heading.lower() for heading in found.get("jar", ())):
+                return "day" in found
+            units = [unit_in(heading) for heading in found.get("respiration", unnamed)]
+            return "day" in found and {unit and unit.basis for unit in units} == {"soil"}
     return False
 
 
