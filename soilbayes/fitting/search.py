@@ -167,7 +167,7 @@ def _descents(
     [rows] = driver.loops("descent", window, [carry], [windows], count=0)
     driver.progress.advance(len(starts) - counted)
     # A run goes on for one window after each in which it gained.
-    driver.charge(target, _WINDOW * (len(starts) + np.sum(rows[0][1:] < rows[0][:-1])))
+    driver.charge(target, _WINDOW * (len(starts) + int(np.sum(rows[0][1:] < rows[0][:-1]))))
     values, points, failed = (column[-1] for column in rows)
     values = values - pins.penalty(points)[0] if pins else values
     best = values.argmin(keepdims=True)
