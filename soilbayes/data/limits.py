@@ -6,9 +6,9 @@ MAX_ROWS = 10_000_000
 MAX_BYTES = 1_000_000_000
 MAX_YEARS = 40
 MAX_STEPS = 1_000_000
-#: Of long-term plots. The cost of a site grows as the cube of its measurements.
+#: Of long-term plots. A fit's cost grows nearly as the cube of a site's stocks: half an hour here.
 MAX_TRIAL_YEARS = 500
-MAX_STOCKS_AT_A_SITE = 1500
+MAX_STOCKS_AT_A_SITE = 1000
 
 
 def check_size(name: str, n_bytes: int = 0, n_rows: int = 0) -> None:

@@ -44,6 +44,8 @@ def saved(tmp_path, text, name="soc.csv"):
         ),
         LONG.pivot(index="treatment", columns="year", values=SOC)[::-1].to_csv(),
         WIDE.assign(Mean=33.0).to_csv(index=False),
+        WIDE.assign(n=[3, 4, 4], depth=30, temperature=[9.1, 9.5, 9.2]).to_csv(index=False),
+        WIDE.to_csv(index=False).replace("1965,29.5,36.5", "1965\u00b2,29.5\u00b3,36.5 ab"),
         LONG.to_csv(index=False) + "Total,11788,195.25\n",
         LONG.rename(columns={"treatment": "Düngung"}).to_csv(index=False),
     ],
@@ -108,6 +110,39 @@ def test_a_treatment_may_be_called_manure(wide, tmp_path):
     trial = sb.read_stocks(saved(tmp_path, stocks), saved(tmp_path, months, "monthly.csv"))
     expected = sb.read_stocks(LONG, MONTHS).plots.replace("FYM", "manure")
     np.testing.assert_array_equal(trial.plots.iloc[:, 1:], expected.iloc[:, 1:])
+
+
+@pytest.mark.parametrize("name", ["N", "C", "T", "SD", "Rain shelter", "manure", "Residues"])
+def test_a_column_may_be_a_treatment_of_any_name(name):
+    stocks = WIDE.rename(columns={"FYM": name})
+    added = pd.DataFrame({"year": range(1960, 1970), "Nil": 1.0, name: 2.0})
+    plots = sb.read_stocks(stocks, {"input": added, "manure": added}).plots
+    assert list(plots.index) == ["Nil", name]
+    np.testing.assert_allclose(plots[["input", "manure"]], [[1, 1], [2, 2]])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "year,A,SE,B,SE\n1960,30,1,31,3\n1970,29,2,40,4\n",
+        "year,A,B,A se,B se\n1960,30,31,1,3\n1970,29,40,2,4\n",
+        "plot,1960,1960 se,1970,1970 se\nA,30,1,29,2\nB,31,3,40,4\n",
+    ],
+)
+def test_each_column_of_stocks_keeps_its_own_error(text, tmp_path):
+    stocks = sb.read_stocks(saved(tmp_path, text)).stocks
+    np.testing.assert_allclose(stocks[["stock", "se"]].T, [[30, 29, 31, 40], [1, 2, 3, 4]])
+
+
+def test_a_treatment_called_none_is_not_the_one_above(tmp_path):
+    table = LONG.replace("Nil", "None")[::-1]
+    table.to_excel(tmp_path / "soc.xlsx", index=False)
+    for path in (tmp_path / "soc.xlsx", saved(tmp_path, table.to_csv(index=False))):
+        assert list(sb.read_stocks(path).plots.index) == ["FYM", "None"]
+
+
+def test_a_misplaced_decimal_point_is_pointed_out():
+    assert "FYM in 1965, 365, is far" in repr(sb.read_stocks(LONG.replace(36.5, 365)))
 
 
 def test_options_take_the_names_that_headings_do():
@@ -175,6 +210,10 @@ def test_a_table_of_plots_gives_sites_and_soils():
         (LONG, pd.DataFrame({"year": range(1960, 1970), "FYM (t/ha)": [20, 0] * 5}), "fresh mass"),
         (LONG.rename(columns={SOC: "soc (kg/m2)"}), {"input": 1.5}, "comes to 15 t C ha-1"),
         (LONG.assign(**{"soc (g/m2)": 3e3}).drop(columns=SOC), {"input": 1.5}, "comes to 0.015"),
+        (LONG.rename(columns={SOC: "SOC (t CO2/ha)"}), None, "not carbon"),
+        (WIDE.drop(columns="FYM").rename(columns={"Nil": "SOM (t/ha)"}), None, "not carbon"),
+        (LONG, YEARS.rename(columns={"input": "Residue (t DM/ha)"}), "not carbon"),
+        (WIDE.assign(NPK=33.0, **{"Nil se": 1, "FYM se": 2}), None, "3 columns of stocks and 2"),
         (LONG.assign(layer="top"), None, "'layer' holds 'top'"),
         (LONG, YEARS.replace("FYM", "Dung"), "spell the labels alike"),
         (LONG, YEARS.query("year != 1964"), "no input in the year 1964"),

@@ -10,7 +10,7 @@ import pandas as pd
 
 from soilbayes.data.formats.header import HEAD, find_header, no_table
 from soilbayes.data.formats.instruments import read_instrument
-from soilbayes.data.formats.sheet import Sheet
+from soilbayes.data.formats.sheet import Sheet, absent_under
 from soilbayes.data.formats.table import Table
 from soilbayes.data.limits import check_size
 from soilbayes.data.notation.names import role_of
@@ -105,7 +105,8 @@ def _cells(
                 header=0,
                 names=[*headings, *spare],
                 skipinitialspace=True,
-                na_values=["NAN"],
+                keep_default_na=False,
+                na_values={h: ["NAN", *absent_under(h)] for h in (*headings, *spare)},
                 dtype=dict.fromkeys(labels, str),  # 1.10 is not 1.1.
                 parse_dates=stamps,
                 date_format="ISO8601",

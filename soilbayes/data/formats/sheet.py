@@ -12,6 +12,17 @@ from soilbayes.exceptions import InputError
 
 #: An instrument's headings are looked for in this many rows, and this many columns.
 _TOP, _LEFT = 40, 500
+#: What pandas takes as missing, but for None, which may be a treatment.
+ABSENT = (
+    *("", "NA", "N/A", "n/a", "#N/A", "#N/A N/A", "#NA", "<NA>", "NULL", "null"),
+    *("NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
+)
+
+
+def absent_under(heading: str) -> list[str]:
+    """The words that mark a missing value in the column with this heading."""
+    of_treatments = re.search(r"(?i)treat|trt|management|practice|factor_level|^plot", heading)
+    return [*ABSENT] if of_treatments else [*ABSENT, "None"]
 
 
 class NoRowsError(InputError):

@@ -13,7 +13,7 @@ from python_calamine import CalamineError
 
 from soilbayes.data.formats.header import HEAD, find_header, no_table
 from soilbayes.data.formats.instruments import read_instrument
-from soilbayes.data.formats.sheet import NoRowsError, Sheet
+from soilbayes.data.formats.sheet import ABSENT, NoRowsError, Sheet, absent_under
 from soilbayes.data.formats.table import Table
 from soilbayes.data.notation.names import role_of
 from soilbayes.exceptions import InputError, unknown
@@ -89,9 +89,7 @@ def _load(name: str, content: bytes, title: str | None) -> dict[str, pd.DataFram
                 if title is not None and title not in book.sheet_names:
                     raise unknown(f"sheet of {name} called", title, book.sheet_names)
                 return {
-                    title: _filled_cells(book, title)
-                    if sparse
-                    else pd.read_excel(book, title, header=None, dtype=object).dropna(how="all")
+                    title: _filled_cells(book, title) if sparse else _all_cells(book, title)
                     for title in ([title] if title else book.sheet_names)
                 }
     except InputError:
@@ -131,6 +129,13 @@ def _without_footnote_marks(content: bytes) -> bytes:
     return copy.getvalue()
 
 
+def _all_cells(book: pd.ExcelFile, title: str) -> pd.DataFrame:
+    cells = pd.read_excel(
+        book, title, header=None, dtype=object, keep_default_na=False, na_values=ABSENT
+    )
+    return cells.dropna(how="all")
+
+
 def _filled_cells(book: pd.ExcelFile, title: str) -> pd.DataFrame:
     """Stream a sheet with openpyxl, keeping only the rows and columns that hold something."""
     sheet = book.book[title]
@@ -146,6 +151,7 @@ def _sheet(name: str, title: str, cells: pd.DataFrame, named: Collection[str]) -
     def read_cells(data_row: int, headings: list[str]) -> pd.DataFrame:
         body = cells.iloc[data_row:, : len(headings)]
         body = body.set_axis(headings[: body.shape[1]], axis=1).reindex(columns=headings)
+        body = body.mask(body.isin({h: absent_under(h) for h in headings}))
         return body.reset_index(drop=True).infer_objects()
 
     top = cells.iloc[: HEAD + 20].to_numpy()

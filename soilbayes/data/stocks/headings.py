@@ -92,6 +92,19 @@ def carbon_unit(text: str) -> tuple[str, float] | None:
     return None
 
 
+def names_carbon(text: str) -> bool:
+    """Whether a heading or a unit says that it is of carbon."""
+    return bool(re.search(r"(?i)carbon|(?<![a-z])(s?o|[kmt]?g?)c(?![a-z])|tcha", text))
+
+
+def is_other_mass(text: str) -> bool:
+    """Whether a heading says that it is of CO2, or of organic, dry or fresh matter."""
+    plain, matter = unicodedata.normalize("NFKC", text), r"(\b[df][mw]\b|dry matter|fresh)"
+    other = rf"(?i)^(som|(soil )?organic matter)\b|{matter}.*[/(\[]|[(\[].*{matter}"
+    of_gas = re.search(r"(?i)\b(t|[km]?g)\W*co2", plain)
+    return bool(of_gas or (re.search(other, plain) and not names_carbon(plain)))
+
+
 def percent_in(text: str) -> float | None:
     """Find a concentration's unit in a text, and return the per cent in one of it."""
     if re.search(r"(?i)%|per_?cent|pct", text):

@@ -1,9 +1,8 @@
 """Find a table of long-term plots in a file, and give its columns their standard names."""
 
-import calendar
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -13,17 +12,15 @@ from soilbayes.data.formats.header import HEAD, UNNAMED, Header, distinct, heade
 from soilbayes.data.formats.sheet import Sheet
 from soilbayes.data.formats.table import Table
 from soilbayes.data.notation.names import role_of
-from soilbayes.data.stocks.headings import CLOCKS, LABELS, WEATHER, carbon_unit, quantity_of
+from soilbayes.data.stocks.headings import CLOCKS, LABELS, carbon_unit, quantity_of
+from soilbayes.data.stocks.wide import NUMBER, SUMMARY, as_long, has_numbers
 from soilbayes.exceptions import InputError
 from soilbayes.files import as_path
 
 #: A year, perhaps with the mark of a footnote.
 YEAR = r"((?:1[6-9]|2[0-4])\d\d)(?:\.0)? ?(?:[*a-z\u2020]+|[(\[]\w[)\]])?"
-MONTHS = {name.lower(): number for number, name in enumerate(calendar.month_abbr) if name}
-_MONTH = rf"(?i)({'|'.join(MONTHS)})(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
-#: A row or a column of this name sums up the others.
-_SUMMARY = r"(?i)\s*(grand )?(totals?|sums?|means?|averages?)\W*"
-_NUMBER = r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?"
+#: Raised digits after a digit mark a footnote.
+_FOOTNOTE = r"(?<=\d)[\u00b9\u00b2\u00b3\u2070\u2074-\u2079]+$"
 
 #: For some quantities, the heading of each one's column; or several, to be summed or joined.
 Columns = Mapping[str, str | Sequence[str]]
@@ -48,8 +45,18 @@ class Found:
     notes: list[str] = field(default_factory=list)
 
 
-def find_table(source: Source, holds: str | None, named: Columns, sheet: str | None) -> Found:
-    """Read a long or a wide table. `holds` is the quantity of a wide one, if that is known."""
+def find_table(
+    source: Source,
+    holds: str | None,
+    named: Columns,
+    sheet: str | None,
+    plots: Collection[str] = (),
+) -> Found:
+    """Read a long or a wide table.
+
+    `holds` is the quantity of a wide one, and `plots` the labels of the trial in lower case, if
+    those are known.
+    """
     chosen = {
         h.lower(): q for q, hs in named.items() for h in ([hs] if isinstance(hs, str) else hs)
     }
@@ -58,7 +65,9 @@ def find_table(source: Source, holds: str | None, named: Columns, sheet: str | N
     else:
         table, titles = open_table(source), []
     cells = table.cells.dropna(how="all").dropna(how="all", axis=1)
-    summaries = cells.iloc[:, :1].astype(str).stack().str.fullmatch(_SUMMARY).groupby(level=0).any()
+    cells = cells.replace(_FOOTNOTE, "", regex=True)
+    cells.columns = pd.Index(distinct([re.sub(_FOOTNOTE, "", h) for h in cells]))
+    summaries = cells.iloc[:, :1].astype(str).stack().str.fullmatch(SUMMARY).groupby(level=0).any()
     cells = cells.drop(index=summaries.index[summaries])
     if cells.empty:
         raise InputError(f"{table.name} has column names but no data; give the whole file.")
@@ -68,7 +77,7 @@ def find_table(source: Source, holds: str | None, named: Columns, sheet: str | N
             meanings[heading] = "year"
             break
     holds = holds or _quantity_named_by([table.name, *titles])
-    cells, meanings, wide = _as_long(table.name, cells, meanings, holds)
+    cells, meanings, wide = as_long(table.name, cells, meanings, holds, plots)
     found = Found(table.name, {}, {}, cells[[h for h in cells if not meanings[h]]], table.notes)
     for quantity in filter(None, dict.fromkeys(meanings.values())):
         headings = [h for h in cells if meanings[h] == quantity]
@@ -130,7 +139,7 @@ def _headers(
     after_data = 0
     for number, row in enumerate(sheet.rows[:HEAD]):
         years = sum(bool(re.fullmatch(YEAR, cell)) for cell in row)
-        numbers = sum(bool(re.fullmatch(_NUMBER, cell)) for cell in row)
+        numbers = sum(bool(re.fullmatch(NUMBER, cell)) for cell in row)
         if numbers and years < max(numbers, 2) and "year" not in map(quantity_of, row[:3]):
             after_data = number + 1
             continue
@@ -149,7 +158,7 @@ def _headers(
         titles = [" ".join(filter(None, cells[:width])) for cells in above]
         known = {*meanings[:width]} - {None}
         merit = (
-            timed and any(re.fullmatch(f"{_NUMBER}|{YEAR}", cell) for cell in below),
+            timed and any(re.fullmatch(f"{NUMBER}|{YEAR}", cell) for cell in below),
             len(known),
             any(map(carbon_unit, titles)),
             # Where the separator is wrong, the rows do not have the header's cells.
@@ -162,7 +171,7 @@ def _headers(
 def _header_at(rows: Sequence[Sequence[str]], number: int) -> Header:
     """A row with a number holds data, though a label such as 1, C or K looks like a unit."""
     last = header_at(rows, number).data_row
-    numeric = (i for i in range(number + 1, last) if _has_numbers(rows[i]))
+    numeric = (i for i in range(number + 1, last) if has_numbers(rows[i]))
     return Header(number, next(numeric, last))
 
 
@@ -179,60 +188,6 @@ def _quantity_named_by(texts: Sequence[str]) -> str | None:
         if len(said := [q for q, word in words.items() if re.search(word, text.lower())]) == 1:
             return said[0]
     return None
-
-
-def _as_long(
-    name: str, cells: pd.DataFrame, meanings: dict[str, str | None], holds: str | None
-) -> tuple[pd.DataFrame, dict[str, str | None], list[str]]:
-    """Stack any columns that are months, years or plots. Also return their headings."""
-    timed = {*meanings.values()} & {*CLOCKS}
-    months = [h for h in cells if re.fullmatch(_MONTH, h)]
-    years = {h: year[0] for h in cells if (year := re.search(r"(?<!\d)(1[6-9]|20)\d\d(?!\d)", h))}
-    if len(months) == len(MONTHS):
-        axis, labels = "month", {h: h for h in months}
-    elif len(years) > 1 and not timed:
-        axis, labels = "year", {h: y for h, y in years.items() if meanings[h] in (None, holds)}
-    elif timed and (plots := _plot_columns(cells, meanings, holds)):
-        axis, labels = "treatment", plots
-    else:
-        return cells, meanings, []
-    if holds is None:
-        raise InputError(
-            f"{name} has a column for each {axis}, and does not say what they hold; give it as "
-            "drivers={'rain': ...}, or put rain, temperature, input or manure in the file's name."
-        )
-    kept = [h for h in cells if h not in labels and meanings[h] != holds]
-    parts = [
-        cells[kept].assign(**{f" {axis}": v, f" {holds}": cells[h]}) for h, v in labels.items()
-    ]
-    meanings = {h: meanings[h] for h in kept} | {f" {axis}": axis, f" {holds}": holds}
-    return pd.concat(parts, ignore_index=True), meanings, list(labels)
-
-
-def _plot_columns(
-    cells: pd.DataFrame, meanings: Mapping[str, str | None], holds: str | None
-) -> dict[str, str]:
-    """The name of the plot in each column, if the table has a column for each."""
-    if {*meanings.values()} & {"plot", "treatment"}:
-        return {}
-    own = [h for h in cells if holds and meanings[h] == holds]
-    if own:
-        names = [re.sub(r"^[^\W_]+[\W_]*|\s*[(\[].*", "", h) for h in own]
-        alike = len({carbon_unit(h) for h in own}) == 1 and len({*filter(None, names)}) == len(own)
-        return dict(zip(own, names, strict=True)) if holds == "stock" and own[1:] and alike else {}
-    if holds != "stock" and {*meanings.values()} - {None, *CLOCKS, *LABELS, "manure"}:
-        return {}
-    # In such a table, FYM or Residues is the name of a plot.
-    plots = [h for h in cells if meanings[h] not in (*CLOCKS, *LABELS, *WEATHER, "se", "sd", "n")]
-    plots = [h for h in plots if not h.startswith(UNNAMED) and _has_numbers(cells[h])]
-    plots = [h for h in plots if not re.fullmatch(_SUMMARY, h)] or plots
-    if holds != "stock" and all(meanings[h] for h in plots):
-        return {}
-    return {h: re.sub(r"\s*[(\[].*", "", h) if carbon_unit(h) else h for h in plots}
-
-
-def _has_numbers(cells: Iterable[object]) -> bool:
-    return any(re.fullmatch(_NUMBER, str(cell).strip()) for cell in cells)
 
 
 def _among_rivals(

@@ -46,8 +46,9 @@ class Futures(NamedTuple):
 def futures(plots: Plots, change: Change) -> Futures:
     """Lengthen the plots' drivers, and change them."""
     _check(plots, change)
-    tables = [in_tonnes(table, plots.tonnes) for table in Reader().drivers(change.drivers)]
     labels = plots.table.drop(columns="plot", errors="ignore").rename(columns={"label": "plot"})
+    reader = Reader().knowing(labels.filter(LABELS))
+    tables = [in_tonnes(table, plots.tonnes) for table in reader.drivers(change.drivers)]
     known = [row.dropna().to_dict() for _, row in labels.filter(LABELS).iterrows()]
     for table in tables:
         check_labels_match(table, known)

@@ -1,6 +1,5 @@
 """Put each plot's weather and management on a grid of months."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from soilbayes.data.stocks.headings import AMOUNTS, WEATHER
+from soilbayes.data.stocks.headings import AMOUNTS, WEATHER, names_carbon
 from soilbayes.data.stocks.sources import DRIVERS
 from soilbayes.data.stocks.tidy import Tidy
 from soilbayes.exceptions import InputError
@@ -20,7 +19,6 @@ Values: TypeAlias = Float[np.ndarray, " month"]
 _MOST_CARBON = 25
 #: An amount outside these t C ha-1 is doubted, unless its unit says that it is carbon.
 _USUAL_CARBON = 0.05, 12
-_OF_CARBON = r"(?i)carbon|(?<![a-z])(s?o|[kmt]?g?)c(?![a-z])|tcha"
 _CLIMATE = 360  # Months.
 #: A site without any known input has spun up with so many t C ha-1 in a year.
 _USUAL_INPUT = 2.0
@@ -111,7 +109,7 @@ class PlotDrivers:
         if quantity not in ("input", "manure") or not years.any():
             return
         usual, (least, most) = years[years > 0].median(), _USUAL_CARBON
-        if table.carbon_unit(quantity) and re.search(_OF_CARBON, " ".join(table.about[quantity])):
+        if table.carbon_unit(quantity) and any(map(names_carbon, table.about[quantity])):
             usual, least, most = years.median(), 0, _MOST_CARBON
         if usual > most or years.max() < least:
             raise InputError(

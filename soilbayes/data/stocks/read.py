@@ -29,6 +29,8 @@ from soilbayes.files import as_path
 _RADIOCARBON_SD = 5.0
 _LARGEST_GUESSED = 3_000_000  # Bytes.
 _MANY_STOCKS = 300
+#: A stock that differs by this factor from its plot's median may be mistyped.
+_ODD = 4
 _UNIT_OPTION = "--unit stock=... (unit=)"
 
 
@@ -77,6 +79,7 @@ def read_stocks(
             f"{table.name} has no column of {lacking}s; head it {lacking}, or name it with "
             f"--column {lacking}=NAME (columns=)."
         )
+    reader = reader.knowing(table.rows[table.labels].drop_duplicates())
     name = name or Path(table.name).stem
     layer = next(filter(None, map(layer_in, table.about["stock"])), None)
     constants = {k: v for k, v in {"clay": clay, "depth": depth or layer}.items() if v is not None}
@@ -175,6 +178,13 @@ def _stocks(
         raise InputError(
             f"In {unit}, the stocks come to {usual:.3g} t C ha-1, which no soil holds; give their "
             f"unit with {_UNIT_OPTION}."
+        )
+    ratios = stocks["value"] / stocks.groupby("plot")["value"].transform("median")
+    if len(odd := stocks[~ratios.between(1 / _ODD, _ODD)]):
+        plot, time, value = odd[["plot", "time", "value"]].iloc[0]
+        notes.append(
+            f"The stock of {plot} in {time // 1:g}, {value:g}, is far from its others; check it, "
+            "since a fit uses it as it is."
         )
     order = pd.Categorical(stocks["plot"], stocks["plot"].unique()).codes
     merged = stocks.groupby([order, month_of(stocks["time"])]).agg(
@@ -315,8 +325,9 @@ def _assumptions(plots: Plots) -> Iterator[str]:
         yield f"The depth is taken as {USUAL_DEPTH:g} cm; give it with --depth (depth=)."
     if plots.readings["plot"].map(plots.table["site"]).value_counts().max() > _MANY_STOCKS:
         yield (
-            "So many stocks at one site make a fit slow; it is far quicker on the means of each "
-            "treatment's replicates, or with the sampler laplace."
+            "So many stocks at one site make a fit slow, up to half an hour for each such site; it "
+            "is far quicker on the means of each treatment's replicates, or with the "
+            "sampler laplace."
         )
     if unknown := plots.table["treatment"][plots.without_input].unique().tolist():
         yield (

@@ -39,6 +39,11 @@ class Reader:
     columns: Columns = field(default_factory=dict)
     units: Mapping[str, str] = field(default_factory=dict)
     dayfirst: bool | None = None
+    plots: frozenset[str] = frozenset()
+
+    def knowing(self, labels: pd.DataFrame) -> "Reader":
+        """The reader of a trial whose plots have these `labels`, which may then head columns."""
+        return replace(self, plots=frozenset(labels.stack().dropna().astype(str).str.lower()))
 
     def __post_init__(self) -> None:
         for option in ("columns", "units"):
@@ -51,7 +56,7 @@ class Reader:
             name = files[0].parent.resolve().name if files[1:] else files[0].stem
             found = replace(find_table(somic.read_plots(files), holds, {}, None), name=name)
         else:
-            found = find_table(source, holds, self.columns, sheet)
+            found = find_table(source, holds, self.columns, sheet, self.plots)
         return tidied(found, self.units, self.dayfirst)
 
     def drivers(self, given: Drivers) -> list[Tidy]:

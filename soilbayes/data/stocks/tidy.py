@@ -15,7 +15,8 @@ from soilbayes.data.notation.times import to_times
 from soilbayes.data.notation.units import conversion
 from soilbayes.data.stocks import headings
 from soilbayes.data.stocks.headings import AMOUNTS, CLOCKS, LABELS
-from soilbayes.data.stocks.layout import MONTHS, YEAR, Found
+from soilbayes.data.stocks.layout import YEAR, Found
+from soilbayes.data.stocks.wide import MONTHS
 from soilbayes.exceptions import InputError
 
 #: What a row's time is: a year, a month, a moment, or a month of every year.
@@ -24,6 +25,8 @@ Period: TypeAlias = Literal["year", "month", "moment", "every year", "always"]
 #: RothC takes this share of the evaporation from an open pan as the soil's.
 _OF_A_PAN = 0.75
 _COVER = {"true|yes|y|t|covered|vegetated|crop(ped)?": "1", "false|no|n|f|bare|fallow": "0"}
+#: A star or a letter after a number marks a footnote or a test.
+_MARK = "(?<=\\d) ?([*\u2020]+|[a-f]{1,3})$"
 _LIMITS = {
     "temperature": (-60, 60, "°C"),
     "moisture": (0, 1, "m3 m-3"),
@@ -106,6 +109,7 @@ def tidied(found: Found, units: Mapping[str, str], dayfirst: bool | None) -> Tid
         parts = [_numbers(quantity, column) for _, column in cells.loc[rows.index].items()]
         total = pd.concat(parts, axis=1).sum(axis=1, min_count=1)
         if total.notna().any():
+            _check_is_carbon(quantity, about[quantity], found.name)
             rows[quantity] = in_standard_unit(quantity, total, about[quantity][0], covered, notes)
             check_range(quantity, rows[quantity], found.name)
     return Tidy(found.name, rows, period, about, found.others.loc[rows.index], notes)
@@ -119,6 +123,15 @@ def check_range(quantity: str, values: pd.Series, source: str) -> None:
         raise InputError(
             f"The {quantity} in {source} reaches {wrong.iloc[0]:g}; give it {span}, or state its "
             f"unit with --unit {quantity}=... (units=)."
+        )
+
+
+def _check_is_carbon(quantity: str, texts: list[str], source: str) -> None:
+    """Refuse a stock or an input whose heading says that it is the mass of something else."""
+    if quantity in ("stock", "input", "manure") and headings.is_other_mass(texts[0]):
+        raise InputError(
+            f"{texts[0]!r} in {source} is not carbon; convert it to the mass of carbon, and head "
+            f"it as in '{quantity} (t C ha-1)'."
         )
 
 
@@ -209,7 +222,7 @@ def _numbers(quantity: str, column: pd.Series) -> pd.Series:
             texts = texts.str.replace(rf"^({pattern})$", meaning, regex=True)
         if quantity == "depth":  # Of a layer such as 0-23 cm, its lower end.
             texts = texts.str.extract(r"([\d.,]+) ?(?:cm)?$")[0].fillna(texts)
-        column = texts.rename(column.name)
+        column = texts.str.replace(_MARK, "", regex=True).rename(str(column.name).strip())
     values = to_numbers(column)
     return values.mask(is_stray_code(values) & ((values < 0) | (quantity not in AMOUNTS)))
 
