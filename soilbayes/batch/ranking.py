@@ -40,6 +40,7 @@ class Entry(NamedTuple):
         reason: Why it went wrong.
         approximate: Whether any forecast is from Laplace's approximation.
         n_poor: How many of those approximations fail their own checks.
+        start: The time of the first fitted reading, if the tables leave those out.
     """
 
     tables: Sequence[Mapping[str, pd.DataFrame]] = ()
@@ -47,6 +48,7 @@ class Entry(NamedTuple):
     reason: str = ""
     approximate: bool = False
     n_poor: int = 0
+    start: pd.Timestamp | None = None
 
     def forecasts(self) -> pd.DataFrame:
         """The rows that were forecast, with the columns that `compare_forecasts` needs."""
@@ -54,7 +56,7 @@ class Entry(NamedTuple):
         for record, first in self.tables[0].items():
             for fold, tables in enumerate(self.tables):
                 rows = _later(tables[record])[_FORECAST]
-                hours = (rows["time"] - first["time"].iloc[0]) / HOUR
+                hours = (rows["time"] - (self.start or first["time"].iloc[0])) / HOUR
                 parts.append(rows.assign(record=record, fold=fold, hours=hours))
         return pd.concat(parts, ignore_index=True)
 
@@ -214,7 +216,7 @@ class Ranking:
             notes[-1] += f" A model is beaten only if it is clearly over {share:.0%} worse."
         if rows["fold"].nunique() == 1:
             notes[-1] += (
-                " All are forecast from one origin, so this compares these fits; sb.rank(site) "
+                " All are forecast from one origin, which widens the intervals; sb.rank(site) "
                 "would refit the models at several."
             )
         if poor := sum(entry.n_poor for entry in self.entries.values()):

@@ -20,8 +20,8 @@ class Blocks(NamedTuple):
 
     Attributes:
         labels: The block of each reading, from 0.
-        inflation: The factor by which what correlation is left between the blocks' means raises
-            the standard error of their mean.
+        inflation: The factor by which what the blocks share raises the standard error of their
+            mean: what correlation is left between them, and the error of a single fit.
     """
 
     labels: Int[np.ndarray, " reading"]
@@ -42,9 +42,11 @@ def blocks_of(rows: pd.DataFrame) -> Blocks:
     """
     records = [places for _, places in sorted(rows.groupby("record").indices.items())]
     hours, pieces = rows["hours"].to_numpy(), rows["fold"].to_numpy().copy()
+    one_fit = 1.0
     if np.ptp(pieces) == 0:
         for places in records:
             pieces[places] = _equal_parts(hours[places], _PARTS)
+        one_fit = float(np.mean([_inflation_by_one_fit(hours[places]) for places in records]))
     pieces = np.unique(pieces, return_inverse=True)[1]
     n_pieces = int(pieces.max()) + 1
     if n_pieces < 2:
@@ -61,7 +63,7 @@ def blocks_of(rows: pd.DataFrame) -> Blocks:
     count = max(n_pieces // joined, 2)
     labels = pieces * count // n_pieces
     factors = [_inflation(drift, hours[places], labels[places]) for places, drift in drifts]
-    return Blocks(labels, float(np.mean(factors)))
+    return Blocks(labels, one_fit * float(np.mean(factors)))
 
 
 def occupied_cells(shares: Float[np.ndarray, " reading"]) -> Float[np.ndarray, " cell"]:
@@ -76,6 +78,15 @@ def _equal_parts(hours: Hours, count: int) -> Int[np.ndarray, " time"]:
     shares = (hours - hours[0]) / (np.ptp(hours) or 1.0)
     cells = occupied_cells(shares)
     return np.searchsorted(cells, shares - 1e-9) * count // len(cells)
+
+
+def _inflation_by_one_fit(hours: Hours) -> float:
+    """``sqrt(1 + P / R)``, for a forecast of P hours from a fit to the R before it.
+
+    The chance in that fit is common to all blocks, so their scatter does not show it. This is the
+    fixed scheme of West and McCracken (1998), if an hour sways the fit as much as the score.
+    """
+    return float(np.sqrt(hours[-1] / hours[0]))
 
 
 def _inflation(drift: Drift, hours: Hours, labels: Int[np.ndarray, " time"]) -> float:

@@ -59,9 +59,9 @@ def compare_forecasts(
 
     Args:
         forecasts: By model, a table with a row for each reading, in order of time within each
-            record. The columns are ``record``, ``hours`` since any fixed time, the number of the
-            origin as ``fold``, ``observed``, and the forecast's ``mean``, ``lower``, ``upper``,
-            ``crps`` and ``log_density``.
+            record. The columns are ``record``, ``hours`` since its first fitted reading, the number
+            of the origin as ``fold``, ``observed``, and the forecast's ``mean``, ``lower``,
+            ``upper``, ``crps`` and ``log_density``.
         by_fold: Whether each fold is a block, however long the errors last.
         negligible: A model is beaten only if it is clearly worse by more than this share.
     """

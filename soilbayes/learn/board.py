@@ -79,7 +79,8 @@ class Leaderboard:
         rows = self.site.observations
         later = {"time": rows["time"][rows["time"] > self.split].array, "period": "validation"}
         entries = dict.fromkeys(self.table.index, Entry(status=UNCONVERGED))
-        entries |= {k: Entry([{"": rows.assign(**later)}]) for k, rows in self.predictions.items()}
+        for name, forecast in self.predictions.items():
+            entries[name] = Entry([{"": forecast.assign(**later)}], start=rows["time"].iloc[0])
         return Ranking(name_of([self.site]), entries)
 
     def __repr__(self) -> str:

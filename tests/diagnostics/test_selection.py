@@ -62,8 +62,17 @@ def test_errors_that_persist_widen_the_interval():
 
 def test_one_origin_is_cut_into_parts_that_skip_a_gap(lasting):
     lasting(0.1)
-    found = blocks.blocks_of(rows(1.0, fold=0, hours=HOURS + 3000 * (FOLDS > 0)))
+    found = blocks.blocks_of(rows(1.0, fold=0, hours=9000 + HOURS + 3000 * (FOLDS > 0)))
     np.testing.assert_array_equal(found.labels, FOLDS)
+
+
+def test_the_error_of_a_single_fit_is_in_the_standard_error(lasting):
+    lasting(0.1)
+    series = np.random.default_rng(0).standard_normal((2000, 180))
+    misses = series[:, 60:] - series[:, :60].mean(axis=1, keepdims=True)
+    shown = misses.reshape(-1, 6, 20).mean(axis=2).var(axis=1, ddof=1).mean() / 6
+    found = blocks.blocks_of(rows(1.0, fold=0, hours=24 * 60 + HOURS))
+    assert found.inflation == pytest.approx(misses.mean(axis=1).std() / np.sqrt(shown), 0.06)
 
 
 def test_of_equal_models_with_persistent_scores_a_winner_is_seldom_named(lasting):
