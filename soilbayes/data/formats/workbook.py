@@ -13,7 +13,7 @@ from python_calamine import CalamineError
 
 from soilbayes.data.formats.header import HEAD, find_header, no_table
 from soilbayes.data.formats.instruments import read_instrument
-from soilbayes.data.formats.sheet import NoRowsError, Sheet
+from soilbayes.data.formats.sheet import ABSENT, NoRowsError, Sheet, absent_under
 from soilbayes.data.formats.table import Table
 from soilbayes.data.notation.names import role_of
 from soilbayes.exceptions import InputError, unknown
@@ -22,6 +22,13 @@ from soilbayes.exceptions import InputError, unknown
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 _EXTENT = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]+)(\d+)"')
+#: Footnotes are looked for in the parts of a workbook up to so many bytes.
+_LARGEST_TYPED = 5_000_000
+#: Raised digits after a digit, unless they are a power of ten. Groups 1 and 2 surround them.
+_FOOTNOTE = re.compile(
+    rb"(\d(?<![>x*(\[\x97]10)(?<![x*\x97] 10)</t></r><r><rPr>(?:<\w[^<>]*/>){0,9}"
+    rb'<vertAlign val="superscript"/>(?:<\w[^<>]*/>){0,9}</rPr><t[^<>]*>)[\d, ]+(</t>)'
+)
 #: What calamine, zipfile and openpyxl raise at a damaged file.
 _DAMAGE = (
     CalamineError,
@@ -73,16 +80,16 @@ def workbook_sheets(
 def _load(name: str, content: bytes, title: str | None) -> dict[str, pd.DataFrame]:
     """Load the cells of the sheet with the `title`, or of all sheets, without blank rows."""
     try:
-        sparse = content.startswith(SIGNATURES[0]) and _has_stray_cells(content)
+        zipped = content.startswith(SIGNATURES[0])
+        sparse = zipped and _has_stray_cells(content)
+        content = _without_footnote_marks(content) if zipped else content
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # Of styles, which are not read.
             with pd.ExcelFile(io.BytesIO(content), "openpyxl" if sparse else "calamine") as book:
                 if title is not None and title not in book.sheet_names:
                     raise unknown(f"sheet of {name} called", title, book.sheet_names)
                 return {
-                    title: _filled_cells(book, title)
-                    if sparse
-                    else pd.read_excel(book, title, header=None, dtype=object).dropna(how="all")
+                    title: _filled_cells(book, title) if sparse else _all_cells(book, title)
                     for title in ([title] if title else book.sheet_names)
                 }
     except InputError:
@@ -107,6 +114,28 @@ def _has_stray_cells(content: bytes) -> bool:
     return False
 
 
+def _without_footnote_marks(content: bytes) -> bytes:
+    """Drop the raised marks that would be read as digits, and so make Plot 15 of Plot 1."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        typed = (m.filename for m in archive.infolist() if m.file_size < _LARGEST_TYPED)
+        marked = {name for name in typed if b"superscript" in archive.read(name)}
+        if not marked:
+            return content
+        copy = io.BytesIO()
+        with zipfile.ZipFile(copy, "w") as mended:
+            for name in dict.fromkeys(archive.namelist()):
+                part = archive.read(name)
+                mended.writestr(name, _FOOTNOTE.sub(rb"\1\2", part) if name in marked else part)
+    return copy.getvalue()
+
+
+def _all_cells(book: pd.ExcelFile, title: str) -> pd.DataFrame:
+    cells = pd.read_excel(
+        book, title, header=None, dtype=object, keep_default_na=False, na_values=ABSENT
+    )
+    return cells.dropna(how="all")
+
+
 def _filled_cells(book: pd.ExcelFile, title: str) -> pd.DataFrame:
     """Stream a sheet with openpyxl, keeping only the rows and columns that hold something."""
     sheet = book.book[title]
@@ -122,6 +151,7 @@ def _sheet(name: str, title: str, cells: pd.DataFrame, named: Collection[str]) -
     def read_cells(data_row: int, headings: list[str]) -> pd.DataFrame:
         body = cells.iloc[data_row:, : len(headings)]
         body = body.set_axis(headings[: body.shape[1]], axis=1).reindex(columns=headings)
+        body = body.mask(body.isin({h: absent_under(h) for h in headings}))
         return body.reset_index(drop=True).infer_objects()
 
     top = cells.iloc[: HEAD + 20].to_numpy()
