@@ -16,7 +16,7 @@ from soilbayes.data.kinds import Kind
 from soilbayes.data.records import counted
 from soilbayes.data.spacing import HOUR
 from soilbayes.diagnostics.scores import score
-from soilbayes.diagnostics.selection import Selection, compare_forecasts
+from soilbayes.diagnostics.selection import ROUT, Selection, compare_forecasts
 from soilbayes.diagnostics.skill import Skill
 from soilbayes.diagnostics.verdict import APPROXIMATE
 from soilbayes.exceptions import InputError
@@ -282,8 +282,7 @@ class Ranking:
             row |= dict(zip(("excess", "excess_lower", "excess_upper"), ends, strict=True))
         if name not in self.unbeaten and not row["excess_lower"] > 0:
             rival = selection.lower.loc[name].idxmax()
-            excess = "{:.0f} % [{:.0f}, {:.0f}]".format(*_in_percent(selection, name, rival))
-            row["reason"] = f"It forecast {excess} worse than {rival}. {row['reason']}".strip()
+            row["reason"] = f"{_defeat(selection, name, rival)} {row['reason']}".strip()
         return row
 
 
@@ -296,6 +295,14 @@ def _in_percent(selection: Selection, name: str, rival: str) -> list[float]:
     excess, margin = selection.excess.at[name, rival], selection.margins.at[name, rival]
     with np.errstate(over="ignore"):  # Two blocks give intervals that are all but endless.
         return list(100 * np.expm1([excess, excess - margin, excess + margin]))
+
+
+def _defeat(selection: Selection, name: str, rival: str) -> str:
+    """Say how a `rival` beat a model."""
+    excess, lower, upper = _in_percent(selection, name, rival)
+    if not lower > 0:
+        return f"Its CRPS was over {ROUT} times that of {rival} in every block."
+    return f"It forecast {excess:.0f} % [{lower:.0f}, {upper:.0f}] worse than {rival}."
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -15,6 +15,9 @@ from soilbayes.exceptions import InputError
 
 #: Between two models, the confidence of an interval. Among more it is raised.
 LEVEL = 0.95
+#: A CRPS of so many times another's in every block is beaten. A forecast that runs away scores so
+#: unevenly that its interval would be endless.
+ROUT = 2
 
 
 class Selection(NamedTuple):
@@ -38,8 +41,10 @@ class Selection(NamedTuple):
 
     @property
     def lower(self) -> pd.DataFrame:
-        """The least `excess` beyond the negligible. Above zero, the column beats the row."""
-        return self.excess - self.margins - self.negligible
+        """Above zero, the column beats the row: by its interval, or by a `ROUT`."""
+        logs = np.log(self.scores.to_numpy())
+        routed = (logs[:, :, None] - logs[:, None, :]).min(axis=0) - np.log(ROUT)
+        return (self.excess - self.margins - self.negligible).clip(lower=routed)
 
     @property
     def unbeaten(self) -> list[str]:

@@ -97,6 +97,14 @@ def test_a_site_counts_no_more_for_its_size_or_its_readings(lasting):
     assert found.excess.at["a", "b"] == pytest.approx(0, abs=1e-12)
 
 
+@pytest.mark.parametrize(("least", "unbeaten"), [(2.1, ["sound"]), (1.9, ["sound", "wild"])])
+def test_a_forecast_that_runs_away_is_beaten_however_wide_its_interval(lasting, least, unbeaten):
+    wild = np.where(FOLDS == FOLDS.max(), 1e6, least)
+    found = compare_forecasts({"wild": rows(wild), "sound": rows(np.ones(len(FOLDS)))})
+    assert found.margins.at["wild", "sound"] > found.excess.at["wild", "sound"]
+    assert found.unbeaten == unbeaten
+
+
 def test_other_readings_are_refused():
     with pytest.raises(sb.InputError, match="different readings"):
         compare_forecasts({"a": rows(1.0), "b": rows(1.0, hours=HOURS + 1)})
