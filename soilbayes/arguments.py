@@ -24,7 +24,7 @@ _SOURCES = {
     "Fit": "get one from sb.fit, sb.load, study['6C', 'WSEP'] or sb.fit_together",
     "Leaderboard": "learn.leaderboard gives one",
     "PriorCheck": "sb.prior_check gives one",
-    "Projection": "get one from fit.gap_filled(), fit.scenario or fit.project",
+    "Projection": "get one from fit.gap_filled(), fit.scenario or fit.project, of a chamber's fit",
     "Ranking": "sb.rank gives one",
     "Response": "get one from information.pulse_response(fit) or calibrate_response",
     "Sensitivities": "information.sensitivities(fit) gives one",

@@ -60,7 +60,8 @@ def _check_site(site: Site) -> None:
         )
     if not isinstance(site, Site):
         raise InputError(
-            f"A fit needs a Site, not a {type(site).__name__}; pass it to sb.read first."
+            f"A fit needs a Site, not a {type(site).__name__}; pass it to sb.read first, or to "
+            "sb.read_incubation or sb.read_stocks."
         )
     if site.record["efflux"].isna().all():
         raise InputError(

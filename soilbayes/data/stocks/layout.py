@@ -13,7 +13,7 @@ from soilbayes.data.formats.sheet import Sheet
 from soilbayes.data.formats.table import Table
 from soilbayes.data.notation.names import role_of
 from soilbayes.data.stocks.headings import CLOCKS, LABELS, carbon_unit, quantity_of
-from soilbayes.data.stocks.wide import NUMBER, SUMMARY, as_long, has_numbers
+from soilbayes.data.stocks.wide import NUMBER, SUMMARY, Meanings, as_long, has_numbers
 from soilbayes.exceptions import InputError
 from soilbayes.files import as_path
 
@@ -71,7 +71,7 @@ def find_table(
     cells = cells.drop(index=summaries.index[summaries])
     if cells.empty:
         raise InputError(f"{table.name} has column names but no data; give the whole file.")
-    meanings = {h: _meaning(h, chosen) for h in cells}
+    meanings: Meanings = {h: _meaning(h, chosen) for h in cells}
     if not {*meanings.values()} & {*CLOCKS}:
         for heading in (h for h in cells if meanings[h] is None and _are_years(cells[h])):
             meanings[heading] = "year"

@@ -20,7 +20,7 @@ _ERROR = r"(?i)(?<![a-z])(se|sd)m?(?![a-z])"
 _NEAR = 0.3
 
 #: The quantity that each heading names, if any.
-Meanings = Mapping[str, str | None]
+Meanings = dict[str, str | None]
 
 
 def as_long(

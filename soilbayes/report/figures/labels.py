@@ -57,6 +57,7 @@ def site_label(study: Study) -> str:
 
 def treatments_of(fit: Fit) -> list[str]:
     """The names of an experiment's treatments. Any other fit is refused."""
+    fit.kind.require_chamber("This figure")
     if fit.experiment is None:
         raise InputError(
             "This fit is not of an experiment; read the collars with port='all' (--port all), and "
