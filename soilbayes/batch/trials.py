@@ -16,7 +16,8 @@ from soilbayes.batch.workers import TRACEBACK, account_of
 from soilbayes.bayes.kinds import strategy_of
 from soilbayes.bayes.posing import Sites, by_label
 from soilbayes.errors import ErrorModel
-from soilbayes.exceptions import InputError
+from soilbayes.exceptions import InputError, unknown
+from soilbayes.fitting.config import OPTIONS
 from soilbayes.fitting.fit import fit, job_of
 from soilbayes.fitting.forecasts import Forecast, Split, forecasts
 from soilbayes.fitting.job import Job
@@ -64,11 +65,19 @@ def rank(
         options: Other options of `soilbayes.fit`, such as ``seed`` or ``cores``. The ``sampler`` is
             ``"laplace"`` by default. Where that is poor and might decide a comparison, NUTS runs.
     """
+    if any(isinstance(each, Fit) for each in _members(site)):
+        raise InputError(
+            "A ranking makes its own fits; give it the record and the models, as in "
+            "sb.rank(fit.site, ['biome', 'Q10'])."
+        )
     if isinstance(site, Study):
         given = {"models": models, "errors": errors, "origins": origins, "priors": priors}
         return _of_study(site, [*(k for k, value in given.items() if value is not None), *options])
     for name in options.keys() & _NOT_OPTIONS:
         raise InputError(f"A ranking makes its own fits at its origins; leave out {name}.")
+    for name in options.keys() - {*OPTIONS, "vary", "streams"}:
+        usable = [option for option in OPTIONS if option not in _NOT_OPTIONS]
+        raise unknown("option", name, ["models", "errors", "origins", "priors", *usable])
     sites = by_label(site, 0)
     strategy = strategy_of(*sites.values())
     models = strategy.ranked(list(sites.values())) if models is None else models
@@ -76,7 +85,10 @@ def rank(
     candidates = Candidates(models, errors, priors, "ranking")
     posed = candidates.posed(list(sites.values()))
     if len(posed) < 2:
-        raise InputError("A ranking needs two models or more; for one, use sb.validate.")
+        raise InputError(
+            "A ranking needs two models or more; add one to --models (models=), or leave that out "
+            "for the usual ones."
+        )
     choices = {name: posed[pair] for pair, name in entry_names(posed).items()}
     quick = {"sampler": "laplace", **options, "holdout": 0, "progress": False}
     jobs = {
@@ -154,6 +166,12 @@ class _Trial:
 
     def _end(self, status: str, reason: str) -> None:
         self.status, self.reason = status, f"Fitted {self.splits[len(self.made)]}: {reason}"
+
+
+def _members(given: object) -> Iterable[object]:
+    if isinstance(given, Mapping):
+        return given.values()
+    return given if isinstance(given, list | tuple) else [given]
 
 
 def _doubted(ranking: Ranking) -> list[str]:

@@ -21,6 +21,7 @@ from soilbayes.data.formats import Source
 from soilbayes.data.kinds import Kind
 from soilbayes.data.meaning.labels import in_order
 from soilbayes.data.measurements import read_atmosphere, read_measurements
+from soilbayes.data.notation.names import role_of
 from soilbayes.data.spacing import HOUR, typical_interval
 from soilbayes.drawing import embedded, hidden_figure, new_figure
 from soilbayes.exceptions import InputError
@@ -243,6 +244,9 @@ class Site:
         table = self.kind.on_own_clock(self.record.copy())
         if "duration" in table:
             table.attrs["units"] = {"duration": "h"}  # So that reading it again keeps the means.
+        # So that it keeps the probes too, though the unused ones' headings may say more.
+        rivalled = {role_of(str(heading)) for heading in table if heading not in DRIVERS}
+        table.attrs["roles"] = {role: role for role in DRIVERS if role in rivalled}
         return table
 
     @property

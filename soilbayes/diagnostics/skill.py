@@ -73,9 +73,10 @@ class Skill(NamedTuple):
             return untested if np.isnan(self.fitted_nsme) else f"{untested}; {fitted}"
         if np.isnan(self.coverage):
             return "THE MODEL FAILED ITS FORECAST: it cannot be solved in the held-out period"
+        but = "but " * (self.failed and self.coverage >= LEAST_COVERAGE)
         scores = (
-            f"its 95 % band holds {100 * self.coverage:.0f} % of the held-out readings, with an "
-            f"NSME of {self.nsme:.2f}"
+            f"its 95 % band holds {100 * self.coverage:.0f} % of the held-out readings, {but}with "
+            f"an NSME of {self.nsme:.2f}"
         )
         if abs(self.ratio - 1) > 0.25:
             scores += f" and {self.ratio:.2g} times their mean"

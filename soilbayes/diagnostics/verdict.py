@@ -310,8 +310,8 @@ def check_forecast(prediction: pd.DataFrame, label: str = "") -> Iterator[Findin
             "caution",
             "forecast",
             f"The model does not describe the efflux{of}, so do not rely on its scenarios, its Q10 "
-            "or its parameters. A budget rests on it only in the gaps. Compare other models, or "
-            "give it a driver that it lacks, such as GPP or rain.",
+            "or its parameters. A budget rests on it only in the gaps. Compare other models by "
+            "soilbayes rank (sb.rank), or give it a driver that it lacks, such as GPP or rain.",
         )
 
 

@@ -73,16 +73,15 @@ class StackedAnswers:
         found = {}
         if self.budgets is not None:
             name = "Budget" + " in the scenario" * self.is_scenario + ", in g C m-2"
-            found[name] = with_interval(self.budgets, ".4g")
+            # Or a part of a year would pass for the whole.
+            days = _by_model(self.budgets["days"])[_STACKED].round().astype(int)
+            found[name] = _by_model(with_interval(self.budgets, ".4g")).assign(days=days)
             if self.is_scenario:
                 name = f"Change under {self.warming:+g} °C and {self.rain:g} x the rain, in %"
-                found[name] = with_interval(self.budgets, "+.1f", "change")
+                found[name] = _by_model(with_interval(self.budgets, "+.1f", "change"))
         if self.q10s is not None:
-            found["Q10"] = with_interval(self.q10s, ".2f")
-        return {
-            name: text.unstack("model", sort=False).rename_axis(columns=None)
-            for name, text in found.items()
-        }
+            found["Q10"] = _by_model(with_interval(self.q10s, ".2f"))
+        return found
 
     @cached_property
     def notes(self) -> list[str]:
@@ -112,6 +111,10 @@ class StackedAnswers:
         table = pd.concat(tables, names=["model", first.axis, rows])
         table = table.fillna({"warning": "", "reason": ""})
         return table if len(first.records) > 1 else table.droplevel(first.axis)
+
+
+def _by_model(text: pd.Series) -> pd.DataFrame:
+    return text.unstack("model", sort=False).rename_axis(columns=None)
 
 
 @checked

@@ -151,6 +151,7 @@ def test_no_claim_rests_on_a_poor_approximation(scripted):
         ({"origins": 0}, "from 1 up"),
         ({"origins": [0.01, 0.5]}, "calibration period"),
         ({"holdout": 0.3}, "leave out holdout"),
+        ({"model": "Q10"}, "no option 'model'; choose from models, errors, origins"),
         ({"priors": {"cue": 0.3}}, "parameter in this ranking"),
         ({"site": "chambers.csv"}, "sb.read first"),
         ({"site": Study((), {}, {})}, "leave out models"),
@@ -160,6 +161,12 @@ def test_no_claim_rests_on_a_poor_approximation(scripted):
 def test_a_slip_is_refused(options, message):
     with pytest.raises(sb.InputError, match=message):
         sb.rank(**{"site": SITE, "models": "Q10,EXP", **options})
+
+
+def test_finished_fits_are_refused(regression_fit):
+    for given in (regression_fit, [regression_fit] * 2, {"a": regression_fit}):
+        with pytest.raises(sb.InputError, match=r"sb\.rank\(fit\.site"):
+            sb.rank(given)
 
 
 def test_a_study_opens_with_its_ranking_at_each_site_and_over_all(regression_fit):
@@ -212,7 +219,10 @@ def test_the_command_stacks_what_has_weight_and_keeps_text_as_text(
     assert main([*command, "--warming", "2", "--stack"]) == 3
     asked = [(j.problem.model.name, j.config.sampler, j.config.holdout) for j in fitted]
     assert asked == [("Q10", "nuts", 0), (NAME, "nuts", 0)]
-    assert "Change under +2 °C" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "Change under +2 °C" in printed
+    days = pd.read_csv("out/stacked_budget.csv")["days"][0]
+    assert re.search(rf"days\nperiod *\n.*\] +{days:.0f}\n", printed)
     assert all(is_our_output(tmp_path / "out" / name) for name in RANKING_FILES)
     page = (tmp_path / "out/ranking.html").read_text("utf-8")
     assert "ZeroDivisionError" in page

@@ -145,6 +145,15 @@ def test_rows_declared_as_means_move_to_their_middle():
     assert_holds(sb.read(site.to_dataframe()), site.record)
 
 
+def test_a_record_that_is_edited_and_read_again_keeps_its_probes():
+    table = TABLE.rename(columns={"temperature": "Tsoil_5cm", "moisture": "SWC_5cm"})
+    site = sb.read(
+        table.assign(Tsoil_30cm=TABLE["temperature"] / 2, SWC_30cm=TABLE["moisture"] / 2)
+    )
+    again = site.to_dataframe().iloc[24:]
+    assert_holds(sb.read(again), TABLE.iloc[24:])
+
+
 def test_a_clock_that_ignores_daylight_saving_is_named():
     with pytest.raises(sb.InputError, match="fixed offset"):
         sb.read(clean_table(start="2021-03-27"), timezone="Europe/Berlin")

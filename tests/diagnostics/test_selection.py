@@ -99,7 +99,7 @@ def test_a_site_counts_no_more_for_its_size_or_its_readings(lasting):
 
 @pytest.mark.parametrize(("least", "unbeaten"), [(2.1, ["sound"]), (1.9, ["sound", "wild"])])
 def test_a_forecast_that_runs_away_is_beaten_however_wide_its_interval(lasting, least, unbeaten):
-    wild = np.where(FOLDS == FOLDS.max(), 1e6, least)
+    wild = np.where(FOLDS.max() == FOLDS, 1e6, least)
     found = compare_forecasts({"wild": rows(wild), "sound": rows(np.ones(len(FOLDS)))})
     assert found.margins.at["wild", "sound"] > found.excess.at["wild", "sound"]
     assert found.unbeaten == unbeaten

@@ -84,4 +84,5 @@ def _from_frame(frame: pd.DataFrame) -> Table:
     if cells.columns.has_duplicates:
         repeated = cells.columns[cells.columns.duplicated()][0]
         raise InputError(f"The table has several columns called {repeated!r}; rename them.")
-    return Table("table", cells, dict(frame.attrs.get("units", {})))
+    units, roles = (dict(frame.attrs.get(key, {})) for key in ("units", "roles"))
+    return Table("table", cells, units, roles=roles)
