@@ -16,7 +16,7 @@ from soilbayes.data.kinds import Kind
 from soilbayes.data.records import counted
 from soilbayes.data.spacing import HOUR
 from soilbayes.diagnostics.scores import score
-from soilbayes.diagnostics.selection import Selection, compare_forecasts
+from soilbayes.diagnostics.selection import ROUT, Selection, compare_forecasts
 from soilbayes.diagnostics.skill import Skill
 from soilbayes.diagnostics.verdict import APPROXIMATE
 from soilbayes.exceptions import InputError
@@ -40,6 +40,7 @@ class Entry(NamedTuple):
         reason: Why it went wrong.
         approximate: Whether any forecast is from Laplace's approximation.
         n_poor: How many of those approximations fail their own checks.
+        start: The time of the first fitted reading, if the tables leave those out.
     """
 
     tables: Sequence[Mapping[str, pd.DataFrame]] = ()
@@ -47,6 +48,7 @@ class Entry(NamedTuple):
     reason: str = ""
     approximate: bool = False
     n_poor: int = 0
+    start: pd.Timestamp | None = None
 
     def forecasts(self) -> pd.DataFrame:
         """The rows that were forecast, with the columns that `compare_forecasts` needs."""
@@ -54,7 +56,7 @@ class Entry(NamedTuple):
         for record, first in self.tables[0].items():
             for fold, tables in enumerate(self.tables):
                 rows = _later(tables[record])[_FORECAST]
-                hours = (rows["time"] - first["time"].iloc[0]) / HOUR
+                hours = (rows["time"] - (self.start or first["time"].iloc[0])) / HOUR
                 parts.append(rows.assign(record=record, fold=fold, hours=hours))
         return pd.concat(parts, ignore_index=True)
 
@@ -214,7 +216,7 @@ class Ranking:
             notes[-1] += f" A model is beaten only if it is clearly over {share:.0%} worse."
         if rows["fold"].nunique() == 1:
             notes[-1] += (
-                " All are forecast from one origin, so this compares these fits; sb.rank(site) "
+                " All are forecast from one origin, which widens the intervals; sb.rank(site) "
                 "would refit the models at several."
             )
         if poor := sum(entry.n_poor for entry in self.entries.values()):
@@ -280,8 +282,7 @@ class Ranking:
             row |= dict(zip(("excess", "excess_lower", "excess_upper"), ends, strict=True))
         if name not in self.unbeaten and not row["excess_lower"] > 0:
             rival = selection.lower.loc[name].idxmax()
-            excess = "{:.0f} % [{:.0f}, {:.0f}]".format(*_in_percent(selection, name, rival))
-            row["reason"] = f"It forecast {excess} worse than {rival}. {row['reason']}".strip()
+            row["reason"] = f"{_defeat(selection, name, rival)} {row['reason']}".strip()
         return row
 
 
@@ -294,6 +295,14 @@ def _in_percent(selection: Selection, name: str, rival: str) -> list[float]:
     excess, margin = selection.excess.at[name, rival], selection.margins.at[name, rival]
     with np.errstate(over="ignore"):  # Two blocks give intervals that are all but endless.
         return list(100 * np.expm1([excess, excess - margin, excess + margin]))
+
+
+def _defeat(selection: Selection, name: str, rival: str) -> str:
+    """Say how a `rival` beat a model."""
+    excess, lower, upper = _in_percent(selection, name, rival)
+    if not lower > 0:
+        return f"Its CRPS was over {ROUT} times that of {rival} in every block."
+    return f"It forecast {excess:.0f} % [{lower:.0f}, {upper:.0f}] worse than {rival}."
 
 
 def _listed(names: Sequence[str]) -> str:

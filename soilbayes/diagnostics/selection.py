@@ -15,6 +15,9 @@ from soilbayes.exceptions import InputError
 
 #: Between two models, the confidence of an interval. Among more it is raised.
 LEVEL = 0.95
+#: A CRPS of so many times another's in every block is beaten. A forecast that runs away scores so
+#: unevenly that its interval would be endless.
+ROUT = 2
 
 
 class Selection(NamedTuple):
@@ -38,8 +41,10 @@ class Selection(NamedTuple):
 
     @property
     def lower(self) -> pd.DataFrame:
-        """The least `excess` beyond the negligible. Above zero, the column beats the row."""
-        return self.excess - self.margins - self.negligible
+        """Above zero, the column beats the row: by its interval, or by a `ROUT`."""
+        logs = np.log(self.scores.to_numpy())
+        routed = (logs[:, :, None] - logs[:, None, :]).min(axis=0) - np.log(ROUT)
+        return (self.excess - self.margins - self.negligible).clip(lower=routed)
 
     @property
     def unbeaten(self) -> list[str]:
@@ -59,9 +64,9 @@ def compare_forecasts(
 
     Args:
         forecasts: By model, a table with a row for each reading, in order of time within each
-            record. The columns are ``record``, ``hours`` since any fixed time, the number of the
-            origin as ``fold``, ``observed``, and the forecast's ``mean``, ``lower``, ``upper``,
-            ``crps`` and ``log_density``.
+            record. The columns are ``record``, ``hours`` since its first fitted reading, the number
+            of the origin as ``fold``, ``observed``, and the forecast's ``mean``, ``lower``,
+            ``upper``, ``crps`` and ``log_density``.
         by_fold: Whether each fold is a block, however long the errors last.
         negligible: A model is beaten only if it is clearly worse by more than this share.
     """
