@@ -70,10 +70,8 @@ def read_over_modelled(predictor: Predictor, day: float) -> Float[np.ndarray, " 
     It is the readings' total, less a draw of its relative error, over the curve's total. That error
     is drawn without the misfit, which is the model's fault and no part of the readings.
     """
-    draws, fixed = (
-        {name: value * (name != "misfit") for name, value in values.items()}
-        for values in (predictor.draws, predictor.fixed)
-    )
+    draws = {name: values for name, values in predictor.draws.items() if name != "misfit"}
+    fixed = {**predictor.fixed, "misfit": 0.0}
     exact, weights = replace(predictor, draws=draws, fixed=fixed), _weights(predictor.site, day)
     curves = exact.simulated(np.arange(exact.n_draws)) @ weights
     errors, read = exact.replicates() @ weights - curves, predictor.site.observations["efflux"]
