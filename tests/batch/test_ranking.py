@@ -9,6 +9,7 @@ import pytest
 
 import soilbayes as sb
 from soilbayes.batch import Cell, Study
+from soilbayes.batch.ranking import Entry, Ranking
 from soilbayes.batch.rolling import successive_splits
 from soilbayes.cli import main
 from soilbayes.fitting.fit import job_of
@@ -161,6 +162,16 @@ def test_no_claim_rests_on_a_poor_approximation(scripted):
 def test_a_slip_is_refused(options, message):
     with pytest.raises(sb.InputError, match=message):
         sb.rank(**{"site": SITE, "models": "Q10,EXP", **options})
+
+
+def test_the_forecasts_of_a_survey_are_joined_from_visit_to_visit(regression_fit):
+    rows = regression_fit.prediction[:120]
+    hours = np.arange(120) // 4 * 14 * 24 + np.arange(120) % 4
+    rows = rows.assign(time=pd.Timestamp("2020-01-01 09:00") + pd.to_timedelta(hours, "h"))
+    rows["period"] = np.where(np.arange(120) < 80, "calibration", "validation")
+    [[ax]] = sb.report.plot_rolling_forecasts(Ranking("here", {"Q10": Entry([{"": rows}])}))
+    expected = rows["mean"][80:].to_numpy().reshape(10, 4).mean(axis=1)
+    np.testing.assert_allclose(ax.lines[-1].get_ydata(), expected)
 
 
 def test_finished_fits_are_refused(regression_fit):

@@ -65,7 +65,8 @@ def plot_ranking(ranking: Ranking, axes: Any = None) -> np.ndarray:
 def plot_rolling_forecasts(ranking: Ranking, axes: Any = None) -> np.ndarray:
     """Plot the readings and the mean forecasts of the six best models, with a row for each record.
 
-    A long record is shown as daily means. Vertical lines mark where each forecast begins.
+    A long record or a survey is shown as daily means. Vertical lines mark where each forecast
+    begins.
     """
     ranking.kind.require_chamber("This figure")
     rows = ranking.forecasts()
@@ -77,7 +78,10 @@ def plot_rolling_forecasts(ranking: Ranking, axes: Any = None) -> np.ndarray:
             own = of_record[of_record["model"] == name].infer_objects().set_index("time")
             own = own[["origin", "observed", "mean"]]
             starts = own.index[own["origin"].diff() != 0]
-            own = own.resample("D").mean().dropna() if len(own) > _MOST_POINTS else own
+            days = own.resample("D").mean()
+            # A line through the rounds of a survey would break after each day of visits.
+            if len(own) > _MOST_POINTS or days["mean"].isna().mean() > 0.5:
+                own = days.dropna()
             if not number:
                 ax.plot(own["observed"], ".", color="black", ms=dot_size(len(own)), label="read")
                 ax.vlines(starts, 0, 1, GREY, lw=0.6, transform=ax.get_xaxis_transform())
