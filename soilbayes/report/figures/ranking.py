@@ -19,6 +19,7 @@ from soilbayes.drawing import (
     panels,
 )
 from soilbayes.exceptions import InputError
+from soilbayes.report.figures.curves import is_sparse
 from soilbayes.report.figures.labels import NEUTRAL, WIDTH, headline, title
 
 _RATIOS = (0.01, 0.1, 0.2, 0.5, 0.7, 0.8, 0.9, 0.95, 1, 1.05, 1.1, 1.2, 1.5, 2, 5, 10, 100)
@@ -78,10 +79,9 @@ def plot_rolling_forecasts(ranking: Ranking, axes: Any = None) -> np.ndarray:
             own = of_record[of_record["model"] == name].infer_objects().set_index("time")
             own = own[["origin", "observed", "mean"]]
             starts = own.index[own["origin"].diff() != 0]
-            days = own.resample("D").mean()
             # A line through the rounds of a survey would break after each day of visits.
-            if len(own) > _MOST_POINTS or days["mean"].isna().mean() > 0.5:
-                own = days.dropna()
+            if len(own) > _MOST_POINTS or is_sparse(own.index.to_series()):
+                own = own.resample("D").mean().dropna()
             if not number:
                 ax.plot(own["observed"], ".", color="black", ms=dot_size(len(own)), label="read")
                 ax.vlines(starts, 0, 1, GREY, lw=0.6, transform=ax.get_xaxis_transform())
