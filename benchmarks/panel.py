@@ -1,6 +1,7 @@
 """Forecasts at the 28 records of the panel: `panel.py PART RESULTS.jsonl [MODEL/ERRORS ...]`.
 
-held-out  The last third of each record, by NUTS. Nothing may be chosen by it.
+held-out  The last third of each record, as the default fit forecasts it.
+          Nothing may be chosen by it.
 quick     The same, by the quick fit.
 choice    Three origins inside the first two thirds, by the quick fit. Choices are made here.
 years     Fit each year of a record alone, and compare the temperature responses between years.
@@ -62,7 +63,7 @@ def scored(site, candidate, **options):
 
 
 def held_out(name, candidate):
-    yield scored(read(name), candidate, holdout=HOLDOUT)
+    yield scored(read(name), candidate)
 
 
 def quick(name, candidate):

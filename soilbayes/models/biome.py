@@ -15,6 +15,8 @@ from soilbayes.models.pulse import pulse_pools
 
 #: Beyond so many of the site's ranges from their middle, moisture has no further relative effect.
 _FARTHEST = 0.75
+#: In hours. A longer pulse would stand in for a wet season's growth, as a rival mode.
+_LONGEST_PULSE = 168.0
 
 
 def biome_model(
@@ -54,7 +56,11 @@ def biome_model(
     ]
     response = response._replace(parameters=(*shared, *of_moisture * relative, drying))
     soil = replace(pulse_pools(response, no_moisture, site_factor), name="biome")
-    return soil if no_moisture else with_pulse_q10(soil)
+    parameters = [
+        replace(p, bounds=(0.0, _LONGEST_PULSE)) if p.name == "pulse_time" else p
+        for p in soil.parameters
+    ]
+    return soil if no_moisture else with_pulse_q10(replace(soil, parameters=tuple(parameters)))
 
 
 def with_pulse_q10(soil: PoolModel) -> PoolModel:
