@@ -52,7 +52,7 @@ def test_the_drivers_that_a_model_reads_are_kept(regression_fit, table):
     class WithOwnModel:
         site = sb.read(table, port=1, extra={"vpd": "vpd"})
         site = site.until(site.time[300])
-        best = regression_fit.best
+        kind, best = site.kind, regression_fit.best
 
         def predictor(self, site):
             usual = regression_fit.predictor(site)
