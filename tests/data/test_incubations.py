@@ -219,3 +219,9 @@ def test_a_study_of_sidb(records):
     assert (site.kind.constants["carbon"], site.drivers["temperature"].iloc[0]) == (22.9, 25)
     with pytest.raises(sb.InputError, match="is in PPM"):
         sb.read_incubation(records / "incubations/sidb/Richardson2020")
+
+
+def test_a_treatment_is_one_whatever_its_case():
+    table = long_table()
+    table["treatment"] = np.where(table["jar"].str.endswith("a"), "Control", "control")
+    assert len(sb.read_incubation(table, carbon=CARBON)) == 2

@@ -204,6 +204,7 @@ def test_a_table_of_plots_gives_sites_and_soils():
             None,
             "several depths",
         ),
+        (LONG.replace("Nil", np.nan)[::-1], None, "Some rows have no"),
         (LONG.replace(1969, 2969), None, "over the limit"),
         (LONG, YEARS.replace(3.0, 35.0), "fresh mass"),
         (LONG, {"manure": 35}, "fresh mass"),

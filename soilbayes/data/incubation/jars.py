@@ -259,6 +259,8 @@ def _checked(rows: pd.DataFrame, name: str) -> pd.DataFrame:
     described = list(DESCRIPTIONS)
     in_time = rows.sort_values("day", kind="stable")
     rows[described] = in_time.groupby("jar")[described].ffill().groupby(in_time["jar"]).bfill()
+    spelled = rows["treatment"].dropna()
+    rows["treatment"] = spelled.groupby(spelled.astype(str).str.lower()).transform("first")
     for jar in rows.groupby("jar")["treatment"].nunique().loc[lambda count: count > 1].index:
         raise InputError(f"Jar {jar} has several treatments; give each jar its own name.")
     for column, called in (("temperature", "temperature"), ("water", "moisture")):

@@ -138,7 +138,13 @@ def _check_is_carbon(quantity: str, texts: list[str], source: str) -> None:
 def _labels(cells: pd.DataFrame) -> pd.Series:
     """Join the columns of one label. A sheet may give it only on each group's first row."""
     parts = []
-    for _, column in cells.items():
+    for heading, column in cells.items():
+        # Where labels are written out on every row, a blank does not mean the one above.
+        if (column == column.shift()).any() and column[column.notna().cummax()].isna().any():
+            raise InputError(
+                f"Some rows have no {heading!r}, though the others repeat theirs; fill it in, and "
+                "rename a label such as NA, which means that a value is missing."
+            )
         column = column.ffill()
         spelled = column.map({raw: tidy_label(raw) for raw in column.unique()}).fillna(UNLABELLED)
         parts.append(spelled.groupby(spelled.str.lower()).transform("first"))
