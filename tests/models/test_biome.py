@@ -50,8 +50,8 @@ def test_the_daily_swing_lowers_the_rate():
 def test_cold_rain_frees_less_of_the_store():
     def freed(temperature):
         site = site_with(temperature, np.where(HOUR[:240] < 100, 0.05, 0.208))
-        values = {"pulse_time": 1e9, "refill_time": 1e9}
-        return sb.model().simulate(site, values, substeps=64).pools["labile"][-1]
+        run = sb.model().simulate(site, {"refill_time": 1e9}, substeps=64)
+        return run.initial["protected"] - run.pools["protected"][-1]
 
     # The moisture rises fourfold, and at 10 °C the rate is half that at 20 °C.
     assert (freed(20), freed(10)) == pytest.approx((2.1 * (1 - 1 / 4), 2.1 * (1 - 1 / 2)), rel=1e-3)
