@@ -217,7 +217,8 @@ def short_runs(files):
         return study(site, "pulse", "WSEP-EFF", cores=1, **options)
 
     def short_board(site, **options):
-        return leaderboard(site, ["q10", "linear"], ["pulse"], tune=False, cores=1, **options)
+        models = ["biome", "pulse"]
+        return leaderboard(site, ["q10", "linear"], models, tune=False, cores=1, **options)
 
     with pytest.MonkeyPatch.context() as patch:
         for module in ("fitting.fit", "batch.rolling", "batch.workers"):
