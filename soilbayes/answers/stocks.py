@@ -31,7 +31,8 @@ from soilbayes.errors.lasting import (
     span_of,
 )
 from soilbayes.exceptions import InputError, unknown
-from soilbayes.models.on_plots import Air, PlotModel, on_plots
+from soilbayes.models.on_plots import on_plots
+from soilbayes.models.plot_model import Air, PlotModel
 
 Members = Float[np.ndarray, "member point"]
 

@@ -17,8 +17,8 @@ from soilbayes.data.stocks.plots import Plots
 from soilbayes.errors import ErrorModel
 from soilbayes.errors.lasting import Places
 from soilbayes.models import Parameter, Run
-from soilbayes.models.on_plots import Air, PlotInputs, PlotModel
 from soilbayes.models.parameter import within_factor
+from soilbayes.models.plot_model import Air, PlotInputs, PlotModel
 
 RADIOCARBON_ERROR = "radiocarbon_error"
 
