@@ -147,7 +147,8 @@ def _from_numbers(values: pd.Series) -> pd.Series:
     raise InputError(
         f"The column {values.name!r} holds numbers such as {typical:.12g}, not dates; give each "
         f"row a date and time, such as 2021-06-01 14:30, or if they are dates give "
-        f"{_FORMAT_OPTION}, such as '%y%m%d'."
+        f"{_FORMAT_OPTION}, such as '%y%m%d'. For an incubation give --kind incubation "
+        "(sb.read_incubation), and for long-term plots --kind stocks (sb.read_stocks)."
     )
 
 
