@@ -20,6 +20,7 @@ from soilbayes.data.incubation.tidy import (
 )
 from soilbayes.data.incubation.units import carbon_amount
 from soilbayes.data.kinds import DAY, DAY_ZERO, Kind
+from soilbayes.data.meaning.labels import in_first_case
 from soilbayes.data.notation.units import moisture_basis
 from soilbayes.data.site import Site
 from soilbayes.exceptions import InputError, unknown
@@ -259,8 +260,7 @@ def _checked(rows: pd.DataFrame, name: str) -> pd.DataFrame:
     described = list(DESCRIPTIONS)
     in_time = rows.sort_values("day", kind="stable")
     rows[described] = in_time.groupby("jar")[described].ffill().groupby(in_time["jar"]).bfill()
-    spelled = rows["treatment"].dropna()
-    rows["treatment"] = spelled.groupby(spelled.astype(str).str.lower()).transform("first")
+    rows["treatment"] = in_first_case(rows["treatment"].dropna())
     for jar in rows.groupby("jar")["treatment"].nunique().loc[lambda count: count > 1].index:
         raise InputError(f"Jar {jar} has several treatments; give each jar its own name.")
     for column, called in (("temperature", "temperature"), ("water", "moisture")):

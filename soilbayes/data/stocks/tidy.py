@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from soilbayes.data.meaning.labels import UNLABELLED, tidy_label
+from soilbayes.data.meaning.labels import UNLABELLED, in_first_case, tidy_label
 from soilbayes.data.notation.names import stated_unit
 from soilbayes.data.notation.numbers import is_stray_code, to_numbers
 from soilbayes.data.notation.times import to_times
@@ -147,7 +147,7 @@ def _labels(cells: pd.DataFrame) -> pd.Series:
             )
         column = column.ffill()
         spelled = column.map({raw: tidy_label(raw) for raw in column.unique()}).fillna(UNLABELLED)
-        parts.append(spelled.groupby(spelled.str.lower()).transform("first"))
+        parts.append(in_first_case(spelled))
     return parts[0].str.cat(parts[1:], sep=" ") if parts[1:] else parts[0]
 
 
